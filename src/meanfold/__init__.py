@@ -1,0 +1,1 @@
+from meanfold.errors import LeakageWarning as LeakageWarning
