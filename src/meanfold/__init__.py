@@ -1,1 +1,54 @@
-from meanfold.errors import LeakageWarning as LeakageWarning
+"""Target encoding that is leak-free by default.
+
+Names are imported on first use, so that the command line starts without scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from meanfold.averaging import average_models as average_models
+    from meanfold.encoder import TargetEncoder as TargetEncoder
+    from meanfold.errors import LeakageWarning as LeakageWarning
+    from meanfold.keys import Bins as Bins
+    from meanfold.keys import Cross as Cross
+    from meanfold.keys import Hierarchy as Hierarchy
+    from meanfold.keys import Items as Items
+    from meanfold.keys import Joint as Joint
+    from meanfold.schemes import Expanding as Expanding
+    from meanfold.schemes import Folds as Folds
+    from meanfold.schemes import LeaveOneOut as LeaveOneOut
+    from meanfold.schemes import Past as Past
+    from meanfold.search import AutoTargetEncoder as AutoTargetEncoder
+    from meanfold.search import suggest_keys as suggest_keys
+    from meanfold.smoothing import Sigmoid as Sigmoid
+    from meanfold.storage import load as load
+    from meanfold.validation import audit as audit
+    from meanfold.validation import compare as compare
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "averaging": ["average_models"],
+    "encoder": ["TargetEncoder"],
+    "errors": ["LeakageWarning"],
+    "keys": ["Bins", "Cross", "Hierarchy", "Items", "Joint"],
+    "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
+    "search": ["AutoTargetEncoder", "suggest_keys"],
+    "smoothing": ["Sigmoid"],
+    "storage": ["load"],
+    "validation": ["audit", "compare"],
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"meanfold.{module}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'meanfold' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

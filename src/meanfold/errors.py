@@ -24,7 +24,8 @@ def listed(names: Iterable[object], most: int = 10) -> str:
 
 def choices(wanted: object, available: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest name, then all of them."""
-    by_case = {name.strip().casefold(): name for name in (available := list(available))}
+    available = list(available)
+    by_case = {name.strip().casefold(): name for name in available}
     near = difflib.get_close_matches(str(wanted).strip().casefold(), by_case, n=1)
     hint = f"Did you mean {by_case[near[0]]!r}? " if near else ""
     return f"{hint}Available: {listed(available, 20)}."

@@ -1,0 +1,35 @@
+"""The operations that let one formula serve NumPy arrays and engine expressions alike."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Integers: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+Operand: TypeAlias = Any
+"""A number, an array or a lazy expression: whatever has ``+ - * / **`` and comparisons."""
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """What a formula needs beyond Python's operators.
+
+    Both branches of ``where`` may be evaluated, so neither may divide by zero.
+    """
+
+    where: Callable[[Operand, Operand, Operand], Operand]
+    clip: Callable[[Operand, float, float], Operand]
+    log: Callable[[Operand], Operand]
+    exp: Callable[[Operand], Operand]
+
+    def ratio(self, amount: Operand, weight: Operand) -> Operand:
+        """``amount / weight``, where no weight means that the amount is 0 too."""
+        return amount / self.where(weight > 0, weight, 1.0)
+
+
+ARRAYS = Arithmetic(where=np.where, clip=np.clip, log=np.log, exp=np.exp)

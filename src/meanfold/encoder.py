@@ -1,0 +1,248 @@
+"""The estimator: parameters and methods. The work is done by the engines."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from meanfold.engines import memory
+from meanfold.engines.memory.apply import read_new_rows
+from meanfold.errors import LeakageWarning, listed
+from meanfold.fitted import Fitted
+from meanfold.frames import Frame
+from meanfold.inspection import level_table, public_attributes
+from meanfold.plan import Plan
+from meanfold.smoothing import Sigmoid
+
+
+class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Encode categories by statistics of the target, without leaking it.
+
+    Call ``fit_transform`` on the training rows and ``transform`` on new ones. The first gives each
+    row only the labels that the scheme lets it see; the second uses all training rows.
+
+    Parameters
+    ----------
+    keys : column, key, list of those or "all", optional
+        What to encode: columns, `Cross` (or a tuple in the list), `Bins`, `Items`, `Hierarchy` or
+        `Joint`. By default every text, categorical and list column or, if there is none, every
+        column. Other columns pass through.
+    stats : str, list of str or dict, default="mean"
+        Any of ``mean``, ``woe``, ``woe100``, ``sum``, ``diff``, ``count``, ``var``, ``std``,
+        ``median``, ``q1`` to ``q99``, ``min`` and ``max``. A dict chooses by the name of the key,
+        and keys that it leaves out get ``"mean"``.
+    cv : int, scheme, splitter or list of (train, test), default=5
+        Whose labels a training row may see: `Folds`, `LeaveOneOut`, `Expanding`, `Past`, or any
+        scikit-learn splitter.
+    smooth : "auto", float or Sigmoid, default="auto"
+        How strongly a level is pulled toward the prior. A number is the prior's weight in rows.
+        ``"auto"`` estimates it for each key, as a random-effects model would.
+    noise : float, default=0.0
+        Multiply each training value made of labels by a draw from N(1, noise).
+    unseen : "prior", "error" or float, default="prior"
+        What a row gets whose level has no evidence. NaN is allowed.
+    target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
+    pos_label : optional
+        The positive class of a binary target; by default the later one in sort order.
+    drop_class : {"first", "last"}, optional
+        Give k - 1 columns for k classes.
+    keep : bool, default=False
+        Keep the source columns too.
+    dtype : {"float64", "float32"}, default="float64"
+    random_state : int, NumPy generator or None, default=0
+        Decides the folds, the order of `Expanding` and the noise.
+    n_jobs : "auto", int or None, default="auto"
+        Threads. ``"auto"`` takes the usable cores for large input. The output is the same for any.
+
+    Attributes
+    ----------
+    target_type_ : str
+    classes_ : ndarray or None
+    target_mean_ : float, or ndarray by class
+        With several targets, these three are lists.
+    smooth_ : dict
+        The alpha of each key by name. With several targets it is a dict by target, and for a
+        `Joint` key a dict by member.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        The columns of X, without a named target or weight.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> train = pa.table({"city": ["Tver", "Klin"] * 10, "sold": [1, 0] * 8 + [0, 1] * 2})
+    >>> encoder = mf.TargetEncoder(smooth=10)
+    >>> encoder.fit_transform(train, "sold").shape
+    (20, 1)
+    >>> encoder.transform(pa.table({"city": ["Tver", "Omsk"]})).to_pydict()
+    {'city': [0.65, 0.5]}
+    """
+
+    state_: Fitted
+
+    def __init__(
+        self,
+        keys: Any = None,
+        *,
+        stats: Any = "mean",
+        cv: Any = 5,
+        smooth: str | float | Sigmoid = "auto",
+        noise: float = 0.0,
+        unseen: str | float = "prior",
+        target_type: str = "auto",
+        pos_label: Any = None,
+        drop_class: str | None = None,
+        keep: bool = False,
+        dtype: Any = "float64",
+        random_state: Any = 0,
+        n_jobs: str | int | None = "auto",
+    ) -> None:
+        self.keys = keys
+        self.stats = stats
+        self.cv = cv
+        self.smooth = smooth
+        self.noise = noise
+        self.unseen = unseen
+        self.target_type = target_type
+        self.pos_label = pos_label
+        self.drop_class = drop_class
+        self.keep = keep
+        self.dtype = dtype
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Learn from all rows, for ``transform``. The arguments are those of `fit_transform`.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.TargetEncoder().fit([["a"], ["b"]], ["no", "yes"]).target_type_
+        'binary'
+        """
+        training = memory.read_training(vars(self), X, y, sample_weight, groups)
+        plan = training.plan
+        digest = None if plan.past else _digest(plan, training.rows.frame)
+        return self._adopt(memory.fit(training, self.n_jobs), digest)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Any:
+        """Fit, and encode each training row from the labels that the scheme lets it see.
+
+        Parameters
+        ----------
+        X : pandas, polars or PyArrow table, NumPy array, or lazy frame
+            The same kind comes back, with its index and row order.
+        y : vector, table of several targets, or the name(s) of columns of X
+        sample_weight : vector or column name, optional
+            Whole weights count as repeated rows.
+        groups : vector or column name, optional
+            Rows of one group never see each other's labels.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> encoder = mf.TargetEncoder(cv=2, smooth=0)
+        >>> encoder.fit_transform([["a"]] * 4, [1, 1, 0, 0], groups=list("uuvv")).ravel()
+        array([0., 0., 1., 1.])
+        """
+        training = memory.read_training(vars(self), X, y, sample_weight, groups)
+        fitted, result = memory.fit_transform(training, self.n_jobs)
+        self._adopt(fitted)
+        return result
+
+    def transform(self, X: Any) -> Any:
+        """Encode new rows from all training rows.
+
+        Columns are matched by name and returned in the order of the fit; any others are left out.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).transform([["a"], ["new"]])
+        array([[4.5],
+               [6. ]])
+        """
+        fitted = self._fitted()
+        frame = read_new_rows(fitted, X)
+        known = self._training_digest
+        if known and known[0] == frame.n_rows and known == _digest(fitted.plan, frame):
+            warnings.warn(
+                "transform was called on the rows that the encoder was fitted on, so each row's "
+                "encoding contains its own label. For training data use fit_transform.",
+                LeakageWarning,
+                stacklevel=3,
+            )
+        return memory.transform(fitted, frame, self.n_jobs)
+
+    def table(self, key: Any = None) -> Any:
+        """A key's levels as a frame: its column(s), ``count``, then what ``transform`` gives them.
+
+        ``key`` is its name or the key itself, and may be left out if there is only one. `Items`
+        shows each item, `Joint` the effects, and `Past` the values at the end of history.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> train = pa.table({"city": ["Tver", "Klin", "Tver"]})
+        >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).table("city").to_pydict()
+        {'city': ['Klin', 'Tver'], 'count': [1, 2], 'city_mean': [0.0, 0.5]}
+        """
+        return level_table(self._fitted(), key)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the result's columns.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> encoder = mf.TargetEncoder(stats=["mean", "count"]).fit([["a"], ["b"]], [0, 1])
+        >>> encoder.get_feature_names_out(["city"]).tolist()
+        ['city_mean', 'city_count']
+        """
+        fitted = self._fitted()
+        plan = fitted.plan
+        if input_features is not None:
+            names = [str(name) for name in input_features]
+            given = [name for name in names if name not in plan.label_columns]
+            if len(given) != len(plan.columns):
+                raise ValueError(
+                    "input_features should have length equal to the number of features "
+                    f"({len(plan.columns)}), got {len(given)}."
+                )
+            if fitted.named and tuple(given) != plan.columns:
+                raise ValueError(
+                    f"input_features is not equal to feature_names_in_: {listed(plan.columns)}."
+                )
+            plan = plan.renamed(given)
+        return np.array(plan.order, object)
+
+    def _fitted(self) -> Fitted:
+        if "state_" not in vars(self):
+            check_is_fitted(self, "state_")
+        return self.state_
+
+    def _adopt(self, fitted: Fitted, digest: tuple[int, int] | None = None) -> Self:
+        """Take a new state in one step, so that a failed fit leaves the old one whole."""
+        attributes = public_attributes(fitted)
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update(attributes, state_=fitted, _training_digest=digest)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = replace(tags.input_tags, categorical=True, string=True, allow_nan=True)
+        tags.target_tags.required = True
+        return tags
+
+
+def _digest(plan: Plan, frame: Frame) -> tuple[int, int]:
+    """Tells the training rows from others, even from those with the same keys in the same order."""
+    keys = {column for key in plan.keys for column in key.columns}
+    columns = [name for name in plan.columns if name in keys or name not in plan.optional]
+    return frame.n_rows, frame.digest(columns)

@@ -1,0 +1,1 @@
+"""Engines: where the rows are grouped and joined."""

@@ -1,0 +1,118 @@
+"""`Joint` keys: additive crossed random effects, by backfitting."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from meanfold.arithmetic import ARRAYS, Floats, Integers
+from meanfold.evidence import Evidence
+from meanfold.fitted import Effects
+from meanfold.labels import Labels
+from meanfold.levels import Levels
+from meanfold.plan import Plan
+from meanfold.reml import estimate_alpha, observation_weight, pool_levels
+from meanfold.smoothing import Smoothing, blend
+
+_ROUNDS_ESTIMATING = 6
+_MOST_ROUNDS = 30
+_TOLERANCE = 1e-4
+"""Rounds end when they move the scores by less than this share of the target's spread."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A score is the mean plus one effect for each member."""
+
+    mean: Floats
+    effects: Sequence[Floats]
+    weights: Sequence[Floats]
+
+    def score(self, codes: Sequence[Integers], unseen: float | None) -> Floats:
+        """By target column and row. A code past the last level is an unseen one."""
+        scores = np.repeat(self.mean[:, None], len(codes[0]), axis=1)
+        for effects, member in zip(self.effects, codes, strict=True):
+            scores += effects.take(member, axis=1, mode="clip") * (member < effects.shape[1])
+        if unseen is not None:
+            pairs = zip(self.weights, codes, strict=True)
+            known = [(w.take(member, mode="clip") > 0) & (member < len(w)) for w, member in pairs]
+            scores[:, ~np.any(known, axis=0)] = unseen
+        return scores
+
+
+class Backfit:
+    """The fit to all rows, which settles the alphas, and refits to parts of them."""
+
+    def __init__(
+        self, plan: Plan, labels: Labels, members: Sequence[tuple[Levels, Integers]]
+    ) -> None:
+        self.plan, self.labels = plan, labels
+        self.levels = [levels for levels, _ in members]
+        self.codes = [codes.astype(np.intp) for _, codes in members]
+        self.columns = labels.columns()
+        self.alphas: list[tuple[float, ...]] = [() for _ in members]
+        self.model = self._fit(slice(None), estimating=plan.options.smooth == "auto")
+
+    def effects(self) -> tuple[Effects, ...]:
+        parts = (self.levels, self.model.weights, self.model.effects, self.alphas)
+        return tuple(Effects(*each) for each in zip(*parts, strict=True))
+
+    def out_of_split(self, splits: Iterable[tuple[Integers, Integers]]) -> Floats:
+        unseen = self.plan.options.unseen
+        scores = np.empty_like(self.columns)
+        scores[:] = self.model.mean[:, None] if unseen is None else unseen
+        for train, test in splits:
+            if self.labels.take(train).weights().any():
+                scores[:, test] = self._fit(train).score([c[test] for c in self.codes], unseen)
+        return scores
+
+    def _fit(self, rows: Integers | slice, *, estimating: bool = False) -> Model:
+        labels, codes = self.labels.take(rows), [member[rows] for member in self.codes]
+        weight = labels.weight
+        residual = np.array(self.columns[:, rows], order="C")
+        mean = np.average(residual, axis=1, weights=weight)
+        residual -= mean[:, None]
+        settled = _TOLERANCE**2 * (residual**2 * (1 if weight is None else weight)).sum(axis=1)
+        sizes = [len(levels) for levels in self.levels]
+        weights = [
+            np.bincount(c, weight, n).astype(float) for c, n in zip(codes, sizes, strict=True)
+        ]
+        effects = [np.zeros((len(residual), size)) for size in sizes]
+        for round_number in range(_MOST_ROUNDS):
+            moved = np.zeros(len(residual))
+            adjusting = estimating and round_number < _ROUNDS_ESTIMATING
+            for member in np.argsort(sizes, kind="stable"):  # coarse keys first
+                own, old, level_weight = codes[member], effects[member], weights[member]
+                weighted = residual if weight is None else residual * weight
+                sums = np.array([np.bincount(own, each, sizes[member]) for each in weighted])
+                total = sums + old * level_weight  # of the residuals without this member's effects
+                if adjusting:
+                    products = weighted * residual
+                    squares = np.array([np.bincount(own, each, sizes[member]) for each in products])
+                    squares += old * (sums + total)
+                    partial = Evidence(
+                        level_weight, total, squares, labels.count_rows(own, sizes[member])
+                    )
+                    self.alphas[member] = self._estimate(partial)
+                new = np.array(
+                    [
+                        blend(each, level_weight, 0.0, self._smoothing(member, column), ARRAYS)
+                        for column, each in enumerate(total)
+                    ]
+                )
+                step = new - old
+                residual -= step.take(own, axis=1, mode="wrap")
+                moved += (step * step * level_weight).sum(axis=1)
+                effects[member] = new
+            if (moved <= settled).all():
+                break
+        return Model(mean, effects, weights)
+
+    def _estimate(self, partial: Evidence) -> tuple[float, ...]:
+        whole = self.labels.whole_weights
+        pools = pool_levels(partial, observation_weight(self.labels.overall, whole), whole)
+        return tuple(estimate_alpha(pools, span) for span in self.plan.targets.spans)
+
+    def _smoothing(self, member: int, column: int) -> Smoothing:
+        smooth = self.plan.options.smooth
+        return self.alphas[member][self.plan.targets.owners[column]] if smooth == "auto" else smooth

@@ -1,0 +1,225 @@
+"""Reading and checking the arguments of ``fit``."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from narwhals.stable.v2 import dependencies
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.errors import listed
+from meanfold.frames import Frame, is_categorical, read_frame, read_vector
+from meanfold.keys import Bins, Key, Member, choose_keys, column_name
+from meanfold.labels import Labels, TargetColumn
+from meanfold.levels import Dictionary
+from meanfold.options import Options
+from meanfold.plan import Plan, require_groups_allowed, stats_by_key
+from meanfold.schemes import Past
+from meanfold.schemes.scheme import TrainingRows
+from meanfold.target import Targets, require_positive_class, require_weights
+from meanfold.values import describe, kind_of, to_floats, to_mask
+
+
+@dataclass(frozen=True)
+class Training:
+    """Checked training rows, and the plan for encoding them."""
+
+    plan: Plan
+    rows: TrainingRows
+
+
+def read_training(
+    params: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    targets: Targets | None = None,
+) -> Training:
+    """Check everything that can be checked before the work starts.
+
+    ``params`` are the encoder's. ``targets`` fixes the kinds and classes instead of reading them.
+    """
+    options, frame = Options.of(params), read_frame(X)
+    _require_rows(frame)
+    name_of = partial(column_name, frame.names, role="cv")
+    options = replace(options, scheme=options.scheme.resolve(name_of))
+    columns, named = target_columns(frame, y)
+    weight = None
+    if sample_weight is not None:
+        weight, name = _vector(frame, sample_weight, "sample_weight")
+        named += name
+    group_codes, group_name = None, list[str]()
+    if groups is not None:
+        require_groups_allowed(options)
+        values, group_name = _vector(frame, groups, "groups")
+        group_codes = _group_codes(values)
+    labels = _labels(columns, weight, options, targets)
+    reserved = [*options.scheme.columns, *group_name]
+    keys = _with_edges(choose_keys(params["keys"], frame, named, reserved), frame)
+    needed = {column for key in keys for column in key.columns}
+    if isinstance(options.scheme, Past):
+        needed.update(options.scheme.columns)
+    plan = Plan(
+        options,
+        columns=tuple(name for name in frame.names if name not in named),
+        optional=tuple(name for name in reserved if name not in needed),
+        label_columns=tuple(named),
+        keys=keys,
+        stats=stats_by_key(params["stats"], keys),
+        targets=labels.targets,
+    )
+    return Training(plan, TrainingRows(frame, labels, group_codes, options.seed))
+
+
+def _require_rows(frame: Frame) -> None:
+    shape = (frame.n_rows, len(frame.names))
+    if not all(shape):
+        what = "0 feature(s)" if frame.n_rows else "no rows: 0 sample(s)"
+        raise ValueError(f"X has {what} (shape={shape}) while a minimum of 1 is required.")
+
+
+def target_columns(frame: Frame, y: Any) -> tuple[list[TargetColumn], list[str]]:
+    """Each target, and the names of those that are columns of X."""
+    if y is None:
+        raise ValueError(
+            "TargetEncoder requires y to be passed, but the target y is None. Give the labels, or "
+            "the name of their column."
+        )
+    if np.isscalar(y) or _is_list_of_names(frame, y):
+        given = [y] if np.isscalar(y) else y
+        names = [column_name(frame.names, each, "target") for each in given]
+        return [_column_of(frame, name, name) for name in names], names
+    _require_aligned(frame, y, "y")
+    y = y if hasattr(y, "__len__") else np.asarray(y)
+    nested = isinstance(y, list | tuple) and len(y) and np.ndim(y[0])
+    if not nested and len(getattr(y, "shape", "1")) == 1:
+        name = getattr(y, "name", None)
+        values = read_vector(list(y) if isinstance(y, tuple) else y)
+        columns = [TargetColumn(str(name or "y"), values, is_categorical(y))]
+    else:
+        table = read_frame(y)
+        names = table.names if table.library != "numpy" else [f"y{i}" for i in table.labels]
+        columns = [_column_of(table, *pair) for pair in zip(table.names, names, strict=True)]
+    _require_length(frame, len(columns[0].values) if columns else 0, "y")
+    _require_absent(frame, columns)
+    return columns, []
+
+
+def _column_of(frame: Frame, column: str, name: str) -> TargetColumn:
+    return TargetColumn(name, frame.column(column), frame.family(column) == "categorical")
+
+
+def _is_list_of_names(frame: Frame, y: Any) -> bool:
+    return (
+        isinstance(y, list | tuple)
+        and 0 < len(y) < len(frame.names)
+        and all(isinstance(each, str) for each in y)
+        and (
+            all(each in frame.position for each in y)
+            or (len(y) != frame.n_rows and y[0] in frame.position)
+        )
+    )
+
+
+def _require_absent(frame: Frame, columns: list[TargetColumn]) -> None:
+    """A target that is still in X would be encoded, or handed to the model, as a feature."""
+    for column in columns:
+        if column.name in frame.position and frame.column(column.name).equals(column.values):
+            raise ValueError(
+                f"The target {column.name!r} is also a column of X, which would leak it. Drop it "
+                f"from X, or pass its name: y={column.name!r}."
+            )
+
+
+def _vector(frame: Frame, given: Any, role: str) -> tuple[pa.Array, list[str]]:
+    """A vector or the column that it names, and that name."""
+    if isinstance(given, str):
+        return frame.column(column_name(frame.names, given, role)), [given]
+    _require_aligned(frame, given, role)
+    given = given if hasattr(given, "__len__") else np.asarray(given)
+    if len(getattr(given, "shape", "1")) != 1:
+        raise ValueError(
+            f"{role} must be a vector or a column's name, but has shape {given.shape}."
+        )
+    _require_length(frame, len(given), role)
+    return read_vector(given), []
+
+
+def _require_length(frame: Frame, length: int, role: str) -> None:
+    if length != frame.n_rows:
+        raise ValueError(
+            f"X has {frame.n_rows:,} rows but {role} has {length:,}. Give one value for each row."
+        )
+
+
+def _require_aligned(frame: Frame, given: Any, role: str) -> None:
+    indexed = dependencies.is_pandas_series(given) or dependencies.is_pandas_dataframe(given)
+    if frame.library != "pandas" or not indexed or len(given) != frame.n_rows:
+        return
+    own, other = frame.native.index, given.index
+    if not own.equals(other) and other.isin(own).all() and own.isin(other).all():
+        raise ValueError(
+            f"{role} has the same index labels as X in another order, and rows are matched by "
+            f"position. Pass {role}.loc[X.index] to match by label, or {role}.to_numpy()."
+        )
+
+
+def _group_codes(values: pa.Array) -> Integers:
+    """Codes in the groups' sort order, so that folds do not depend on the column's type."""
+    dictionary, codes = Dictionary.of(values)
+    rank = np.empty(len(dictionary), np.int32)
+    rank[pa.compute.sort_indices(dictionary.values).to_numpy()] = np.arange(len(dictionary))
+    return rank.take(codes)
+
+
+def _labels(
+    columns: list[TargetColumn], weights: pa.Array | None, options: Options, targets: Targets | None
+) -> Labels:
+    allow = isinstance(options.scheme, Past)
+    if targets is None:
+        read = [
+            c.read(options.target_type, options.pos_label, allow_missing=allow) for c in columns
+        ]
+        targets, values = Targets(tuple(each for each, _ in read)), [each for _, each in read]
+        require_positive_class(targets, options.pos_label)
+    elif len(columns) != len(targets.each):
+        raise ValueError(f"y has {len(columns)} target(s), but had {len(targets.each)} before.")
+    else:
+        pairs = zip(columns, targets.each, strict=True)
+        values = [column.read_as(target, allow_missing=allow) for column, target in pairs]
+    weight = None if weights is None else _weights(weights)
+    whole = weight is None or bool((weight == np.floor(weight)).all())
+    labels = Labels(targets, tuple(values), weight, whole)
+    if any(column.values.null_count for column in columns):
+        known = np.array([to_mask(column.values.is_valid()) for column in columns])
+        if partly := np.count_nonzero(known.any(axis=0) != known.all(axis=0)):
+            raise ValueError(
+                f"In {partly:,} row(s) only some of the targets {listed(c.name for c in columns)} "
+                "are missing. Leave all of a row's labels missing, or use an encoder per target."
+            )
+        labels = labels.only(known[0])
+    if labels.weight is not None:
+        require_weights(0, float(labels.weight.sum()))
+    return labels
+
+
+def _weights(values: pa.Array) -> Floats:
+    if kind_of(values.type) not in ("number", "missing"):
+        raise ValueError(f"sample_weight must be numbers, but holds {describe(values.type)}.")
+    weight = to_floats(values)
+    require_weights(int(np.count_nonzero(~(np.isfinite(weight) & (weight >= 0)))), 1)
+    return weight
+
+
+def _with_edges(keys: tuple[Key, ...], frame: Frame) -> tuple[Key, ...]:
+    @cache
+    def fitted(member: Member) -> Member:
+        if isinstance(member, Bins):
+            return member.fitted_to(frame.column(str(member.column)))
+        return member
+
+    return tuple(key.with_members(fitted) for key in keys)

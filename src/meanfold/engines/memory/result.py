@@ -1,0 +1,97 @@
+"""The encoded columns while they are being filled in."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.evaluation import evaluate
+from meanfold.frames import Frame
+from meanfold.keys import ItemEntries, Key
+from meanfold.plan import Measure, Plan
+from meanfold.schemes.scheme import Sight
+
+
+class Result:
+    """One block of memory for all outputs. Each key writes its own rows of it."""
+
+    def __init__(self, plan: Plan, frame: Frame) -> None:
+        plan.require_size(frame.n_rows)
+        self.plan, self.frame = plan, frame
+        self.block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
+
+    def write(
+        self,
+        key: Key,
+        measure: Measure,
+        values: Floats,
+        cells: Integers | None,
+        items: ItemEntries | None = None,
+    ) -> None:
+        """Fill the outputs of a measure, where entry ``i`` has the value ``values[cells[i]]``."""
+        into = {
+            output.reduce or "": self.block[self.plan.encoded[output.name]]
+            for output in self.plan.outputs_of(key, measure)
+        }
+        if items is not None:
+            items.summarise(values, np.arange(len(values)) if cells is None else cells, into)
+            return
+        for column in into.values():
+            if cells is None:
+                column[:] = values
+            else:
+                values.astype(column.dtype, copy=False).take(cells, out=column, mode="wrap")
+
+    def write_sights(
+        self,
+        key: Key,
+        alphas: Sequence[float],
+        sights: Sequence[Sight],
+        parents: Mapping[Measure, Floats],
+        items: ItemEntries | None,
+        count: Sight | None = None,
+    ) -> dict[Measure, Floats]:
+        """Encode what entries see. ``parents``, and what is returned, are estimates by row."""
+        plan = self.plan
+        has_child, estimates = plan.has_child(key), {}
+        for window, sight in [*enumerate(sights), *([(0, count)] if count else [])]:
+            measures = [
+                each
+                for each in plan.measures[key.name]
+                if each.window == window
+                and (sight is count) == bool(count and not each.statistic.uses_labels)
+            ]
+            if not measures:
+                continue
+            priors = {each: _by_cell(parents[each], sight) for each in measures if each in parents}
+            for measure, estimate, values in evaluate(
+                plan, alphas, sight, measures, priors, keep_estimates=has_child
+            ):
+                self.write(key, measure, values, sight.cells, items)
+                if has_child:
+                    estimates[measure] = estimate if sight.cells is None else estimate[sight.cells]
+        return estimates
+
+    def add_noise(self, key: Key) -> None:
+        """Each output has a stream of its own, so threads cannot change the draws."""
+        options = self.plan.options
+        for output in self.plan.outputs[key.name]:
+            if options.noise and output.measure.statistic.uses_labels:
+                number = self.plan.encoded[output.name]
+                rng = np.random.default_rng([options.seed, number + 1])
+                self.block[number] *= rng.normal(1, options.noise, self.frame.n_rows)
+
+    def to_native(self) -> Any:
+        plan, present = self.plan, self.frame.position
+        order = [name for name in plan.order if name in plan.encoded or name in present]
+        return self.frame.with_columns(order, list(plan.encoded), self.block)
+
+
+def _by_cell(by_entry: Floats, sight: Sight) -> Floats:
+    """Entries of one cell have one level and see the same rows, so they share their parent's."""
+    if sight.cells is None:
+        return by_entry
+    by_cell = np.zeros(sight.shape).ravel()
+    by_cell[sight.cells] = by_entry
+    return by_cell

@@ -1,0 +1,147 @@
+"""Fitting in memory and, in the same pass, encoding the training rows by the scheme."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.engines.memory.backfit import Backfit
+from meanfold.engines.memory.inputs import Training
+from meanfold.engines.memory.members import Shared, member_values
+from meanfold.engines.memory.result import Result
+from meanfold.engines.memory.threads import Once, run_all, thread_count
+from meanfold.errors import listed
+from meanfold.evidence import Evidence
+from meanfold.fitted import Effects, Fitted, Table, estimate_alphas
+from meanfold.keys import ItemEntries, Key
+from meanfold.levels import Dictionary, Levels
+from meanfold.plan import Measure
+from meanfold.schemes.past import PastViewer
+from meanfold.schemes.scheme import Entries, Look, is_nested
+from meanfold.schemes.splitter import Tallier
+
+
+def fit(training: Training, n_jobs: Any) -> Fitted:
+    return _Trainer(training, None).run(n_jobs)
+
+
+def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
+    result = Result(training.plan, training.rows.frame)
+    return _Trainer(training, result).run(n_jobs), result.to_native()
+
+
+def warn_of_nested_keys(names: list[str]) -> None:
+    if names:
+        warnings.warn(
+            f"Every level of {listed(names)} lies within one group, so out of fold it has no "
+            "evidence and its training values are only the prior. Take it out of keys, or do not "
+            "group by it if new rows will come from known groups.",
+            stacklevel=2,
+        )
+
+
+class _Trainer:
+    """One fit. Families of keys are independent, so each is a task for a thread."""
+
+    def __init__(self, training: Training, result: Result | None) -> None:
+        self.plan, self.rows, self.result = training.plan, training.rows, result
+        frame, scheme = self.rows.frame, self.plan.options.scheme
+        self.coded = Shared(self.plan.keys, lambda each: Dictionary.of(member_values(frame, each)))
+        self.viewer = Once(partial(scheme.bind, self.rows))
+        self.tables: dict[str, Table] = {}
+        self.alphas: dict[str, tuple[float, ...]] = {}
+        self.joints: dict[str, tuple[Effects, ...]] = {}
+        self.nested: set[str] = set()
+
+    def run(self, n_jobs: Any) -> Fitted:
+        plan, frame = self.plan, self.rows.frame
+        self.needs_viewer = self.result is not None or plan.past is not None
+        tasks: list[Any] = [self.viewer] if self.needs_viewer else []
+        tasks += [partial(self._train_family, family) for family in plan.families]
+        run_all(tasks, thread_count(n_jobs, frame.n_rows))
+        warn_of_nested_keys([key.name for key in plan.keys if key.name in self.nested])
+        viewer = self.viewer() if plan.past else None
+        return Fitted(
+            plan,
+            self._overall(),
+            self.rows.labels.whole_weights,
+            self.tables,
+            self.alphas,
+            self.joints,
+            timeline=viewer.timeline if isinstance(viewer, PastViewer) else None,
+            library=frame.library,
+            named=frame.library != "numpy",
+        )
+
+    def _overall(self) -> Evidence:
+        labels = self.rows.labels
+        quantiles = {k: v for key in self.plan.keys for k, v in self.plan.quantiles(key).items()}
+        if not quantiles:
+            return labels.overall
+        return replace(labels.overall, order=Tallier.of_all(labels, quantiles).tally().order)
+
+    def _train_family(self, family: list[Key]) -> None:
+        if family[0].joint:
+            self._train_joint(family[0])
+            return
+        estimates: dict[Measure, Floats] = {}
+        above: Integers | None = None
+        for key in family:
+            levels, entries, items = self._entries(key)
+            look = self._look(entries)
+            table = self._table(levels, entries, look, above)
+            parent = None if key.parent is None else self.tables[key.parent]
+            labels = self.rows.labels
+            alphas = estimate_alphas(self.plan, labels.overall, labels.whole_weights, table, parent)
+            self.tables[key.name], self.alphas[key.name] = table, alphas
+            above = entries.codes
+            if self.result is not None:
+                estimates = self.result.write_sights(
+                    key, alphas, look.sights, estimates, items, look.count
+                )
+                self.result.add_noise(key)
+                if (groups := self.viewer().groups) is not None and is_nested(
+                    entries.codes, entries.n_levels, entries.spread(groups)
+                ).all():
+                    self.nested.add(key.name)
+
+    def _entries(self, key: Key) -> tuple[Levels, Entries, ItemEntries | None]:
+        labels, items, rows = self.rows.labels, None, None
+        if key.items is None:
+            levels, codes = Levels.of([self.coded(member) for member in key.members])
+        else:
+            items = key.items.explode(self.rows.frame.column(key.columns[0]))
+            levels, codes, rows = Levels([items.dictionary]), items.codes, items.rows
+            labels = labels.take(rows)
+            if not (is_item := items.is_item).all():
+                labels = labels.only(is_item)
+        counted = any(not each.statistic.uses_labels for each in self.plan.measures[key.name])
+        entries = Entries(codes, len(levels), labels, rows, self.plan.quantiles(key), counted)
+        return levels, entries, items
+
+    def _look(self, entries: Entries) -> Look:
+        if self.needs_viewer:
+            return self.viewer().look(entries)
+        return Look(Tallier(entries).tally(), [])
+
+    def _table(self, levels: Levels, entries: Entries, look: Look, above: Integers | None) -> Table:
+        evidence = look.total.map(lambda part: part.astype(float, copy=False))
+        evidence = replace(evidence, rows=entries.labels.count_rows(entries.codes, len(levels)))
+        parents = None
+        if above is not None:
+            parents = np.empty(len(levels), np.int32)
+            parents[entries.codes] = above
+        return Table(levels, evidence, parents, look.history if self.plan.past else None)
+
+    def _train_joint(self, key: Key) -> None:
+        members = [Levels.of([self.coded(each) for each in part.members]) for part in key.parts]
+        backfit = Backfit(self.plan, self.rows.labels, members)
+        self.joints[key.name] = backfit.effects()
+        if self.result is not None:
+            scores = backfit.out_of_split(self.viewer().splits())
+            for measure in self.plan.measures[key.name]:
+                self.result.write(key, measure, scores[measure.column], None)
+            self.result.add_noise(key)

@@ -1,0 +1,108 @@
+"""From the ``keys`` parameter and a table's columns to resolved keys."""
+
+import numbers
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+from meanfold.errors import choices, listed
+from meanfold.keys.cross import Cross
+from meanfold.keys.items import Items
+from meanfold.keys.key import Key, KeySpec
+
+_KEYS_BY_DEFAULT = ("text", "categorical", "list", "mixed")
+
+
+class Columns(Protocol):
+    """What choosing keys needs to know of a table, in memory or on an engine."""
+
+    names: list[str]
+
+    def family(self, name: str) -> str:
+        """``"categorical"``, or a family of `meanfold.values.kind_of`."""
+
+    def has_fractions(self, name: str) -> bool: ...
+
+
+def column_name(names: list[str], column: Any, role: str = "key") -> str:
+    """The name of a column given by label, or by position where no label is that number."""
+    if str(column) in names:
+        return str(column)
+    if isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
+        return names[int(column)]
+    raise ValueError(f"The {role} column {column!r} is not in X. {choices(column, names)}")
+
+
+def choose_keys(
+    keys: Any, columns: Columns, labels: Collection[str], reserved: Collection[str]
+) -> tuple[Key, ...]:
+    """Resolve ``keys``. ``labels`` can never be keys, and ``reserved`` columns only by name."""
+    free = [name for name in columns.names if name not in labels and name not in reserved]
+    name_of = partial(column_name, columns.names)
+    resolved: list[Key] = []
+    for entry in _default_keys(columns, free) if keys is None else _entries(keys, free):
+        spec = Cross(*entry) if isinstance(entry, tuple) else entry
+        if isinstance(spec, list):
+            raise ValueError(f"keys holds the list {spec!r}. For a cross write {tuple(spec)!r}.")
+        if isinstance(spec, KeySpec):
+            resolved += spec.resolve(name_of)
+        elif columns.family(name := name_of(spec)) == "list":
+            resolved += Items(name).resolve(name_of)
+        else:
+            resolved.append(Key((name,), replaces=name))
+    if not resolved:
+        raise ValueError("There is nothing to encode: give X a key column, or name one in keys.")
+    for key in resolved:
+        _check_columns(key, columns, labels)
+    return _with_distinct_names(resolved)
+
+
+def _entries(keys: Any, free: list[str]) -> list[Any]:
+    if isinstance(keys, tuple):
+        raise ValueError(
+            f"keys={keys!r} is ambiguous. Write {list(keys)!r} for separate keys, or "
+            f"{[keys]!r} for their cross."
+        )
+    if isinstance(keys, str):
+        return list(free) if keys == "all" else [keys]
+    return list(keys) if isinstance(keys, Iterable) else [keys]
+
+
+def _default_keys(columns: Columns, free: list[str]) -> list[str]:
+    if textual := [name for name in free if columns.family(name) in _KEYS_BY_DEFAULT]:
+        return textual
+    if fractional := [name for name in free if columns.has_fractions(name)]:
+        raise ValueError(
+            "X has no text or categorical column, so every column would be a key, but "
+            f"{listed(fractional)} has fractional values. Name the columns to encode in "
+            f"keys=[...], and use Bins({fractional[0]!r}) for a measurement."
+        )
+    return free
+
+
+def _check_columns(key: Key, columns: Columns, labels: Collection[str]) -> None:
+    for name in key.columns:
+        if name in labels:
+            raise ValueError(
+                f"Column {name!r} is the target or the weight, so it cannot be in the key "
+                f"{key.name!r}. Take it out of keys."
+            )
+        if key.items is None and columns.family(name) == "list":
+            raise ValueError(
+                f"Column {name!r} holds lists, which cannot be in the key {key.name!r}. "
+                f"Encode it by itself with Items({name!r})."
+            )
+
+
+def _with_distinct_names(keys: list[Key]) -> tuple[Key, ...]:
+    # A text column may be a key both whole and by its items: their outputs do not clash.
+    whole = {key.name for key in keys if key.items is None}
+    keys = [replace(k, alias=f"{k.name}_items") if k.items and k.name in whole else k for k in keys]
+    if repeated := [name for name, n in Counter(key.name for key in keys).items() if n > 1]:
+        raise ValueError(
+            f"The names of keys clash: several are called {listed(repeated)}. List each key once "
+            "(a Hierarchy already encodes each of its columns), or rename a column."
+        )
+    return tuple(keys)

@@ -1,0 +1,52 @@
+"""Keys made of several columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from meanfold.keys.bins import Bins
+from meanfold.keys.key import Column, Key, KeySpec, Member, Naming, named_member
+
+
+def require_members(key: KeySpec, members: tuple[Any, ...], allowed: Any) -> None:
+    nested = [each for each in members if isinstance(each, list | tuple | KeySpec)]
+    valid = all(isinstance(each, allowed) for each in nested)
+    if not valid or len(members) < 2 or len(set(members)) < len(members):
+        raise ValueError(
+            f"{key} needs two or more different columns or Bins, one per argument, as in "
+            f"{type(key).__name__}('state', 'city')."
+        )
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Combination(KeySpec):
+    """The base of keys that take two or more columns or `Bins`."""
+
+    members: tuple[Column | Bins, ...]
+
+    def __init__(self, *members: Column | Bins) -> None:
+        object.__setattr__(self, "members", members)
+        require_members(self, members, Bins)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self.members))})"
+
+    def named(self, name_of: Naming) -> tuple[Member, ...]:
+        return tuple(named_member(member, name_of) for member in self.members)
+
+
+class Cross(Combination):
+    """The combination of several columns, or `Bins` of them, as one key.
+
+    Its outputs are appended as ``a_x_b``. Inside a list of keys, a tuple means the same.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> train = pa.table({"p": [0, 0, 1, 1], "q": [0, 1, 0, 1]})
+    >>> encoder = mf.TargetEncoder(mf.Cross("p", "q"), smooth=0).fit(train, [0, 1, 1, 0])
+    >>> encoder.transform(pa.table({"p": [1], "q": [0]})).to_pylist()
+    [{'p': 1, 'q': 0, 'p_x_q': 1.0}]
+    """
+
+    def resolve(self, name_of: Naming) -> list[Key]:
+        return [Key(self.named(name_of))]

@@ -1,0 +1,151 @@
+"""Many-to-many columns as keys."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.arithmetic import Floats, Integers, Mask
+from meanfold.errors import listed
+from meanfold.keys.key import Column, Key, KeySpec, Naming
+from meanfold.levels import Dictionary, blocks
+from meanfold.sorting import run_starts
+from meanfold.values import canonical, decoded, describe, is_list, is_text, kind_of
+
+REDUCTIONS = ("mean", "min", "max", "std", "sum")
+
+
+@dataclass(frozen=True)
+class Items(KeySpec):
+    """A column that holds several items a row, such as a user's apps or a film's genres.
+
+    Each item is encoded like a level, and the values of a row's items are then summarised. Items
+    are stripped and counted once per row. An empty or missing list counts as one item with no
+    evidence.
+
+    Parameters
+    ----------
+    column : str or int
+        A list column, or text if ``sep`` is given.
+    sep : str, optional
+        What stands between the items of a text column.
+    reduce : str or list of str, default=("mean", "min", "max", "std")
+        The summaries, one output each; ``"sum"`` is the fifth. ``"std"`` divides by n.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> encoder = mf.TargetEncoder(mf.Items(0, sep=";", reduce=["mean", "max"]), smooth=0)
+    >>> encoder.fit([["maps;mail"], ["mail;chess"]], [0, 1]).transform([["chess; mail"]])
+    array([[0.75, 1.  ]])
+    """
+
+    column: Column
+    sep: str | None = None
+    reduce: str | Sequence[str] = ("mean", "min", "max", "std")
+
+    def __post_init__(self) -> None:
+        reduce = (self.reduce,) if isinstance(self.reduce, str) else tuple(self.reduce)
+        if not reduce or not set(reduce) <= set(REDUCTIONS):
+            raise ValueError(
+                f"Items({self.column!r}) got reduce={self.reduce!r}. "
+                f"Choose from {listed(REDUCTIONS)}."
+            )
+        if self.sep is not None and not (isinstance(self.sep, str) and self.sep):
+            raise ValueError(f"Items({self.column!r}) got sep={self.sep!r}. Give text such as ';'.")
+        object.__setattr__(self, "reduce", reduce)
+
+    def resolve(self, name_of: Naming) -> list[Key]:
+        name = name_of(self.column)
+        return [Key((name,), replaces=name, items=replace(self, column=name))]
+
+    def explode(self, column: pa.Array) -> "ItemEntries":
+        """The distinct items of every row."""
+        lists = self._lists(decoded(column))
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        dictionary, codes = Dictionary.of(canonical(lists.flatten()))
+        values = dictionary.values
+        if kind_of(values.type) == "list":
+            raise ValueError(f"Column {self.column!r} holds lists of lists. Flatten them first.")
+        if is_text(values.type):  # strip each distinct item, not each occurrence
+            values = pc.utf8_trim_whitespace(values)
+            values = pc.if_else(pc.equal(values, ""), None, values)
+        dictionary, renumbered = Dictionary.of(pa.concat_arrays([values, pa.nulls(1, values.type)]))
+        return _distinct_in_rows(dictionary, renumbered, codes, lengths)
+
+    def _lists(self, column: pa.Array) -> pa.Array:
+        if is_list(column.type):
+            return column
+        if column.null_count == len(column):
+            return pa.nulls(len(column), pa.list_(pa.null()))
+        if is_text(column.type) and self.sep is not None:
+            return pc.split_pattern(column, self.sep)
+        raise ValueError(
+            f"Items({self.column!r}) needs lists of one type of item, or text and its separator as "
+            f"in sep=';', but sep={self.sep!r} and the column holds {describe(column.type)}."
+        )
+
+
+@dataclass(frozen=True)
+class ItemEntries:
+    """One entry for each distinct item of each row, in row order. An empty row has a blank one."""
+
+    dictionary: Dictionary
+    """The items; the last value is null and stands for the blank."""
+    codes: Integers
+    lengths: Integers
+    """The number of entries of each row."""
+
+    @cached_property
+    def rows(self) -> Integers:
+        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+
+    @property
+    def is_item(self) -> Mask:
+        return np.asarray(self.codes != len(self.dictionary) - 1)
+
+    def summarise(self, values: Floats, cells: Integers, into: dict[str, Floats]) -> None:
+        """Write summaries of each row, where entry ``i`` has the value ``values[cells[i]]``."""
+        ends = np.cumsum(self.lengths)
+        for block in blocks(len(self.lengths), 1 << 15):
+            lengths = self.lengths[block]
+            first = ends[block.start] - lengths[0]
+            own = values.take(cells[first : ends[block.stop - 1]], mode="wrap")
+            starts = ends[block] - lengths - first
+            rows = np.repeat(np.arange(len(lengths)), lengths)
+            total = np.bincount(rows, own)
+            mean = total / lengths
+            for name, out in into.items():
+                if name in ("min", "max"):
+                    extreme = own.take(starts)
+                    with np.errstate(invalid="ignore"):  # NaN, from `unseen`, is meant to spread
+                        (np.minimum if name == "min" else np.maximum).at(extreme, rows, own)
+                    out[block] = extreme
+                elif name == "std":
+                    out[block] = np.sqrt(np.bincount(rows, (own - mean.take(rows)) ** 2) / lengths)
+                else:
+                    out[block] = mean if name == "mean" else total
+
+
+def _distinct_in_rows(
+    dictionary: Dictionary, renumbered: Integers, codes: Integers, lengths: Integers
+) -> ItemEntries:
+    blank = len(dictionary) - 1
+    ends = np.cumsum(lengths)
+    kept, counts = [np.empty(0, np.int32)], np.empty(len(lengths), np.intp)
+    for block in blocks(len(lengths), 1 << 15):
+        own = lengths[block]
+        rows = np.arange(len(own)) << 32
+        pairs = np.repeat(rows, own)
+        pairs |= renumbered.take(codes[ends[block.start] - own[0] : ends[block.stop - 1]])
+        # The blank sorts last in its row, so it is kept only where it comes first as well.
+        pairs = np.concatenate([pairs, rows[own == 0] | blank])
+        pairs.sort()
+        items, rows = pairs.astype(np.int32), pairs >> 32
+        keep = (run_starts(pairs) & (items != blank)) | run_starts(rows)
+        kept.append(items[keep])
+        counts[block] = np.bincount(rows[keep])
+    return ItemEntries(dictionary, np.concatenate(kept), counts)

@@ -1,0 +1,7 @@
+"""Levels: from a key's values to small integer codes, and back."""
+
+from meanfold.levels.combinations import Levels, number_combinations
+from meanfold.levels.dictionary import Dictionary
+from meanfold.levels.hashing import blocks
+
+__all__ = ["Dictionary", "Levels", "blocks", "number_combinations"]

@@ -1,0 +1,67 @@
+"""The levels of a key: the combinations of its members' values that occurred."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.arithmetic import Integers
+from meanfold.levels.dictionary import Dictionary
+from meanfold.levels.hashing import HashIndex, number_small, number_values
+from meanfold.levels.words import packed_words
+
+
+def number_combinations(
+    codes: Sequence[Integers], sizes: Sequence[int]
+) -> tuple[Integers, tuple[Integers, ...]]:
+    """Number the distinct rows of codes: the number of each row, and the codes of each number."""
+    source = packed_words(codes, sizes)
+    if (span := math.prod(sizes)) <= max(2 * source.rows, 1024):
+        numbers, packed = number_small(source.read(slice(None))[0].view(np.int64), span)
+        return numbers, tuple(each.astype(np.int32) for each in np.unravel_index(packed, sizes))
+    numbers, examples = number_values(source)
+    return numbers, tuple(member.take(examples) for member in codes)
+
+
+class Levels:
+    """A dictionary for each member of a key and, for several, each level's code in each."""
+
+    def __init__(self, members: Sequence[Dictionary], codes: Sequence[Integers] = ()) -> None:
+        self.members, self.codes = tuple(members), tuple(codes)
+
+    def __len__(self) -> int:
+        return len(self.codes[0] if self.codes else self.members[0])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Levels, (self.members, self.codes)  # without the look-up table
+
+    @classmethod
+    def of(cls, members: Sequence[tuple[Dictionary, Integers]]) -> tuple["Levels", Integers]:
+        """The levels of coded columns, and the level of each row."""
+        dictionaries, codes = zip(*members, strict=True)
+        if len(members) == 1:
+            return cls(dictionaries), codes[0]
+        numbers, combinations = number_combinations(codes, [len(each) for each in dictionaries])
+        return cls(dictionaries, combinations), numbers
+
+    def columns(self) -> list[pa.Array]:
+        """The value of each member, by level."""
+        if not self.codes:
+            return [self.members[0].values]
+        pairs = zip(self.members, self.codes, strict=True)
+        return [member.values.take(codes) for member, codes in pairs]
+
+    def find(self, codes: Sequence[Integers]) -> Integers:
+        """The level of each row from its members' codes, or ``len(self)`` where it is unseen."""
+        return self._index.find(packed_words(codes, self._sizes)) if self.codes else codes[0]
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [len(member) + 1 for member in self.members]  # one more for an unseen value
+
+    @cached_property
+    def _index(self) -> HashIndex:
+        return HashIndex(packed_words(self.codes, self._sizes).read(slice(None)))

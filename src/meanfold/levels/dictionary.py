@@ -1,0 +1,140 @@
+"""The distinct values of one column."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.arithmetic import Integers
+from meanfold.levels.hashing import HashIndex, number_small, number_values
+from meanfold.levels.words import value_words
+from meanfold.values import MIXED, as_mixed, conform, require_comparable, to_mask
+
+_FEW_ROWS = 30_000
+"""Below this, Arrow's hash table wins, as it takes one call."""
+
+
+class Dictionary:
+    """Distinct canonical values. Missing, if it occurred, is the last one."""
+
+    def __init__(self, values: pa.Array) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dictionary, (self.values,)  # without the look-up tables
+
+    @classmethod
+    def of(cls, column: pa.Array) -> tuple["Dictionary", Integers]:
+        """The dictionary of a column, and the code of each row."""
+        if isinstance(column, pa.DictionaryArray):
+            # The categories may be unused, repeated or missing, but the rows need no hashing.
+            categories, renumbered = cls.of(_with_missing(column.dictionary))
+            codes, used = number_small(renumbered.take(_indices(column)), len(categories))
+            return cls(categories.values.take(used)), codes
+        if not column.null_count and len(column):
+            values, codes = _number(column)
+            return cls(values), codes
+        if column.null_count == len(column):
+            return cls(pa.nulls(min(len(column), 1))), np.zeros(len(column), np.int32)
+        values, present = _number(column.drop_null())
+        codes = np.full(len(column), len(values), np.int32)
+        codes[to_mask(column.is_valid())] = present
+        return cls(_with_missing(values)), codes
+
+    def find(self, column: pa.Array, name: str) -> Integers:
+        """The code of each row, or ``len(self)`` for a value that is not here."""
+        if isinstance(column, pa.DictionaryArray):
+            indices = _indices(column)
+            if column.null_count < len(column):
+                return self.find(_with_missing(column.dictionary), name).take(indices)
+        if not column.null_count and len(column):
+            return self._find_present(column, name)
+        codes = np.full(len(column), len(self._present), np.int32)
+        if column.null_count < len(column):
+            codes[to_mask(column.is_valid())] = self._find_present(column.drop_null(), name)
+        return codes
+
+    def _find_present(self, column: pa.Array, name: str) -> Integers:
+        kind = self.values.type
+        require_comparable(name, kind, column.type)
+        if not len(self._present):
+            return np.full(len(column), len(self), np.int32)
+        if column.type == MIXED and kind != MIXED:
+            return self._as_mixed._find_present(column, name)
+        if kind == MIXED and column.type != MIXED:
+            distinct, rows = _number(column)
+            return self._find_present(as_mixed(distinct), name).take(rows)
+        column, inexact = conform(column, kind)
+        codes = self._look_up(column)
+        if self.values.null_count:
+            codes[codes == len(self._present)] = len(self)
+        if inexact is not None:
+            codes[inexact] = len(self)
+        return codes
+
+    def _look_up(self, column: pa.Array) -> Integers:
+        size = len(self._present)
+        if self._index is not None and (words := value_words(column, self._index.width)):
+            return self._index.find(words)
+        if len(column) * 20 < size:  # long text: Arrow would hash every level again on each call
+            return np.array([self.positions.get(each, size) for each in column.to_pylist()])
+        found = pa.compute.index_in(column, self._present)
+        return np.array(found.fill_null(size))
+
+    @cached_property
+    def positions(self) -> dict[Any, int]:
+        """The code of each value that is not missing, by Python object."""
+        return dict(zip(self._present.to_pylist(), range(len(self)), strict=False))
+
+    @cached_property
+    def _present(self) -> pa.Array:
+        return self.values[: len(self) - self.values.null_count]
+
+    @cached_property
+    def _index(self) -> HashIndex | None:
+        source = value_words(self._present)
+        return source and HashIndex(source.read(slice(0, source.rows)))
+
+    @cached_property
+    def _as_mixed(self) -> "Dictionary":
+        return Dictionary(as_mixed(self.values))
+
+
+def _with_missing(values: pa.Array) -> pa.Array:
+    return pa.concat_arrays([values, pa.nulls(1, values.type)])
+
+
+def _indices(column: pa.DictionaryArray) -> Integers:
+    """Each row's category, with missing after the last one."""
+    indices = column.indices
+    if indices.null_count:
+        indices = indices.cast(pa.int64()).fill_null(len(column.dictionary))
+    return np.asarray(indices.to_numpy())
+
+
+def _number(column: pa.Array) -> tuple[pa.Array, Integers]:
+    """The distinct values and the codes of a column that has rows and no nulls."""
+    if pa.types.is_floating(column.type):
+        column = pa.array(column.to_numpy() + 0.0)  # turns -0.0 into 0.0
+    if len(column) >= _FEW_ROWS:
+        if column.type == pa.int64() and (dense := _number_dense(column.to_numpy())):
+            return dense
+        if source := value_words(column):
+            codes, examples = number_values(source)
+            return column.take(examples), codes
+    encoded = column.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def _number_dense(numbers: Integers) -> tuple[pa.Array, Integers] | None:
+    """Integers that lie close together are their own slots."""
+    for part in (numbers[:1000], numbers):  # the first rows usually settle it
+        low, high = int(part.min()), int(part.max())
+        if high - low >= len(numbers):
+            return None
+    codes, distinct = number_small(numbers - low if low else numbers, high - low + 1)
+    return pa.array(distinct + low), codes

@@ -1,0 +1,144 @@
+"""Hash tables in NumPy, over values written as 64-bit words.
+
+A table is direct-mapped: a value has one slot, and values that lose theirs go on to a smaller table
+with another hash. Frequent values arrive first and win, so nearly every row costs two reads, with
+no branching. Values are always compared in full; a collision never merges two of them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from meanfold.arithmetic import Integers, Mask
+
+Words: TypeAlias = Sequence[NDArray[np.uint64]] | NDArray[np.uint64]
+"""Values by word, then by row."""
+
+BLOCK = 1 << 17
+"""Rows at a time: few enough to stay in cache, enough that threads seldom wait for the GIL."""
+
+
+@dataclass(frozen=True)
+class WordSource:
+    """A column that can be read as words, a block of rows at a time."""
+
+    rows: int
+    width: int
+    read: Callable[[slice], Words]
+
+    @classmethod
+    def of(cls, words: Words) -> "WordSource":
+        return cls(len(words[0]), len(words), lambda rows: [word[rows] for word in words])
+
+
+def blocks(size: int, step: int = BLOCK) -> list[slice]:
+    return [slice(start, min(start + step, size)) for start in range(0, size, step)]
+
+
+def _slots(words: Words, bits: int, depth: int) -> Integers:
+    multiplier = np.uint64(pow(0x9E3779B97F4A7C15, depth + 1, 1 << 64))
+    mixed = words[0] * multiplier
+    for word in words[1:]:
+        mixed ^= mixed >> np.uint64(32)
+        mixed += word
+        mixed *= multiplier
+    mixed >>= np.uint64(64 - bits)
+    return mixed.view(np.int64)
+
+
+def _differ(known: Words, codes: Integers, words: Words) -> Mask:
+    codes = codes.astype(np.intp)
+    differ: Mask = known[0].take(codes, mode="wrap") != words[0]
+    for stored, word in zip(known[1:], words[1:], strict=True):
+        differ |= stored.take(codes, mode="wrap") != word
+    return differ
+
+
+def number_values(source: WordSource, depth: int = 0) -> tuple[Integers, Integers]:
+    """Number the distinct values from 0: the code of each row, and one row of each code."""
+    bits = max(source.rows.bit_length() + (2 if depth else -1), 4)
+    table = np.zeros(1 << bits, np.int32)  # code + 1, so that untouched pages mean "free"
+    known = np.empty((source.width, source.rows), np.uint64)
+    codes = np.empty(source.rows, np.int32)
+    count = 0
+    examples: list[Integers] = [np.empty(0, np.intp)]
+    lost_rows, lost_words = [], []
+    # A short first block seats the frequent values, which spares the next the slow path.
+    head = min(source.rows, BLOCK // 16)
+    rest = [slice(head + each.start, head + each.stop) for each in blocks(source.rows - head)]
+    for block in [slice(0, head), *rest]:
+        words = source.read(block)
+        slots = _slots(words, bits, depth)
+        found = table.take(slots, out=codes[block], mode="wrap")
+        new = (found == 0).nonzero()[0]
+        if len(new):
+            wanted = slots.take(new)
+            table[wanted[::-1]] = new[::-1]
+            winners = new[table.take(wanted) == new]
+            table[slots.take(winners)] = np.arange(count + 1, count + 1 + len(winners))
+            for stored, word in zip(known, words, strict=True):
+                stored[count : count + len(winners)] = word[winners]
+            count += len(winners)
+            examples.append(winners + block.start)
+            found[new] = table.take(wanted)
+        found -= 1
+        lost = _differ(known, found, words).nonzero()[0]
+        if len(lost):
+            lost_rows.append(lost + block.start)
+            lost_words.append([word[lost] for word in words])
+    if lost_rows:
+        del table, known
+        rows = np.concatenate(lost_rows)
+        more, firsts = number_values(WordSource.of(np.concatenate(lost_words, axis=1)), depth + 1)
+        codes[rows] = more + count
+        examples.append(rows[firsts])
+    return codes, np.concatenate(examples)
+
+
+def number_small(values: Integers, size: int) -> tuple[Integers, Integers]:
+    """Number integers below ``size`` without hashing: the codes, and the value of each code."""
+    present = np.zeros(size, bool)
+    present[values] = True
+    distinct = present.nonzero()[0]
+    if len(distinct) == size:
+        return values, distinct
+    renumbered = np.empty(size, np.int32)
+    renumbered[distinct] = np.arange(len(distinct))
+    return renumbered.take(values, mode="wrap"), distinct
+
+
+class HashIndex:
+    """The positions of distinct values, for look-ups whose cost does not grow with their number."""
+
+    def __init__(self, words: Words) -> None:
+        self.size, self.width = len(words[0]), len(words)
+        self._known = [np.append(word, np.uint64(0)) for word in words]
+        self._tables: list[Integers] = []
+        waiting = np.arange(self.size)[::-1]  # early values are the frequent ones: they write last
+        while len(waiting) or not self._tables:
+            bits = len(waiting).bit_length() + 2
+            slots = _slots([word[waiting] for word in words], bits, len(self._tables))
+            table = np.full(1 << bits, self.size, np.int32)
+            table[slots] = waiting
+            self._tables.append(table)
+            waiting = waiting[table[slots] != waiting]
+
+    def find(self, source: WordSource) -> Integers:
+        """The position of each value, or ``size`` where it is not among them."""
+        positions = np.empty(source.rows, np.int32)
+        for block in blocks(source.rows):
+            positions[block] = self._find(source.read(block), 0)
+        return positions
+
+    def _find(self, words: Words, depth: int) -> Integers:
+        table = self._tables[depth]
+        found = table.take(_slots(words, len(table).bit_length() - 1, depth), mode="wrap")
+        wrong = (_differ(self._known, found, words) & (found != self.size)).nonzero()[0]
+        if len(wrong):
+            deeper = depth + 1 < len(self._tables)
+            rest = [word[wrong] for word in words]
+            found[wrong] = self._find(rest, depth + 1) if deeper else self.size
+        return found

@@ -1,0 +1,28 @@
+"""Schemes: whose labels a training row may see."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+from meanfold.schemes.expanding import Expanding
+from meanfold.schemes.folds import Folds
+from meanfold.schemes.leave_one_out import LeaveOneOut
+from meanfold.schemes.past import Past
+from meanfold.schemes.scheme import Scheme
+from meanfold.schemes.splitter import Splitter
+
+__all__ = ["Expanding", "Folds", "LeaveOneOut", "Past", "Scheme", "Splitter", "scheme_of"]
+
+
+def scheme_of(cv: Any) -> Scheme:
+    """The scheme that the ``cv`` parameter stands for."""
+    if isinstance(cv, Scheme):
+        return cv
+    if isinstance(cv, numbers.Integral):
+        return Folds(int(cv))
+    if not isinstance(cv, str | type) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        return Splitter(cv)
+    raise ValueError(
+        f"cv={cv!r} is not a scheme. Give a number of folds, Folds(...), LeaveOneOut(), "
+        "Expanding(), Past(...), a scikit-learn splitter or a list of (train, test) rows."
+    )

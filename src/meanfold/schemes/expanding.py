@@ -1,0 +1,51 @@
+"""Expanding: a row sees the rows before it in some order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from meanfold.schemes.history import Moments
+from meanfold.schemes.past import Past, PastViewer, Timeline
+from meanfold.schemes.scheme import Scheme, TrainingRows, Viewer
+from meanfold.statistics import Statistic
+
+
+@dataclass(frozen=True)
+class Expanding(Scheme):
+    """A training row sees the rows before it, as in CatBoost's ordered statistics.
+
+    Early rows see little, so the values are noisier than those of `Folds`; `average_models` evens
+    that out. The first row, which sees nothing, gets the training mean.
+
+    Parameters
+    ----------
+    shuffle : bool, default=True
+        Use a random order. Otherwise the order is that of the rows.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> encoder = mf.TargetEncoder(cv=mf.Expanding(shuffle=False), smooth=0, unseen=float("nan"))
+    >>> encoder.fit_transform([["a"]] * 3, [1, 0, 1]).ravel()
+    array([nan, 1. , 0.5])
+    """
+
+    shuffle: bool = True
+
+    @property
+    def is_random(self) -> bool:
+        return self.shuffle
+
+    def refusal(self, statistic: Statistic) -> str | None:
+        if statistic.is_total:
+            return "it would grow with the row's position. Use cv=5, or Past for a real time"
+        return super().refusal(statistic)
+
+    def bind(self, rows: TrainingRows) -> Viewer:
+        places = np.arange(len(rows.labels))
+        order = np.random.default_rng(rows.seed).permutation(places) if self.shuffle else places
+        rank = np.empty(len(places), np.int32)
+        rank[order] = places
+        moments = Moments(places, rank, order)  # it is the past, with the place for a time
+        timeline = Timeline.of(moments, rows.labels, "number")
+        return PastViewer(Past("place", stale="literal"), timeline, moments)

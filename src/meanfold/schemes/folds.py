@@ -1,0 +1,194 @@
+"""Out of fold: a row sees the rows of the other folds."""
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from meanfold.arithmetic import Integers
+from meanfold.evidence import Evidence
+from meanfold.keys.key import Column, Naming
+from meanfold.levels import Dictionary, number_combinations
+from meanfold.schemes.dealing import deal_by_value, deal_groups, deal_rows
+from meanfold.schemes.leave_one_out import without_own_row
+from meanfold.schemes.scheme import (
+    Entries,
+    Look,
+    Scheme,
+    Seen,
+    Sight,
+    TrainingRows,
+    Viewer,
+    is_nested,
+    require_groups_apart,
+)
+from meanfold.schemes.splitter import look_by_splits
+
+MAX_REFITS = 100
+"""The most folds for what is computed afresh in each: quantiles and `Joint`."""
+
+
+@dataclass(frozen=True)
+class Folds(Scheme):
+    """A training row sees the rows of the other folds. ``cv=5`` is short for ``Folds(5)``.
+
+    Folds are drawn at random, and stratified for classes. With ``groups=`` passed to
+    ``fit_transform``, each group stays in one fold.
+
+    Parameters
+    ----------
+    n_folds : int, default=5
+    by : str, optional
+        Derive the fold from this column's value and the seed. Rows with one value share a fold,
+        and integers give the same folds on every engine.
+    column : str, optional
+        Take the folds from this column: a row sees those with another value in it.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> train = pa.table({"city": ["a"] * 4, "fold": [1, 1, 2, 2]})
+    >>> encoder = mf.TargetEncoder(cv=mf.Folds(column="fold"), smooth=0)
+    >>> encoder.fit_transform(train, [1, 1, 1, 0])["city"].to_pylist()
+    [0.5, 0.5, 1.0, 1.0]
+    """
+
+    n_folds: int = 5
+    _: KW_ONLY
+    by: Column | None = None
+    column: Column | None = None
+
+    has_splits = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.n_folds, numbers.Integral) or not 2 <= self.n_folds <= 10_000:
+            raise ValueError(
+                f"The number of folds must be a whole number from 2 to 10,000, not "
+                f"{self.n_folds!r}. For one fold a row, use LeaveOneOut()."
+            )
+        if self.by is not None and self.column is not None:
+            raise ValueError("Folds takes by= or column=, not both.")
+        object.__setattr__(self, "n_folds", int(self.n_folds))
+
+    def __repr__(self) -> str:
+        if self.column is not None:
+            return f"Folds(column={self.column!r})"
+        return f"Folds({self.n_folds}{'' if self.by is None else f', by={self.by!r}'})"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(str(each) for each in (self.by, self.column) if each is not None)
+
+    @property
+    def is_random(self) -> bool:
+        return self.column is None
+
+    def resolve(self, name_of: Naming) -> Self:
+        by, column = (None if each is None else name_of(each) for each in (self.by, self.column))
+        return replace(self, by=by, column=column)
+
+    def require_several(self, n_values: int) -> None:
+        """Refuse a ``by`` or ``column`` column that cannot separate any rows."""
+        if n_values < 2:
+            raise ValueError(
+                f"cv={self!r}: column {self.columns[0]!r} has a single value, so no row could see "
+                "any other. Use a column with at least two."
+            )
+
+    def bind(self, rows: TrainingRows) -> Viewer:
+        groups = rows.groups
+        if not self.columns:
+            return _FoldViewer(rows, self._draw(rows), self.n_folds, groups)
+        dictionary, codes = Dictionary.of(rows.frame.column(self.columns[0]))
+        self.require_several(len(dictionary))
+        folds, n_folds = codes, len(dictionary)
+        if self.by is not None:
+            folds = deal_by_value(dictionary, self.n_folds, rows.seed).take(codes)
+            n_folds = self.n_folds
+        if groups is not None:
+            require_groups_apart(~is_nested(groups, int(groups.max()) + 1, folds), self)
+        return _FoldViewer(rows, folds, n_folds, groups if self.by is None else codes)
+
+    def _draw(self, rows: TrainingRows) -> Integers:
+        labels, rng = rows.labels, np.random.default_rng(rows.seed)
+        pairs = zip(labels.targets.each, labels.values, strict=True)
+        classes = next((values for target, values in pairs if target.kind != "continuous"), None)
+        if rows.groups is None:
+            return deal_rows(len(labels), classes, self.n_folds, rng)
+        return deal_groups(rows.groups, classes, self.n_folds, rng).take(rows.groups)
+
+
+class _FoldViewer(Viewer):
+    def __init__(
+        self, rows: TrainingRows, folds: Integers, n_folds: int, groups: Integers | None
+    ) -> None:
+        self.rows, self.folds, self.n_folds, self.groups = rows, folds, n_folds, groups
+        by_fold = rows.labels.tally(folds, n_folds)
+        everything = by_fold.map(lambda part: part.sum(axis=-1, keepdims=True, dtype=float))
+        self.visible = (everything - by_fold).or_else(everything)
+        self.scale = everything.weight / self.visible.weight
+
+    def splits(self) -> Iterator[tuple[Integers, Integers]]:
+        if self.n_folds > MAX_REFITS:
+            raise ValueError(
+                f"Quantiles, min, max and Joint are computed afresh in every fold, so their limit "
+                f"is {MAX_REFITS} folds, not {self.n_folds:,}. Use fewer, as in Folds(5, by=...)."
+            )
+        for fold in range(self.n_folds):
+            tested = self.folds == fold
+            yield np.flatnonzero(~tested), np.flatnonzero(tested)
+
+    def look(self, entries: Entries) -> Look:
+        if entries.quantiles:
+            look = look_by_splits(entries, self.rows.labels, self.splits())
+        elif entries.n_levels * self.n_folds <= 3 * len(entries.codes) + 10_000:
+            look = self._look_at_grid(entries)
+        else:
+            look = self._look_at_pairs(entries)
+        return replace(look, count=self._count(entries, look.total)) if entries.counted else look
+
+    def _look_at_grid(self, entries: Entries) -> Look:
+        """All folds in one pass, over a cell for every fold and level."""
+        shape = (self.n_folds, entries.n_levels)
+        cells = np.multiply(entries.spread(self.folds), entries.n_levels, dtype=np.intp)
+        cells += entries.codes
+        own = entries.labels.tally(cells, shape[0] * shape[1])
+        own = own.map(lambda part: part.reshape(*part.shape[:-1], *shape))
+        total = own.map(lambda part: part.sum(axis=-2).astype(float, copy=False))
+        visible, scale = self.visible.map(lambda part: part[..., None]), self.scale[:, None]
+
+        def see(block: slice) -> Seen:
+            others = total.map(lambda whole, part: whole[..., None, block] - part[..., block], own)
+            return Seen(others, visible, scale)
+
+        return Look(total, [Sight(shape, cells, see)])
+
+    def _look_at_pairs(self, entries: Entries) -> Look:
+        """The same where most of that grid would be empty: a cell for each pair that occurs."""
+        cells, levels, folds, own = _tally_pairs(entries, self.folds, self.n_folds)
+        total = own.pooled(levels, entries.n_levels)
+
+        def see(block: slice) -> Seen:
+            others = total.take(levels[block]) - own.block(block)
+            return Seen(others, self.visible.take(folds[block]), self.scale.take(folds[block]))
+
+        return Look(total, [Sight((len(levels),), cells, see)])
+
+    def _count(self, entries: Entries, total: Evidence) -> Sight:
+        overall = self.rows.labels.overall
+        if self.groups is None:
+            return without_own_row(entries, total, overall)
+        cells, levels, _, own = _tally_pairs(entries, self.groups, int(self.groups.max()) + 1)
+        others = own.pooled(levels, entries.n_levels).take(levels) - own
+        return Sight((len(levels),), cells, lambda block: Seen(others.block(block), overall))
+
+
+def _tally_pairs(
+    entries: Entries, parts: Integers, n_parts: int
+) -> tuple[Integers, Integers, Integers, Evidence]:
+    """The (level, part) pair of each entry; and the level, part and evidence of each pair."""
+    members = [entries.codes, entries.spread(parts)]
+    cells, (levels, part) = number_combinations(members, [entries.n_levels, n_parts])
+    return cells, levels, part, entries.labels.tally(cells, len(levels))

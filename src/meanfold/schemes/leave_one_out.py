@@ -1,0 +1,44 @@
+"""Leave one out: a row sees every other row."""
+
+from dataclasses import dataclass
+
+from meanfold.evidence import Evidence
+from meanfold.schemes.scheme import Entries, Look, Scheme, Seen, Sight, TrainingRows, Viewer
+
+
+@dataclass(frozen=True)
+class LeaveOneOut(Scheme):
+    """A training row sees every other row.
+
+    Within a level the value falls as the row's own label rises, and a tree can read the label off
+    that. Use it for linear models or with ``noise``; otherwise prefer `Folds`. The prior is the
+    mean of all rows, since a prior without the row would spell out its label.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> encoder = mf.TargetEncoder(cv=mf.LeaveOneOut(), smooth=0)
+    >>> encoder.fit_transform([["a"]] * 3, [1, 0, 0]).ravel()
+    array([0. , 0.5, 0.5])
+    """
+
+    def bind(self, rows: TrainingRows) -> Viewer:
+        return _OthersViewer(rows.labels.overall)
+
+
+class _OthersViewer(Viewer):
+    def __init__(self, overall: Evidence) -> None:
+        self.overall = overall
+
+    def look(self, entries: Entries) -> Look:
+        total = entries.labels.tally(entries.codes, entries.n_levels)
+        return Look(total, [without_own_row(entries, total, self.overall)])
+
+
+def without_own_row(entries: Entries, total: Evidence, overall: Evidence) -> Sight:
+    sums = Evidence(total.weight, total.total, total.squares)
+
+    def see(block: slice) -> Seen:
+        return Seen(sums.take(entries.codes[block]) - entries.labels.take(block).each(), overall)
+
+    return Sight((len(entries.codes),), None, see)

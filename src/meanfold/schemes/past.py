@@ -1,0 +1,203 @@
+"""Point in time: a row sees labels that were known when it happened."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from meanfold.arithmetic import Integers
+from meanfold.evidence import Evidence
+from meanfold.frames import Frame
+from meanfold.keys.key import Column, Naming
+from meanfold.labels import Labels
+from meanfold.schemes.history import History, Moments, unstamp
+from meanfold.schemes.scheme import Entries, Look, Scheme, Seen, Sight, TrainingRows, Viewer
+from meanfold.schemes.times import Duration, earlier, is_calendar, label, read_times, ticks
+from meanfold.values import kind_of
+
+
+@dataclass(frozen=True)
+class Past(Scheme):
+    """A row at time ``t`` sees the rows with ``t - delay - window <= time < t - delay``.
+
+    Rows need not be sorted, and rows of one time never see each other. The prior is the mean of
+    all rows before ``t - delay``. A missing label means "not known yet": the row is encoded but is
+    no evidence. ``transform`` applies the same rule to the fitted history.
+
+    Durations are numbers for a numeric time; else a ``timedelta`` or text such as ``"7d"``.
+
+    Parameters
+    ----------
+    time : str or int
+        The column of numbers, dates or datetimes.
+    window : duration or list of durations, optional
+        How far back to look; by default, all the way. A list gives outputs for each.
+    delay : duration, default=0
+        How long it takes for a label to become known.
+    half_life : duration, optional
+        Weigh a label by ``0.5 ** (age / half_life)``, its age counted from ``t - delay``.
+    stale : {"freeze", "literal", "error"}, default="freeze"
+        For a row whose ``t - delay`` is after the last labelled time ``T``, where a window would
+        run empty. ``"freeze"`` gives it ``T - window < time <= T``, with ages counted from ``T``.
+        ``"literal"`` keeps the plain rule, and ``"error"`` refuses the row at ``transform``.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> sales = pa.table({"day": [1, 1, 2, 3], "user": ["a"] * 4, "amount": [2.0, 4.0, 8.0, 1.0]})
+    >>> yesterday = mf.TargetEncoder(stats="sum", cv=mf.Past("day", window=1))
+    >>> yesterday.fit_transform(sales, "amount")["user"].to_pylist()
+    [0.0, 0.0, 6.0, 8.0]
+    """
+
+    time: Column
+    _: KW_ONLY
+    window: Duration | Sequence[Duration | None] | None = None
+    delay: Duration = 0
+    half_life: Duration | None = None
+    stale: Literal["freeze", "literal", "error"] = "freeze"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.window, list):
+            object.__setattr__(self, "window", tuple(self.window))
+        spans = [each for each in (*self.windows, self.half_life) if each is not None]
+        if not self.windows or ticks(self.delay) < 0 or any(ticks(each) <= 0 for each in spans):
+            raise ValueError(f"{self}: window and half_life must be above 0, and delay 0 or more.")
+        if self.stale not in ("freeze", "literal", "error"):
+            raise ValueError(f"stale must be 'freeze', 'literal' or 'error', not {self.stale!r}.")
+
+    def __repr__(self) -> str:
+        given = (f for f in fields(self)[1:] if getattr(self, f.name) != f.default)
+        options = [f"{field.name}={getattr(self, field.name)!r}" for field in given]
+        return f"Past({', '.join([repr(self.time), *options])})"
+
+    @property
+    def windows(self) -> tuple[Duration | None, ...]:
+        return self.window if isinstance(self.window, tuple) else (self.window,)  # type: ignore[return-value]
+
+    @property
+    def window_labels(self) -> tuple[str | None, ...]:
+        """What each window adds to the names of outputs."""
+        return tuple(map(label, self.windows)) if isinstance(self.window, tuple) else (None,)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (str(self.time),)
+
+    def resolve(self, name_of: Naming) -> Self:
+        return replace(self, time=name_of(self.time))
+
+    def require_durations_for(self, family: str) -> None:
+        """Refuse numbers as durations of datetimes, and the reverse."""
+        for each in (*self.windows, self.delay, self.half_life):
+            if each is not None and ticks(each) and is_calendar(each) == (family == "number"):
+                wanted = "a number" if family == "number" else "a timedelta or text such as '7d'"
+                raise ValueError(
+                    f"The time column {self.time!r} holds {family} values, so a duration must be "
+                    f"{wanted}, not {each!r}."
+                )
+
+    def require_family(self, fitted: str, given: str) -> None:
+        if fitted != given:
+            raise ValueError(
+                f"The time column {self.time!r} held {fitted} values at fit but holds {given} "
+                "values now. Convert it to what it was, with or without a time zone."
+            )
+
+    def require_fresh(self, n_stale: int) -> None:
+        if n_stale and self.stale == "error":
+            raise ValueError(
+                f"In {n_stale:,} row(s), {self.time!r} less the delay is after the last labelled "
+                "time, and stale='error'. Add newer history with partial_fit, or use "
+                "stale='freeze' or 'literal'."
+            )
+
+    def moments(self, frame: Frame) -> tuple[Moments, str]:
+        """When the rows happened, and the family of their time column."""
+        column = frame.column(str(self.time))
+        return Moments.of(read_times(column, str(self.time))), kind_of(column.type)
+
+    def bind(self, rows: TrainingRows) -> "PastViewer":
+        moments, family = self.moments(rows.frame)
+        self.require_durations_for(family)
+        return PastViewer(self, Timeline.of(moments, rows.labels, family), moments)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The history of all rows as one level. The histories of keys share its times."""
+
+    history: History
+    family: str
+    """Of the time column: "number", "datetime" or "zoned datetime"."""
+
+    @classmethod
+    def of(cls, moments: Moments, labels: Labels, family: str) -> "Timeline":
+        evidence = labels.tally(moments.rank, len(moments.times))
+        return cls(History(np.arange(len(moments.times)), evidence, moments.times), family)
+
+    @property
+    def end(self) -> np.ndarray:
+        """The last labelled time, as an array of one."""
+        return self.history.times[self.history.stamps[-1:]]
+
+
+class Horizon:
+    """The stretch of a timeline that is visible from each of some sorted times."""
+
+    def __init__(self, past: Past, timeline: Timeline, times: np.ndarray | None) -> None:
+        """Without ``times``, there is one: the end of history, frozen."""
+        known, end = timeline.history.times, timeline.end
+        self.half_life = None if past.half_life is None else ticks(past.half_life)
+        self.now = end if times is None else earlier(times, ticks(past.delay))
+        self.is_stale = self.now > end if times is not None else np.ones(1, bool)
+        frozen = np.flatnonzero(self.is_stale & (past.stale == "freeze" or times is None))
+        if len(frozen):
+            self.now = np.minimum(self.now, end)
+
+        def ranks(length: int | float) -> Integers:
+            found = np.searchsorted(known, earlier(self.now, length)).astype(np.int32)
+            found[frozen] = np.searchsorted(known, earlier(end, length), side="right")
+            return found
+
+        self.stop = ranks(0)
+        self.starts = [None if each is None else ranks(ticks(each)) for each in past.windows]
+        everything = timeline.history.between(
+            np.array([0]), np.array([len(timeline.history.stamps)])
+        )
+        stop = np.searchsorted(timeline.history.stamps, self.stop)
+        self.overall: Evidence = timeline.history.between(stop[:1] * 0, stop).or_else(everything)
+
+    def sights(self, history: History, stamps: Integers, cells: Integers | None) -> list[Sight]:
+        """What each cell sees of a history, where a stamp's rank counts the horizon's times."""
+
+        def sight(starts: Integers | None) -> Sight:
+            def see(block: slice) -> Seen:
+                levels, moments = unstamp(stamps[block])
+                stop = history.position(levels, self.stop.take(moments))
+                first = np.zeros(1, np.int32) if starts is None else starts.take(moments)
+                start = history.position(levels, first)
+                if self.half_life is None:
+                    level = history.between(start, stop)
+                else:
+                    now = self.now.take(moments)
+                    level = history.decayed_between(start, stop, now, self.half_life)
+                return Seen(level, self.overall.take(moments))
+
+            return Sight((len(stamps),), cells, see)
+
+        return [sight(starts) for starts in self.starts]
+
+
+class PastViewer(Viewer):
+    def __init__(self, past: Past, timeline: Timeline, moments: Moments) -> None:
+        self.timeline, self.moments = timeline, moments
+        self.horizon = Horizon(past, timeline, moments.times)
+
+    def look(self, entries: Entries) -> Look:
+        stamps, cells = self.moments.spread(entries.rows).cells(entries.codes)
+        own = entries.labels.tally(cells, len(stamps))
+        history = History(stamps, own, self.moments.times)
+        total = own.pooled(unstamp(stamps)[0], entries.n_levels)
+        return Look(total, self.horizon.sights(history, stamps, cells), history=history)

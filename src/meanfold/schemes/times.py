@@ -1,0 +1,108 @@
+"""Times and durations as plain numbers: nanoseconds for dates and datetimes."""
+
+import numbers
+import re
+from datetime import timedelta
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.values import decoded, describe, kind_of
+
+Duration: TypeAlias = float | str | timedelta | np.timedelta64
+
+_SECOND = 10**9
+_UNITS = {
+    "w": 604_800 * _SECOND,
+    "d": 86_400 * _SECOND,
+    "h": 3_600 * _SECOND,
+    "min": 60 * _SECOND,
+    "m": 60 * _SECOND,
+    "s": _SECOND,
+    "ms": 10**6,
+    "us": 10**3,
+    "ns": 1,
+}
+_PART = re.compile(r"(\d+(?:\.\d+)?) ?(min|ms|us|ns|[wWdDhHms]) ?")
+
+
+def is_calendar(duration: Duration) -> bool:
+    """Whether a duration is for dates and datetimes, and not for a numeric time."""
+    return isinstance(duration, str | timedelta | np.timedelta64)
+
+
+def ticks(duration: Any) -> int | float:
+    """A duration in the unit of its times; an int wherever it is whole."""
+    if isinstance(duration, timedelta):
+        return duration // timedelta(microseconds=1) * 1000
+    if isinstance(duration, np.timedelta64):
+        return int(duration.astype("m8[ns]").astype(np.int64))
+    if isinstance(duration, str) and duration and not _PART.sub("", duration):
+        parts = _PART.findall(duration)
+        return sum(round(_number(float(n)) * _UNITS[unit.lower()]) for n, unit in parts)
+    if isinstance(duration, numbers.Real) and np.isfinite(float(duration)):
+        return _number(duration)
+    raise ValueError(
+        f"{duration!r} is not a duration. Give a number for a numeric time; else a timedelta, or "
+        "text such as '7d' or '1h30m' in w, d, h, m, s, ms. Months vary in length: write '30d'."
+    )
+
+
+def _number(amount: Any) -> int | float:
+    return int(amount) if amount == int(amount) else float(amount)
+
+
+def label(duration: Duration | None) -> str:
+    """A window in the name of an output."""
+    if duration is None or isinstance(duration, str):
+        return duration or "all"
+    length = ticks(duration)
+    if not is_calendar(duration):
+        return str(length)
+    unit = next(u for u, size in _UNITS.items() if u not in ("w", "min") and length % size == 0)
+    return f"{length // _UNITS[unit]}{unit}"
+
+
+def require_times(name: str, family: str, missing: int) -> None:
+    """Refuse a time column with gaps, or of a family (see `kind_of`) that has no order in time."""
+    if missing:
+        raise ValueError(
+            f"The time column {name!r} is missing or infinite in {missing:,} row(s), so their past "
+            "is unknown. Fill in their times, or drop them."
+        )
+    if family not in ("number", "datetime", "zoned datetime"):
+        raise ValueError(
+            f"The time column {name!r} holds {family} values, but Past needs numbers, dates or "
+            "datetimes. Convert it first, for example with pandas.to_datetime."
+        )
+
+
+def read_times(column: pa.Array, name: str) -> np.ndarray:
+    """A time column as int64 or float64."""
+    column = decoded(column)
+    if not len(column):
+        return np.empty(0, np.int64)
+    family, missing = kind_of(column.type), column.null_count
+    if pa.types.is_floating(column.type):
+        missing = np.count_nonzero(~np.isfinite(column.to_numpy(zero_copy_only=False)))
+    require_times(name, family, missing)
+    if pa.types.is_floating(column.type):
+        return np.asarray(column.to_numpy())
+    try:
+        if family != "number":
+            column = column.cast(pa.timestamp("ns", getattr(column.type, "tz", None)))
+        return np.asarray(column.cast(pa.int64()).to_numpy())
+    except pa.ArrowInvalid:
+        raise ValueError(
+            f"The time column {name!r} holds {describe(column.type)} beyond 64 bits; for "
+            "datetimes the limit is the years 1678 to 2261. Correct or drop those rows."
+        ) from None
+
+
+def earlier(times: np.ndarray, length: int | float) -> np.ndarray:
+    """``times - length``, stopping at the smallest integer instead of wrapping around."""
+    if times.dtype.kind == "f" or isinstance(length, float):
+        return times - length
+    length = min(length, 2**63 - 1)
+    return np.asarray(np.maximum(times, length - 2**63) - length) if length else times

@@ -1,0 +1,155 @@
+"""The target: what kind it is, and the columns of numbers that stand for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+from meanfold.errors import listed
+
+MAX_CLASSES = 1_000
+MOST_GUESSED = 100
+"""Numbers with more distinct values than this are continuous, unless stated otherwise."""
+_MOST_GUESSED_CLASSES = 20
+
+TargetKind: TypeAlias = Literal["binary", "multiclass", "continuous"]
+
+
+@dataclass(frozen=True)
+class Target:
+    """One target. It is one column wide, or one 0/1 column per class if it is multi-class."""
+
+    name: str
+    kind: TargetKind
+    classes: tuple[Any, ...] = ()
+    """In sort order."""
+    positive: int = 0
+    """The position of a binary target's positive class."""
+    center: float = 0.0
+    """Taken off a continuous target before it is summed, so that a large offset costs no digits."""
+
+    @property
+    def width(self) -> int:
+        return len(self.classes) if self.kind == "multiclass" else 1
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The targets side by side: k columns, whatever their kinds."""
+
+    each: tuple[Target, ...]
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        """The columns of each target."""
+        spans, start = [], 0
+        for target in self.each:
+            spans.append(slice(start, start := start + target.width))
+        return tuple(spans)
+
+    @cached_property
+    def owners(self) -> tuple[int, ...]:
+        """The target of each column."""
+        return tuple(i for i, target in enumerate(self.each) for _ in range(target.width))
+
+    @cached_property
+    def centers(self) -> tuple[float, ...]:
+        """The centre of each column."""
+        return tuple(self.each[owner].center for owner in self.owners)
+
+    @property
+    def all_classes(self) -> bool:
+        return all(target.kind != "continuous" for target in self.each)
+
+
+def guess_kind(name: str, values: Sequence[Any], n_rows: int, *, numeric: bool) -> TargetKind:
+    """The kind of a target from its sorted distinct values; past `MOST_GUESSED`, any will do.
+
+    ``numeric`` is false for text, categorical and boolean targets.
+    """
+    count = len(values)
+    if not numeric:
+        return "binary" if count <= 2 else "multiclass"
+    if count > MOST_GUESSED or any(value != int(value) for value in values):
+        return "continuous"
+    if count == 2 or set(values) <= {0, 1}:
+        return "binary"
+    fills_range = values[0] in (0, 1) and values[-1] - values[0] == count - 1
+    if count > _MOST_GUESSED_CLASSES and fills_range:
+        raise ValueError(
+            f"The target {name!r} holds every whole number from {values[0]:g} to {values[-1]:g}, "
+            "which may be class labels or amounts. Set target_type='multiclass' or "
+            "target_type='continuous'."
+        )
+    few = 3 <= count <= _MOST_GUESSED_CLASSES and n_rows >= 2 * count
+    return "multiclass" if few and (fills_range or isinstance(values[0], int)) else "continuous"
+
+
+def require_few_classes(name: str, count: int) -> None:
+    if count > MAX_CLASSES:
+        raise ValueError(
+            f"The target {name!r} has {count:,} classes, and the limit is {MAX_CLASSES:,}, as each "
+            "class adds a column to every key. Group the rare classes or, if these are amounts, "
+            "convert them to numbers and set target_type='continuous'."
+        )
+
+
+def class_target(name: str, kind: TargetKind, values: Sequence[Any], pos_label: Any) -> Target:
+    """A binary or multi-class target from its sorted distinct values."""
+    require_few_classes(name, len(values))
+    classes = list(values)
+    if kind == "multiclass":
+        return Target(name, kind, tuple(classes))
+    if len(classes) > 2:
+        raise ValueError(
+            f"target_type='binary' needs two classes, but the target {name!r} has "
+            f"{len(classes):,}: {listed(classes)}. Use target_type='multiclass' or 'continuous'."
+        )
+    if len(classes) == 1:  # the other class did not occur, but it may be known all the same
+        label = type(classes[0])
+        if classes[0] in (0, 1) and pos_label in (None, 0, 1):
+            classes = [label(0), label(1)]
+        elif pos_label is not None and isinstance(pos_label, str) == (label is str):
+            classes = sorted({classes[0], pos_label})
+    positive = classes.index(pos_label) if pos_label in classes else len(classes) - 1
+    return Target(name, kind, tuple(classes), positive)
+
+
+def require_positive_class(targets: Targets, pos_label: Any) -> None:
+    """Refuse a ``pos_label`` that no binary target has."""
+    binary = [target for target in targets.each if target.kind == "binary"]
+    if pos_label is None or any(pos_label in target.classes for target in binary):
+        return
+    if binary:
+        raise ValueError(
+            f"pos_label={pos_label!r} is not a class of the target {binary[0].name!r}. "
+            f"Use one of {listed(binary[0].classes)}."
+        )
+    first = targets.each[0]
+    raise ValueError(
+        f"pos_label={pos_label!r} needs a binary target, but {first.name!r} is {first.kind}. "
+        "Leave it out, or make the target binary."
+    )
+
+
+def require_labels(name: str, missing: int, infinite: int, n_rows: int, *, allow: bool) -> None:
+    """Refuse infinite labels, and missing ones unless the scheme allows them."""
+    if infinite or (missing and not allow):
+        what = "infinite" if allow else "missing (NaN) or infinite"
+        raise ValueError(
+            f"The target {name!r} is {what} in {infinite + (0 if allow else missing):,} of "
+            f"{n_rows:,} rows. Drop or correct them. Only cv=Past(...) takes missing labels, as "
+            "not yet known."
+        )
+    if missing == n_rows:
+        raise ValueError(f"The target {name!r} is missing in every row; at least one is needed.")
+
+
+def require_weights(invalid: int, total: float) -> None:
+    if invalid:
+        raise ValueError(
+            f"sample_weight is negative, missing or infinite in {invalid:,} row(s). "
+            "Give those rows a weight of 0 or more, or drop them."
+        )
+    if total == 0:
+        raise ValueError("sample_weight is zero for every labelled row; give some rows weight.")
