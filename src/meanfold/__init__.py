@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from meanfold.averaging import average_models as average_models
     from meanfold.encoder import TargetEncoder as TargetEncoder
+    from meanfold.encoder import load as load
     from meanfold.errors import LeakageWarning as LeakageWarning
     from meanfold.keys import Bins as Bins
     from meanfold.keys import Cross as Cross
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from meanfold.search import AutoTargetEncoder as AutoTargetEncoder
     from meanfold.search import suggest_keys as suggest_keys
     from meanfold.smoothing import Sigmoid as Sigmoid
-    from meanfold.storage import load as load
     from meanfold.validation import audit as audit
     from meanfold.validation import compare as compare
 
@@ -30,13 +30,12 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "averaging": ["average_models"],
-    "encoder": ["TargetEncoder"],
+    "encoder": ["TargetEncoder", "load"],
     "errors": ["LeakageWarning"],
     "keys": ["Bins", "Cross", "Hierarchy", "Items", "Joint"],
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],
     "smoothing": ["Sigmoid"],
-    "storage": ["load"],
     "validation": ["audit", "compare"],
 }
 

@@ -13,7 +13,7 @@ from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.errors import LeakageWarning, listed
 from meanfold.fitted import Fitted
-from meanfold.frames import Frame
+from meanfold.frames import Frame, is_lazy
 from meanfold.inspection import level_table, public_attributes
 from meanfold.plan import Plan
 from meanfold.smoothing import Sigmoid
@@ -124,6 +124,10 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         >>> mf.TargetEncoder().fit([["a"], ["b"]], ["no", "yes"]).target_type_
         'binary'
         """
+        if is_lazy(X):
+            from meanfold.engines import lazy
+
+            return self._adopt(lazy.fit(vars(self), X, y, sample_weight, groups))
         training = memory.read_training(vars(self), X, y, sample_weight, groups)
         plan = training.plan
         digest = None if plan.past else _digest(plan, training.rows.frame)
@@ -151,8 +155,13 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         >>> encoder.fit_transform([["a"]] * 4, [1, 1, 0, 0], groups=list("uuvv")).ravel()
         array([0., 0., 1., 1.])
         """
-        training = memory.read_training(vars(self), X, y, sample_weight, groups)
-        fitted, result = memory.fit_transform(training, self.n_jobs)
+        if is_lazy(X):
+            from meanfold.engines import lazy
+
+            fitted, result = lazy.fit_transform(vars(self), X, y, sample_weight, groups)
+        else:
+            training = memory.read_training(vars(self), X, y, sample_weight, groups)
+            fitted, result = memory.fit_transform(training, self.n_jobs)
         self._adopt(fitted)
         return result
 
@@ -169,6 +178,10 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                [6. ]])
         """
         fitted = self._fitted()
+        if is_lazy(X):
+            from meanfold.engines import lazy
+
+            return lazy.transform(fitted, X)
         frame = read_new_rows(fitted, X)
         known = self._training_digest
         if known and known[0] == frame.n_rows and known == _digest(fitted.plan, frame):
