@@ -208,6 +208,20 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """
         return level_table(self._fitted(), key)
 
+    def to_sql(
+        self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
+    ) -> str:
+        """A ``SELECT`` from the table ``source`` that equals ``transform``."""
+        from meanfold.export.sql import to_sql
+
+        return to_sql(self._fitted(), source, dialect, lookup_prefix=lookup_prefix)
+
+    def to_onnx(self) -> Any:
+        """An ONNX model that equals ``transform``, with one ``[n, 1]`` input for each column."""
+        from meanfold.export.onnx import to_onnx
+
+        return to_onnx(self._fitted())
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the result's columns.
 
