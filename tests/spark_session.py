@@ -1,0 +1,44 @@
+"""One local Spark session for each test process.
+
+Import the ``spark`` fixture, or call `session`, and mark the test with `on_spark` so that parallel
+runs start Spark in one worker only.
+"""
+
+import functools
+import os
+import shutil
+import sys
+import tempfile
+
+import pytest
+
+on_spark = pytest.mark.xdist_group("spark")
+
+
+@functools.cache
+def session():
+    """The session, or a visible skip where Spark cannot run."""
+    sql = pytest.importorskip("pyspark.sql", reason="Spark tests need the 'spark' extra")
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        pytest.skip("Spark tests need Java")
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    settings = {
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.memory": "2g",
+        # Tiny tables: compiling for them takes longer than reading them.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.warehouse.dir": tempfile.gettempdir(),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    return sql.SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+
+
+@pytest.fixture(scope="session")
+def spark():
+    return session()
