@@ -1,7 +1,9 @@
 """The estimator: parameters and methods. The work is done by the engines."""
 
 import warnings
+from copy import copy
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +19,8 @@ from meanfold.frames import Frame, is_lazy
 from meanfold.inspection import level_table, public_attributes
 from meanfold.plan import Plan
 from meanfold.smoothing import Sigmoid
+
+Digest = tuple[int, int]
 
 
 class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -83,6 +87,9 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     state_: Fitted
+    notes_: dict[str, Any]
+    _fit_params: dict[str, Any]
+    _training_digests: tuple[Digest, ...]
 
     def __init__(
         self,
@@ -130,8 +137,8 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return self._adopt(lazy.fit(vars(self), X, y, sample_weight, groups))
         training = memory.read_training(vars(self), X, y, sample_weight, groups)
         plan = training.plan
-        digest = None if plan.past else _digest(plan, training.rows.frame)
-        return self._adopt(memory.fit(training, self.n_jobs), digest)
+        digests = () if plan.past else (_digest(plan, training.rows.frame),)
+        return self._adopt(memory.fit(training, self.n_jobs), digests)
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
@@ -183,8 +190,8 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
             return lazy.transform(fitted, X)
         frame = read_new_rows(fitted, X)
-        known = self._training_digest
-        if known and known[0] == frame.n_rows and known == _digest(fitted.plan, frame):
+        known = [each for each in self._training_digests if each[0] == frame.n_rows]
+        if known and _digest(fitted.plan, frame) in known:
             warnings.warn(
                 "transform was called on the rows that the encoder was fitted on, so each row's "
                 "encoding contains its own label. For training data use fit_transform.",
@@ -207,6 +214,28 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         {'city': ['Klin', 'Tver'], 'count': [1, 2], 'city_mean': [0.0, 0.5]}
         """
         return level_table(self._fitted(), key)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted encoder to one file, which `load` reads.
+
+        The file holds JSON and Arrow tables, and no code. It replaces an older one only once it
+        is wholly on disk. The parameters saved are those of the fit. If you set ``notes_`` to a
+        dict of plain JSON values, it is saved too.
+
+        Examples
+        --------
+        >>> import tempfile, meanfold as mf
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/cities.meanfold"
+        >>> mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).save(path)
+        >>> mf.load(path).transform([["b"]])
+        array([[7.5]])
+        >>> folder.cleanup()
+        """
+        from meanfold import storage
+
+        fitted, notes = self._fitted(), getattr(self, "notes_", {})
+        storage.write(path, storage.Saved(fitted, self._fit_params, self._training_digests, notes))
 
     def to_sql(
         self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
@@ -254,11 +283,16 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self, "state_")
         return self.state_
 
-    def _adopt(self, fitted: Fitted, digest: tuple[int, int] | None = None) -> Self:
+    def _adopt(self, fitted: Fitted, digests: tuple[Digest, ...] = ()) -> Self:
         """Take a new state in one step, so that a failed fit leaves the old one whole."""
         attributes = public_attributes(fitted)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(attributes, state_=fitted, _training_digest=digest)
+        params = {
+            name: copy(value) if isinstance(value, list | dict) else value
+            for name, value in self.get_params(deep=False).items()
+        }
+        if not fitted.named:
+            vars(self).pop("feature_names_in_", None)
+        vars(self).update(attributes, state_=fitted, _training_digests=digests, _fit_params=params)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -268,7 +302,31 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-def _digest(plan: Plan, frame: Frame) -> tuple[int, int]:
+def load(path: str | PathLike[str]) -> TargetEncoder:
+    """Read an encoder that `TargetEncoder.save` wrote. No code in the file is run.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, corrupt, not an encoder, or of a newer format. It says which.
+
+    Examples
+    --------
+    >>> import tempfile, meanfold as mf
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     mf.TargetEncoder(smooth=2).fit([["a"], ["b"]], [0, 1]).save(f"{folder}/cities.meanfold")
+    ...     mf.load(f"{folder}/cities.meanfold")
+    TargetEncoder(smooth=2)
+    """
+    from meanfold import storage
+
+    saved = storage.read(path)
+    encoder = TargetEncoder(**saved.params)._adopt(saved.fitted, saved.digests)
+    encoder.notes_ = saved.notes
+    return encoder
+
+
+def _digest(plan: Plan, frame: Frame) -> Digest:
     """Tells the training rows from others, even from those with the same keys in the same order."""
     keys = {column for key in plan.keys for column in key.columns}
     columns = [name for name in plan.columns if name in keys or name not in plan.optional]

@@ -1,0 +1,5 @@
+"""A fitted encoder as one file of JSON and Arrow tables. The format is in docs/file-format.md."""
+
+from meanfold.storage.saved import Saved, read, write
+
+__all__ = ["Saved", "read", "write"]

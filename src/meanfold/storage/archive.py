@@ -1,0 +1,137 @@
+"""The container: a ZIP archive, written atomically and checked as it is read."""
+
+import json
+import os
+import secrets
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+
+VERSION = 1
+DESCRIPTION = "meanfold.json"
+
+_ZIP_MAGIC = b"PK\x03\x04"
+_FIRST_NAME_AT = 30
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    pa.ArrowException,
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,  # how Arrow and seek() report a wrong offset
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+"""What parsers raise on bytes or fields that are not what they should be."""
+
+
+def write_archive(
+    path: Path, description: dict[str, Any], tables: Iterable[tuple[str, pa.Table]]
+) -> None:
+    text = json.dumps({"version": VERSION, **description}, indent=1, allow_nan=False)
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so the same encoder always gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(DESCRIPTION), text)
+        for name, table in tables:
+            sink = pa.BufferOutputStream()
+            with pa.ipc.new_file(sink, table.schema, options=options) as writer:
+                writer.write_table(table)
+            archive.writestr(zipfile.ZipInfo(name), memoryview(sink.getvalue()))
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of ``path`` once it is wholly on disk."""
+    target = path.resolve()  # a link keeps pointing at the encoder
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {str(path)!r}: its folder does not exist.")
+    if target.exists() and not target.is_file():
+        raise ValueError(f"Cannot save to {str(path)!r}, which is a folder or device. Name a file.")
+    draft = target.with_name(f".meanfold-{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    if os.name == "posix":  # the rename is durable only once the folder is
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+class Archive:
+    """An open file of a version that this release reads."""
+
+    def __init__(self, members: zipfile.ZipFile, description: dict[str, Any]) -> None:
+        self._members, self.description = members, description
+
+    def table(self, name: str) -> pa.Table:
+        table = pa.ipc.open_file(self._members.read(name)).read_all()  # read() checks the CRC
+        table.validate(full=True)
+        return table
+
+
+@contextmanager
+def open_archive(path: Path) -> Iterator[Archive]:
+    """Open a file. Whatever cannot be parsed inside the block is reported as corruption."""
+    shown = repr(str(path))
+    with path.open("rb") as file:
+        _require_whole(file, shown)
+        with _as_corruption(shown):
+            members = zipfile.ZipFile(file)
+            description = json.loads(members.read(DESCRIPTION))
+            newer = description["version"] > VERSION
+        if newer:
+            raise ValueError(
+                f"{shown} has format version {description['version']}, which is newer than this "
+                f"meanfold reads ({VERSION}). Upgrade meanfold to load it."
+            )
+        with _as_corruption(shown):
+            yield Archive(members, description)
+
+
+def _require_whole(file: IO[bytes], shown: str) -> None:
+    """The first member's name marks a file as ours even when the archive's index is cut off."""
+    name = DESCRIPTION.encode()
+    head = file.read(_FIRST_NAME_AT + len(name))
+    if not (_ZIP_MAGIC.startswith(head[:4]) and name.startswith(head[_FIRST_NAME_AT:])):
+        raise ValueError(
+            f"{shown} is not a meanfold encoder file. load reads only what TargetEncoder.save "
+            "wrote, and never a pickle."
+        )
+    with _as_corruption(shown):
+        whole = zipfile.is_zipfile(file)
+    if not whole:
+        raise ValueError(
+            f"{shown} is truncated: it ends after {file.seek(0, os.SEEK_END):,} bytes, without "
+            "its index. Copy or save it again."
+        )
+
+
+@contextmanager
+def _as_corruption(shown: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except _DAMAGE as error:
+        raise ValueError(
+            f"{shown} is corrupt ({type(error).__name__}: {error}). Copy or save it again."
+        ) from error

@@ -1,0 +1,71 @@
+"""A plan as JSON."""
+
+from typing import Any
+
+from meanfold.keys import Key
+from meanfold.options import Options
+from meanfold.plan import Plan
+from meanfold.storage.parameters import cv_to_json, from_json, to_json
+from meanfold.target import Target, Targets
+
+
+def plan_to_json(plan: Plan) -> dict[str, Any]:
+    return {
+        "cv": cv_to_json(plan.options.scheme),
+        "seed": plan.options.seed,
+        "columns": plan.columns,
+        "optional_columns": plan.optional,
+        "label_columns": plan.label_columns,
+        "keys": [_key_to_json(key) | {"stats": plan.stats[key.name]} for key in plan.keys],
+        "targets": [
+            {
+                "name": target.name,
+                "kind": target.kind,
+                "classes": target.classes,
+                "positive": target.positive,
+                "center": target.center,
+            }
+            for target in plan.targets.each
+        ],
+    }
+
+
+def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
+    """``params`` are those of the fit; the plan adds what the fit settled."""
+    keys = tuple(map(_key_from_json, plan["keys"]))
+    stats = [each["stats"] for each in plan["keys"]]
+    targets = (Target(**each | {"classes": tuple(each["classes"])}) for each in plan["targets"])
+    return Plan(
+        Options.of(params | {"cv": from_json(plan["cv"]), "random_state": plan["seed"]}),
+        columns=tuple(plan["columns"]),
+        optional=tuple(plan["optional_columns"]),
+        label_columns=tuple(plan["label_columns"]),
+        keys=keys,
+        stats={
+            key.name: own if isinstance(own, str) else tuple(own)
+            for key, own in zip(keys, stats, strict=True)
+        },
+        targets=Targets(tuple(targets)),
+    )
+
+
+def _key_to_json(key: Key) -> dict[str, Any]:
+    return {
+        "members": to_json(list(key.members)),
+        "replaces": key.replaces,
+        "parent": key.parent,
+        "items": to_json(key.items),
+        "parts": [_key_to_json(part) for part in key.parts],
+        "alias": key.alias,
+    }
+
+
+def _key_from_json(key: dict[str, Any]) -> Key:
+    return Key(
+        tuple(from_json(key["members"])),
+        replaces=key["replaces"],
+        parent=key["parent"],
+        items=from_json(key["items"]),
+        parts=tuple(map(_key_from_json, key["parts"])),
+        alias=key["alias"],
+    )

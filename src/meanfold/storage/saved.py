@@ -1,0 +1,77 @@
+"""What a file holds, and writing and reading it."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from meanfold import __version__
+from meanfold.fitted import Fitted
+from meanfold.storage.archive import open_archive, write_archive
+from meanfold.storage.parameters import cv_to_json, from_json, to_json
+from meanfold.storage.plans import plan_from_json, plan_to_json
+from meanfold.storage.tables import TableReader, TableWriter
+
+_PARAMETERS = (
+    *("keys", "stats", "cv", "smooth", "noise", "unseen", "target_type", "pos_label"),
+    *("drop_class", "keep", "dtype", "random_state", "n_jobs"),
+)
+
+
+@dataclass(frozen=True)
+class Saved:
+    fitted: Fitted
+    params: Mapping[str, Any]
+    """The encoder's parameters as they were at the fit."""
+    digests: tuple[tuple[int, int], ...]
+    """The row count and checksum by which ``transform`` knows each set of training rows."""
+    notes: dict[str, Any]
+
+
+def write(path: str | PathLike[str], saved: Saved) -> None:
+    _require_plain(saved.notes)
+    writer = TableWriter(saved.fitted)
+    description = {
+        "written_by": f"meanfold {__version__}",
+        "parameters": _parameters_to_json(saved),
+        "plan": plan_to_json(saved.fitted.plan),
+        "state": writer.state,
+        "training_digests": saved.digests,
+        "notes": saved.notes,
+    }
+    write_archive(Path(path), description, writer.tables.items())
+
+
+def read(path: str | PathLike[str]) -> Saved:
+    with open_archive(Path(path)) as archive:
+        description = archive.description
+        params = {name: from_json(description["parameters"][name]) for name in _PARAMETERS}
+        plan = plan_from_json(description["plan"], params)
+        return Saved(
+            TableReader(archive, plan).read(description["state"]),
+            params,
+            tuple((rows, checksum) for rows, checksum in description["training_digests"]),
+            dict(description["notes"]),
+        )
+
+
+def _parameters_to_json(saved: Saved) -> dict[str, Any]:
+    options = saved.fitted.plan.options
+    params = {**saved.params, "dtype": options.dtype}
+    if isinstance(params["random_state"], np.random.Generator | np.random.RandomState):
+        params["random_state"] = options.seed  # what the fit drew from it
+    return {name: (cv_to_json if name == "cv" else to_json)(params[name]) for name in _PARAMETERS}
+
+
+def _require_plain(notes: Any) -> None:
+    remedy = "notes_ must be a dict of plain JSON values (text, finite numbers, lists, dicts)"
+    if not isinstance(notes, dict):
+        raise ValueError(f"{remedy}, not a {type(notes).__name__}.")
+    try:
+        json.dumps(notes, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{remedy}: {error}.") from None
