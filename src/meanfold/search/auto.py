@@ -1,0 +1,251 @@
+"""The estimator that chooses its own keys."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from meanfold.encoder import TargetEncoder
+from meanfold.engines import memory
+from meanfold.frames import is_lazy
+from meanfold.keys import Cross, Joint, Key
+from meanfold.options import seed_of
+from meanfold.plan import Plan
+from meanfold.search.limits import Limits
+from meanfold.search.progress import Progress
+from meanfold.search.selection import Outcome, Search
+from meanfold.search.trials import report
+from meanfold.smoothing import Sigmoid
+
+_SHARED_ATTRIBUTES = (
+    "classes_",
+    "feature_names_in_",
+    "n_features_in_",
+    "smooth_",
+    "target_mean_",
+    "target_type_",
+)
+
+
+class AutoTargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A `TargetEncoder` that also finds the crosses, bins, counts and joint score worth having.
+
+    The given keys are always encoded. A candidate is added if its out-of-fold encoding explains
+    more of the target than what is already there, by more than chance would among so many tries.
+
+    Parameters
+    ----------
+    keys : column, key, list of those or "all", optional
+        As in `TargetEncoder`. Crosses are made of these keys' columns and the numeric columns.
+    max_new_columns : int, default=40
+        The most output columns to add to those of the given keys.
+    max_candidates : int, default=4000
+        The most crosses to look at. The time of a search grows with it.
+    max_depth : int, optional
+        The most members of a cross; 1 for no crosses. By default there is no limit.
+    max_rows : int, default=100_000
+        The search uses a sample of at most this many rows: under `Past`, the latest. The chosen
+        encoder is then fitted on all of them.
+    bins : int or list of int, default=(8, 64)
+        The numbers of quantile bins to try for a numeric column; ``()`` for none.
+    column_cost : float, default=50.0
+        What a key must gain for each column it adds, in rows times the relative fall in squared
+        error. Spare columns make trees overfit; for a linear model, 0 is usually better.
+    progress : "auto" or bool, default="auto"
+        Report on standard error. ``"auto"`` starts to once a search has taken ten seconds.
+    stats : str, list of str or dict, default="mean"
+        The statistics of the given keys. Added keys get ``"mean"``.
+    cv, smooth, noise, unseen, target_type, pos_label, drop_class, keep, dtype, random_state, n_jobs
+        As in `TargetEncoder`, except that ``unseen="error"`` is refused.
+
+    Attributes
+    ----------
+    encoder_ : TargetEncoder
+        The fitted choice. Its ``keys`` and ``stats`` can be read and edited, and it has ``table``,
+        ``save`` and the other methods.
+    report_ : frame
+        Each candidate that was measured: ``key``, ``kind``, ``levels``, ``gain`` (in percent of
+        the target's variance), ``z`` and ``decision``.
+    n_candidates_ : int
+        The crosses looked at. Only the most promising were measured.
+    n_rows_searched_ : int
+    target_type_, classes_, target_mean_, smooth_, n_features_in_, feature_names_in_
+        Those of ``encoder_``.
+
+    Examples
+    --------
+    >>> import numpy as np, pyarrow as pa, meanfold as mf
+    >>> p, q, other = np.random.default_rng(0).choice(["no", "yes"], (3, 500))
+    >>> auto = mf.AutoTargetEncoder()
+    >>> auto.fit_transform(pa.table({"p": p, "q": q, "other": other}), p != q).column_names
+    ['p', 'q', 'other', 'p_x_q']
+    >>> auto.encoder_
+    TargetEncoder(keys=['p', 'q', 'other', Cross('p', 'q')])
+    """
+
+    encoder_: TargetEncoder
+
+    def __init__(
+        self,
+        keys: Any = None,
+        *,
+        max_new_columns: int = 40,
+        max_candidates: int = 4000,
+        max_depth: int | None = None,
+        max_rows: int = 100_000,
+        bins: Any = (8, 64),
+        column_cost: float = 50.0,
+        progress: bool | str = "auto",
+        stats: Any = "mean",
+        cv: Any = 5,
+        smooth: str | float | Sigmoid = "auto",
+        noise: float = 0.0,
+        unseen: str | float = "prior",
+        target_type: str = "auto",
+        pos_label: Any = None,
+        drop_class: str | None = None,
+        keep: bool = False,
+        dtype: Any = "float64",
+        random_state: Any = 0,
+        n_jobs: str | int | None = "auto",
+    ) -> None:
+        self.keys = keys
+        self.max_new_columns = max_new_columns
+        self.max_candidates = max_candidates
+        self.max_depth = max_depth
+        self.max_rows = max_rows
+        self.bins = bins
+        self.column_cost = column_cost
+        self.progress = progress
+        self.stats = stats
+        self.cv = cv
+        self.smooth = smooth
+        self.noise = noise
+        self.unseen = unseen
+        self.target_type = target_type
+        self.pos_label = pos_label
+        self.drop_class = drop_class
+        self.keep = keep
+        self.dtype = dtype
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search, then fit the choice on all rows. The arguments are those of `fit_transform`.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.AutoTargetEncoder().fit([["a"], ["b"]] * 5, [0, 1] * 5).encoder_
+        TargetEncoder(keys=['x0'])
+        """
+        encoder, outcome = self._search(X, y, sample_weight, groups)
+        return self._adopt(encoder.fit(X, y, sample_weight, groups), outcome)
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
+    ) -> Any:
+        """Search, then encode each training row from the labels that the scheme lets it see.
+
+        The arguments are those of `TargetEncoder.fit_transform`, with ``X`` in memory.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.AutoTargetEncoder().fit_transform([["a"], ["b"]] * 5, [0, 1] * 5).shape
+        (10, 1)
+        """
+        encoder, outcome = self._search(X, y, sample_weight, groups)
+        result = encoder.fit_transform(X, y, sample_weight, groups)
+        self._adopt(encoder, outcome)
+        return result
+
+    def transform(self, X: Any) -> Any:
+        """Encode new rows from all training rows.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.AutoTargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).transform([["b"]])
+        array([[7.5]])
+        """
+        check_is_fitted(self)
+        return self.encoder_.transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the result's columns.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.AutoTargetEncoder().fit([["a"], ["b"]], [0, 1]).get_feature_names_out(["city"])
+        array(['city'], dtype=object)
+        """
+        check_is_fitted(self)
+        return self.encoder_.get_feature_names_out(input_features)
+
+    def _search(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[TargetEncoder, Outcome]:
+        limits = Limits.of(vars(self))
+        self._check(X)
+        params = {name: getattr(self, name) for name in TargetEncoder().get_params()}
+        params["random_state"] = seed_of(self.random_state)
+        for name in ("keys", "cv"):  # both the search and the fit read them
+            if isinstance(params[name], Iterator):
+                params[name] = list(params[name])
+        training = memory.read_training(params, X, y, sample_weight, groups)
+        outcome = Search(training, limits, Progress(self.progress, limits.max_candidates)).run()
+        added = outcome.plan.keys[len(training.plan.keys) :]
+        params["keys"] = [*_given_keys(params["keys"], training.plan), *map(_as_written, added)]
+        stats = outcome.plan.stats.items()
+        params["stats"] = {
+            name: each if isinstance(each, str) else list(each)
+            for name, each in stats
+            if each != "mean"
+        } or "mean"
+        return TargetEncoder(**params), outcome
+
+    def _check(self, X: Any) -> None:
+        if is_lazy(X):
+            raise TypeError(
+                "AutoTargetEncoder searches in memory, but X is a lazy frame. Fit it on a "
+                "collected sample, then fit TargetEncoder with the keys and stats of its encoder_ "
+                "on the lazy frame."
+            )
+        if self.progress not in ("auto", True, False):
+            raise ValueError(f"progress must be 'auto', True or False, not {self.progress!r}.")
+        if isinstance(self.unseen, str) and self.unseen == "error":
+            raise ValueError(
+                "AutoTargetEncoder cannot take unseen='error': new rows often combine known values "
+                "in a new way, which a cross would refuse. Use unseen='prior', a number or NaN."
+            )
+
+    def _adopt(self, encoder: TargetEncoder, outcome: Outcome) -> Self:
+        """Take the new state in one step, so that a failed fit leaves the old one whole."""
+        state = {name: vars(encoder)[name] for name in _SHARED_ATTRIBUTES if name in vars(encoder)}
+        state["report_"] = report(outcome.trials, encoder.state_.library)
+        state["n_candidates_"], state["n_rows_searched_"] = outcome.n_screened, outcome.n_rows
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update(state, encoder_=encoder)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(TargetEncoder())
+
+
+def _given_keys(keys: Any, plan: Plan) -> list[Any]:
+    """The ``keys`` parameter as a list, with the columns that a default stands for spelled out."""
+    if keys is None or (isinstance(keys, str) and keys == "all"):
+        return [key.columns[0] for key in plan.keys]
+    return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+
+
+def _as_written(key: Key) -> Any:
+    """A key as a user would list it."""
+    if key.joint:
+        return Joint(*map(_as_written, key.parts), name=key.alias)
+    return Cross(*key.members) if len(key.members) > 1 else key.members[0]

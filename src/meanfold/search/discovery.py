@@ -1,0 +1,177 @@
+"""The first half of a search: find the bins and crosses whose gain is more than chance."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.keys import Key
+from meanfold.search.factors import Factor
+from meanfold.search.progress import Progress
+from meanfold.search.proposals import Combination, Proposals
+from meanfold.search.sample import Sample
+from meanfold.search.screen import screen
+from meanfold.search.stack import Gain, Stack
+from meanfold.search.trials import Trial, least_z
+
+_DEEPER_ROUNDS = 4
+_MEASURED_A_ROUND = 30
+_ACCEPTED_A_ROUND = 6
+_CARRIED_OVER = 60
+"""The best screened crosses that were not accepted, which get another chance in the next round."""
+_PURSUED = 4
+"""The best of those, which are trimmed and extended as if they had been."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A key, encoded on the sample."""
+
+    key: Key
+    n_levels: int
+    encodings: list[Floats]
+    clusters: Integers | None
+
+    @classmethod
+    def of(cls, sample: Sample, key: Key) -> "Candidate":
+        levels, codes = sample.levels(key.members)
+        return cls(key, len(levels), sample.means(levels, codes), sample.clusters(levels, codes))
+
+    def gain(self, stack: Stack) -> Gain:
+        gains = (stack.gain(encoding, self.clusters) for encoding in self.encodings)
+        return max(gains, key=lambda gain: gain.share)
+
+    def add_to(self, stack: Stack) -> None:
+        for encoding in self.encodings:
+            stack.add(encoding)
+
+
+class Discovery:
+    """Forward selection. Every finding joins the stack, so that later ones must add to it."""
+
+    def __init__(
+        self, sample: Sample, factors: Sequence[Factor], stack: Stack, progress: Progress
+    ) -> None:
+        self._sample, self._factors, self._stack, self._progress = sample, factors, stack, progress
+        self.trials: dict[Key, Trial] = {}
+        self.found: list[Candidate] = []
+        self._seen: set[Combination] = set()
+        self._scores: dict[Combination, float] = {}
+        self._given = {frozenset(key.members) for key in sample.plan.keys if not key.joint}
+
+    @property
+    def n_screened(self) -> int:
+        return len(self._seen)
+
+    def find_bins(self) -> None:
+        """Coarse bins come first, so finer ones have to add to them."""
+        keys = [Key((factor.alone,)) for factor in self._factors if factor.alone]
+        for key in keys:
+            candidate = Candidate.of(self._sample, key)
+            if self._measure(candidate).z >= least_z(len(keys), len(self.found)):
+                self._accept(candidate)
+
+    def find_crosses(self, proposals: Proposals, budget: int, rng: np.random.Generator) -> None:
+        """Pairs get the first round to themselves, or one wide cross would blur them all."""
+        self._start_round([])
+        self._screen(proposals.pairs(), math.ceil(budget * 0.4))
+        accepted = self._select(self._best(_MEASURED_A_ROUND))
+        whole = list(proposals.whole_rows())
+        for deeper in range(_DEEPER_ROUNDS):
+            self._start_round(c for c in self._best(_CARRIED_OVER) if c not in accepted)
+            parents = [*accepted, *self._best(_PURSUED)]
+            near = chain(*map(proposals.smaller, accepted), proposals.larger(parents))
+            self._screen(near, (budget - self.n_screened) // 3)
+            shortlist = self._best(_MEASURED_A_ROUND)
+            if not deeper:
+                self._screen(whole, budget - self.n_screened)
+                probes = proposals.probes(self._sample.n_rows, rng)
+                self._screen(probes, (budget - self.n_screened) * 2 // 3)
+                for cross in self._best(_PURSUED):
+                    self._trim(cross, proposals, budget)
+                shortlist += self._best(_MEASURED_A_ROUND // 3)
+            # Repeats that disagree get a low score from the screen, so they are measured anyway.
+            accepted = self._select([*shortlist, *(c for c in whole if c in self._seen)])
+            if deeper and not accepted:
+                break
+
+    def _start_round(self, carried: Iterable[Combination]) -> None:
+        self._residual = self._stack.residual * self._stack.root
+        self._scores = {cross: self._score(cross) for cross in carried}
+
+    def _screen(self, crosses: Iterable[Combination], most: int) -> None:
+        for cross in islice((each for each in crosses if each not in self._seen), most):
+            self._seen.add(cross)
+            self._scores[cross] = self._score(cross)
+
+    def _score(self, cross: Combination) -> float:
+        self._progress.update(self.n_screened, len(self.found))
+        levels, codes = self._sample.levels(self._key(cross).members)
+        return screen(self._residual, codes, len(levels), self._sample.blocks)
+
+    def _best(self, count: int) -> list[Combination]:
+        return sorted(self._scores, key=lambda cross: (-self._scores[cross], len(cross)))[:count]
+
+    def _trim(self, cross: Combination, proposals: Proposals, budget: int) -> None:
+        """Drop one factor after another, for as long as the score does not fall."""
+        while True:
+            smaller = list(proposals.smaller(cross))
+            self._screen(smaller, budget - self.n_screened)
+            scored = [each for each in smaller if each in self._scores]
+            best = max(scored, key=self._scores.__getitem__, default=None)
+            if best is None or self._scores[best] < self._scores[cross]:
+                return
+            cross = best
+
+    def _select(self, crosses: Iterable[Combination]) -> list[Combination]:
+        """Accept the best cross again and again. Gains mostly fall, so few are measured twice."""
+        keys = {cross: self._key(cross) for cross in sorted(crosses, key=len)}
+        open_ = {
+            cross: Candidate.of(self._sample, key)
+            for cross, key in keys.items()
+            if frozenset(key.members) not in self._given
+        }
+        shares = {cross: self._share_if_real(candidate) for cross, candidate in open_.items()}
+        accepted: list[Combination] = []
+        fresh = set(shares)
+        while any(shares.values()) and len(accepted) < _ACCEPTED_A_ROUND:
+            # Within a rounding error, the cross of fewer factors wins: it comes first.
+            highest = max(shares.values())
+            best = next(cross for cross, share in shares.items() if share >= 0.999 * highest)
+            if best in fresh:
+                self._accept(open_[best])
+                accepted.append(best)
+                del shares[best]
+                fresh.clear()
+            else:
+                shares[best] = self._share_if_real(open_[best])
+                fresh.add(best)
+        for cross in fresh.symmetric_difference(shares):  # so that the record is up to date
+            self._measure(open_[cross])
+        return accepted
+
+    def _share_if_real(self, candidate: Candidate) -> float:
+        gain = self._measure(candidate)
+        # Rows of a small level can truly disagree, as in data with exact repeats removed. In a
+        # large one, disagreement only reflects that a fold is the total less the other folds.
+        sparse = 4 * candidate.n_levels >= self._sample.n_rows
+        z = abs(gain.z) if sparse else gain.z
+        return gain.share if z >= least_z(self.n_screened, len(self.found)) else 0.0
+
+    def _measure(self, candidate: Candidate) -> Gain:
+        self._progress.update(self.n_screened, len(self.found))
+        key, gain = candidate.key, candidate.gain(self._stack)
+        kind = "bins" if len(key.members) == 1 else "cross"
+        self.trials[key] = Trial(kind, key, candidate.n_levels, gain)  # type: ignore[arg-type]
+        return gain
+
+    def _accept(self, candidate: Candidate) -> None:
+        candidate.add_to(self._stack)
+        self.found.append(candidate)
+        self._given.add(frozenset(candidate.key.members))
+
+    def _key(self, cross: Combination) -> Key:
+        return Key(tuple(self._factors[index].member for index in cross))

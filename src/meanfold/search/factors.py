@@ -1,0 +1,60 @@
+"""What candidate keys are made of: the columns of the given keys, and bins of the numeric ones."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from meanfold.keys import Bins, Member, column_of
+from meanfold.search.sample import Sample
+from meanfold.values import to_floats
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A possible member of a cross."""
+
+    member: Member
+    n_levels: int
+    alone: Bins | None = None
+    """For a numeric column, the key that encodes it by itself and leaves it in the output."""
+
+    @property
+    def column(self) -> str:
+        return column_of(self.member)
+
+
+def find_factors(sample: Sample, bins: Sequence[int], taken: Collection[str]) -> list[Factor]:
+    """The factors with more than one level. No new name is among those ``taken``."""
+    given = [member for key in sample.plan.keys if key.items is None for member in key.members]
+    found: dict[Member, Bins | None] = dict.fromkeys(given)
+    for column in sample.numeric:
+        if column not in map(column_of, given):
+            found |= _binnings(sample, column, sorted(set(bins)), taken)
+    factors = [Factor(each, len(sample.coded(each)[0]), alone) for each, alone in found.items()]
+    return [factor for factor in factors if factor.n_levels > 1]
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _binnings(
+    sample: Sample, column: str, counts: list[int], taken: Collection[str]
+) -> dict[Member, Bins]:
+    def named(bins: int | list[float], suffix: int | str = "") -> Bins:
+        name = unused_name(f"{column}_bin{suffix}", taken)
+        return Bins(column, bins, name=None if name == f"{column}_bin" else name)
+
+    if not counts:
+        return {}
+    values = to_floats(sample.frame.column(column))
+    distinct = np.unique(values[np.isfinite(values)])
+    if len(distinct) <= 2 * counts[0]:
+        # Quantiles would merge rare values. Whole numbers as few as these are levels as they are.
+        each_value = named(distinct[:-1].tolist())
+        return {each_value if sample.frame.has_fractions(column) else column: each_value}
+    ways = [named(counts[0]), *(named(count, count) for count in counts[1:])]
+    return {each: each for each in ways}

@@ -1,0 +1,38 @@
+"""The parameters of a search, checked."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_new_columns: int
+    max_candidates: int
+    max_depth: int | None
+    max_rows: int
+    bins: tuple[int, ...]
+    column_cost: float
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Limits":
+        depth, cost = params["max_depth"], params["column_cost"]
+        if not isinstance(cost, numbers.Real) or not 0 <= float(cost) < math.inf:
+            raise ValueError(f"column_cost must be a number of 0 or more, not {cost!r}.")
+        bins = params["bins"] if isinstance(params["bins"], list | tuple) else [params["bins"]]
+        return cls(
+            max_new_columns=_whole("max_new_columns", params["max_new_columns"], 0),
+            max_candidates=_whole("max_candidates", params["max_candidates"], 0),
+            max_depth=None if depth is None else _whole("max_depth", depth, 1),
+            max_rows=_whole("max_rows", params["max_rows"], 100),
+            bins=tuple(_whole("Each entry of bins", each, 2) for each in bins),
+            column_cost=float(cost),
+        )
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}.")
+    return int(value)

@@ -1,0 +1,164 @@
+"""The rows on which candidates are tried, encoded as ``fit_transform`` would encode them."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.engines import memory
+from meanfold.engines.memory.members import member_values
+from meanfold.evaluation import evaluate
+from meanfold.fitted import Table, estimate_alphas
+from meanfold.frames import read_frame
+from meanfold.keys import Bins, Key, Member
+from meanfold.levels import Dictionary, Levels, number_combinations
+from meanfold.plan import Measure
+from meanfold.schemes import Folds, LeaveOneOut, Past, Scheme, Splitter
+from meanfold.schemes.past import PastViewer
+from meanfold.schemes.scheme import Entries, Sight, TrainingRows
+from meanfold.statistics import statistic_named
+
+_MOST_LABEL_VALUES = 1_000_000
+"""Rows times target columns. The search holds that much for each column that it has accepted."""
+
+MEAN, COUNT = statistic_named("mean"), statistic_named("count")
+
+
+class Sample:
+    """At most ``max_rows`` of the labelled training rows, bound to the scheme.
+
+    An encoding is an array by target column and row. `Past` gives one for each window.
+    """
+
+    def __init__(self, training: memory.Training, max_rows: int) -> None:
+        plan, rows = training.plan, training.rows
+        chosen = _choose_rows(training, max_rows)
+        self.n_rows, self.labels = len(chosen), rows.labels.take(chosen)
+        self.numeric = [
+            name
+            for name in plan.columns
+            if name not in {*plan.optional, *plan.options.scheme.columns}
+            and name not in {key.replaces for key in plan.keys}
+            and rows.frame.family(name) == "number"
+        ]
+        needed = [*(c for key in plan.keys for c in key.columns), *plan.options.scheme.columns]
+        columns = {name: rows.frame.column(name).take(chosen) for name in needed + self.numeric}
+        self.frame = read_frame(pa.table(columns))
+        groups = None if rows.groups is None else rows.groups[chosen]
+        self._rows = TrainingRows(self.frame, self.labels, groups, rows.seed)
+        # Gain is about the means themselves, whatever the user has the outputs look like.
+        options = replace(
+            plan.options,
+            scheme=_scheme_for(training, chosen),
+            noise=0.0,
+            unseen=None,
+            drop_class=None,
+            dtype="float64",
+        )
+        self.plan = replace(plan, options=options)
+        self._viewer = options.scheme.bind(self._rows)
+        self._coded: dict[Member, tuple[Dictionary, Integers]] = {}
+
+    @property
+    def groups(self) -> Integers | None:
+        return self._viewer.groups
+
+    @cached_property
+    def blocks(self) -> Integers | None:
+        """Rows with one code here never see each other and may be alike for reasons of their own.
+
+        They are groups or moments. None where the rows are independent.
+        """
+        if self.plan.past and isinstance(self._viewer, PastViewer):
+            return self._viewer.moments.rank
+        if self.groups is None and (columns := self.plan.options.scheme.columns):
+            return self.coded(columns[0])[1]
+        return self.groups
+
+    def coded(self, member: Member) -> tuple[Dictionary, Integers]:
+        if member not in self._coded:
+            values = member_values(self.frame, self.with_edges(member))
+            self._coded[member] = Dictionary.of(values)
+        return self._coded[member]
+
+    def with_edges(self, member: Member) -> Member:
+        if isinstance(member, Bins):
+            return member.fitted_to(self.frame.column(str(member.column)))
+        return member
+
+    def levels(self, members: Sequence[Member]) -> tuple[Levels, Integers]:
+        return Levels.of([self.coded(member) for member in members])
+
+    def clusters(self, levels: Levels, codes: Integers) -> Integers | None:
+        """A number for each level within each of the `blocks`."""
+        if self.blocks is None:
+            return None
+        sizes = [len(levels), int(self.blocks.max()) + 1]
+        return number_combinations([codes, self.blocks], sizes)[0]
+
+    def means(self, levels: Levels, codes: Integers) -> list[Floats]:
+        look = self._viewer.look(Entries(codes, len(levels), self.labels))
+        total = replace(look.total, rows=self.labels.count_rows(codes, len(levels)))
+        overall, whole = self.labels.overall, self.labels.whole_weights
+        alphas = estimate_alphas(self.plan, overall, whole, Table(levels, total), None)
+        measures = [Measure(MEAN, column) for column in range(len(self.plan.targets.owners))]
+        return [self._values(sight, measures, alphas) for sight in look.sights]
+
+    def counts(self, levels: Levels, codes: Integers) -> list[Floats]:
+        """Each has a single row, which serves every target column."""
+        look = self._viewer.look(Entries(codes, len(levels), self.labels, counted=True))
+        unused = [0.0] * len(self.plan.targets.each)
+        sights = [look.count] if look.count else look.sights
+        return [self._values(sight, [Measure(COUNT)], unused) for sight in sights]
+
+    def prior(self) -> Floats:
+        """The mean of all that each row may see."""
+        return self.means(*Levels.of([Dictionary.of(pa.nulls(self.n_rows))]))[0]
+
+    def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
+        """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""
+        keys = tuple(key.with_members(self.with_edges) for key in keys)
+        plan = replace(self.plan, keys=keys, stats={key.name: "mean" for key in keys})
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
+            _, table = memory.fit_transform(memory.Training(plan, self._rows), 1)
+        for key in keys:
+            found: dict[tuple[int, str | None], list[Floats]] = {}
+            for output in plan.outputs[key.name]:
+                columns = found.setdefault((output.measure.window, output.reduce), [])
+                columns.append(table[output.name].to_numpy())
+            yield [np.array(columns) for columns in found.values()]
+
+    def _values(self, sight: Sight, measures: list[Measure], alphas: Sequence[float]) -> Floats:
+        found = evaluate(self.plan, alphas, sight, measures, {}, keep_estimates=False)
+        by_cell = np.array([values for _, _, values in found])
+        return by_cell if sight.cells is None else by_cell.take(sight.cells, axis=1)
+
+
+def _choose_rows(training: memory.Training, max_rows: int) -> Integers:
+    plan, rows = training.plan, training.rows
+    size = min(max_rows, _MOST_LABEL_VALUES // len(plan.targets.owners))
+    usable = np.flatnonzero(rows.labels.weights())
+    if len(usable) <= size:
+        return usable
+    if isinstance(scheme := plan.options.scheme, Past):
+        # Random rows would thin out every window. The latest are a whole stretch of history.
+        rank = scheme.moments(rows.frame)[0].rank[usable]
+        return np.sort(usable[np.argsort(rank, kind="stable")[-size:]])
+    return np.sort(np.random.default_rng([rows.seed, 0]).choice(usable, size, replace=False))
+
+
+def _scheme_for(training: memory.Training, chosen: Integers) -> Scheme:
+    scheme, rows = training.plan.options.scheme, training.rows
+    if isinstance(scheme, LeaveOneOut):
+        return Folds()  # two leave-one-out columns can spell out the label, which looks like gain
+    if not isinstance(scheme, Splitter):
+        return scheme
+    place = np.full(rows.frame.n_rows, -1)
+    place[chosen] = np.arange(len(chosen))
+    splits = scheme.bind(rows).splits()
+    return Splitter([[place[part][place[part] >= 0] for part in split] for split in splits])

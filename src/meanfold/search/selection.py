@@ -1,0 +1,175 @@
+"""A whole search: what the given keys explain, what more is found, and what earns a column."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from meanfold.arithmetic import Floats
+from meanfold.engines.memory import Training
+from meanfold.keys import Key
+from meanfold.plan import Plan
+from meanfold.search.discovery import Candidate, Discovery
+from meanfold.search.factors import find_factors, unused_name
+from meanfold.search.limits import Limits
+from meanfold.search.progress import Progress
+from meanfold.search.proposals import Proposals
+from meanfold.search.sample import COUNT, Sample
+from meanfold.search.screen import screen
+from meanfold.search.stack import Gain, Stack
+from meanfold.search.trials import Trial, least_z
+from meanfold.values import to_floats
+
+_HINT_Z = 2.5
+"""Enough for a count or a member of the joint score, which do little harm where they are idle."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plan: Plan
+    """The given plan with what was added."""
+    trials: list[Trial]
+    n_rows: int
+    n_screened: int
+
+
+class Search:
+    def __init__(self, training: Training, limits: Limits, progress: Progress) -> None:
+        self._given = self._plan = training.plan
+        self._limits, self._progress = limits, progress
+        self._rng = np.random.default_rng([training.rows.seed, 0, 1])
+        self._taken = {*training.rows.frame.names, *self._given.key, *self._given.order}
+        self._sample = Sample(training, limits.max_rows)
+        self._stack = Stack(self._sample.labels)
+        self._trials: list[Trial] = []
+
+    def run(self) -> Outcome:
+        sample, limits = self._sample, self._limits
+        factors = find_factors(sample, limits.bins, self._taken)
+        self._add_numbers()
+        residual = self._stack.residual * self._stack.root
+        coded = (sample.coded(factor.member) for factor in factors)
+        strength = [screen(residual, codes, len(each), sample.blocks) for each, codes in coded]
+        alone = self._add_given_keys()
+
+        discovery = Discovery(sample, factors, self._stack.copy(), self._progress)
+        discovery.find_bins()
+        proposals = Proposals(factors, strength, limits.max_depth or len(factors))
+        discovery.find_crosses(proposals, limits.max_candidates, self._rng)
+        self._trials += discovery.trials.values()
+        found = [(discovery.trials[each.key], each) for each in discovery.found]
+
+        parts = [key for key, gain in alone.items() if gain.z >= _HINT_Z]
+        parts += [trial.key for trial, _ in found if trial.gain.z > 0]
+        joint = self._joint_of(parts)
+        self._offer_findings(found, reserve=joint)
+        if joint:
+            self._offer_joint(joint)
+        added = [trial.key for trial, _ in found if trial.decision == "added"]
+        useful = [key for key, gain in alone.items() if gain.z >= least_z(len(alone))]
+        self._offer_counts([*alone, *added], lenient=useful)
+        self._progress.finish(self._columns_added(self._plan))
+        return Outcome(self._plan, self._trials, sample.n_rows, discovery.n_screened)
+
+    def _add_numbers(self) -> None:
+        """A model gets the numeric columns anyway, so their straight-line effect is no gain."""
+        self._stack.add(self._sample.prior())
+        for column in self._sample.numeric:
+            values = to_floats(self._sample.frame.column(column))
+            if (finite := np.isfinite(values)).any() and (top := np.abs(values[finite]).max()):
+                values = values / top  # their squares must not overflow
+                self._stack.add(np.where(finite, values, np.median(values[finite]))[None])
+
+    def _add_given_keys(self) -> dict[Key, Gain]:
+        """Returns the gain of each by itself, of those that have one level a row."""
+        before, alone = self._stack.copy(), {}
+        for key, encodings in zip(
+            self._given.keys, self._sample.encode(self._given.keys), strict=True
+        ):
+            if key.items is None and not key.joint:
+                clusters = self._sample.clusters(*self._sample.levels(key.members))
+                alone[key] = Candidate(key, 0, encodings, clusters).gain(before)
+            for encoding in encodings:
+                self._stack.add(encoding)
+        return alone
+
+    def _joint_of(self, keys: list[Key]) -> Key | None:
+        parts = tuple(dict.fromkeys(Key(key.members) for key in keys))
+        if len(parts) < 2 or not self._given.options.scheme.has_splits:
+            return None
+        members = dict.fromkeys(member for part in parts for member in part.members)
+        return Key(tuple(members), parts=parts, alias=unused_name("joint", self._taken))
+
+    def _offer_findings(self, found: list[tuple[Trial, Candidate]], reserve: Key | None) -> None:
+        """The largest gains first. Room is left for the joint score, which carries all the rest."""
+        width = len(self._extended(self._plan, reserve).encoded) - len(self._plan.encoded)
+        spare = width if width < self._limits.max_new_columns else 0
+        for trial, candidate in sorted(found, key=lambda each: -each[0].gain.share):
+            if self._offer(trial, spare):
+                candidate.add_to(self._stack)
+
+    def _offer_joint(self, joint: Key) -> None:
+        [[scores]] = self._sample.encode([joint])
+        trial = Trial("joint", joint, None, self._stack.gain(scores))
+        if trial.gain.z >= _HINT_Z and self._offer(trial):
+            self._stack.add(scores)
+            for other in self._trials:
+                if other.decision != "added" and other.key in joint.parts:
+                    other.decision = "in joint"
+        self._trials.append(trial)
+
+    def _offer(self, trial: Trial, spare: int = 0) -> bool:
+        """Add a key if its gain pays for its columns, and they fit."""
+        plan = self._extended(self._plan, trial.key)
+        width = len(plan.encoded) - len(self._plan.encoded)
+        if trial.gain.worth < self._limits.column_cost * width:
+            trial.decision = "too small"
+            return False
+        return self._adopt(trial, plan, spare)
+
+    def _offer_counts(self, keys: list[Key], lenient: list[Key]) -> None:
+        # Outside a row's own group, a count gives away the size of that group in training only.
+        if self._sample.groups is not None or self._given.options.scheme.refusal(COUNT):
+            return
+        trials = [self._try_count(key) for key in keys if "count" not in self._stats(key)]
+        for trial, view in sorted(trials, key=lambda each: -each[0].gain.share):
+            trial.gain = self._stack.gain(view)
+            if abs(trial.gain.z) >= (_HINT_Z if trial.key in lenient else least_z(3 * len(keys))):
+                stats = {**self._plan.stats, trial.key.name: (*self._stats(trial.key), "count")}
+                if self._adopt(trial, replace(self._plan, stats=stats)):
+                    self._stack.add(view)
+            self._trials.append(trial)
+
+    def _try_count(self, key: Key) -> tuple[Trial, Floats]:
+        """The best use of a count: as a size, as rarity, or as a reason to doubt the mean."""
+        levels, codes = self._sample.levels(key.members)
+        views = []
+        pairs = zip(
+            self._sample.counts(levels, codes), self._sample.means(levels, codes), strict=True
+        )
+        for counts, means in pairs:
+            rows = np.maximum(counts, 0) / self._sample.labels.weights().mean()
+            rarity = 1 / (1 + rows)
+            doubt = (rarity - rarity.mean()) * (means - means.mean(axis=1, keepdims=True))
+            views += [np.log1p(rows), rarity, doubt]
+        gain, view = max(((self._stack.gain(v), v) for v in views), key=lambda each: abs(each[0].z))
+        return Trial("count", key, len(levels), gain), view
+
+    def _adopt(self, trial: Trial, plan: Plan, spare: int = 0) -> bool:
+        fits = self._columns_added(plan) + spare <= self._limits.max_new_columns
+        trial.decision = "added" if fits else "over budget"
+        if fits:
+            self._plan = plan
+        return fits
+
+    def _stats(self, key: Key) -> tuple[str, ...]:
+        stats = self._plan.stats[key.name]
+        return (stats,) if isinstance(stats, str) else stats
+
+    def _columns_added(self, plan: Plan) -> int:
+        return len(plan.encoded) - len(self._given.encoded)
+
+    @staticmethod
+    def _extended(plan: Plan, key: Key | None) -> Plan:
+        if key is None:
+            return plan
+        return replace(plan, keys=(*plan.keys, key), stats={**plan.stats, key.name: "mean"})

@@ -1,0 +1,106 @@
+"""The gain of an encoding: how much it adds to a least-squares fit of those accepted before it."""
+
+import copy
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.labels import Labels
+
+_SMALLEST_NOVELTY = 1e-3
+"""An encoding is nothing new if the fit leaves less than this share of its spread."""
+_LOSS_FLOOR = 0.01
+"""Added to the share of the loss that is left, so that no gain is made of rounding errors."""
+
+
+@dataclass(frozen=True)
+class Gain:
+    share: float = 0.0
+    """Of the target's variance, which the encoding newly explains."""
+    worth: float = 0.0
+    """The rows times the fall in the log of the loss: for one column, a likelihood ratio."""
+    z: float = 0.0
+    """The coefficient over its standard error; negative if it points away from the labels."""
+
+
+class Stack:
+    """A fit for each target column, held as an orthonormal basis and what it leaves over.
+
+    Rows are scaled by the root of their weight, and each target by its spread.
+    """
+
+    def __init__(self, labels: Labels) -> None:
+        self._share = labels.weights() / labels.weights().sum()
+        self.root = np.sqrt(self._share)
+        columns = self._centred(labels.columns())
+        scale = np.zeros((len(columns), 1))
+        for span in labels.targets.spans:
+            if np.ptp(labels.columns()[span], axis=1).any():
+                scale[span] = ((columns[span] ** 2).sum() * len(labels.values)) ** -0.5
+        self.residual = (columns * scale).astype(np.float32)
+        self._basis = np.empty((len(columns), 16, len(labels)), np.float32)
+        self._size = 0
+
+    def copy(self) -> "Stack":
+        twin = copy.copy(self)
+        twin._basis = self._basis.copy()
+        return twin
+
+    def gain(self, encoding: Floats, clusters: Integers | None = None) -> Gain:
+        """``clusters`` numbers the sets of rows whose errors may go together."""
+        novel = self._novel(self._unit(encoding))
+        products = novel * self.residual
+        coefficients = products.sum(axis=1, dtype=float)
+        share = float(coefficients @ coefficients)
+        if share < 1e-12:
+            return Gain()
+        loss = float(np.square(self.residual).sum(dtype=float)) + _LOSS_FLOOR
+        by_row = products.sum(axis=0, dtype=float)
+        # The error is taken from the rows themselves, as a rare class has far from even noise.
+        z = by_row.sum() / math.sqrt(by_row @ by_row + _LOSS_FLOOR / len(by_row) + 1e-300)
+        if clusters is not None:
+            errors = by_row - coefficients @ (novel * novel)
+            z = math.copysign(min(abs(z), _clustered_z(by_row.sum(), errors, clusters)), z)
+        return Gain(share, -len(by_row) * math.log1p(-share / loss), float(z))
+
+    def add(self, encoding: Floats) -> None:
+        # Twice, since one pass in single precision leaves a trace of the basis.
+        novel = self._novel(self._novel(self._unit(encoding)))
+        if self._size == self._basis.shape[1]:
+            self._basis = np.concatenate([self._basis, np.empty_like(self._basis)], axis=1)
+        self._basis[:, self._size] = novel
+        self._size += 1
+        self.residual = self.residual - novel * (novel * self.residual).sum(axis=1, keepdims=True)
+
+    def _centred(self, values: Floats) -> Floats:
+        values = values - values[:, :1]  # makes a constant exactly 0
+        values -= (values @ self._share)[:, None]
+        return np.asarray(values * self.root)
+
+    def _unit(self, encoding: Floats) -> Floats:
+        centred = self._centred(encoding)
+        unit = _normalised(centred, 0.0).astype(np.float32)
+        return np.broadcast_to(unit, self.residual.shape)
+
+    def _novel(self, unit: Floats) -> Floats:
+        basis = self._basis[:, : self._size]
+        known = np.vecmat(np.matvec(basis, unit), basis)
+        return _normalised(unit - known, _SMALLEST_NOVELTY)
+
+
+def _normalised(vectors: Floats, shortest: float) -> Floats:
+    length = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    factor = np.divide(1, length, out=np.zeros_like(length), where=length > shortest)
+    return np.asarray(vectors * factor)
+
+
+def _clustered_z(coefficient: float, errors: Floats, clusters: Integers) -> float:
+    """The normal score as unlikely as the cluster-robust t statistic (Liang and Zeger, 1986)."""
+    sums = np.bincount(clusters, errors)
+    if len(sums) < 2:
+        return 0.0
+    t = abs(coefficient) / math.sqrt(sums @ sums * len(sums) / (len(sums) - 1) + 1e-300)
+    return float(-special.ndtri(special.stdtr(len(sums) - 1, -t)))

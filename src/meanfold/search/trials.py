@@ -1,0 +1,51 @@
+"""The record of a search: each candidate that was measured, and what became of it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pyarrow as pa
+from scipy import special
+
+from meanfold.frames import make_frame
+from meanfold.keys import Key
+from meanfold.search.stack import Gain
+
+_FALSE_SHARE = 0.02
+"""The aim for the share of findings that are chance and, on noise, the chance of any."""
+
+
+@dataclass
+class Trial:
+    kind: Literal["bins", "cross", "joint", "count"]
+    key: Key
+    n_levels: int | None
+    gain: Gain
+    """Over what had been accepted when it was last measured."""
+    decision: Literal["added", "in joint", "over budget", "too small", "no gain"] = "no gain"
+
+
+def least_z(n_tried: int, n_found: int = 0) -> float:
+    """The z that chance is unlikely to reach among so many (Benjamini and Hochberg, 1995).
+
+    Out of fold, two rows of a level vouch for each other, so each pair counts twice and z has a
+    variance of up to 2.
+    """
+    chance = _FALSE_SHARE * min((n_found + 1) / max(n_tried, 10), 0.1)
+    return float(-special.ndtri(chance)) * math.sqrt(2)
+
+
+def report(trials: Sequence[Trial], library: str) -> Any:
+    """What is used comes first, and then the largest gain."""
+    places = {"added": 0, "in joint": 1}
+    rows = sorted(trials, key=lambda each: (places.get(each.decision, 2), -each.gain.share))
+    columns = {
+        "key": pa.array([each.key.name for each in rows], pa.string()),
+        "kind": pa.array([each.kind for each in rows], pa.string()),
+        "levels": pa.array([each.n_levels for each in rows], pa.int64()),
+        "gain": pa.array([100 * each.gain.share for each in rows], pa.float64()),
+        "z": pa.array([each.gain.z for each in rows], pa.float64()),
+        "decision": pa.array([each.decision for each in rows], pa.string()),
+    }
+    return make_frame(columns, library)
