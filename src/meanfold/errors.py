@@ -1,7 +1,9 @@
-"""The warnings that meanfold gives, and wording that its errors share."""
+"""The warnings that meanfold gives, and the messages that its engines share."""
 
 import difflib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
 
 
 class LeakageWarning(UserWarning):
@@ -29,3 +31,21 @@ def choices(wanted: object, available: Iterable[str]) -> str:
     near = difflib.get_close_matches(str(wanted).strip().casefold(), by_case, n=1)
     hint = f"Did you mean {by_case[near[0]]!r}? " if near else ""
     return f"{hint}Available: {listed(available, 20)}."
+
+
+def refuse_unseen(key: str, count: int, example: Sequence[object]) -> NoReturn:
+    shown = example[0] if len(example) == 1 else tuple(example)
+    raise ValueError(
+        f"The key {key!r} has {count:,} value(s) not seen at fit, such as {shown!r}, and "
+        "unseen='error'. Refit with them, or use unseen='prior', a number or NaN."
+    )
+
+
+def warn_of_nested_keys(names: list[str]) -> None:
+    if names:
+        warnings.warn(
+            f"Every level of {listed(names)} lies within one group, so out of fold it has no "
+            "evidence and its training values are only the prior. Take it out of keys, or do not "
+            "group by it if new rows will come from known groups.",
+            stacklevel=2,
+        )

@@ -87,7 +87,9 @@ class Labels:
 
     def count_rows(self, sets: Integers, size: int) -> Floats | None:
         """The `Evidence.rows` of each set."""
-        return None if self.weight is None else np.bincount(sets, self.weight > 0, size)
+        if self.weight is None:
+            return None
+        return np.bincount(sets, self.weight > 0, size).astype(float)
 
     def tally(self, sets: Integers, size: int) -> Evidence:
         """The evidence of ``size`` sets, where row ``i`` is in set ``sets[i]``."""

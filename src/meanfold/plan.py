@@ -1,14 +1,14 @@
 """The plan of an encoding: its keys, its outputs and their places among the columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from typing import Any
 
 from meanfold.errors import choices, listed
-from meanfold.keys import Key
+from meanfold.keys import Bins, Columns, Key, choose_keys
 from meanfold.options import Options
 from meanfold.schemes import Past
 from meanfold.statistics import Statistic, statistic_named
@@ -219,6 +219,34 @@ class Plan:
                     f"{statistic.name!r} needs classes, but the target {target.name!r} is "
                     "continuous. Use 'mean', or set target_type if the labels are classes."
                 )
+
+
+def make_plan(
+    params: Mapping[str, Any],
+    options: Options,
+    columns: Columns,
+    named: Sequence[str],
+    group_name: Sequence[str],
+    targets: Targets,
+    fit_bins: Callable[[Bins], Bins],
+) -> Plan:
+    """The plan for a table on any engine. ``named`` are its target and weight columns."""
+    reserved = [*options.scheme.columns, *group_name]
+    with_edges = cache(lambda member: fit_bins(member) if isinstance(member, Bins) else member)
+    chosen = choose_keys(params["keys"], columns, named, reserved)
+    keys = tuple(key.with_members(with_edges) for key in chosen)
+    needed = {column for key in keys for column in key.columns}
+    if isinstance(options.scheme, Past):
+        needed.update(options.scheme.columns)
+    return Plan(
+        options,
+        columns=tuple(name for name in columns.names if name not in named),
+        optional=tuple(name for name in reserved if name not in needed),
+        label_columns=tuple(named),
+        keys=keys,
+        stats=stats_by_key(params["stats"], keys),
+        targets=targets,
+    )
 
 
 def stats_by_key(stats: Any, keys: Sequence[Key]) -> dict[str, str | tuple[str, ...]]:

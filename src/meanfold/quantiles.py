@@ -23,7 +23,8 @@ class SortedLabels:
         self, shares: Mapping[str, float], weight: Floats, whole_weights: bool
     ) -> dict[str, Floats]:
         """Each quantile by target column and level, over the rows that have weight."""
-        found = {name: np.zeros((len(self._orders), len(self._bounds) - 1)) for name in shares}
+        shape = len(self._orders), len(self._bounds) - 1
+        found: dict[str, Floats] = {name: np.zeros(shape) for name in shares}
         for column, (order, labels) in enumerate(self._orders):
             ordered = weight[order]
             kept = np.flatnonzero(ordered)

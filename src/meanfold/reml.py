@@ -81,7 +81,7 @@ def pool_levels(
     observations = weight if whole_weights else evidence.row_count
     return SizePools(
         levels=levels[used].astype(float),
-        weight=np.bincount(pools, weight)[used],
+        weight=np.bincount(pools, weight)[used].astype(float),
         deviation=np.array([np.bincount(pools, each)[used] for each in deviations]),
         squared=np.array([np.bincount(pools, each * each)[used] for each in deviations]),
         within=(evidence.sum_of_squares - evidence.total * means).sum(axis=1),

@@ -145,6 +145,14 @@ def require_labels(name: str, missing: int, infinite: int, n_rows: int, *, allow
         raise ValueError(f"The target {name!r} is missing in every row; at least one is needed.")
 
 
+def require_missing_together(names: Sequence[str], partly: int) -> None:
+    if partly:
+        raise ValueError(
+            f"In {partly:,} row(s) only some of the targets {listed(names)} are missing. Leave all "
+            "of a row's labels missing, or use an encoder per target."
+        )
+
+
 def require_weights(invalid: int, total: float) -> None:
     if invalid:
         raise ValueError(

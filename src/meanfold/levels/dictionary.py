@@ -97,7 +97,7 @@ class Dictionary:
     @cached_property
     def _index(self) -> HashIndex | None:
         source = value_words(self._present)
-        return source and HashIndex(source.read(slice(0, source.rows)))
+        return HashIndex(source.read(slice(0, source.rows))) if source else None
 
     @cached_property
     def _as_mixed(self) -> "Dictionary":

@@ -1,6 +1,7 @@
 """Canonical values, and combinations of codes, written as 64-bit words for hashing."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +34,7 @@ def value_words(array: pa.Array, width: int | None = None) -> WordSource | None:
 def text_buffers(array: pa.Array) -> tuple[Integers, Integers]:
     """The offsets and the bytes of a text column."""
     _, offsets, data = array.buffers()
-    kind = np.int32 if array.type == pa.string() else np.int64
+    kind: type[np.signedinteger[Any]] = np.int32 if array.type == pa.string() else np.int64
     starts = np.frombuffer(offsets, kind)[array.offset : array.offset + len(array) + 1]
     return starts, np.frombuffer(data or b"", np.uint8)
 

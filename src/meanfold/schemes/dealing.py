@@ -37,7 +37,8 @@ def _identifiers(values: pa.Array) -> Integers:
         powers = np.cumprod(np.full(lengths.max() + 1, 0x9E3779B97F4A7C15, np.uint64))
         places = np.arange(offsets[0], offsets[-1]) - np.repeat(offsets[:-1], lengths)
         terms = np.cumsum(powers[places] * data[offsets[0] : offsets[-1]])
-        return np.diff(np.append(np.uint64(0), terms)[offsets - offsets[0]]).view(np.int64)
+        ends = np.append(np.uint64(0), terms)[offsets - offsets[0]]
+        return np.asarray(np.diff(ends).view(np.int64))
     numbers = values.to_numpy(zero_copy_only=False)
     if numbers.dtype.kind == "f":
         whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)

@@ -10,7 +10,7 @@ from meanfold.arithmetic import Floats, Integers, Mask
 from meanfold.evidence import Evidence
 from meanfold.sorting import run_starts, sort_with_order, stable_order
 
-_OLDEST = 900.0
+OLDEST = 900.0
 """Half-lives after which a level's labels fade no further, so that their mean stays defined."""
 
 
@@ -117,7 +117,7 @@ class History:
         latest = self._time.take(last)
         expired = np.exp2(-(latest - self._time.take(before)).clip(0) / half_life)
         expired *= filled & ~self._opens_level.take(start, mode="clip")
-        fade = np.exp2(-((now - latest) / half_life).clip(0, _OLDEST)) * filled
+        fade = np.exp2(-((now - latest) / half_life).clip(0, OLDEST)) * filled
         return self._decayed[half_life].map(
             lambda part: (part.take(last, axis=-1) - part.take(before, axis=-1) * expired) * fade
         )

@@ -74,7 +74,7 @@ class Past(Scheme):
 
     @property
     def windows(self) -> tuple[Duration | None, ...]:
-        return self.window if isinstance(self.window, tuple) else (self.window,)  # type: ignore[return-value]
+        return self.window if isinstance(self.window, tuple) else (self.window,)
 
     @property
     def window_labels(self) -> tuple[str | None, ...]:

@@ -103,6 +103,6 @@ def read_times(column: pa.Array, name: str) -> np.ndarray:
 def earlier(times: np.ndarray, length: int | float) -> np.ndarray:
     """``times - length``, stopping at the smallest integer instead of wrapping around."""
     if times.dtype.kind == "f" or isinstance(length, float):
-        return times - length
+        return np.asarray(times - length)
     length = min(length, 2**63 - 1)
     return np.asarray(np.maximum(times, length - 2**63) - length) if length else times

@@ -1,7 +1,6 @@
 """Encoding new rows in memory."""
 
 import warnings
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +11,7 @@ from meanfold.engines.memory.backfit import Model
 from meanfold.engines.memory.members import member_values
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.threads import Once, run_all, thread_count
-from meanfold.errors import listed
+from meanfold.errors import listed, refuse_unseen
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, read_frame
 from meanfold.keys import ItemEntries, Key, Member, column_of
@@ -51,14 +50,6 @@ def transform(fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
     return result.to_native()
 
 
-def refuse_unseen(key: Key, count: int, example: Sequence[Any]) -> None:
-    shown = example[0] if len(example) == 1 else tuple(example)
-    raise ValueError(
-        f"The key {key.name!r} has {count:,} value(s) not seen at fit, such as {shown!r}, and "
-        "unseen='error'. Refit with them, or use unseen='prior', a number or NaN."
-    )
-
-
 class _Applier:
     def __init__(self, fitted: Fitted, frame: Frame, result: Result) -> None:
         self.fitted, self.plan, self.frame, self.result = fitted, fitted.plan, frame, result
@@ -71,7 +62,7 @@ class _Applier:
             self.moments, family = past.moments(frame)
             past.require_family(fitted.timeline.family, family)
             self.horizon = Horizon(past, fitted.timeline, self.moments.times)
-            past.require_fresh(np.count_nonzero(self.horizon.is_stale[self.moments.rank]))
+            past.require_fresh(int(self.horizon.is_stale[self.moments.rank].sum()))
 
     def encode_family(self, family: list[Key]) -> None:
         if family[0].joint:
@@ -85,10 +76,11 @@ class _Applier:
             if table.history is None:
                 above = self._look_up(key, codes, items, above, keep=key is not family[-1])
             else:
-                stamps, cells = self.moments.spread(items and items.rows).cells(codes)
-                if key.parent is not None:  # unseen levels share a code but not a parent
-                    stamps, cells = stamps[cells], None
-                sights = self.horizon.sights(table.history, stamps, cells)
+                stamps, cells = self.moments.spread(items.rows if items else None).cells(codes)
+                if key.parent is None:
+                    sights = self.horizon.sights(table.history, stamps, cells)
+                else:  # unseen levels share a code but not a parent, so they cannot share a cell
+                    sights = self.horizon.sights(table.history, stamps[cells], None)
                 alphas = self.fitted.alphas[key.name]
                 above = self.result.write_sights(key, alphas, sights, above, items)
 
@@ -156,4 +148,4 @@ class _Applier:
                 example = [self.frame.column(name)[first].as_py() for name in key.columns]
             else:
                 example = [items.dictionary.values[items.codes[first]].as_py()]
-            refuse_unseen(key, np.count_nonzero(unseen), example)
+            refuse_unseen(key.name, int(unseen.sum()), example)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,20 @@ import pyarrow as pa
 from narwhals.stable.v2 import dependencies
 
 from meanfold.arithmetic import Floats, Integers
-from meanfold.errors import listed
 from meanfold.frames import Frame, is_categorical, read_frame, read_vector
-from meanfold.keys import Bins, Key, Member, choose_keys, column_name
+from meanfold.keys import Bins, column_name
 from meanfold.labels import Labels, TargetColumn
 from meanfold.levels import Dictionary
 from meanfold.options import Options
-from meanfold.plan import Plan, require_groups_allowed, stats_by_key
+from meanfold.plan import Plan, make_plan, require_groups_allowed
 from meanfold.schemes import Past
 from meanfold.schemes.scheme import TrainingRows
-from meanfold.target import Targets, require_positive_class, require_weights
+from meanfold.target import (
+    Targets,
+    require_missing_together,
+    require_positive_class,
+    require_weights,
+)
 from meanfold.values import describe, kind_of, to_floats, to_mask
 
 
@@ -58,20 +62,11 @@ def read_training(
         values, group_name = _vector(frame, groups, "groups")
         group_codes = _group_codes(values)
     labels = _labels(columns, weight, options, targets)
-    reserved = [*options.scheme.columns, *group_name]
-    keys = _with_edges(choose_keys(params["keys"], frame, named, reserved), frame)
-    needed = {column for key in keys for column in key.columns}
-    if isinstance(options.scheme, Past):
-        needed.update(options.scheme.columns)
-    plan = Plan(
-        options,
-        columns=tuple(name for name in frame.names if name not in named),
-        optional=tuple(name for name in reserved if name not in needed),
-        label_columns=tuple(named),
-        keys=keys,
-        stats=stats_by_key(params["stats"], keys),
-        targets=labels.targets,
-    )
+
+    def fit_bins(bins: Bins) -> Bins:
+        return bins.fitted_to(frame.column(str(bins.column)))
+
+    plan = make_plan(params, options, frame, named, group_name, labels.targets, fit_bins)
     return Training(plan, TrainingRows(frame, labels, group_codes, options.seed))
 
 
@@ -196,11 +191,8 @@ def _labels(
     labels = Labels(targets, tuple(values), weight, whole)
     if any(column.values.null_count for column in columns):
         known = np.array([to_mask(column.values.is_valid()) for column in columns])
-        if partly := np.count_nonzero(known.any(axis=0) != known.all(axis=0)):
-            raise ValueError(
-                f"In {partly:,} row(s) only some of the targets {listed(c.name for c in columns)} "
-                "are missing. Leave all of a row's labels missing, or use an encoder per target."
-            )
+        partly = int((known.any(axis=0) != known.all(axis=0)).sum())
+        require_missing_together([column.name for column in columns], partly)
         labels = labels.only(known[0])
     if labels.weight is not None:
         require_weights(0, float(labels.weight.sum()))
@@ -213,13 +205,3 @@ def _weights(values: pa.Array) -> Floats:
     weight = to_floats(values)
     require_weights(int(np.count_nonzero(~(np.isfinite(weight) & (weight >= 0)))), 1)
     return weight
-
-
-def _with_edges(keys: tuple[Key, ...], frame: Frame) -> tuple[Key, ...]:
-    @cache
-    def fitted(member: Member) -> Member:
-        if isinstance(member, Bins):
-            return member.fitted_to(frame.column(str(member.column)))
-        return member
-
-    return tuple(key.with_members(fitted) for key in keys)

@@ -1,6 +1,5 @@
 """Fitting in memory and, in the same pass, encoding the training rows by the scheme."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from meanfold.engines.memory.inputs import Training
 from meanfold.engines.memory.members import Shared, member_values
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.threads import Once, run_all, thread_count
-from meanfold.errors import listed
+from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence import Evidence
 from meanfold.fitted import Effects, Fitted, Table, estimate_alphas
 from meanfold.keys import ItemEntries, Key
@@ -31,16 +30,6 @@ def fit(training: Training, n_jobs: Any) -> Fitted:
 def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
     result = Result(training.plan, training.rows.frame)
     return _Trainer(training, result).run(n_jobs), result.to_native()
-
-
-def warn_of_nested_keys(names: list[str]) -> None:
-    if names:
-        warnings.warn(
-            f"Every level of {listed(names)} lies within one group, so out of fold it has no "
-            "evidence and its training values are only the prior. Take it out of keys, or do not "
-            "group by it if new rows will come from known groups.",
-            stacklevel=2,
-        )
 
 
 class _Trainer:

@@ -1,0 +1,36 @@
+# Each target sets up what it needs in .venv. Only Python 3.11+ and make are assumed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m uv pip install --quiet --python $(BIN)/python
+
+.PHONY: test test-oldest test-install demo bench format
+
+test: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+
+demo: $(VENV)/.demo
+	$(BIN)/python examples/flights.py
+
+bench: $(VENV)/.bench
+	$(BIN)/python benchmarks/speed.py
+
+format: $(VENV)/.test
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+# The tests again, on the lowest version of each dependency that pyproject.toml allows.
+test-oldest:
+	$(MAKE) test VENV=.venv-oldest UV_RESOLUTION=lowest-direct
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.test $(VENV)/.bench: EXTRAS := [onnx,report,spark]
+$(VENV)/.test $(VENV)/.bench $(VENV)/.demo: $(VENV)/.%: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable ".$(EXTRAS)" --group $*
+	touch $@

@@ -1,0 +1,147 @@
+"""Which values are the same level."""
+
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import meanfold as mf
+from meanfold.levels import Dictionary, Levels
+
+UNSEEN = -1
+
+
+def table(column):
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return pa.table({"k": column})
+    if isinstance(column, pl.Series):
+        return column.to_frame("k")
+    return pd.DataFrame({"k": objects(*column) if isinstance(column, list) else column})
+
+
+def objects(*values):
+    return pd.Series(values, dtype=object)
+
+
+def matches(fitted, new):
+    """For each new value, the position of the fitted value whose level it has."""
+    encoder = mf.TargetEncoder("k", smooth=0, unseen=UNSEEN, target_type="continuous")
+    encoder.fit_transform(table(fitted), np.arange(len(fitted)))
+    return np.asarray(encoder.transform(table(new))).ravel().tolist()
+
+
+MISSING = [None, np.nan, pd.NA, pd.NaT]
+DAYS = np.array(["2024-01-01", "2024-01-02"], "M8[D]")
+MOMENT = datetime(2024, 1, 1, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("missing", MISSING)
+@pytest.mark.parametrize("others", [["", "a"], [1, 2], [1, "a"]])
+def test_every_kind_of_missing_is_one_level(missing, others):
+    assert matches([missing, *others], [*MISSING, *others]) == [0, 0, 0, 0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "expected"),
+    [
+        (pl.Series([1.0, None]), pl.Series([np.nan, 1.0]), [1, 0]),
+        (pa.array([np.nan, 1.0]), pa.array([None, 1]), [0, 1]),
+        (np.array([1, 2]), np.array([2.0, 1.5, np.nan, np.inf]), [1, UNSEEN, UNSEEN, UNSEEN]),
+        (np.array([2.0**53, 0.0]), np.array([2**53 + 1, 2**53, 0]), [UNSEEN, 0, 1]),
+        (np.array([2**53, 2**53 + 1]), np.array([2**53 + 1, 2**53 + 2]), [1, UNSEEN]),
+        ([2**53, 2**53 + 1, None], pd.array([2**53 + 1, None]), [1, 2]),
+        (np.array([-1, 5]), np.array([2**64 - 1, 5], np.uint64), [UNSEEN, 1]),
+        (np.array([2**64 - 1, 5], np.uint64), np.array([-1, 5], np.int8), [UNSEEN, 1]),
+        ([2**70, 2**70 + 1], [2**70 + 1], [1]),
+        (np.array([0.0, 1.0]), np.array([-0.0]), [0]),
+        ([Decimal("0.1"), Decimal("2")], np.array([0.1, 2]), [0, 1]),
+        (np.array([False, True]), [True, None], [1, UNSEEN]),
+        (np.array([False, True]), np.array([1, 2]), [1, UNSEEN]),
+        (["007", "7"], ["7", "007", "07"], [1, 0, UNSEEN]),
+        (["a", "a\0", "é"], ["a\0", "é", "a\0\0", "a" * 99], [1, 2, UNSEEN, UNSEEN]),
+        ([1, "1", 2.5, b"1"], ["1", 1.0, b"1", 2.5], [1, 0, 3, 2]),
+        ([1, "1"], np.array([1]), [0]),
+        (["a", "b"], ["b", 3], [1, UNSEEN]),
+        (DAYS.astype("M8[s]"), DAYS.astype("M8[ns]") + np.array([0, 1]), [0, UNSEEN]),
+        ([date(2024, 1, 2)], DAYS.astype("M8[us]"), [UNSEEN, 0]),
+        ([MOMENT], pd.Series([MOMENT]).dt.tz_convert("Asia/Tokyo"), [0]),
+        (pd.Categorical(["a", "b"], ["z", "b", "a"]), pd.Categorical(["b", "z"]), [1, UNSEEN]),
+        (pd.Categorical(["a", None, "b"]), ["b", None], [2, 1]),
+        (pd.Categorical([1, "a"]), ["a"], [1]),
+        (["a", None], pl.Series([None, "a", "a"], dtype=pl.Categorical), [1, 0, 0]),
+        (pl.Series(["b", "a"], dtype=pl.Enum(["a", "b", "c"])), ["a"], [1]),
+        (pa.chunked_array([pa.array([each]).dictionary_encode() for each in "ab"]), ["b"], [1]),
+        (pa.array(["x", "a", "b"], pa.string_view())[1:], pa.array(["a", "b"])[1:], [1]),
+        (pd.cut([1, 5], [0, 2, 9]), pd.cut([7], [0, 2, 9]), [1]),
+        (
+            pd.period_range("2024-01", periods=2, freq="M"),
+            pd.PeriodIndex(["2024-02"], freq="M"),
+            [1],
+        ),
+        (np.array([1, 2]), [None, None], [UNSEEN, UNSEEN]),
+        (["a", None], np.array([np.nan]), [1]),
+        ([None], ["a", None], [UNSEEN, 0]),
+    ],
+)
+def test_values_match_by_value(fitted, new, expected):
+    assert matches(fitted, new) == expected
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new", "message"),
+    [
+        (np.array([1, 2]), ["1"], "'k' held integers at fit but holds text"),
+        (["1"], np.array([1.0]), "'k' held text values at fit but holds floats"),
+        (DAYS.astype("M8[s]"), [MOMENT], "datetime values at fit but holds zoned"),
+        (["a"], [["a"]], "holds list"),
+    ],
+)
+def test_another_type_is_refused(fitted, new, message):
+    with pytest.raises(ValueError, match=message):
+        matches(fitted, new)
+
+
+def test_crosses_do_not_glue_text_together():
+    X = pd.DataFrame({"a": ["x_y", "x"], "b": ["z", "y_z"]})
+    assert len(mf.TargetEncoder([("a", "b")]).fit(X, [0, 1]).table()) == 2
+
+
+def test_six_columns_of_a_million_levels_do_not_overflow():
+    rng = np.random.default_rng(0)
+    million = Dictionary(pa.array(np.arange(2**20)))
+    codes = [np.tile(rng.integers(2**20, size=1000), 2) for _ in range(6)]
+    codes[0][1000:] ^= 2**19  # the rows differ only in bits that one word would lose
+    levels, found = Levels.of([(million, each) for each in codes])
+    assert len(levels) == 2000
+    assert_array_equal(levels.find(codes), found)
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda n: n,
+        lambda n: n * 2**40 - 2**62,
+        lambda n: n / 7,
+        str,
+        lambda n: "".join(f"-------{digit}" for digit in str(n)),
+        lambda n: f"{n:>70}",
+        lambda n: n % 9 or None,
+    ],
+)
+def test_hashing_agrees_with_a_python_dict(spell):
+    rng = np.random.default_rng(0)
+    old, new = (
+        [spell(n) for n in rng.integers(top, size=150_000).tolist()] for top in (90_000, 99_000)
+    )
+    dictionary, codes = Dictionary.of(pa.array(old))
+    position = {value: code for code, value in enumerate(dictionary.values.to_pylist())}
+    assert len(position) == len(dictionary) == len(set(old))
+    assert codes.tolist() == [position[value] for value in old]
+    for batch in (new, new[:50]):
+        expected = [position.get(value, len(position)) for value in batch]
+        assert dictionary.find(pa.array(batch), "k").tolist() == expected

@@ -1,0 +1,117 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import sklearn
+from numpy.testing import assert_allclose
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+import meanfold as mf
+
+MEASUREMENTS = dict.fromkeys(
+    ["check_positive_only_tag_during_fit", "check_sample_weight_equivalence_on_dense_data"],
+    "it passes fractional values, which are keys only when asked for",
+)
+transforms_its_training_rows = pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
+
+
+@transforms_its_training_rows
+@estimator_checks.parametrize_with_checks(
+    [mf.TargetEncoder(), mf.TargetEncoder("all")],
+    expected_failed_checks=lambda encoder: {} if encoder.keys else MEASUREMENTS,
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@transforms_its_training_rows
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_set_output_transform_polars,
+        estimator_checks.check_global_output_transform_pandas,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_get_feature_names_out_error,
+    ],
+)
+def test_output_checks(check):
+    check("TargetEncoder", mf.TargetEncoder("all"))
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    city = rng.integers(20, size=600)
+    X = pd.DataFrame({"city": city.astype(str), "size": rng.normal(size=600)})
+    return (
+        X,
+        np.where(rng.normal(city % 2 * 2 - 1) > 0, "fraud", "legit"),
+        rng.integers(30, size=600),
+    )
+
+
+def test_not_fitted(data):
+    with pytest.raises(NotFittedError):
+        mf.TargetEncoder().transform(data[0])
+
+
+def test_column_transformer_gives_the_out_of_fold_values(data):
+    X, y, _ = data
+    columns = ColumnTransformer([("te", mf.TargetEncoder(stats=["mean", "count"]), ["city"])])
+    found = columns.set_output(transform="polars").fit_transform(pl.from_pandas(X), y)
+    assert found.columns == ["te__city_mean", "te__city_count"]
+    assert_allclose(found["te__city_mean"], mf.TargetEncoder().fit_transform(X, y)["city"])
+
+
+def test_grid_search_in_other_processes(data):
+    X, y, _ = data
+    grid = {
+        "targetencoder__smooth": ["auto", mf.Sigmoid()],
+        "targetencoder__cv": [3, mf.Expanding()],
+    }
+    pipeline = make_pipeline(mf.TargetEncoder(), LogisticRegression())
+    assert GridSearchCV(pipeline, grid, n_jobs=2, error_score="raise").fit(X, y).best_score_ > 0.75
+
+
+def test_metadata_routing(data):
+    X, y, groups = data
+    weight = groups % 3 + 0.5
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert make_pipeline(mf.TargetEncoder(), LogisticRegression()).fit(X, y).score(X, y) > 0.75
+        encoder = mf.TargetEncoder().set_fit_request(groups=True, sample_weight=True)
+        routed = make_pipeline(encoder).fit_transform(X, y, groups=groups, sample_weight=weight)
+        pipeline = make_pipeline(encoder, LogisticRegression())
+        scores = cross_validate(pipeline, X, y, cv=GroupKFold(3), params={"groups": groups})
+    assert routed.equals(mf.TargetEncoder().fit_transform(X, y, weight, groups))
+    assert not routed.equals(mf.TargetEncoder().fit_transform(X, y, weight))
+    assert scores["test_score"].min() > 0.75
+
+
+def test_average_models_averages_predictions(data):
+    X, y, _ = data
+
+    def pipeline(seed):
+        encoder = mf.TargetEncoder(cv=mf.Expanding(), random_state=seed)
+        return make_pipeline(ColumnTransformer([("te", encoder, ["city"])]), Ridge())
+
+    y = (y == "fraud") * 1.5
+    singles = [pipeline(seed).fit(X, y).predict(X) for seed in (7, 8, 9)]
+    assert not np.allclose(singles[0], singles[1])
+    assert_allclose(mf.average_models(pipeline(7), n=3).fit(X, y).predict(X), np.mean(singles, 0))
+
+
+def test_average_models_of_a_classifier(data):
+    X, y, _ = data
+    pipeline = make_pipeline(mf.TargetEncoder(pos_label="fraud"), LogisticRegression())
+    assert mf.average_models(pipeline).fit(X, y).score(X, y) > 0.75
+    with pytest.raises(ValueError, match="all copies would be the same"):
+        mf.average_models(pipeline.set_params(targetencoder__cv=mf.LeaveOneOut()))
