@@ -1,0 +1,119 @@
+"""What the levels of a key are like, whatever encodes them. No label is read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.arithmetic import Integers
+from meanfold.engines.memory.members import member_values
+from meanfold.frames import Frame
+from meanfold.keys import Bins, Key
+from meanfold.levels import Dictionary, Levels
+from meanfold.validation.splits import Split
+from meanfold.values import is_text
+
+RARE = 5
+"""A level with fewer rows than this is rare."""
+_EXAMPLES = 8
+
+
+class KeyLevels:
+    """The level of each row or, for `Items`, of each item."""
+
+    def __init__(self, key: Key, frame: Frame) -> None:
+        self.key, self.n_rows = key, frame.n_rows
+        self.rows: Integers = np.arange(frame.n_rows)
+        if key.items is not None:
+            self._items = key.items.explode(frame.column(key.columns[0]))
+            self.levels = Levels([self._items.dictionary])
+            real = self._items.is_item
+            self.codes, self.rows = self._items.codes[real], self._items.rows[real]
+        else:
+            # An output of unknown source has no members, and all rows are alike to it.
+            values = [member_values(frame, each) for each in key.members]
+            members = [Dictionary.of(each) for each in values or [pa.nulls(frame.n_rows)]]
+            self.levels, self.codes = Levels.of(members)
+        self.sizes = np.bincount(self.codes, minlength=len(self.levels))
+
+    def by_row(self) -> Integers:
+        """One code a row. Rows of `Items` are alike if they hold the same items."""
+        if self.key.items is None:
+            return self.codes
+        marks = np.random.default_rng(0).integers(2**31, size=len(self.levels))
+        sums = np.bincount(self._items.rows, marks[self._items.codes], self.n_rows)
+        return np.unique(sums, return_inverse=True)[1]
+
+    def ranks(self) -> Integers:
+        """The ordinal code of each level: its place in sort order."""
+        columns = {str(index): each for index, each in enumerate(self.levels.columns())}
+        order = pc.sort_indices(pa.table(columns), [(name, "ascending") for name in columns])
+        return np.argsort(order.to_numpy())
+
+    def name(self, level: int) -> str:
+        parts = []
+        for member, values in zip(self.key.members, self.levels.columns(), strict=False):
+            value = values[level].as_py()
+            if value is not None and isinstance(member, Bins):
+                value = member.intervals()[int(value)]
+            if isinstance(value, bytes):
+                value = value.decode()
+            parts.append("(missing)" if value is None else str(value))
+        return ", ".join(parts)
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts over all rows, sampled or not."""
+
+    levels: int
+    unseen: float
+    """The share of fresh rows (or their items) whose level no training row has."""
+    rare: float
+    """The share of rows (or items) in a rare level."""
+    lookalikes: int
+    """The levels that would go if case and spaces were ignored."""
+    examples: list[list[tuple[str, int]]]
+    """The largest sets of such levels, with their sizes."""
+
+    @classmethod
+    def of(cls, key: Key, frame: Frame, split: Split) -> "Census":
+        if key.joint:  # its score is a sum over parts, so their combination need not be known
+            parts = [cls.of(part, frame, split) for part in key.parts]
+            unseen, rare = max(p.unseen for p in parts), max(p.rare for p in parts)
+            return cls(sum(part.levels for part in parts), unseen, rare, 0, [])
+        found = KeyLevels(key, frame)
+        codes, sizes = found.codes, found.sizes
+        is_fresh = np.zeros(frame.n_rows, bool)
+        is_fresh[split[1]] = True
+        is_fresh = is_fresh[found.rows]
+        seen = np.bincount(codes[~is_fresh], minlength=len(sizes)) > 0
+        # A cross inherits the spellings of its columns; the last of a hierarchy is its own.
+        own = len(key.members) == 1 or key.parent is not None
+        spellings = KeyLevels(Key(key.members[-1:]), frame) if key.parent else found
+        return cls(
+            int(np.count_nonzero(sizes)),
+            _share(~seen[codes[is_fresh]]),
+            _share(sizes[codes] < RARE),
+            *(_lookalikes(spellings) if own else (0, [])),
+        )
+
+
+def _share(flags: np.ndarray) -> float:
+    return float(flags.mean()) if len(flags) else 0.0
+
+
+def _lookalikes(found: KeyLevels) -> tuple[int, list[list[tuple[str, int]]]]:
+    values, sizes = found.levels.columns()[0], found.sizes
+    if not is_text(values.type):
+        return 0, []
+    plain = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_upper(values)), r"[\s\p{Z}]+", "")
+    distinct, sets = Dictionary.of(plain)
+    rows = np.bincount(sets, sizes) * (np.bincount(sets) > 1)
+    examples = []
+    for each in np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), _EXAMPLES)]:
+        levels = np.flatnonzero(sets == each)
+        levels = levels[np.argsort(-sizes[levels], kind="stable")[:_EXAMPLES]]
+        examples.append([(values[level].as_py(), int(sizes[level])) for level in levels])
+    return len(values) - len(distinct), examples

@@ -1,0 +1,224 @@
+"""Cross-validation of encoders, each fitted inside the outer folds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from meanfold.arithmetic import Floats
+from meanfold.frames import make_frame
+from meanfold.options import seed_of
+from meanfold.validation.data import Data, read_data, stated_target_type
+from meanfold.validation.features import as_features
+from meanfold.validation.outputs import Outputs
+from meanfold.validation.parts import parts_of, require_encoder
+from meanfold.validation.splits import outer_folds
+from meanfold.validation.subject import Subject, takes
+
+BASELINE = "ordinal"
+
+
+def compare(
+    encoders: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    model: Any = None,
+    cv: Any = None,
+    *,
+    groups: Any = None,
+    sample_weight: Any = None,
+    scoring: Any = None,
+    target_type: str = "auto",
+    random_state: Any = 0,
+) -> Any:
+    """Score encoders beside ordinal codes, fitting each one inside every outer fold.
+
+    All get the same folds and the same model. Text that an encoder passes through gets ordinal
+    codes, dates become numbers, and missing values get the training median unless the model
+    takes them. The encoders and the model are left as they are.
+
+    Parameters
+    ----------
+    encoders : dict of name to encoder
+        Ours, or anything with ``fit`` and ``transform``.
+    X : pandas, polars or PyArrow table, or NumPy array
+    y : vector or column name
+    model : estimator, optional
+        By default, scikit-learn's histogram gradient boosting.
+    cv : int, splitter or list of (train, test), optional
+        The outer folds; by default 5, stratified for classes. If any encoder uses `Past`, every
+        fold trains on earlier rows and tests on the next period.
+    groups : vector or column name, optional
+        A group stays in one fold. An encoder that takes groups is given them.
+    sample_weight : vector or column name, optional
+        For the model, the score, and each encoder that takes weights.
+    scoring : str or callable, optional
+        A scikit-learn scorer. By default skill: 100 x (1 - loss / loss of the best constant),
+        with log loss for classes and squared error for amounts.
+    target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
+        By default what the model or an encoder implies, or else what `TargetEncoder` would guess.
+    random_state : int, NumPy generator or None, default=0
+
+    Returns
+    -------
+    frame
+        A row for ``"ordinal"``, then one per encoder. ``mean`` and ``std`` are of the held-out
+        score over the folds; ``gain`` and ``gain_std`` of its difference from ordinal codes, fold
+        by fold. ``train`` is the mean score on the training rows, and ``features`` the most
+        columns that the model got.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> from sklearn.linear_model import Ridge
+    >>> train = pa.table({"city": ["a", "b", "c"] * 40, "price": [1.5, 9.5, 1.5] * 40})
+    >>> scores = mf.compare({"mean": mf.TargetEncoder()}, train, "price", Ridge())
+    >>> scores["encoder"].to_pylist(), scores["mean"][1].as_py() > 99
+    (['ordinal', 'mean'], True)
+    """
+    _require_encoders(encoders)
+    data = _read(list(encoders.values()), X, y, model, sample_weight, groups, target_type)
+    seed = seed_of(random_state)
+    judge = _Judge(model, scoring, data, seed)
+    splits = outer_folds(data, cv, np.random.default_rng([seed, 1]))
+    names = [BASELINE, *map(str, encoders)]
+    results = np.empty((3, len(names), len(splits)))
+    for fold, split in enumerate(splits):
+        train, test = (data.take(rows) for rows in split)
+        plain = (Outputs(part.features(), None, len(part)) for part in (train, test))
+        results[:, 0, fold] = judge(train, test, *plain)
+        for row, (name, encoder) in enumerate(encoders.items(), 1):
+            try:
+                subject = Subject(encoder, train, seed)
+                outputs = subject.training, subject.transform(test)
+            except Exception as error:
+                error.add_note(f"Raised by the encoder {name!r} in outer fold {fold + 1}.")
+                raise
+            results[:, row, fold] = judge(train, test, *outputs)
+    scores, training, widths = results
+    gains = scores - scores[0]
+    columns = {
+        "encoder": names,
+        "mean": scores.mean(axis=1),
+        "std": _spread(scores),
+        "gain": gains.mean(axis=1),
+        "gain_std": _spread(gains),
+        "train": training.mean(axis=1),
+        "features": widths.max(axis=1).astype(np.int64),
+    }
+    return make_frame(columns, data.frame.library)
+
+
+def _require_encoders(encoders: Any) -> None:
+    if not isinstance(encoders, Mapping) or not encoders:
+        raise TypeError("encoders must be a dict such as {'default': TargetEncoder()}.")
+    if BASELINE in encoders:
+        raise ValueError(f"{BASELINE!r} names the baseline that is always added. Use another name.")
+    for encoder in encoders.values():
+        require_encoder(encoder)
+
+
+def _read(
+    encoders: list[Any], X: Any, y: Any, model: Any, weight: Any, groups: Any, target_type: str
+) -> Data:
+    if model is not None and not (is_classifier(model) or is_regressor(model)):
+        raise TypeError(f"model must be a classifier or regressor, not {model!r}.")
+    kind = target_type
+    if model is None:
+        kind = stated_target_type(encoders, target_type)
+    elif kind == "auto":
+        kind = "continuous" if is_regressor(model) else "multiclass"
+    data = read_data(encoders, X, y, weight, groups, kind)
+    first, *others = data.labels.targets.each
+    if others:
+        raise ValueError(f"y has {len(others) + 1} targets, but compare scores one. Choose one.")
+    if target_type == "auto" and model is not None and len(first.classes) == 2:
+        return read_data(encoders, X, y, weight, groups, "binary")
+    return data
+
+
+class _Judge:
+    """Fits the model on the training rows of a fold, and scores it on both parts."""
+
+    def __init__(self, model: Any, scoring: Any, data: Data, seed: int) -> None:
+        self.has_classes = data.labels.targets.each[0].kind != "continuous"
+        if model is None:
+            model = _default_model(self.has_classes, len(data))
+        self.model = clone(model)
+        for part in parts_of(self.model):
+            if part.get_params(deep=False).get("random_state", 0) is None:
+                part.set_params(random_state=seed % 2**32)
+        self.scorer = None if scoring is None else get_scorer(scoring)
+        if is_classifier(model) and not self.has_classes:
+            raise ValueError("The model is a classifier, but the target is continuous.")
+        if self.has_classes and scoring is None and not hasattr(model, "predict_proba"):
+            raise ValueError(
+                f"Skill on classes needs probabilities, which {type(model).__name__} does not "
+                "give. Use another model, or a scorer such as scoring='accuracy'."
+            )
+        # A pipeline hands weights to the step that is named before them.
+        final, self.weight_name = self.model, "sample_weight"
+        if isinstance(final, Pipeline):
+            step, final = final.steps[-1]
+            self.weight_name = f"{step}__sample_weight"
+        if _weights(data) is not None and not takes(final, "sample_weight"):
+            raise ValueError(
+                f"{type(final).__name__} takes no sample_weight. Use another model, or leave the "
+                "weights out."
+            )
+
+    def __call__(
+        self, train: Data, test: Data, training: Outputs, encoded: Outputs
+    ) -> tuple[float, float, int]:
+        """The held-out score, the training score and the number of features."""
+        allow_missing = get_tags(self.model).input_tags.allow_nan
+        known, new = as_features(training, encoded, allow_missing=allow_missing)
+        weights = {} if _weights(train) is None else {self.weight_name: _weights(train)}
+        model = clone(self.model).fit(known, train.labels.values[0], **weights)
+        return self._score(model, new, test), self._score(model, known, train), known.shape[1]
+
+    def _score(self, model: Any, features: Floats, data: Data) -> float:
+        y, weight = data.labels.values[0], data.labels.weights()
+        if self.scorer is not None:
+            weights = {} if _weights(data) is None else {"sample_weight": weight}
+            return float(self.scorer(model, features, y, **weights))
+        if y.min() == y.max():
+            raise ValueError(
+                f"A fold of {len(y):,} row(s) has a single value of the target, so a constant is "
+                "perfect there and skill is not defined. Use fewer folds, or another scoring."
+            )
+        if not self.has_classes:
+            loss, constant = (y - model.predict(features)) ** 2, y - np.average(y, weights=weight)
+            return float(100 * (1 - loss @ weight / (constant**2 @ weight)))
+        # A class that the training rows lack is given the chance of half a row.
+        chances = np.full((len(y), max(y.max(), model.classes_.max()) + 1), 0.5 / data.n_given)
+        chances[:, model.classes_] = model.predict_proba(features)
+        own = chances[np.arange(len(y)), y].clip(np.finfo(float).eps)
+        shares = (np.bincount(y, weight) / weight.sum())[y]
+        return float(100 * (1 - np.log(own) @ weight / (np.log(shares) @ weight)))
+
+
+def _weights(data: Data) -> Floats | None:
+    """None where all are 1, as when rows without a label were the only ones to differ."""
+    return None if (data.labels.weights() == 1).all() else data.labels.weight
+
+
+def _default_model(has_classes: bool, n_rows: int) -> Any:
+    kind = HistGradientBoostingClassifier if has_classes else HistGradientBoostingRegressor
+    return kind(
+        max_iter=150,
+        learning_rate=0.06,
+        max_leaf_nodes=15,
+        min_samples_leaf=min(max(n_rows // 25, 2), 40),
+        l2_regularization=5.0,
+        early_stopping=False,
+    )
+
+
+def _spread(scores: Floats) -> Floats:
+    return scores.std(axis=1, ddof=1) if scores.shape[1] > 1 else np.full(len(scores), np.nan)

@@ -1,0 +1,190 @@
+"""The labelled rows under study, kept in the user's own types so that any encoder takes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+from narwhals.stable.v2 import dependencies
+from sklearn.model_selection import TimeSeriesSplit
+
+from meanfold.arithmetic import Integers
+from meanfold.encoder import TargetEncoder
+from meanfold.engines.memory import read_training
+from meanfold.frames import Frame, is_lazy, read_frame
+from meanfold.labels import Labels
+from meanfold.schemes import Expanding, Past
+from meanfold.validation.parts import is_ours, parts_of
+
+
+@dataclass(frozen=True)
+class Data:
+    """Rows of X with all that belongs to them."""
+
+    frame: Frame
+    """X as given, with any named target and weight."""
+    y: Any
+    """A vector or table; None where the targets are columns of X."""
+    labels: Labels
+    target_columns: tuple[str, ...]
+    weight_column: str | None
+    groups: Integers | None
+    group_column: str | None
+    moments: Integers | None
+    """The rank of each row's time, where rows are split forward."""
+    time_column: str | None
+    origin: Integers
+    """The position of each row in the user's X."""
+    n_given: int
+
+    def __len__(self) -> int:
+        return len(self.origin)
+
+    @cached_property
+    def feature_names(self) -> list[str]:
+        named = {*self.target_columns, self.weight_column}
+        return [name for name in self.frame.names if name not in named]
+
+    def features(self) -> Any:
+        """X without a named target or weight."""
+        return self._select(self.feature_names)
+
+    def target(self) -> Any:
+        """The labels as a vector or table, under the index of X if they have one."""
+        y = self.y
+        if y is None:
+            names = self.target_columns
+            y = self._select(names)
+            if len(names) == 1:
+                label = self.frame.labels[self.frame.position[names[0]]]
+                y = y[:, 0] if isinstance(y, np.ndarray) else y[label]
+        if self.frame.library == "pandas" and _is_pandas(y):
+            return y.set_axis(self.frame.native.index)
+        return y
+
+    def take(self, rows: Integers) -> "Data":
+        return replace(
+            self,
+            frame=read_frame(_take(self.frame.native, rows)),
+            y=None if self.y is None else _take(self.y, rows),
+            labels=self.labels.take(rows),
+            groups=None if self.groups is None else self.groups[rows],
+            moments=None if self.moments is None else self.moments[rows],
+            origin=self.origin[rows],
+        )
+
+    def with_labels_of(self, rows: Integers) -> "Data":
+        """The same rows and weights, with the labels of other rows."""
+        labels = replace(self.labels.take(rows), weight=self.labels.weight)
+        if self.y is not None:
+            return replace(self, y=_take(self.y, rows), labels=labels)
+        return replace(self.with_values_of(rows, self.target_columns), labels=labels)
+
+    def with_values_of(self, rows: Integers, columns: Sequence[str]) -> "Data":
+        """The same rows, with the values of other rows in some columns."""
+        native, positions = self.frame.native, [self.frame.position[name] for name in columns]
+        if self.frame.library == "numpy":
+            native = native.copy()
+            native[:, positions] = native[:, positions][rows]
+        elif self.frame.library == "pandas":
+            native = native.copy(deep=False)
+            for position in positions:
+                native.isetitem(position, native.iloc[rows, position].set_axis(native.index))
+        else:
+            table = nw.from_native(native, eager_only=True)
+            native = table.with_columns(*(table[name][rows] for name in columns)).to_native()
+        return replace(self, frame=read_frame(native))
+
+    def _select(self, names: Sequence[str]) -> Any:
+        native, positions = self.frame.native, [self.frame.position[name] for name in names]
+        if self.frame.library == "numpy":
+            return native[:, positions]
+        if self.frame.library == "pandas":
+            return native.iloc[:, positions]
+        return native.select(list(names))
+
+
+def read_data(
+    encoders: Sequence[Any], X: Any, y: Any, sample_weight: Any, groups: Any, target_type: str
+) -> Data:
+    """Check the arguments as ``fit`` would, and keep the rows that have a label and a weight."""
+    if is_lazy(X):
+        raise TypeError(
+            "X is a lazy frame, but its rows are needed in memory. Pass it, or a sample of it, as "
+            "a pandas, polars or PyArrow table."
+        )
+    parts = [part for encoder in encoders for part in parts_of(encoder)]
+    schemes = [getattr(part, "cv", None) for part in parts if is_ours(part)]
+    past = _past_among(schemes)
+    reader = TargetEncoder("all", cv=past or 5, target_type=target_type)
+    if len(encoders) == 1 and is_ours(encoders[0]):
+        reader.pos_label = getattr(encoders[0], "pos_label", None)
+    training = read_training(vars(reader), X, y, sample_weight, groups)
+    plan, rows = training.plan, training.rows
+    origin = np.arange(rows.frame.n_rows)
+    moments = None
+    if plan.past:
+        moments = plan.past.moments(rows.frame)[0].rank
+    elif groups is None and any(map(_follows_row_order, schemes)):
+        moments = origin
+    weight_column = sample_weight if isinstance(sample_weight, str) else None
+    target_columns = tuple(name for name in plan.label_columns if name != weight_column)
+    data = Data(
+        frame=rows.frame,
+        y=None if target_columns else y,
+        labels=rows.labels,
+        target_columns=target_columns,
+        weight_column=weight_column,
+        groups=rows.groups,
+        group_column=groups if isinstance(groups, str) else None,
+        moments=moments,
+        time_column=plan.past.columns[0] if plan.past else None,
+        origin=origin,
+        n_given=len(origin),
+    )
+    counted = rows.labels.weights() > 0
+    data = data if counted.all() else data.take(np.flatnonzero(counted))
+    for target, values in zip(plan.targets.each, data.labels.values, strict=True):
+        if values.min() == values.max():
+            raise ValueError(
+                f"The target {target.name!r} has a single value, so there is nothing to predict. "
+                "Give rows with at least two."
+            )
+    return data
+
+
+def stated_target_type(encoders: Sequence[Any], target_type: str) -> str:
+    """The caller's ``target_type`` or, failing that, the first that an encoder states."""
+    stated = [getattr(part, "target_type", None) for each in encoders for part in parts_of(each)]
+    kinds = ("binary", "multiclass", "continuous")
+    return target_type if target_type != "auto" else next((k for k in stated if k in kinds), "auto")
+
+
+def _past_among(schemes: Sequence[Any]) -> Past | None:
+    pasts = {str(scheme.time): scheme for scheme in schemes if isinstance(scheme, Past)}
+    if len(pasts) > 1:
+        raise ValueError(
+            f"The encoders look back along different time columns, {list(pasts)}, but rows can be "
+            "split forward in only one. Use the same column in each Past."
+        )
+    return next(iter(pasts.values()), None)
+
+
+def _follows_row_order(scheme: Any) -> bool:
+    in_order = isinstance(scheme, Expanding) and not scheme.shuffle
+    return in_order or isinstance(scheme, TimeSeriesSplit)
+
+
+def _is_pandas(thing: Any) -> bool:
+    return dependencies.is_pandas_series(thing) or dependencies.is_pandas_dataframe(thing)
+
+
+def _take(thing: Any, rows: Integers) -> Any:
+    if _is_pandas(thing):
+        return thing.iloc[rows]
+    if isinstance(thing, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+        return thing.take(rows)
+    return (thing if hasattr(thing, "shape") else np.asarray(thing))[rows]

@@ -1,0 +1,52 @@
+"""From an encoder's outputs, with whatever passed through, to numbers that any model takes."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.arithmetic import Floats
+from meanfold.levels import Dictionary
+from meanfold.validation.outputs import Outputs
+from meanfold.values import canonical, conform, decoded, is_list, kind_of, to_floats
+
+_TEMPORAL = ("datetime", "zoned datetime", "duration", "time of day")
+
+
+def as_features(train: Outputs, test: Outputs, *, allow_missing: bool) -> tuple[Floats, Floats]:
+    """Both tables by row and column. Codes and fill values come from the training rows alone."""
+    if train.names != test.names:
+        raise ValueError(
+            f"The encoder gave {len(train.names)} columns for the training rows and "
+            f"{len(test.names)}, or other ones, for new rows. It must give the same for both."
+        )
+    shapes = [(each.frame.n_rows, len(train.names)) for each in (train, test)]
+    known, new = (np.empty(shape, order="F") for shape in shapes)
+    for index, name in enumerate(train.names):
+        pair = _numbers(train.frame.column(name), test.frame.column(name), name)
+        present = pair[0][np.isfinite(pair[0])]
+        fill = 0.0 if not len(present) else np.nan if allow_missing else np.median(present)
+        known[:, index], new[:, index] = (np.where(np.isfinite(v), v, fill) for v in pair)
+    return known, new
+
+
+def _numbers(train: pa.Array, test: pa.Array, name: str) -> tuple[Floats, Floats]:
+    families = {kind_of(train.type), kind_of(test.type)} - {"missing"}
+    if families <= {"number"}:
+        return to_floats(train), to_floats(test)
+    if len(families) == 1 and kind_of(train.type) in _TEMPORAL:
+        train = decoded(train)
+        return _ticks(train), _ticks(conform(decoded(test), train.type)[0])
+    levels, codes = Dictionary.of(_flat(train))
+    ranks = np.append(np.argsort(pc.sort_indices(levels.values).to_numpy()), -1).astype(float)
+    return ranks[codes], ranks[levels.find(_flat(test), name)]
+
+
+def _ticks(times: pa.Array) -> Floats:
+    return to_floats(times.view(pa.int32() if times.type.bit_width == 32 else pa.int64()))
+
+
+def _flat(column: pa.Array) -> pa.Array:
+    """A list as one text, so that it has an ordinal code like any other value."""
+    if not is_list(column.type):
+        return column
+    return canonical(pc.binary_join(column.cast(pa.list_(pa.string())), "\x1f"))

@@ -1,0 +1,98 @@
+"""What an audit found, as plain data, and the words for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from meanfold.validation.census import Census
+from meanfold.validation.data import Data
+from meanfold.validation.portraits import Portrait
+
+FALSE_ALARMS = 0.001
+"""The chance, over all keys and tests of an audit, that the tests allow of flagging in error."""
+_NOTABLE_SKILL = 0.1
+_NOTABLE_DRIFT = 5.0
+
+LEAKS = {
+    "own label": (
+        "A training row's encoding contains its own label, as an in-sample mean does. Encode the "
+        "training rows out of fold, with fit_transform and cv=5."
+    ),
+    "within level": (
+        "Among the rows of a level, the encoding gives away each row's label, as leave-one-out "
+        "does. Use a few folds instead (cv=5)."
+    ),
+    "gap": (
+        "The probe does better on training rows than on fresh ones, beyond chance. Look for rows "
+        "that share labels, such as duplicates or groups the encoder does not keep together, and "
+        "for a row order that follows the label."
+    ),
+}
+"""By test, the more specific first."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One key. A skill is the percentage of the label's squared error that its probe removes."""
+
+    key: str
+    train_skill: float
+    fresh_skill: float
+    shuffled_skill: float
+    p_values: dict[str, float]
+    """By test, each corrected for all the tests of the audit."""
+    census: Census
+    portrait: Portrait
+
+    @property
+    def leak(self) -> str | None:
+        """The test that flags the key."""
+        return next((name for name in LEAKS if self.p_values.get(name, 1) <= FALSE_ALARMS), None)
+
+    @property
+    def verdict(self) -> str:
+        if self.leak:
+            return f"leak: {self.leak}"
+        if "gap" not in self.p_values and self.train_skill - self.fresh_skill > _NOTABLE_DRIFT:
+            return "weaker later"
+        return "useful" if self.fresh_skill >= _NOTABLE_SKILL else "no signal"
+
+
+@dataclass(frozen=True)
+class Setting:
+    """How the audit was run, in sentences."""
+
+    encoder: str
+    target: str
+    rows: str
+    n_shuffles: int
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls, encoder: Any, data: Data, train: Data, fresh: Data, told: list[str], n_shuffles: int
+    ) -> "Setting":
+        how = "drawn at random"
+        if data.moments is not None:
+            how = f"the latest by {data.time_column!r}" if data.time_column else "the last"
+        elif data.groups is not None:
+            how = f"from {len(np.unique(fresh.groups)):,} other group(s)"  # type: ignore[arg-type]
+        rows = f"{len(train):,} training rows and {len(fresh):,} fresh ones, {how}"
+        notes = []
+        if len(train) + len(fresh) < len(data):
+            notes.append(
+                f"Skills come from a sample of the {len(data):,} rows, which understates keys with "
+                "many small levels. Levels are counted on all rows."
+            )
+        if data.moments is not None:
+            notes.append("Later rows can be harder because of drift, so a gap alone is no leak.")
+        if data.groups is not None and "groups" not in told:
+            notes.append("The encoder takes no groups, so they only decided which rows are fresh.")
+        weighted = np.ptp(data.labels.weights()) > 0
+        if weighted and "sample_weight" not in told:
+            notes.append("The encoder takes no weights, so they only weigh the scores.")
+        targets = ", ".join(f"{each.name!r} ({each.kind})" for each in data.labels.targets.each)
+        named = type(encoder).__repr__ is not object.__repr__
+        name = " ".join(repr(encoder).split()) if named else type(encoder).__name__
+        return cls(name, targets, rows, n_shuffles, notes)

@@ -1,0 +1,67 @@
+"""Whatever an encoder returns, as named columns of numbers."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from meanfold.arithmetic import Floats
+from meanfold.frames import read_frame
+from meanfold.values import kind_of, to_floats
+
+MAX_DENSE_VALUES = 200_000_000
+
+
+class Outputs:
+    """The result of ``transform`` or ``fit_transform``."""
+
+    def __init__(self, result: Any, encoder: Any, n_rows: int) -> None:
+        if sparse.issparse(result):
+            if result.shape[0] * result.shape[1] > MAX_DENSE_VALUES:
+                raise ValueError(
+                    f"The encoder gives a sparse matrix of {result.shape[0]:,} by "
+                    f"{result.shape[1]:,}, and the limit is {MAX_DENSE_VALUES:,} values once "
+                    "dense. Use fewer rows, or fewer columns (max_categories in OneHotEncoder)."
+                )
+            result = result.toarray(order="F")
+        elif len(getattr(result, "shape", ())) == 1:
+            result = np.asarray(result)[:, None]
+        self.frame = read_frame(result)
+        if self.frame.n_rows != n_rows:
+            raise ValueError(
+                f"The encoder returned {self.frame.n_rows:,} rows for {n_rows:,}. It must return "
+                "each row once, in the order given."
+            )
+        self.named = self.frame.library != "numpy"
+        if not self.named:
+            with suppress(AttributeError, ValueError):  # one step without names is enough
+                names = [str(name) for name in encoder.get_feature_names_out()]
+                if len(set(names)) == len(self.frame.names):
+                    self.frame.rename(names)
+                    self.named = True
+        self.names = self.frame.names
+
+    def is_numeric(self, name: str) -> bool:
+        return kind_of(self.frame.column(name).type) in ("number", "missing")
+
+    def numbers(self, names: Sequence[str]) -> Floats:
+        """By column and row. NaN stands for what is missing or infinite, whole columns included."""
+        values = np.full((len(names), self.frame.n_rows), np.nan)
+        for row, name in zip(values, names, strict=True):
+            if name in self.frame.position:
+                row[:] = to_floats(self.frame.column(name))
+        values[np.isinf(values)] = np.nan
+        return values
+
+
+def centred(values: Floats) -> Floats:
+    """Each column less its mean, with 0 where missing. Mere rounding error becomes 0 too."""
+    known = ~np.isnan(values)
+    filled = np.where(known, values, 0)
+    mean = filled.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
+    filled -= mean
+    filled *= known
+    filled[np.abs(filled).max(axis=1) <= 1e-13 * np.abs(mean[:, 0])] = 0
+    return filled

@@ -1,0 +1,33 @@
+"""An audit as HTML that needs no other file, no script and no network."""
+
+from importlib import resources
+
+import jinja2
+
+from meanfold.validation import summary
+from meanfold.validation.census import RARE
+from meanfold.validation.findings import FALSE_ALARMS, Finding, Setting
+from meanfold.validation.plots import images
+
+MOST_PLOTTED = 24
+
+
+def render(findings: list[Finding], setting: Setting, *, whole: bool) -> str:
+    """A whole page, or the part of one that a notebook shows."""
+    ranked = sorted(findings, key=lambda each: (not each.leak, -each.fresh_skill))
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["shown"] = summary.shown
+    source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(source).render(
+        whole=whole,
+        setting=setting,
+        headline=summary.headline(findings),
+        leaks=summary.leaks_by_kind(findings),
+        rows=[(each, summary.cells(each)) for each in ranked],
+        plotted=[(each, images(each.portrait)) for each in ranked[:MOST_PLOTTED]],
+        longest=max(1, *(max(each.train_skill, each.fresh_skill) for each in findings)),
+        rare=RARE,
+        false_alarms=FALSE_ALARMS,
+    )

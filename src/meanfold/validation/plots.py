@@ -1,0 +1,125 @@
+"""The plots of an audit, as SVG images."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
+
+from meanfold.validation.portraits import Histograms, Portrait
+from meanfold.validation.summary import shown
+
+_BLUE, _ORANGE, _GREY, _TEAL, _PURPLE = "#2563b8", "#d9731a", "#9aa3af", "#16897b", "#7c4db8"
+_INK = "#4b5563"
+_STYLE: dict[str, Any] = {
+    # Users' text must not be read as mathematics, and the browser has fonts for every script.
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "meanfold",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 9,
+    "text.color": _INK,
+    "axes.labelcolor": _INK,
+    "axes.edgecolor": "#cbd0d8",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.limits": (-3, 4),
+    "xtick.color": "#cbd0d8",
+    "ytick.color": "#cbd0d8",
+    "xtick.labelcolor": _INK,
+    "ytick.labelcolor": _INK,
+    "legend.frameon": False,
+}
+
+
+def images(portrait: Portrait) -> dict[str, str]:
+    """A key's three plots, as ``data:`` addresses."""
+    drawings = {"classes": _classes, "shrinkage": _shrinkage, "held_out": _held_out}
+    return {name: _image(draw, portrait) for name, draw in drawings.items()}
+
+
+def _image(draw: Callable[[Figure, Portrait], None], portrait: Portrait) -> str:
+    svg = io.BytesIO()
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure(figsize=(3.7, 3.0))
+        figure.subplots_adjust(left=0.17, right=0.97, bottom=0.15, top=0.88)
+        draw(figure, portrait)
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type"]))
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def _classes(figure: Figure, portrait: Portrait) -> None:
+    figure.subplots_adjust(left=0.05, right=0.95, hspace=0.7)
+    above, below = figure.subplots(2)
+    _histograms(above, portrait.ordinal, "ordinal code")
+    above.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    bars = _histograms(below, portrait.encoded, _encoded(portrait))
+    _legend(figure, bars, [shown(side, 20) for side in portrait.sides])
+
+
+def _histograms(axes: Axes, histograms: Histograms, title: str) -> list[Any]:
+    bars = []
+    for shares, colour in zip(histograms.shares, (_TEAL, _PURPLE), strict=True):
+        fill = {"facecolor": f"{colour}45", "edgecolor": colour, "linewidth": 1.1}
+        bars.append(axes.stairs(shares, histograms.edges, fill=True, **fill))
+    axes.set(yticks=[], xlabel=title)
+    axes.spines["left"].set_visible(False)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    return bars
+
+
+def _shrinkage(figure: Figure, portrait: Portrait) -> None:
+    axes, levels = figure.subplots(), portrait.shrinkage
+    size = 26 if len(levels.sizes) < 30 else 11
+    marks, names = [], []
+    if portrait.is_mean:
+        axes.axhline(portrait.prior, color=_GREY, linewidth=0.8, linestyle="--")
+        axes.vlines(levels.sizes, levels.raw, levels.encoded, color="#e2e5ea", linewidth=0.7)
+        marks.append(axes.scatter(levels.sizes, levels.raw, size, _GREY, linewidths=0, zorder=2))
+        names.append("level's own mean")
+    marks.append(axes.scatter(levels.sizes, levels.encoded, size, _BLUE, linewidths=0, zorder=3))
+    _legend(figure, marks, [*names, "encoded"])
+    smallest, largest = levels.sizes[[-1, 0]] if len(levels.sizes) else (1, 1)
+    axes.set(xscale="log", xlim=(smallest / 1.6, largest * 1.6), xlabel="training rows in level")
+    axes.set_ylabel(shown(portrait.label, 34) if portrait.is_mean else _encoded(portrait))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1,) if largest > 60 * smallest else (1, 2, 5)))
+    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+
+
+def _held_out(figure: Figure, portrait: Portrait) -> None:
+    axes = figure.subplots()
+    axes.axhline(portrait.prior, color=_GREY, linewidth=0.8, linestyle="--")
+    lines = [
+        axes.plot(curve.encoded, curve.label, marker, color=colour, markersize=4, linewidth=1.3)[0]
+        for curve, colour, marker in (
+            (portrait.training, _ORANGE, "s-"),
+            (portrait.fresh, _BLUE, "o-"),
+        )
+    ]
+    # A fixed least range, or the noise of a useless key would fill the plot like a signal.
+    low, high = axes.get_ylim()
+    reach = 0.3 * portrait.spread
+    axes.set_ylim(np.minimum(low, portrait.prior - reach), np.maximum(high, portrait.prior + reach))
+    _legend(figure, lines, ["training rows", "fresh rows"])
+    axes.set(xlabel=_encoded(portrait), ylabel=shown(portrait.label, 34))
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+    axes.yaxis.set_major_locator(MaxNLocator(5))
+
+
+def _encoded(portrait: Portrait) -> str:
+    return f"encoded {shown(portrait.output, 28)}"
+
+
+def _legend(figure: Figure, marks: list[Any], names: list[str]) -> None:
+    legend = figure.legend(marks, ["-"] * len(marks), loc="upper center", ncols=2, handlelength=1.4)
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)  # given directly, a name that starts with "_" could be left out

@@ -1,0 +1,164 @@
+"""The numbers behind a key's plots: small summaries, so that a report holds no rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.validation.census import KeyLevels
+from meanfold.validation.data import Data
+from meanfold.validation.outputs import centred
+from meanfold.validation.tracing import Trace
+
+_BARS = 24
+_POINTS = 400
+_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Histograms:
+    """The distribution of a feature within each of two classes."""
+
+    edges: Floats
+    shares: Floats
+
+    @classmethod
+    def of(cls, values: Floats, side: np.ndarray, weight: Floats, edges: Floats) -> "Histograms":
+        known, values = ~np.isnan(values), values.clip(edges[0], edges[-1])
+        sides = (known & ~side, known & side)
+        sums = np.array([np.histogram(values[s], edges, weights=weight[s])[0] for s in sides])
+        totals = sums.sum(axis=1, keepdims=True)
+        return cls(edges, sums / np.where(totals > 0, totals, 1))
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The mean label in steps of rising encoding."""
+
+    encoded: Floats
+    label: Floats
+
+    @classmethod
+    def of(cls, values: Floats, label: Floats, weight: Floats) -> "Curve":
+        known = ~np.isnan(values)
+        values, label, weight = values[known], label[known], weight[known]
+        distinct, steps = np.unique(values, return_inverse=True)
+        if len(distinct) > _STEPS:
+            count = min(max(len(values) // 20, 2), _STEPS)
+            edges = np.quantile(values, np.arange(1, count) / count)
+            steps = np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
+        return cls(_means(steps, values, weight), _means(steps, label, weight))
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """Some levels of all sizes, the largest first."""
+
+    sizes: Integers
+    raw: Floats
+    encoded: Floats
+    largest: list[str]
+    """The names of the first few."""
+
+    @classmethod
+    def of(cls, found: KeyLevels, values: Floats, label: Floats, weight: Floats) -> "Shrinkage":
+        known = ~np.isnan(values[found.rows])
+        rows = found.rows[known]
+        levels, codes = np.unique(found.codes[known], return_inverse=True)
+        sizes = found.sizes[levels]
+        order = np.argsort(-sizes, kind="stable")
+        if len(order) > _POINTS:  # sizes are skewed, so the few large levels are all kept
+            order = order[np.unique(np.geomspace(1, len(order), _POINTS).astype(int) - 1)]
+        raw, encoded = (_means(codes, each[rows], weight[rows])[order] for each in (label, values))
+        return cls(sizes[order], raw, encoded, [found.name(each) for each in levels[order[:5]]])
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """One output of a key against one column of the first target."""
+
+    output: str
+    label: str
+    sides: tuple[str, str]
+    prior: float
+    spread: float
+    """The label's standard deviation."""
+    is_mean: bool
+    """Whether the output is on the label's scale."""
+    ordinal: Histograms
+    encoded: Histograms
+    shrinkage: Shrinkage
+    training: Curve
+    fresh: Curve
+
+    @classmethod
+    def of(
+        cls,
+        each: Trace,
+        train: Data,
+        fresh: Data,
+        training: Floats,
+        in_sample: Floats,
+        held_out: Floats,
+    ) -> "Portrait":
+        """The three arrays are the key's outputs, by column and row."""
+        weight, fresh_weight = train.labels.weights(), fresh.labels.weights()
+        title, sides, label, fresh_label, cut = _shown_label(train, fresh)
+        deviations = centred(in_sample)
+        norms = np.linalg.norm(deviations, axis=1)
+        likeness = deviations @ (label - label.mean()) / np.where(norms > 0, norms, 1)
+        # The first that is about as good as the best, since a plain mean usually comes first.
+        best = int(np.argmax(likeness >= likeness.max() - 0.1 * abs(likeness.max())))
+        found = KeyLevels(each.key, train.frame)
+        shrinkage = Shrinkage.of(found, in_sample[best], label, weight)
+        prior = float(np.average(label, weights=weight))
+        typical = np.nan_to_num(in_sample[best], nan=prior).mean()
+        codes, n_codes = _ordinal_codes(KeyLevels(each.key, fresh.frame))
+        side, edges = fresh_label > cut, np.linspace(-0.5, n_codes - 0.5, min(n_codes, _BARS) + 1)
+        return cls(
+            output=each.outputs[best],
+            label=title,
+            sides=sides,
+            prior=prior,
+            spread=float(label.std()),
+            is_mean=bool(abs(typical - prior) <= 0.25 * label.std()),
+            ordinal=Histograms.of(codes, side, fresh_weight, edges),
+            encoded=Histograms.of(held_out[best], side, fresh_weight, _edges(held_out[best])),
+            shrinkage=shrinkage,
+            training=Curve.of(training[best], label, weight),
+            fresh=Curve.of(held_out[best], fresh_label, fresh_weight),
+        )
+
+
+def _shown_label(train: Data, fresh: Data) -> tuple[str, tuple[str, str], Floats, Floats, float]:
+    """A title, the names of two sides, the label in both parts, and where the sides part."""
+    target = train.labels.targets.each[0]
+    own, other = train.labels.values[0], fresh.labels.values[0]
+    if target.kind == "continuous":
+        cut = float(np.median(own))
+        cut = cut if cut < own.max() else float(own.mean())
+        return f"mean {target.name}", (f"up to {cut:.4g}", f"above {cut:.4g}"), own, other, cut
+    if target.kind == "binary":
+        shown, name, rest = 1, target.classes[target.positive], target.classes[1 - target.positive]
+    else:
+        shown = int(np.argmax(np.bincount(own)))
+        name, rest = target.classes[shown], "other classes"
+    title = f"share of {target.name} = {name}"
+    return title, (str(rest), str(name)), 1.0 * (own == shown), 1.0 * (other == shown), 0.5
+
+
+def _ordinal_codes(found: KeyLevels) -> tuple[Floats, int]:
+    codes = np.full(found.n_rows, np.nan)
+    codes[found.rows] = found.ranks()[found.codes]  # of several items, one
+    return codes, len(found.levels)
+
+
+def _edges(values: Floats) -> Floats:
+    known = values[~np.isnan(values)]
+    low, high = np.quantile(known, [0.005, 0.995]) if len(known) else (0.0, 1.0)
+    pad = 0.0 if high - low > 1e-9 * abs(high) else max(abs(high) / 10, 0.1)
+    return np.linspace(low - pad, high + pad, _BARS + 1)
+
+
+def _means(sets: Integers, values: Floats, weight: Floats) -> Floats:
+    return np.bincount(sets, values * weight) / np.bincount(sets, weight)

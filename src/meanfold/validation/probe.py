@@ -1,0 +1,140 @@
+"""A small tree that predicts the label from one key's outputs, on training rows and fresh ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from sklearn.tree import DecisionTreeRegressor
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.validation.data import Data
+from meanfold.validation.outputs import centred
+
+GAP_ALLOWED = 1.0
+"""Points of skill. Training and fresh rows never have quite the same distribution of values."""
+_MOST_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Scores:
+    """What the probe gained over the training mean on some rows, summed by independent unit."""
+
+    gain: Floats
+    loss: Floats
+    """Of the training mean."""
+    weight: Floats
+
+    @classmethod
+    def of(cls, labels: Floats, predicted: Floats, data: Data) -> "Scores":
+        units = np.arange(len(data)) if data.groups is None else data.groups
+        units, weight = np.unique(units, return_inverse=True)[1], data.labels.weights()
+        loss = (labels**2).sum(axis=1)
+        gain = loss - ((labels - predicted) ** 2).sum(axis=1)
+        return cls(*(np.bincount(units, weight * each) for each in (gain, loss, 1.0)))
+
+    @property
+    def skill(self) -> float:
+        """The percentage of the squared error that the probe removes."""
+        return float(100 * self.gain.sum() / self.loss.sum()) if self.loss.any() else 0.0
+
+
+class Probe:
+    """Trees fitted on halves of the training rows, so that no row is scored by its own tree."""
+
+    def __init__(self, values: Floats, train: Data, halves: Integers) -> None:
+        self._reading = _LabelReading(train)
+        known = np.where(np.isnan(values).all(axis=1, keepdims=True), 0, values)
+        spread = centred(values).std(axis=1)
+        # Trees work in float32, and would lose small differences on a large offset.
+        self._offset = np.nanmedian(known, axis=1)
+        self._scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
+        features, labels = self._features(values), self._reading(train)
+        weight = train.labels.weights()
+        self._trees, predicted = [], np.zeros_like(labels)
+        for held in (halves == 0, halves != 0):
+            tree = _tree(labels[~held]).fit(features[~held], labels[~held], weight[~held])
+            predicted[held] = tree.predict(features[held]).reshape(-1, labels.shape[1])
+            self._trees.append(tree)
+        # Trust the trees as far as the training rows bear them out, as tuning a model would.
+        weighted = predicted * weight[:, None]
+        energy = (weighted * predicted).sum()
+        self._trust = np.clip((weighted * labels).sum() / energy, 0, 1) if energy else 0.0
+        self.training = Scores.of(labels, self._trust * predicted, train)
+
+    def score(self, values: Floats, fresh: Data) -> Scores:
+        features, labels = self._features(values), self._reading(fresh)
+        predicted = np.mean([tree.predict(features) for tree in self._trees], axis=0)
+        return Scores.of(labels, self._trust * predicted.reshape(labels.shape), fresh)
+
+    def _features(self, values: Floats) -> Floats:
+        return np.asarray(np.clip((values.T - self._offset) * self._scale, -1e30, 1e30))
+
+
+def gap_p_value(training: Scores, fresh: Scores) -> float:
+    """A one-sided t-test of "training rows gain at most `GAP_ALLOWED` more than fresh ones"."""
+    both = (training, fresh)
+    freedom = min(len(each.gain) for each in both) - 1
+    if freedom < 1 or training.skill - fresh.skill <= GAP_ALLOWED:
+        return 1.0
+    weight = sum(each.weight.sum() for each in both)
+    means = [each.gain.sum() / each.weight.sum() for each in both]
+    squares = [((e.gain - m * e.weight) ** 2).sum() for e, m in zip(both, means, strict=True)]
+    # Gains are skewed, so a side that happens to lack the large ones understates its own variance.
+    # Each side therefore gets the larger of its own and the pooled variance.
+    variance = sum(
+        max(own, sum(squares) * each.weight.sum() / weight) / each.weight.sum() ** 2
+        for own, each in zip(squares, both, strict=True)
+    )
+    excess = means[0] - means[1] - GAP_ALLOWED / 100 * sum(e.loss.sum() for e in both) / weight
+    if variance == 0:
+        return float(excess <= 0)
+    return float(stats.t.sf(excess / np.sqrt(variance), freedom))
+
+
+def label_columns(data: Data, like: Data, most_classes: int) -> list[Floats]:
+    """For each target, by column and row: the label, or the classes most frequent in ``like``."""
+    columns = []
+    every = zip(data.labels.targets.each, data.labels.values, like.labels.values, strict=True)
+    for target, values, model in every:
+        if target.kind == "multiclass":
+            frequent = np.argsort(-np.bincount(model), kind="stable")[:most_classes]
+            columns.append((values == frequent[:, None]).astype(float))
+        else:
+            columns.append(values[None].astype(float))
+    return columns
+
+
+class _LabelReading:
+    """Labels by row and column, centred, with each target at variance 1 on the training rows."""
+
+    def __init__(self, train: Data) -> None:
+        self._train, self._forms = train, []
+        weight = train.labels.weights()
+        targets = zip(
+            train.labels.targets.each, label_columns(train, train, _MOST_CLASSES), strict=True
+        )
+        for target, columns in targets:
+            low, high = -np.inf, np.inf
+            if target.kind == "continuous":  # or a few outliers would decide every score
+                tails = np.quantile(columns, [0.005, 0.995])
+                low, high = tails if tails[0] < tails[1] else (low, high)
+            columns = columns.clip(low, high)
+            mean = np.average(columns, axis=1, weights=weight)[:, None]
+            spread = np.sqrt(np.average((columns - mean) ** 2, axis=1, weights=weight).sum())
+            self._forms.append((low, high, mean, spread or 1.0))
+
+    def __call__(self, data: Data) -> Floats:
+        targets = zip(label_columns(data, self._train, _MOST_CLASSES), self._forms, strict=True)
+        parts = [(each.clip(low, high) - mean) / sd for each, (low, high, mean, sd) in targets]
+        return np.ascontiguousarray(np.concatenate(parts).T)
+
+
+def _tree(labels: Floats) -> DecisionTreeRegressor:
+    n_rows, width = labels.shape
+    return DecisionTreeRegressor(
+        max_leaf_nodes=64,
+        min_samples_leaf=max(int(np.sqrt(n_rows) / 4), 2),
+        # About what the best of many splits gains by chance.
+        min_impurity_decrease=labels.var(axis=0).mean() * np.log(n_rows) / n_rows / np.sqrt(width),
+        random_state=0,
+    )

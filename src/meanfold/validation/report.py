@@ -1,0 +1,84 @@
+"""The result of an audit, as names, a table, text and a page."""
+
+import importlib.util
+import os
+from pathlib import Path
+from typing import Any
+
+from meanfold.frames import make_frame
+from meanfold.validation.findings import Finding, Setting
+from meanfold.validation.summary import summary
+
+
+class Audit:
+    """What `audit` found. Print it for a summary; a notebook shows it with plots.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> train = pa.table({"city": ["Tver", "Klin"] * 50, "sold": [1, 0] * 50})
+    >>> report = mf.audit(mf.TargetEncoder(), train, "sold")
+    >>> report.table.select(["key", "verdict", "levels"]).to_pylist()
+    [{'key': 'city', 'verdict': 'useful', 'levels': 2}]
+    """
+
+    def __init__(self, findings: list[Finding], setting: Setting, library: str) -> None:
+        self._findings, self._setting, self._library = findings, setting, library
+
+    @property
+    def leaks(self) -> list[str]:
+        """The names of the keys that leak."""
+        return [each.key for each in self._findings if each.leak]
+
+    @property
+    def table(self) -> Any:
+        """A row per key, as a frame of the library that X came from."""
+        rows = [
+            {
+                "key": each.key,
+                "leaks": each.leak is not None,
+                "verdict": each.verdict,
+                "train_skill": each.train_skill,
+                "fresh_skill": each.fresh_skill,
+                "shuffled_skill": each.shuffled_skill,
+                "p_value": min(each.p_values.values()),
+                "levels": each.census.levels,
+                "unseen": each.census.unseen,
+                "rare": each.census.rare,
+                "lookalikes": each.census.lookalikes,
+            }
+            for each in self._findings
+        ]
+        return make_frame({name: [row[name] for row in rows] for name in rows[0]}, self._library)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
+        """Write one self-contained page with plots or, without ``path``, return it as text.
+
+        This needs the ``report`` extra.
+        """
+        if not _can_draw():
+            raise ImportError(
+                "The page needs matplotlib and Jinja2. In a clone of meanfold, run: "
+                'pip install ".[report]"'
+            )
+        from meanfold.validation.page import render
+
+        page = render(self._findings, self._setting, whole=True)
+        if path is None:
+            return page
+        Path(path).write_text(page, encoding="utf-8")
+        return None
+
+    def __repr__(self) -> str:
+        return summary(self._findings, self._setting)
+
+    def _repr_html_(self) -> str | None:
+        if not _can_draw():
+            return None  # the notebook then shows the text
+        from meanfold.validation.page import render
+
+        return render(self._findings, self._setting, whole=False)
+
+
+def _can_draw() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("matplotlib", "jinja2"))

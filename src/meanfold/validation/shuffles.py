@@ -1,0 +1,112 @@
+"""Tests with shuffled labels, where the only thing left to find is a row's own label.
+
+Each test is a yes-or-no question about one output in one shuffle, which an honest encoding
+answers with yes at most half the time. Shuffles are independent, so the count of yeses has a
+binomial tail, whatever the target's distribution and however few the rows or levels.
+"""
+
+import math
+
+import numpy as np
+from scipy import sparse, stats
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.validation.data import Data
+from meanfold.validation.outputs import centred
+from meanfold.validation.probe import label_columns
+
+FOLDS_ALLOWED = 20
+"""Out-of-fold values differ within a level too, and tend to leave-one-out as folds get many."""
+_MARGIN = 3
+"""Degrees of freedom. A handful of rows can all fall into different folds by chance."""
+_QUESTIONS = 3
+
+
+def tested_columns(data: Data) -> Floats:
+    """The label columns that the tests use, by column and row."""
+    columns = label_columns(data, data, most_classes=2)
+    for target, values in zip(data.labels.targets.each, data.labels.values, strict=True):
+        if target.kind == "multiclass" and not isinstance(target.classes[0], str):
+            # Some encoders average such classes as if they were amounts.
+            columns.append(np.array(target.classes, float)[values][None])
+    return centred(np.concatenate(columns))
+
+
+def count_tests(n_outputs: int, data: Data) -> int:
+    return _QUESTIONS * n_outputs * len(tested_columns(data))
+
+
+def shuffles_needed(n_tests: int, level: float) -> int:
+    """Enough that a test can still be significant after one "no"."""
+    return math.ceil(math.log2(n_tests / level)) + 6
+
+
+class SignTests:
+    """The answers for one key, over the shuffles so far."""
+
+    def __init__(self, levels: Integers, weight: Floats | None) -> None:
+        """``weight`` is what the encoder was told."""
+        self.rounds = 0
+        self._yes: Integers = np.zeros((_QUESTIONS, 1, 1), int)
+        self._rows = np.flatnonzero(np.bincount(levels)[levels] >= 3)
+        self._codes = np.unique(levels[self._rows], return_inverse=True)[1]
+        self._sizes = np.bincount(self._codes)
+        self._weight = np.ones(len(self._rows)) if weight is None else weight[self._rows]
+        entries = np.ones(len(self._rows)), (self._codes, np.arange(len(self._rows)))
+        self._by_level = sparse.csr_array(entries, (len(self._sizes), len(self._rows)))
+        # Cutting n exchangeable labels into c cells explains (c - 1) / (n - 1) of their variance.
+        self._cells = FOLDS_ALLOWED * (1 - (1 - 1 / FOLDS_ALLOWED) ** self._sizes)
+
+    def add(self, training: Floats, in_sample: Floats, labels: Floats) -> None:
+        """Record one shuffle. All three are by column and row, and ``labels`` is centred."""
+        training = centred(training)
+        # Out-of-fold values lean slightly away from the row's label, which must not count. So
+        # the direction of a leak is taken from values that are known to contain the label.
+        own, known = _leaning(training, labels), _leaning(centred(in_sample), labels)
+        answers = [(own > 0) & (known > 0), (own < 0) & (known < 0)]
+        self._yes = self._yes + np.array([*answers, self._tells_apart(training, labels)])
+        self.rounds += 1
+
+    @property
+    def own_label(self) -> float:
+        """The smallest p-value of "values follow the row's label no more than by chance"."""
+        return self._tail(self._yes[:2])
+
+    @property
+    def within_level(self) -> float:
+        """The smallest p-value of "within a level, values tell no more than folds would"."""
+        return self._tail(self._yes[2])
+
+    def _tail(self, yes: Integers) -> float:
+        return float(stats.binom.sf(yes.max() - 1, self.rounds, 0.5))
+
+    def _tells_apart(self, training: Floats, labels: Floats) -> np.ndarray:
+        answers = np.zeros((len(training), len(labels)), bool)
+        if not len(self._rows):
+            return answers
+        values, spread = self._within(training.T[self._rows], np.ones(len(self._rows)))
+        residuals, variation = self._within(labels.T[self._rows], self._weight)
+        for column in range(len(labels)):
+            varies = variation[:, column] > 0
+            product = self._by_level @ (values * residuals[:, column, None])
+            both = spread * variation[:, column, None]
+            explained = np.divide(product**2, both, out=np.zeros_like(both), where=both > 0)
+            allowed = (self._cells - 1) @ varies + _MARGIN
+            answers[:, column] = (self._sizes - 1) @ explained > allowed
+        return answers
+
+    def _within(self, values: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """Weighted deviations from the level's mean, and their sum of squares by level."""
+        weighted = values * weight[:, None]
+        means = (self._by_level @ weighted) / (self._by_level @ weight)[:, None]
+        deviations = weighted - means[self._codes] * weight[:, None]
+        squares = self._by_level @ deviations**2
+        squares[squares <= 1e-24 * (self._by_level @ weighted**2)] = 0  # only rounding error
+        return deviations, squares
+
+
+def _leaning(values: Floats, labels: Floats) -> Floats:
+    """The sign of each output's covariance with each label column."""
+    products = values @ labels.T
+    bound = np.outer(np.linalg.norm(values, axis=1), np.linalg.norm(labels, axis=1))
+    return np.asarray(np.sign(products) * (np.abs(products) > 1e-9 * bound))

@@ -1,0 +1,134 @@
+"""Fitting private copies of any encoder, repeatably, and telling them what they can be told."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.utils.metadata_routing import MetadataRouter
+
+from meanfold.schemes import Past, scheme_of
+from meanfold.validation.data import Data
+from meanfold.validation.outputs import Outputs
+from meanfold.validation.parts import is_ours, parts_of, plain
+from meanfold.validation.splits import is_positional, restricted
+
+
+class Subject:
+    """A copy of an encoder, fitted on some rows. The user's own object is never touched."""
+
+    def __init__(self, encoder: Any, data: Data, seed: int, *, reseed: bool = False) -> None:
+        """``reseed`` overrides the seeds that the user set, not only those left open."""
+        self.encoder, self.seed, self._given = clone(encoder, safe=False), seed, encoder
+        for part in parts_of(self.encoder):
+            _prepare(part, data, seed, reseed)
+        self.told: dict[str, Any] = {}
+        with _seeded(seed):
+            result = self._fit_ours(data) if is_ours(encoder) else self._fit_foreign(data)
+        self.training = Outputs(result, self.encoder, len(data))
+
+    def transform(self, data: Data) -> Outputs:
+        by_name = is_ours(self.encoder) and data.frame.library != "numpy"
+        with _seeded(self.seed):
+            result = self.encoder.transform(data.frame.native if by_name else data.features())
+        return Outputs(result, self.encoder, len(data))
+
+    def in_sample(self, data: Data) -> Outputs:
+        """What ``transform`` gives the training rows, as if they came again after the last one."""
+        if data.time_column and data.moments is not None:
+            last = np.full(len(data), np.argmax(data.moments))
+            data = data.with_values_of(last, [data.time_column])
+        return self.transform(data)
+
+    def settled(self) -> Any:
+        """The encoder to refit on other labels. A search would choose anew, so it is its choice."""
+        chosen = plain(self.encoder)
+        if chosen is self.encoder:
+            return self._given
+        # Fixed splits must be the user's own again, not those cut down to this fit's rows.
+        cv = self._given.cv
+        return clone(chosen).set_params(cv=cv) if is_positional(cv) else chosen
+
+    def _fit_ours(self, data: Data) -> Any:
+        if data.labels.weight is not None:
+            self.told["sample_weight"] = data.weight_column or data.labels.weight
+        if data.groups is not None and scheme_of(self.encoder.cv).has_splits:
+            self.told["groups"] = data.group_column or data.groups
+        names = list(data.target_columns)
+        y = names[0] if len(names) == 1 else names or data.target()
+        return self.encoder.fit_transform(data.frame.native, y, **self.told)
+
+    def _fit_foreign(self, data: Data) -> Any:
+        encoder, X, y = self.encoder, data.features(), data.target()
+        offered = {"sample_weight": data.labels.weight, "groups": data.groups}
+        offered = {name: value for name, value in offered.items() if value is not None}
+        if offered and (routed := _routed(encoder, list(offered))):
+            self.told = {name: offered[name] for name in routed}
+            with config_context(enable_metadata_routing=True):
+                return encoder.fit_transform(X, y, **self.told)
+        self.told = {name: value for name, value in offered.items() if takes(encoder, name)}
+        if hasattr(encoder, "fit_transform"):
+            return encoder.fit_transform(X, y, **self.told)
+        encoder.fit(X, y, **self.told)
+        return encoder.transform(X)
+
+
+def takes(estimator: Any, name: str) -> bool:
+    """Whether ``fit`` names this argument, and can honour it."""
+    if name == "groups" and is_ours(estimator):
+        return scheme_of(estimator.cv).has_splits
+    return name in inspect.signature(estimator.fit).parameters
+
+
+def _routed(encoder: Any, names: list[str]) -> set[str]:
+    """Have the steps of a composite ask for what they can use, and say what reaches any."""
+    if not hasattr(encoder, "get_metadata_routing"):
+        return set()
+    with config_context(enable_metadata_routing=True):
+        for part in parts_of(encoder)[1:]:
+            named = [name for name in names if name in inspect.signature(part.fit).parameters]
+            if named and hasattr(part, "set_fit_request"):
+                part.set_fit_request(**{name: takes(part, name) for name in named})
+        router = encoder.get_metadata_routing()
+        if not isinstance(router, MetadataRouter):
+            return set()
+        return set(router.consumes("fit_transform", names))
+
+
+def _prepare(part: Any, data: Data, seed: int, reseed: bool) -> None:
+    """Make one estimator fit for a part of the rows, whose held-out rest it must then encode."""
+    if not hasattr(part, "get_params"):
+        return
+    params, changes = part.get_params(deep=False), dict[str, Any]()
+    if "random_state" in params:
+        state = params["random_state"]
+        if state is None or (reseed and not isinstance(state, str)):
+            changes["random_state"] = seed
+    if is_positional(cv := params.get("cv")):
+        changes["cv"] = restricted(cv, data)
+    if is_ours(part):
+        if isinstance(cv, Past):
+            changes["cv"] = replace(cv, stale="freeze")
+        if isinstance(params.get("unseen"), str) and params["unseen"] == "error":
+            changes["unseen"] = "prior"
+        # A part of the rows could be taken for another kind of target than the whole.
+        first, *others = data.labels.targets.each
+        if params.get("target_type") == "auto" and not others:
+            changes["target_type"] = first.kind
+    if changes:
+        part.set_params(**changes)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Some encoders draw from NumPy's global generator and have no seed to set."""
+    state = np.random.get_state()  # noqa: NPY002
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        np.random.set_state(state)  # noqa: NPY002

@@ -1,0 +1,88 @@
+"""An audit in plain text, and the wording that the page shares with it."""
+
+import textwrap
+
+from rich.cells import cell_len
+
+from meanfold.errors import listed
+from meanfold.validation.census import RARE
+from meanfold.validation.findings import LEAKS, Finding, Setting
+
+HEADER = ("key", "verdict", "train", "fresh", "shuffled", "levels", "unseen", "rare")
+LEGEND = (
+    "train, fresh, shuffled: the % of the label's squared error that a small tree removes with "
+    "this key alone, on training rows, fresh rows, and training rows with shuffled labels. "
+    f"unseen: fresh rows with a new level. rare: rows in levels of fewer than {RARE}."
+)
+_WIDTH = 88
+
+
+def shown(text: str, most: int = 200) -> str:
+    """Users' text on one line, with any character that a screen would obey spelled out."""
+    text = text if len(text) <= most else text[: most - 3] + "..."
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def headline(findings: list[Finding]) -> str:
+    leaking, total = sum(each.leak is not None for each in findings), len(findings)
+    keys = f"{total:,} key{'s' * (total != 1)}"
+    if not leaking:
+        return f"No leak found in {keys}"
+    return f"{leaking:,} of {keys} leak{'s' * (leaking == 1)}"
+
+
+def cells(finding: Finding) -> list[str]:
+    """A key's line of the table."""
+    skills = (finding.train_skill, finding.fresh_skill, finding.shuffled_skill)
+    census = finding.census
+    return [
+        shown(finding.key),
+        finding.verdict,
+        *(f"{each:z.1f}" for each in skills),
+        f"{census.levels:,}",
+        *(f"{each:.1%}" for each in (census.unseen, census.rare)),
+    ]
+
+
+def leaks_by_kind(findings: list[Finding]) -> list[tuple[str, str, str]]:
+    """For each kind of leak that was found: its name, its keys and the advice."""
+    keys = {kind: [each.key for each in findings if each.leak == kind] for kind in LEAKS}
+    return [(kind, listed(names), LEAKS[kind]) for kind, names in keys.items() if names]
+
+
+def summary(findings: list[Finding], setting: Setting) -> str:
+    paragraphs = [
+        f"{headline(findings)}.",
+        f"Encoder: {shown(setting.encoder)}\nTarget:  {setting.target}\n"
+        f"Rows:    {setting.rows}; {setting.n_shuffles} shuffles",
+        _aligned([list(HEADER), *map(cells, findings)]),
+        textwrap.fill(LEGEND, _WIDTH),
+    ]
+    for kind, keys, advice in leaks_by_kind(findings):
+        paragraphs.append(f"Leak ({kind}) in {keys}:\n{_indented(advice)}")
+    for each in findings:
+        if each.census.lookalikes:
+            lines = [
+                f"In {each.key!r}, {each.census.lookalikes:,} level(s) differ from another only "
+                "in case or spaces:"
+            ]
+            for levels in each.census.examples[:3]:
+                lines.append("  " + ", ".join(shown(repr(name), 60) for name, _ in levels))
+            paragraphs.append("\n".join(lines))
+    paragraphs += [textwrap.fill(note, _WIDTH) for note in setting.notes]
+    return "\n\n".join(paragraphs)
+
+
+def _indented(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+
+
+def _aligned(rows: list[list[str]]) -> str:
+    """Two columns of text to the left, then figures to the right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        pairs = enumerate(zip(row, gaps, strict=True))
+        lines.append("  ".join(cell + gap if at < 2 else gap + cell for at, (cell, gap) in pairs))
+    return "\n".join(lines)

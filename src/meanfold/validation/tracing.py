@@ -1,0 +1,90 @@
+"""Which outputs belong to which key: read from our encoders, found by experiment in others."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from meanfold.keys import Items, Key
+from meanfold.validation.data import Data
+from meanfold.validation.outputs import Outputs, centred
+from meanfold.validation.parts import is_ours, plain
+from meanfold.validation.subject import Subject
+
+MAX_OUTPUTS = 32
+"""Of a wider key (many classes, one-hot), the outputs that vary most are examined."""
+_TRACED_ROWS = 2_000
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A key and its encoded columns."""
+
+    key: Key
+    outputs: list[str]
+
+
+def trace(subject: Subject, shuffled: Subject, data: Data) -> list[Trace]:
+    """The keys of an encoder that was fitted on ``data``, and again with shuffled labels."""
+    if is_ours(subject.encoder):
+        plan = plain(subject.encoder).state_.plan
+        found = {key: [each.name for each in plan.outputs[key.name]] for key in plan.keys}
+    else:
+        found = _by_experiment(subject, shuffled.training, data)
+    if not found:
+        raise ValueError(
+            f"{type(subject.encoder).__name__} returned no numeric column, so there is nothing to "
+            "audit. Check that it is set to encode a column of X."
+        )
+    return [Trace(key, _widest(subject.training, names)) for key, names in found.items()]
+
+
+def _by_experiment(subject: Subject, shuffled: Outputs, data: Data) -> dict[Key, list[str]]:
+    """Names say little after a pipeline, so move one column at a time and see what follows."""
+    training = subject.training
+    names = [name for name in training.names if training.is_numeric(name)]
+    rng = np.random.default_rng(0)
+    some = data.take(np.sort(rng.permutation(len(data))[:_TRACED_ROWS]))
+    before = subject.transform(some).numbers(names)
+    steady = ~_differ(before, subject.transform(some).numbers(names))
+    sources: dict[str, list[str]] = {name: [] for name in names}
+    columns = [name for name in data.feature_names if name != data.time_column]
+    for column in columns:
+        moved = subject.transform(some.with_values_of(rng.permutation(len(some)), [column]))
+        for index in np.flatnonzero(_differ(before, moved.numbers(names)) & steady):
+            sources[names[index]].append(column)
+    learned, others = defaultdict(list), defaultdict(list)
+    for name in names:
+        members = sources[name] or _by_name(name if training.named else None, columns)
+        textual = any(data.frame.family(each) in ("text", "categorical") for each in members)
+        encodes = textual or _differ(training.numbers([name]), shuffled.numbers([name]))[0]
+        (learned if encodes else others)[_key(members, name, data)].append(name)
+    return learned or others
+
+
+def _differ(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return np.asarray(~np.isclose(one, other, rtol=1e-13, atol=0, equal_nan=True).all(axis=1))
+
+
+def _by_name(name: str | None, columns: list[str]) -> list[str]:
+    """The source of an output that is constant or random, so that no experiment shows it."""
+    if name is None:
+        return columns if len(columns) == 1 else []
+    matches = [column for column in columns if f"_{column}_" in f"_{name}_"]
+    return [max(matches, key=len)] if matches else []
+
+
+def _key(members: list[str], output: str, data: Data) -> Key:
+    lists = [name for name in members if data.frame.family(name) == "list"]
+    if lists and len(members) == 1:
+        return Key((lists[0],), items=Items(lists[0]))
+    if not members or lists:
+        return Key(tuple(name for name in members if name not in lists), alias=output)
+    return Key(tuple(members))
+
+
+def _widest(training: Outputs, names: list[str]) -> list[str]:
+    if len(names) <= MAX_OUTPUTS:
+        return names
+    spread = np.array([centred(training.numbers([name])).std() for name in names])
+    return [names[index] for index in np.sort(np.argsort(-spread, kind="stable")[:MAX_OUTPUTS])]
