@@ -1,0 +1,50 @@
+"""Making and reading frames of every lazy engine, and comparing them with tables in memory."""
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from spark_session import on_spark, session
+
+LOCAL = ["polars", "duckdb"]
+ENGINES = [*LOCAL, pytest.param("spark", marks=on_spark)]
+
+
+def lazy(engine, table):
+    """A lazy frame from an Arrow table or a dict of columns. DuckDB gets a connection of its own."""
+    table = pa.table(table)
+    if engine == "polars":
+        return pl.from_arrow(table).lazy()
+    if engine == "duckdb":
+        return duckdb.connect().from_arrow(table)
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+    return session().createDataFrame(table, schema).localCheckpoint()
+
+
+def collect(frame):
+    """An Arrow table, in the order of its ``id`` column if it has one."""
+    if isinstance(frame, pl.LazyFrame):
+        table = frame.collect().to_arrow()
+    else:
+        table = frame.toArrow() if hasattr(frame, "toArrow") else frame.to_arrow_table()
+    return table.take(pa.compute.sort_indices(table["id"])) if "id" in table.schema.names else table
+
+
+def assert_same(found, expected, tolerance=1e-9):
+    """A lazy result has the rows and columns of one in memory, and then perhaps the labels."""
+    found = found if isinstance(found, pa.Table) else collect(found)
+    assert found.column_names[: expected.num_columns] == expected.column_names
+    assert found.num_rows == expected.num_rows
+    for name in expected.column_names:
+        if pa.types.is_floating(expected[name].type):
+            assert found[name].type == expected[name].type
+            assert found[name].null_count == expected[name].null_count
+            absolute = max(tolerance, 1e-6 * ("_std" in name))  # the root of a rounding error
+            actual, desired = found[name].to_numpy(), expected[name].to_numpy()
+            np.testing.assert_allclose(actual, desired, tolerance, absolute, err_msg=name)
+        elif name == "id":
+            assert found[name].to_pylist() == expected[name].to_pylist()
