@@ -58,3 +58,13 @@ def test_smoothing_of_category_encoders(smooth, theirs):
     X, y, new = data("continuous")
     found = mf.TargetEncoder(smooth=smooth).fit(X, y).transform(new)
     assert_allclose(found, theirs.fit(X, y).transform(new), 0, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("stat", "theirs"),
+    [("q25", ce.QuantileEncoder(quantile=0.25, m=3)), ("count", ce.CountEncoder())],
+)
+def test_other_statistics_of_category_encoders(stat, theirs):
+    X, y, new = data("continuous")
+    found = mf.TargetEncoder(stats=stat, smooth=3).fit(X, y).transform(new)
+    assert_allclose(found, theirs.fit(X, y).transform(new), 0, 1e-9)
