@@ -1,29 +1,36 @@
 """The estimator: parameters and methods. The work is done by the engines."""
 
 import warnings
-from copy import copy
+from collections.abc import Mapping
+from copy import copy, deepcopy
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.errors import LeakageWarning, listed
+from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, is_lazy
 from meanfold.inspection import level_table, public_attributes
 from meanfold.plan import Plan
+from meanfold.serving import Server
 from meanfold.smoothing import Sigmoid
 
 Digest = tuple[int, int]
 
+_MOST_DIGESTS = 1_000
+_FEWEST_RECOGNISED = 10
+"""New rows often equal a smaller chunk by chance, so it gives no `LeakageWarning`."""
 
-class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+
+class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Encode categories by statistics of the target, without leaking it.
 
     Call ``fit_transform`` on the training rows and ``transform`` on new ones. The first gives each
@@ -89,6 +96,7 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     state_: Fitted
     notes_: dict[str, Any]
     _fit_params: dict[str, Any]
+    _server: Server
     _training_digests: tuple[Digest, ...]
 
     def __init__(
@@ -172,6 +180,68 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self._adopt(fitted)
         return result
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Add rows to the fit. Chunks in any order equal one ``fit`` on all their rows.
+
+        The first chunk (or ``fit``) settles the keys, the bin edges, the target's type and its
+        classes. Quantiles and `Joint` do not add. A refused chunk changes nothing.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit_transform`, but in memory. Under `Past`, rows may be late, and a row that
+            came without its label is sent again once it has one.
+        classes : list, optional
+            Every class, if the first chunk may lack one. For several targets, a list of those.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> encoder = mf.TargetEncoder(smooth=0)
+        >>> _ = encoder.partial_fit([["a"]], ["no"], classes=["no", "yes"])
+        >>> encoder.partial_fit([["a"], ["b"]], ["yes", "yes"]).transform([["a"], ["b"]]).ravel()
+        array([0.5, 1. ])
+        """
+        from meanfold import refresh
+
+        params, chunk = self.get_params(deep=False), (X, y, sample_weight, classes)
+        if "state_" in vars(self):
+            refresh.require_unchanged(self._fit_params, params)
+            fitted, frame = refresh.add_chunk(self.state_, params, *chunk)
+            digests, at_fit = self._training_digests, self._fit_params
+        else:
+            fitted, frame = refresh.first_chunk(params, *chunk)
+            digests, at_fit = (), None
+        if frame.n_rows >= _FEWEST_RECOGNISED and not fitted.plan.past:
+            digests += (_digest(fitted.plan, frame),)
+        return self._adopt(fitted, digests, at_fit)
+
+    def merge(self, other: "TargetEncoder") -> Self:
+        """A new encoder, equal to one fitted on the rows of both. Neither is changed.
+
+        They must agree in keys, bin edges, statistics, smoothing and the target's type and
+        classes. The result has this one's parameters.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> monday = mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [1.5, 2.5])
+        >>> tuesday = mf.TargetEncoder(smooth=0).fit([["a"], ["c"]], [4.5, 9.5])
+        >>> monday.merge(tuesday).transform([["a"], ["b"], ["c"]]).ravel()
+        array([3. , 2.5, 9.5])
+        """
+        from meanfold import refresh
+
+        if not isinstance(other, TargetEncoder):
+            raise TypeError(f"merge takes a fitted TargetEncoder, not a {type(other).__name__}.")
+        states = self._fitted(), other._fitted()
+        refresh.require_unchanged(self._fit_params, self.get_params(deep=False))
+        merged: Self = clone(self)
+        if hasattr(self, "notes_"):
+            merged.notes_ = deepcopy(self.notes_)
+        digests = self._training_digests + other._training_digests
+        return merged._adopt(refresh.merge(*states), digests, self._fit_params)
+
     def transform(self, X: Any) -> Any:
         """Encode new rows from all training rows.
 
@@ -199,6 +269,23 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 stacklevel=3,
             )
         return memory.transform(fitted, frame, self.n_jobs)
+
+    def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
+        """The encoded values of one row, as ``transform`` gives them, in microseconds.
+
+        ``row`` needs the columns of the keys, and the time under `Past`; others are ignored. The
+        first call builds look-up tables. Any number of threads may call it, even during a
+        ``partial_fit``.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> train = pa.table({"city": ["Tver", "Klin", "Tver"]})
+        >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).transform_one({"city": "Tver"})
+        {'city': 0.5}
+        """
+        self._fitted()
+        return self._server.encode(row)
 
     def table(self, key: Any = None) -> Any:
         """A key's levels as a frame: its column(s), ``count``, then what ``transform`` gives them.
@@ -245,6 +332,18 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
         return to_sql(self._fitted(), source, dialect, lookup_prefix=lookup_prefix)
 
+    def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
+        """The statements that create and fill the tables which `to_sql` joins."""
+        from meanfold.export.sql import lookup_sql
+
+        return lookup_sql(self._fitted(), lookup_prefix, dialect)
+
+    def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, Any]:
+        """The same tables as Arrow tables by name, for a bulk loader."""
+        from meanfold.export.sql import lookup_tables
+
+        return lookup_tables(self._fitted(), lookup_prefix, dialect)
+
     def to_onnx(self) -> Any:
         """An ONNX model that equals ``transform``, with one ``[n, 1]`` input for each column."""
         from meanfold.export.onnx import to_onnx
@@ -283,16 +382,19 @@ class TargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             check_is_fitted(self, "state_")
         return self.state_
 
-    def _adopt(self, fitted: Fitted, digests: tuple[Digest, ...] = ()) -> Self:
+    def _adopt(
+        self, fitted: Fitted, digests: tuple[Digest, ...] = (), params: dict[str, Any] | None = None
+    ) -> Self:
         """Take a new state in one step, so that a failed fit leaves the old one whole."""
-        attributes = public_attributes(fitted)
-        params = {
-            name: copy(value) if isinstance(value, list | dict) else value
-            for name, value in self.get_params(deep=False).items()
+        state = public_attributes(fitted) | {
+            "state_": fitted,
+            "_server": Server(fitted),
+            "_training_digests": digests[-_MOST_DIGESTS:],
+            "_fit_params": params or _snapshot(self.get_params(deep=False)),
         }
         if not fitted.named:
             vars(self).pop("feature_names_in_", None)
-        vars(self).update(attributes, state_=fitted, _training_digests=digests, _fit_params=params)
+        vars(self).update(state)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -324,6 +426,11 @@ def load(path: str | PathLike[str]) -> TargetEncoder:
     encoder = TargetEncoder(**saved.params)._adopt(saved.fitted, saved.digests)
     encoder.notes_ = saved.notes
     return encoder
+
+
+def _snapshot(params: dict[str, Any]) -> dict[str, Any]:
+    """The parameters, safe from a later ``encoder.keys.append(...)``."""
+    return {k: copy(v) if isinstance(v, list | dict) else v for k, v in params.items()}
 
 
 def _digest(plan: Plan, frame: Frame) -> Digest:

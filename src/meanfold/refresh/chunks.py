@@ -1,0 +1,185 @@
+"""Reading the arguments of ``partial_fit``."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.engines import memory
+from meanfold.engines.memory.apply import read_new_rows
+from meanfold.engines.memory.inputs import _labels, _vector, target_columns
+from meanfold.errors import listed
+from meanfold.evidence import Evidence
+from meanfold.fitted import Fitted
+from meanfold.frames import Frame, is_lazy, read_frame, read_vector
+from meanfold.keys.choose import _KEYS_BY_DEFAULT
+from meanfold.labels import Labels, TargetColumn
+from meanfold.options import Options
+from meanfold.plan import Plan, require_columns
+from meanfold.refresh.addition import add
+from meanfold.refresh.matching import require_addable, require_same_names
+from meanfold.schemes import Past
+from meanfold.schemes.history import History
+from meanfold.schemes.scheme import TrainingRows
+from meanfold.target import Target, Targets, class_target, require_positive_class
+from meanfold.values import decoded, kind_of, to_floats, to_mask
+
+
+def first_chunk(
+    params: Mapping[str, Any], X: Any, y: Any, sample_weight: Any, classes: Any
+) -> tuple[Fitted, Frame]:
+    """A plain fit, except that the classes may be stated. It settles keys, edges and targets."""
+    _require_in_memory(X)
+    targets = None
+    if classes is not None:
+        options, columns = Options.of(params), target_columns(read_frame(X), y)[0]
+        pairs = zip(columns, _by_target(classes, len(columns)), strict=True)
+        targets = Targets(tuple(_stated_target(*pair, options) for pair in pairs))
+        require_positive_class(targets, options.pos_label)
+    training = memory.read_training(params, X, y, sample_weight, targets=targets)
+    require_addable(training.plan, "partial_fit")
+    return memory.fit(training, params["n_jobs"]), training.rows.frame
+
+
+def add_chunk(
+    fitted: Fitted, params: Mapping[str, Any], X: Any, y: Any, sample_weight: Any, classes: Any
+) -> tuple[Fitted, Frame]:
+    """The state after more rows, which are read by the plan of the first."""
+    plan = fitted.plan
+    _require_in_memory(X)
+    require_addable(plan, "partial_fit")
+    if classes is not None:
+        _require_same_classes(plan.targets, classes)
+    frame = _read_rows(fitted, X)
+    if not frame.n_rows and (np.isscalar(y) or not len(y) or plan.label_columns):
+        return fitted, frame
+    _require_same_keys(plan, frame, by_default=params["keys"] is None)
+    columns, _ = target_columns(frame, y)
+    require_same_names([t.name for t in plan.targets.each], [column.name for column in columns])
+    weights = None if sample_weight is None else _vector(frame, sample_weight, "sample_weight")[0]
+    if _has_evidence(plan, columns, weights):
+        pairs = zip(columns, plan.targets.each, strict=True)
+        targets = Targets(tuple(_with_own_center(*pair, plan) for pair in pairs))
+        chunk = _fit(plan, frame, _labels(columns, weights, plan.options, targets), params)
+    else:
+        # One fit on all rows would know these rows' levels, so they are fitted with stand-ins.
+        stand_ins = tuple(np.zeros(frame.n_rows, np.int8) for _ in columns)
+        chunk = _only_levels(_fit(plan, frame, Labels(plan.targets, stand_ins), params))
+    return add(fitted, chunk), frame
+
+
+def _require_in_memory(X: Any) -> None:
+    if is_lazy(X):
+        raise TypeError(
+            "partial_fit takes rows in memory, but X is a lazy frame. Collect it, or fit a second "
+            "encoder on it and call merge."
+        )
+
+
+def _by_target(classes: Any, n_targets: int) -> list[list[Any] | None]:
+    """The ``classes`` argument as sorted lists."""
+    given = [classes] if n_targets == 1 else classes
+    if np.isscalar(given) or len(given) != n_targets or any(map(np.isscalar, given)):
+        raise ValueError(
+            "classes must be a list of every class or, for several targets, one such list for "
+            f"each (None to read it from the rows), not {classes!r}."
+        )
+    return [None if each is None else _sorted_classes(each) for each in given]
+
+
+def _sorted_classes(classes: Any) -> list[Any]:
+    values = decoded(read_vector(classes if isinstance(classes, pa.Array) else list(classes)))
+    if values.null_count or kind_of(values.type) not in ("number", "text"):
+        raise ValueError(f"classes must be numbers only or text only, not [{listed(classes)}].")
+    return sorted(set(values.to_pylist()))
+
+
+def _stated_target(column: TargetColumn, classes: list[Any] | None, options: Options) -> Target:
+    kind: Any = options.target_type
+    if classes is None:
+        allow = isinstance(options.scheme, Past)
+        return column.read(kind, options.pos_label, allow_missing=allow)[0]
+    if kind == "continuous":
+        raise ValueError("classes was given, but target_type='continuous'. Leave one of them out.")
+    if kind == "auto":
+        kind = "binary" if len(classes) <= 2 else "multiclass"
+    return class_target(column.name, kind, classes, options.pos_label)
+
+
+def _require_same_classes(targets: Targets, classes: Any) -> None:
+    for target, given in zip(targets.each, _by_target(classes, len(targets.each)), strict=True):
+        if given is not None and given != list(target.classes):
+            fixed = f"has the classes {listed(target.classes)}" if target.classes else "has none"
+            raise ValueError(
+                f"classes is {listed(given)}, but the {target.kind} target {target.name!r} "
+                f"{fixed}. State the classes in the first partial_fit, and keep to them."
+            )
+
+
+def _read_rows(fitted: Fitted, X: Any) -> Frame:
+    frame, plan = read_frame(X), fitted.plan
+    if not fitted.named and plan.label_columns and len(frame.names) > len(plan.columns):
+        require_columns(plan, frame.names)  # an array that holds its target, as it did at fit
+        return frame
+    return read_new_rows(fitted, X)
+
+
+def _require_same_keys(plan: Plan, frame: Frame, *, by_default: bool) -> None:
+    """A column that was all missing at first may turn out to be something else."""
+    whole = {name for key in plan.keys if key.items is None for name in key.columns}
+    if lists := [name for name in plan.columns if name in whole and frame.family(name) == "list"]:
+        raise ValueError(
+            f"Column {lists[0]!r} holds lists now, but did not in the first rows. Start again "
+            f"with Items({lists[0]!r}) in keys."
+        )
+    used = {*(key.columns[0] for key in plan.keys), *plan.optional, *plan.options.scheme.columns}
+    if by_default and (found := [n for n in plan.columns if n not in used and _is_key(frame, n)]):
+        raise ValueError(
+            f"{listed(found)} holds categories now, but did not in the first rows, so it is no "
+            "key. Start again with the columns to encode in keys=[...], or convert it to numbers."
+        )
+
+
+def _is_key(frame: Frame, name: str) -> bool:
+    return frame.family(name) in _KEYS_BY_DEFAULT and frame.column(name).null_count < frame.n_rows
+
+
+def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | None) -> bool:
+    """Also true of rows that are not valid, so that the usual checks refuse them."""
+    known = np.array([to_mask(column.values.is_valid()) for column in columns])
+    if (plan.past is None and not known.all()) or (known.any(axis=0) != known.all(axis=0)).any():
+        return True
+    if weights is None or kind_of(weights.type) != "number":
+        return bool(known.any())
+    return bool(to_floats(weights)[known[0]].any())
+
+
+def _with_own_center(column: TargetColumn, target: Target, plan: Plan) -> Target:
+    if target.kind != "continuous":
+        return target
+    own = column.read("continuous", None, allow_missing=plan.past is not None)[0]
+    return replace(target, center=own.center)
+
+
+def _fit(plan: Plan, frame: Frame, labels: Labels, params: Mapping[str, Any]) -> Fitted:
+    options = replace(plan.options, smooth=0.0)  # alphas are estimated from the sum
+    plan = replace(plan, options=options, targets=labels.targets)
+    rows = TrainingRows(frame, labels, None, options.seed)
+    return memory.fit(memory.Training(plan, rows), params["n_jobs"])
+
+
+def _only_levels(chunk: Fitted) -> Fitted:
+    def emptied(evidence: Evidence) -> Evidence:
+        return evidence.map(np.zeros_like)
+
+    def forgotten(history: History) -> History:
+        return History(history.stamps, emptied(history.evidence), history.times)
+
+    tables = {
+        name: replace(t, evidence=emptied(t.evidence), history=t.history and forgotten(t.history))
+        for name, t in chunk.tables.items()
+    }
+    timeline = chunk.timeline and replace(chunk.timeline, history=forgotten(chunk.timeline.history))
+    return replace(chunk, overall=emptied(chunk.overall), tables=tables, timeline=timeline)

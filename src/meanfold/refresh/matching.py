@@ -1,0 +1,120 @@
+"""What must hold for two lots of evidence to add up to one fit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from meanfold.errors import listed
+from meanfold.keys import Bins, Key
+from meanfold.plan import Plan
+from meanfold.schemes import Past
+from meanfold.schemes.times import ticks
+from meanfold.storage.parameters import to_json
+
+_ONLY_FOR_TRAINING = {"cv", "noise", "random_state", "n_jobs"}
+
+
+def require_addable(plan: Plan, method: str) -> None:
+    for key in plan.keys:
+        if key.joint:
+            raise ValueError(
+                f"{method} cannot add to the Joint key {key.name!r}: its effects are fitted "
+                "together, from all rows. Call fit on all rows, or leave that key out."
+            )
+        if names := [name for name, share in plan.quantiles(key).items() if 0 < share < 1]:
+            raise ValueError(
+                f"{method} cannot add to {listed(names)} of the key {key.name!r}: quantiles "
+                "do not add. Call fit on all rows, or leave them out of stats."
+            )
+
+
+def require_unchanged(at_fit: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Refuse parameters that were set after the fit, which more evidence would not honour."""
+    timed = any(isinstance(params["cv"], Past) for params in (at_fit, now))
+    for name in at_fit:
+        if name in _ONLY_FOR_TRAINING and not (timed and name == "cv"):
+            continue
+        if at_fit[name] is not now[name] and to_json(at_fit[name]) != to_json(now[name]):
+            raise ValueError(
+                f"{name} was {at_fit[name]!r} at fit but is {now[name]!r} now, and evidence is "
+                "only added under the parameters of the fit. Set it back, or call fit on all rows."
+            )
+
+
+def require_same_plan(one: Plan, other: Plan) -> None:
+    """Settings that only shape training output (folds, noise, the seed) may differ."""
+    _same("keys", sorted(one.key), sorted(other.key), "Give both the same keys.")
+    for key in one.keys:
+        _require_same_key(key, other.key[key.name])
+        _same(f"stats of {key.name!r}", one.stats[key.name], other.stats[key.name])
+    _same("columns", _required(one), _required(other), "Fit both on the same columns.")
+    _require_same_targets(one, other)
+    if _timing(one.past) != _timing(other.past):
+        _refuse("cv", one.options.scheme, other.options.scheme)
+    for name in ("smooth", "drop_class", "keep", "dtype"):
+        _same(name, getattr(one.options, name), getattr(other.options, name))
+    _same("unseen", _unseen(one), _unseen(other))
+
+
+def require_same_names(before: Sequence[str], now: Sequence[str]) -> None:
+    """Targets are matched by position, so names that say otherwise are refused."""
+    if len(before) != len(now):
+        raise ValueError(f"There are {len(now)} target(s) now, but there were {len(before)}.")
+    for position, pair in enumerate(zip(before, now, strict=True)):
+        if pair[0] != pair[1] and not {"y", f"y{position}"} & set(pair):
+            raise ValueError(
+                f"The target(s) were {listed(before)} but are {listed(now)} now. Give the same "
+                "targets, by the same names and in the same order."
+            )
+
+
+def _require_same_key(one: Key, other: Key) -> None:
+    for own, theirs in zip(one.members, other.members, strict=False):
+        if isinstance(own, Bins) and isinstance(theirs, Bins):
+            remedy = f"Quantile edges follow the rows, so state them: Bins({own.column!r}, [...])."
+            _same(f"the bin edges of {one.name!r}", list(own.edges), list(theirs.edges), remedy)
+    if one != other:
+        raise ValueError(
+            f"The encoders cannot be merged: their keys named {one.name!r} are not made in the "
+            "same way. Give both the same keys."
+        )
+
+
+def _require_same_targets(one: Plan, other: Plan) -> None:
+    require_same_names(*([target.name for target in plan.targets.each] for plan in (one, other)))
+    for own, theirs in zip(one.targets.each, other.targets.each, strict=True):
+        _same("target type", own.kind, theirs.kind, "Give both the same target_type.")
+        remedy = "State all classes for both, with partial_fit(..., classes=...)."
+        _same("classes", list(own.classes), list(theirs.classes), remedy)
+        if own.kind == "binary":
+            _same("pos_label", own.classes[own.positive], theirs.classes[theirs.positive])
+
+
+def _required(plan: Plan) -> list[str]:
+    return sorted(set(plan.columns) - set(plan.optional))
+
+
+def _timing(past: Past | None) -> tuple[Any, ...] | None:
+    if past is None:
+        return None
+    durations = (*past.windows, past.delay, past.half_life)
+    return past.time, past.stale, *(None if each is None else ticks(each) for each in durations)
+
+
+def _unseen(plan: Plan) -> str:
+    """As text, so that NaN equals NaN."""
+    if plan.options.unseen is None:
+        return "error" if plan.options.refuse_unseen else "prior"
+    return str(plan.options.unseen)
+
+
+def _same(what: str, one: Any, other: Any, remedy: str | None = None) -> None:
+    if one != other:
+        _refuse(what, one, other, remedy)
+
+
+def _refuse(what: str, one: Any, other: Any, remedy: str | None = None) -> NoReturn:
+    first, second = (f"[{listed(v, 20)}]" if isinstance(v, list) else repr(v) for v in (one, other))
+    raise ValueError(
+        f"The encoders cannot be merged: they differ in {what}, {first} against {second}. "
+        f"{remedy or 'Fit both with the same parameters.'}"
+    )
