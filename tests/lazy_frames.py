@@ -13,7 +13,7 @@ ENGINES = [*LOCAL, pytest.param("spark", marks=on_spark)]
 
 
 def lazy(engine, table):
-    """A lazy frame from an Arrow table or a dict of columns. DuckDB gets a connection of its own."""
+    """A lazy frame from an Arrow table or a dict of columns. DuckDB gets its own connection."""
     table = pa.table(table)
     if engine == "polars":
         return pl.from_arrow(table).lazy()

@@ -1,0 +1,146 @@
+"""From what rows see to the lazy result."""
+
+from collections.abc import Mapping, Sequence
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from meanfold.arithmetic import Operand
+from meanfold.engines.lazy.formulas import Steps, expression
+from meanfold.engines.lazy.members import Members
+from meanfold.engines.lazy.native import SIZE, Lazy, Native, Relation
+from meanfold.engines.lazy.parts import column_evidence, tally
+from meanfold.engines.lazy.viewer import Sight, Viewer
+from meanfold.evaluation import smoothing_for
+from meanfold.keys import Key
+from meanfold.plan import Measure, Plan
+from meanfold.schemes.dealing import PRIME, fold_of_id
+from meanfold.statistics import Context
+
+
+class Result:
+    """The rows with all that they see beside them, and an expression for each output."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        alphas: Mapping[str, Sequence[float]],
+        members: Members,
+        viewer: Viewer,
+        rows: Lazy,
+        *,
+        noise: float = 0.0,
+    ) -> None:
+        self.plan, self.alphas, self.members, self.viewer = plan, alphas, members, viewer
+        self.engine, self.rows, self.noise = members.engine, rows, noise
+        self.outputs: dict[str, nw.Expr] = {}
+        self._steps = Steps()
+        self._prefixes = {key.name: f"key{index}" for index, key in enumerate(plan.keys)}
+        if noise:  # before any join, which may change the order
+            rows = self.engine.add(rows, {"place": self.engine.row_number()})
+        self.frame = viewer.begin(rows)
+
+    def encode(self, family: Sequence[Key]) -> None:
+        if family[0].items:
+            self._encode_items(family[0])
+            return
+        sights = []
+        for key in family:
+            self.frame, sight = self.viewer.look(
+                self.frame, self.rows, key, self._prefixes[key.name]
+            )
+            sights.append(sight)
+        values = self._evaluate(family, sights, self._steps)
+        for key in family:
+            for output in self.plan.outputs[key.name]:
+                self.outputs[output.name] = values[key.name, output.measure]
+
+    def _evaluate(
+        self, family: Sequence[Key], sights: Sequence[Sight], steps: Steps
+    ) -> dict[tuple[str, Measure], nw.Expr]:
+        plan, values = self.plan, {}
+        for measure in dict.fromkeys(m for key in family for m in plan.measures[key.name]):
+            statistic, column = measure.statistic, measure.column
+            order = [] if statistic.quantile is None else [statistic.name]
+            above: Operand | None = None
+            steps.restart()
+            for key, sight in zip(family, sights, strict=True):
+                if measure not in plan.measures[key.name]:
+                    continue
+                parts, scale = sight.windows[measure.window], self.viewer.scale
+                if sight.count is not None and not statistic.uses_labels:
+                    parts, scale = sight.count, 1.0
+                smoothing = smoothing_for(plan, self.alphas[key.name], measure)
+                above, value = statistic.evaluate(
+                    column_evidence(parts, column, order),
+                    column_evidence(self.viewer.overall, column, order),
+                    Context(steps.ops, smoothing, plan.targets.centers[column], scale),
+                    plan.options.unseen,
+                    above,
+                )
+                values[key.name, measure] = expression(value)
+                if plan.has_child(key):
+                    above = steps.named(above)
+        return values
+
+    def _encode_items(self, key: Key) -> None:
+        """Rows have no id to be put together again by, so each distinct list is summarised once."""
+        on, prefix = [self.members.list_of(key), *self.viewer.context], self._prefixes[key.name]
+        entries = self.members.entries(key, tally(self.rows, on, {}))
+        seen, sight = self.viewer.look(self.viewer.begin(entries), entries, key, prefix)
+        steps = Steps()
+        values = self._evaluate([key], [sight], steps)
+        names = {measure: f"value{index}" for index, (_, measure) in enumerate(values)}
+        by_item = steps.added_to(seen).select(
+            *on, SIZE, **{names[measure]: value for (_, measure), value in values.items()}
+        )
+        into, summaries = {}, {SIZE: nw.col(SIZE).max()}
+        for index, output in enumerate(self.plan.outputs[key.name]):
+            value, name = nw.col(names[output.measure]), f"{prefix}_{index}"
+            summaries[name] = self._summary(value, str(output.reduce))
+            into[name], self.outputs[output.name] = name, nw.col(name)
+        table = Relation(by_item.group_by(*on).agg(**summaries))
+        self.frame = self.engine.look_up(self.frame, table, on, into)
+
+    def _summary(self, value: nw.Expr, how: str) -> nw.Expr:
+        def summary(value: nw.Expr) -> nw.Expr:
+            return value.std(ddof=0) if how == "std" else getattr(value, how)()
+
+        unseen = self.plan.options.unseen
+        if unseen is None or np.isfinite(unseen) or how in ("mean", "sum"):
+            return summary(value)
+        if how != "std" and not np.isnan(unseen):
+            return summary(value)
+        # Engines skip NaN, rank it highest or refuse it, but it is meant to spread.
+        return summary(nw.when(value.is_finite()).then(value).otherwise(0.0)) + value.sum() * 0.0
+
+    def to_native(self) -> Native:
+        plan, source = self.plan, self.members.source
+        frame = self._steps.added_to(self.frame)
+        if self.noise:
+            frame = self._add_noise(frame)
+        dtype = nw.Float64 if plan.options.dtype == "float64" else nw.Float32
+        columns = {}
+        for name in (*plan.order, *plan.label_columns):
+            if name in self.outputs:
+                columns[name] = self.outputs[name].cast(dtype)
+            elif name in source.private:
+                columns[name] = nw.col(source.private[name])
+        return source.finish(frame, columns)
+
+    def _add_noise(self, frame: Lazy) -> Lazy:
+        """Normal draws (Box and Muller, 1958) from the row's place, so a rerun repeats them."""
+        plan, uniform = self.plan, {}
+        for output in (each for outputs in plan.outputs.values() for each in outputs):
+            if output.measure.statistic.uses_labels:
+                number = plan.encoded[output.name]
+                seeds = np.random.default_rng([plan.options.seed, number + 1]).integers(
+                    PRIME, size=2
+                )
+                names = [f"radius{number}", f"angle{number}"]
+                for name, seed in zip(names, seeds.tolist(), strict=True):
+                    uniform[name] = fold_of_id(self.engine.col("place"), PRIME, seed)
+                radius, angle = ((nw.col(name) + 0.5) / PRIME for name in names)
+                draw = (radius.log() * -2.0).sqrt() * (angle * (2 * np.pi)).cos()
+                self.outputs[output.name] *= 1 + self.noise * draw
+        return self.engine.add(frame, uniform) if uniform else frame

@@ -1,0 +1,61 @@
+"""The formulas of statistics and smoothing, as lazy expressions."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import narwhals.stable.v2 as nw
+
+from meanfold.arithmetic import ARRAYS, Arithmetic, Operand
+from meanfold.engines.lazy.native import Lazy
+
+
+def expression(operand: Operand) -> nw.Expr:
+    return operand if isinstance(operand, nw.Expr) else nw.lit(float(operand))
+
+
+def arithmetic(named: Callable[[nw.Expr], nw.Expr] = lambda each: each) -> Arithmetic:
+    """For expressions, among which plain numbers are computed at once."""
+
+    def where(condition: Operand, then: Operand, otherwise: Operand) -> Operand:
+        if not isinstance(condition, nw.Expr):
+            return then if condition else otherwise
+        return nw.when(condition).then(expression(then)).otherwise(expression(otherwise))
+
+    def function(name: str) -> Callable[..., Operand]:
+        def apply(operand: Operand, *bounds: float) -> Operand:
+            if isinstance(operand, nw.Expr):
+                return getattr(named(operand), name)(*bounds)
+            return float(getattr(ARRAYS, name)(operand, *bounds))
+
+        return apply
+
+    return Arithmetic(where, function("clip"), function("log"), function("exp"))
+
+
+class Steps:
+    """Intermediate results as columns.
+
+    An expression is a tree that repeats whatever it uses twice, so nested formulas would grow
+    exponentially. The n-th steps of all formulas share one projection, which keeps plans shallow.
+    """
+
+    def __init__(self) -> None:
+        self._stages: dict[int, dict[str, nw.Expr]] = defaultdict(dict)
+        self._depth = 0
+        self.ops = arithmetic(self.named)
+
+    def restart(self) -> None:
+        """Begin a formula that uses no earlier step."""
+        self._depth = 0
+
+    def named(self, value: nw.Expr) -> nw.Expr:
+        stage = self._stages[self._depth]
+        name = f"step{self._depth}_{len(stage)}"
+        stage[name] = value
+        self._depth += 1
+        return nw.col(name)
+
+    def added_to(self, frame: Lazy) -> Lazy:
+        for stage in self._stages.values():
+            frame = frame.with_columns(**stage)
+        return frame

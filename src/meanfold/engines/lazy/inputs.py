@@ -1,0 +1,215 @@
+"""Checking the arguments of ``fit``, and settling the plan from a few aggregates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+
+from meanfold.engines.lazy.members import Members, fit_bins
+from meanfold.engines.lazy.native import Lazy
+from meanfold.engines.lazy.parts import ROW_WEIGHT, ROWS, label_column, own_parts
+from meanfold.engines.lazy.source import Source, count_of, is_fraction
+from meanfold.errors import listed
+from meanfold.keys import Key, column_name
+from meanfold.labels import TargetColumn
+from meanfold.options import Options
+from meanfold.plan import Plan, make_plan, require_groups_allowed
+from meanfold.schemes import Past
+from meanfold.target import (
+    MAX_CLASSES,
+    MOST_GUESSED,
+    Target,
+    Targets,
+    guess_kind,
+    require_few_classes,
+    require_labels,
+    require_missing_together,
+    require_positive_class,
+    require_weights,
+)
+from meanfold.values import canonical, describe, kind_of
+
+_SAMPLE = 1000
+
+
+@dataclass(frozen=True)
+class Training:
+    """Checked training rows, and the plan for encoding them."""
+
+    plan: Plan
+    members: Members
+    rows: Lazy
+    """The user's columns, the members of the keys, the labels as numbers and the weight."""
+    n_rows: int
+    weighted: bool
+    """Whether any row may weigh other than 1."""
+    whole_weights: bool
+    groups: str | None
+
+    @property
+    def source(self) -> Source:
+        return self.members.source
+
+    def own(self, key: Key | None = None) -> dict[str, nw.Expr]:
+        """The evidence of each row or, for an `Items` key, of each entry."""
+        weight = nw.col(ROW_WEIGHT)
+        if key is not None and key.items:
+            weight = weight * (~nw.col(*self.members.on(key)).is_null()).cast(nw.Float64)
+        return own_parts(self.plan.targets, weight)
+
+    def to_tally(self, key: Key | None = None) -> dict[str, nw.Expr]:
+        """The same with what only fitted tables keep."""
+        own = self.own(key)
+        weight = next(iter(own.values()))
+        return own | {ROWS: (weight > 0).cast(nw.Float64)} if self.weighted else own
+
+
+def read_training(
+    params: Mapping[str, Any], options: Options, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> Training:
+    source = Source(X)
+    name_of = partial(column_name, source.names, role="cv")
+    options = replace(options, scheme=options.scheme.resolve(name_of))
+    names = [_name(source, each, "y") for each in (y if _is_names(source, y) else [y])]
+    weights = [] if sample_weight is None else [_name(source, sample_weight, "sample_weight")]
+    grouped = [] if groups is None else [_name(source, groups, "groups")]
+    if grouped:
+        require_groups_allowed(options)
+    survey = _Survey(source, names, weights, allow_missing=isinstance(options.scheme, Past))
+    targets = Targets(tuple(survey.target(index, options) for index in range(len(names))))
+    require_positive_class(targets, options.pos_label)
+    plan = make_plan(
+        params, options, source, [*names, *weights], grouped, targets, partial(fit_bins, source)
+    )
+    members = Members(plan, source)
+    labels = {label_column(i): _label(source, target) for i, target in enumerate(targets.each)}
+    rows = members.added_to(source.frame).with_columns(survey.weight.alias(ROW_WEIGHT), **labels)
+    return Training(
+        plan,
+        members,
+        rows,
+        survey.n_rows,
+        survey.weighted,
+        survey.whole_weights,
+        next(iter(grouped), None),
+    )
+
+
+def _is_names(source: Source, y: Any) -> bool:
+    return (
+        isinstance(y, list | tuple) and bool(y) and isinstance(y[0], str) and y[0] in source.names
+    )
+
+
+def _name(source: Source, given: Any, role: str) -> str:
+    if not np.isscalar(given):
+        raise ValueError(
+            f"A lazy frame has no row order to match a vector by, so {role} must be the name of "
+            f"one of its columns, not {'None' if given is None else 'a ' + type(given).__name__}. "
+            f"X has {listed(source.names)}."
+        )
+    return column_name(source.names, given, "target" if role == "y" else role)
+
+
+class _Survey:
+    """One pass over the labels and weights, which refuses what cannot be fitted."""
+
+    def __init__(
+        self, source: Source, names: Sequence[str], weights: Sequence[str], *, allow_missing: bool
+    ) -> None:
+        self.source, self.names = source, names
+        known = [~source.value(name).is_null() for name in names]
+        self.weight = nw.lit(1.0)
+        asked = {"rows": nw.len(), "known": count_of(nw.all_horizontal(known, ignore_nulls=False))}
+        for index, name in enumerate(names):
+            asked |= self._about_target(index, name)
+        for name in weights:
+            if source.family(name) != "number" and len(source.example(name)):
+                kind = describe(source.type(name))
+                raise ValueError(f"sample_weight must be numbers, but holds {kind}.")
+            self.weight = weight = source.number(name)
+            asked["valid"] = count_of(weight.is_finite() & (weight >= 0))
+            asked["positive"] = count_of((weight > 0) & known[0])
+            asked["fractions"] = count_of(is_fraction(weight))
+        [self.found] = source.engine.fetch(source.frame.select(**asked)).to_pylist()
+        self.n_rows = self.found["rows"]
+        self._check(allow_missing)
+        self.whole_weights = not self.found.get("fractions")
+        self.weighted = bool(weights) or self.found["known"] < self.n_rows
+        if self.found["known"] < self.n_rows:
+            self.weight = self.weight * known[0].cast(nw.Float64)
+
+    def _about_target(self, index: int, name: str) -> dict[str, nw.Expr]:
+        label = self.source.value(name)
+        if kind_of(self.source.value_type(name)) not in ("number", "text"):
+            self._read(name, self.source.example(name), "auto", None)  # refuses the type
+        asked = {f"known{index}": label.count()}
+        if self.source.value_type(name) == pa.float64():
+            asked[f"infinite{index}"] = count_of(~label.is_finite())
+            asked[f"fractions{index}"] = count_of(is_fraction(label))
+        if self.source.family(name) == "number":
+            asked[f"mean{index}"] = self.source.number(name).mean()
+        return asked
+
+    def _check(self, allow_missing: bool) -> None:
+        found, n_rows = self.found, self.n_rows
+        if not n_rows:
+            raise ValueError("X has no rows: 0 sample(s), while a minimum of 1 is required.")
+        known = [found[f"known{index}"] for index in range(len(self.names))]
+        for index, name in enumerate(self.names):
+            infinite = found.get(f"infinite{index}", 0)
+            require_labels(name, n_rows - known[index], infinite, n_rows, allow=allow_missing)
+        require_missing_together(self.names, max(known) - found["known"])
+        require_weights(n_rows - found.get("valid", n_rows), found.get("positive", 1))
+
+    def target(self, index: int, options: Options) -> Target:
+        """What a target is, from its distinct labels. Those of amounts are never all gathered."""
+        source, name, kind = self.source, self.names[index], options.target_type
+        labels = source.frame.select(label=source.value(name)).drop_nulls()
+        numeric = source.family(name) == "number" and source.type(name) != pa.bool_()
+        guess = partial(guess_kind, name, n_rows=self.found["known"], numeric=numeric)
+        if kind == "auto" and self.found.get(f"fractions{index}"):
+            kind = "continuous"
+        sample = None
+        if kind == "continuous" or (kind == "auto" and numeric):
+            sample, counts = self._histogram(labels.head(_SAMPLE))
+            kind = "continuous" if len(sample) > MOST_GUESSED else kind
+        if kind != "continuous":
+            classes, _ = self._histogram(labels)
+            kind = guess(sorted(classes.to_pylist())) if kind == "auto" else kind
+            if kind != "continuous":
+                if len(classes) > MAX_CLASSES:
+                    require_few_classes(
+                        name, source.engine.number(labels, nw.col("label").n_unique())
+                    )
+                return self._read(name, classes, kind, options.pos_label)
+        assert sample is not None
+        target = self._read(
+            name, sample.take(np.repeat(np.arange(len(sample)), counts)), kind, None
+        )
+        # The first labels need not be like the rest, and then their centre would cost digits.
+        typical = abs(self.found[f"mean{index}"] - target.center) <= abs(target.center) / 2
+        return target if typical else replace(target, center=0.0)
+
+    def _histogram(self, labels: Lazy) -> tuple[pa.Array, np.ndarray]:
+        counts = labels.group_by("label").agg(nw.len()).head(MAX_CLASSES + 1)
+        values, lengths = self.source.engine.fetch(counts).columns
+        return canonical(values), lengths.to_numpy().astype(np.intp)
+
+    def _read(self, name: str, values: pa.Array, kind: str, pos_label: Any) -> Target:
+        column = TargetColumn(name, values, self.source.family(name) == "categorical")
+        return column.read(kind, pos_label, allow_missing=False)[0]
+
+
+def _label(source: Source, target: Target) -> nw.Expr:
+    if target.kind == "continuous":
+        return (source.number(target.name) - target.center).fill_null(0.0)
+    label = source.value(target.name)
+    if target.kind == "binary":
+        return (label == target.classes[target.positive]).cast(nw.Float64).fill_null(0.0)
+    numbers = [float(number) for number in range(target.width)]
+    return label.replace_strict(list(target.classes), numbers, default=0.0, return_dtype=nw.Float64)

@@ -1,0 +1,110 @@
+"""Fitting on an engine and, lazily, encoding the training rows by the scheme."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals.stable.v2 as nw
+
+from meanfold.engines.lazy.alphas import estimate_alphas
+from meanfold.engines.lazy.apply import require_result_names
+from meanfold.engines.lazy.encode import Result
+from meanfold.engines.lazy.folds import FoldViewer, OthersViewer
+from meanfold.engines.lazy.inputs import Training, read_training
+from meanfold.engines.lazy.native import Lazy, Native, Relation
+from meanfold.engines.lazy.parts import WEIGHT, pooled, tally, to_evidence
+from meanfold.engines.lazy.past import TIME, Clock, PastViewer, with_time
+from meanfold.engines.lazy.refusals import require_additive, require_unordered
+from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
+from meanfold.engines.lazy.upload import Uploads
+from meanfold.engines.lazy.viewer import Viewer
+from meanfold.errors import warn_of_nested_keys
+from meanfold.evidence import Evidence
+from meanfold.fitted import Fitted
+from meanfold.options import Options
+from meanfold.schemes import Folds, Past
+
+
+def fit(params: Mapping[str, Any], X: Native, y: Any, sample_weight: Any, groups: Any) -> Fitted:
+    training = read_training(params, Options.of(params), X, y, sample_weight, groups)
+    require_additive(training.plan)
+    if past := training.plan.past:
+        return _fit_history(training, past)[0]
+    return _fit_totals(training, OthersViewer(training))
+
+
+def fit_transform(
+    params: Mapping[str, Any], X: Native, y: Any, sample_weight: Any, groups: Any
+) -> tuple[Fitted, Native]:
+    options = Options.of(params)
+    require_unordered(options.scheme, X, groups)
+    training = read_training(params, options, X, y, sample_weight, groups)
+    plan, members = training.plan, training.members
+    require_additive(plan)
+    require_result_names(plan, training.source)
+    viewer: Viewer
+    if plan.past:
+        fitted, rows, clock = _fit_history(training, plan.past)
+        viewer = PastViewer(fitted, members, rows, clock, Uploads(fitted, members).history)
+    elif isinstance(scheme := plan.options.scheme, Folds):
+        viewer = FoldViewer(training, scheme)
+        fitted, rows = _fit_totals(training, viewer), viewer.rows
+        warn_of_nested_keys([key.name for key in plan.keys if viewer.is_nested(key)])
+    else:
+        viewer = OthersViewer(training)
+        fitted, rows = _fit_totals(training, viewer), viewer.rows
+    result = Result(plan, fitted.alphas, members, viewer, rows, noise=options.noise)
+    for family in plan.families:
+        result.encode(family)
+    return fitted, result.to_native()
+
+
+def _fit_totals(training: Training, viewer: OthersViewer) -> Fitted:
+    members = training.members
+    stored = {
+        key.name: Stored(members.on(key), members.types(key), viewer.gather(key))
+        for key in training.plan.keys
+    }
+    return _fitted(training, viewer.everything, stored)
+
+
+def _fit_history(training: Training, past: Past) -> tuple[Fitted, Lazy, Clock]:
+    members, engine, targets = training.members, training.source.engine, training.plan.targets
+    rows, clock = with_time(training.source, training.rows, past)
+    past.require_durations_for(clock.family)
+
+    def labelled(cells: Relation) -> Relation:
+        return Relation(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)
+
+    parts = training.to_tally()
+    moments = engine.keep(tally(rows, [TIME], parts))
+    overall = to_evidence(engine.fetch(pooled(moments.frame, [], parts)), targets)
+    stored = {}
+    for key in training.plan.keys:
+        on, entries = members.on(key), members.entries(key, rows)
+        cells = engine.keep(tally(entries, [*on, TIME], training.to_tally(key)))
+        totals = engine.keep(pooled(cells.frame, on, parts))
+        stored[key.name] = Stored(on, members.types(key), totals, labelled(cells))
+    timeline = StoredTimeline(engine, labelled(moments), targets, clock.family)
+    return _fitted(training, overall, stored, timeline), rows, clock
+
+
+def _fitted(
+    training: Training,
+    overall: Evidence,
+    stored: Mapping[str, Stored],
+    timeline: StoredTimeline | None = None,
+) -> Fitted:
+    plan, engine, alphas = training.plan, training.source.engine, {}
+    for key in plan.keys:
+        own, parent = stored[key.name], None if key.parent is None else stored[key.parent].totals
+        alphas[key.name] = estimate_alphas(training, overall, own.totals, parent, own.on)
+    tables = StoredTables(plan, engine, stored, timeline, weighted=training.weighted)
+    return Fitted(
+        plan,
+        overall,
+        training.whole_weights,
+        tables,
+        alphas,
+        timeline=timeline,
+        library=engine.library,
+    )

@@ -1,0 +1,120 @@
+"""Fitted tables brought to the engine, and to the column types, of new rows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.arithmetic import Floats, Integers, Mask
+from meanfold.engines.lazy.members import Members
+from meanfold.engines.lazy.native import SIZE, Relation
+from meanfold.engines.lazy.parts import WEIGHT, to_parts
+from meanfold.engines.lazy.past import TIME
+from meanfold.engines.lazy.source import plain_type
+from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
+from meanfold.fitted import Fitted
+from meanfold.keys import Key
+from meanfold.levels import Levels
+from meanfold.schemes.history import History, unstamp
+from meanfold.values import MIXED, conform, is_list, kind_of, require_comparable, to_mask
+
+
+class Uploads:
+    """Tables that are already on the rows' connection, with the same types, are used in place."""
+
+    def __init__(self, fitted: Fitted, members: Members) -> None:
+        self.fitted, self.members, self.engine = fitted, members, members.engine
+        self._totals: dict[str, Relation] = {}
+
+    def totals(self, key: Key) -> Relation:
+        if stored := self._in_place(key):
+            return stored.totals
+        if key.name not in self._totals:
+            table = self.fitted.tables[key.name]
+            self._totals[key.name] = self.by_level(key, table.levels, to_parts(table.evidence))
+        return self._totals[key.name]
+
+    def history(self, key: Key | None) -> Relation:
+        timeline = self.fitted.timeline
+        assert timeline
+        if key is None:
+            if isinstance(timeline, StoredTimeline) and self.engine.holds(timeline.cells.frame):
+                return timeline.cells
+            return self._upload(_by_time(timeline.history))
+        if (stored := self._in_place(key)) and stored.history:
+            return stored.history
+        table = self.fitted.tables[key.name]
+        assert table.history
+        return self.by_level(
+            key, table.levels, _by_time(table.history), unstamp(table.history.stamps)[0]
+        )
+
+    def by_level(
+        self, key: Key, levels: Levels, parts: Mapping[str, Floats], codes: Integers | None = None
+    ) -> Relation:
+        """A table of parts, one row for each level or for each of ``codes``."""
+        members, possible = {}, np.ones(len(levels), bool)
+        described = zip(self.members.on(key), key.columns, self.members.types(key), strict=True)
+        for (name, column, kind), values in zip(described, levels.columns(), strict=True):
+            members[name], impossible = self._as_type(values, kind, column)
+            possible &= ~impossible
+        codes = np.arange(len(levels)) if codes is None else codes
+        kept = np.flatnonzero(possible[codes])
+        columns = {name: values.take(codes[kept]) for name, values in members.items()}
+        return self._upload(columns | {name: part[kept] for name, part in parts.items()})
+
+    def _upload(self, columns: Mapping[str, Floats]) -> Relation:
+        size = np.minimum(columns[WEIGHT], 2.0**40).astype(np.int64)
+        return self.engine.upload(pa.table({**columns, SIZE: size}))
+
+    def _in_place(self, key: Key) -> Stored | None:
+        tables = self.fitted.tables
+        if not isinstance(tables, StoredTables):
+            return None
+        stored = tables.stored[key.name]
+        usable = stored.types == self.members.types(key) and self.engine.holds(stored.totals.frame)
+        return stored if usable else None
+
+    def _as_type(self, values: pa.Array, kind: pa.DataType, column: str) -> tuple[pa.Array, Mask]:
+        """Levels in the type of a column, and which of them no value of that type can equal."""
+        present = to_mask(values.is_valid())
+        if values.type == MIXED:
+            values = _unspelled(values, kind)
+        elif kind_of(values.type) != kind_of(kind):
+            given = self.members.source.example(column)
+            if present.any() and len(given):  # a column without values goes with any other
+                require_comparable(column, values.type, kind if is_list(given.type) else given.type)
+            values = pa.nulls(len(values), kind)
+        if pa.types.is_decimal(kind) and not pa.types.is_decimal(values.type):
+            values = _whole_decimals(values, kind)
+        values, inexact = conform(values, plain_type(kind))
+        lost = present & to_mask(values.is_null())
+        return values, lost if inexact is None else lost | inexact
+
+
+def _by_time(history: History) -> dict[str, Floats]:
+    return {TIME: history.times[unstamp(history.stamps)[1]], **to_parts(history.evidence)}
+
+
+def _unspelled(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Those `MIXED` values that are of the kind's family, and null for the others."""
+    text = values.cast(pa.large_string())
+    if kind_of(kind) == "text":
+        return pc.if_else(pc.starts_with(text, '"'), pc.utf8_slice_codeunits(text, 1, -1), None)
+    if kind_of(kind) != "number":
+        return pa.nulls(len(values), kind)
+    if kind == pa.float64():  # longer integers could merge
+        pattern = r"^-?(\d{1,15}|inf|[\d.]*[.e][-+e\d]*)$"
+        return pc.if_else(pc.match_substring_regex(text, pattern), text, None).cast(kind)
+    whole = pc.if_else(pc.match_substring_regex(text, r"^-?\d{1,38}$"), text, None)
+    if kind == pa.bool_():
+        return pc.if_else(pc.is_in(whole, pa.array(["0", "1"], whole.type)), whole, None).cast(kind)
+    return whole.cast(pa.decimal128(38))
+
+
+def _whole_decimals(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_floating(values.type):
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 1e37))
+        values = pc.if_else(whole, values, None)
+    return values.cast(kind)

@@ -1,0 +1,137 @@
+"""Every key, scheme and statistic gives on each engine what it gives in memory."""
+
+import pickle
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn.base import clone
+
+import meanfold as mf
+from lazy_frames import ENGINES, assert_same, lazy
+from meanfold.engines.lazy import native
+
+KEYS = [
+    "a",
+    (mf.Bins("x", 4), "b"),
+    mf.Hierarchy("top", "low"),
+    mf.Items("tags", sep="|", reduce=["mean", "min", "max", "std", "sum"]),
+]
+FEW_KEYS = ["a", mf.Items("tags", sep="|", reduce="mean")]
+AMOUNTS = ["mean", "var", "std", "sum", "count"]
+CLASSES = ["mean", "woe", "woe100", "diff", "count"]
+
+
+def rows(seed, n=300, shift=0):
+    rng = np.random.default_rng(seed)
+
+    def draw(values):
+        return [values[i] for i in rng.integers(len(values), size=n)]
+
+    b = np.array(draw([1, 2, 3 + shift]))
+    amount = rng.normal(1e3, 2, n) + b
+    return pa.table(
+        {
+            "id": np.arange(n) - 20,
+            "a": draw(["p"] * 30 + ["P", "", None] * 8 + [f"rare{i + shift}" for i in range(25)]),
+            "b": b,
+            "x": draw([*rng.normal(size=30), np.inf, np.nan, None]),
+            "top": draw(["n", "s", None, f"w{shift}"]),
+            "low": draw(["i", "j", None, f"k{shift}"]),
+            "tags": draw(["u|v", " v\u00a0|w|v", "u", "", None, "|", f"z{shift}|u|w", "w|"]),
+            "fold": draw(["one", "two", None]),
+            "user": draw([None, *range(-20, 20)]),
+            "time": draw(range(-3 * shift, 40 + 20 * shift)),
+            "whole": rng.integers(0, 4, n),
+            "fractional": rng.uniform(0.1, 2, n) * (rng.random(n) > 0.1),
+            "binary": rng.random(n) < b / 5,
+            "classes": draw(["cat", "dog", "o'x"]),
+            "amount": amount,
+            "late": pa.array(amount, mask=rng.random(n) < 0.15),
+        }
+    )
+
+
+def case(y, weight=None, groups=None, keys=KEYS, **params):
+    return mf.TargetEncoder(keys, **params), (y, weight, groups)
+
+
+CASES = {
+    "folds by row": case("binary", cv=mf.Folds(5, by="id"), stats=CLASSES),
+    "folds by group": case(
+        "amount", "fractional", cv=mf.Folds(3, by="user"), stats=AMOUNTS, random_state=7
+    ),
+    "many folds": case(
+        "classes", "whole", "user", FEW_KEYS, cv=mf.Folds(30, by="user"), stats=["mean", "count"]
+    ),
+    "fold column": case(
+        "classes",
+        cv=mf.Folds(column="fold"),
+        stats=["woe", "count"],
+        smooth=mf.Sigmoid(3, 2),
+        unseen=-7,
+        drop_class="last",
+    ),
+    "leave one out": case(
+        ["amount", "binary"],
+        "fractional",
+        cv=mf.LeaveOneOut(),
+        stats=["mean", "std", "count"],
+        smooth=0,
+        unseen=np.nan,
+    ),
+    "past": case("binary", cv=mf.Past("time", delay=1), stats=["mean", "woe"], keep=True),
+    "past, windows": case(
+        "late",
+        "fractional",
+        keys=FEW_KEYS,
+        cv=mf.Past("time", window=[3, None], delay=2),
+        stats=AMOUNTS,
+        smooth=2.5,
+    ),
+    "past, decay": case(
+        "late",
+        keys=FEW_KEYS,
+        cv=mf.Past("time", window=4.5, half_life=2, stale="literal"),
+        stats=["mean", "sum"],
+        smooth=0,
+    ),
+    "past, fast decay": case(
+        "amount", keys=["a"], cv=mf.Past("time", half_life=0.02), stats=["mean", "count"], smooth=0
+    ),
+}
+
+
+def check(name, engine):
+    encoder, arguments = CASES[name]
+    reference, encoder = clone(encoder), clone(encoder)
+    tolerance = 1e-6 if encoder.smooth == "auto" else 1e-9
+    train, new = rows(0), rows(1, 80, shift=1)
+    frame = lazy(engine, train)
+    result = encoder.fit_transform(frame, *arguments)
+    assert type(result) is type(frame)
+    assert_same(result, reference.fit_transform(train, *arguments), tolerance)
+    assert encoder.state_.plan.keys == reference.state_.plan.keys  # with the edges of the bins
+    np.testing.assert_allclose(
+        np.hstack([encoder.target_mean_]), np.hstack([reference.target_mean_])
+    )
+
+    expected = reference.transform(new)
+    assert_same(encoder.transform(lazy(engine, new)), expected, tolerance)
+    assert_same(pickle.loads(pickle.dumps(encoder)).transform(new), expected, tolerance)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", CASES)
+def test_training_rows_and_new_rows(name, engine):
+    check(name, engine)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", ["fold column", "past, windows", "past, fast decay"])
+def test_the_plans_for_large_tables(name, engine, monkeypatch):
+    """With blocks in sorted passes and, on Spark, hot levels apart and the rest shuffled."""
+    monkeypatch.setattr(native, "HOT", 12)
+    monkeypatch.setattr(native, "_BROADCAST_VALUES", 0)
+    monkeypatch.setattr(native.Engine, "block_edges", lambda *_: [-0.5, 0.3, 7.0, 8.0, 25.5])
+    check(name, engine)
