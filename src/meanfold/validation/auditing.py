@@ -123,6 +123,7 @@ class _Trial:
         if self.train.moments is None:  # later rows may be harder for honest reasons
             p_values["gap"] = gap_p_value(probe.training, scores) * 2 * len(self.traces)
         shuffled = Probe(self.shuffled.training.numbers(names), self.shuffled_rows, self.halves)
+        in_sample = self.in_sample.numbers(names)
         return Finding(
             key=each.key.name,
             train_skill=probe.training.skill,
@@ -131,7 +132,7 @@ class _Trial:
             p_values={name: min(value, 1.0) for name, value in p_values.items()},
             census=census,
             portrait=Portrait.of(
-                each, self.train, self.fresh, training, self.in_sample.numbers(names), fresh
+                each, self.train, self.fresh, in_sample, fresh, (probe.training, scores)
             ),
         )
 

@@ -126,8 +126,9 @@ def _require_encoders(encoders: Any) -> None:
 def _read(
     encoders: list[Any], X: Any, y: Any, model: Any, weight: Any, groups: Any, target_type: str
 ) -> Data:
-    if model is not None and not (is_classifier(model) or is_regressor(model)):
-        raise TypeError(f"model must be a classifier or regressor, not {model!r}.")
+    is_estimator = hasattr(model, "__sklearn_tags__")
+    if model is not None and not (is_estimator and (is_classifier(model) or is_regressor(model))):
+        raise TypeError(f"model must be a scikit-learn classifier or regressor, not {model!r}.")
     kind = target_type
     if model is None:
         kind = stated_target_type(encoders, target_type)
@@ -146,7 +147,8 @@ class _Judge:
     """Fits the model on the training rows of a fold, and scores it on both parts."""
 
     def __init__(self, model: Any, scoring: Any, data: Data, seed: int) -> None:
-        self.has_classes = data.labels.targets.each[0].kind != "continuous"
+        target = data.labels.targets.each[0]
+        self.has_classes = target.kind != "continuous"
         if model is None:
             model = _default_model(self.has_classes, len(data))
         self.model = clone(model)
@@ -154,8 +156,16 @@ class _Judge:
             if part.get_params(deep=False).get("random_state", 0) is None:
                 part.set_params(random_state=seed % 2**32)
         self.scorer = None if scoring is None else get_scorer(scoring)
-        if is_classifier(model) and not self.has_classes:
-            raise ValueError("The model is a classifier, but the target is continuous.")
+        fractional = any(isinstance(c, float) and not c.is_integer() for c in target.classes)
+        if is_classifier(model) and (fractional or not self.has_classes):
+            raise ValueError(
+                f"The model is a classifier, but the target {target.name!r} holds amounts. Use a "
+                "regressor."
+            )
+        if is_regressor(model) and self.has_classes:
+            raise ValueError(
+                f"The model is a regressor, but target_type is {target.kind!r}. Use a classifier."
+            )
         if self.has_classes and scoring is None and not hasattr(model, "predict_proba"):
             raise ValueError(
                 f"Skill on classes needs probabilities, which {type(model).__name__} does not "

@@ -15,6 +15,7 @@ from meanfold.arithmetic import Integers
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory import read_training
 from meanfold.frames import Frame, is_lazy, read_frame
+from meanfold.keys import column_name
 from meanfold.labels import Labels
 from meanfold.schemes import Expanding, Past
 from meanfold.validation.parts import is_ours, parts_of
@@ -122,6 +123,10 @@ def read_data(
     reader = TargetEncoder("all", cv=past or 5, target_type=target_type)
     if len(encoders) == 1 and is_ours(encoders[0]):
         reader.pos_label = getattr(encoders[0], "pos_label", None)
+    group_column = groups if isinstance(groups, str) else None
+    if group_column:  # by name it would be reserved, and it may be the only column
+        frame = read_frame(X)
+        groups = frame.column(column_name(frame.names, group_column, "groups"))
     training = read_training(vars(reader), X, y, sample_weight, groups)
     plan, rows = training.plan, training.rows
     origin = np.arange(rows.frame.n_rows)
@@ -139,7 +144,7 @@ def read_data(
         target_columns=target_columns,
         weight_column=weight_column,
         groups=rows.groups,
-        group_column=groups if isinstance(groups, str) else None,
+        group_column=group_column,
         moments=moments,
         time_column=plan.past.columns[0] if plan.past else None,
         origin=origin,

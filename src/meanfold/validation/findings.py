@@ -93,6 +93,6 @@ class Setting:
         if weighted and "sample_weight" not in told:
             notes.append("The encoder takes no weights, so they only weigh the scores.")
         targets = ", ".join(f"{each.name!r} ({each.kind})" for each in data.labels.targets.each)
-        named = type(encoder).__repr__ is not object.__repr__
+        named = hasattr(encoder, "get_params")  # another object's repr may hold its address
         name = " ".join(repr(encoder).split()) if named else type(encoder).__name__
         return cls(name, targets, rows, n_shuffles, notes)

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -49,7 +48,7 @@ def _image(draw: Callable[[Figure, Portrait], None], portrait: Portrait) -> str:
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(figsize=(3.7, 3.0))
-        figure.subplots_adjust(left=0.17, right=0.97, bottom=0.15, top=0.88)
+        figure.subplots_adjust(left=0.18, right=0.97, bottom=0.15, top=0.88)
         draw(figure, portrait)
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Type"]))
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
@@ -67,7 +66,7 @@ def _classes(figure: Figure, portrait: Portrait) -> None:
 def _histograms(axes: Axes, histograms: Histograms, title: str) -> list[Any]:
     bars = []
     for shares, colour in zip(histograms.shares, (_TEAL, _PURPLE), strict=True):
-        fill = {"facecolor": f"{colour}45", "edgecolor": colour, "linewidth": 1.1}
+        fill: dict[str, Any] = {"facecolor": f"{colour}45", "edgecolor": colour, "linewidth": 1.1}
         bars.append(axes.stairs(shares, histograms.edges, fill=True, **fill))
     axes.set(yticks=[], xlabel=title)
     axes.spines["left"].set_visible(False)
@@ -85,6 +84,8 @@ def _shrinkage(figure: Figure, portrait: Portrait) -> None:
         marks.append(axes.scatter(levels.sizes, levels.raw, size, _GREY, linewidths=0, zorder=2))
         names.append("level's own mean")
     marks.append(axes.scatter(levels.sizes, levels.encoded, size, _BLUE, linewidths=0, zorder=3))
+    if portrait.is_mean:
+        axes.set_ylim(_widened(axes.get_ylim(), portrait))
     _legend(figure, marks, [*names, "encoded"])
     smallest, largest = levels.sizes[[-1, 0]] if len(levels.sizes) else (1, 1)
     axes.set(xscale="log", xlim=(smallest / 1.6, largest * 1.6), xlabel="training rows in level")
@@ -97,22 +98,28 @@ def _shrinkage(figure: Figure, portrait: Portrait) -> None:
 
 def _held_out(figure: Figure, portrait: Portrait) -> None:
     axes = figure.subplots()
-    axes.axhline(portrait.prior, color=_GREY, linewidth=0.8, linestyle="--")
     lines = [
-        axes.plot(curve.encoded, curve.label, marker, color=colour, markersize=4, linewidth=1.3)[0]
+        axes.plot(curve.predicted, curve.label, marker, color=colour, markersize=4, linewidth=1.3)[
+            0
+        ]
         for curve, colour, marker in (
             (portrait.training, _ORANGE, "s-"),
             (portrait.fresh, _BLUE, "o-"),
         )
     ]
-    # A fixed least range, or the noise of a useless key would fill the plot like a signal.
-    low, high = axes.get_ylim()
-    reach = 0.3 * portrait.spread
-    axes.set_ylim(np.minimum(low, portrait.prior - reach), np.maximum(high, portrait.prior + reach))
+    limits = _widened((*axes.get_xlim(), *axes.get_ylim()), portrait)
+    axes.plot(limits, limits, color=_GREY, linewidth=0.8, linestyle="--", zorder=1)
+    axes.set(xlim=limits, ylim=limits)
     _legend(figure, lines, ["training rows", "fresh rows"])
-    axes.set(xlabel=_encoded(portrait), ylabel=shown(portrait.label, 34))
+    axes.set(xlabel="predicted from this key", ylabel=shown(portrait.label, 34))
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.yaxis.set_major_locator(MaxNLocator(5))
+
+
+def _widened(limits: tuple[float, ...], portrait: Portrait) -> tuple[float, float]:
+    """A least range, or the noise of a useless key would fill the plot like a signal."""
+    reach = 0.3 * portrait.spread
+    return min(*limits, portrait.prior - reach), max(*limits, portrait.prior + reach)
 
 
 def _encoded(portrait: Portrait) -> str:

@@ -8,11 +8,12 @@ from meanfold.arithmetic import Floats, Integers
 from meanfold.validation.census import KeyLevels
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import centred
+from meanfold.validation.probe import Scores
 from meanfold.validation.tracing import Trace
 
 _BARS = 24
 _POINTS = 400
-_STEPS = 12
+_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -33,20 +34,20 @@ class Histograms:
 
 @dataclass(frozen=True)
 class Curve:
-    """The mean label in steps of rising encoding."""
+    """The mean label in steps of the probe's rising prediction."""
 
-    encoded: Floats
+    predicted: Floats
     label: Floats
 
     @classmethod
     def of(cls, values: Floats, label: Floats, weight: Floats) -> "Curve":
-        known = ~np.isnan(values)
-        values, label, weight = values[known], label[known], weight[known]
-        distinct, steps = np.unique(values, return_inverse=True)
-        if len(distinct) > _STEPS:
-            count = min(max(len(values) // 20, 2), _STEPS)
-            edges = np.quantile(values, np.arange(1, count) / count)
-            steps = np.unique(np.searchsorted(edges, values), return_inverse=True)[1]
+        count = min(max(len(values) // 100, 2), _STEPS)
+        # The middle of the range is an edge too, so that a few extreme predictions stand alone.
+        edges = [
+            *np.quantile(values, np.arange(1, count) / count),
+            values.min() + np.ptp(values) / 2,
+        ]
+        steps = np.unique(np.searchsorted(np.sort(edges), values), return_inverse=True)[1]
         return cls(_means(steps, values, weight), _means(steps, label, weight))
 
 
@@ -97,11 +98,11 @@ class Portrait:
         each: Trace,
         train: Data,
         fresh: Data,
-        training: Floats,
         in_sample: Floats,
         held_out: Floats,
+        scores: tuple[Scores, Scores],
     ) -> "Portrait":
-        """The three arrays are the key's outputs, by column and row."""
+        """The arrays are the key's outputs by column and row; the scores are on both parts."""
         weight, fresh_weight = train.labels.weights(), fresh.labels.weights()
         title, sides, label, fresh_label, cut = _shown_label(train, fresh)
         deviations = centred(in_sample)
@@ -125,8 +126,8 @@ class Portrait:
             ordinal=Histograms.of(codes, side, fresh_weight, edges),
             encoded=Histograms.of(held_out[best], side, fresh_weight, _edges(held_out[best])),
             shrinkage=shrinkage,
-            training=Curve.of(training[best], label, weight),
-            fresh=Curve.of(held_out[best], fresh_label, fresh_weight),
+            training=Curve.of(scores[0].predicted, label, weight),
+            fresh=Curve.of(scores[1].predicted, fresh_label, fresh_weight),
         )
 
 

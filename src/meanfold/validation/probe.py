@@ -1,6 +1,7 @@
 """A small tree that predicts the label from one key's outputs, on training rows and fresh ones."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -23,14 +24,18 @@ class Scores:
     loss: Floats
     """Of the training mean."""
     weight: Floats
+    predicted: Floats
+    """By row: the first label column, on its own scale."""
 
     @classmethod
-    def of(cls, labels: Floats, predicted: Floats, data: Data) -> "Scores":
+    def of(cls, reading: "_LabelReading", predicted: Floats, data: Data) -> "Scores":
+        labels = reading(data)
         units = np.arange(len(data)) if data.groups is None else data.groups
         units, weight = np.unique(units, return_inverse=True)[1], data.labels.weights()
         loss = (labels**2).sum(axis=1)
         gain = loss - ((labels - predicted) ** 2).sum(axis=1)
-        return cls(*(np.bincount(units, weight * each) for each in (gain, loss, 1.0)))
+        sums: list[Any] = [np.bincount(units, weight * each) for each in (gain, loss, 1.0)]
+        return cls(sums[0], sums[1], sums[2], reading.restore(predicted))
 
     @property
     def skill(self) -> float:
@@ -59,12 +64,12 @@ class Probe:
         weighted = predicted * weight[:, None]
         energy = (weighted * predicted).sum()
         self._trust = np.clip((weighted * labels).sum() / energy, 0, 1) if energy else 0.0
-        self.training = Scores.of(labels, self._trust * predicted, train)
+        self.training = Scores.of(self._reading, self._trust * predicted, train)
 
     def score(self, values: Floats, fresh: Data) -> Scores:
-        features, labels = self._features(values), self._reading(fresh)
+        features = self._features(values)
         predicted = np.mean([tree.predict(features) for tree in self._trees], axis=0)
-        return Scores.of(labels, self._trust * predicted.reshape(labels.shape), fresh)
+        return Scores.of(self._reading, self._trust * predicted.reshape(len(fresh), -1), fresh)
 
     def _features(self, values: Floats) -> Floats:
         return np.asarray(np.clip((values.T - self._offset) * self._scale, -1e30, 1e30))
@@ -127,6 +132,11 @@ class _LabelReading:
         targets = zip(label_columns(data, self._train, _MOST_CLASSES), self._forms, strict=True)
         parts = [(each.clip(low, high) - mean) / sd for each, (low, high, mean, sd) in targets]
         return np.ascontiguousarray(np.concatenate(parts).T)
+
+    def restore(self, labels: Floats) -> Floats:
+        """The first column on its own scale."""
+        _, _, mean, spread = self._forms[0]
+        return np.asarray(labels[:, 0] * spread + mean[0])
 
 
 def _tree(labels: Floats) -> DecisionTreeRegressor:

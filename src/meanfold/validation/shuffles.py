@@ -46,8 +46,8 @@ class SignTests:
 
     def __init__(self, levels: Integers, weight: Floats | None) -> None:
         """``weight`` is what the encoder was told."""
-        self.rounds = 0
         self._yes: Integers = np.zeros((_QUESTIONS, 1, 1), int)
+        self._asked = self._yes
         self._rows = np.flatnonzero(np.bincount(levels)[levels] >= 3)
         self._codes = np.unique(levels[self._rows], return_inverse=True)[1]
         self._sizes = np.bincount(self._codes)
@@ -65,20 +65,21 @@ class SignTests:
         own, known = _leaning(training, labels), _leaning(centred(in_sample), labels)
         answers = [(own > 0) & (known > 0), (own < 0) & (known < 0)]
         self._yes = self._yes + np.array([*answers, self._tells_apart(training, labels)])
-        self.rounds += 1
+        # Where all levels happen to have the same mean, even a leak has nothing to show.
+        self._asked = self._asked + np.array([known != 0, known != 0, np.ones_like(known, bool)])
 
     @property
     def own_label(self) -> float:
         """The smallest p-value of "values follow the row's label no more than by chance"."""
-        return self._tail(self._yes[:2])
+        return self._tail(slice(0, 2))
 
     @property
     def within_level(self) -> float:
         """The smallest p-value of "within a level, values tell no more than folds would"."""
-        return self._tail(self._yes[2])
+        return self._tail(slice(2, 3))
 
-    def _tail(self, yes: Integers) -> float:
-        return float(stats.binom.sf(yes.max() - 1, self.rounds, 0.5))
+    def _tail(self, questions: slice) -> float:
+        return float(stats.binom.sf(self._yes[questions] - 1, self._asked[questions], 0.5).min())
 
     def _tells_apart(self, training: Floats, labels: Floats) -> np.ndarray:
         answers = np.zeros((len(training), len(labels)), bool)

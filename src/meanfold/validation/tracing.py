@@ -53,7 +53,8 @@ def _by_experiment(subject: Subject, shuffled: Outputs, data: Data) -> dict[Key,
         moved = subject.transform(some.with_values_of(rng.permutation(len(some)), [column]))
         for index in np.flatnonzero(_differ(before, moved.numbers(names)) & steady):
             sources[names[index]].append(column)
-    learned, others = defaultdict(list), defaultdict(list)
+    learned: dict[Key, list[str]] = defaultdict(list)
+    others: dict[Key, list[str]] = defaultdict(list)
     for name in names:
         members = sources[name] or _by_name(name if training.named else None, columns)
         textual = any(data.frame.family(each) in ("text", "categorical") for each in members)
