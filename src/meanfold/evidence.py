@@ -48,6 +48,9 @@ class Evidence:
             {name: function(*(each.order[name] for each in every)) for name in self.order},
         )
 
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return self.map(operator.add, other)
+
     def __sub__(self, other: "Evidence") -> "Evidence":
         return self.map(operator.sub, other)
 

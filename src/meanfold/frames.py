@@ -4,8 +4,8 @@ import importlib.util
 import sys
 import zlib
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -22,7 +22,7 @@ from meanfold.values import canonical, from_objects, kind_of
 class Frame:
     """A table as a user gave it. Columns go by text names; `labels` are the user's own."""
 
-    library: ClassVar[str]
+    library: str
 
     def __init__(self, native: Any, labels: Sequence[Hashable]) -> None:
         self.native, self.labels, self.n_rows = native, list(labels), len(native)
@@ -32,6 +32,7 @@ class Frame:
         self.names = list(names)
         self.position = {name: index for index, name in enumerate(names)}
         self._columns: dict[str, pa.Array] = {}
+        self._categorical: set[str] = set()
         if len(self.position) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
             raise ValueError(f"X has several columns named {listed(repeated)}. Rename or drop one.")
@@ -42,14 +43,16 @@ class Frame:
 
     def column(self, name: str) -> pa.Array:
         if name not in self._columns:
-            self._columns[name] = self._read(self.position[name])
+            vector = self._vector(self.position[name])
+            if is_categorical(vector):
+                self._categorical.add(name)
+            self._columns[name] = read_vector(vector)
         return self._columns[name]
 
     def family(self, name: str) -> str:
         """``"categorical"``, or else the family of the column's values (see `kind_of`)."""
-        if self._is_categorical(self.position[name]):
-            return "categorical"
-        return kind_of(self.column(name).type)
+        kind = self.column(name).type
+        return "categorical" if name in self._categorical else kind_of(kind)
 
     def has_fractions(self, name: str) -> bool:
         column = self.column(name)
@@ -67,49 +70,31 @@ class Frame:
         """The table of the columns in ``order``: new ``values`` for ``names``, else its own."""
         raise NotImplementedError
 
-    def _read(self, index: int) -> pa.Array:
-        raise NotImplementedError
-
-    def _is_categorical(self, index: int) -> bool:
-        return False
+    def _vector(self, index: int) -> Any:
+        return self.native[self.labels[index]]
 
 
-class _NarwhalsFrame(Frame):
-    def __init__(self, native: Any, labels: Sequence[str]) -> None:
+class _ColumnarFrame(Frame):
+    """polars and PyArrow, whose tables are made from columns without copying them."""
+
+    def __init__(
+        self, native: Any, labels: Sequence[str], library: str, make: Callable[[Any], Any]
+    ) -> None:
         super().__init__(native, labels)
-        self._frame = nw.from_native(native, eager_only=True)
-
-    def _read(self, index: int) -> pa.Array:
-        return read_vector(self._frame.get_column(str(self.labels[index])).to_native())
-
-    def _is_categorical(self, index: int) -> bool:
-        return is_categorical(self._frame.get_column(str(self.labels[index])).to_native())
+        self.library, self._make = library, make
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         new = dict(zip(names, values, strict=True))
-        columns = {
-            name: new[name] if name in new else self.native[self.labels[self.position[name]]]
-            for name in order
-        }
-        return nw.from_dict(columns, backend=self._frame.implementation).to_native()
-
-
-class _PolarsFrame(_NarwhalsFrame):
-    library = "polars"
-
-
-class _ArrowFrame(_NarwhalsFrame):
-    library = "pyarrow"
+        return self._make(
+            {
+                name: new[name] if name in new else self._vector(self.position[name])
+                for name in order
+            }
+        )
 
 
 class _PandasFrame(Frame):
     library = "pandas"
-
-    def _read(self, index: int) -> pa.Array:
-        return read_vector(self.native[self.labels[index]])
-
-    def _is_categorical(self, index: int) -> bool:
-        return is_categorical(self.native[self.labels[index]])
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         pandas = sys.modules["pandas"]
@@ -133,8 +118,8 @@ class _ArrayFrame(Frame):
         super().__init__(native, range(native.shape[1]))
         self.rename([f"x{index}" for index in range(native.shape[1])])
 
-    def _read(self, index: int) -> pa.Array:
-        return from_objects(self.native[:, index])
+    def _vector(self, index: int) -> Any:
+        return self.native[:, index]
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         if list(order) == list(names):
@@ -165,9 +150,9 @@ def read_frame(X: Any) -> Frame:
     if dependencies.is_pandas_dataframe(X):
         return _PandasFrame(X, X.columns.tolist())
     if dependencies.is_polars_dataframe(X):
-        return _PolarsFrame(X, X.columns)
+        return _ColumnarFrame(X, X.columns, "polars", sys.modules["polars"].DataFrame)
     if isinstance(X, pa.Table | pa.RecordBatch):
-        return _ArrowFrame(pa.table(X), X.column_names)
+        return _ColumnarFrame(X, X.column_names, "pyarrow", pa.table)
     if sparse.issparse(X):
         raise TypeError("X is a sparse matrix, but keys need dense data. Use X.toarray().")
     # As objects, because NumPy would turn the numbers in a list that also has text into text.
@@ -189,14 +174,18 @@ def read_vector(vector: Any) -> pa.Array:
             return from_objects(vector.to_list())
         return canonical(vector.to_arrow())
     if dependencies.is_pandas_series(vector):
-        return from_objects(vector.to_numpy() if hasattr(vector, "sparse") else vector)
+        plain = isinstance(vector.dtype, np.dtype) or type(vector.dtype).__name__ == "SparseDtype"
+        return from_objects(vector.to_numpy() if plain else vector.array)
     return from_objects(vector if isinstance(vector, list) else np.asarray(vector))
 
 
 def is_categorical(vector: Any) -> bool:
     if isinstance(vector, pa.Array | pa.ChunkedArray):
         return isinstance(vector.type, pa.DictionaryType)
-    return str(getattr(vector, "dtype", "")).startswith(("category", "Categorical", "Enum", "dict"))
+    dtype = getattr(vector, "dtype", None)
+    if isinstance(getattr(dtype, "pyarrow_dtype", None), pa.DictionaryType):
+        return True
+    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
 
 
 def is_lazy(X: Any) -> bool:

@@ -1,8 +1,9 @@
 """The labels and weights of rows in memory, and their sums by any grouping."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from meanfold.arithmetic import Floats, Integers, Mask
 from meanfold.errors import listed
 from meanfold.evidence import Evidence
-from meanfold.levels import Dictionary
+from meanfold.levels import BLOCK, Dictionary, blocks
 from meanfold.target import (
     MOST_GUESSED,
     Target,
@@ -93,6 +94,10 @@ class Labels:
 
     def tally(self, sets: Integers, size: int) -> Evidence:
         """The evidence of ``size`` sets, where row ``i`` is in set ``sets[i]``."""
+        if len(sets) > BLOCK and size * len(self.targets.owners) <= BLOCK // 2:
+            # Few sets are cheap to add up, and a block of rows at a time stays in cache.
+            parts = (self.take(rows).tally(sets[rows], size) for rows in blocks(len(sets)))
+            return reduce(operator.add, parts)
         weight: Any = None
         totals, squares = [], []
         for target, values in zip(self.targets.each, self.values, strict=True):
@@ -202,6 +207,8 @@ class TargetColumn:
         numbers = np.array([position[label] for label in labels] + [0], np.int16)
         if target.kind == "binary":
             numbers = (numbers == target.positive).astype(np.int8)
+        if (numbers[:-1] == np.arange(len(labels))).all() and not self.values.null_count:
+            return codes.astype(numbers.dtype)
         return numbers.take(codes, mode="wrap")
 
 

@@ -6,11 +6,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from libraries import make
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import meanfold as mf
+from libraries import make
 
 DATA = {
     "city": list("abab"),

@@ -5,9 +5,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
-from shorthand import encode_new
 
 import meanfold as mf
+from shorthand import encode_new
 
 
 def bin_counts(values, bins):

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from shorthand import encode, levels
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 import meanfold as mf
 from meanfold.schemes.dealing import deal_groups, deal_rows
+from shorthand import encode, levels
 
 
 def tree_scores(key, sort, **params):

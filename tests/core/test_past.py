@@ -5,9 +5,9 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from shorthand import encode, levels
 
 import meanfold as mf
+from shorthand import encode, levels
 
 START = pd.Timestamp("2024-03-25")
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import reference
-from libraries import make, read
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import meanfold as mf
+import reference
+from libraries import make, read
 
 N = 36
 EDGES = [-0.5, 0.5]

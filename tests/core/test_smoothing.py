@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from shorthand import encode_new, levels
 from statsmodels.regression.mixed_linear_model import MixedLM
 
 import meanfold as mf
+from shorthand import encode_new, levels
 
 
 def random_effects(seed, n_levels=300, n_rows=6000, spread=0.5):

@@ -3,11 +3,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from libraries import make
 from numpy.testing import assert_allclose
-from shorthand import encode, encode_new, levels
 
 import meanfold as mf
+from libraries import make
+from shorthand import encode, encode_new, levels
 
 
 def fit(y, **params):

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from libraries import make
 from numpy.testing import assert_allclose
-from shorthand import encode, encode_new, levels
 
 import meanfold as mf
+from libraries import make
+from shorthand import encode, encode_new, levels
 
 KEY, Y = list("ABBABAB"), [1, 0, 0, 1, 0, 0, 1]
 CITIES = levels(Moscow=[0, 1, 1, 0, 0], Tver=[1, 1, 1, 0, 1], Klin=[0, 0])

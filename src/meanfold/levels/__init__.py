@@ -2,6 +2,6 @@
 
 from meanfold.levels.combinations import Levels, number_combinations
 from meanfold.levels.dictionary import Dictionary
-from meanfold.levels.hashing import blocks
+from meanfold.levels.hashing import BLOCK, blocks
 
-__all__ = ["Dictionary", "Levels", "blocks", "number_combinations"]
+__all__ = ["BLOCK", "Dictionary", "Levels", "blocks", "number_combinations"]

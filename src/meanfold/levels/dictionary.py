@@ -136,5 +136,8 @@ def _number_dense(numbers: Integers) -> tuple[pa.Array, Integers] | None:
         low, high = int(part.min()), int(part.max())
         if high - low >= len(numbers):
             return None
-    codes, distinct = number_small(numbers - low if low else numbers, high - low + 1)
+    codes = numbers - low if low else numbers
+    if high - low <= 1:
+        return pa.array(range(low, high + 1), pa.int64()), codes
+    codes, distinct = number_small(codes, high - low + 1)
     return pa.array(distinct + low), codes

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.arithmetic import Integers, Operand
-from meanfold.levels import Dictionary
+from meanfold.levels import Dictionary, blocks
 from meanfold.levels.words import text_buffers
 from meanfold.sorting import sort_with_order
 from meanfold.values import MIXED, is_text, to_mask
@@ -58,14 +58,16 @@ def deal_rows(
     Shuffling millions of rows would cost as much as encoding them. Instead every row draws a fold,
     and the few rows too many in a fold, picked at random, move to folds that have too few.
     """
-    folds = rng.integers(0, n_folds, n_rows, np.uint16 if n_folds < 1 << 16 else np.int64)
+    folds = rng.integers(0, n_folds, n_rows, np.uint16)
     if classes is None:
         cells: Integers = folds
     else:
-        cells = np.multiply(classes, n_folds, dtype=np.intp)
+        cells = classes.astype(np.min_scalar_type((int(classes.max()) + 1) * n_folds))
+        cells *= n_folds
         cells += folds
-    drawn = np.bincount(cells)
-    drawn = np.pad(drawn, (0, -len(drawn) % n_folds)).reshape(-1, n_folds)
+    size = (int(cells.max()) // n_folds + 1) * n_folds
+    drawn = np.sum([np.bincount(cells[rows], minlength=size) for rows in blocks(n_rows)], axis=0)
+    drawn = drawn.reshape(-1, n_folds)
     # Classes are dealt one after the other around the folds, so the remainders even out too.
     ends = np.concatenate([[0], np.cumsum(drawn.sum(axis=1))])
     due = np.diff((ends[:, None] + rng.permutation(n_folds)) // n_folds, axis=0)

@@ -152,7 +152,8 @@ class _FoldViewer(Viewer):
     def _look_at_grid(self, entries: Entries) -> Look:
         """All folds in one pass, over a cell for every fold and level."""
         shape = (self.n_folds, entries.n_levels)
-        cells = np.multiply(entries.spread(self.folds), entries.n_levels, dtype=np.intp)
+        index = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
+        cells = np.multiply(entries.spread(self.folds), entries.n_levels, dtype=index)
         cells += entries.codes
         own = entries.labels.tally(cells, shape[0] * shape[1])
         own = own.map(lambda part: part.reshape(*part.shape[:-1], *shape))

@@ -8,7 +8,7 @@ import numpy as np
 
 from meanfold.arithmetic import Floats, Integers
 from meanfold.engines.memory.backfit import Model
-from meanfold.engines.memory.members import member_values
+from meanfold.engines.memory.members import hardest_first, member_values
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.threads import Once, run_all, thread_count
 from meanfold.errors import listed, refuse_unseen
@@ -45,8 +45,9 @@ def transform(fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
     result = Result(fitted.plan, frame)
     if frame.n_rows:
         applier = _Applier(fitted, frame, result)
-        tasks = [partial(applier.encode_family, family) for family in fitted.plan.families]
-        run_all(tasks, thread_count(n_jobs, frame.n_rows))
+        threads = thread_count(n_jobs, frame.n_rows)
+        families = hardest_first(fitted.plan.families, frame, threads)
+        run_all([partial(applier.encode_family, family) for family in families], threads)
     return result.to_native()
 
 

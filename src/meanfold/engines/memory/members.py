@@ -1,8 +1,9 @@
 """The values and codes of keys' members, each read and hashed once however many keys share it."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Generic, TypeVar
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from meanfold.engines.memory.threads import Once
 from meanfold.frames import Frame
 from meanfold.keys import Key, Member
+from meanfold.values import decoded
 
 T = TypeVar("T")
 
@@ -18,6 +20,23 @@ def member_values(frame: Frame, member: Member) -> pa.Array:
     if isinstance(member, str):
         return frame.column(member)
     return member.index(frame.column(str(member.column)))
+
+
+def hardest_first(families: list[list[Key]], frame: Frame, threads: int) -> list[list[Key]]:
+    """Order work so that threads finish together: many levels cost more than few."""
+
+    @cache
+    def variety(column: str) -> int:
+        return len(decoded(frame.column(column)[:4096]).unique())
+
+    def cost(family: list[Key]) -> float:
+        if family[0].items or family[0].joint:
+            return math.inf
+        return sum(variety(column) for key in family for column in key.columns)
+
+    if not 1 < threads < len(families) < 8 * threads:  # many tasks even out by themselves
+        return families
+    return sorted(families, key=cost, reverse=True)
 
 
 class Shared(Generic[T]):

@@ -9,6 +9,7 @@ from meanfold.arithmetic import Floats, Integers
 from meanfold.evaluation import evaluate
 from meanfold.frames import Frame
 from meanfold.keys import ItemEntries, Key
+from meanfold.levels import blocks
 from meanfold.plan import Measure, Plan
 from meanfold.schemes.scheme import Sight
 
@@ -40,8 +41,10 @@ class Result:
         for column in into.values():
             if cells is None:
                 column[:] = values
-            else:
-                values.astype(column.dtype, copy=False).take(cells, out=column, mode="wrap")
+                continue
+            values = values.astype(column.dtype, copy=False)
+            for rows in blocks(len(cells)):  # take widens its indices, so give it few at a time
+                values.take(cells[rows], out=column[rows], mode="wrap")
 
     def write_sights(
         self,

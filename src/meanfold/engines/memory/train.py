@@ -9,7 +9,7 @@ import numpy as np
 from meanfold.arithmetic import Floats, Integers
 from meanfold.engines.memory.backfit import Backfit
 from meanfold.engines.memory.inputs import Training
-from meanfold.engines.memory.members import Shared, member_values
+from meanfold.engines.memory.members import Shared, hardest_first, member_values
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.threads import Once, run_all, thread_count
 from meanfold.errors import warn_of_nested_keys
@@ -49,8 +49,9 @@ class _Trainer:
         plan, frame = self.plan, self.rows.frame
         self.needs_viewer = self.result is not None or plan.past is not None
         tasks: list[Any] = [self.viewer] if self.needs_viewer else []
-        tasks += [partial(self._train_family, family) for family in plan.families]
-        run_all(tasks, thread_count(n_jobs, frame.n_rows))
+        threads = thread_count(n_jobs, frame.n_rows)
+        families = hardest_first(plan.families, frame, threads)
+        run_all([*tasks, *(partial(self._train_family, each) for each in families)], threads)
         warn_of_nested_keys([key.name for key in plan.keys if key.name in self.nested])
         viewer = self.viewer() if plan.past else None
         return Fitted(
