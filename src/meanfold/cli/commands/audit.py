@@ -1,0 +1,39 @@
+"""``meanfold audit``."""
+
+from pathlib import Path
+
+import meanfold as mf
+from meanfold.cli.options import Reading, Recipe
+from meanfold.cli.outputs import staged
+from meanfold.cli.terminal import Refusal, say
+from meanfold.cli.training import GROUP, Training
+from meanfold.cli.workspace import workspace
+
+
+def run(train: Path, html: Path | None, recipe: Recipe, reading: Reading, force: bool) -> bool:
+    """Print the audit, and tell whether a key leaks."""
+    with (
+        staged([html] if html else [], [train], force) as drafts,
+        workspace(reading.memory_limit) as work,
+    ):
+        training = Training(train, recipe, reading, work)
+        if not training.fits_in_memory():
+            raise Refusal(
+                f"An audit runs in memory, and {train} is too large for that. Audit a part of it, "
+                "or raise --memory-limit."
+            )
+        with work.step(f"Auditing {train}"):
+            report = mf.audit(
+                training.encoder(portable=False),
+                work.db.sql(training.query(numbered=False)).to_arrow_table(),
+                training.target,
+                groups=GROUP if recipe.group else None,
+                sample_weight=training.weight,
+                random_state=recipe.seed,
+            )
+        say(str(report))
+        for draft in drafts:
+            report.to_html(draft)
+    if html:
+        say(f"\nWrote {html}")
+    return bool(report.leaks)

@@ -1,0 +1,32 @@
+"""``meanfold export``."""
+
+import sys
+from pathlib import Path
+
+from meanfold.cli.outputs import staged
+from meanfold.cli.saved import load_encoder, located
+from meanfold.cli.terminal import Refusal, printable, say
+
+
+def run(
+    saved: Path, dialect: str | None, table: str, onnx: bool, out: Path | None, force: bool
+) -> None:
+    if onnx == (dialect is not None):
+        raise Refusal("Give either --sql with a dialect, or --onnx.")
+
+    def exported() -> bytes:
+        encoder, _ = load_encoder(saved)
+        if dialect is None:
+            return bytes(encoder.to_onnx().SerializeToString())
+        return f"{encoder.to_sql(table, dialect)}\n".encode()
+
+    if out is None and not onnx:
+        if sys.stdout.isatty():
+            print(printable(exported().decode()), end="")
+        else:  # a redirected query must match the levels, whatever the locale
+            sys.stdout.buffer.write(exported())
+        return
+    out = out or located(saved).with_suffix(".onnx")
+    with staged([out], [located(saved)], force) as (draft,):
+        draft.write_bytes(exported())
+    say(f"Wrote {out}")

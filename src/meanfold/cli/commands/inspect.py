@@ -1,0 +1,35 @@
+"""``meanfold inspect``."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from meanfold.cli.files.header import folded
+from meanfold.cli.report import say_encoder
+from meanfold.cli.saved import load_encoder
+from meanfold.cli.terminal import counted, say, say_table
+from meanfold.inspection import level_table
+
+
+def run(saved: Path, key: str | None, top: int) -> None:
+    encoder, _ = load_encoder(saved)
+    if key is None:
+        say_encoder(encoder)
+        return
+    plan = encoder.state_.plan
+    key = key if key in plan.key else {folded(n): n for n in plan.key}.get(folded(key), key)
+    levels = level_table(replace(encoder.state_, library="pyarrow"), key)
+    members = 2 if plan.key[key].joint else len(plan.key[key].members)
+    largest = levels.sort_by([(levels.column_names[members], "descending")])[:top]
+    rows = [
+        [_shown(value, is_level=at < members) for at, value in enumerate(row.values())]
+        for row in largest.to_pylist()
+    ]
+    say_table(levels.column_names, rows, text_columns=members)
+    if len(levels) > top:
+        say(f"... and {counted(len(levels) - top, 'more level')}; --top shows more.")
+
+
+def _shown(value: object, *, is_level: bool) -> str:
+    if value is None:
+        return "(missing)"
+    return f"{value:.6g}" if isinstance(value, float) and not is_level else str(value)

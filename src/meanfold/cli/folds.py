@@ -1,0 +1,37 @@
+"""The ids from which folds are derived. They are the same in memory and on DuckDB."""
+
+import duckdb
+import numpy as np
+
+from meanfold.cli.files.source import Column
+from meanfold.cli.terminal import Refusal
+from meanfold.cli.values.cells import Cells
+from meanfold.schemes.dealing import PRIME, fold_of_id
+
+
+def group_ids(cells: Cells, column: Column, n_folds: int, seed: int) -> str:
+    """A table of each row's group as an integer ``id``, in row order, for ``Folds(by=...)``.
+
+    Arbitrary ids could send a few groups all to one fold. A fold depends only on the id modulo
+    `PRIME`, so the groups are shuffled, and then dealt around remainders that reach every fold.
+    """
+    source = cells.source
+    rows = (
+        f"(SELECT rowid AS record, {cells.text(column, cells.habits.tidy_keys)} AS level "
+        f"FROM {source.table})"
+    )
+    shuffled = fold_of_id(duckdb.SQLExpression("min(record)"), PRIME, seed)
+    turns = source.work.store(
+        f"SELECT level FROM {rows} GROUP BY level ORDER BY {shuffled}, min(record)"
+    )
+    if source.work.first(f"SELECT count(*) FROM {turns}")[0] < 2:
+        raise Refusal(
+            f"--group {column.name} has a single value, so no row could see any other. "
+            "Name a column with at least two."
+        )
+    _, remainders = np.unique(fold_of_id(np.arange(50 * n_folds), n_folds, seed), return_index=True)
+    return source.work.store(
+        f"SELECT {remainders.tolist()}[turns.rowid % {len(remainders)} + 1] "
+        f"+ turns.rowid * {PRIME} AS id FROM {rows} AS data JOIN {turns} AS turns "
+        "ON data.level IS NOT DISTINCT FROM turns.level ORDER BY record"
+    )

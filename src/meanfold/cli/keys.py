@@ -1,0 +1,128 @@
+"""From the options to the encoder's keys, and to how each of their columns is read."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from meanfold import Bins, Cross, Hierarchy, Items, Joint
+from meanfold.cli.files.source import Column
+from meanfold.cli.options import Recipe
+from meanfold.cli.terminal import Refusal, note
+from meanfold.cli.values.cells import Cells
+from meanfold.cli.values.kinds import kind_of_type
+from meanfold.cli.values.spelling import is_number
+from meanfold.errors import listed
+
+_UNIQUE_ROWS = 20
+"""In fewer rows, a column without a repeated value is not yet a sign of a row id."""
+
+
+class Keys:
+    """The ``keys`` parameter in `specs`, and SQL for the columns that they read in `values`."""
+
+    def __init__(self, cells: Cells, recipe: Recipe, reserved: Sequence[Column]) -> None:
+        self._cells, self._source = cells, cells.source
+        self.values: dict[str, str] = {}
+        self._bins = {bins.column: bins for bins in map(self._binned, recipe.bins or [])}
+        items = [self._items(text) for text in recipe.items or []]
+        hierarchies = [self._combined(Hierarchy, text) for text in recipe.hierarchy or []]
+        appended: list[Any] = [self._combined(Cross, text) for text in recipe.cross or []]
+        appended += [self._combined(Joint, text) for text in recipe.joint or []]
+        nested = [member for hierarchy in hierarchies for member in hierarchy.members]
+        appended += [bins for bins in self._bins.values() if bins not in nested]
+
+        taken = {*nested, *(each.column for each in items)}
+        others = [*items, *hierarchies, *appended]
+        free = [c for c in self._source.columns if c not in reserved and c.name not in self._bins]
+        chosen = self._plain(recipe.keys, [c for c in free if c.name not in taken], bool(others))
+        plain = [self._key(column) for column in chosen if column.name not in taken]
+        self.specs: list[Any] = [*dict.fromkeys(plain), *others]
+        if not self.specs:
+            raise Refusal("There is nothing to encode. Name columns with --keys or --bins.")
+
+    def _plain(self, given: list[str] | None, free: list[Column], others: bool) -> list[Column]:
+        if given in (["all"], ["none"]) and not self._source.find(given[0]):
+            return free if given == ["all"] else []
+        if given:
+            return [column for text in given for column in self._columns(text, "--keys")]
+        kinds = {column: self._cells.kind(column) for column in free}
+        for column in (column for column in free if kinds[column] == "amount"):
+            self._note_amount(column)
+        textual = [c for c in free if kinds[c] in ("text", "list") and not self._is_row_id(c)]
+        if textual or others:
+            return textual
+        if fractional := [c.name for c in free if kinds[c] in ("number", "amount")]:
+            raise Refusal(
+                f"{self._source.path} has no text column to encode, and there are measurements in "
+                f"{listed(fractional)}. Name the columns to encode with --keys, or give --bins."
+            )
+        whole = (c for c in free if kinds[c] in ("integer", "boolean"))
+        return [column for column in whole if not self._is_row_id(column)]
+
+    def _is_row_id(self, column: Column) -> bool:
+        """Its encoding would be nearly constant, and the user would lose the id."""
+        rows = self._source.rows
+        if column.is_list or rows < _UNIQUE_ROWS or self._cells.levels(column) < rows:
+            return False
+        note(f"{column.name!r} differs in every row, so it passes through. --keys can name it.")
+        return True
+
+    def _note_amount(self, column: Column) -> None:
+        if found := self._source.first(column, f"NOT {is_number(self._cells.known(column))}"):
+            note(
+                f"{found[0]}: {column.name!r} is {found[1]}. The column looks like amounts, so it "
+                "passes through. If these are levels, name it in --keys."
+            )
+
+    def _key(self, column: Column) -> str:
+        """Keys are text unless they come from Parquet, whose types the next file will share."""
+        cells, as_text = self._cells, self._cells.habits.tidy_keys
+        if column.is_nested:
+            raise Refusal(f"{column.name!r} holds nested records, which cannot be a key.")
+        if column.is_list:
+            value = cells.lists(column, tidied=True) if as_text else column.value
+        elif as_text or kind_of_type(column) == "text":
+            value = cells.text(column, tidied=as_text)
+        else:
+            value = column.value
+        self.values.setdefault(column.name, value)
+        return column.name
+
+    def _columns(self, text: str, option: str) -> Iterator[Column]:
+        for name in [text] if self._source.find(text) else text.split(","):
+            yield self._source.column(name, f"named in {option}")
+
+    def _split(self, text: str, option: str) -> tuple[Column, str]:
+        """``COLUMN[:ARGUMENT]``, where either part may hold a colon."""
+        cuts = [at for at, character in enumerate(text) if character == ":"]
+        for at in (len(text), *cuts):
+            if column := self._source.find(text[:at]):
+                return column, text[at + 1 :]
+        return self._source.column(text.partition(":")[0], f"named in {option}"), ""
+
+    def _combined(self, kind: Any, text: str) -> Any:
+        """A column that has --bins enters by its bins."""
+        option = f"--{kind.__name__.lower()}"
+        columns = list(self._columns(text, option))
+        if len(columns) < 2 or len(set(columns)) < len(columns):
+            raise Refusal(f"{option} takes two or more different columns, as A,B, not {text!r}.")
+        return kind(*(self._bins.get(column.name) or self._key(column) for column in columns))
+
+    def _items(self, text: str) -> Items:
+        column, separator = self._split(text, "--items")
+        if separator or column.is_list:
+            return Items(self._key(column), sep=separator or None)
+        self.values[column.name] = self._cells.lists(column, self._cells.habits.tidy_keys)
+        return Items(column.name)
+
+    def _binned(self, text: str) -> Bins:
+        column, cuts = self._split(text, "--bins")
+        self.values[column.name] = self._cells.number(column)
+        try:
+            if cuts.isdecimal() or not cuts:
+                return Bins(column.name, int(cuts or 10))
+            return Bins(column.name, [float(edge) for edge in cuts.rstrip(",").split(",")])
+        except ValueError as error:
+            raise Refusal(
+                f"--bins {text}: give a number of bins from 2 up, as {column.name}:10, or edges "
+                f"that increase, as {column.name}:18,65."
+            ) from error

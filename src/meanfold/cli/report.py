@@ -1,0 +1,105 @@
+"""What the commands print about an encoder."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from meanfold.cli.files.source import Column
+from meanfold.cli.terminal import counted, note, say, say_table
+from meanfold.cli.values.cells import Cells
+from meanfold.encoder import TargetEncoder
+from meanfold.errors import listed
+from meanfold.fitted import Fitted
+from meanfold.keys import Key
+from meanfold.schemes import Folds
+
+_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|no|nr|key|sku)$|code$|zip)|[a-z](Id|ID)$")
+
+
+def say_encoder(encoder: TargetEncoder, unseen: Mapping[str, float] | None = None) -> None:
+    """The target, the scheme, a line for each key, and the columns that pass through."""
+    fitted = encoder.state_
+    plan = fitted.plan
+    for target, span in zip(plan.targets.each, plan.targets.spans, strict=True):
+        detail = f"mean {fitted.means[span.start]:.6g}"
+        if target.kind == "binary":
+            detail = f"{fitted.means[span.start]:.1%} are {target.classes[target.positive]!r}"
+        elif target.kind == "multiclass":
+            detail = f"{len(target.classes)} classes: {listed(target.classes)}"
+        say(f"Target: {target.name} ({target.kind}, {detail})")
+    scheme = plan.options.scheme
+    if isinstance(scheme, Folds) and scheme.column is None:
+        say(f"Scheme: {scheme.n_folds} folds{f' by {scheme.by}' if scheme.by else ''}")
+    else:
+        say(f"Scheme: {scheme}")
+    say()
+    rows = []
+    for key in plan.keys:
+        first, *others = (output.name for output in plan.outputs[key.name])
+        outputs = f"{first} and {len(others)} more" if others else first
+        rows.append([key.name, outputs, _levels(fitted, key), _alpha(encoder.smooth_[key.name])])
+        if unseen is not None:
+            rows[-1].append(_share(unseen.get(key.name)))
+    header = ["key", "encoded as", "levels", "alpha"]
+    say_table(header if unseen is None else [*header, "unseen"], rows, text_columns=2)
+    say()
+    passed = [name for name in plan.order if name not in plan.encoded]
+    say(f"Passed through: {', '.join(passed) or 'nothing'}")
+
+
+def say_unseen(unseen: Mapping[str, float]) -> None:
+    shares = [f"{name} {_share(share)}" for name, share in unseen.items() if share]
+    say(f"Unseen levels: {', '.join(shares) or 'none'}")
+
+
+def warn_of_mismatch(fitted: Fitted, unseen: Mapping[str, float], rows: int) -> None:
+    """Where not one of many rows is known, the two files probably spell the key differently."""
+    for key in fitted.plan.keys:
+        if unseen.get(key.name) == 1 and len(key.members) == 1 and rows >= 20:
+            note(
+                f"no value of {key.name!r} was seen in training. Do the files spell it alike "
+                "(case, leading zeros, 7 or 7.0)?",
+                "warning",
+            )
+
+
+def hint_at_ids(cells: Cells, passed: list[Column]) -> None:
+    """Integers pass through, but some of them name things."""
+    source = cells.source
+    names = []
+    for column in (column for column in passed if cells.kind(column) == "integer"):
+        if 2 < cells.levels(column) <= source.rows / 2:
+            digits = f"length(CAST(TRY_CAST({column.value} AS BIGINT) AS VARCHAR))"
+            low, high = source.work.first(
+                f"SELECT min({digits}), max({digits}) FROM {source.table}"
+            )
+            if _ID_NAME.search(column.name) or 5 <= (low or 0) == high:
+                names.append(column.name)
+    if names:
+        say(f"Hint: integers that look like ids: {', '.join(names)}. --keys encodes them.")
+
+
+def say_written(path: object, rows: int) -> None:
+    say(f"Wrote {path} ({counted(rows, 'row')})")
+
+
+def _levels(fitted: Fitted, key: Key) -> str:
+    if key.joint:
+        return " + ".join(f"{len(part.levels):,}" for part in fitted.joints[key.name])
+    return f"{np.count_nonzero(fitted.tables[key.name].evidence.weight):,}"
+
+
+def _alpha(smooth: Any) -> str:
+    if isinstance(smooth, dict):
+        return " / ".join(map(_alpha, smooth.values()))
+    if not isinstance(smooth, float):
+        return str(smooth)
+    return f"{smooth:,.0f}" if 100 <= smooth < 1e7 else f"{smooth:.3g}"
+
+
+def _share(share: float | None) -> str:
+    if share is None:
+        return "-"
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"

@@ -1,0 +1,37 @@
+"""The errors of the library and of the system, in the words of the command line."""
+
+import re
+import sys
+
+_OPTIONS = {
+    r"target_type=['\"](\w+)['\"]": r"--target-type \1",
+    r"pos_label=": "--positive ",
+    r"\bsample_weight\b": "--weight",
+}
+
+
+def in_option_words(message: str) -> str:
+    for parameter, option in _OPTIONS.items():
+        message = re.sub(parameter, option, message)
+    return message
+
+
+def explain(error: BaseException) -> str | None:
+    """The message for a failure that the user can mend, or None for a fault of the program."""
+    duckdb = sys.modules.get("duckdb")
+    if isinstance(error, MemoryError) or (
+        duckdb and isinstance(error, duckdb.OutOfMemoryException)
+    ):
+        return (
+            "Out of memory or of temporary space. Raise --memory-limit, give --engine duckdb, or "
+            "point the TMPDIR variable to a larger disk."
+        )
+    if duckdb and isinstance(
+        error, duckdb.IOException | duckdb.DataError | duckdb.InvalidInputException
+    ):
+        return str(error).splitlines()[0]
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    if isinstance(error, ValueError | TypeError | NotImplementedError | ImportError):
+        return in_option_words(str(error))
+    return None
