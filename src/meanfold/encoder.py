@@ -327,25 +327,62 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
     def to_sql(
         self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
     ) -> str:
-        """A ``SELECT`` from the table ``source`` that equals ``transform``."""
+        """A ``SELECT`` from the table or view ``source`` that equals ``transform``.
+
+        ``dialect`` is "duckdb", "postgres", "sqlite" or "spark". The levels stand in the query or,
+        with ``lookup_prefix``, in the tables that `lookup_sql` or `lookup_tables` give for it.
+
+        Examples
+        --------
+        >>> import duckdb, pyarrow as pa, meanfold as mf
+        >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
+        >>> events = pa.table({"x0": ["Tver", "Omsk"]})
+        >>> sorted(duckdb.sql(encoder.to_sql("events")).fetchall())
+        [(4.5,), (6.0,)]
+        """
         from meanfold.export.sql import to_sql
 
         return to_sql(self._fitted(), source, dialect, lookup_prefix=lookup_prefix)
 
     def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
-        """The statements that create and fill the tables which `to_sql` joins."""
+        """The statements that create and fill the tables which `to_sql` joins.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.TargetEncoder().fit([["Tver"], ["Klin"]], [0, 1]).lookup_sql("v1_")
+        ['CREATE TABLE "v1_1" ...', 'INSERT INTO "v1_1" VALUES ...']
+        """
         from meanfold.export.sql import lookup_sql
 
         return lookup_sql(self._fitted(), lookup_prefix, dialect)
 
     def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, Any]:
-        """The same tables as Arrow tables by name, for a bulk loader."""
+        """The tables which `to_sql` joins, as Arrow tables by name, for a bulk loader.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
+        >>> encoder.lookup_tables("v1_")["v1_1"].to_pydict()
+        {'level_1': ['Tver', 'Klin'], 'value_1': [4.5, 7.5]}
+        """
         from meanfold.export.sql import lookup_tables
 
         return lookup_tables(self._fitted(), lookup_prefix, dialect)
 
     def to_onnx(self) -> Any:
-        """An ONNX model that equals ``transform``, with one ``[n, 1]`` input for each column."""
+        """An ONNX model of the encoded columns, with an ``[n, 1]`` input for each source column.
+
+        It needs the ``onnx`` extra. For a whole pipeline, call ``skl2onnx.to_onnx``.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
+        >>> [each.name for each in (*model.graph.input, *model.graph.output)]
+        ['city', 'encoded']
+        """
         from meanfold.export.onnx import to_onnx
 
         return to_onnx(self._fitted())
@@ -393,8 +430,8 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
             "_fit_params": params or _snapshot(self.get_params(deep=False)),
         }
         if not fitted.named:
-            vars(self).pop("feature_names_in_", None)
-        vars(self).update(state)
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(state)
         return self
 
     def __sklearn_tags__(self) -> Tags:

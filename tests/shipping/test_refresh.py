@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from libraries import make, read
 from pandas.testing import assert_frame_equal
 
 import meanfold as mf
+from libraries import make, read
 
 
 def assert_same(encoder, expected, new):

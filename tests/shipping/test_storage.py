@@ -7,13 +7,13 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
-from libraries import make, read
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold
 
 import meanfold as mf
+from libraries import make, read
 
 X = pd.DataFrame({"city": list("aabbccab"), "size": range(8)})
 Y = [1, 0, 0, 0, 1, 1, 1, 0]

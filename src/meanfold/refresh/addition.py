@@ -111,7 +111,7 @@ def _extreme(evidence: Evidence, into: Integers, size: int, name: str) -> Floats
     extremes = np.full((len(values), size), np.nan)
     for column, own in zip(extremes, values, strict=True):
         _EXTREMES[name].at(column, into, own)
-    return np.nan_to_num(extremes, copy=False)
+    return np.where(np.isnan(extremes), 0.0, extremes)
 
 
 def _sorted_union(sides: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Integers]]:

@@ -60,7 +60,7 @@ def _value_finder(name: str, dictionary: Dictionary) -> Finder:
     missing = unseen - dictionary.values.null_count
     text = _TEXT if is_text(kind) else ()
     numeric = kind_of(kind) == "number"
-    position = dictionary.positions.get if text or numeric else {}.get
+    position = (dictionary.positions if text or numeric else {}).get
 
     def find(row: Row) -> int:
         value = row[name]
@@ -79,16 +79,17 @@ def _value_finder(name: str, dictionary: Dictionary) -> Finder:
 
 def _bin_finder(bins: Bins, dictionary: Dictionary) -> Finder:
     name, edges = str(bins.column), bins.edges
-    *codes, missing = dictionary.find(pa.array([*range(len(edges) + 1), None]), name).tolist()
+    codes: list[int] = dictionary.find(pa.array([*range(len(edges) + 1), None]), name).tolist()
+    missing = codes.pop()
 
     def find(row: Row) -> int:
         value = row[name]
         if type(value) in _NUMPY_NUMBERS:
             value = value.item()
         if type(value) is float or (type(value) in _NUMBERS and abs(value) < 2**63):
-            return int(codes[bisect_left(edges, float(value))] if value == value else missing)
+            return codes[bisect_left(edges, float(value))] if value == value else missing
         index = None if value is None else bins.index(as_column(row[name]))[0].as_py()
-        return int(missing if index is None else codes[index])
+        return missing if index is None else codes[int(index)]
 
     return find
 
@@ -97,7 +98,7 @@ def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[An
     """The code of each distinct item of a row. An empty row has the blank, under None."""
     name, kind, unseen = str(items.column), dictionary.values.type, len(dictionary)
     own = str if is_text(kind) else int if pa.types.is_integer(kind) else None
-    position = dictionary.positions.get if own else {}.get
+    position = (dictionary.positions if own else {}).get
 
     def find(row: Row) -> dict[Any, int]:
         value = listed = row[name]

@@ -1,0 +1,155 @@
+"""The time to encode one row, against scikit-learn, and the cost of a refresh and of a file.
+
+    python benchmarks/serving.py
+
+Every figure is the best of several repeats, after a first call that builds the look-up tables.
+Each repeat goes through many different rows, so a level is not simply in the processor's cache.
+"""
+
+import argparse
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+from sklearn.preprocessing import TargetEncoder as PeerEncoder
+
+import meanfold as mf
+
+KEYS = [f"key{number}" for number in range(10)]
+SIZES = (10, 100_000, 1_000_000)
+
+
+def make_rows(n_levels, columns, seed=0):
+    """Every level of each text column occurs twice or more; the target is binary."""
+    rng, n_rows = np.random.default_rng(seed), max(2 * n_levels, 2_000)
+    names = pa.array([f"level-{number}" for number in range(n_levels)])
+    text = {name: names.take(rng.permutation(n_rows) % n_levels) for name in columns}
+    return pa.table(text).to_pandas(), rng.integers(2, size=n_rows)
+
+
+def timed(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def per_call(function, inputs, repeats):
+    function(inputs[0])
+    best = min(timed(lambda: [function(each) for each in inputs]) for _ in range(repeats))
+    return best / len(inputs)
+
+
+def shown(seconds):
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.3g} µs"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+
+
+def print_table(title, header, rows):
+    print(f"\n{title}\n")
+    for cells in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(cells) + " |")
+
+
+def one_row_times(n_levels, repeats, with_peer):
+    X, y = make_rows(n_levels, KEYS)
+    encoder = mf.TargetEncoder().fit(X, y)
+    rows = X.sample(2_000, random_state=0).to_dict("records")
+    frames = [pd.DataFrame([row]) for row in rows[:50]]
+    first = timed(lambda: encoder.transform_one(rows[0]))
+    assert encoder.transform_one(rows[0]) == encoder.transform(frames[0]).iloc[0].to_dict()
+    times = {
+        "`transform_one`": per_call(encoder.transform_one, rows, repeats),
+        "one-row pandas frame": per_call(encoder.transform, frames, repeats),
+        "one-row polars frame": per_call(
+            encoder.transform, [pl.DataFrame([row]) for row in rows[:50]], repeats
+        ),
+        "first `transform_one` call": first,
+    }
+    if not with_peer:
+        return times, None
+    return times, per_call(PeerEncoder().fit(X, y).transform, frames[:1], min(repeats, 3))
+
+
+def against_peer(sizes, repeats):
+    results = [one_row_times(size, repeats, with_peer=size <= 100_000) for size in sizes]
+    rows = [["scikit-learn, one-row pandas frame", *(shown(p) if p else "" for _, p in results)]]
+    for name in results[0][0]:
+        cells = [
+            shown(own[name])
+            + (f" ({peer / own[name]:,.0f}x)" if peer and "first" not in name else "")
+            for own, peer in results
+        ]
+        rows.append([name, *cells])
+    print_table("One row of ten text keys", ["", *(f"{n:,} levels" for n in sizes)], rows)
+
+
+KINDS = {
+    "column": {"keys": "a"},
+    "column, float32": {"keys": "a", "dtype": "float32"},
+    "cross": {"keys": [("a", "b")]},
+    "bins": {"keys": mf.Bins("time")},
+    "hierarchy": {"keys": mf.Hierarchy("a", "b")},
+    "items": {"keys": mf.Items("items", sep=";")},
+    "joint": {"keys": mf.Joint("a", "b")},
+    "`Past`, frozen": {"keys": "a", "cv": mf.Past("time", window=1_000)},
+    "`Past`, literal": {"keys": "a", "cv": mf.Past("time", window=1_000, stale="literal")},
+}
+
+
+def by_kind(sizes, repeats):
+    cells = {name: [] for name in KINDS}
+    for size in sizes:
+        X, y = make_rows(size, ["a", "b"])
+        X = X.assign(items=X["a"] + ";" + X["b"], time=np.arange(len(X)))
+        rows = X.sample(200, random_state=0).assign(time=len(X) + 10).to_dict("records")
+        frames = [pd.DataFrame([row]) for row in rows[:20]]
+        for name, params in KINDS.items():
+            encoder = mf.TargetEncoder(**params).fit(X, y)
+            one = per_call(encoder.transform_one, rows, repeats)
+            cells[name].append(
+                f"{shown(one)} / {shown(per_call(encoder.transform, frames, repeats))}"
+            )
+    print_table(
+        "One key: `transform_one` / one-row pandas frame",
+        ["", *(f"{n:,} levels" for n in sizes)],
+        [[name, *own] for name, own in cells.items()],
+    )
+
+
+def upkeep(sizes, repeats, folder):
+    path, columns = Path(folder) / "encoder.meanfold", []
+    for size in sizes:
+        X, y = make_rows(size, KEYS)
+        encoder, chunk = mf.TargetEncoder(), np.random.default_rng(1).integers(len(X), size=10_000)
+        calls = [
+            partial(encoder.fit, X, y),
+            partial(encoder.partial_fit, X.iloc[chunk], y[chunk]),
+            partial(encoder.save, path),
+            partial(mf.load, path),
+        ]
+        times = [shown(min(timed(call) for _ in range(min(repeats, 3)))) for call in calls]
+        columns.append([*times, f"{path.stat().st_size / 1e6:.3g} MB"])
+    names = ["`fit`, two rows a level", "`partial_fit`, 10,000 rows", "`save`", "`load`", "file"]
+    rows = [list(cells) for cells in zip(names, *columns, strict=True)]
+    print_table("Upkeep of ten text keys", ["", *(f"{n:,} levels" for n in sizes)], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--levels", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--repeats", type=int, default=7)
+    options = parser.parse_args()
+    against_peer(options.levels, options.repeats)
+    by_kind(options.levels, options.repeats)
+    with tempfile.TemporaryDirectory() as folder:
+        upkeep(options.levels, options.repeats, folder)
+
+
+if __name__ == "__main__":
+    main()
