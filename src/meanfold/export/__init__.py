@@ -1,0 +1,1 @@
+"""A fitted encoder as SQL or ONNX. Exports hold the fitted values and compute no statistic."""

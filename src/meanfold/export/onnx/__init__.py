@@ -1,0 +1,13 @@
+"""A fitted encoder as an ONNX model."""
+
+try:
+    import onnx  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        'ONNX export needs the onnx extra. In a clone of meanfold: pip install ".[onnx]"'
+    ) from error
+
+from meanfold.export.onnx.inputs import MISSING_INTEGER, MISSING_TEXT, feed
+from meanfold.export.onnx.model import to_onnx
+
+__all__ = ["MISSING_INTEGER", "MISSING_TEXT", "feed", "to_onnx"]

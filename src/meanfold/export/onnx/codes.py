@@ -1,0 +1,118 @@
+"""Nodes that find the number of each row's level. An unseen level gets the one past the last."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.arithmetic import Floats, Integers
+from meanfold.export.onnx.graph import Graph, Tensor
+from meanfold.export.onnx.inputs import MISSING_INTEGER, MISSING_TEXT, as_numbers, dtype_for, filled
+from meanfold.keys import Bins, Member, column_of
+from meanfold.levels import Dictionary, Levels
+from meanfold.values import conform, describe, to_floats
+
+
+def member_codes(graph: Graph, member: Member, dictionary: Dictionary, tensor: Tensor) -> str:
+    """The code of each row in the dictionary of one member."""
+    name, values, size = column_of(member), dictionary.values, len(dictionary)
+    is_text = tensor.dtype.kind == "O"
+    if isinstance(member, Bins):
+        if is_text:
+            raise _wrong_input(name, "numbers", tensor)
+        return _bin_codes(graph, member, dictionary, tensor)
+    if values.null_count == size:
+        values = pa.nulls(size, pa.large_string() if is_text else pa.int64())
+    if is_text != (dtype_for(name, values.type).kind == "O"):
+        raise _wrong_input(name, describe(values.type), tensor)
+    if is_text:
+        keys = filled(name, values, tensor.dtype).tolist() or [MISSING_TEXT]
+        return _map(graph, tensor.name, keys, range(len(keys)), size)
+    values = as_numbers(name, values)
+    if tensor.dtype.kind == "f":
+        return _float_codes(graph, name, values, tensor)
+    wide = np.dtype(np.uint64 if tensor.dtype == np.uint64 else np.int64)
+    whole, inexact = conform(values, pa.from_numpy_dtype(wide))
+    codes = np.arange(size) if inexact is None else np.flatnonzero(~inexact)
+    if not len(codes):  # LabelEncoder needs a key
+        return _map(graph, graph.cast(tensor, np.int64), [MISSING_INTEGER], [size], size)
+    keys = filled(name, whole.take(codes), wide).view(np.int64).tolist()
+    return _map(graph, graph.cast(tensor, np.int64), keys, codes.tolist(), size)
+
+
+def level_codes(graph: Graph, levels: Levels, members: Sequence[str]) -> str:
+    """Members are added one at a time and the pairs renumbered, so that no product overflows."""
+    found = members[0]
+    if not levels.codes:
+        return found
+    known: Integers = levels.codes[0].astype(np.int64)
+    for index in range(1, len(members)):
+        width = np.int64(len(levels.members[index]) + 1)
+        pairs = known * width + levels.codes[index]
+        if index < len(members) - 1:
+            pairs, known = np.unique(pairs, return_inverse=True)
+        own = graph.add("Add", graph.add("Mul", found, width), members[index])
+        found = _map(graph, own, pairs.tolist(), range(len(pairs)), len(pairs))
+    return found
+
+
+def _wrong_input(name: str, held: str, tensor: Tensor, remedy: str = "that type") -> ValueError:
+    given = "string" if tensor.dtype.kind == "O" else tensor.dtype
+    return ValueError(
+        f"Column {name!r} held {held} at fit, which its ONNX input of type {given} cannot hold. "
+        f"Give the column an input of its own, of {remedy}."
+    )
+
+
+def _map(
+    graph: Graph, source: str, keys: list[str] | list[int], codes: Sequence[int], unseen: int
+) -> str:
+    given = {"keys_strings" if isinstance(keys[0], str) else "keys_int64s": keys}
+    return graph.add(
+        "LabelEncoder", source, label="", values_int64s=list(codes), default_int64=unseen, **given
+    )
+
+
+def _bin_codes(graph: Graph, bins: Bins, dictionary: Dictionary, tensor: Tensor) -> str:
+    n_bins, value = len(bins.edges) + 1, graph.cast(tensor, np.float64)
+    codes = dictionary.find(pa.array([*range(n_bins), None], pa.int64()), str(bins.column))
+    index = _count_below(graph, value, np.array(bins.edges))
+    index = graph.add("Where", _is_missing(graph, tensor, value), np.int64(n_bins), index)
+    return graph.add("Gather", codes.astype(np.int64), index)
+
+
+def _float_codes(graph: Graph, name: str, values: pa.Array, tensor: Tensor) -> str:
+    size, present = len(values), values.drop_null()
+    _, inexact = conform(present, pa.from_numpy_dtype(tensor.dtype))
+    if inexact is not None and inexact.any():
+        held = f"values such as {present[int(inexact.argmax())].as_py()!r}"
+        raise _wrong_input(name, held, tensor, "type int64 or double, as it was at fit")
+    numbers, value = to_floats(present), graph.cast(tensor, np.float64)
+    order = np.argsort(numbers)
+    place = _count_below(graph, value, numbers[order])
+    is_level = graph.add(
+        "Equal", graph.add("Gather", np.append(numbers[order], np.nan), place), value
+    )
+    code = graph.add("Gather", np.append(order, size).astype(np.int64), place)
+    code = graph.add("Where", is_level, code, np.int64(size))
+    return graph.add("Where", _is_missing(graph, tensor, value), np.int64(len(present)), code)
+
+
+def _is_missing(graph: Graph, tensor: Tensor, as_double: str) -> str:
+    if tensor.dtype.kind == "f":
+        return graph.add("Not", graph.add("Equal", as_double, as_double))
+    return graph.add("Equal", graph.cast(tensor, np.int64), np.int64(MISSING_INTEGER))
+
+
+def _count_below(graph: Graph, value: str, ordered: Floats) -> str:
+    """``np.searchsorted``, by halving: comparing with every entry would take rows times entries."""
+    steps = max(len(ordered).bit_length(), 1)
+    padded = np.append(ordered, np.full(2**steps - len(ordered), np.inf))
+    count: str | None = None
+    for step in (2**power for power in reversed(range(steps))):
+        # The entries that this step may compare with, by the outcome of the steps before it.
+        probes = padded[step - 1 :: 2 * step]
+        probe = probes[0] if count is None else graph.add("Gather", probes, count)
+        bit = graph.cast(Tensor(graph.add("Less", probe, value), np.dtype(bool)), np.int64)
+        count = bit if count is None else graph.add("Add", graph.add("Add", count, count), bit)
+    return str(count)

@@ -1,0 +1,129 @@
+"""The encoder as one step of a model that skl2onnx converts. skl2onnx fixes the signatures."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import helper
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
+from sklearn.utils.validation import check_is_fitted
+
+from meanfold.errors import listed
+from meanfold.export.lookups import source_columns
+from meanfold.export.onnx.encoding import Encoding
+from meanfold.export.onnx.graph import ML_OPSET, OPSET, Graph, Tensor
+from meanfold.fitted import Fitted
+
+_TENSOR_TYPES = {"float64": DoubleTensorType, "float32": FloatTensorType}
+
+_Place = tuple[Any, int]
+"""A variable of skl2onnx, and a column of it."""
+
+
+def parse(scope: Any, inputs: Sequence[Any]) -> list[Any]:
+    """Declare one matrix of what ``transform`` returns.
+
+    skl2onnx's trees take only floats, and its other steps expect one type throughout. So the matrix
+    is of doubles only where the model has doubles that go round the encoder.
+    """
+    own = {each.onnx_name for each in _unmerged(inputs)}
+    others = [each.type for each in scope.input_variables if each.onnx_name not in own]
+    is_double = any(isinstance(each, DoubleTensorType) for each in others)
+    kind = DoubleTensorType() if is_double else FloatTensorType()
+    return [scope.declare_local_variable("encoded", kind)]
+
+
+def calculate_shape(operator: Any) -> None:
+    fitted, output = _fitted(operator.raw_operator), operator.outputs[0]
+    if output.is_leaf:  # no later step to please
+        output.type = _TENSOR_TYPES[fitted.plan.options.dtype]()
+    width = len(_order(fitted, _places(fitted, operator.inputs)))
+    output.type.shape = [operator.inputs[0].get_first_dimension(), width]
+
+
+def convert(scope: Any, operator: Any, container: Any) -> None:
+    if container.target_opset < OPSET:
+        raise ValueError(f"meanfold needs a target_opset of {OPSET} or more.")
+    fitted, graph = _fitted(operator.raw_operator), Graph(scope.get_unique_variable_name)
+    places = _places(fitted, operator.inputs)
+    sources = {name: _tensor(graph, *place) for name, place in places.items()}
+    columns = sources | Encoding(graph, fitted, sources).outputs()
+    order = _order(fitted, places)
+    if texts := [name for name in order if columns[name].dtype.kind == "O"]:
+        raise ValueError(
+            f"The encoder passes the text column(s) {listed(texts)} through, but its ONNX output "
+            "is one tensor of numbers. Make them keys too, or leave them out of its input."
+        )
+    dtype = _dtype(operator.outputs[0])
+    graph.add("Concat", *(graph.cast(columns[name], dtype) for name in order), axis=1)
+    graph.nodes[-1].output[0] = operator.outputs[0].full_name
+    _hand_over(graph, container)
+
+
+def _hand_over(graph: Graph, container: Any) -> None:
+    for each in graph.constants:
+        container.add_initializer(each.name, each.data_type, list(each.dims), each)
+    for node in graph.nodes:
+        container.check_white_black_list(node.op_type)
+        container.node_domain_version_pair_sets.add(
+            (node.domain, ML_OPSET if node.domain else container.target_opset)
+        )
+        # Not add_node, which takes time in the number of nodes and rebuilds the tables of levels.
+        container.nodes.append(node)
+
+
+def _fitted(encoder: Any) -> Fitted:
+    check_is_fitted(encoder)
+    fitted: Fitted = getattr(encoder, "encoder_", encoder).state_
+    return fitted
+
+
+def _unmerged(variables: Sequence[Any]) -> Iterator[Any]:
+    """For a ColumnTransformer, skl2onnx casts columns to one type, which loses digits."""
+    for variable in variables:
+        makers = variable.operators_outputs_
+        if makers and makers[0].type == "SklearnConcat":
+            yield from _unmerged(makers[0].inputs)
+        else:
+            yield variable
+
+
+def _places(fitted: Fitted, inputs: Sequence[Any]) -> dict[str, _Place]:
+    """Where each column is: by name if the inputs are named after them, else by position."""
+    plan, variables = fitted.plan, list(_unmerged(inputs))
+    shapes = [each.type.shape for each in variables]
+    if any(len(shape) != 2 or not shape[1] for shape in shapes):
+        raise ValueError(
+            f"The encoder's ONNX inputs need shapes of a known width, such as [None, 1]: {shapes}."
+        )
+    by_name = {each.raw_name: (each, 0) for each in variables if each.type.shape[1] == 1}
+    needed = (set(plan.columns) - set(plan.optional)) | set(source_columns(fitted))
+    if needed <= set(by_name):
+        return {name: by_name[name] for name in plan.columns if name in by_name}
+    places = [(each, index) for each in variables for index in range(each.type.shape[1])]
+    names = [each.raw_name for each, _ in places]
+    if len(places) == len(plan.columns) and all(
+        given == name or given not in plan.columns or not fitted.named
+        for given, name in zip(names, plan.columns, strict=True)
+    ):
+        return dict(zip(plan.columns, places, strict=True))
+    raise ValueError(
+        f"The encoder was fitted on the columns {listed(plan.columns)}, but its ONNX inputs hold "
+        f"{len(places)} column(s), from {listed(dict.fromkeys(names))}. Give each column an input "
+        "of its name."
+    )
+
+
+def _order(fitted: Fitted, places: dict[str, _Place]) -> list[str]:
+    return [name for name in fitted.plan.order if name in fitted.plan.encoded or name in places]
+
+
+def _tensor(graph: Graph, variable: Any, index: int) -> Tensor:
+    name = variable.full_name
+    return Tensor(
+        name if variable.type.shape[1] == 1 else graph.column(name, index), _dtype(variable)
+    )
+
+
+def _dtype(variable: Any) -> np.dtype:
+    return helper.tensor_dtype_to_np_dtype(variable.type.to_onnx_type().tensor_type.elem_type)

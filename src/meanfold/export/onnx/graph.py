@@ -1,0 +1,55 @@
+"""A list of ONNX nodes under construction."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+OPSET = 13
+ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
+"""skl2onnx refuses opset 4 of this domain, so LabelEncoder has neither double keys nor values."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """A column of shape ``[n, 1]``."""
+
+    name: str
+    dtype: np.dtype
+    """``object`` for text."""
+
+
+class Graph:
+    """Values go by name. ``unique`` makes from a hint a name that nothing else has."""
+
+    def __init__(self, unique: Callable[[str], str]) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self._unique = unique
+
+    def add(self, operator: str, *inputs: Any, label: str = "", **attributes: Any) -> str:
+        """Add a node and name its output. An input that is not a name becomes a constant."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        output = self._unique(f"meanfold_{operator}")
+        domain = ML_DOMAIN if operator == "LabelEncoder" else None
+        name = f"{output} {label}".strip()
+        self.nodes.append(
+            helper.make_node(operator, names, [output], name, domain=domain, **attributes)
+        )
+        return output
+
+    def cast(self, tensor: Tensor, dtype: Any) -> str:
+        if tensor.dtype == dtype:
+            return tensor.name
+        return self.add("Cast", tensor.name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def column(self, matrix: str, index: int) -> str:
+        return self.add("Gather", matrix, np.array([index], np.int64), axis=1)
+
+    def _constant(self, values: Any) -> str:
+        name = self._unique("meanfold_constant")
+        self.constants.append(numpy_helper.from_array(np.asarray(values), name))
+        return name

@@ -1,0 +1,108 @@
+"""Columns as tensors, which have one type each and no null."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.errors import choices
+from meanfold.frames import read_frame
+from meanfold.values import conform, decoded, describe, is_text, kind_of, require_comparable
+
+MISSING_TEXT = "__missing__"
+"""What stands for a missing value in a text input."""
+
+MISSING_INTEGER = -(2**63)
+"""The same in an int64 input; it is NumPy's ``NaT`` too. In a float input it is NaN."""
+
+_TIMES = {"datetime": pa.timestamp("us"), "zoned datetime": pa.timestamp("us", "UTC")}
+
+
+def dtype_for(name: str, kind: pa.DataType) -> np.dtype:
+    """The type of the input for a column whose levels have the given type."""
+    family = kind_of(kind)
+    if family in ("text", "missing"):
+        return np.dtype(object)
+    if family != "number" and family not in _TIMES:
+        raise ValueError(
+            f"Column {name!r} cannot be exported to ONNX: it holds {describe(kind)}, and a tensor "
+            "holds text, numbers or datetimes. Convert it to one of those, and fit again."
+        )
+    if pa.types.is_floating(kind):
+        return np.dtype(np.float64)
+    return np.dtype(np.uint64 if kind == pa.uint64() else np.int64)
+
+
+def as_numbers(name: str, values: pa.Array) -> pa.Array:
+    """Booleans as 0 and 1, and datetimes as microseconds since 1970."""
+    if pa.types.is_boolean(values.type):
+        return values.cast(pa.int64())
+    if (kind := _TIMES.get(kind_of(values.type))) is None:
+        return values
+    try:
+        return values.cast(kind).cast(pa.int64())
+    except pa.ArrowInvalid:
+        raise ValueError(
+            f"Column {name!r} holds times finer than the microseconds of an ONNX input. Round it."
+        ) from None
+
+
+def filled(name: str, values: pa.Array, dtype: np.dtype) -> np.ndarray:
+    """Values that the tensor's type can hold, with the stand-in where they are missing."""
+    if dtype.kind == "f":
+        return np.asarray(values.to_numpy(zero_copy_only=False), dtype)
+    stand_ins: dict[str, Any] = {"object": MISSING_TEXT, "int64": MISSING_INTEGER, "uint64": 2**63}
+    if dtype.name in stand_ins:
+        stand_in = pa.scalar(stand_ins[dtype.name], values.type)
+        if pc.equal(values, stand_in).true_count:
+            raise ValueError(
+                f"Column {name!r} holds {stand_in.as_py()!r}, which stands for a missing value in "
+                "an ONNX input. Replace it."
+            )
+        values = values.fill_null(stand_in)
+    elif values.null_count:
+        raise ValueError(
+            f"Column {name!r} has missing values, which an input of type {dtype} cannot hold. "
+            "Export with an int64 or double input."
+        )
+    return np.asarray(values.to_numpy(zero_copy_only=False), dtype)
+
+
+def feed(model: onnx.ModelProto, X: Any) -> dict[str, np.ndarray]:
+    """The columns of a table as the ``[n, 1]`` inputs of a model, with missing values filled in.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
+    >>> feed(model, pa.table({"city": ["Tver", None]}))["city"].tolist()
+    [['Tver'], ['__missing__']]
+    """
+    frame, tensors = read_frame(X), {}
+    for each in model.graph.input:
+        name = each.name
+        if name not in frame.position:
+            raise ValueError(f"X lacks the model's input {name!r}. {choices(name, frame.names)}")
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
+        values = _typed(name, decoded(frame.column(name)), dtype)
+        tensors[name] = filled(name, values, dtype).reshape(-1, 1)
+    return tensors
+
+
+def _typed(name: str, values: pa.Array, dtype: np.dtype) -> pa.Array:
+    kind = pa.large_string() if dtype.kind == "O" else pa.from_numpy_dtype(dtype)
+    if values.null_count == len(values):
+        return pa.nulls(len(values), kind)
+    dtype_for(name, values.type)
+    if not is_text(kind):
+        values = as_numbers(name, values)
+    require_comparable(name, kind, values.type)
+    typed, inexact = conform(values, kind)
+    if dtype.kind != "f" and inexact is not None and inexact.any():
+        raise ValueError(
+            f"Column {name!r} holds {values[int(inexact.argmax())].as_py()!r}, which the model's "
+            f"input of type {dtype} cannot hold. Convert the column to the type that it had at fit."
+        )
+    return typed

@@ -1,0 +1,77 @@
+"""The encoder alone as a model."""
+
+import json
+from itertools import count
+
+import numpy as np
+import onnx
+from onnx import helper
+
+import meanfold
+from meanfold.export.lookups import source_columns
+from meanfold.export.onnx.encoding import Encoding, exportable_lookups
+from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
+from meanfold.export.onnx.inputs import dtype_for
+from meanfold.fitted import Fitted
+
+
+def to_onnx(fitted: Fitted) -> onnx.ModelProto:
+    """A model with an ``[n, 1]`` input for each column that a key reads, named after it.
+
+    Its one output holds the encoded columns of ``transform``, in that order. Their names are a JSON
+    list in the model's metadata, under ``"columns"``.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
+    >>> [each.name for each in (*model.graph.input, *model.graph.output)]
+    ['city', 'encoded']
+    """
+    sources, plan, numbers = _sources(fitted), fitted.plan, count(1)
+
+    def unique(hint: str) -> str:
+        return next(name for n in numbers if (name := f"{hint}_{n}") not in sources)
+
+    graph = Graph(unique)
+    outputs = Encoding(graph, fitted, sources).outputs()
+    dtype = np.dtype(plan.options.dtype)
+    graph.add("Concat", *(outputs[name].name for name in plan.encoded), axis=1)
+    result = graph.nodes[-1].output[0] = unique("encoded") if "encoded" in sources else "encoded"
+
+    opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(ML_DOMAIN, ML_OPSET)]
+    model = helper.make_model(
+        helper.make_graph(
+            graph.nodes,
+            "TargetEncoder",
+            [_described(name, each.dtype, 1) for name, each in sources.items()],
+            [_described(result, dtype, len(outputs))],
+            graph.constants,
+        ),
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),  # runtimes lag behind the newest
+        producer_name="meanfold",
+        producer_version=meanfold.__version__,
+    )
+    helper.set_model_props(model, {"columns": json.dumps(list(plan.encoded))})
+    return model
+
+
+def _sources(fitted: Fitted) -> dict[str, Tensor]:
+    """A column has the type of its levels. One that is only binned is a double."""
+    dtypes = dict.fromkeys(source_columns(fitted), np.dtype(np.float64))
+    if "" in dtypes:
+        raise ValueError("A column with an empty name cannot be an ONNX input. Rename it.")
+    lookups = [each for own in exportable_lookups(fitted).values() for each in own]
+    binned = {m.column for each in lookups for m in each.key.members if not isinstance(m, str)}
+    for lookup in lookups:
+        for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
+            if isinstance(member, str):
+                dtype = dtype_for(member, dictionary.values.type)
+                if member not in binned or dtype.kind != "O":
+                    dtypes[member] = dtype
+    return {name: Tensor(name, dtype) for name, dtype in dtypes.items()}
+
+
+def _described(name: str, dtype: np.dtype, width: int) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), ["n", width])

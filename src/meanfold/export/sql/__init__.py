@@ -1,0 +1,103 @@
+"""A fitted encoder as SQL, for DuckDB, PostgreSQL, SQLite and Spark."""
+
+import pyarrow as pa
+
+from meanfold.export.sql import names
+from meanfold.export.sql.dialects import DIALECTS, Dialect, Sql, dialect_named
+from meanfold.export.sql.query import Query
+from meanfold.export.sql.tables import LookupTable, tables_of
+from meanfold.fitted import Fitted
+
+__all__ = ["DIALECTS", "MAX_INLINE_CELLS", "lookup_sql", "lookup_tables", "to_sql"]
+
+MAX_INLINE_CELLS = 1_000_000
+"""Levels times their columns, over all keys, that one query may spell out."""
+
+_Tables = dict[str, list[LookupTable]]
+
+
+def to_sql(
+    fitted: Fitted, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
+) -> str:
+    """A ``SELECT`` from the table or view ``source`` that equals ``transform``.
+
+    The levels stand in the query or, with ``lookup_prefix``, in the tables that `lookup_sql` and
+    `lookup_tables` give for that prefix.
+
+    Examples
+    --------
+    >>> import duckdb, pyarrow as pa, meanfold as mf
+    >>> encoder = mf.TargetEncoder(smooth=0).fit(pa.table({"city": ["Tver", "Klin"]}), [4.5, 7.5])
+    >>> events = pa.table({"city": ["Tver", "Omsk"]})
+    >>> sorted(duckdb.sql(encoder.to_sql("events")).fetchall())
+    [(4.5,), (6.0,)]
+    """
+    engine = dialect_named(dialect)
+    tables = tables_of(fitted, engine)
+    if lookup_prefix is None:
+        _require_inline_size(tables)
+        stored = {}
+    else:
+        stored = {table: name for name, table in _named(tables, lookup_prefix, engine).items()}
+
+    def relation(table: LookupTable) -> Sql:
+        return names.table(stored[table], engine) if stored else table.inline()
+
+    return engine.lay_out(Query(fitted, source, engine, tables, relation).select())
+
+
+def lookup_sql(fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
+    """The statements that create and fill the tables which ``to_sql(lookup_prefix=...)`` joins.
+
+    They replace nothing, so give each export a prefix of its own.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
+    >>> print(*lookup_sql(encoder.state_, "v1_"), sep=";\\n")
+    CREATE TABLE "v1_1" (level_1 TEXT, value_1 DOUBLE);
+    INSERT INTO "v1_1" VALUES ('Tver', 4.5e0), ('Klin', 7.5e0)
+    """
+    engine = dialect_named(dialect)
+    return [
+        engine.write(statement)
+        for name, table in _named(tables_of(fitted, engine), lookup_prefix, engine).items()
+        for statement in table.statements(name)
+    ]
+
+
+def lookup_tables(
+    fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb"
+) -> dict[str, pa.Table]:
+    """The tables which ``to_sql(lookup_prefix=...)`` joins, by name, for a bulk loader.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
+    >>> lookup_tables(encoder.state_, "v1_")["v1_1"].to_pydict()
+    {'level_1': ['Tver', 'Klin'], 'value_1': [4.5, 7.5]}
+    """
+    engine = dialect_named(dialect)
+    tables = _named(tables_of(fitted, engine), lookup_prefix, engine)
+    return {name: table.rows for name, table in tables.items()}
+
+
+def _named(tables: _Tables, prefix: str, dialect: Dialect) -> dict[str, LookupTable]:
+    named = {f"{prefix}{table.number}": table for own in tables.values() for table in own}
+    names.require_distinct((names.table_parts(name, dialect)[-1] for name in named), dialect)
+    return named
+
+
+def _require_inline_size(tables: _Tables) -> None:
+    sizes = {
+        key: sum(table.rows.num_rows * table.rows.num_columns for table in own)
+        for key, own in tables.items()
+    }
+    if (total := sum(sizes.values())) > MAX_INLINE_CELLS:
+        raise ValueError(
+            f"The query would spell out {total:,} levels and values, most of them for the key "
+            f"{max(sizes, key=sizes.__getitem__)!r}, and the limit is {MAX_INLINE_CELLS:,}. Pass "
+            "lookup_prefix= to join tables instead; lookup_sql or lookup_tables gives them."
+        )

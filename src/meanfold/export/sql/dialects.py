@@ -1,0 +1,266 @@
+"""Where the four engines differ: in literals, types, comparing text and raising an error."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import pyarrow as pa
+from sqlglot import exp
+
+from meanfold.errors import choices
+
+Sql = exp.Expr
+
+_SPELLED_BY_CODE = re.compile(r"([\x00-\x1f\x7f-\x9f\\]|\$(?=\{))")
+"""What a file or terminal may change, the backslash, whose meaning is a server setting, and the
+start of ``${name}``, which Spark replaces even inside quotes."""
+
+
+def call(name: str, *arguments: Sql) -> Sql:
+    """A function by its name in the engine, which sqlglot must not translate."""
+    return exp.Anonymous(this=name, expressions=list(arguments))
+
+
+def case(branches: Sequence[tuple[Sql, Sql]], otherwise: Sql | None = None) -> Sql:
+    return exp.Case(ifs=[exp.If(this=when, true=to) for when, to in branches], default=otherwise)
+
+
+def is_null(value: Sql) -> Sql:
+    return exp.Paren(this=exp.Is(this=value.copy(), expression=exp.Null()))
+
+
+def integer(value: int) -> Sql:
+    return exp.Literal(this=str(value), is_string=False)
+
+
+class Dialect:
+    """What most engines do. A subclass states what its engine does otherwise."""
+
+    name: ClassVar[str]
+    """As sqlglot spells it."""
+    title: ClassVar[str]
+    quote: ClassVar[str] = '"'
+    most_joins: ClassVar[float] = math.inf
+    number_format: ClassVar[str] = ""
+    """By default the shortest digits that identify a double."""
+    has_lists: ClassVar[bool] = True
+    has_float32: ClassVar[bool] = True
+    text_types: ClassVar[tuple[str, ...]]
+    """Patterns for ``LIKE`` that fit what `type_of` calls a text column."""
+
+    def write(self, statement: Sql) -> str:
+        return statement.sql(self.name, copy=False)
+
+    def lay_out(self, query: exp.Select) -> str:
+        """A line for each column and each join. sqlglot's own layout takes one for each bracket."""
+        columns = ",\n".join(f"  {self.write(column)}" for column in query.expressions)
+        clauses = [self.write(each).strip() for each in (query.args["from_"], *query.args["joins"])]
+        return "\n".join(["SELECT", columns, *clauses])
+
+    def fold(self, name: str) -> bytes:
+        """What is left of a name when the engine compares it with another."""
+        return name.encode().lower()
+
+    def data_type(self, kind: pa.DataType) -> exp.DataType:
+        return exp.DataType.build(_TYPES[kind], dialect="duckdb")
+
+    def cast(self, value: Sql, kind: pa.DataType) -> Sql:
+        return exp.Cast(this=value, to=self.data_type(kind))
+
+    def literals(self, values: pa.Array) -> list[Sql]:
+        """A literal for each value. Dates and times are text, which still needs a cast."""
+        write: Any = integer
+        if pa.types.is_temporal(values.type):
+            values = values.cast(pa.large_string())
+        if values.type == pa.large_string():
+            write = self.text
+        elif values.type == pa.float64():
+            write = self.number
+        elif values.type == pa.bool_():
+            write = exp.convert
+        return [exp.Null() if each is None else write(each) for each in values.to_pylist()]
+
+    def number(self, value: float) -> Sql:
+        """A literal that gives the double back. Without an exponent it would be a decimal."""
+        if not math.isfinite(value):
+            return self._not_finite(value)
+        digits = format(value, self.number_format)
+        return exp.Literal(this=digits if "e" in digits else digits + "e0", is_string=False)
+
+    def _not_finite(self, value: float) -> Sql:
+        word = "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+        return self.cast(self.text(word), pa.float64())
+
+    def text(self, value: str) -> Sql:
+        if not _SPELLED_BY_CODE.search(value):
+            return exp.Literal(this=value, is_string=True)
+        return _joined(
+            [
+                exp.Chr(expressions=[integer(ord(piece))]) if i % 2 else exp.Literal.string(piece)
+                for i, piece in enumerate(_SPELLED_BY_CODE.split(value))
+                if piece
+            ]
+        )
+
+    def as_text(self, value: Sql) -> Sql:
+        """Text that compares byte for byte. If case were ignored, a row could match two levels."""
+        return self.cast(value, pa.large_string())
+
+    def as_double(self, value: Sql) -> Sql:
+        """A double in which NaN is missing. These engines hold that NaN equals itself."""
+        return call("NULLIF", self.cast(value, pa.float64()), self.number(math.nan))
+
+    def type_of(self, value: Sql) -> Sql:
+        return call("TYPEOF", value)
+
+    def is_text(self, value: Sql) -> Sql:
+        likes = [self.type_of(value.copy()).like(pattern) for pattern in self.text_types]
+        return exp.Paren(this=exp.or_(*likes, copy=False))
+
+    def same(self, value: Sql, level: Sql, kind: pa.DataType) -> Sql:
+        """Equality under which missing equals missing, in a form that the engine can hash."""
+        return exp.NullSafeEQ(this=value, expression=level)
+
+    def fail(self, message: str, missing: Sql) -> Sql:
+        """Stops the query for a row that evaluates it. ``missing`` is a column that is null."""
+        raise NotImplementedError
+
+    def split(self, value: Sql, separator: str) -> Sql:
+        raise NotImplementedError
+
+    def explode(self, values: Sql) -> Sql:
+        return call("UNNEST", values)
+
+    def strip(self, value: Sql, characters: str) -> Sql:
+        return call("BTRIM", value, self.text(characters))
+
+
+def _joined(pieces: list[Sql]) -> Sql:
+    """Joined by halves, since engines limit the depth of an expression."""
+    if len(pieces) == 1:
+        return pieces[0]
+    half = len(pieces) // 2
+    return exp.Paren(this=exp.DPipe(this=_joined(pieces[:half]), expression=_joined(pieces[half:])))
+
+
+LONG_INTEGER = pa.decimal128(20, 0)
+"""For unsigned 64-bit integers, which only DuckDB has."""
+
+_TYPES = {
+    pa.large_string(): "TEXT",
+    pa.bool_(): "BOOLEAN",
+    pa.int64(): "BIGINT",
+    LONG_INTEGER: "DECIMAL(20, 0)",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.date32(): "DATE",
+    pa.timestamp("us"): "TIMESTAMP",
+    pa.timestamp("us", "UTC"): "TIMESTAMPTZ",
+}
+
+
+def _collated(value: Sql, collation: str) -> Sql:
+    name = exp.to_identifier(collation, quoted=True)
+    return exp.Paren(this=exp.Collate(this=value, expression=name))
+
+
+class DuckDB(Dialect):
+    name, title = "duckdb", "DuckDB"
+    text_types = ("VARCHAR%", "ENUM%")
+
+    def as_text(self, value: Sql) -> Sql:
+        return _collated(super().as_text(value), "binary")
+
+    def fail(self, message: str, missing: Sql) -> Sql:
+        return call("ERROR", self.text(message))
+
+    def split(self, value: Sql, separator: str) -> Sql:
+        return call("STRING_SPLIT", value, self.text(separator))
+
+    def strip(self, value: Sql, characters: str) -> Sql:
+        return call("TRIM", value, self.text(characters))
+
+
+class Postgres(Dialect):
+    name, title = "postgres", "PostgreSQL"
+    text_types = ("text", "character%", "citext")
+
+    def fold(self, name: str) -> bytes:
+        return name.encode()[:63].decode(errors="ignore").encode()
+
+    def as_text(self, value: Sql) -> Sql:
+        return _collated(super().as_text(value), "C")
+
+    def type_of(self, value: Sql) -> Sql:
+        return self.cast(call("PG_TYPEOF", value), pa.large_string())
+
+    def same(self, value: Sql, level: Sql, kind: pa.DataType) -> Sql:
+        # IS NOT DISTINCT FROM would compare every row with every level.
+        filler = self.cast(self.text("epoch" if pa.types.is_temporal(kind) else "0"), kind)
+        filled = [call("COALESCE", each.copy(), filler.copy()) for each in (value, level)]
+        return exp.and_(is_null(value).eq(is_null(level)), filled[0].eq(filled[1]), copy=False)
+
+    def fail(self, message: str, missing: Sql) -> Sql:
+        # Only a failing cast raises. The column keeps the planner from trying it in advance.
+        return self.cast(call("CONCAT", self.text(message), missing), pa.float64())
+
+    def split(self, value: Sql, separator: str) -> Sql:
+        return call("STRING_TO_ARRAY", value, self.text(separator))
+
+
+class SQLite(Dialect):
+    name, title = "sqlite", "SQLite"
+    most_joins = 63
+    number_format = ".18g"  # its parser rounds twice, and can miss from the shortest digits
+    has_lists = has_float32 = False
+    text_types = ("text",)
+
+    def _not_finite(self, value: float) -> Sql:
+        if math.isnan(value):
+            return exp.Null()
+        return exp.Literal(this="9e999" if value > 0 else "-9e999", is_string=False)
+
+    def as_text(self, value: Sql) -> Sql:
+        # A bare cast has text affinity, for which SQLite will not index inline levels.
+        plain = exp.Paren(this=exp.DPipe(this=super().as_text(value), expression=self.text("")))
+        return _collated(plain, "BINARY")
+
+    def as_double(self, value: Sql) -> Sql:
+        # A cast would make 0 of any text, such as the '' that an import leaves for no value.
+        is_number = self.type_of(value.copy()).isin("integer", "real", "null")
+        message = "meanfold: a column of numbers holds text. Store numbers or NULL."
+        failure = self.fail(message, call("NULLIF", value.copy(), value.copy()))
+        return case([(is_number, self.cast(value, pa.float64()))], failure)
+
+    def fail(self, message: str, missing: Sql) -> Sql:
+        # RAISE is for triggers only, but a bad JSON path is an error that quotes the path.
+        return call("JSON_EXTRACT", self.text("{}"), call("COALESCE", missing, self.text(message)))
+
+
+class Spark(Dialect):
+    name, title = "spark", "Spark SQL"
+    quote = "`"
+    text_types = ("string%", "varchar%", "char%")
+
+    def fold(self, name: str) -> bytes:
+        return name.lower().encode()
+
+    def fail(self, message: str, missing: Sql) -> Sql:
+        return call("RAISE_ERROR", self.text(message))
+
+    def split(self, value: Sql, separator: str) -> Sql:
+        pattern = "".join(rf"\x{{{ord(each):x}}}" for each in separator)  # Java's regex syntax
+        return call("SPLIT", value, self.text(pattern))
+
+    def explode(self, values: Sql) -> Sql:
+        return call("EXPLODE", values)
+
+
+DIALECTS = {each.name: each for each in (DuckDB(), Postgres(), SQLite(), Spark())}
+
+
+def dialect_named(name: str) -> Dialect:
+    if name not in DIALECTS:
+        raise ValueError(f"There is no SQL dialect {name!r}. {choices(name, DIALECTS)}")
+    return DIALECTS[name]

@@ -1,0 +1,151 @@
+"""How a row finds its level: what is read from its column, and what that is compared with."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from meanfold.export.sql.dialects import (
+    LONG_INTEGER,
+    Dialect,
+    Sql,
+    SQLite,
+    call,
+    case,
+    integer,
+    is_null,
+)
+from meanfold.keys import Bins, Member, column_of
+from meanfold.values import MIXED, describe, is_text
+
+_BRANCHES = 16
+"""The most in one CASE. More bins are found by halving."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """A row has a level if ``read`` of its column equals the level's entry in ``levels``."""
+
+    column: str
+    levels: pa.Array
+    """In a type that the dialect can write. Null matches null."""
+    read: Callable[[Sql], Sql]
+
+
+def matches(member: Member, levels: pa.Array, dialect: Dialect) -> list[Match]:
+    """The comparisons that together tell a member's levels apart. Usually there is one."""
+    match, kind = partial(Match, column_of(member)), levels.type
+    if isinstance(member, Bins):
+        return [match(levels.cast(pa.int64()).fill_null(-1), partial(_bin, member, dialect))]
+    if levels.null_count == len(levels):
+        return [match(pa.repeat(1, len(levels)), partial(_is_missing, dialect))]
+    if is_text(kind):
+        return [match(levels.cast(pa.large_string()), dialect.as_text)]
+    if pa.types.is_floating(kind):
+        return [match(levels, dialect.as_double)]
+    if pa.types.is_boolean(kind):
+        return [match(levels, lambda value: value)]
+    if pa.types.is_integer(kind):
+        return _integers(member, levels, dialect)
+    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        return [_moments(member, levels, dialect)]
+    if kind == MIXED:
+        return _text_or_numbers(member, levels, dialect)
+    raise _refusal(member, describe(kind), dialect)
+
+
+def _refusal(column: str, what: str, dialect: Dialect) -> ValueError:
+    return ValueError(
+        f"Column {column!r} cannot be exported to {dialect.title}: it holds {what}. Convert it to "
+        "text or integers, and fit again."
+    )
+
+
+def _bin(bins: Bins, dialect: Dialect, column: Sql) -> Sql:
+    """The number of the bin; -1 where the value is missing."""
+    value = dialect.cast(column.copy(), pa.float64())
+
+    def at_most(edge: float) -> Sql:
+        return exp.LTE(this=value.copy(), expression=dialect.number(edge))
+
+    def search(edges: Sequence[float], first: int) -> Sql:
+        if len(edges) > _BRANCHES:
+            half = len(edges) // 2
+            below, above = search(edges[:half], first), search(edges[half + 1 :], first + half + 1)
+            return case([(at_most(edges[half]), below)], above)
+        branches = [(at_most(edge), integer(first + i)) for i, edge in enumerate(edges)]
+        return case(branches, integer(first + len(edges))) if edges else integer(first)
+
+    return case([(is_null(dialect.as_double(column)), integer(-1))], search(bins.edges, 0))
+
+
+def _is_missing(dialect: Dialect, column: Sql) -> Sql:
+    """For a column of no known type, as it was empty at fit."""
+    is_nan = call("LOWER", dialect.as_text(column.copy())).eq("nan")
+    missing = is_null(column).or_(is_nan.and_(dialect.is_text(column).not_()))
+    return case([(missing, integer(1))], integer(0))
+
+
+def _integers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
+    largest = max(map(abs, pc.min_max(levels).as_py().values()))
+    fits = levels.type == pa.int64() or largest < 2**63
+    if not fits and isinstance(dialect, SQLite):
+        raise _refusal(name, "integers of more than 63 bits", dialect)
+    levels = levels.cast(pa.int64() if fits else LONG_INTEGER)
+
+    def read(column: Sql) -> Sql:
+        """Not cast, which would round a float to a level or a long id to its neighbour."""
+        return case([(is_null(dialect.as_double(column.copy())), exp.Null())], column)
+
+    found = [Match(name, levels, read)]
+    if largest >= 2**53 and not isinstance(dialect, SQLite):
+        # Compared as doubles, one row of a float column would match several such ids.
+        found.append(Match(name, levels, lambda column: dialect.cast(read(column), LONG_INTEGER)))
+    return found
+
+
+def _moments(name: str, levels: pa.Array, dialect: Dialect) -> Match:
+    as_text = isinstance(dialect, SQLite)
+    zone = "UTC" if getattr(levels.type, "tz", None) and not as_text else None
+    kind = pa.timestamp("ms" if as_text else "us", zone)
+    try:
+        levels = levels.cast(pa.date32() if pa.types.is_date(levels.type) and not as_text else kind)
+    except pa.ArrowInvalid:
+        unit = "millisecond" if as_text else "microsecond"
+        raise _refusal(name, f"times finer than a {unit}", dialect) from None
+    if as_text:
+        return Match(name, levels.cast(pa.large_string()), partial(_iso_text, dialect))
+    return Match(name, levels, lambda value: value)
+
+
+def _iso_text(dialect: Dialect, column: Sql) -> Sql:
+    """SQLite keeps a time as text, in many spellings. What is finer than a level matches none."""
+    spelled = call("STRFTIME", dialect.text("%Y-%m-%d %H:%M:%f"), column.copy())
+    patterns = (f"*.[0-9][0-9][0-9]{'0' * zeros}[1-9]*" for zeros in range(6))
+    finer = [exp.Glob(this=column.copy(), expression=dialect.text(each)) for each in patterns]
+    return case([(exp.or_(*finer), column.copy())], call("COALESCE", spelled, column))
+
+
+def _text_or_numbers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
+    """Levels such as ``1`` and ``"1"``: the type of the SQL value says which it can be."""
+    spelled = levels.cast(pa.large_string())
+    if pc.starts_with(spelled, "<").true_count:
+        raise _refusal(name, "objects that are neither text nor numbers", dialect)
+    quoted = pc.starts_with(spelled, '"')
+    texts = pc.if_else(quoted, pc.utf8_slice_codeunits(spelled, 1, -1), None)
+    digits = pc.if_else(quoted, None, spelled)
+    numbers = digits.cast(pa.float64())
+    long = digits.filter(pc.and_(pc.is_finite(numbers), pc.greater_equal(pc.abs(numbers), 2.0**53)))
+    if any(int(each) != float(each) for each in long.to_pylist()):
+        raise _refusal(name, "mixed values, with integers too long for a double", dialect)
+
+    def text(column: Sql) -> Sql:
+        return dialect.as_text(case([(dialect.is_text(column), column)]))
+
+    def number(column: Sql) -> Sql:
+        return case([(dialect.is_text(column), exp.Null())], dialect.as_double(column))
+
+    return [Match(name, texts, text), Match(name, numbers, number)]

@@ -1,0 +1,146 @@
+"""Look-up tables: inline in the query, or kept in the database."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from sqlglot import exp
+
+from meanfold.export.lookups import Lookup, lookups_of, require_no_history
+from meanfold.export.sql import names
+from meanfold.export.sql.dialects import Dialect, Postgres, Spark, Sql, SQLite
+from meanfold.export.sql.matching import matches
+from meanfold.fitted import Fitted
+from meanfold.keys import Key
+from meanfold.plan import Measure
+
+_CELLS_PER_INSERT = 20_000
+
+
+class LookupTable:
+    """A lookup as a table: ``level_1``, ... to join on, then ``value_1``, ..."""
+
+    def __init__(self, number: int, lookup: Lookup, dialect: Dialect) -> None:
+        self.number, self.alias = number, f"lookup_{number}"
+        self.lookup, self.dialect = lookup, dialect
+        pairs = zip(lookup.key.members, lookup.levels.columns(), strict=True)
+        found = [match for member, levels in pairs for match in matches(member, levels, dialect)]
+        self.matches = {f"level_{i}": match for i, match in enumerate(found, 1)}
+        self._value_names = {what: f"value_{i}" for i, what in enumerate(lookup.values, 1)}
+        columns = {name: match.levels for name, match in self.matches.items()}
+        columns |= {name: lookup.values[what][:-1] for what, name in self._value_names.items()}
+        self.rows = pa.table(columns)
+        if isinstance(dialect, Postgres):
+            self.rows = _without_nul(self.rows)
+
+    def value(self, what: Measure | str) -> Sql:
+        """Null where the level is unseen."""
+        return exp.column(self._value_names[what], self.alias)
+
+    def unseen(self, what: Measure | str) -> Sql:
+        return self.dialect.number(self.lookup.values[what][-1])
+
+    def condition(self, values: Sequence[Sql]) -> Sql:
+        """The join's condition, given what each of `matches` reads from a row."""
+        terms = []
+        for name, value in zip(self.matches, values, strict=True):
+            level, levels = exp.column(name, self.alias), self.rows[name]
+            if levels.null_count:
+                terms.append(self.dialect.same(value, level, levels.type))
+            else:
+                terms.append(exp.EQ(this=value, expression=level))
+        return exp.and_(*terms, copy=False)
+
+    def inline(self) -> Sql:
+        """The table as a query."""
+        rows, dialect = self.rows, self.dialect
+        if not len(rows):
+            blanks = [(each.name, dialect.cast(exp.Null(), each.type)) for each in rows.schema]
+            return exp.select(*(value.as_(name) for name, value in blanks)).where(exp.false())
+        own = [f"column{i}" for i in range(1, rows.num_columns + 1)]  # SQLite allows no others
+        values, columns = self._values(rows), [exp.column(name) for name in own]
+        if isinstance(dialect, SQLite):  # which could not index a cast
+            relation = names.aliased(values, "levels")
+            return names.select(zip(rows.column_names, columns, strict=True), relation)
+        exp.alias_(values, "levels", table=own, copy=False)
+        pairs = zip(rows.schema, columns, strict=True)
+        return names.select(((f.name, dialect.cast(each, f.type)) for f, each in pairs), values)
+
+    def statements(self, name: str) -> Iterator[Sql]:
+        """What creates the table and fills it."""
+        dialect, target = self.dialect, names.table(name, self.dialect)
+        columns = [
+            exp.ColumnDef(this=exp.to_identifier(field.name), kind=dialect.data_type(field.type))
+            for field in self.rows.schema
+        ]
+        yield exp.Create(this=exp.Schema(this=target.copy(), expressions=columns), kind="TABLE")
+        step = max(_CELLS_PER_INSERT // self.rows.num_columns, 1)
+        for start in range(0, len(self.rows), step):
+            yield exp.Insert(this=target.copy(), expression=self._values(self.rows[start:][:step]))
+        if isinstance(dialect, Postgres):  # or the planner guesses its size until autovacuum comes
+            yield exp.Analyze(this=target.copy())
+
+    def _values(self, rows: pa.Table) -> exp.Values:
+        columns = []
+        for column in rows.columns:
+            literals = self.dialect.literals(column)
+            if isinstance(self.dialect, Spark) and pa.types.is_temporal(column.type):
+                literals = [self.dialect.cast(each, column.type) for each in literals]
+            columns.append(literals)
+        tuples = [exp.Tuple(expressions=list(row)) for row in zip(*columns, strict=True)]
+        return exp.Values(expressions=tuples)
+
+
+def _without_nul(rows: pa.Table) -> pa.Table:
+    """PostgreSQL's text cannot hold NUL, so no row there has such a level."""
+    for name in rows.column_names:
+        if rows[name].type == pa.large_string():
+            rows = rows.filter(pc.invert(pc.match_substring(rows[name], "\0").fill_null(False)))
+    return rows
+
+
+def tables_of(fitted: Fitted, dialect: Dialect) -> dict[str, list[LookupTable]]:
+    """By key."""
+    require_no_history(fitted, "SQL")
+    tables: dict[str, list[LookupTable]] = {}
+    count = 0
+    for key in fitted.plan.keys:
+        _require_expressible(fitted, key, dialect)
+        lookups = lookups_of(fitted, key)
+        if fitted.plan.options.dtype == "float32" and not key.joint and not key.items:
+            lookups = [_rounded(each) for each in lookups]
+        tables[key.name] = [LookupTable(i, x, dialect) for i, x in enumerate(lookups, count + 1)]
+        count += len(lookups)
+    if count > dialect.most_joins:
+        raise ValueError(
+            f"The encoder needs {count} look-up tables, but {dialect.title} joins at most "
+            f"{dialect.most_joins}. Use fewer keys, or another dialect."
+        )
+    return tables
+
+
+def _rounded(lookup: Lookup) -> Lookup:
+    """Doubles that are float32 values, so that they are right on SQLite too."""
+    values = {what: each.astype(np.float32).astype(float) for what, each in lookup.values.items()}
+    return replace(lookup, values=values)
+
+
+def _require_expressible(fitted: Fitted, key: Key, dialect: Dialect) -> None:
+    options = fitted.plan.options
+    if key.items and not dialect.has_lists:
+        raise ValueError(
+            f"The Items key {key.name!r} cannot be exported to {dialect.title}, which has no "
+            "lists. Use another dialect, or transform."
+        )
+    if key.items and options.unseen in (np.inf, -np.inf):
+        raise ValueError(
+            f"The Items key {key.name!r} cannot be exported to SQL with unseen={options.unseen}: "
+            "engines differ in how they summarise infinities. Use a finite number or NaN."
+        )
+    if key.joint and options.dtype == "float32" and not dialect.has_float32:
+        raise ValueError(
+            f"The Joint key {key.name!r} cannot be exported to {dialect.title} with "
+            "dtype='float32', as it cannot round a sum to that type. Use dtype='float64'."
+        )
