@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
+from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.frames import is_lazy
 from meanfold.keys import Cross, Joint, Key
 from meanfold.options import seed_of
@@ -30,7 +31,7 @@ _SHARED_ATTRIBUTES = (
 )
 
 
-class AutoTargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A `TargetEncoder` that also finds the crosses, bins, counts and joint score worth having.
 
     The given keys are always encoded. A candidate is added if its out-of-fold encoding explains
@@ -229,8 +230,8 @@ class AutoTargetEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         state = {name: vars(encoder)[name] for name in _SHARED_ATTRIBUTES if name in vars(encoder)}
         state["report_"] = report(outcome.trials, encoder.state_.library)
         state["n_candidates_"], state["n_rows_searched_"] = outcome.n_screened, outcome.n_rows
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(state, encoder_=encoder)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(state, encoder_=encoder)
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
@@ -36,9 +37,13 @@ def find_factors(sample: Sample, bins: Sequence[int], taken: Collection[str]) ->
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
+    """A name for a key, such that none of its outputs can have one that is ``taken``."""
+    free = (f"{name}{'' if number == 1 else f'_{number}'}" for number in count(1))
+    return next(each for each in free if not any(_stems(other, each) for other in taken))
+
+
+def _stems(name: str, stem: str) -> bool:
+    return name == stem or name.startswith(f"{stem}_")
 
 
 def _binnings(
@@ -56,5 +61,5 @@ def _binnings(
         # Quantiles would merge rare values. Whole numbers as few as these are levels as they are.
         each_value = named(distinct[:-1].tolist())
         return {each_value if sample.frame.has_fractions(column) else column: each_value}
-    ways = [named(counts[0]), *(named(count, count) for count in counts[1:])]
+    ways = [named(counts[0]), *(named(each, each) for each in counts[1:])]
     return {each: each for each in ways}

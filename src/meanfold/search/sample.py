@@ -67,6 +67,14 @@ class Sample:
     def groups(self) -> Integers | None:
         return self._viewer.groups
 
+    @property
+    def can_refit(self) -> bool:
+        """Whether the scheme is few enough splits for a `Joint` key."""
+        try:
+            return self.plan.options.scheme.has_splits and bool(next(self._viewer.splits()))
+        except ValueError:
+            return False
+
     @cached_property
     def blocks(self) -> Integers | None:
         """Rows with one code here never see each other and may be alike for reasons of their own.

@@ -1,10 +1,10 @@
 """A whole search: what the given keys explain, what more is found, and what earns a column."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from meanfold.arithmetic import Floats
 from meanfold.engines.memory import Training
 from meanfold.keys import Key
 from meanfold.plan import Plan
@@ -94,82 +94,94 @@ class Search:
 
     def _joint_of(self, keys: list[Key]) -> Key | None:
         parts = tuple(dict.fromkeys(Key(key.members) for key in keys))
-        if len(parts) < 2 or not self._given.options.scheme.has_splits:
+        if len(parts) < 2 or not (self._given.options.scheme.has_splits and self._sample.can_refit):
             return None
         members = dict.fromkeys(member for part in parts for member in part.members)
-        return Key(tuple(members), parts=parts, alias=unused_name("joint", self._taken))
+        name = unused_name("joint", self._taken)
+        return Key(tuple(members), parts=parts, alias=name)
 
     def _offer_findings(self, found: list[tuple[Trial, Candidate]], reserve: Key | None) -> None:
         """The largest gains first. Room is left for the joint score, which carries all the rest."""
-        width = len(self._extended(self._plan, reserve).encoded) - len(self._plan.encoded)
+        width = self._width(self._with_key(reserve)) if reserve else 0
         spare = width if width < self._limits.max_new_columns else 0
         for trial, candidate in sorted(found, key=lambda each: -each[0].gain.share):
-            if self._offer(trial, spare):
+            if self._adopt(trial, self._with_key(trial.key), spare=spare):
                 candidate.add_to(self._stack)
 
     def _offer_joint(self, joint: Key) -> None:
         [[scores]] = self._sample.encode([joint])
         trial = Trial("joint", joint, None, self._stack.gain(scores))
-        if trial.gain.z >= _HINT_Z and self._offer(trial):
+        if trial.gain.z >= _HINT_Z and self._adopt(trial, self._with_key(joint)):
             self._stack.add(scores)
             for other in self._trials:
                 if other.decision != "added" and other.key in joint.parts:
                     other.decision = "in joint"
         self._trials.append(trial)
 
-    def _offer(self, trial: Trial, spare: int = 0) -> bool:
-        """Add a key if its gain pays for its columns, and they fit."""
-        plan = self._extended(self._plan, trial.key)
-        width = len(plan.encoded) - len(self._plan.encoded)
-        if trial.gain.worth < self._limits.column_cost * width:
-            trial.decision = "too small"
-            return False
-        return self._adopt(trial, plan, spare)
-
     def _offer_counts(self, keys: list[Key], lenient: list[Key]) -> None:
+        """A count holds no label, so beside a mean that is known to help a hint is enough."""
         # Outside a row's own group, a count gives away the size of that group in training only.
         if self._sample.groups is not None or self._given.options.scheme.refusal(COUNT):
             return
-        trials = [self._try_count(key) for key in keys if "count" not in self._stats(key)]
-        for trial, view in sorted(trials, key=lambda each: -each[0].gain.share):
-            trial.gain = self._stack.gain(view)
-            if abs(trial.gain.z) >= (_HINT_Z if trial.key in lenient else least_z(3 * len(keys))):
-                stats = {**self._plan.stats, trial.key.name: (*self._stats(trial.key), "count")}
-                if self._adopt(trial, replace(self._plan, stats=stats)):
-                    self._stack.add(view)
+        counts = [self._count_of(key) for key in keys if "count" not in self._stats(key)]
+        for count in sorted(counts, key=lambda each: -each.gain(self._stack).share):
+            key, gain = count.key, count.gain(self._stack)
+            trial = Trial("count", key, count.n_levels, gain)
             self._trials.append(trial)
+            if abs(gain.z) < (_HINT_Z if key in lenient else least_z(len(keys))):
+                continue
+            plan = self._changed(self._plan.keys, {key.name: (*self._stats(key), "count")})
+            if self._adopt(trial, plan, free=key in lenient):
+                count.add_to(self._stack)
 
-    def _try_count(self, key: Key) -> tuple[Trial, Floats]:
+    def _count_of(self, key: Key) -> Candidate:
         """The best use of a count: as a size, as rarity, or as a reason to doubt the mean."""
-        levels, codes = self._sample.levels(key.members)
-        views = []
-        pairs = zip(
-            self._sample.counts(levels, codes), self._sample.means(levels, codes), strict=True
-        )
-        for counts, means in pairs:
-            rows = np.maximum(counts, 0) / self._sample.labels.weights().mean()
+        sample = self._sample
+        levels, codes = sample.levels(key.members)
+        uses = []
+        for counts, means in zip(
+            sample.counts(levels, codes), sample.means(levels, codes), strict=True
+        ):
+            rows = np.maximum(counts, 0) / sample.labels.weights().mean()
             rarity = 1 / (1 + rows)
             doubt = (rarity - rarity.mean()) * (means - means.mean(axis=1, keepdims=True))
-            views += [np.log1p(rows), rarity, doubt]
-        gain, view = max(((self._stack.gain(v), v) for v in views), key=lambda each: abs(each[0].z))
-        return Trial("count", key, len(levels), gain), view
+            uses += [np.log1p(rows), rarity, doubt]
+        clusters = sample.clusters(levels, codes)
+        best = max(uses, key=lambda use: abs(self._stack.gain(use, clusters).z))
+        return Candidate(key, len(levels), [best], clusters)
 
-    def _adopt(self, trial: Trial, plan: Plan, spare: int = 0) -> bool:
-        fits = self._columns_added(plan) + spare <= self._limits.max_new_columns
-        trial.decision = "added" if fits else "over budget"
-        if fits:
-            self._plan = plan
-        return fits
+    def _adopt(
+        self, trial: Trial, plan: Plan | None, *, spare: int = 0, free: bool = False
+    ) -> bool:
+        """Take the plan if the gain pays for its new columns, and they fit with some to spare."""
+        if plan is None:
+            trial.decision = "name taken"
+        elif not free and trial.gain.worth < self._limits.column_cost * self._width(plan):
+            trial.decision = "too small"
+        elif self._columns_added(plan) + spare > self._limits.max_new_columns:
+            trial.decision = "over budget"
+        else:
+            trial.decision, self._plan = "added", plan
+        return trial.decision == "added"
+
+    def _with_key(self, key: Key) -> Plan | None:
+        if key.name in self._plan.key:
+            return None
+        return self._changed((*self._plan.keys, key), {key.name: "mean"})
+
+    def _changed(self, keys: tuple[Key, ...], stats: dict[str, Any]) -> Plan | None:
+        """None where a new output would have the name of a column, such as ``city_count``."""
+        try:
+            return replace(self._plan, keys=keys, stats={**self._plan.stats, **stats})
+        except ValueError:
+            return None
 
     def _stats(self, key: Key) -> tuple[str, ...]:
         stats = self._plan.stats[key.name]
         return (stats,) if isinstance(stats, str) else stats
 
+    def _width(self, plan: Plan | None) -> int:
+        return 0 if plan is None else len(plan.encoded) - len(self._plan.encoded)
+
     def _columns_added(self, plan: Plan) -> int:
         return len(plan.encoded) - len(self._given.encoded)
-
-    @staticmethod
-    def _extended(plan: Plan, key: Key | None) -> Plan:
-        if key is None:
-            return plan
-        return replace(plan, keys=(*plan.keys, key), stats={**plan.stats, key.name: "mean"})

@@ -59,8 +59,9 @@ class Stack:
             return Gain()
         loss = float(np.square(self.residual).sum(dtype=float)) + _LOSS_FLOOR
         by_row = products.sum(axis=0, dtype=float)
-        # The error is taken from the rows themselves, as a rare class has far from even noise.
-        z = by_row.sum() / math.sqrt(by_row @ by_row + _LOSS_FLOOR / len(by_row) + 1e-300)
+        # Noise is far from even where a class is rare. Its average misses a few wild rows, and the
+        # rows' own errors miss the rare cases that happened not to occur, so the larger counts.
+        z = by_row.sum() / math.sqrt(max(by_row @ by_row, loss / len(by_row)))
         if clusters is not None:
             errors = by_row - coefficients @ (novel * novel)
             z = math.copysign(min(abs(z), _clustered_z(by_row.sum(), errors, clusters)), z)

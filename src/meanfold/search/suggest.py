@@ -146,7 +146,7 @@ def _encoded_features(encoder: Any) -> dict[str, _Feature]:
 def _by_frequency(values: Sequence[T], strong: Mask) -> list[T]:
     """The distinct values. Overgrown trees are mostly noise, so strong splits are counted first."""
     everywhere = Counter(values)
-    among_strong = Counter(values[index] for index in np.flatnonzero(strong))
+    among_strong = Counter(values[index] for index in np.flatnonzero(strong).tolist())
     return sorted(everywhere, key=lambda value: (-among_strong[value], -everywhere[value]))
 
 

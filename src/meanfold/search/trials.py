@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 from scipy import special
@@ -16,6 +16,11 @@ _FALSE_SHARE = 0.02
 """The aim for the share of findings that are chance and, on noise, the chance of any."""
 
 
+Decision: TypeAlias = Literal[
+    "added", "in joint", "over budget", "name taken", "too small", "no gain"
+]
+
+
 @dataclass
 class Trial:
     kind: Literal["bins", "cross", "joint", "count"]
@@ -23,7 +28,7 @@ class Trial:
     n_levels: int | None
     gain: Gain
     """Over what had been accepted when it was last measured."""
-    decision: Literal["added", "in joint", "over budget", "too small", "no gain"] = "no gain"
+    decision: Decision = "no gain"
 
 
 def least_z(n_tried: int, n_found: int = 0) -> float:
