@@ -33,3 +33,8 @@ class Arithmetic:
 
 
 ARRAYS = Arithmetic(where=np.where, clip=np.clip, log=np.log, exp=np.exp)
+
+
+def interpolate(low: Operand, high: Operand, fraction: Operand) -> Operand:
+    """A quantile between two neighbouring values; exactly their value where they are equal."""
+    return low + (high - low) * fraction

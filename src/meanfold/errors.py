@@ -1,6 +1,7 @@
 """The warnings that meanfold gives, and the messages that its engines share."""
 
 import difflib
+import inspect
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
@@ -15,6 +16,14 @@ class LeakageWarning(UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", mf.LeakageWarning)  # stop instead of warning
     """
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the user's code, however deep inside the library this is."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(("meanfold", "sklearn.utils")):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
 
 
 def listed(names: Iterable[object], most: int = 10) -> str:
@@ -43,9 +52,8 @@ def refuse_unseen(key: str, count: int, example: Sequence[object]) -> NoReturn:
 
 def warn_of_nested_keys(names: list[str]) -> None:
     if names:
-        warnings.warn(
+        warn(
             f"Every level of {listed(names)} lies within one group, so out of fold it has no "
             "evidence and its training values are only the prior. Take it out of keys, or do not "
             "group by it if new rows will come from known groups.",
-            stacklevel=2,
         )

@@ -15,12 +15,17 @@ from meanfold.statistics import Context
 _CELLS_AT_A_TIME = 1 << 17
 
 
-def smoothing_for(plan: Plan, alphas: Sequence[float], measure: Measure) -> Smoothing:
-    """The smoothing of one measure of a key, whose estimated alphas, by target, are given."""
+def smoothing_for(
+    plan: Plan, alphas: Sequence[float], measure: Measure, unit: float = 1.0
+) -> Smoothing:
+    """The smoothing of one measure of a key, whose estimated alphas, by target, are given.
+
+    ``unit`` is the weight of one observation.
+    """
     if plan.options.smooth != "auto":
         return plan.options.smooth
     if measure.statistic.is_about_spread:
-        return SPREAD_ALPHA
+        return SPREAD_ALPHA * unit
     return alphas[plan.targets.owners[measure.column]]
 
 
@@ -32,6 +37,7 @@ def evaluate(
     parents: Mapping[Measure, Floats],
     *,
     keep_estimates: bool,
+    unit: float = 1.0,
 ) -> Iterator[tuple[Measure, Floats, Floats]]:
     """Each measure's estimates (only if they are to be kept) and values, by flat cell.
 
@@ -44,7 +50,7 @@ def evaluate(
         level, overall, scale = sight.see(block)
         for measure in measures:
             column, parent = measure.column, parents.get(measure)
-            smoothing = smoothing_for(plan, alphas, measure)
+            smoothing = smoothing_for(plan, alphas, measure, unit)
             estimate, values[measure][..., block] = measure.statistic.evaluate(
                 level.column(column),
                 overall.column(column),

@@ -74,6 +74,11 @@ class Fitted:
             self.overall.total[:, 0] / self.overall.weight + self.plan.targets.centers
         )
 
+    @property
+    def unit(self) -> float:
+        """The weight of one observation."""
+        return observation_weight(self.overall, self.whole_weights)
+
     def values(self, key: Key) -> Mapping[Measure, Floats]:
         """The encoding of each level and, last, of an unseen one. Under `Past`, at history's end.
 
@@ -100,7 +105,13 @@ class Fitted:
             for window, sight in enumerate(self._sights(table)):
                 measures = [each for each in plan.measures[key.name] if each.window == window]
                 for measure, estimate, value in evaluate(
-                    plan, self.alphas[key.name], sight, measures, parents, keep_estimates=has_child
+                    plan,
+                    self.alphas[key.name],
+                    sight,
+                    measures,
+                    parents,
+                    keep_estimates=has_child,
+                    unit=self.unit,
                 ):
                     estimates[measure], values[measure] = estimate, value
             self._encoded[key.name] = estimates, values

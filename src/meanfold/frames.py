@@ -5,6 +5,7 @@ import sys
 import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -16,7 +17,8 @@ from scipy import sparse
 
 from meanfold.arithmetic import Floats
 from meanfold.errors import listed
-from meanfold.values import canonical, from_objects, kind_of
+from meanfold.objects import from_objects
+from meanfold.values import canonical, kind_of
 
 
 class Frame:
@@ -63,7 +65,10 @@ class Frame:
     def digest(self, names: Sequence[str]) -> int:
         """A checksum of rows spread over the table, to recognise it again."""
         rows = np.arange(0, self.n_rows, max(self.n_rows // 256, 1))
-        sample = [self.column(name).take(rows).to_pylist() for name in names]
+        sample = []
+        for name in names:
+            with suppress(ValueError, OverflowError):  # one that passes through may be unreadable
+                sample.append(self.column(name).take(rows).to_pylist())
         return zlib.crc32(repr(sample).encode(errors="replace"))
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
@@ -126,8 +131,9 @@ class _ArrayFrame(Frame):
             return values.T
         new = dict(zip(names, values, strict=True))
         kept = [name for name in order if name not in new]
-        numeric = all(self._fits(name, values.dtype) for name in kept)
-        result = np.empty((self.n_rows, len(order)), values.dtype if numeric else object, "F")
+        numeric = all(map(self._fits_a_float, kept))
+        floats = values.dtype if self.native.dtype == np.float32 else np.float64
+        result = np.empty((self.n_rows, len(order)), floats if numeric else object, "F")
         for index, name in enumerate(order):
             if name in new:
                 result[:, index] = new[name]
@@ -137,7 +143,7 @@ class _ArrayFrame(Frame):
                 result[:, index] = self.native[:, self.position[name]]
         return result
 
-    def _fits(self, name: str, dtype: np.dtype) -> bool:
+    def _fits_a_float(self, name: str) -> bool:
         """Whether a column can pass through as floats; long integer ids cannot."""
         column = self.column(name)
         if pa.types.is_integer(column.type) and column.null_count < len(column):

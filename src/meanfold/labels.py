@@ -86,6 +86,19 @@ class Labels:
             None if weight is None else np.array([np.count_nonzero(weight)], float),
         )
 
+    def weights_tell_classes(self) -> bool:
+        """Whether these are class weights: one for each class, and not all the same."""
+        weight = self.weight
+        if weight is None or weight.min() == weight.max():
+            return False
+        for target, classes in zip(self.targets.each, self.values, strict=True):
+            if target.kind != "continuous":
+                of_class = np.zeros(target.width + 1)
+                of_class[classes] = weight
+                if (of_class[classes] == weight).all():
+                    return True
+        return False
+
     def count_rows(self, sets: Integers, size: int) -> Floats | None:
         """The `Evidence.rows` of each set."""
         if self.weight is None:

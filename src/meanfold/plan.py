@@ -11,6 +11,7 @@ from meanfold.errors import choices, listed
 from meanfold.keys import Bins, Columns, Key, choose_keys
 from meanfold.options import Options
 from meanfold.schemes import Past
+from meanfold.schemes.scheme import require_groups_apart
 from meanfold.statistics import Statistic, statistic_named
 from meanfold.target import Targets
 
@@ -273,10 +274,21 @@ def _stat_names(stats: Any) -> str | tuple[str, ...]:
 
 
 def require_groups_allowed(options: Options) -> None:
-    if not options.scheme.has_splits:
+    require_groups_apart(not options.scheme.has_splits, options.scheme)
+
+
+def require_count_hides_labels(
+    plan: Plan, n_rows: int, weights_tell_classes: Callable[[], bool]
+) -> None:
+    """``count`` is a level's weight less the row's own, which under class weights is its label."""
+    scheme = plan.options.scheme
+    counted = any(not m.statistic.uses_labels for each in plan.measures.values() for m in each)
+    # In a handful of rows, any weights may line up with the classes by chance.
+    if counted and n_rows >= 20 and scheme.counts_all_others and weights_tell_classes():
         raise ValueError(
-            f"cv={options.scheme!r} lets rows of one group see each other, so it cannot honour "
-            "groups=. Use cv=5, which keeps a group in one fold, or leave groups out."
+            f"'count' would leak under cv={scheme!r}: it leaves out the row's own weight, and "
+            "sample_weight is one number for each class. Give class weights to the model only, or "
+            "use a splitter such as StratifiedKFold, whose count is out of fold."
         )
 
 

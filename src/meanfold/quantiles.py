@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from meanfold.arithmetic import ARRAYS, Floats, Integers
+from meanfold.arithmetic import ARRAYS, Floats, Integers, interpolate
 from meanfold.sorting import stable_order
 
 
@@ -55,8 +55,7 @@ class _Runs:
             return self.labels[self.last if share else self.first]
         position = share * (self.copies - 1)
         below = np.floor(position)
-        low, high = self._copy(below), self._copy(below + 1)
-        return np.asarray(low + (position - below) * (high - low))
+        return np.asarray(interpolate(self._copy(below), self._copy(below + 1), position - below))
 
     def _copy(self, number: Floats) -> Floats:
         # Just past the middle of the copy, so that rounding cannot decide between two rows.

@@ -6,8 +6,9 @@ dictionaries of those, and `MIXED`. Every kind of missing value is null.
 
 import numbers
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -17,20 +18,6 @@ from meanfold.arithmetic import Mask
 
 MIXED = pa.large_binary()
 """Objects of several types, each spelled in UTF-8 so that ``1`` and ``"1"`` differ."""
-
-_ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
-
-
-def from_objects(column: Any) -> pa.Array:
-    """Canonical values from a NumPy array, a pandas column or a list."""
-    if getattr(getattr(column, "dtype", None), "kind", "") == "c":
-        raise ValueError("Complex data not supported.")
-    try:
-        array = pa.array(column, from_pandas=True)
-    except _ARROW_REFUSALS:
-        return _spell_all(column)
-    # Arrow would show pandas' intervals and periods as their bare storage.
-    return _spell_all(column) if _is_opaque(array.type) else canonical(array)
 
 
 def canonical(array: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -58,9 +45,15 @@ def canonical(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return pc.if_else(nan, None, array) if nan.true_count else array
     if pa.types.is_decimal(kind):
         return _from_decimals(array)
+    if pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+        with suppress(pa.ArrowInvalid):  # bytes that are text, as older files and NumPy hold it
+            return array.cast(pa.large_string())
+    if isinstance(kind, pa.ListViewType | pa.LargeListViewType):
+        offsets = np.append(0, np.cumsum(array.value_lengths().fill_null(0).to_numpy()))
+        return pa.LargeListArray.from_arrays(offsets, array.flatten())
     if is_list(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
         return array
-    return array if kind_of(kind) != "mixed" else _spell_all(array.to_pylist())
+    return array if kind_of(kind) != "mixed" else spell_all(array.to_pylist())
 
 
 def _from_decimals(array: pa.Array) -> pa.Array:
@@ -69,18 +62,20 @@ def _from_decimals(array: pa.Array) -> pa.Array:
     except pa.ArrowInvalid:
         # Ids too long for 64 bits must not merge in a float.
         whole = array.type.scale <= 0
-        return _spell_all(array.to_pylist()) if whole else array.cast(pa.string()).cast("float64")
+        return spell_all(array.to_pylist()) if whole else array.cast(pa.string()).cast("float64")
 
 
-def _is_opaque(kind: pa.DataType) -> bool:
-    return isinstance(value_type(kind), pa.BaseExtensionType)
+def is_missing(value: Any) -> bool:
+    if value is None or type(value).__name__ == "NAType":
+        return True
+    return not isinstance(value, np.ndarray) and bool(value != value)
 
 
 def spell(value: Any) -> bytes | None:
     """One object as a `MIXED` value."""
     if isinstance(value, str):
         return f'"{value}"'.encode()
-    if value is None or type(value).__name__ == "NAType" or np.any(value != value):
+    if is_missing(value):
         return None
     if isinstance(value, numbers.Real | Decimal | np.bool_):
         number: Any = value
@@ -89,7 +84,7 @@ def spell(value: Any) -> bytes | None:
     return f"<{value}>".encode()
 
 
-def _spell_all(objects: Iterable[Any]) -> pa.Array:
+def spell_all(objects: Iterable[Any]) -> pa.Array:
     return pa.array([spell(value) for value in objects], MIXED)
 
 
@@ -148,14 +143,18 @@ def require_comparable(name: str, fitted: pa.DataType, given: pa.DataType) -> No
     """Refuse a column none of whose values could be a fitted level."""
     families = {kind_of(fitted), kind_of(given)}
     if len(families) > 1 and ("list" in families or not families & {"mixed", "missing"}):
-        raise ValueError(
-            f"Column {name!r} held {describe(fitted)} at fit but holds {describe(given)} now, so "
-            "no level would match. Convert it to the type that it had at fit."
-        )
+        refuse_type(name, fitted, given)
+
+
+def refuse_type(name: str, fitted: pa.DataType, given: pa.DataType) -> NoReturn:
+    raise ValueError(
+        f"Column {name!r} held {describe(fitted)} at fit but holds {describe(given)} now, so "
+        "no level would match. Convert it to the type that it had at fit."
+    )
 
 
 def as_mixed(array: pa.Array) -> pa.Array:
-    return array if array.type == MIXED else _spell_all(array.to_pylist())
+    return array if array.type == MIXED else spell_all(array.to_pylist())
 
 
 def conform(array: pa.Array, kind: pa.DataType) -> tuple[pa.Array, Mask | None]:

@@ -96,6 +96,12 @@ def test_long_ids_pass_through_an_array_whole():
     assert mf.TargetEncoder(0).fit_transform(X, [0, 1])[:, 1].tolist() == X[:, 1].tolist()
 
 
+def test_float32_does_not_round_what_passes_through_an_array():
+    X = np.array([[1, 2**24 + 1], [2, 2**24 + 3]])
+    found = mf.TargetEncoder(0, dtype="float32").fit_transform(X, [0, 1])
+    assert found[:, 1].tolist() == X[:, 1].tolist()
+
+
 def test_columns_are_matched_by_name():
     encoder = mf.TargetEncoder()
     encoder.fit_transform(frame(), Y)
@@ -133,6 +139,8 @@ def test_names_that_are_not_text():
         ({"stats": {"size": "mean"}}, "which is no key"),
         ({"stats": "sum", "cv": mf.Expanding()}, "grow with the row's position"),
         ({"stats": "median", "cv": mf.Past("size")}, "does not subtract"),
+        ({"keys": [True, False]}, "True is not in X"),
+        ({"cv": [0, 0, 1, 1]}, r"Folds\(column="),
         ({"cv": 1}, "number of folds"),
         ({"cv": "loo"}, "not a scheme"),
         ({"cv": mf.Folds(by="user")}, "'user' is not in X"),

@@ -121,3 +121,10 @@ def test_joint_with_classes_crosses_and_unseen_levels():
     assert_allclose(found.filter(like="score").sum(axis=1, skipna=False), [1, 1, np.nan])
     effects = encoder.table("score").query("member == 'user' and level == '1'")
     assert found["score_0"][0] == pytest.approx(encoder.target_mean_[0] + effects["score_0"].item())
+
+
+@pytest.mark.parametrize("empty", [np.array([]), "", None, np.nan, ()])
+def test_an_odd_cell_leaves_a_list_column_a_list_column(empty):
+    cells = [np.array(["a"]), {"a", "b"}, empty, "b", ["b", 1]]
+    encoder = mf.TargetEncoder().fit(pd.DataFrame({"k": cells}), [0, 1, 0, 1, 0])
+    assert sorted(encoder.table()["count"]) == [1, 2, 3]

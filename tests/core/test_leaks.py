@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 import meanfold as mf
-from meanfold.schemes.dealing import deal_groups, deal_rows
+from meanfold.schemes.dealing import deal_groups, deal_rows, fold_of_id
 from shorthand import encode, levels
 
 
@@ -149,3 +149,27 @@ def test_noise_multiplies_training_values_made_of_labels():
     assert_allclose([ratio["k_mean"].mean(), ratio["k_mean"].std()], [1, 0.1], atol=0.005)
     assert (ratio["k_count"] == 1).all()
     assert noisy.transform(X).equals(clean.transform(X))
+
+
+@pytest.mark.parametrize("cv", [5, mf.LeaveOneOut()])
+def test_count_is_refused_where_weights_spell_out_the_class(cv):
+    y = np.arange(30) % 3 == 0
+    with pytest.raises(ValueError, match="'count' would leak"):
+        encode(["a"] * 30, y, stats="count", cv=cv, sample_weight=np.where(y, 2.5, 0.5))
+
+
+@pytest.mark.parametrize("cv", [60, mf.Folds(column="row")])
+def test_very_many_folds_warn(cv):
+    with pytest.warns(mf.LeakageWarning, match="makes 60 folds") as caught:
+        encode(["a"] * 60, np.arange(60) % 2, cv=cv, row=np.arange(60))
+    assert caught[0].filename.endswith("shorthand.py")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_two_values_to_fold_by_never_give_only_the_prior(seed):
+    options = {"cv": mf.Folds(2, by="user"), "user": [1, 1, 2, 2], "random_state": seed}
+    if fold_of_id(1, 2, seed) == fold_of_id(2, 2, seed):
+        with pytest.raises(ValueError, match="all fall in one fold"):
+            encode(*levels(a=[1, 1, 0, 0]), **options)
+    else:
+        assert encode(*levels(a=[1, 1, 0, 0]), **options).tolist() == [0, 0, 1, 1]

@@ -85,6 +85,11 @@ def test_every_kind_of_missing_is_one_level(missing, others):
         ),
         (np.array([1, 2]), [None, None], [UNSEEN, UNSEEN]),
         (["a", None], np.array([np.nan]), [1]),
+        (np.array([b"a", b"b"]), ["b"], [1]),
+        ([date(2024, 1, 1), datetime(2024, 1, 1, 5)], DAYS.astype("M8[s]"), [0, UNSEEN]),
+        ([datetime(2024, 1, 1), MOMENT], [MOMENT], [1]),
+        ([DAYS[0], np.int64(1)], np.array([1]), [1]),
+        (list(DAYS), [date(2024, 1, 2)], [1]),
         ([None], ["a", None], [UNSEEN, 0]),
     ],
 )
@@ -98,6 +103,7 @@ def test_values_match_by_value(fitted, new, expected):
         (np.array([1, 2]), ["1"], "'k' held integers at fit but holds text"),
         (["1"], np.array([1.0]), "'k' held text values at fit but holds floats"),
         (DAYS.astype("M8[s]"), [MOMENT], "datetime values at fit but holds zoned"),
+        (pd.PeriodIndex(["2024-02"], freq="M"), ["2024-02"], "holds text"),
         (["a"], [["a"]], "holds list"),
     ],
 )

@@ -113,6 +113,7 @@ def test_a_window_longer_than_64_bits_does_not_wrap():
         ([1, 2], {"window": "7d"}, "must be a number"),
         (days([1, 2]), {"delay": 7}, "such as '7d'"),
         (days([1, 2]), {"window": "1M"}, "not a duration"),
+        (days([1, 2]).date, {"window": "6m"}, "'m' is minutes"),
         ([1, 2], {"window": 0}, "above 0"),
         ([1, 2], {"delay": -1}, "0 or more"),
         ([1, 2], {"stale": "keep"}, "stale must be"),

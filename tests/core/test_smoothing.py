@@ -100,3 +100,10 @@ def test_sigmoid_does_not_overflow(sigmoid):
     found = encode_new(*levels(a=[1] * 100_000, b=[0]), ["a", "b"], smooth=sigmoid)
     assert found[0] == pytest.approx(1)
     assert 0.8 < found[1] <= 1
+
+
+def test_weights_that_sum_to_one_leave_the_spread_of_levels():
+    key, y = random_effects(0)
+    options = {"stats": "std", "smooth": "auto"}
+    weighted = encode_new(key, y, key, sample_weight=np.full(len(y), 1 / len(y)), **options)
+    assert_allclose(weighted, encode_new(key, y, key, **options))

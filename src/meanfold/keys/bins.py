@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Floats
+from meanfold.arithmetic import Floats, interpolate
 from meanfold.keys.key import Column, Key, KeySpec, Naming, named_member
 from meanfold.values import describe, kind_of, to_floats
 
@@ -125,8 +125,3 @@ class Bins(KeySpec):
                 f"{describe(column.type)}. Convert it, or use it as a plain key."
             )
         return to_floats(column)
-
-
-def interpolate(low: Any, high: Any, fraction: Any) -> Any:
-    """A quantile between two neighbouring values; exactly their value where they are equal."""
-    return low + (high - low) * fraction

@@ -30,7 +30,8 @@ def column_name(names: list[str], column: Any, role: str = "key") -> str:
     """The name of a column given by label, or by position where no label is that number."""
     if str(column) in names:
         return str(column)
-    if isinstance(column, numbers.Integral) and 0 <= int(column) < len(names):
+    is_number = isinstance(column, numbers.Integral) and not isinstance(column, bool)
+    if is_number and 0 <= int(column) < len(names):
         return names[int(column)]
     raise ValueError(f"The {role} column {column!r} is not in X. {choices(column, names)}")
 
@@ -75,7 +76,7 @@ def _default_keys(columns: Columns, free: list[str]) -> list[str]:
         return textual
     if fractional := [name for name in free if columns.has_fractions(name)]:
         raise ValueError(
-            "X has no text or categorical column, so every column would be a key, but "
+            "X has no text or categorical column to encode, so every column would be a key, but "
             f"{listed(fractional)} has fractional values. Name the columns to encode in "
             f"keys=[...], and use Bins({fractional[0]!r}) for a measurement."
         )

@@ -13,7 +13,7 @@ from meanfold.errors import listed
 from meanfold.keys.key import Column, Key, KeySpec, Naming
 from meanfold.levels import Dictionary, blocks
 from meanfold.sorting import run_starts
-from meanfold.values import canonical, decoded, describe, is_list, is_text, kind_of
+from meanfold.values import MIXED, canonical, decoded, describe, is_list, is_text, kind_of
 
 REDUCTIONS = ("mean", "min", "max", "std", "sum")
 
@@ -66,7 +66,8 @@ class Items(KeySpec):
         """The distinct items of every row."""
         lists = self._lists(decoded(column))
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-        dictionary, codes = Dictionary.of(canonical(lists.flatten()))
+        flat = lists.flatten()
+        dictionary, codes = Dictionary.of(flat if flat.type == MIXED else canonical(flat))
         values = dictionary.values
         if kind_of(values.type) == "list":
             raise ValueError(f"Column {self.column!r} holds lists of lists. Flatten them first.")

@@ -5,11 +5,20 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from meanfold.arithmetic import Integers
 from meanfold.levels.hashing import HashIndex, number_small, number_values
 from meanfold.levels.words import value_words
-from meanfold.values import MIXED, as_mixed, conform, require_comparable, to_mask
+from meanfold.values import (
+    MIXED,
+    as_mixed,
+    conform,
+    kind_of,
+    refuse_type,
+    require_comparable,
+    to_mask,
+)
 
 _FEW_ROWS = 30_000
 """Below this, Arrow's hash table wins, as it takes one call."""
@@ -66,6 +75,8 @@ class Dictionary:
         if column.type == MIXED and kind != MIXED:
             return self._as_mixed._find_present(column, name)
         if kind == MIXED and column.type != MIXED:
+            if kind_of(column.type) == "text" and not self._has_text:  # periods at fit, say
+                refuse_type(name, kind, column.type)
             distinct, rows = _number(column)
             return self._find_present(as_mixed(distinct), name).take(rows)
         column, inexact = conform(column, kind)
@@ -82,7 +93,7 @@ class Dictionary:
             return self._index.find(words)
         if len(column) * 20 < size:  # long text: Arrow would hash every level again on each call
             return np.array([self.positions.get(each, size) for each in column.to_pylist()])
-        found = pa.compute.index_in(column, self._present)
+        found = pc.index_in(column, self._present)
         return np.array(found.fill_null(size))
 
     @cached_property
@@ -98,6 +109,10 @@ class Dictionary:
     def _index(self) -> HashIndex | None:
         source = value_words(self._present)
         return HashIndex(source.read(slice(0, source.rows))) if source else None
+
+    @cached_property
+    def _has_text(self) -> bool:
+        return bool(pc.starts_with(self.values, '"').true_count)
 
     @cached_property
     def _as_mixed(self) -> "Dictionary":

@@ -8,11 +8,13 @@ from typing import Self
 import numpy as np
 
 from meanfold.arithmetic import Integers
+from meanfold.errors import LeakageWarning, warn
 from meanfold.evidence import Evidence
 from meanfold.keys.key import Column, Naming
 from meanfold.levels import Dictionary, number_combinations
 from meanfold.schemes.dealing import deal_by_value, deal_groups, deal_rows
 from meanfold.schemes.leave_one_out import without_own_row
+from meanfold.schemes.refitting import look_by_splits
 from meanfold.schemes.scheme import (
     Entries,
     Look,
@@ -24,7 +26,8 @@ from meanfold.schemes.scheme import (
     is_nested,
     require_groups_apart,
 )
-from meanfold.schemes.splitter import look_by_splits
+
+_MOST_SAFE_FOLDS = 50
 
 MAX_REFITS = 100
 """The most folds for what is computed afresh in each: quantiles and `Joint`."""
@@ -61,6 +64,7 @@ class Folds(Scheme):
     column: Column | None = None
 
     has_splits = True
+    counts_all_others = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.n_folds, numbers.Integral) or not 2 <= self.n_folds <= 10_000:
@@ -86,6 +90,8 @@ class Folds(Scheme):
         return self.column is None
 
     def resolve(self, name_of: Naming) -> Self:
+        if self.column is None:
+            _warn_if_many(self, self.n_folds)
         by, column = (None if each is None else name_of(each) for each in (self.by, self.column))
         return replace(self, by=by, column=column)
 
@@ -96,6 +102,8 @@ class Folds(Scheme):
                 f"cv={self!r}: column {self.columns[0]!r} has a single value, so no row could see "
                 "any other. Use a column with at least two."
             )
+        if self.column is not None:
+            _warn_if_many(self, n_values)
 
     def bind(self, rows: TrainingRows) -> Viewer:
         groups = rows.groups
@@ -107,6 +115,11 @@ class Folds(Scheme):
         if self.by is not None:
             folds = deal_by_value(dictionary, self.n_folds, rows.seed).take(codes)
             n_folds = self.n_folds
+            if folds.min() == folds.max():
+                raise ValueError(
+                    f"cv={self!r}: the few values of {self.by!r} all fall in one fold, so no row "
+                    f"could see any other. Use Folds(column={self.by!r}), a fold for each value."
+                )
         if groups is not None:
             require_groups_apart(~is_nested(groups, int(groups.max()) + 1, folds), self)
         return _FoldViewer(rows, folds, n_folds, groups if self.by is None else codes)
@@ -118,6 +131,15 @@ class Folds(Scheme):
         if rows.groups is None:
             return deal_rows(len(labels), classes, self.n_folds, rng)
         return deal_groups(rows.groups, classes, self.n_folds, rng).take(rows.groups)
+
+
+def _warn_if_many(folds: Folds, count: int) -> None:
+    if count > _MOST_SAFE_FOLDS:
+        warn(
+            f"cv={folds!r} makes {count:,} folds. So many come close to leave-one-out, whose "
+            "values tell a tree the labels. Use 5 to 20; for ids or groups, Folds(5, by=...).",
+            LeakageWarning,
+        )
 
 
 class _FoldViewer(Viewer):

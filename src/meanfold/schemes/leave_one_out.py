@@ -22,6 +22,8 @@ class LeaveOneOut(Scheme):
     array([0. , 0.5, 0.5])
     """
 
+    counts_all_others = True
+
     def bind(self, rows: TrainingRows) -> Viewer:
         return _OthersViewer(rows.labels.overall)
 

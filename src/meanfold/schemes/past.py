@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Literal, Self
 
 import numpy as np
+import pyarrow as pa
 
 from meanfold.arithmetic import Integers
 from meanfold.evidence import Evidence
@@ -98,6 +99,14 @@ class Past(Scheme):
                     f"{wanted}, not {each!r}."
                 )
 
+    def _require_whole_day(self) -> None:
+        for window in self.windows:
+            if window is not None and ticks(window) < ticks("1d"):
+                raise ValueError(
+                    f"The time column {self.time!r} holds dates, so a window of {window!r} would "
+                    "be empty. Give at least '1d'; 'm' is minutes, and a month is '30d'."
+                )
+
     def require_family(self, fitted: str, given: str) -> None:
         if fitted != given:
             raise ValueError(
@@ -121,6 +130,8 @@ class Past(Scheme):
     def bind(self, rows: TrainingRows) -> "PastViewer":
         moments, family = self.moments(rows.frame)
         self.require_durations_for(family)
+        if pa.types.is_date(rows.frame.column(str(self.time)).type):
+            self._require_whole_day()
         return PastViewer(self, Timeline.of(moments, rows.labels, family), moments)
 
 

@@ -101,6 +101,8 @@ class Scheme:
 
     has_splits: ClassVar[bool] = False
     """Whether it is a few (train, test) splits, so that anything can be refitted in each."""
+    counts_all_others: ClassVar[bool] = False
+    """Whether ``count`` takes in every row but the row's own, whatever their labels."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -129,8 +131,8 @@ class Scheme:
         raise NotImplementedError
 
 
-def require_groups_apart(straddles: np.ndarray, scheme: object) -> None:
-    if straddles.any():
+def require_groups_apart(straddles: np.ndarray | bool, scheme: object) -> None:
+    if np.any(straddles):
         raise ValueError(
             f"cv={scheme!r} lets rows of one group see each other, so it cannot honour groups=. "
             "Use cv=5 or GroupKFold, or leave groups out."

@@ -1,6 +1,5 @@
 """Encoding new rows in memory."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -11,7 +10,7 @@ from meanfold.engines.memory.backfit import Model
 from meanfold.engines.memory.members import hardest_first, member_values
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.threads import Once, run_all, thread_count
-from meanfold.errors import listed, refuse_unseen
+from meanfold.errors import listed, refuse_unseen, warn
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, read_frame
 from meanfold.keys import ItemEntries, Key, Member, column_of
@@ -32,17 +31,16 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
             f"features as input. Columns without names are matched by position: {listed(columns)}."
         )
     if fitted.named and not columns[0].isdigit():
-        warnings.warn(
+        warn(
             "X does not have valid feature names, but TargetEncoder was fitted with feature "
             "names. Its columns are matched by position.",
-            stacklevel=2,
         )
     frame.rename(columns)
     return frame
 
 
 def transform(fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
-    result = Result(fitted.plan, frame)
+    result = Result(fitted.plan, frame, fitted.unit)
     if frame.n_rows:
         applier = _Applier(fitted, frame, result)
         threads = thread_count(n_jobs, frame.n_rows)

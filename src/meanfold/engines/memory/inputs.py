@@ -1,12 +1,13 @@
 """Reading and checking the arguments of ``fit``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from narwhals.stable.v2 import dependencies
 
 from meanfold.arithmetic import Floats, Integers
@@ -24,7 +25,7 @@ from meanfold.target import (
     require_positive_class,
     require_weights,
 )
-from meanfold.values import describe, kind_of, to_floats, to_mask
+from meanfold.values import as_mixed, describe, is_list, kind_of, to_floats, to_mask
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def target_columns(frame: Frame, y: Any) -> tuple[list[TargetColumn], list[str]]
         names = [column_name(frame.names, each, "target") for each in given]
         return [_column_of(frame, name, name) for name in names], names
     _require_aligned(frame, y, "y")
-    y = y if hasattr(y, "__len__") else np.asarray(y)
+    y = _sized(y, "y")
     nested = isinstance(y, list | tuple) and len(y) and np.ndim(y[0])
     if not nested and len(getattr(y, "shape", "1")) == 1:
         name = getattr(y, "name", None)
@@ -115,7 +116,7 @@ def _is_list_of_names(frame: Frame, y: Any) -> bool:
         and all(isinstance(each, str) for each in y)
         and (
             all(each in frame.position for each in y)
-            or (len(y) != frame.n_rows and y[0] in frame.position)
+            or (len(y) != frame.n_rows and any(each in frame.position for each in y))
         )
     )
 
@@ -123,11 +124,17 @@ def _is_list_of_names(frame: Frame, y: Any) -> bool:
 def _require_absent(frame: Frame, columns: list[TargetColumn]) -> None:
     """A target that is still in X would be encoded, or handed to the model, as a feature."""
     for column in columns:
-        if column.name in frame.position and frame.column(column.name).equals(column.values):
+        if column.name in frame.position and _same(frame.column(column.name), column.values):
             raise ValueError(
                 f"The target {column.name!r} is also a column of X, which would leak it. Drop it "
                 f"from X, or pass its name: y={column.name!r}."
             )
+
+
+def _same(one: pa.Array, other: pa.Array) -> bool:
+    if kind_of(one.type) == kind_of(other.type) == "number":
+        return bool(np.array_equal(to_floats(one), to_floats(other), equal_nan=True))
+    return bool(one.equals(other))
 
 
 def _vector(frame: Frame, given: Any, role: str) -> tuple[pa.Array, list[str]]:
@@ -135,13 +142,24 @@ def _vector(frame: Frame, given: Any, role: str) -> tuple[pa.Array, list[str]]:
     if isinstance(given, str):
         return frame.column(column_name(frame.names, given, role)), [given]
     _require_aligned(frame, given, role)
-    given = given if hasattr(given, "__len__") else np.asarray(given)
+    given = _sized(given, role)
     if len(getattr(given, "shape", "1")) != 1:
         raise ValueError(
             f"{role} must be a vector or a column's name, but has shape {given.shape}."
         )
     _require_length(frame, len(given), role)
     return read_vector(given), []
+
+
+def _sized(given: Any, role: str) -> Any:
+    if isinstance(given, Mapping | Set) or not hasattr(given, "__len__"):
+        if not hasattr(given, "__array__"):
+            raise ValueError(
+                f"{role} must be a list, an array, a series or a column's name, not a "
+                f"{type(given).__name__}."
+            )
+        return np.asarray(given)
+    return given
 
 
 def _require_length(frame: Frame, length: int, role: str) -> None:
@@ -165,9 +183,9 @@ def _require_aligned(frame: Frame, given: Any, role: str) -> None:
 
 def _group_codes(values: pa.Array) -> Integers:
     """Codes in the groups' sort order, so that folds do not depend on the column's type."""
-    dictionary, codes = Dictionary.of(values)
+    dictionary, codes = Dictionary.of(as_mixed(values) if is_list(values.type) else values)
     rank = np.empty(len(dictionary), np.int32)
-    rank[pa.compute.sort_indices(dictionary.values).to_numpy()] = np.arange(len(dictionary))
+    rank[pc.sort_indices(dictionary.values).to_numpy()] = np.arange(len(dictionary))
     return rank.take(codes)
 
 

@@ -17,9 +17,9 @@ from meanfold.schemes.scheme import Sight
 class Result:
     """One block of memory for all outputs. Each key writes its own rows of it."""
 
-    def __init__(self, plan: Plan, frame: Frame) -> None:
+    def __init__(self, plan: Plan, frame: Frame, unit: float) -> None:
         plan.require_size(frame.n_rows)
-        self.plan, self.frame = plan, frame
+        self.plan, self.frame, self.unit = plan, frame, unit
         self.block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
 
     def write(
@@ -58,18 +58,14 @@ class Result:
         """Encode what entries see. ``parents``, and what is returned, are estimates by row."""
         plan = self.plan
         has_child, estimates = plan.has_child(key), {}
-        for window, sight in [*enumerate(sights), *([(0, count)] if count else [])]:
-            measures = [
-                each
-                for each in plan.measures[key.name]
-                if each.window == window
-                and (sight is count) == bool(count and not each.statistic.uses_labels)
-            ]
-            if not measures:
-                continue
+        jobs: dict[int, tuple[Sight, list[Measure]]] = {}
+        for each in plan.measures[key.name]:
+            sight = count if count and not each.statistic.uses_labels else sights[each.window]
+            jobs.setdefault(id(sight), (sight, []))[1].append(each)
+        for sight, measures in jobs.values():
             priors = {each: _by_cell(parents[each], sight) for each in measures if each in parents}
             for measure, estimate, values in evaluate(
-                plan, alphas, sight, measures, priors, keep_estimates=has_child
+                plan, alphas, sight, measures, priors, keep_estimates=has_child, unit=self.unit
             ):
                 self.write(key, measure, values, sight.cells, items)
                 if has_child:

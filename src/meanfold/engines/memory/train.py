@@ -17,10 +17,11 @@ from meanfold.evidence import Evidence
 from meanfold.fitted import Effects, Fitted, Table, estimate_alphas
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan import Measure
+from meanfold.plan import Measure, require_count_hides_labels
+from meanfold.reml import observation_weight
 from meanfold.schemes.past import PastViewer
+from meanfold.schemes.refitting import Tallier
 from meanfold.schemes.scheme import Entries, Look, is_nested
-from meanfold.schemes.splitter import Tallier
 
 
 def fit(training: Training, n_jobs: Any) -> Fitted:
@@ -28,7 +29,10 @@ def fit(training: Training, n_jobs: Any) -> Fitted:
 
 
 def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
-    result = Result(training.plan, training.rows.frame)
+    plan, labels = training.plan, training.rows.labels
+    require_count_hides_labels(plan, len(labels), labels.weights_tell_classes)
+    unit = observation_weight(labels.overall, labels.whole_weights)
+    result = Result(plan, training.rows.frame, unit)
     return _Trainer(training, result).run(n_jobs), result.to_native()
 
 
@@ -40,6 +44,7 @@ class _Trainer:
         frame, scheme = self.rows.frame, self.plan.options.scheme
         self.coded = Shared(self.plan.keys, lambda each: Dictionary.of(member_values(frame, each)))
         self.viewer = Once(partial(scheme.bind, self.rows))
+        self.needs_viewer = result is not None or self.plan.past is not None
         self.tables: dict[str, Table] = {}
         self.alphas: dict[str, tuple[float, ...]] = {}
         self.joints: dict[str, tuple[Effects, ...]] = {}
@@ -47,7 +52,6 @@ class _Trainer:
 
     def run(self, n_jobs: Any) -> Fitted:
         plan, frame = self.plan, self.rows.frame
-        self.needs_viewer = self.result is not None or plan.past is not None
         tasks: list[Any] = [self.viewer] if self.needs_viewer else []
         threads = thread_count(n_jobs, frame.n_rows)
         families = hardest_first(plan.families, frame, threads)
