@@ -125,6 +125,16 @@ def test_a_count_is_left_out_where_it_cannot_be_had(how):
     assert auto.encoder_.stats == "mean"
 
 
+@pytest.mark.parametrize("spread", [0, 0.1])
+def test_weights_that_follow_the_label_do_not_leak_through_a_count(spread):
+    rng = np.random.default_rng(0)
+    X, codes = text_columns(rng, 2000, [2, 5])
+    y = flipped(rng, codes.c0, 0.3)
+    weight = (1 + 4 * y) * rng.lognormal(0, spread, 2000)
+    result = mf.AutoTargetEncoder().fit_transform(X, y, sample_weight=weight)
+    assert list(result) == ["c0", "c1"]
+
+
 def test_a_joint_score_is_added_where_keys_confound_each_other_and_it_helps_on_new_rows():
     rng = np.random.default_rng(0)
     user = rng.integers(400, size=6000)

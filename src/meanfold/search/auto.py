@@ -214,8 +214,8 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
         if is_lazy(X):
             raise TypeError(
                 "AutoTargetEncoder searches in memory, but X is a lazy frame. Fit it on a "
-                "collected sample, then fit TargetEncoder with the keys and stats of its encoder_ "
-                "on the lazy frame."
+                "collected sample, then fit TargetEncoder with the keys of its encoder_, but for a "
+                "Joint key, on the lazy frame."
             )
         if self.progress not in ("auto", True, False):
             raise ValueError(f"progress must be 'auto', True or False, not {self.progress!r}.")

@@ -41,6 +41,10 @@ class Search:
         self._sample = Sample(training, limits.max_rows)
         self._stack = Stack(self._sample.labels)
         self._trials: list[Trial] = []
+        # A count leaves out the row's own group or weight, and so gives it away in training only.
+        scheme, weight = training.plan.options.scheme, training.rows.labels.weights()
+        telling = self._sample.groups is not None or (scheme.counts_all_others and np.ptp(weight))
+        self._may_count = not telling and not scheme.refusal(COUNT)
 
     def run(self) -> Outcome:
         sample, limits = self._sample, self._limits
@@ -120,8 +124,7 @@ class Search:
 
     def _offer_counts(self, keys: list[Key], lenient: list[Key]) -> None:
         """A count holds no label, so beside a mean that is known to help a hint is enough."""
-        # Outside a row's own group, a count gives away the size of that group in training only.
-        if self._sample.groups is not None or self._given.options.scheme.refusal(COUNT):
+        if not self._may_count:
             return
         counts = [self._count_of(key) for key in keys if "count" not in self._stats(key)]
         for count in sorted(counts, key=lambda each: -each.gain(self._stack).share):
