@@ -94,6 +94,13 @@ def test_skill_is_the_share_of_variance_that_a_key_explains():
     assert table.verdict.tolist() == ["useful", "no signal"]
 
 
+def test_noise_is_seldom_called_useful_on_few_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice(list("abcd"), (80, 40)))
+    table = mf.audit(mf.TargetEncoder(), X, rng.normal(size=80)).table
+    assert (table.verdict == "no signal").sum() >= 38
+
+
 def test_levels_are_counted_on_all_rows_of_a_sample():
     early = ["Tver"] * 140 + ["tver "] * 6 + ["New York", "new\xa0york", "NEWYORK", None]
     X = pd.DataFrame({"city": early + ["Tver"] * 40 + ["Omsk"] * 10, "day": range(200)})

@@ -180,3 +180,14 @@ def test_a_leak_beside_past_is_still_found():
     assert report.table.key.tolist() == ["shop", "city"]
     assert report.leaks == ["city"]
     assert "the latest by 'day'" in str(report)
+
+
+@pytest.mark.parametrize("n_rows", [24, 41, 300])
+def test_stratified_folds_of_several_classes_are_no_leak(n_rows):
+    # Unique ids get the prior of their fold. Stratification rounds each class's share of a fold
+    # the same way in every shuffle, so one class's prior steadily leans toward another class.
+    X = pd.DataFrame({"id": np.arange(n_rows).astype(str)})
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        y = rng.choice(list("abcde"), n_rows, p=rng.dirichlet([2] * 5))
+        assert mf.audit(mf.TargetEncoder(), X, y).leaks == []

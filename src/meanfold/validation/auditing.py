@@ -13,7 +13,7 @@ from meanfold.validation.data import Data, read_data, stated_target_type
 from meanfold.validation.findings import FALSE_ALARMS, Finding, Setting
 from meanfold.validation.parts import require_encoder
 from meanfold.validation.portraits import Portrait
-from meanfold.validation.probe import Probe, gap_p_value
+from meanfold.validation.probe import Probe, gap_p_value, has_signal
 from meanfold.validation.report import Audit
 from meanfold.validation.shuffles import SignTests, count_tests, shuffles_needed, tested_columns
 from meanfold.validation.splits import deal, hold_out, thin
@@ -129,6 +129,7 @@ class _Trial:
             train_skill=probe.training.skill,
             fresh_skill=scores.skill,
             shuffled_skill=shuffled.training.skill,
+            has_signal=has_signal(probe.training, scores),
             p_values={name: min(value, 1.0) for name, value in p_values.items()},
             census=census,
             portrait=Portrait.of(

@@ -11,7 +11,6 @@ from meanfold.validation.portraits import Portrait
 
 FALSE_ALARMS = 0.001
 """The chance, over all keys and tests of an audit, that the tests allow of flagging in error."""
-_NOTABLE_SKILL = 0.1
 _NOTABLE_DRIFT = 5.0
 
 LEAKS = {
@@ -40,6 +39,7 @@ class Finding:
     train_skill: float
     fresh_skill: float
     shuffled_skill: float
+    has_signal: bool
     p_values: dict[str, float]
     """By test, each corrected for all the tests of the audit."""
     census: Census
@@ -56,7 +56,7 @@ class Finding:
             return f"leak: {self.leak}"
         if "gap" not in self.p_values and self.train_skill - self.fresh_skill > _NOTABLE_DRIFT:
             return "weaker later"
-        return "useful" if self.fresh_skill >= _NOTABLE_SKILL else "no signal"
+        return "useful" if self.has_signal else "no signal"
 
 
 @dataclass(frozen=True)

@@ -115,7 +115,8 @@ class Portrait:
         prior = float(np.average(label, weights=weight))
         typical = np.nan_to_num(in_sample[best], nan=prior).mean()
         codes, n_codes = _ordinal_codes(KeyLevels(each.key, fresh.frame))
-        side, edges = fresh_label > cut, np.linspace(-0.5, n_codes - 0.5, min(n_codes, _BARS) + 1)
+        step = -(-n_codes // _BARS)  # whole, or bars would hold unequal numbers of codes
+        side, edges = fresh_label > cut, np.arange(0, n_codes + step, step) - 0.5
         return cls(
             output=each.outputs[best],
             label=title,
@@ -145,7 +146,10 @@ def _shown_label(train: Data, fresh: Data) -> tuple[str, tuple[str, str], Floats
         shown = int(np.argmax(np.bincount(own)))
         name, rest = target.classes[shown], "other classes"
     title = f"share of {target.name} = {name}"
-    return title, (str(rest), str(name)), 1.0 * (own == shown), 1.0 * (other == shown), 0.5
+    sides = tuple(
+        each if isinstance(each, str) else f"{target.name} = {each}" for each in (rest, name)
+    )
+    return title, (sides[0], sides[1]), 1.0 * (own == shown), 1.0 * (other == shown), 0.5
 
 
 def _ordinal_codes(found: KeyLevels) -> tuple[Floats, int]:

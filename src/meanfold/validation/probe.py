@@ -14,6 +14,7 @@ from meanfold.validation.outputs import centred
 GAP_ALLOWED = 1.0
 """Points of skill. Training and fresh rows never have quite the same distribution of values."""
 _MOST_CLASSES = 10
+_NOTABLE_SKILL = 0.1
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,12 @@ def gap_p_value(training: Scores, fresh: Scores) -> float:
     if variance == 0:
         return float(excess <= 0)
     return float(stats.t.sf(excess / np.sqrt(variance), freedom))
+
+
+def has_signal(training: Scores, fresh: Scores) -> bool:
+    """Whether fresh rows gain, and all rows together gain two standard errors or more."""
+    gain = np.concatenate([training.gain, fresh.gain])
+    return fresh.skill >= _NOTABLE_SKILL and bool(gain.sum() > 2 * gain.std() * np.sqrt(len(gain)))
 
 
 def label_columns(data: Data, like: Data, most_classes: int) -> list[Floats]:

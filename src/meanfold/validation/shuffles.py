@@ -20,6 +20,9 @@ FOLDS_ALLOWED = 20
 _MARGIN = 3
 """Degrees of freedom. A handful of rows can all fall into different folds by chance."""
 _QUESTIONS = 3
+_LEAST_SHARE = 0.25
+"""Of the in-sample correlation. Stratified folds lean by a rounding error of steady sign."""
+_NEAR_BEST = 0.7
 
 
 def tested_columns(data: Data) -> Floats:
@@ -48,6 +51,7 @@ class SignTests:
         """``weight`` is what the encoder was told."""
         self._yes: Integers = np.zeros((_QUESTIONS, 1, 1), int)
         self._asked = self._yes
+        self._known: Floats = np.zeros((1, 1))
         self._rows = np.flatnonzero(np.bincount(levels)[levels] >= 3)
         self._codes = np.unique(levels[self._rows], return_inverse=True)[1]
         self._sizes = np.bincount(self._codes)
@@ -63,7 +67,9 @@ class SignTests:
         # Out-of-fold values lean slightly away from the row's label, which must not count. So
         # the direction of a leak is taken from values that are known to contain the label.
         own, known = _leaning(training, labels), _leaning(centred(in_sample), labels)
-        answers = [(own > 0) & (known > 0), (own < 0) & (known < 0)]
+        follows = own * np.sign(known) > _LEAST_SHARE * np.abs(known)
+        answers = [follows & (known > 0), follows & (known < 0)]
+        self._known = self._known + known
         self._yes = self._yes + np.array([*answers, self._tells_apart(training, labels)])
         # Where all levels happen to have the same mean, even a leak has nothing to show.
         self._asked = self._asked + np.array([known != 0, known != 0, np.ones_like(known, bool)])
@@ -71,15 +77,18 @@ class SignTests:
     @property
     def own_label(self) -> float:
         """The smallest p-value of "values follow the row's label no more than by chance"."""
-        return self._tail(slice(0, 2))
+        # Only where an output is made of that label column. The output for one class may lean
+        # either way against another class.
+        strength = np.abs(self._known)
+        return float(self._tails()[:2, strength >= _NEAR_BEST * strength.max()].min())
 
     @property
     def within_level(self) -> float:
         """The smallest p-value of "within a level, values tell no more than folds would"."""
-        return self._tail(slice(2, 3))
+        return float(self._tails()[2].min())
 
-    def _tail(self, questions: slice) -> float:
-        return float(stats.binom.sf(self._yes[questions] - 1, self._asked[questions], 0.5).min())
+    def _tails(self) -> Floats:
+        return np.asarray(stats.binom.sf(self._yes - 1, self._asked, 0.5))
 
     def _tells_apart(self, training: Floats, labels: Floats) -> np.ndarray:
         answers = np.zeros((len(training), len(labels)), bool)
@@ -107,7 +116,8 @@ class SignTests:
 
 
 def _leaning(values: Floats, labels: Floats) -> Floats:
-    """The sign of each output's covariance with each label column."""
+    """The correlation of each output with each label column; 0 if it is rounding error."""
     products = values @ labels.T
     bound = np.outer(np.linalg.norm(values, axis=1), np.linalg.norm(labels, axis=1))
-    return np.asarray(np.sign(products) * (np.abs(products) > 1e-9 * bound))
+    clear = np.abs(products) > 1e-9 * bound
+    return np.asarray(np.divide(products, bound, out=np.zeros_like(bound), where=clear))
