@@ -62,6 +62,18 @@ def test_a_chunk_that_contradicts_the_fit(message, chunk):
     assert_refused(mf.TargetEncoder().fit(X, Y), message, **{"X": X, "y": Y} | chunk)
 
 
+@pytest.mark.parametrize("y", [[-1], [2.0], [-1.0, -1.0], [7, 7, 7], [0, 1, 2], [3.0, 1.0, 2.0]])
+def test_a_first_chunk_that_may_be_class_codes_is_not_averaged(y):
+    assert_refused(mf.TargetEncoder(), "classes from amounts", X[: len(y)], y)
+    stated = mf.TargetEncoder(target_type="continuous").partial_fit(X[: len(y)], y)
+    assert stated.target_mean_ == np.mean(y)
+
+
+@pytest.mark.parametrize("y", [[250], [4, 6, 8], [2.5, 2.5]])
+def test_a_small_first_chunk_of_amounts_is_taken(y):
+    assert mf.TargetEncoder().partial_fit(X[: len(y)], y).target_type_ == "continuous"
+
+
 def test_targets_in_another_order():
     y = X[["size", "day"]] + 0.5
     assert_refused(mf.TargetEncoder().fit(X, y), "same order", X, y[["day", "size"]])

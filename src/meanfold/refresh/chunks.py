@@ -23,7 +23,14 @@ from meanfold.refresh.matching import require_addable, require_same_names
 from meanfold.schemes import Past
 from meanfold.schemes.history import History
 from meanfold.schemes.scheme import TrainingRows
-from meanfold.target import Target, Targets, class_target, require_positive_class
+from meanfold.target import (
+    MOST_GUESSED,
+    Target,
+    Targets,
+    class_target,
+    guess_kind,
+    require_positive_class,
+)
 from meanfold.values import decoded, kind_of, to_floats, to_mask
 
 
@@ -40,6 +47,8 @@ def first_chunk(
         require_positive_class(targets, options.pos_label)
     training = memory.read_training(params, X, y, sample_weight, targets=targets)
     require_addable(training.plan, "partial_fit")
+    if training.plan.options.target_type == "auto":
+        _require_evident_type(training.rows.labels)
     return memory.fit(training, params["n_jobs"]), training.rows.frame
 
 
@@ -76,6 +85,24 @@ def _require_in_memory(X: Any) -> None:
             "partial_fit takes rows in memory, but X is a lazy frame. Collect it, or fit a second "
             "encoder on it and call merge."
         )
+
+
+def _require_evident_type(labels: Labels) -> None:
+    """Class codes that were taken for amounts would be averaged, and no later chunk would say."""
+    for target, values in zip(labels.targets.each, labels.values, strict=True):
+        if target.kind != "continuous":
+            continue
+        known = values if labels.weight is None else values[labels.weight > 0]
+        if (known != np.floor(known)).any() or len(known := np.unique(known)) > MOST_GUESSED:
+            continue
+        one_class = len(known) == 1 and (len(labels) > 1 or known[0] in (-1, 2))
+        with_more_rows = guess_kind(target.name, known.tolist(), 2 * len(known), numeric=True)
+        if one_class or with_more_rows == "multiclass":
+            raise ValueError(
+                f"The first chunk of the target {target.name!r} holds only "
+                f"{listed(map(int, known))}, too little to tell classes from amounts. Give "
+                "classes=[...] to partial_fit, or set target_type='continuous'."
+            )
 
 
 def _by_target(classes: Any, n_targets: int) -> list[list[Any] | None]:

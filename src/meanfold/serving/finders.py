@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from meanfold.keys import Bins, Items, Key, Member
 from meanfold.levels import Dictionary, Levels
-from meanfold.values import from_objects, is_text, kind_of
+from meanfold.objects import from_objects
+from meanfold.values import is_text, kind_of
 
 Row: TypeAlias = Mapping[Any, Any]
 Finder: TypeAlias = Callable[[Row], int]
@@ -60,7 +61,7 @@ def _value_finder(name: str, dictionary: Dictionary) -> Finder:
     missing = unseen - dictionary.values.null_count
     text = _TEXT if is_text(kind) else ()
     numeric = kind_of(kind) == "number"
-    position = (dictionary.positions if text or numeric else {}).get
+    position: Callable[[Any, int], int] = (dictionary.positions if text or numeric else {}).get
 
     def find(row: Row) -> int:
         value = row[name]

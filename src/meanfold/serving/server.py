@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from threading import Lock
-from typing import Any, ClassVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -37,7 +37,7 @@ class Server:
         if type(row) is not dict or not row.keys() >= self._needed:
             row = self._by_name(row)
         if self._is_after_history is not None and not self._is_after_history(row):
-            return memory.transform(self.fitted, _RowFrame(row, self._columns), 1)  # type: ignore[no-any-return]
+            return dict(memory.transform(self.fitted, _RowFrame(row, self._columns), 1))
         encoded = self._blank.copy()
         for step in steps:
             step(row, encoded)
@@ -108,13 +108,13 @@ def _read_time(value: Any, name: str) -> tuple[int | float, str]:
 class _RowFrame(Frame):
     """A row as a table of one, whose result is a dict."""
 
-    library: ClassVar[str] = "python"
+    library = "python"
 
     def __init__(self, row: Row, names: Sequence[str]) -> None:
         super().__init__([row], names)
 
-    def _read(self, index: int) -> pa.Array:
-        return as_column(self.native[0][self.names[index]])
+    def column(self, name: str) -> pa.Array:
+        return as_column(self.native[0][name])
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         return dict(zip(names, values[:, 0].tolist(), strict=True))
