@@ -1,6 +1,10 @@
+import os
+
 import pytest
 
 from libraries import LIBRARIES
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(params=LIBRARIES)

@@ -180,6 +180,8 @@ def read_vector(vector: Any) -> pa.Array:
             return from_objects(vector.to_list())
         return canonical(vector.to_arrow())
     if dependencies.is_pandas_series(vector):
+        if vector.dtype == "category" and len(vector.dtype.categories) > len(vector):
+            vector = vector.cat.remove_unused_categories()  # Arrow would convert them all
         plain = isinstance(vector.dtype, np.dtype) or type(vector.dtype).__name__ == "SparseDtype"
         return from_objects(vector.to_numpy() if plain else vector.array)
     return from_objects(vector if isinstance(vector, list) else np.asarray(vector))

@@ -12,7 +12,7 @@ from meanfold.keys.cross import Cross
 from meanfold.keys.items import Items
 from meanfold.keys.key import Key, KeySpec
 
-_KEYS_BY_DEFAULT = ("text", "categorical", "list", "mixed")
+KEYS_BY_DEFAULT = ("text", "categorical", "list", "mixed")
 
 
 class Columns(Protocol):
@@ -72,7 +72,7 @@ def _entries(keys: Any, free: list[str]) -> list[Any]:
 
 
 def _default_keys(columns: Columns, free: list[str]) -> list[str]:
-    if textual := [name for name in free if columns.family(name) in _KEYS_BY_DEFAULT]:
+    if textual := [name for name in free if columns.family(name) in KEYS_BY_DEFAULT]:
         return textual
     if fractional := [name for name in free if columns.has_fractions(name)]:
         raise ValueError(

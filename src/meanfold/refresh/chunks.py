@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
-from meanfold.engines.memory.inputs import _labels, _vector, target_columns
+from meanfold.engines.memory.inputs import read_by_row, read_labels, target_columns
 from meanfold.errors import listed
 from meanfold.evidence import Evidence
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, is_lazy, read_frame, read_vector
-from meanfold.keys.choose import _KEYS_BY_DEFAULT
+from meanfold.keys.choose import KEYS_BY_DEFAULT
 from meanfold.labels import Labels, TargetColumn
 from meanfold.options import Options
 from meanfold.plan import Plan, require_columns
@@ -67,11 +67,13 @@ def add_chunk(
     _require_same_keys(plan, frame, by_default=params["keys"] is None)
     columns, _ = target_columns(frame, y)
     require_same_names([t.name for t in plan.targets.each], [column.name for column in columns])
-    weights = None if sample_weight is None else _vector(frame, sample_weight, "sample_weight")[0]
+    weights = (
+        None if sample_weight is None else read_by_row(frame, sample_weight, "sample_weight")[0]
+    )
     if _has_evidence(plan, columns, weights):
         pairs = zip(columns, plan.targets.each, strict=True)
         targets = Targets(tuple(_with_own_center(*pair, plan) for pair in pairs))
-        chunk = _fit(plan, frame, _labels(columns, weights, plan.options, targets), params)
+        chunk = _fit(plan, frame, read_labels(columns, weights, plan.options, targets), params)
     else:
         # One fit on all rows would know these rows' levels, so they are fitted with stand-ins.
         stand_ins = tuple(np.zeros(frame.n_rows, np.int8) for _ in columns)
@@ -170,7 +172,7 @@ def _require_same_keys(plan: Plan, frame: Frame, *, by_default: bool) -> None:
 
 
 def _is_key(frame: Frame, name: str) -> bool:
-    return frame.family(name) in _KEYS_BY_DEFAULT and frame.column(name).null_count < frame.n_rows
+    return frame.family(name) in KEYS_BY_DEFAULT and frame.column(name).null_count < frame.n_rows
 
 
 def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | None) -> bool:

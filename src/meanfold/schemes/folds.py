@@ -105,6 +105,13 @@ class Folds(Scheme):
         if self.column is not None:
             _warn_if_many(self, n_values)
 
+    def require_separation(self, n_used_folds: int) -> None:
+        if n_used_folds < 2:
+            raise ValueError(
+                f"cv={self!r}: the few values of {self.by!r} all fall in one fold, so no row "
+                f"could see any other. Use Folds(column={self.by!r}), a fold for each value."
+            )
+
     def bind(self, rows: TrainingRows) -> Viewer:
         groups = rows.groups
         if not self.columns:
@@ -115,11 +122,7 @@ class Folds(Scheme):
         if self.by is not None:
             folds = deal_by_value(dictionary, self.n_folds, rows.seed).take(codes)
             n_folds = self.n_folds
-            if folds.min() == folds.max():
-                raise ValueError(
-                    f"cv={self!r}: the few values of {self.by!r} all fall in one fold, so no row "
-                    f"could see any other. Use Folds(column={self.by!r}), a fold for each value."
-                )
+            self.require_separation(1 + int(folds.min() < folds.max()))
         if groups is not None:
             require_groups_apart(~is_nested(groups, int(groups.max()) + 1, folds), self)
         return _FoldViewer(rows, folds, n_folds, groups if self.by is None else codes)

@@ -14,7 +14,15 @@ from meanfold.keys.key import Column, Naming
 from meanfold.labels import Labels
 from meanfold.schemes.history import History, Moments, unstamp
 from meanfold.schemes.scheme import Entries, Look, Scheme, Seen, Sight, TrainingRows, Viewer
-from meanfold.schemes.times import Duration, earlier, is_calendar, label, read_times, ticks
+from meanfold.schemes.times import (
+    Duration,
+    earlier,
+    is_calendar,
+    label,
+    position,
+    read_times,
+    ticks,
+)
 from meanfold.values import kind_of
 
 
@@ -99,7 +107,7 @@ class Past(Scheme):
                     f"{wanted}, not {each!r}."
                 )
 
-    def _require_whole_day(self) -> None:
+    def require_whole_day(self) -> None:
         for window in self.windows:
             if window is not None and ticks(window) < ticks("1d"):
                 raise ValueError(
@@ -131,7 +139,7 @@ class Past(Scheme):
         moments, family = self.moments(rows.frame)
         self.require_durations_for(family)
         if pa.types.is_date(rows.frame.column(str(self.time)).type):
-            self._require_whole_day()
+            self.require_whole_day()
         return PastViewer(self, Timeline.of(moments, rows.labels, family), moments)
 
 
@@ -168,8 +176,8 @@ class Horizon:
             self.now = np.minimum(self.now, end)
 
         def ranks(length: int | float) -> Integers:
-            found = np.searchsorted(known, earlier(self.now, length)).astype(np.int32)
-            found[frozen] = np.searchsorted(known, earlier(end, length), side="right")
+            found = position(known, earlier(self.now, length)).astype(np.int32)
+            found[frozen] = position(known, earlier(end, length), "right")
             return found
 
         self.stop = ranks(0)

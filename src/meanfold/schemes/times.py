@@ -3,7 +3,7 @@
 import numbers
 import re
 from datetime import timedelta
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -98,6 +98,15 @@ def read_times(column: pa.Array, name: str) -> np.ndarray:
             f"The time column {name!r} holds {describe(column.type)} beyond 64 bits; for "
             "datetimes the limit is the years 1678 to 2261. Correct or drop those rows."
         ) from None
+
+
+def position(
+    known: np.ndarray, times: np.ndarray, side: Literal["left", "right"] = "left"
+) -> np.ndarray:
+    """``searchsorted``, which would turn a whole integer history into floats on every call."""
+    if known.dtype.kind == "i" and times.dtype.kind == "f" and (np.abs(times) < 2**53).all():
+        times = (np.ceil if side == "left" else np.floor)(times).astype(np.int64)
+    return np.searchsorted(known, times, side)
 
 
 def earlier(times: np.ndarray, length: int | float) -> np.ndarray:

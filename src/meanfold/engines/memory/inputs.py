@@ -55,14 +55,14 @@ def read_training(
     columns, named = target_columns(frame, y)
     weight = None
     if sample_weight is not None:
-        weight, name = _vector(frame, sample_weight, "sample_weight")
+        weight, name = read_by_row(frame, sample_weight, "sample_weight")
         named += name
     group_codes, group_name = None, list[str]()
     if groups is not None:
         require_groups_allowed(options)
-        values, group_name = _vector(frame, groups, "groups")
+        values, group_name = read_by_row(frame, groups, "groups")
         group_codes = _group_codes(values)
-    labels = _labels(columns, weight, options, targets)
+    labels = read_labels(columns, weight, options, targets)
 
     def fit_bins(bins: Bins) -> Bins:
         return bins.fitted_to(frame.column(str(bins.column)))
@@ -137,7 +137,7 @@ def _same(one: pa.Array, other: pa.Array) -> bool:
     return bool(one.equals(other))
 
 
-def _vector(frame: Frame, given: Any, role: str) -> tuple[pa.Array, list[str]]:
+def read_by_row(frame: Frame, given: Any, role: str) -> tuple[pa.Array, list[str]]:
     """A vector or the column that it names, and that name."""
     if isinstance(given, str):
         return frame.column(column_name(frame.names, given, role)), [given]
@@ -189,7 +189,7 @@ def _group_codes(values: pa.Array) -> Integers:
     return rank.take(codes)
 
 
-def _labels(
+def read_labels(
     columns: list[TargetColumn], weights: pa.Array | None, options: Options, targets: Targets | None
 ) -> Labels:
     allow = isinstance(options.scheme, Past)

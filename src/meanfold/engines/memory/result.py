@@ -42,6 +42,9 @@ class Result:
             if cells is None:
                 column[:] = values
                 continue
+            if len(cells) * 20 < len(values):  # a few rows must not pay for casting every level
+                column[:] = values.take(cells, mode="wrap")
+                continue
             values = values.astype(column.dtype, copy=False)
             for rows in blocks(len(cells)):  # take widens its indices, so give it few at a time
                 values.take(cells[rows], out=column[rows], mode="wrap")
