@@ -3,7 +3,7 @@
     python benchmarks/serving.py
 
 Every figure is the best of several repeats, after a first call that builds the look-up tables.
-Each repeat goes through many different rows, so a level is not simply in the processor's cache.
+Unless it says otherwise, a repeat goes through many rows, whose levels are not all in cache.
 """
 
 import argparse
@@ -65,6 +65,9 @@ def one_row_times(n_levels, repeats, with_peer):
     assert encoder.transform_one(rows[0]) == encoder.transform(frames[0]).iloc[0].to_dict()
     times = {
         "`transform_one`": per_call(encoder.transform_one, rows, repeats),
+        "`transform_one`, one row in cache": per_call(
+            encoder.transform_one, rows[:1] * 2_000, repeats
+        ),
         "one-row pandas frame": per_call(encoder.transform, frames, repeats),
         "one-row polars frame": per_call(
             encoder.transform, [pl.DataFrame([row]) for row in rows[:50]], repeats

@@ -58,7 +58,7 @@ def _member_finder(member: Member, dictionary: Dictionary) -> Finder:
 
 def _value_finder(name: str, dictionary: Dictionary) -> Finder:
     kind, unseen = dictionary.values.type, len(dictionary)
-    missing = unseen - dictionary.values.null_count
+    missing: int = unseen - dictionary.values.null_count
     text = _TEXT if is_text(kind) else ()
     numeric = kind_of(kind) == "number"
     position: Callable[[Any, int], int] = (dictionary.positions if text or numeric else {}).get
