@@ -25,6 +25,13 @@ def lazy(engine, table):
     return session().createDataFrame(table, schema).localCheckpoint()
 
 
+def as_if_large(monkeypatch, hot):
+    """Make Spark treat small tables as too large to broadcast, and so many rows as hot."""
+    session()
+    monkeypatch.setattr("meanfold.engines.lazy.native.spark.HOT", hot)
+    monkeypatch.setattr("meanfold.engines.lazy.native.spark._BROADCAST_VALUES", 0)
+
+
 def collect(frame):
     """An Arrow table, in the order of its ``id`` column if it has one."""
     if isinstance(frame, pl.LazyFrame):

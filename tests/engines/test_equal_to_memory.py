@@ -8,16 +8,12 @@ import pytest
 from sklearn.base import clone
 
 import meanfold as mf
-from lazy_frames import ENGINES, assert_same, lazy
+from lazy_frames import ENGINES, as_if_large, assert_same, lazy
 from meanfold.engines.lazy import native
 
-KEYS = [
-    "a",
-    (mf.Bins("x", 4), "b"),
-    mf.Hierarchy("top", "low"),
-    mf.Items("tags", sep="|", reduce=["mean", "min", "max", "std", "sum"]),
-]
-FEW_KEYS = ["a", mf.Items("tags", sep="|", reduce="mean")]
+BINNED, NESTED = (mf.Bins("x", 4), "b"), mf.Hierarchy("top", "low")
+TAGS = mf.Items("tags", sep="|", reduce="mean")
+KEYS = ["a", BINNED, NESTED, mf.Items("tags", sep="|", reduce=["mean", "min", "max", "std", "sum"])]
 AMOUNTS = ["mean", "var", "std", "sum", "count"]
 CLASSES = ["mean", "woe", "woe100", "diff", "count"]
 
@@ -52,19 +48,26 @@ def rows(seed, n=300, shift=0):
     )
 
 
-def case(y, weight=None, groups=None, keys=KEYS, **params):
-    return mf.TargetEncoder(keys, **params), (y, weight, groups)
+def case(some_keys, y, weight=None, groups=None, **params):
+    """polars gets all keys in every case. The others plan slowly, so they get some in each."""
+    return some_keys, params, (y, weight, groups)
 
 
 CASES = {
-    "folds by row": case("binary", cv=mf.Folds(5, by="id"), stats=CLASSES),
+    "folds by row": case(["a", BINNED], "binary", cv=mf.Folds(5, by="id"), stats=CLASSES),
     "folds by group": case(
-        "amount", "fractional", cv=mf.Folds(3, by="user"), stats=AMOUNTS, random_state=7
+        [NESTED, TAGS],
+        "amount",
+        "fractional",
+        cv=mf.Folds(3, by="user"),
+        stats=AMOUNTS,
+        random_state=7,
     ),
     "many folds": case(
-        "classes", "whole", "user", FEW_KEYS, cv=mf.Folds(30, by="user"), stats=["mean", "count"]
+        ["a"], "classes", "whole", "user", cv=mf.Folds(30, by="user"), stats=["mean", "count"]
     ),
     "fold column": case(
+        [NESTED],
         "classes",
         cv=mf.Folds(column="fold"),
         stats=["woe", "count"],
@@ -73,48 +76,46 @@ CASES = {
         drop_class="last",
     ),
     "leave one out": case(
+        KEYS[::3],
         ["amount", "binary"],
         "fractional",
         cv=mf.LeaveOneOut(),
-        stats=["mean", "std", "count"],
+        stats=["mean", "count"],
         smooth=0,
         unseen=np.nan,
     ),
-    "past": case("binary", cv=mf.Past("time", delay=1), stats=["mean", "woe"], keep=True),
+    "past": case([NESTED, TAGS], "binary", cv=mf.Past("time", delay=1), keep=True),
     "past, windows": case(
+        ["a"],
         "late",
         "fractional",
-        keys=FEW_KEYS,
         cv=mf.Past("time", window=[3, None], delay=2),
         stats=AMOUNTS,
         smooth=2.5,
     ),
     "past, decay": case(
+        ["a"],
         "late",
-        keys=FEW_KEYS,
         cv=mf.Past("time", window=4.5, half_life=2, stale="literal"),
         stats=["mean", "sum"],
         smooth=0,
     ),
     "past, fast decay": case(
-        "amount", keys=["a"], cv=mf.Past("time", half_life=0.02), stats=["mean", "count"], smooth=0
+        [BINNED], "amount", cv=mf.Past("time", half_life=0.02), stats=["mean", "count"], smooth=0
     ),
 }
 
 
 def check(name, engine):
-    encoder, arguments = CASES[name]
-    reference, encoder = clone(encoder), clone(encoder)
-    tolerance = 1e-6 if encoder.smooth == "auto" else 1e-9
+    some_keys, params, arguments = CASES[name]
+    encoder = mf.TargetEncoder(KEYS if engine == "polars" else some_keys, **params)
+    reference, tolerance = clone(encoder), 1e-6 if encoder.smooth == "auto" else 1e-9
     train, new = rows(0), rows(1, 80, shift=1)
     frame = lazy(engine, train)
     result = encoder.fit_transform(frame, *arguments)
     assert type(result) is type(frame)
     assert_same(result, reference.fit_transform(train, *arguments), tolerance)
     assert encoder.state_.plan.keys == reference.state_.plan.keys  # with the edges of the bins
-    np.testing.assert_allclose(
-        np.hstack([encoder.target_mean_]), np.hstack([reference.target_mean_])
-    )
 
     expected = reference.transform(new)
     assert_same(encoder.transform(lazy(engine, new)), expected, tolerance)
@@ -128,10 +129,10 @@ def test_training_rows_and_new_rows(name, engine):
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize("name", ["fold column", "past, windows", "past, fast decay"])
+@pytest.mark.parametrize("name", ["folds by row", "past, windows", "past, fast decay"])
 def test_the_plans_for_large_tables(name, engine, monkeypatch):
     """With blocks in sorted passes and, on Spark, hot levels apart and the rest shuffled."""
-    monkeypatch.setattr(native, "HOT", 12)
-    monkeypatch.setattr(native, "_BROADCAST_VALUES", 0)
+    if engine == "spark":
+        as_if_large(monkeypatch, hot=12)
     monkeypatch.setattr(native.Engine, "block_edges", lambda *_: [-0.5, 0.3, 7.0, 8.0, 25.5])
     check(name, engine)

@@ -5,7 +5,7 @@ import narwhals.stable.v2 as nw
 from meanfold.engines.lazy.encode import Result
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.native import SIZE, Lazy, Native, Relation
-from meanfold.engines.lazy.parts import WEIGHT, constants, tally
+from meanfold.engines.lazy.parts import WEIGHT, Parts, constants, tally
 from meanfold.engines.lazy.past import PastViewer, with_time
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.upload import Uploads
@@ -28,7 +28,7 @@ def transform(fitted: Fitted, X: Native) -> Native:
         viewer = PastViewer(fitted, members, rows, clock, uploads.history)
         if past.stale == "error":
             past.require_fresh(source.engine.number(rows, count_of(viewer.is_stale)))
-    result = Result(plan, fitted.alphas, members, viewer, rows)
+    result = Result(fitted, members, viewer, rows)
     for family in plan.families:
         if family[0].joint:
             _encode_joint(result, uploads, family[0])
@@ -74,7 +74,7 @@ class _TotalsViewer(Viewer):
 
 def _encode_joint(result: Result, uploads: Uploads, key: Key) -> None:
     fitted, members, plan = uploads.fitted, uploads.members, uploads.fitted.plan
-    looked_up = []
+    looked_up: list[Parts] = []
     for part, own in zip(key.parts, fitted.joints[key.name], strict=True):
         parts = {WEIGHT: own.weight} | {f"effect{i}": each for i, each in enumerate(own.effects)}
         table = uploads.by_level(part, own.levels, parts)

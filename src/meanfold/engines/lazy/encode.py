@@ -1,6 +1,7 @@
 """From what rows see to the lazy result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,8 +13,9 @@ from meanfold.engines.lazy.native import SIZE, Lazy, Native, Relation
 from meanfold.engines.lazy.parts import column_evidence, tally
 from meanfold.engines.lazy.viewer import Sight, Viewer
 from meanfold.evaluation import smoothing_for
+from meanfold.fitted import Fitted
 from meanfold.keys import Key
-from meanfold.plan import Measure, Plan
+from meanfold.plan import Measure
 from meanfold.schemes.dealing import PRIME, fold_of_id
 from meanfold.statistics import Context
 
@@ -23,19 +25,18 @@ class Result:
 
     def __init__(
         self,
-        plan: Plan,
-        alphas: Mapping[str, Sequence[float]],
+        fitted: Fitted,
         members: Members,
         viewer: Viewer,
         rows: Lazy,
         *,
         noise: float = 0.0,
     ) -> None:
-        self.plan, self.alphas, self.members, self.viewer = plan, alphas, members, viewer
+        self.fitted, self.plan, self.members, self.viewer = fitted, fitted.plan, members, viewer
         self.engine, self.rows, self.noise = members.engine, rows, noise
         self.outputs: dict[str, nw.Expr] = {}
         self._steps = Steps()
-        self._prefixes = {key.name: f"key{index}" for index, key in enumerate(plan.keys)}
+        self._prefixes = {key.name: f"key{index}" for index, key in enumerate(self.plan.keys)}
         if noise:  # before any join, which may change the order
             rows = self.engine.add(rows, {"place": self.engine.row_number()})
         self.frame = viewer.begin(rows)
@@ -58,7 +59,8 @@ class Result:
     def _evaluate(
         self, family: Sequence[Key], sights: Sequence[Sight], steps: Steps
     ) -> dict[tuple[str, Measure], nw.Expr]:
-        plan, values = self.plan, {}
+        fitted, plan, values = self.fitted, self.plan, {}
+        sights = [replace(each, windows=list(map(steps.inputs, each.windows))) for each in sights]
         for measure in dict.fromkeys(m for key in family for m in plan.measures[key.name]):
             statistic, column = measure.statistic, measure.column
             order = [] if statistic.quantile is None else [statistic.name]
@@ -70,7 +72,7 @@ class Result:
                 parts, scale = sight.windows[measure.window], self.viewer.scale
                 if sight.count is not None and not statistic.uses_labels:
                     parts, scale = sight.count, 1.0
-                smoothing = smoothing_for(plan, self.alphas[key.name], measure)
+                smoothing = smoothing_for(plan, fitted.alphas[key.name], measure, fitted.unit)
                 above, value = statistic.evaluate(
                     column_evidence(parts, column, order),
                     column_evidence(self.viewer.overall, column, order),

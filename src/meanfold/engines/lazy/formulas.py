@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 
 from meanfold.arithmetic import ARRAYS, Arithmetic, Operand
 from meanfold.engines.lazy.native import Lazy
+from meanfold.engines.lazy.parts import Parts
 
 
 def expression(operand: Operand) -> nw.Expr:
@@ -44,15 +45,22 @@ class Steps:
         self._depth = 0
         self.ops = arithmetic(self.named)
 
+    def inputs(self, parts: Parts) -> Parts:
+        """Evidence as plain columns, whatever it took to arrive at it."""
+        return {name: self._name(part, 0) for name, part in parts.items()}
+
     def restart(self) -> None:
-        """Begin a formula that uses no earlier step."""
+        """Begin a formula that uses no earlier step but the inputs."""
         self._depth = 0
 
     def named(self, value: nw.Expr) -> nw.Expr:
-        stage = self._stages[self._depth]
-        name = f"step{self._depth}_{len(stage)}"
-        stage[name] = value
         self._depth += 1
+        return self._name(value, self._depth)
+
+    def _name(self, value: nw.Expr, depth: int) -> nw.Expr:
+        stage = self._stages[depth]
+        name = f"step{depth}_{len(stage)}"
+        stage[name] = value
         return nw.col(name)
 
     def added_to(self, frame: Lazy) -> Lazy:

@@ -61,6 +61,19 @@ class Training:
             weight = weight * (~nw.col(*self.members.on(key)).is_null()).cast(nw.Float64)
         return own_parts(self.plan.targets, weight)
 
+    def weights_tell_classes(self) -> bool:
+        """Whether the weights are one for each class, and not all the same."""
+        weight = nw.col(ROW_WEIGHT)
+        for index, target in enumerate(self.plan.targets.each if self.weighted else ()):
+            if target.kind != "continuous":
+                ranges = self.rows.group_by(label_column(index)).agg(
+                    low=weight.min(), high=weight.max()
+                )
+                low, high = self.source.engine.fetch(ranges, ["low", "high"]).columns
+                if low == high and len(low.unique()) > 1:
+                    return True
+        return False
+
     def to_tally(self, key: Key | None = None) -> dict[str, nw.Expr]:
         """The same with what only fitted tables keep."""
         own = self.own(key)
@@ -192,7 +205,7 @@ class _Survey:
             name, sample.take(np.repeat(np.arange(len(sample)), counts)), kind, None
         )
         # The first labels need not be like the rest, and then their centre would cost digits.
-        typical = abs(self.found[f"mean{index}"] - target.center) <= abs(target.center) / 2
+        typical = abs(self.found[f"mean{index}"] - target.center) <= abs(target.center) / 8
         return target if typical else replace(target, center=0.0)
 
     def _histogram(self, labels: Lazy) -> tuple[pa.Array, np.ndarray]:
@@ -210,6 +223,7 @@ def _label(source: Source, target: Target) -> nw.Expr:
         return (source.number(target.name) - target.center).fill_null(0.0)
     label = source.value(target.name)
     if target.kind == "binary":
-        return (label == target.classes[target.positive]).cast(nw.Float64).fill_null(0.0)
+        positive: nw.Expr = label == target.classes[target.positive]
+        return positive.cast(nw.Float64).fill_null(0.0)
     numbers = [float(number) for number in range(target.width)]
     return label.replace_strict(list(target.classes), numbers, default=0.0, return_dtype=nw.Float64)

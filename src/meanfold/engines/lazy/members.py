@@ -6,12 +6,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
+from meanfold.arithmetic import interpolate
 from meanfold.engines.lazy.native import Lazy
 from meanfold.engines.lazy.ordered import running_sums, with_bin
 from meanfold.engines.lazy.parts import tally
 from meanfold.engines.lazy.source import Source
 from meanfold.keys import Bins, Items, Key, Member
-from meanfold.keys.bins import interpolate
 from meanfold.plan import Plan
 from meanfold.values import is_list, kind_of, to_floats
 

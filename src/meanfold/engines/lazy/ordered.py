@@ -45,10 +45,10 @@ def running_sums(
 ) -> Lazy:
     """Replace columns by their sums so far. No two rows have the same ``by`` and ``order``."""
     if not edges:
-        return table.with_columns(nw.col(*names).cum_sum().over(*by, order_by=order))
+        return over(table, nw.col(*names).cum_sum(), by, order)
     table = with_bin(engine, table, _BLOCK, nw.col(order), edges)
     blocks = pooled(table, [*by, _BLOCK], names)
-    blocks = blocks.with_columns(nw.col(*names).shift(1).over(*by, order_by=_BLOCK))
+    blocks = over(blocks, nw.col(*names).shift(1), by, _BLOCK)
     blocks = blocks.with_columns(nw.col(*names).fill_null(0.0))
     before = running_sums(engine, blocks, by, _BLOCK, names, [])
     within = running_sums(engine, table, [*by, _BLOCK], order, names, [])
@@ -82,5 +82,15 @@ def as_of(
         table, by = nw.concat([table, openings]), [*by, _BLOCK]
     # Only questions have a size, and they come first among rows of the same order.
     both = nw.concat([questions, table], how="diagonal").with_columns(known=nw.col(SIZE).is_null())
-    filled = nw.col(*names).fill_null(strategy="forward").over(*by, order_by=[order, "known"])
-    return both.with_columns(filled).filter(~nw.col("known")).drop("known")
+    filled = over(both, nw.col(*names).fill_null(strategy="forward"), by, order, "known")
+    return filled.filter(~nw.col("known")).drop("known")
+
+
+def over(frame: Lazy, columns: nw.Expr, by: Sequence[str], *order: str) -> Lazy:
+    """Replace columns by a window function of them."""
+    if by:
+        return frame.with_columns(columns.over(*by, order_by=order))
+    # Spark would warn of one partition, though such a frame has no more rows than a block. It
+    # sees through a plain constant.
+    whole = frame.with_columns(whole=nw.col(order[0]).cast(nw.Float64) < -math.inf)
+    return over(whole, columns, ["whole"], *order).drop("whole")

@@ -8,9 +8,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from meanfold.engines.lazy.members import Members
+from meanfold.engines.lazy.members import ITEM, Members
 from meanfold.engines.lazy.native import SIZE, Lazy, Relation
-from meanfold.engines.lazy.ordered import as_of, running_sums
+from meanfold.engines.lazy.ordered import as_of, over, running_sums
 from meanfold.engines.lazy.parts import (
     WEIGHT,
     Parts,
@@ -138,7 +138,7 @@ class PastViewer(Viewer):
         read = {}
         for index, length in enumerate(dict.fromkeys([0, *filter(None, self.windows)])):
             into = prefixed(f"{prefix}w{index}", names)
-            frame = self._read(frame, entries, running, on, length, into, items=bool(key.items))
+            frame = self._read(frame, entries, running, on, length, into)
             read[length] = {name: nw.col(new) for name, new in into.items()}
         between = self._between if self.half_life is None else self._decayed_between
         return frame, Sight(
@@ -149,24 +149,23 @@ class PastViewer(Viewer):
         self,
         frame: Lazy,
         entries: Lazy,
-        running: Lazy,
+        running: Relation,
         on: Sequence[str],
         length: float,
         into: dict[str, str],
-        *,
-        items: bool = False,
     ) -> Lazy:
         """Put beside each row the running sums at its bound. Each distinct question is one row."""
         by, bound = [*on, "bound"], self._bound(length)
         questions = tally(entries.select(*on, bound=bound), by, {})
-        running = running.with_columns(bound=nw.col(TIME))
-        answers = as_of(self.engine, questions, running, on, "bound", list(into), self.edges)
-        table = Relation(answers, None if items else self.n_rows)
+        sums = running.frame.with_columns(bound=nw.col(TIME))
+        answers = as_of(self.engine, questions, sums, on, "bound", list(into), self.edges)
+        # A broadcast waits only so long for its table, so a long history counts too.
+        table = Relation(answers, None if ITEM in on else max(self.n_rows, running.length or 0))
         return self.engine.look_up(frame.with_columns(bound=bound), table, by, into).drop("bound")
 
-    def _running(self, history: Relation, on: Sequence[str], names: Sequence[str]) -> Lazy:
+    def _running(self, history: Relation, on: Sequence[str], names: Sequence[str]) -> Relation:
         cells = self._cells(history, on, names)
-        return self.engine.keep(running_sums(self.engine, cells, on, TIME, names, self.edges)).frame
+        return self.engine.keep(running_sums(self.engine, cells, on, TIME, names, self.edges))
 
     def _cells(self, history: Relation, on: Sequence[str], names: Sequence[str]) -> Lazy:
         cells = history.frame.with_columns(self._time())
@@ -198,7 +197,7 @@ class PastViewer(Viewer):
         assert self.half_life
         return 0.5 ** (age.cast(nw.Float64) / float(self.half_life)).clip(0.0, oldest)
 
-    def _decaying(self, history: Relation, on: Sequence[str]) -> Lazy:
+    def _decaying(self, history: Relation, on: Sequence[str]) -> Relation:
         """At each time of a level, the sum of its evidence so far as it has faded by then.
 
         Time is cut into eras. Within one, evidence is scaled to the era's start and simply added.
@@ -214,7 +213,7 @@ class PastViewer(Viewer):
         cells = self._cells(history, on, names).with_columns(start.alias(_ERA))
         cells = cells.with_columns(nw.col(name) / self._fade(time - era) for name in names)
         eras = pooled(cells, [*on, _ERA], names).with_columns(previous=era)
-        eras = eras.with_columns(nw.col("previous", *names).shift(1).over(*on, order_by=_ERA))
+        eras = over(eras, nw.col("previous", *names).shift(1), on, _ERA)
         eras = eras.with_columns(nw.col(n) * self._fade(era - nw.col("previous")) for n in names)
         sums = running_sums(engine, cells, [*on, _ERA], TIME, names, self.edges)
         older = prefixed("older", names)
@@ -223,7 +222,7 @@ class PastViewer(Viewer):
             name: (nw.col(name) + nw.col(older[name]).fill_null(0.0)) * self._fade(time - era)
             for name in names
         }
-        return engine.keep(sums.select(*on, TIME, time.alias(_LATEST), SIZE, **faded)).frame
+        return engine.keep(sums.select(*on, TIME, time.alias(_LATEST), SIZE, **faded))
 
     def _decayed_between(self, stop: Parts, start: Parts | None) -> Parts:
         now = self.now.clip(None, self.end.item()) if self.past.stale == "freeze" else self.now

@@ -52,7 +52,7 @@ class StoredTimeline(Timeline):
         return f"<a timeline on {self._engine.name}>"
 
     @cached_property
-    def history(self) -> History:  # type: ignore[override]
+    def history(self) -> History:
         table = self._engine.fetch(self.cells.frame, [TIME, *part_names(self._targets)]).sort_by(
             TIME
         )

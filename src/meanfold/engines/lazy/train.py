@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import pyarrow as pa
 
 from meanfold.engines.lazy.alphas import estimate_alphas
 from meanfold.engines.lazy.apply import require_result_names
 from meanfold.engines.lazy.encode import Result
-from meanfold.engines.lazy.folds import FoldViewer, OthersViewer
+from meanfold.engines.lazy.folds import FoldViewer
 from meanfold.engines.lazy.inputs import Training, read_training
 from meanfold.engines.lazy.native import Lazy, Native, Relation
+from meanfold.engines.lazy.others import OthersViewer
 from meanfold.engines.lazy.parts import WEIGHT, pooled, tally, to_evidence
 from meanfold.engines.lazy.past import TIME, Clock, PastViewer, with_time
 from meanfold.engines.lazy.refusals import require_additive, require_unordered
@@ -21,6 +23,7 @@ from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence import Evidence
 from meanfold.fitted import Fitted
 from meanfold.options import Options
+from meanfold.plan import require_count_hides_labels
 from meanfold.schemes import Folds, Past
 
 
@@ -41,6 +44,7 @@ def fit_transform(
     plan, members = training.plan, training.members
     require_additive(plan)
     require_result_names(plan, training.source)
+    require_count_hides_labels(plan, training.n_rows, training.weights_tell_classes)
     viewer: Viewer
     if plan.past:
         fitted, rows, clock = _fit_history(training, plan.past)
@@ -52,7 +56,7 @@ def fit_transform(
     else:
         viewer = OthersViewer(training)
         fitted, rows = _fit_totals(training, viewer), viewer.rows
-    result = Result(plan, fitted.alphas, members, viewer, rows, noise=options.noise)
+    result = Result(fitted, members, viewer, rows, noise=options.noise)
     for family in plan.families:
         result.encode(family)
     return fitted, result.to_native()
@@ -71,6 +75,8 @@ def _fit_history(training: Training, past: Past) -> tuple[Fitted, Lazy, Clock]:
     members, engine, targets = training.members, training.source.engine, training.plan.targets
     rows, clock = with_time(training.source, training.rows, past)
     past.require_durations_for(clock.family)
+    if pa.types.is_date(training.source.type(str(past.time))):
+        past.require_whole_day()
 
     def labelled(cells: Relation) -> Relation:
         return Relation(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)

@@ -17,7 +17,7 @@ from meanfold.fitted import Fitted
 from meanfold.keys import Key
 from meanfold.levels import Levels
 from meanfold.schemes.history import History, unstamp
-from meanfold.values import MIXED, conform, is_list, kind_of, require_comparable, to_mask
+from meanfold.values import MIXED, conform, is_list, kind_of, refuse_type, to_mask
 
 
 class Uploads:
@@ -82,15 +82,20 @@ class Uploads:
         if values.type == MIXED:
             values = _unspelled(values, kind)
         elif kind_of(values.type) != kind_of(kind):
-            given = self.members.source.example(column)
-            if present.any() and len(given):  # a column without values goes with any other
-                require_comparable(column, values.type, kind if is_list(given.type) else given.type)
+            if present.any() and self._has_values(column):  # or else it goes with any other
+                refuse_type(column, values.type, kind)
             values = pa.nulls(len(values), kind)
         if pa.types.is_decimal(kind) and not pa.types.is_decimal(values.type):
             values = _whole_decimals(values, kind)
         values, inexact = conform(values, plain_type(kind))
         lost = present & to_mask(values.is_null())
         return values, lost if inexact is None else lost | inexact
+
+    def _has_values(self, column: str) -> bool:
+        source = self.members.source
+        if is_list(kind := source.type(column)) and pa.types.is_null(kind.value_type):
+            return False
+        return bool(len(source.example(column)))
 
 
 def _by_time(history: History) -> dict[str, Floats]:

@@ -1,0 +1,110 @@
+"""What an engine must do beyond what narwhals can say for all of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import narwhals.stable.v2 as nw
+import pyarrow as pa
+
+Lazy: TypeAlias = nw.LazyFrame[Any]
+Native: TypeAlias = Any
+"""A frame or an expression of the engine's own."""
+
+SIZE = "size"
+"""In a table that rows look up, about how many rows will match each entry."""
+
+WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # as Arrow strips it
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table in an engine, and at most how many rows it has, if that is known."""
+
+    frame: Lazy
+    length: int | None = None
+
+
+class Engine:
+    """One engine and, where it has them, one connection or session."""
+
+    name: ClassVar[str]
+    library: ClassVar[str] = "pyarrow"
+    """Whose frames people are shown."""
+    ignores_case: ClassVar[bool] = True
+    adding_row_id: ClassVar[str]
+    """For messages."""
+
+    def names(self, native: Native) -> list[str]:
+        return list(native.columns)
+
+    def renamed(self, native: Native, names: Sequence[str]) -> Native:
+        """The columns under new names, by position, whatever characters either has."""
+        raise NotImplementedError
+
+    def holds(self, frame: Lazy) -> bool:
+        """Whether a frame can be joined with those of this connection."""
+        raise NotImplementedError
+
+    def keep(self, frame: Lazy) -> Relation:
+        """Compute a table now. It no longer needs its sources, and goes with its last user."""
+        raise NotImplementedError
+
+    def upload(self, table: pa.Table) -> Relation:
+        raise NotImplementedError
+
+    def fetch(self, frame: Lazy, columns: Sequence[str] = ()) -> pa.Table:
+        """Bring a table, or some of its columns, into Python. Nothing else does."""
+        return self._to_arrow((frame.select(*columns) if columns else frame).to_native())
+
+    def _to_arrow(self, native: Native) -> pa.Table:
+        raise NotImplementedError
+
+    def number(self, frame: Lazy, aggregate: nw.Expr) -> int:
+        return int(self.fetch(frame.select(aggregate))[0][0].as_py())
+
+    def any(self, frame: Lazy, condition: nw.Expr) -> bool:
+        return bool(self.number(frame.filter(condition).head(1), nw.len()))
+
+    def type_of(self, frame: Lazy, column: str) -> pa.DataType:
+        return self.fetch(frame.select(column).head(0)).schema.types[0]
+
+    def look_up(
+        self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
+    ) -> Lazy:
+        """Add a table's columns under new names. Missing matches missing; no match gives null."""
+        raise NotImplementedError
+
+    def items(self, frame: Lazy, column: str, sep: str | None, kind: pa.DataType) -> Lazy:
+        """A row for each distinct item in a column, or one with null if there is none."""
+        raise NotImplementedError
+
+    def block_edges(self, table: Relation, column: str) -> list[float]:
+        """Where to cut a long sorted pass into blocks. One machine's cores share it unasked."""
+        return []
+
+    def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:
+        """``with_columns`` for the native expressions that the methods below return."""
+        raise NotImplementedError
+
+    def col(self, name: str) -> Native:
+        raise NotImplementedError
+
+    def hash(self, column: str) -> Native:
+        """A 64-bit integer, which differs from engine to engine."""
+        raise NotImplementedError
+
+    def epoch(self, column: str, kind: pa.DataType, unit: str) -> Native:
+        """A date or datetime in ``"us"`` or ``"ns"`` since 1970."""
+        raise NotImplementedError
+
+    def pick(self, values: Sequence[float], position: str) -> Native:
+        raise NotImplementedError
+
+    def row_number(self) -> Native:
+        raise NotImplementedError
+
+
+def wrap(native: Native) -> Lazy:
+    frame: Lazy = nw.from_native(native)
+    return frame
