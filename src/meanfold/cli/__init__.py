@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import FrameType
 
 from meanfold.cli.app import app
-from meanfold.cli.outputs import on_stop_signals
+from meanfold.cli.signals import handling_stops
 from meanfold.cli.terminal import Refusal, note
 from meanfold.cli.wording import explain, in_option_words
 
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise KeyboardInterrupt
 
     status = 0
-    with on_stop_signals(stop), warnings.catch_warnings():
+    with handling_stops(stop), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: note(in_option_words(str(message)), "warning")
         try:
             app(arguments, prog_name="meanfold")
@@ -40,6 +40,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 note(message, "error")
             status = 1
     if stops and status:
-        note("no output was written.", "stopped")
+        note("no file was left half written.", "stopped")
         return 128 + stops[0]
     return status

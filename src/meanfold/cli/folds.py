@@ -3,10 +3,19 @@
 import duckdb
 import numpy as np
 
-from meanfold.cli.files.source import Column
-from meanfold.cli.terminal import Refusal
+from meanfold.cli.files.source import Column, Source
+from meanfold.cli.terminal import Refusal, counted
 from meanfold.cli.values.cells import Cells
 from meanfold.schemes.dealing import PRIME, fold_of_id
+
+
+def require_several_folds(source: Source, n_folds: int, seed: int) -> None:
+    """The numbers of a handful of rows may all lead to one fold."""
+    if len(set(fold_of_id(np.arange(min(source.rows, 100)), n_folds, seed))) < 2:
+        raise Refusal(
+            f"{source.path} has only {counted(source.rows, 'row')}, too few for folds. "
+            "Give more rows, or --cv expanding."
+        )
 
 
 def group_ids(cells: Cells, column: Column, n_folds: int, seed: int) -> str:

@@ -1,26 +1,12 @@
 """Outputs appear whole or not at all, and never in the place of an input."""
 
-import signal
 import tempfile
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
 
+from meanfold.cli.signals import handling_stops
 from meanfold.cli.terminal import Refusal
-
-
-@contextmanager
-def on_stop_signals(handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
-    """Send Ctrl-C, `kill` and a closed terminal to ``handler`` for a while."""
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-                stop = getattr(signal, name, None)
-                if stop and signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
-                    restore.callback(signal.signal, stop, signal.signal(stop, handler))
-        yield
 
 
 @contextmanager
@@ -43,7 +29,7 @@ def staged(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) -> Iter
     with drafts:
         yield [Path(drafts.name, output.name) for output in outputs]
         _check(outputs, inputs, force)  # the work may have taken hours
-        with on_stop_signals(lambda *_: None):  # new rows must never lie beside an old encoder
+        with handling_stops(lambda *_: None):  # new rows must never lie beside an old encoder
             folder.mkdir(parents=True, exist_ok=True)
             for output in outputs:
                 Path(drafts.name, output.name).replace(folder / output.name)

@@ -65,7 +65,7 @@ def warn_of_mismatch(fitted: Fitted, unseen: Mapping[str, float], rows: int) -> 
             )
 
 
-def hint_at_ids(cells: Cells, passed: list[Column]) -> None:
+def likely_ids(cells: Cells, passed: list[Column]) -> list[str]:
     """Integers pass through, but some of them name things."""
     source = cells.source
     names = []
@@ -77,8 +77,7 @@ def hint_at_ids(cells: Cells, passed: list[Column]) -> None:
             )
             if _ID_NAME.search(column.name) or 5 <= (low or 0) == high:
                 names.append(column.name)
-    if names:
-        say(f"Hint: integers that look like ids: {', '.join(names)}. --keys encodes them.")
+    return names
 
 
 def say_written(path: object, rows: int) -> None:

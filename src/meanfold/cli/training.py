@@ -8,7 +8,7 @@ import meanfold as mf
 from meanfold.cli.files.header import folded
 from meanfold.cli.files.reading import read
 from meanfold.cli.files.source import Column
-from meanfold.cli.folds import group_ids
+from meanfold.cli.folds import group_ids, require_several_folds
 from meanfold.cli.keys import Keys
 from meanfold.cli.options import Reading, Recipe, flag
 from meanfold.cli.settings import settings
@@ -50,6 +50,8 @@ class Training:
             self._groups = None
             if group := self.roles.get("group"):
                 self._groups = group_ids(cells, group, self._params["cv"], recipe.seed)
+            elif isinstance(self._params["cv"], int) and "fold" not in self.roles:
+                require_several_folds(source, self._params["cv"], recipe.seed)
 
     @property
     def target(self) -> str:

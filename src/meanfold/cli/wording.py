@@ -5,7 +5,17 @@ import sys
 
 _OPTIONS = {
     r"target_type=['\"](\w+)['\"]": r"--target-type \1",
+    r"(?<=--target-type multiclass or )'continuous'": "continuous",
     r"pos_label=": "--positive ",
+    r"^(smooth|noise|unseen) must": r"--\1 must",
+    r"Sigmoid\(\.\.\.\)": "sigmoid:MIDPOINT,WIDTH",
+    r"unseen='(\w+)'": r"--unseen \1",
+    r"LeaveOneOut\(\)": "loo",
+    r"Expanding\((shuffle=True)?\)": "expanding",
+    r"\bcv=(?=loo|expanding|\d)": "--cv ",
+    r"cv=Folds\((\d+), by=' \w+'\)": r"--cv \1",
+    r"Only cv=Past\(\.\.\.\)": "Only --time",
+    r"use fit_transform": "use the train file that `meanfold encode` writes",
     r"\bsample_weight\b": "--weight",
 }
 

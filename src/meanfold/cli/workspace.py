@@ -11,6 +11,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
+from meanfold.cli.signals import interrupting
 from meanfold.cli.terminal import Refusal, progress
 
 
@@ -95,4 +96,5 @@ def workspace(memory_limit: str | None) -> Iterator[Workspace]:
                 raise Refusal(
                     f"--memory-limit takes a size such as 500MB or 4GB, not {memory_limit!r}."
                 ) from error
-        yield Workspace(db, Path(folder))
+        with interrupting(db.interrupt):
+            yield Workspace(db, Path(folder))

@@ -31,9 +31,9 @@ def run(train: Path, html: Path | None, recipe: Recipe, reading: Reading, force:
                 sample_weight=training.weight,
                 random_state=recipe.seed,
             )
-        say(str(report))
         for draft in drafts:
             report.to_html(draft)
+    say(str(report))
     if html:
         say(f"\nWrote {html}")
     return bool(report.leaks)

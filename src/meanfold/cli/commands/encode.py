@@ -9,7 +9,7 @@ from meanfold.cli.files.writing import Destination
 from meanfold.cli.new_rows import encode_new, read_new
 from meanfold.cli.options import Reading, Recipe
 from meanfold.cli.outputs import staged
-from meanfold.cli.report import hint_at_ids, say_encoder, say_written, warn_of_mismatch
+from meanfold.cli.report import likely_ids, say_encoder, say_written, warn_of_mismatch
 from meanfold.cli.saved import FILE_NAME, save_encoder
 from meanfold.cli.settings import needing_memory
 from meanfold.cli.terminal import Refusal, counted, say
@@ -57,13 +57,14 @@ def run(
         if new:
             unseen = encode_new(encoder, new, deepcopy(cells.habits), Destination.at(drafts[1]))
             warn_of_mismatch(encoder.state_, unseen, new.rows)
-
         source = training.source
-        where = "in memory" if in_memory else "on DuckDB"
-        say(f"Encoded {counted(source.rows, 'row')} {where}.")
-        say_encoder(encoder, unseen)
         busy = {*training.keys.values, *(column.name for column in training.roles.values())}
-        hint_at_ids(cells, [column for column in source.columns if column.name not in busy])
+        ids = likely_ids(cells, [column for column in source.columns if column.name not in busy])
+
+    say(f"Encoded {counted(source.rows, 'row')} {'in memory' if in_memory else 'on DuckDB'}.")
+    say_encoder(encoder, unseen)
+    if ids:
+        say(f"Hint: integers that look like ids: {', '.join(ids)}. --keys encodes them.")
     say()
     say_written(paths[0], source.rows)
     if new:

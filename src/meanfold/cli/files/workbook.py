@@ -26,7 +26,7 @@ def read_workbook(path: Path, reading: Reading, wanted: Collection[str], work: W
         note_title(path, head[:at] if reading.skip is None else [], f"row {at + 1}")
         table, columns = _load(book, sheet, head[at], at + 1, work)
     except fastexcel.FastExcelError as error:
-        cause = str(error).splitlines()[0]
+        cause = str(error).splitlines()[0].rpartition("error: ")[2]
         raise Refusal(f"{path} cannot be read as an xlsx workbook ({cause}).") from error
     return Loaded(table, columns, lambda record: f"row {at + 2 + record}")
 
@@ -70,8 +70,9 @@ def _load(
     numbers, times = read(dtypes="float").to_arrow(), read(dtypes="datetime").to_arrow()
     # Text such as "00123" is read as a float too; only the guessed type tells it from a number.
     numeric = [at for at, text in enumerate(texts) if _is_all(numbers.column(at), text)]
-    guesses = read(use_columns=numeric, schema_sample_rows=None).selected_columns if numeric else []
-    guessed = {column.index: column.dtype for column in guesses}
+    # A list of indices would count from column A, not from the table's first column.
+    guesses = read(use_columns=lambda column: column.index in numeric, schema_sample_rows=None)
+    guessed = {column.index: column.dtype for column in guesses.selected_columns}
 
     cells: dict[str, pa.Array] = {}
     parts = []
