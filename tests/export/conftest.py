@@ -1,6 +1,5 @@
 """The engines, and the encoders that every export is tried on."""
 
-import os
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -10,8 +9,6 @@ import pytest
 
 import meanfold as mf
 from export.sql_engines import ENGINES, params
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(params=params())

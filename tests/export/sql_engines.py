@@ -45,6 +45,8 @@ class Engine:
         for statement in encoder.lookup_sql(prefix, self.dialect) if stored else ():
             self.run(statement)
         result = self.run(encoder.to_sql(self.load(new), self.dialect, lookup_prefix=prefix))
+        for name in encoder.lookup_tables(prefix, self.dialect) if stored else ():
+            self.run(f"DROP TABLE {name}")  # Spark's outlive its session
         expected = encoder.transform(new)
         assert list(result) == expected.column_names
         order = np.argsort(result["id"])

@@ -34,7 +34,7 @@ def test_past(road):
     [
         ([time(1), time(2)], "time of day"),
         ([timedelta(1), timedelta(2)], "duration"),
-        ([b"a", b"b"], "neither text nor numbers|mixed"),
+        ([b"\xff", b"\xfe"], "neither text nor numbers|mixed"),
         (pa.array([1, 2], pa.timestamp("ns")), "finer than"),
     ],
 )

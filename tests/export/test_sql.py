@@ -332,3 +332,13 @@ def test_an_encoder_that_was_saved_or_fitted_on_an_engine(engine, tmp_path):
     for each in (encoder, mf.load(tmp_path / "encoder.meanfold")):
         result = engine.run(each.to_sql(engine.load(new), engine.dialect) + " ORDER BY source.id")
         assert result == encoder.transform(new).drop_columns("id").to_pydict()
+
+
+@on("sqlite")
+def test_sqlite_indexes_a_large_table(engine):
+    encoder, source = fit(rows(key=np.arange(33_000)), "key"), engine.load(rows(key=[1]))
+    for statement in encoder.lookup_sql("stored", "sqlite"):
+        engine.run(statement)
+    for prefix, index in [(None, "AUTOMATIC"), ("stored", "INDEX sqlite_autoindex_stored1")]:
+        query = encoder.to_sql(source, "sqlite", lookup_prefix=prefix)
+        assert f"USING {index}" in engine.run("EXPLAIN QUERY PLAN " + query)["detail"][-1]

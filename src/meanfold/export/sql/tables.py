@@ -63,7 +63,10 @@ class LookupTable:
         values, columns = self._values(rows), [exp.column(name) for name in own]
         if isinstance(dialect, SQLite):  # which could not index a cast
             relation = names.aliased(values, "levels")
-            return names.select(zip(rows.column_names, columns, strict=True), relation)
+            query = names.select(zip(rows.column_names, columns, strict=True), relation)
+            # Levels are distinct, so this merges nothing. Without it, SQLite's estimate of the
+            # size overflows above 32,767 rows, and it scans them all for each row of the source.
+            return query.group_by(*own[: len(self.matches)], copy=False)
         exp.alias_(values, "levels", table=own, copy=False)
         pairs = zip(rows.schema, columns, strict=True)
         return names.select(((f.name, dialect.cast(each, f.type)) for f, each in pairs), values)
@@ -71,10 +74,13 @@ class LookupTable:
     def statements(self, name: str) -> Iterator[Sql]:
         """What creates the table and fills it."""
         dialect, target = self.dialect, names.table(name, self.dialect)
-        columns = [
+        columns: list[Sql] = [
             exp.ColumnDef(this=exp.to_identifier(field.name), kind=dialect.data_type(field.type))
             for field in self.rows.schema
         ]
+        if isinstance(dialect, SQLite):  # which would otherwise build an index for every query
+            levels = exp.Schema(expressions=[exp.to_identifier(each) for each in self.matches])
+            columns.append(exp.UniqueColumnConstraint(this=levels))
         yield exp.Create(this=exp.Schema(this=target.copy(), expressions=columns), kind="TABLE")
         step = max(_CELLS_PER_INSERT // self.rows.num_columns, 1)
         for start in range(0, len(self.rows), step):
