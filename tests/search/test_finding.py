@@ -161,6 +161,17 @@ def test_repeats_that_always_disagree_are_found():
     assert "c0_x_c1_x_c2" in added(auto, "cross")
 
 
+def test_a_cross_whose_mean_is_smoothed_flat_is_given_as_a_difference():
+    X, _ = text_columns(np.random.default_rng(0), 4000, [20, 20, 20])
+    X = X.assign(y=np.random.default_rng(1).integers(2, size=4000)).drop_duplicates()
+    auto = mf.AutoTargetEncoder()
+    result = auto.fit_transform(X, "y")
+    assert auto.encoder_.stats == {"c0_x_c1_x_c2": ["diff"]}
+    has_twin = result["c0_x_c1_x_c2_diff"] != 0
+    assert has_twin.mean() > 0.1
+    assert ((result["c0_x_c1_x_c2_diff"] < 0) == X.y)[has_twin].all()
+
+
 def test_classes_and_several_targets():
     rng = np.random.default_rng(0)
     X, codes = text_columns(rng, 2000, [3, 3, 2, 2, 9])
@@ -190,6 +201,10 @@ def repeated_visits(rng):
     return X.iloc[person].reset_index(drop=True), rng.normal(size=400)[person], person
 
 
+many_folds = pytest.mark.filterwarnings("ignore:.*So many come close to leave-one-out")
+
+
+@many_folds
 @pytest.mark.parametrize("how", ["groups", "by", "splitter", "column"])
 def test_what_only_recognises_a_group_is_no_gain(how):
     X, y, person = repeated_visits(np.random.default_rng(0))
@@ -241,6 +256,7 @@ def test_under_past_the_sample_is_the_latest_rows():
     assert added(auto) == ["c2_x_c3"]
 
 
+@many_folds
 @pytest.mark.parametrize(
     "cv",
     [

@@ -58,7 +58,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
     progress : "auto" or bool, default="auto"
         Report on standard error. ``"auto"`` starts to once a search has taken ten seconds.
     stats : str, list of str or dict, default="mean"
-        The statistics of the given keys. Added keys get ``"mean"``.
+        The statistics of the given keys. Added keys get their own.
     cv, smooth, noise, unseen, target_type, pos_label, drop_class, keep, dtype, random_state, n_jobs
         As in `TargetEncoder`, except that ``unseen="error"`` is refused.
 

@@ -20,7 +20,7 @@ from meanfold.search.trials import Trial, least_z
 _DEEPER_ROUNDS = 4
 _MEASURED_A_ROUND = 30
 _ACCEPTED_A_ROUND = 6
-_CARRIED_OVER = 60
+_CARRIED_OVER = 40
 """The best screened crosses that were not accepted, which get another chance in the next round."""
 _PURSUED = 4
 """The best of those, which are trimmed and extended as if they had been."""
@@ -34,11 +34,14 @@ class Candidate:
     n_levels: int
     encodings: list[Floats]
     clusters: Integers | None
+    statistic: str | None = None
+    """What the encodings are. None if the key can serve only in the joint score."""
 
     @classmethod
     def of(cls, sample: Sample, key: Key) -> "Candidate":
         levels, codes = sample.levels(key.members)
-        return cls(key, len(levels), sample.means(levels, codes), sample.clusters(levels, codes))
+        statistic, encodings = sample.encodings(levels, codes)
+        return cls(key, len(levels), encodings, sample.clusters(levels, codes), statistic)
 
     def gain(self, stack: Stack) -> Gain:
         gains = (stack.gain(encoding, self.clusters) for encoding in self.encodings)
@@ -60,6 +63,7 @@ class Discovery:
         self.found: list[Candidate] = []
         self._seen: set[Combination] = set()
         self._scores: dict[Combination, float] = {}
+        self._encoded: dict[Combination, Candidate] = {}  # many return in the next round
         self._given = {frozenset(key.members) for key in sample.plan.keys if not key.joint}
 
     @property
@@ -129,8 +133,8 @@ class Discovery:
     def _select(self, crosses: Iterable[Combination]) -> list[Combination]:
         """Accept the best cross again and again. Gains mostly fall, so few are measured twice."""
         keys = {cross: self._key(cross) for cross in sorted(crosses, key=len)}
-        open_ = {
-            cross: Candidate.of(self._sample, key)
+        self._encoded = open_ = {
+            cross: self._encoded.get(cross) or Candidate.of(self._sample, key)
             for cross, key in keys.items()
             if frozenset(key.members) not in self._given
         }
@@ -157,8 +161,7 @@ class Discovery:
         gain = self._measure(candidate)
         # Rows of a small level can truly disagree, as in data with exact repeats removed. In a
         # large one, disagreement only reflects that a fold is the total less the other folds.
-        sparse = 4 * candidate.n_levels >= self._sample.n_rows
-        z = abs(gain.z) if sparse else gain.z
+        z = abs(gain.z) if self._sample.is_sparse(candidate.n_levels) else gain.z
         return gain.share if z >= least_z(self.n_screened, len(self.found)) else 0.0
 
     def _measure(self, candidate: Candidate) -> Gain:

@@ -1,5 +1,6 @@
 """The rows on which candidates are tried, encoded as ``fit_transform`` would encode them."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -25,7 +26,9 @@ from meanfold.statistics import statistic_named
 _MOST_LABEL_VALUES = 1_000_000
 """Rows times target columns. The search holds that much for each column that it has accepted."""
 
-MEAN, COUNT = statistic_named("mean"), statistic_named("count")
+_LEAST_TRUST = 0.01
+
+MEAN, DIFF, COUNT = map(statistic_named, ["mean", "diff", "count"])
 
 
 class Sample:
@@ -99,7 +102,16 @@ class Sample:
         return member
 
     def levels(self, members: Sequence[Member]) -> tuple[Levels, Integers]:
-        return Levels.of([self.coded(member) for member in members])
+        coded = [self.coded(member) for member in members]
+        sizes = [len(dictionary) for dictionary, _ in coded]
+        if len(members) == 1 or math.prod(sizes) >= 2**62:
+            return Levels.of(coded)
+        # A search never asks for a level's values, so one packed number can stand for them.
+        packed = np.zeros(self.n_rows, np.int64)
+        for size, (_, codes) in zip(sizes, coded, strict=True):
+            packed *= size
+            packed += codes
+        return Levels.of([Dictionary.of(pa.array(packed))])
 
     def clusters(self, levels: Levels, codes: Integers) -> Integers | None:
         """A number for each level within each of the `blocks`."""
@@ -108,13 +120,26 @@ class Sample:
         sizes = [len(levels), int(self.blocks.max()) + 1]
         return number_combinations([codes, self.blocks], sizes)[0]
 
-    def means(self, levels: Levels, codes: Integers) -> list[Floats]:
+    def encodings(self, levels: Levels, codes: Integers) -> tuple[str | None, list[Floats]]:
+        """A key's encodings, and their statistic: the mean, unless smoothing leaves it flat.
+
+        A flat mean is of no use to a model, whatever its last digits hold. For classes ``diff``,
+        which is not smoothed, takes its place. Otherwise there is no statistic to offer.
+        """
         look = self._viewer.look(Entries(codes, len(levels), self.labels))
         total = replace(look.total, rows=self.labels.count_rows(codes, len(levels)))
         overall, whole = self.labels.overall, self.labels.whole_weights
         alphas = estimate_alphas(self.plan, overall, whole, Table(levels, total), None)
-        measures = [Measure(MEAN, column) for column in range(len(self.plan.targets.owners))]
-        return [self._values(sight, measures, alphas) for sight in look.sights]
+        usual_weight = np.average(total.weight, weights=total.weight)
+        flat = bool(alphas) and min(alphas) * _LEAST_TRUST > usual_weight
+        has_diff = self.plan.targets.all_classes and not self.plan.options.scheme.refusal(DIFF)
+        statistic = DIFF if flat and has_diff and self.is_sparse(len(levels)) else MEAN
+        measures = [Measure(statistic, column) for column in range(len(self.plan.targets.owners))]
+        values = [self._values(sight, measures, alphas) for sight in look.sights]
+        return None if flat and statistic is MEAN else statistic.name, values
+
+    def is_sparse(self, n_levels: int) -> bool:
+        return 4 * n_levels >= self.n_rows
 
     def counts(self, levels: Levels, codes: Integers) -> list[Floats]:
         """Each has a single row, which serves every target column."""
@@ -125,7 +150,9 @@ class Sample:
 
     def prior(self) -> Floats:
         """The mean of all that each row may see."""
-        return self.means(*Levels.of([Dictionary.of(pa.nulls(self.n_rows))]))[0]
+        look = self._viewer.look(Entries(np.zeros(self.n_rows, np.int32), 1, self.labels))
+        measures = [Measure(MEAN, column) for column in range(len(self.plan.targets.owners))]
+        return self._values(look.sights[0], measures, [0.0] * len(self.plan.targets.each))
 
     def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
         """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""

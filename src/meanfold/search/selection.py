@@ -109,7 +109,9 @@ class Search:
         width = self._width(self._with_key(reserve)) if reserve else 0
         spare = width if width < self._limits.max_new_columns else 0
         for trial, candidate in sorted(found, key=lambda each: -each[0].gain.share):
-            if self._adopt(trial, self._with_key(trial.key), spare=spare):
+            if candidate.statistic is None:
+                trial.decision = "too small"
+            elif self._adopt(trial, self._with_key(trial.key, candidate.statistic), spare=spare):
                 candidate.add_to(self._stack)
 
     def _offer_joint(self, joint: Key) -> None:
@@ -141,14 +143,14 @@ class Search:
         """The best use of a count: as a size, as rarity, or as a reason to doubt the mean."""
         sample = self._sample
         levels, codes = sample.levels(key.members)
+        statistic, encodings = sample.encodings(levels, codes)
         uses = []
-        for counts, means in zip(
-            sample.counts(levels, codes), sample.means(levels, codes), strict=True
-        ):
+        for counts, means in zip(sample.counts(levels, codes), encodings, strict=True):
             rows = np.maximum(counts, 0) / sample.labels.weights().mean()
             rarity = 1 / (1 + rows)
-            doubt = (rarity - rarity.mean()) * (means - means.mean(axis=1, keepdims=True))
-            uses += [np.log1p(rows), rarity, doubt]
+            uses += [np.log1p(rows), rarity]
+            if statistic == "mean":
+                uses.append((rarity - rarity.mean()) * (means - means.mean(axis=1, keepdims=True)))
         clusters = sample.clusters(levels, codes)
         best = max(uses, key=lambda use: abs(self._stack.gain(use, clusters).z))
         return Candidate(key, len(levels), [best], clusters)
@@ -167,10 +169,12 @@ class Search:
             trial.decision, self._plan = "added", plan
         return trial.decision == "added"
 
-    def _with_key(self, key: Key) -> Plan | None:
+    def _with_key(self, key: Key, statistic: str = "mean") -> Plan | None:
         if key.name in self._plan.key:
             return None
-        return self._changed((*self._plan.keys, key), {key.name: "mean"})
+        # As a list, another statistic shows in the output's name.
+        stats = statistic if statistic == "mean" else (statistic,)
+        return self._changed((*self._plan.keys, key), {key.name: stats})
 
     def _changed(self, keys: tuple[Key, ...], stats: dict[str, Any]) -> Plan | None:
         """None where a new output would have the name of a column, such as ``city_count``."""
