@@ -1,8 +1,9 @@
 # Each target sets up what it needs in .venv. Only Python 3.11+ and make are assumed.
 PYTHON ?= python3
 VENV ?= .venv
+RESOLUTION ?= highest
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m uv pip install --quiet --python $(BIN)/python
+INSTALL := $(BIN)/python -m uv pip install --quiet --python $(BIN)/python --resolution $(RESOLUTION)
 
 .PHONY: test test-oldest test-install demo bench format
 
@@ -24,7 +25,11 @@ format: $(VENV)/.test
 
 # The tests again, on the lowest version of each dependency that pyproject.toml allows.
 test-oldest:
-	$(MAKE) test VENV=.venv-oldest UV_RESOLUTION=lowest-direct
+	$(MAKE) test VENV=.venv-oldest RESOLUTION=lowest-direct
+
+test-install: PYTHONS ?= 3.11 3.13
+test-install: | $(BIN)/uv
+	tests/install/check.sh $(BIN)/uv $(PYTHONS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -15,9 +15,10 @@ from meanfold.evidence import Evidence
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, is_lazy, read_frame, read_vector
 from meanfold.keys.choose import KEYS_BY_DEFAULT
-from meanfold.labels import Labels, TargetColumn
+from meanfold.labels import Labels
 from meanfold.options import Options
-from meanfold.plan import Plan, require_columns
+from meanfold.plan import Plan
+from meanfold.planning import require_columns
 from meanfold.refresh.addition import add
 from meanfold.refresh.matching import require_addable, require_same_names
 from meanfold.schemes import Past
@@ -31,6 +32,7 @@ from meanfold.target import (
     guess_kind,
     require_positive_class,
 )
+from meanfold.target_column import TargetColumn
 from meanfold.values import decoded, kind_of, to_floats, to_mask
 
 

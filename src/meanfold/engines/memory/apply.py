@@ -15,7 +15,8 @@ from meanfold.fitted import Fitted
 from meanfold.frames import Frame, read_frame
 from meanfold.keys import ItemEntries, Key, Member, column_of
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan import Measure, require_columns
+from meanfold.plan import Measure
+from meanfold.planning import require_columns
 from meanfold.schemes.past import Horizon
 
 

@@ -13,10 +13,11 @@ from narwhals.stable.v2 import dependencies
 from meanfold.arithmetic import Floats, Integers
 from meanfold.frames import Frame, is_categorical, read_frame, read_vector
 from meanfold.keys import Bins, column_name
-from meanfold.labels import Labels, TargetColumn
+from meanfold.labels import Labels
 from meanfold.levels import Dictionary
 from meanfold.options import Options
-from meanfold.plan import Plan, make_plan, require_groups_allowed
+from meanfold.plan import Plan
+from meanfold.planning import make_plan, require_groups_allowed
 from meanfold.schemes import Past
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.target import (
@@ -25,6 +26,7 @@ from meanfold.target import (
     require_positive_class,
     require_weights,
 )
+from meanfold.target_column import TargetColumn
 from meanfold.values import as_mixed, describe, is_list, kind_of, to_floats, to_mask
 
 

@@ -17,7 +17,8 @@ from meanfold.evidence import Evidence
 from meanfold.fitted import Effects, Fitted, Table, estimate_alphas
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan import Measure, require_count_hides_labels
+from meanfold.plan import Measure
+from meanfold.planning import require_count_hides_labels
 from meanfold.reml import observation_weight
 from meanfold.schemes.past import PastViewer
 from meanfold.schemes.refitting import Tallier

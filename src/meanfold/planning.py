@@ -1,0 +1,93 @@
+"""From parameters and a table to a plan, and the checks of a plan that every engine shares."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from meanfold.errors import choices, listed
+from meanfold.keys import Bins, Columns, Key, choose_keys
+from meanfold.options import Options
+from meanfold.plan import Plan
+from meanfold.schemes import Past
+from meanfold.schemes.scheme import require_groups_apart
+from meanfold.target import Targets
+
+
+def make_plan(
+    params: Mapping[str, Any],
+    options: Options,
+    columns: Columns,
+    named: Sequence[str],
+    group_name: Sequence[str],
+    targets: Targets,
+    fit_bins: Callable[[Bins], Bins],
+) -> Plan:
+    """The plan for a table on any engine. ``named`` are its target and weight columns."""
+    reserved = [*options.scheme.columns, *group_name]
+    with_edges = cache(lambda member: fit_bins(member) if isinstance(member, Bins) else member)
+    chosen = choose_keys(params["keys"], columns, named, reserved)
+    keys = tuple(key.with_members(with_edges) for key in chosen)
+    needed = {column for key in keys for column in key.columns}
+    if isinstance(options.scheme, Past):
+        needed.update(options.scheme.columns)
+    return Plan(
+        options,
+        columns=tuple(name for name in columns.names if name not in named),
+        optional=tuple(name for name in reserved if name not in needed),
+        label_columns=tuple(named),
+        keys=keys,
+        stats=stats_by_key(params["stats"], keys),
+        targets=targets,
+    )
+
+
+def stats_by_key(stats: Any, keys: Sequence[Key]) -> dict[str, str | tuple[str, ...]]:
+    """The ``stats`` parameter for each key."""
+    names = [key.name for key in keys]
+    if not isinstance(stats, Mapping):
+        return dict.fromkeys(names, _stat_names(stats))
+    if unknown := [name for name in stats if str(name) not in names]:
+        raise ValueError(
+            f"stats names {unknown[0]!r}, which is no key. {choices(unknown[0], names)}"
+        )
+    return dict.fromkeys(names, "mean") | {str(k): _stat_names(v) for k, v in stats.items()}
+
+
+def _stat_names(stats: Any) -> str | tuple[str, ...]:
+    if isinstance(stats, str):
+        return stats
+    if not isinstance(stats, list | tuple) or not stats:
+        raise ValueError(
+            f"stats must be a name such as 'mean', a list of names, or a dict of those by key, "
+            f"not {stats!r}."
+        )
+    return tuple(stats)
+
+
+def require_groups_allowed(options: Options) -> None:
+    require_groups_apart(not options.scheme.has_splits, options.scheme)
+
+
+def require_count_hides_labels(
+    plan: Plan, n_rows: int, weights_tell_classes: Callable[[], bool]
+) -> None:
+    """``count`` is a level's weight less the row's own, which under class weights is its label."""
+    scheme = plan.options.scheme
+    counted = any(not m.statistic.uses_labels for each in plan.measures.values() for m in each)
+    # In a handful of rows, any weights may line up with the classes by chance.
+    if counted and n_rows >= 20 and scheme.counts_all_others and weights_tell_classes():
+        raise ValueError(
+            f"'count' would leak under cv={scheme!r}: it leaves out the row's own weight, and "
+            "sample_weight is one number for each class. Give class weights to the model only, or "
+            "use a splitter such as StratifiedKFold, whose count is out of fold."
+        )
+
+
+def require_columns(plan: Plan, names: Sequence[str]) -> None:
+    """Refuse new rows that lack a column of the fit."""
+    present = {*names, *plan.optional}
+    if missing := [name for name in plan.columns if name not in present]:
+        raise ValueError(
+            f"X lacks the column(s) {listed(missing)} that it had at fit. "
+            f"{choices(missing[0], names)}"
+        )
