@@ -37,6 +37,7 @@ CASES = {
     ),
     "no time": ("t,k,y\n1,a,0\n,a,1\n", "--time t", ["line 3", "needs its time"]),
     "serial dates": ("t,k,y\n45300,a,0\n", "--time t --window 7d", ["must be a number"]),
+    "1m for a month": ("t,k,y\n2024-01-31,a,0\n", "--time t --window 1m", ["is minutes"]),
     "bad format": ("t,k,y\n1/2/2024,a,0\n", "--time t --date-format %Q", ["--date-format '%Q'"]),
     "weight": ("k,w,y\na,1,0\nb,-1,1\n", "--weight w", ["line 3", "0 or more"]),
     "bins": ("x,y\n1,0\nabout 2,1\n", "--bins x", ["line 3", "'about 2'"]),

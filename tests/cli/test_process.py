@@ -37,6 +37,13 @@ def test_an_output_is_replaced_only_with_force(meanfold, refused):
     assert sorted(path.name for path in Path("out").iterdir()) == ["encoder.meanfold", "train.csv"]
 
 
+def test_a_test_file_of_an_earlier_run_is_pointed_out(meanfold):
+    put("new.csv", as_csv(customers(seed=1)))
+    meanfold(f"{ENCODE} --test new.csv")
+    assert meanfold(f"{ENCODE} --test new.csv --force").err == ""
+    assert "test.csv is not from this run" in meanfold(f"{ENCODE} --smooth 9 --force").err
+
+
 def test_an_input_is_never_replaced(meanfold, refused):
     meanfold(ENCODE)
     Path("link.csv").symlink_to("in.csv")

@@ -26,12 +26,14 @@ from meanfold.values import describe, kind_of
 BATCH_VALUES = 20_000_000
 """Rows times columns in memory at once. A row's encoding depends on no other new row."""
 
+_PURPOSE = "which the encoder reads"
+
 
 def read_new(path: Path, columns: list[str], reading: Reading, work: Workspace) -> Source:
     """Read a file that must have these columns."""
     source = read(path, reading, columns, work)
     for name in columns:
-        source.column(name, "which the encoder reads")
+        source.column(name, _PURPOSE)
     return source
 
 
@@ -99,12 +101,12 @@ def _values(cells: Cells, fitted: Fitted) -> dict[str, str]:
     source, values = cells.source, {}
     if fitted.plan.past and fitted.timeline:
         (name,) = fitted.plan.past.columns
-        values[name] = cells.time(source.column(name, ""), fitted.timeline.family != "number")
+        values[name] = cells.time(source.column(name, _PURPOSE), fitted.timeline.family != "number")
     for key in fitted.plan.keys:
         for part, levels in _levels(fitted, key):
             for member, dictionary in zip(part.members, levels.members, strict=True):
                 if (name := column_of(member)) not in values:
-                    column = source.column(name, "")
+                    column = source.column(name, _PURPOSE)
                     plain = isinstance(member, str)
                     value = _like(cells, column, key, dictionary.values) if plain else None
                     values[name] = value or cells.number(column)

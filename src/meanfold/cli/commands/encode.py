@@ -12,7 +12,7 @@ from meanfold.cli.outputs import staged
 from meanfold.cli.report import likely_ids, say_encoder, say_written, warn_of_mismatch
 from meanfold.cli.saved import FILE_NAME, save_encoder
 from meanfold.cli.settings import needing_memory
-from meanfold.cli.terminal import Refusal, counted, say
+from meanfold.cli.terminal import Refusal, counted, note, say
 from meanfold.cli.training import GROUP, ROW, Training
 from meanfold.cli.workspace import quoted, workspace
 from meanfold.encoder import TargetEncoder
@@ -33,6 +33,7 @@ def run(
     paths = [folder / (f"{n}.{format_}" if format_ else n + end) for n, end in endings.items()]
     if engine == "duckdb":
         _require_portable(recipe, "Leave that out, or give --engine memory.")
+    replacing = (folder / FILE_NAME).exists()
     with (
         staged([*paths, folder / FILE_NAME], list(inputs.values()), force) as drafts,
         workspace(reading.memory_limit) as work,
@@ -70,6 +71,9 @@ def run(
     if new:
         say_written(paths[1], new.rows)
     say(f"Wrote {folder / FILE_NAME}")
+    for path in (*folder.glob("train.*"), *folder.glob("test.*")) if replacing else ():
+        if not any(path.samefile(own) for own in (*paths, *inputs.values()) if path.exists()):
+            note(f"{path} is not from this run, so it may not match the new encoder.", "warning")
 
 
 def _require_portable(recipe: Recipe, remedy: str) -> None:

@@ -60,7 +60,9 @@ def read_dates(source: Source, column: Column, text: str, format_: str) -> str:
         raise Refusal(f"--date-format {format_!r} is not a format such as %d/%m/%Y.") from error
     has_offset = fits(text, f".*{_CLOCK}{_OFFSET}")
     if not source.has(has_offset):
-        return _parsed(text, format_)
+        moments = _parsed(text, format_)
+        days = f"CAST({moments} AS DATE)"  # on dates, the library refuses a window of minutes
+        return moments if source.has(f"{moments} <> {days}") else days
     source.forbid(
         column,
         f"NOT {has_offset}",
