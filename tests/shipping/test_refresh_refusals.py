@@ -74,6 +74,35 @@ def test_a_small_first_chunk_of_amounts_is_taken(y):
     assert mf.TargetEncoder().partial_fit(X[: len(y)], y).target_type_ == "continuous"
 
 
+@pytest.mark.parametrize("names", [("y", "paid"), ("paid", "y")])
+def test_a_column_called_y_is_not_any_target(names):
+    first, second = (X.assign(**{name: [0, 1, 1, 1]}) for name in names)
+    encoder = mf.TargetEncoder().fit(first, names[0])
+    assert_refused(encoder, "same names", second, names[1])
+    with pytest.raises(ValueError, match="same names"):
+        encoder.merge(mf.TargetEncoder().fit(second, names[1]))
+    assert encoder.partial_fit(X, [0, 1, 1, 1]).table()["count"].tolist() == [4, 4]
+
+
+def test_a_weight_column_is_not_forgotten():
+    encoder = mf.TargetEncoder().fit(X, Y, sample_weight="size")
+    assert_refused(encoder, "Pass sample_weight='size'", X, Y)
+    encoder.partial_fit(X, Y, "size").partial_fit(X.drop(columns="size"), Y)
+    assert encoder.table()["count"].tolist() == [3 + 3 + 2, 7 + 7 + 2]
+
+
+@pytest.mark.parametrize("size", [np.nan, 7])
+@pytest.mark.parametrize("key", [mf.Bins("size", 4), ("day", mf.Bins("size", 4))])
+def test_a_first_chunk_that_gives_no_bin_edges(size, key):
+    assert_refused(mf.TargetEncoder(["city", key]), r"Bins\('size', \[", X.assign(size=size), Y)
+
+
+def test_numbers_that_were_keys_for_want_of_categories():
+    encoder = mf.TargetEncoder().partial_fit(X.assign(city=np.nan), Y)
+    assert "size" in encoder.smooth_  # which one fit on all rows would pass through
+    assert_refused(encoder, "'city' holds categories now", X, Y)
+
+
 def test_targets_in_another_order():
     y = X[["size", "day"]] + 0.5
     assert_refused(mf.TargetEncoder().fit(X, y), "same order", X, y[["day", "size"]])

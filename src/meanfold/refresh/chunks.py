@@ -14,6 +14,7 @@ from meanfold.errors import listed
 from meanfold.evidence import Evidence
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, is_lazy, read_frame, read_vector
+from meanfold.keys import Bins
 from meanfold.keys.choose import KEYS_BY_DEFAULT
 from meanfold.labels import Labels
 from meanfold.options import Options
@@ -49,6 +50,7 @@ def first_chunk(
         require_positive_class(targets, options.pos_label)
     training = memory.read_training(params, X, y, sample_weight, targets=targets)
     require_addable(training.plan, "partial_fit")
+    _require_edges(training.plan)
     if training.plan.options.target_type == "auto":
         _require_evident_type(training.rows.labels)
     return memory.fit(training, params["n_jobs"]), training.rows.frame
@@ -66,12 +68,11 @@ def add_chunk(
     frame = _read_rows(fitted, X)
     if not frame.n_rows and (np.isscalar(y) or not len(y) or plan.label_columns):
         return fitted, frame
-    _require_same_keys(plan, frame, by_default=params["keys"] is None)
-    columns, _ = target_columns(frame, y)
-    require_same_names([t.name for t in plan.targets.each], [column.name for column in columns])
-    weights = (
-        None if sample_weight is None else read_by_row(frame, sample_weight, "sample_weight")[0]
-    )
+    _require_same_keys(fitted, frame, by_default=params["keys"] is None)
+    columns, named = target_columns(frame, y)
+    before, now = [t.name for t in plan.targets.each], [column.name for column in columns]
+    require_same_names(before, now, [*plan.label_columns, *named])
+    weights = _read_weights(plan, frame, sample_weight)
     if _has_evidence(plan, columns, weights):
         pairs = zip(columns, plan.targets.each, strict=True)
         targets = Targets(tuple(_with_own_center(*pair, plan) for pair in pairs))
@@ -89,6 +90,16 @@ def _require_in_memory(X: Any) -> None:
             "partial_fit takes rows in memory, but X is a lazy frame. Collect it, or fit a second "
             "encoder on it and call merge."
         )
+
+
+def _require_edges(plan: Plan) -> None:
+    """Without edges, every later row would fall into one bin, and no later chunk would say."""
+    for member in (member for key in plan.keys for member in key.members):
+        if isinstance(member, Bins) and not member.edges:
+            raise ValueError(
+                f"The first chunk has too few distinct numbers in {member.column!r} to cut it into "
+                f"bins, and it settles their edges. State them: Bins({member.column!r}, [...])."
+            )
 
 
 def _require_evident_type(labels: Labels) -> None:
@@ -157,24 +168,51 @@ def _read_rows(fitted: Fitted, X: Any) -> Frame:
     return read_new_rows(fitted, X)
 
 
-def _require_same_keys(plan: Plan, frame: Frame, *, by_default: bool) -> None:
+def _read_weights(plan: Plan, frame: Frame, sample_weight: Any) -> pa.Array | None:
+    if sample_weight is not None:
+        return read_by_row(frame, sample_weight, "sample_weight")[0]
+    for name in set(plan.label_columns) - {target.name for target in plan.targets.each}:
+        if name in frame.position:
+            raise ValueError(
+                f"The earlier rows were weighted by the column {name!r}, which these have too. "
+                f"Pass sample_weight={name!r}, or drop the column to give each row a weight of 1."
+            )
+    return None
+
+
+def _require_same_keys(fitted: Fitted, frame: Frame, *, by_default: bool) -> None:
     """A column that was all missing at first may turn out to be something else."""
+    plan = fitted.plan
     whole = {name for key in plan.keys if key.items is None for name in key.columns}
     if lists := [name for name in plan.columns if name in whole and frame.family(name) == "list"]:
         raise ValueError(
             f"Column {lists[0]!r} holds lists now, but did not in the first rows. Start again "
             f"with Items({lists[0]!r}) in keys."
         )
-    used = {*(key.columns[0] for key in plan.keys), *plan.optional, *plan.options.scheme.columns}
-    if by_default and (found := [n for n in plan.columns if n not in used and _is_key(frame, n)]):
+    if by_default and (found := _new_categories(fitted, frame)):
         raise ValueError(
-            f"{listed(found)} holds categories now, but did not in the first rows, so it is no "
-            "key. Start again with the columns to encode in keys=[...], or convert it to numbers."
+            f"{listed(found)} holds categories now, but did not in the first rows, which settled "
+            "the keys. Start again with the columns to encode in keys=[...], or convert it to "
+            "numbers."
         )
 
 
-def _is_key(frame: Frame, name: str) -> bool:
-    return frame.family(name) in KEYS_BY_DEFAULT and frame.column(name).null_count < frame.n_rows
+def _new_categories(fitted: Fitted, frame: Frame) -> list[str]:
+    """The columns because of which one fit on all rows would choose other keys by default."""
+    plan = fitted.plan
+    reserved = {*plan.optional, *plan.options.scheme.columns}
+    keys = {key.columns[0]: fitted.tables[key.name].levels.members[0].values for key in plan.keys}
+
+    def holds(name: str, *, categories: bool) -> bool:
+        is_category = frame.family(name) in KEYS_BY_DEFAULT
+        return is_category == categories and frame.column(name).null_count < frame.n_rows
+
+    found = [n for n in plan.columns if n not in reserved and holds(n, categories=True)]
+    empty = {name for name, values in keys.items() if values.null_count == len(values)}
+    # Numbers are keys only for want of categories.
+    if empty.intersection(found) and any(holds(name, categories=False) for name in keys):
+        return [name for name in found if name in empty]
+    return [name for name in found if name not in keys]
 
 
 def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | None) -> bool:

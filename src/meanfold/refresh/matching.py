@@ -55,12 +55,16 @@ def require_same_plan(one: Plan, other: Plan) -> None:
     _same("unseen", _unseen(one), _unseen(other))
 
 
-def require_same_names(before: Sequence[str], now: Sequence[str]) -> None:
-    """Targets are matched by position, so names that say otherwise are refused."""
+def require_same_names(before: Sequence[str], now: Sequence[str], columns: Sequence[str]) -> None:
+    """Targets are matched by position, so names that say otherwise are refused.
+
+    A vector without a name is called ``y``, and matches any. One of the ``columns`` does not.
+    """
     if len(before) != len(now):
         raise ValueError(f"There are {len(now)} target(s) now, but there were {len(before)}.")
     for position, pair in enumerate(zip(before, now, strict=True)):
-        if pair[0] != pair[1] and not {"y", f"y{position}"} & set(pair):
+        nameless = {"y", f"y{position}"} - set(columns)
+        if pair[0] != pair[1] and not nameless & set(pair):
             raise ValueError(
                 f"The target(s) were {listed(before)} but are {listed(now)} now. Give the same "
                 "targets, by the same names and in the same order."
@@ -80,7 +84,8 @@ def _require_same_key(one: Key, other: Key) -> None:
 
 
 def _require_same_targets(one: Plan, other: Plan) -> None:
-    require_same_names(*([target.name for target in plan.targets.each] for plan in (one, other)))
+    before, now = ([target.name for target in plan.targets.each] for plan in (one, other))
+    require_same_names(before, now, [*one.label_columns, *other.label_columns])
     for own, theirs in zip(one.targets.each, other.targets.each, strict=True):
         _same("target type", own.kind, theirs.kind, "Give both the same target_type.")
         remedy = "State all classes for both, with partial_fit(..., classes=...)."
