@@ -1,6 +1,5 @@
 """The estimator: parameters and methods. The work is done by the engines."""
 
-import warnings
 from collections.abc import Mapping
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -14,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
-from meanfold.errors import LeakageWarning, listed
+from meanfold.errors import LeakageWarning, listed, warn
 from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, is_lazy
@@ -81,6 +80,8 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
     n_features_in_ : int
     feature_names_in_ : ndarray
         The columns of X, without a named target or weight.
+    notes_ : dict
+        Yours to set: plain JSON values that `save` keeps with the encoder.
 
     Examples
     --------
@@ -262,11 +263,10 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         frame = read_new_rows(fitted, X)
         known = [each for each in self._training_digests if each[0] == frame.n_rows]
         if known and _digest(fitted.plan, frame) in known:
-            warnings.warn(
+            warn(
                 "transform was called on the rows that the encoder was fitted on, so each row's "
                 "encoding contains its own label. For training data use fit_transform.",
                 LeakageWarning,
-                stacklevel=3,
             )
         return memory.transform(fitted, frame, self.n_jobs)
 
@@ -346,6 +346,8 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
 
     def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
         """The statements that create and fill the tables which `to_sql` joins.
+
+        They replace nothing, so give each export a prefix of its own.
 
         Examples
         --------

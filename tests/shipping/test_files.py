@@ -165,3 +165,15 @@ def test_a_version_1_file_with_history():
     assert encoder.transform_one(ROW) == pytest.approx(expected, abs=1e-12)
     encoder.partial_fit(pa.table({"city": ["Tver"], "day": [2], "paid": [5.0]}), "paid")
     assert encoder.transform_one(ROW)["city_mean_1"] == pytest.approx((9.5 + 2 * 4) / 4)
+
+
+@pytest.mark.parametrize("name", ["version-1-keys.meanfold", "version-1-past.meanfold"])
+def test_version_1_is_still_what_is_written(name, tmp_path):
+    """Fields are named after the classes' own, so renaming or adding one changes the format."""
+
+    def description(path):
+        with zipfile.ZipFile(path) as archive:
+            return json.loads(archive.read("meanfold.json")) | {"written_by": None}
+
+    mf.load(FILES / name).save(tmp_path / name)
+    assert description(tmp_path / name) == description(FILES / name)

@@ -3,9 +3,11 @@
 import json
 import zipfile
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
@@ -132,8 +134,9 @@ def test_notes(reload, tmp_path):
 
 
 def test_a_loaded_encoder_still_knows_its_training_rows(reload):
-    with pytest.warns(mf.LeakageWarning):
+    with pytest.warns(mf.LeakageWarning) as caught:
         reload(mf.TargetEncoder().fit(X, Y)).transform(X)
+    assert caught[0].filename == __file__
 
 
 def test_an_unfitted_encoder_is_not_saved(tmp_path):
@@ -147,3 +150,39 @@ def test_the_description_is_strict_json(case, tmp_path):
         description = json.loads(archive.read("meanfold.json"), parse_constant=pytest.fail)
         assert all(name.endswith(".arrow") for name in archive.namelist()[1:])
     assert description["version"] == 1
+
+
+def test_the_page_names_every_field_and_type(case, tmp_path):
+    def names(value):
+        if isinstance(value, list):
+            return {name for each in value for name in names(each)}
+        if isinstance(value, dict):
+            return {*value, value.get("type", "type"), *names(list(value.values()))}
+        return set()
+
+    case.fitted().save(tmp_path / "encoder")
+    with zipfile.ZipFile(tmp_path / "encoder") as archive:
+        description = json.loads(archive.read("meanfold.json"))
+    description["state"]["keys"] = list(description["state"]["keys"].values())
+    page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text(encoding="utf-8")
+    assert [name for name in names(description) if f"`{name}`" not in page] == []
+
+
+def test_columns_have_the_types_that_the_page_gives(case, tmp_path):
+    case.fitted().save(tmp_path / "encoder")
+    with zipfile.ZipFile(tmp_path / "encoder") as archive:
+        schemas = [pa.ipc.open_file(archive.read(name)).schema for name in archive.namelist()[1:]]
+    for field in (field for schema in schemas for field in schema):
+        if field.name.split(".")[0] in ("code", "parent", "level", "moment"):
+            assert field.type == pa.int32()
+        elif field.name not in ("value", "time"):
+            assert field.type == pa.float64()
+
+
+def test_the_bytes_depend_on_no_accident_of_the_process(tmp_path):
+    encoders = []
+    for number, text in enumerate([pa.string(), pa.large_string()]):
+        cv = KFold(2, shuffle=True, random_state=np.random.RandomState(0))  # prints its address
+        encoders.append(mf.TargetEncoder(cv=cv).fit(pa.table({"k": pa.array(X["city"], text)}), Y))
+        encoders[-1].save(tmp_path / str(number))
+    assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()

@@ -59,7 +59,9 @@ def cv_to_json(cv: Any) -> Any:
                 return _call(cv, arguments)
     if isinstance(cv, (numbers.Integral, UnsavedSplitter, *_OWN)):
         return to_json(cv)
-    return to_json(UnsavedSplitter(repr(scheme)))
+    # Only its class: a splitter may print a memory address, a path or row numbers.
+    was = f"{type(cv).__name__}(...)" if hasattr(cv, "split") else repr(scheme)
+    return to_json(UnsavedSplitter(was))
 
 
 def to_json(value: Any) -> Any:

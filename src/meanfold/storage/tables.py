@@ -15,6 +15,7 @@ from meanfold.plan import Plan
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
 from meanfold.storage.archive import Archive
+from meanfold.values import is_text
 
 
 class TableWriter:
@@ -69,7 +70,10 @@ class TableWriter:
     ) -> dict[str, Any]:
         for member in levels.members:
             if id(member) not in self._values:
-                self._values[id(member)] = self._add("values", {"value": member.values}), member
+                values = member.values
+                if is_text(values.type):  # whichever of Arrow's kinds of text the frame had
+                    values = values.cast(pa.large_string())
+                self._values[id(member)] = self._add("values", {"value": values}), member
         return {
             "values": [self._values[id(member)][0] for member in levels.members],
             "levels": self._add("levels", _numbered("code", levels.codes) | columns),
@@ -82,6 +86,7 @@ def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, Any]:
 
 
 def _evidence_columns(evidence: Evidence) -> dict[str, Any]:
+    evidence = evidence.map(lambda part: part.astype(float, copy=False))  # counts may be integers
     columns = {"weight": evidence.weight} | _numbered("total", evidence.total)
     if evidence.squares is not None:
         columns |= _numbered("squares", evidence.squares)
