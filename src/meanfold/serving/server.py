@@ -62,7 +62,7 @@ class Server:
 
     def _by_name(self, row: Any) -> Row:
         """The row under the names of the plan: labels as text, and positions if it had none."""
-        if not hasattr(row, "items"):
+        if not hasattr(row, "items") or hasattr(row, "columns"):  # a data frame has items too
             raise TypeError(
                 f"transform_one takes a dict with a value for each of {listed(self._columns)}, "
                 f"not a {type(row).__name__}. For a table, use transform."
