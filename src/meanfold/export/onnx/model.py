@@ -20,13 +20,6 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
 
     Its one output holds the encoded columns of ``transform``, in that order. Their names are a JSON
     list in the model's metadata, under ``"columns"``.
-
-    Examples
-    --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
-    >>> [each.name for each in (*model.graph.input, *model.graph.output)]
-    ['city', 'encoded']
     """
     sources, plan, numbers = _sources(fitted), fitted.plan, count(1)
 

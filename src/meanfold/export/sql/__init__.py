@@ -23,14 +23,6 @@ def to_sql(
 
     The levels stand in the query or, with ``lookup_prefix``, in the tables that `lookup_sql` and
     `lookup_tables` give for that prefix.
-
-    Examples
-    --------
-    >>> import duckdb, pyarrow as pa, meanfold as mf
-    >>> encoder = mf.TargetEncoder(smooth=0).fit(pa.table({"city": ["Tver", "Klin"]}), [4.5, 7.5])
-    >>> events = pa.table({"city": ["Tver", "Omsk"]})
-    >>> sorted(duckdb.sql(encoder.to_sql("events")).fetchall())
-    [(4.5,), (6.0,)]
     """
     engine = dialect_named(dialect)
     tables = tables_of(fitted, engine)
@@ -47,18 +39,7 @@ def to_sql(
 
 
 def lookup_sql(fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
-    """The statements that create and fill the tables which ``to_sql(lookup_prefix=...)`` joins.
-
-    They replace nothing, so give each export a prefix of its own.
-
-    Examples
-    --------
-    >>> import meanfold as mf
-    >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
-    >>> print(*lookup_sql(encoder.state_, "v1_"), sep=";\\n")
-    CREATE TABLE "v1_1" (level_1 TEXT, value_1 DOUBLE);
-    INSERT INTO "v1_1" VALUES ('Tver', 4.5e0), ('Klin', 7.5e0)
-    """
+    """The statements that create and fill the tables which ``to_sql(lookup_prefix=...)`` joins."""
     engine = dialect_named(dialect)
     return [
         engine.write(statement)
@@ -70,15 +51,7 @@ def lookup_sql(fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb") -> l
 def lookup_tables(
     fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb"
 ) -> dict[str, pa.Table]:
-    """The tables which ``to_sql(lookup_prefix=...)`` joins, by name, for a bulk loader.
-
-    Examples
-    --------
-    >>> import meanfold as mf
-    >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
-    >>> lookup_tables(encoder.state_, "v1_")["v1_1"].to_pydict()
-    {'level_1': ['Tver', 'Klin'], 'value_1': [4.5, 7.5]}
-    """
+    """The tables which ``to_sql(lookup_prefix=...)`` joins, by name, for a bulk loader."""
     engine = dialect_named(dialect)
     tables = _named(tables_of(fitted, engine), lookup_prefix, engine)
     return {name: table.rows for name, table in tables.items()}
