@@ -474,6 +474,5 @@ def _snapshot(params: dict[str, Any]) -> dict[str, Any]:
 
 def _digest(plan: Plan, frame: Frame) -> Digest:
     """Tells the training rows from others, even from those with the same keys in the same order."""
-    keys = {column for key in plan.keys for column in key.columns}
-    columns = [name for name in plan.columns if name in keys or name not in plan.optional]
+    columns = [name for name in plan.columns if name not in plan.optional]
     return frame.n_rows, frame.digest(columns)

@@ -98,9 +98,10 @@ class Labels:
 
     def tally(self, sets: Integers, size: int) -> Evidence:
         """The evidence of ``size`` sets, where row ``i`` is in set ``sets[i]``."""
-        if len(sets) > BLOCK and size * len(self.targets.owners) <= BLOCK // 2:
-            # Few sets are cheap to add up, and a block of rows at a time stays in cache.
-            parts = (self.take(rows).tally(sets[rows], size) for rows in blocks(len(sets)))
+        step = max(BLOCK, 2 * size * len(self.targets.owners))
+        if len(sets) > 2 * step:
+            # Few sets are cheap to add up, and a block of rows at a time needs no fresh memory.
+            parts = (self.take(rows).tally(sets[rows], size) for rows in blocks(len(sets), step))
             return reduce(operator.add, parts)
         weight: Any = None
         totals, squares = [], []

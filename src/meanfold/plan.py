@@ -72,6 +72,12 @@ class Plan:
         return {key.name: key for key in self.keys}
 
     @cached_property
+    def sources(self) -> tuple[str, ...]:
+        """The columns that keys read, in the order of X."""
+        read = {column for key in self.keys for column in key.columns}
+        return tuple(name for name in self.columns if name in read)
+
+    @cached_property
     def families(self) -> list[list[Key]]:
         """The keys, with those of one hierarchy together."""
         families: list[list[Key]] = []

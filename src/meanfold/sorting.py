@@ -27,3 +27,10 @@ def run_starts(ordered: np.ndarray) -> Mask:
     starts = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
     return starts
+
+
+def number_runs(starts: Mask) -> Integers:
+    """The number of each element's run, from 0."""
+    numbers = starts.astype(np.int32)
+    numbers[:1] = 0
+    return np.cumsum(numbers, out=numbers)

@@ -73,6 +73,9 @@ def is_missing(value: Any) -> bool:
 
 def spell(value: Any) -> bytes | None:
     """One object as a `MIXED` value."""
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):  # as in a column of bytes that are all text
+            value = value.decode()
     if isinstance(value, str):
         return f'"{value}"'.encode()
     if is_missing(value):
@@ -81,6 +84,9 @@ def spell(value: Any) -> bytes | None:
         number: Any = value
         whole = abs(number) != np.inf and number == int(number)
         return repr(int(number) if whole else float(number)).encode()
+    if type(value).__name__ == "Interval":  # pandas makes the bounds floats beside a missing value
+        low, high = ((spell(each) or b"").decode() for each in (value.left, value.right))
+        value = f"{'(['[value.closed_left]}{low}, {high}{')]'[value.closed_right]}"
     return f"<{value}>".encode()
 
 

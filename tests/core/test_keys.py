@@ -128,3 +128,16 @@ def test_an_odd_cell_leaves_a_list_column_a_list_column(empty):
     cells = [np.array(["a"]), {"a", "b"}, empty, "b", ["b", 1]]
     encoder = mf.TargetEncoder().fit(pd.DataFrame({"k": cells}), [0, 1, 0, 1, 0])
     assert sorted(encoder.table()["count"]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_long_list_columns_equal_pandas(n_jobs):
+    rng = np.random.default_rng(0)
+    tags = pd.Series(rng.choice(["a;b", "b; c;b", "d", "c;e"], 600_000))
+    tags[:270_000] = None  # a whole chunk without items
+    y = rng.normal(size=len(tags))
+    encoder = mf.TargetEncoder(mf.Items("k", ";", "max"), smooth=0, unseen=9, n_jobs=n_jobs)
+    encoder.fit_transform(tags.to_frame("k"), y)
+    means = {item: y[tags.str.contains(item, na=False)].mean() for item in "abcde"}
+    best = {text: max(means[i] for i in "abcde" if i in text) for text in tags.dropna().unique()}
+    assert_allclose(encoder.transform(tags.to_frame("k"))["k_max"], tags.map(best).fillna(9))

@@ -46,9 +46,3 @@ def lookups_of(fitted: Fitted, key: Key) -> list[Lookup]:
             values[HAS_EVIDENCE] = np.append(own.weight > 0, 0.0)
         lookups.append(Lookup(part, own.levels, values))
     return lookups
-
-
-def source_columns(fitted: Fitted) -> list[str]:
-    """The columns that keys read, in the order of the fit."""
-    read = {column for key in fitted.plan.keys for column in key.columns}
-    return [column for column in fitted.plan.columns if column in read]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,10 @@ from meanfold.errors import listed
 from meanfold.keys.key import Column, Key, KeySpec, Naming
 from meanfold.levels import Dictionary, blocks
 from meanfold.sorting import run_starts
+from meanfold.threads import Runner, in_turn
 from meanfold.values import MIXED, canonical, decoded, describe, is_list, is_text, kind_of
+
+_ROWS_AT_A_TIME = 1 << 18
 
 REDUCTIONS = ("mean", "min", "max", "std", "sum")
 
@@ -62,8 +65,14 @@ class Items(KeySpec):
         name = name_of(self.column)
         return [Key((name,), replaces=name, items=replace(self, column=name))]
 
-    def explode(self, column: pa.Array) -> "ItemEntries":
+    def explode(self, column: pa.Array, run: Runner = in_turn) -> "ItemEntries":
         """The distinct items of every row."""
+        if len(column) <= _ROWS_AT_A_TIME:
+            return self._explode(column)
+        chunks = blocks(len(column), _ROWS_AT_A_TIME)
+        return _joined(run([partial(self._explode, column[rows]) for rows in chunks]))
+
+    def _explode(self, column: pa.Array) -> "ItemEntries":
         lists = self._lists(decoded(column))
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         flat = lists.flatten()
@@ -102,19 +111,23 @@ class ItemEntries:
 
     @cached_property
     def rows(self) -> Integers:
-        return np.repeat(np.arange(len(self.lengths)), self.lengths)
+        return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
 
     @property
     def is_item(self) -> Mask:
         return np.asarray(self.codes != len(self.dictionary) - 1)
 
-    def summarise(self, values: Floats, cells: Integers, into: dict[str, Floats]) -> None:
+    def summarise(
+        self, values: Floats, cells: Integers | None, into: dict[str, Floats], run: Runner = in_turn
+    ) -> None:
         """Write summaries of each row, where entry ``i`` has the value ``values[cells[i]]``."""
         ends = np.cumsum(self.lengths)
-        for block in blocks(len(self.lengths), 1 << 15):
+
+        def write(block: slice) -> None:
             lengths = self.lengths[block]
             first = ends[block.start] - lengths[0]
-            own = values.take(cells[first : ends[block.stop - 1]], mode="wrap")
+            entries = slice(first, ends[block.stop - 1])
+            own = values[entries] if cells is None else values.take(cells[entries], mode="wrap")
             starts = ends[block] - lengths - first
             rows = np.repeat(np.arange(len(lengths)), lengths)
             total = np.bincount(rows, own)
@@ -129,6 +142,19 @@ class ItemEntries:
                     out[block] = np.sqrt(np.bincount(rows, (own - mean.take(rows)) ** 2) / lengths)
                 else:
                     out[block] = mean if name == "mean" else total
+
+        run([partial(write, block) for block in blocks(len(self.lengths), 1 << 15)])
+
+
+def _joined(parts: Sequence[ItemEntries]) -> ItemEntries:
+    values = [part.dictionary.values for part in parts]
+    kind = next((each.type for each in values if each.null_count < len(each)), pa.null())
+    dictionary, renumbered = Dictionary.of(pa.concat_arrays([each.cast(kind) for each in values]))
+    starts = np.cumsum([0, *map(len, values)])
+    codes = [renumbered[at:].take(part.codes) for at, part in zip(starts, parts, strict=False)]
+    return ItemEntries(
+        dictionary, np.concatenate(codes), np.concatenate([p.lengths for p in parts])
+    )
 
 
 def _distinct_in_rows(

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from meanfold.arithmetic import Floats, Integers, Mask
 from meanfold.evidence import Evidence
-from meanfold.sorting import run_starts, sort_with_order, stable_order
+from meanfold.levels import blocks
+from meanfold.sorting import number_runs, run_starts, stable_order
 
 OLDEST = 900.0
 """Half-lives after which a level's labels fade no further, so that their mean stays defined."""
@@ -31,12 +32,13 @@ class Moments:
         ordered = times.take(order)
         new = run_starts(ordered)
         rank = np.empty(len(times), np.int32)
-        rank[order] = np.cumsum(new, dtype=np.int32) - 1
+        rank[order] = number_runs(new)
         return cls(ordered[new], rank, order)
 
     @cached_property
-    def ordered_rank(self) -> Integers:
-        return self.rank.take(self.order)
+    def _in_order(self) -> Integers:
+        """Rank and row as one integer, in order of time, so that one look-up fetches both."""
+        return stamp(self.rank.take(self.order), self.order)
 
     def spread(self, rows: Integers | None) -> "Moments":
         """The moments of entries, given their rows."""
@@ -45,14 +47,32 @@ class Moments:
         rank = self.rank.take(rows)
         return Moments(self.times, rank, stable_order(rank))
 
-    def cells(self, codes: Integers) -> tuple[Integers, Integers]:
-        """The sorted distinct stamps of the rows' (level, moment), and the cell of each row."""
-        levels, position = sort_with_order(codes.take(self.order))
-        stamps = stamp(levels, self.ordered_rank.take(position))
+    def cells(self, codes: Integers) -> "Cells":
+        """A cell for each distinct (level, moment) of the rows."""
+        stamps, rows = np.empty(len(codes), np.int64), np.empty(len(codes), np.int32)
+        for block in blocks(len(codes)):  # in blocks, as fresh memory costs more than arithmetic
+            places = np.arange(block.start, block.stop)
+            stamps[block] = stamp(codes.take(self.order[block]), places)
+        stamps.sort()
+        for block in blocks(len(codes)):
+            levels, places = unstamp(stamps[block])
+            ranks, rows[block] = unstamp(self._in_order.take(places))
+            stamps[block] = stamp(levels, ranks)
         new = run_starts(stamps)
-        cells = np.empty(len(codes), np.intp)
-        cells[self.order.take(position)] = np.cumsum(new) - 1
-        return stamps[new], cells
+        ordered = number_runs(new)
+        of_row = np.empty(len(codes), np.int32)
+        of_row[rows] = ordered
+        return Cells(stamps if new.all() else stamps[new], of_row, rows, ordered)
+
+
+class Cells(NamedTuple):
+    stamps: Integers
+    """Sorted."""
+    of_row: Integers
+    rows: Integers
+    """The rows in the order of their cells."""
+    ordered: Integers
+    """The cell of each of those."""
 
 
 def _order_by_time(times: np.ndarray) -> Integers:
@@ -70,7 +90,9 @@ def _order_by_time(times: np.ndarray) -> Integers:
 
 def stamp(levels: Integers, ranks: Integers) -> Integers:
     """One integer that sorts by level, then by moment."""
-    return np.asarray(np.left_shift(levels, 32, dtype=np.int64) | ranks)
+    stamps: Integers = np.left_shift(levels, 32, dtype=np.int64)
+    stamps |= ranks
+    return stamps
 
 
 def unstamp(stamps: Integers) -> tuple[Integers, Integers]:
@@ -94,12 +116,14 @@ class History:
         """How many cells come before each (level, rank). Sorted questions are much the fastest."""
         wanted = stamp(levels, ranks)
         low, high = np.searchsorted(self.stamps, [wanted.min(), wanted.max()])
+        if np.array_equal(self.stamps[low : high + 1], wanted):  # training rows without a delay
+            return np.arange(low, high + 1)
         return np.asarray(np.searchsorted(self.stamps[low:high], wanted) + low)
 
     def between(self, start: Integers, stop: Integers) -> Evidence:
         """The sum of the cells from ``start`` up to ``stop``."""
         return self._running.map(
-            lambda parts: sum(p.take(stop, axis=-1) - p.take(start, axis=-1) for p in parts)
+            lambda parts: sum((p.take(stop, -1) - p.take(start, -1) for p in parts), start=0.0)
         )
 
     def decayed_between(
@@ -148,7 +172,7 @@ def _running_sums(values: np.ndarray) -> list[Floats]:
         coarse = values + shift
         coarse -= shift
         parts = [coarse, rest] if (rest := values - coarse).any() else [coarse]
-    sums = [np.zeros((*values.shape[:-1], values.shape[-1] + 1)) for _ in parts]
+    sums = [np.zeros((*values.shape[:-1], values.shape[-1] + 1), values.dtype) for _ in parts]
     for part, into in zip(parts, sums, strict=True):
         np.cumsum(part, axis=-1, out=into[..., 1:])
     return sums

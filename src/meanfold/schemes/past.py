@@ -185,7 +185,8 @@ class Horizon:
         everything = timeline.history.between(
             np.array([0]), np.array([len(timeline.history.stamps)])
         )
-        stop = np.searchsorted(timeline.history.stamps, self.stop)
+        labelled = timeline.history.stamps
+        stop = self.stop if len(labelled) == len(known) else np.searchsorted(labelled, self.stop)
         self.overall: Evidence = timeline.history.between(stop[:1] * 0, stop).or_else(everything)
 
     def sights(self, history: History, stamps: Integers, cells: Integers | None) -> list[Sight]:
@@ -215,8 +216,8 @@ class PastViewer(Viewer):
         self.horizon = Horizon(past, timeline, moments.times)
 
     def look(self, entries: Entries) -> Look:
-        stamps, cells = self.moments.spread(entries.rows).cells(entries.codes)
-        own = entries.labels.tally(cells, len(stamps))
+        stamps, cells, rows, ordered = self.moments.spread(entries.rows).cells(entries.codes)
+        own = entries.labels.take(rows).tally(ordered, len(stamps))
         history = History(stamps, own, self.moments.times)
-        total = own.pooled(unstamp(stamps)[0], entries.n_levels)
+        total = entries.labels.tally(entries.codes, entries.n_levels)
         return Look(total, self.horizon.sights(history, stamps, cells), history=history)

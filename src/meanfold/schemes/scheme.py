@@ -44,7 +44,7 @@ class Entries:
 
     def spread(self, by_row: np.ndarray) -> np.ndarray:
         """Values by row as values by entry."""
-        return by_row if self.rows is None else by_row.take(self.rows)
+        return by_row if self.rows is None else by_row[self.rows]
 
 
 class Seen(NamedTuple):

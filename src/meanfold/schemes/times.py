@@ -104,6 +104,8 @@ def position(
     known: np.ndarray, times: np.ndarray, side: Literal["left", "right"] = "left"
 ) -> np.ndarray:
     """``searchsorted``, which would turn a whole integer history into floats on every call."""
+    if known is times and side == "left":
+        return np.arange(len(known))
     if known.dtype.kind == "i" and times.dtype.kind == "f" and (np.abs(times) < 2**53).all():
         times = (np.ceil if side == "left" else np.floor)(times).astype(np.int64)
     return np.searchsorted(known, times, side)

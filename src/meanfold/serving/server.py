@@ -49,8 +49,7 @@ class Server:
         with self._building:
             if self._steps is None:
                 plan, timeline = self.fitted.plan, self.fitted.timeline
-                needed = {name for key in plan.keys for name in key.columns}
-                self._needed = needed | set(plan.past.columns if plan.past else ())
+                self._needed = {*plan.sources, *(plan.past.columns if plan.past else ())}
                 self._columns = [name for name in plan.columns if name in self._needed]
                 self._blank = dict.fromkeys(plan.encoded, 0.0)
                 self._rounded = plan.options.dtype == "float32"

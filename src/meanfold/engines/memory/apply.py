@@ -9,7 +9,6 @@ from meanfold.arithmetic import Floats, Integers
 from meanfold.engines.memory.backfit import Model
 from meanfold.engines.memory.members import hardest_first, member_values
 from meanfold.engines.memory.result import Result
-from meanfold.engines.memory.threads import Once, run_all, thread_count
 from meanfold.errors import listed, refuse_unseen, warn
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, read_frame
@@ -18,6 +17,7 @@ from meanfold.levels import Dictionary, Levels
 from meanfold.plan import Measure
 from meanfold.planning import require_columns
 from meanfold.schemes.past import Horizon
+from meanfold.threads import Once, run_all, thread_count
 
 
 def read_new_rows(fitted: Fitted, X: Any) -> Frame:
@@ -41,10 +41,10 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
 
 
 def transform(fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
-    result = Result(fitted.plan, frame, fitted.unit)
+    threads = thread_count(n_jobs, frame.n_rows)
+    result = Result(fitted.plan, frame, fitted.unit, threads)
     if frame.n_rows:
         applier = _Applier(fitted, frame, result)
-        threads = thread_count(n_jobs, frame.n_rows)
         families = hardest_first(fitted.plan.families, frame, threads)
         run_all([partial(applier.encode_family, family) for family in families], threads)
     return result.to_native()
@@ -76,7 +76,7 @@ class _Applier:
             if table.history is None:
                 above = self._look_up(key, codes, items, above, keep=key is not family[-1])
             else:
-                stamps, cells = self.moments.spread(items.rows if items else None).cells(codes)
+                stamps, cells, *_ = self.moments.spread(items.rows if items else None).cells(codes)
                 if key.parent is None:
                     sights = self.horizon.sights(table.history, stamps, cells)
                 else:  # unseen levels share a code but not a parent, so they cannot share a cell
@@ -109,7 +109,7 @@ class _Applier:
         levels = self.fitted.tables[key.name].levels
         if key.items is None:
             return self._find_levels(levels, key), None
-        items = key.items.explode(self.frame.column(key.columns[0]))
+        items = key.items.explode(self.frame.column(key.columns[0]), self.result.run)
         found = levels.members[0].find(items.dictionary.values, key.columns[0])
         return found.take(items.codes), items
 

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from meanfold.engines.memory.threads import Once
 from meanfold.frames import Frame
 from meanfold.keys import Key, Member
+from meanfold.threads import Once
 from meanfold.values import decoded
 
 T = TypeVar("T")

@@ -12,14 +12,16 @@ from meanfold.keys import ItemEntries, Key
 from meanfold.levels import blocks
 from meanfold.plan import Measure, Plan
 from meanfold.schemes.scheme import Sight
+from meanfold.threads import spare_threads
 
 
 class Result:
     """One block of memory for all outputs. Each key writes its own rows of it."""
 
-    def __init__(self, plan: Plan, frame: Frame, unit: float) -> None:
+    def __init__(self, plan: Plan, frame: Frame, unit: float, threads: int) -> None:
         plan.require_size(frame.n_rows)
         self.plan, self.frame, self.unit = plan, frame, unit
+        self.run = spare_threads(threads, len(plan.families))
         self.block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
 
     def write(
@@ -36,7 +38,7 @@ class Result:
             for output in self.plan.outputs_of(key, measure)
         }
         if items is not None:
-            items.summarise(values, np.arange(len(values)) if cells is None else cells, into)
+            items.summarise(values, cells, into, self.run)
             return
         for column in into.values():
             if cells is None:

@@ -11,7 +11,6 @@ from meanfold.engines.memory.backfit import Backfit
 from meanfold.engines.memory.inputs import Training
 from meanfold.engines.memory.members import Shared, hardest_first, member_values
 from meanfold.engines.memory.result import Result
-from meanfold.engines.memory.threads import Once, run_all, thread_count
 from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence import Evidence
 from meanfold.fitted import Effects, Fitted, Table, estimate_alphas
@@ -23,24 +22,27 @@ from meanfold.reml import observation_weight
 from meanfold.schemes.past import PastViewer
 from meanfold.schemes.refitting import Tallier
 from meanfold.schemes.scheme import Entries, Look, is_nested
+from meanfold.threads import Once, run_all, spare_threads, thread_count
 
 
 def fit(training: Training, n_jobs: Any) -> Fitted:
-    return _Trainer(training, None).run(n_jobs)
+    return _Trainer(training, None, thread_count(n_jobs, training.rows.frame.n_rows)).run()
 
 
 def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
     plan, labels = training.plan, training.rows.labels
     require_count_hides_labels(plan, len(labels), labels.weights_tell_classes)
     unit = observation_weight(labels.overall, labels.whole_weights)
-    result = Result(plan, training.rows.frame, unit)
-    return _Trainer(training, result).run(n_jobs), result.to_native()
+    threads = thread_count(n_jobs, len(labels))
+    result = Result(plan, training.rows.frame, unit, threads)
+    return _Trainer(training, result, threads).run(), result.to_native()
 
 
 class _Trainer:
     """One fit. Families of keys are independent, so each is a task for a thread."""
 
-    def __init__(self, training: Training, result: Result | None) -> None:
+    def __init__(self, training: Training, result: Result | None, threads: int) -> None:
+        self.threads = threads
         self.plan, self.rows, self.result = training.plan, training.rows, result
         frame, scheme = self.rows.frame, self.plan.options.scheme
         self.coded = Shared(self.plan.keys, lambda each: Dictionary.of(member_values(frame, each)))
@@ -51,10 +53,9 @@ class _Trainer:
         self.joints: dict[str, tuple[Effects, ...]] = {}
         self.nested: set[str] = set()
 
-    def run(self, n_jobs: Any) -> Fitted:
-        plan, frame = self.plan, self.rows.frame
+    def run(self) -> Fitted:
+        plan, frame, threads = self.plan, self.rows.frame, self.threads
         tasks: list[Any] = [self.viewer] if self.needs_viewer else []
-        threads = thread_count(n_jobs, frame.n_rows)
         families = hardest_first(plan.families, frame, threads)
         run_all([*tasks, *(partial(self._train_family, each) for each in families)], threads)
         warn_of_nested_keys([key.name for key in plan.keys if key.name in self.nested])
@@ -108,7 +109,8 @@ class _Trainer:
         if key.items is None:
             levels, codes = Levels.of([self.coded(member) for member in key.members])
         else:
-            items = key.items.explode(self.rows.frame.column(key.columns[0]))
+            run = spare_threads(self.threads, len(self.plan.families))
+            items = key.items.explode(self.rows.frame.column(key.columns[0]), run)
             levels, codes, rows = Levels([items.dictionary]), items.codes, items.rows
             labels = labels.take(rows)
             if not (is_item := items.is_item).all():

@@ -9,7 +9,6 @@ from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn.utils.validation import check_is_fitted
 
 from meanfold.errors import listed
-from meanfold.export.lookups import source_columns
 from meanfold.export.onnx.encoding import Encoding
 from meanfold.export.onnx.graph import ML_OPSET, OPSET, Graph, Tensor
 from meanfold.fitted import Fitted
@@ -97,7 +96,7 @@ def _places(fitted: Fitted, inputs: Sequence[Any]) -> dict[str, _Place]:
             f"The encoder's ONNX inputs need shapes of a known width, such as [None, 1]: {shapes}."
         )
     by_name = {each.raw_name: (each, 0) for each in variables if each.type.shape[1] == 1}
-    needed = (set(plan.columns) - set(plan.optional)) | set(source_columns(fitted))
+    needed = set(plan.columns) - set(plan.optional)
     if needed <= set(by_name):
         return {name: by_name[name] for name in plan.columns if name in by_name}
     places = [(each, index) for each in variables for index in range(each.type.shape[1])]

@@ -8,7 +8,6 @@ import onnx
 from onnx import helper
 
 import meanfold
-from meanfold.export.lookups import source_columns
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
 from meanfold.export.onnx.inputs import dtype_for
@@ -52,7 +51,7 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
 
 def _sources(fitted: Fitted) -> dict[str, Tensor]:
     """A column has the type of its levels. One that is only binned is a double."""
-    dtypes = dict.fromkeys(source_columns(fitted), np.dtype(np.float64))
+    dtypes = dict.fromkeys(fitted.plan.sources, np.dtype(np.float64))
     if "" in dtypes:
         raise ValueError("A column with an empty name cannot be an ONNX input. Rename it.")
     lookups = [each for own in exportable_lookups(fitted).values() for each in own]

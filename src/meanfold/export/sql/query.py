@@ -6,7 +6,7 @@ from functools import partial, reduce
 import pyarrow as pa
 from sqlglot import exp
 
-from meanfold.export.lookups import HAS_EVIDENCE, source_columns
+from meanfold.export.lookups import HAS_EVIDENCE
 from meanfold.export.sql import items, names
 from meanfold.export.sql.dialects import Dialect, Sql, call, case
 from meanfold.export.sql.tables import LookupTable
@@ -34,7 +34,7 @@ class Query:
         self._joins: list[exp.Join] = []
 
     def select(self) -> exp.Select:
-        plan, read = self.plan, source_columns(self.fitted)
+        plan, read = self.plan, self.plan.sources
         absent = set(plan.optional) - set(read)  # new rows may lack these
         order = [name for name in plan.order if name in plan.encoded or name not in absent]
         names.require_distinct([name for name in plan.columns if name not in absent], self.dialect)

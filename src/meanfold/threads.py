@@ -4,12 +4,14 @@ import numbers
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Lock
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import joblib
 
 T = TypeVar("T")
+Runner: TypeAlias = Callable[[Sequence[Callable[[], Any]]], list[Any]]
 
 _WORTH_THREADS = 100_000
 """Rows below which threads mostly wait for each other."""
@@ -27,9 +29,18 @@ def thread_count(n_jobs: Any, n_rows: int) -> int:
     raise ValueError(f"n_jobs must be 'auto', None, -1 or a number of threads, not {n_jobs!r}.")
 
 
+def in_turn(tasks: Sequence[Callable[[], T]]) -> list[T]:
+    return [task() for task in tasks]
+
+
+def spare_threads(threads: int, n_tasks: int) -> Runner:
+    """How one of a few tasks may run its own parts, so that no thread stands idle."""
+    return partial(run_all, threads=max(threads // n_tasks, 1))
+
+
 def run_all(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
-    if threads == 1 or len(tasks) == 1:
-        return [task() for task in tasks]
+    if threads == 1 or len(tasks) <= 1:
+        return in_turn(tasks)
     pool = ThreadPoolExecutor(threads, "meanfold")
     try:
         return list(pool.map(lambda task: task(), tasks))
