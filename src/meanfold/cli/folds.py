@@ -26,8 +26,7 @@ def group_ids(cells: Cells, column: Column, n_folds: int, seed: int) -> str:
     """
     source = cells.source
     rows = (
-        f"(SELECT rowid AS record, {cells.text(column, cells.habits.tidy_keys)} AS level "
-        f"FROM {source.table})"
+        f"(SELECT rowid AS record, {cells.text(column, tidied=True)} AS level FROM {source.table})"
     )
     shuffled = fold_of_id(duckdb.SQLExpression("min(record)"), PRIME, seed)
     turns = source.work.store(

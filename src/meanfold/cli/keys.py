@@ -9,6 +9,7 @@ from meanfold.cli.options import Recipe
 from meanfold.cli.terminal import Refusal, note
 from meanfold.cli.values.cells import Cells
 from meanfold.cli.values.kinds import kind_of_type
+from meanfold.cli.values.spaces import training_key
 from meanfold.cli.values.spelling import is_number
 from meanfold.errors import listed
 
@@ -73,18 +74,20 @@ class Keys:
                 "passes through. If these are levels, name it in --keys."
             )
 
-    def _key(self, column: Column) -> str:
+    def _key(self, column: Column, whole: bool = True) -> str:
         """Keys are text unless they come from Parquet, whose types the next file will share."""
-        cells, as_text = self._cells, self._cells.habits.tidy_keys
+        if column.name in self.values:
+            return column.name
+        cells, as_text = self._cells, self._source.format.family != "parquet"
         if column.is_nested:
             raise Refusal(f"{column.name!r} holds nested records, which cannot be a key.")
         if column.is_list:
-            value = cells.lists(column, tidied=True) if as_text else column.value
+            value = cells.lists(column) if as_text else column.value
         elif as_text or kind_of_type(column) == "text":
-            value = cells.text(column, tidied=as_text)
+            value = training_key(cells, column) if whole else cells.text(column, tidied=False)
         else:
             value = column.value
-        self.values.setdefault(column.name, value)
+        self.values[column.name] = value
         return column.name
 
     def _columns(self, text: str, option: str) -> Iterator[Column]:
@@ -110,12 +113,14 @@ class Keys:
     def _items(self, text: str) -> Items:
         column, separator = self._split(text, "--items")
         if separator or column.is_list:
-            return Items(self._key(column), sep=separator or None)
-        self.values[column.name] = self._cells.lists(column, self._cells.habits.tidy_keys)
+            return Items(self._key(column, whole=False), sep=separator or None)
+        self.values[column.name] = self._cells.lists(column)
         return Items(column.name)
 
     def _binned(self, text: str) -> Bins:
         column, cuts = self._split(text, "--bins")
+        if column.name in self.values:
+            raise Refusal(f"--bins names {column.name!r} twice. Give one set of bins for it.")
         self.values[column.name] = self._cells.number(column)
         try:
             if cuts.isdecimal() or not cuts:

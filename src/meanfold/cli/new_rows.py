@@ -13,7 +13,8 @@ from meanfold.cli.files.writing import Destination
 from meanfold.cli.options import Reading
 from meanfold.cli.terminal import Refusal, note
 from meanfold.cli.values.cells import Cells, Habits
-from meanfold.cli.values.spelling import fits, tidy
+from meanfold.cli.values.spaces import new_key
+from meanfold.cli.values.spelling import fits
 from meanfold.cli.workspace import Workspace, quoted
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory.members import member_values
@@ -117,14 +118,14 @@ def _like(cells: Cells, column: Column, key: Key, levels: pa.Array) -> str:
     """A key column, read so that it can match these levels."""
     family = kind_of(levels.type)
     textual = family in ("text", "missing") or bool(key.items and key.items.sep)
-    tidied = textual and (cells.habits.tidy_keys or _may_tidy(cells, levels))
     if key.items and (column.is_list or not key.items.sep):
         if column.is_list and cells.source.format.family == "parquet" and not textual:
             return column.value
         number = "DOUBLE" if pa.types.is_floating(levels.type) else "BIGINT"
-        return cells.lists(column, tidied, "VARCHAR" if textual else number)
+        return cells.lists(column, "VARCHAR" if textual else number)
     if textual:
-        return cells.text(column, tidied)
+        whole = family == "text" and not key.items
+        return new_key(cells, column, levels) if whole else cells.text(column, tidied=False)
     if family.endswith("datetime"):
         return cells.moments(column)
     if not column.is_text:
@@ -147,11 +148,3 @@ def _like(cells: Cells, column: Column, key: Key, levels: pa.Array) -> str:
     if not cells.source.has(f"{text} IS NOT NULL AND (NOT {whole} OR {ids} IS NULL)"):
         return ids
     return cells.number(column, "It held numbers in training; correct it.")
-
-
-def _may_tidy(cells: Cells, levels: pa.Array) -> bool:
-    """Levels that were fitted with stray spaces, in Python or from Parquet, need them to match."""
-    if cells.source.format.family == "parquet" or kind_of(levels.type) != "text":
-        return False
-    with cells.source.work.visiting(pa.table({"level": levels})) as view:
-        return not cells.source.work.first(f"FROM {view} WHERE {tidy('level')} <> level")

@@ -112,6 +112,10 @@ class Reading:
     totals: Annotated[
         Literal["drop", "keep"] | None, Option(help="What to do with a last row named 'Total'.")
     ] = None
+    spaces: Annotated[
+        Literal["ignore", "keep"] | None,
+        Option(help="'Paris ' beside 'Paris' in a key. Default: ignore, if rare."),
+    ] = None
     memory_limit: Annotated[
         str | None, _option("4GB", "The memory to plan for. Default: 80% of the machine's.")
     ] = None

@@ -12,7 +12,7 @@ from meanfold.cli.folds import group_ids, require_several_folds
 from meanfold.cli.keys import Keys
 from meanfold.cli.options import Reading, Recipe, flag
 from meanfold.cli.settings import settings
-from meanfold.cli.terminal import Refusal, note
+from meanfold.cli.terminal import Refusal
 from meanfold.cli.values.cells import Cells, Habits
 from meanfold.cli.values.spelling import tidy
 from meanfold.cli.values.target import read_target
@@ -39,14 +39,13 @@ class Training:
         if not source.rows:
             raise Refusal(f"{path} has a header but no rows.")
         names = [column.name for column in source.columns]
-        habits = Habits(names, source.digest(), tidy_keys=source.format.family != "parquet")
+        habits = Habits(names, source.digest(), spaces=reading.spaces)
         self.cells = cells = Cells(source, habits)
         with work.step(f"Checking {path}"):
             habits.kinds = {folded(column.name): cells.kind(column) for column in source.columns}
             labels = read_target(cells, self.roles["target"], recipe)
             self.keys = Keys(cells, recipe, list(self.roles.values()))
             self._values = self.keys.values | self._role_values() | {self.target: labels}
-            self._note_tidying()
             self._groups = None
             if group := self.roles.get("group"):
                 self._groups = group_ids(cells, group, self._params["cv"], recipe.seed)
@@ -144,7 +143,7 @@ class Training:
         if column_ := self.roles.get("time"):
             values[column_.name] = cells.time(column_)
         if (column_ := self.roles.get("fold")) and column_.name not in self.keys.values:
-            values[column_.name] = cells.text(column_, cells.habits.tidy_keys)
+            values[column_.name] = cells.text(column_, tidied=True)
         return values
 
     def _positive(self) -> Any:
@@ -155,14 +154,3 @@ class Training:
         type_ = self.source.type_of(labels)
         (label,) = self.work.first(f"SELECT TRY_CAST({tidy(literal(text))} AS {type_})")
         return text if label is None else label
-
-    def _note_tidying(self) -> None:
-        """Python and SQL take levels literally, so their users must know."""
-        for column in self.source.columns if self.cells.habits.tidy_keys else ():
-            if column.is_text and self._values.get(column.name) == tidy(column.value):
-                changed = f"{tidy(column.value)} <> {column.value}"
-                if column.name != self.target and (found := self.source.first(column, changed)):
-                    note(
-                        f"{found[0]}: {column.name!r} has stray spaces or split accents, which "
-                        "the command ignores. In Python or SQL, tidy the column first."
-                    )

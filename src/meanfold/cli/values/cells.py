@@ -25,7 +25,7 @@ class Habits:
 
     columns: list[str] = field(default_factory=list)
     digest: int | None = None
-    tidy_keys: bool = False
+    spaces: str | None = None
     kinds: dict[str, Kind] = field(default_factory=dict)
     marks: dict[str, str] = field(default_factory=dict)
     date_formats: dict[str, str] = field(default_factory=dict)
@@ -40,6 +40,7 @@ class Cells:
     def __init__(self, source: Source, habits: Habits) -> None:
         self.source = source
         self.habits = habits
+        self.spaces = source.reading.spaces or habits.spaces
         self._profiles: dict[str, Profile] = {}
         self._levels: dict[str, int] = {}
 
@@ -67,8 +68,10 @@ class Cells:
     def text(self, column: Column, tidied: bool) -> str:
         """Any column as text. Whole numbers have no fraction, as a person types them."""
         if column.is_text:
-            untidy = tidied and self.profile(column).untidy
-            return spelling.tidy(column.value) if untidy else column.value
+            if tidied and self.profile(column).untidy:
+                return spelling.tidy(column.value)
+            in_sheet = self.source.format.family == "workbook"  # a formula's "" shows as empty
+            return f"nullif({column.value}, '')" if in_sheet else column.value
         text = f"CAST({column.value} AS VARCHAR)"
         if kind_of_type(column) == "number":
             return f"nullif(regexp_replace({text}, '\\.0*$', ''), 'nan')"
@@ -81,9 +84,11 @@ class Cells:
             return text
         return f"CASE WHEN NOT {spelling.is_missing_word(text)} THEN {text} END"
 
-    def lists(self, column: Column, tidied: bool, item: str = "VARCHAR") -> str:
+    def lists(self, column: Column, item: str = "VARCHAR") -> str:
         """Lists, which text may spell as ``["a", "b"]``."""
-        value = self.known(column) if column.is_text else column.value
+        value = column.value
+        if column.is_text:
+            value = f"CASE WHEN {self.known(column)} IS NOT NULL THEN {value} END"
         lists = f"TRY_CAST({value} AS {item}[])"
         self.source.forbid(
             column,
@@ -91,7 +96,7 @@ class Cells:
             'which is not a list such as ["a", "b"]. For items with a separator between them, '
             f"encode with --items '{column.name}:;' or the like.",
         )
-        return f"list_transform({lists}, lambda x: {spelling.tidy('x')})" if tidied else lists
+        return lists
 
     def number(self, column: Column, remedy: str = "Correct it.") -> str:
         """Integers if all cells are, else floats. Words such as ``NA`` are missing."""
