@@ -44,6 +44,10 @@ CASES = {
     "items": ("k,y\na;b,0\n", "--items k", ["line 2", "--items 'k:;'"]),
     "same name": ("k,K ,y\na,a,0\n", "", ["two columns", "column 2"]),
     "mistyped target": ("k,yy\na,0\n", "", ["Did you mean 'yy'", "--target"]),
+    "joined files": ("k,y\na,yes\nb,no\n\ufeffk,y\na,no\n", "", ["line 4", "header is repeated"]),
+    "bins twice": ("x,y\n1,0\n2,1\n", "--bins x:2 --bins x:3", ["'x' twice"]),
+    "woe of amounts": ("k,y\na,0.5\nb,1.5\n", "--stats woe", ["give --target-type"]),
+    "median in time": ("t,k,y\n1,a,0.5\n", "--time t --stats median", ["with --time:", "--fold"]),
     "no header": ("a,0\nb,1\n", "", ["no column 'y'", "--skip"]),
     "no rows": ("k,y\n", "", ["no rows"]),
     "one row": ("k,y\na,1\n", "", ["only 1 row,"]),
@@ -116,6 +120,12 @@ def test_workbooks(meanfold, refused):
 def test_parquet_names_the_row(refused):
     pq.write_table(pa.table({"k": ["a", "b"], "y": [1.5, float("nan")]}), "in.parquet")
     assert "row 2: 'y' is 'nan'" in refused("encode in.parquet --target y --out out")
+
+
+def test_decimals_that_would_be_rounded(refused):
+    wide = pa.array([10**40 + 1, 2], pa.decimal256(50, 2))
+    pq.write_table(pa.table({"k": ["a", "b"], "x": wide, "y": [0, 1]}), "in.parquet")
+    assert "'x' holds decimals of more than 38" in refused("encode in.parquet --target y --out out")
 
 
 @pytest.mark.parametrize(

@@ -247,6 +247,16 @@ def test_text_gets_types_in_parquet_that_train_and_test_share(meanfold):
     assert test.schema == train.drop_columns("y").schema
 
 
+def test_signed_codes_stay_text_in_parquet(meanfold):
+    put("in.csv", "k,phone,code,change,y\na,+4930123456,-007,+5,0\nb,+4420123456,1,-3,1\n")
+    meanfold("encode in.csv --target y --keys k --format parquet --out out")
+    assert pq.read_table("out/train.parquet").drop_columns(["k", "y"]).to_pydict() == {
+        "phone": ["+4930123456", "+4420123456"],
+        "code": ["-007", "1"],
+        "change": [5, -3],
+    }
+
+
 def test_parquet_keeps_its_types_and_lists_are_items(meanfold):
     table = pa.table(
         {

@@ -23,6 +23,8 @@ from cli.samples import (
     read_csv,
 )
 from meanfold.cli import new_rows
+from meanfold.cli.training import Training
+from meanfold.export import sql
 
 NEW = customers(25, seed=1)
 
@@ -144,6 +146,20 @@ def test_exported_sql_gives_the_same_numbers(meanfold, expected):
     assert Path("encode.sql").read_text(encoding="utf-8") == query
 
 
+def test_levels_past_the_inline_limit_go_into_tables(meanfold, refused, expected, monkeypatch):
+    monkeypatch.setattr(sql, "MAX_INLINE_CELLS", 5)
+    assert "Give --lookup-prefix" in refused("export out --sql sqlite")
+    assert "needs --sql and --lookup-prefix" in refused("export out --sql sqlite --create-tables")
+    assert "goes with --sql" in refused("export out --onnx --lookup-prefix v1_")
+    line = "export out --sql sqlite --lookup-prefix v1_"
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(meanfold(f"{line} --create-tables").out)
+        db.execute("CREATE TABLE data (day, city TEXT, zip TEXT, user TEXT, price, amount)")
+        db.executemany("INSERT INTO data VALUES (1, ?, ?, ?, ?, ?)", [row[1:6] for row in NEW])
+        found = {row[4]: row[1] for row in db.execute(meanfold(line).out)}
+    assert found == pytest.approx(dict(zip(expected["price"], expected["city"], strict=True)))
+
+
 def test_export_onnx(meanfold, refused):
     put("in.csv", "k,y\na,0\nb,1\n")
     meanfold("encode in.csv --target y --out out")
@@ -151,6 +167,25 @@ def test_export_onnx(meanfold, refused):
     onnx.checker.check_model("out/encoder.onnx")
     assert "--force" in refused("export out --onnx")
     assert "either" in refused("export out")
+
+
+@pytest.mark.parametrize("scheme", ["", "--group g", "--time t"])
+def test_audit_samples_a_file_too_large_for_memory(meanfold, monkeypatch, scheme):
+    rows = [[t, "ab"[t % 2], t % 7, t % 3 % 2] for t in range(400)]
+    put("in.csv", as_csv(rows[::-1], ["t", "k", "g", "y"]))
+    monkeypatch.setattr(Training, "rows_in_memory", lambda _: 100)
+    given, audit = [], mf.audit
+    monkeypatch.setattr(
+        mf, "audit", lambda e, X, y, **more: given.append(X) or audit(e, X, y, **more)
+    )
+    result = meanfold(f"audit in.csv --target y --keys k,t {scheme}")
+    assert "100 " in result.err
+    assert "rows of its 400" in result.err
+    times = [int(t) for t in given[0]["t"].to_pylist()]
+    assert len(times) == 100
+    assert times == sorted(set(times), reverse=True)
+    assert given[0]["y"].to_pylist() == [t % 3 % 2 for t in times]
+    assert min(times) == 300 if "time" in scheme else min(times) < 50 and max(times) > 350
 
 
 def test_audit_passes_folds_and_flags_leave_one_out(meanfold):

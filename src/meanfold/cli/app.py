@@ -146,6 +146,8 @@ def audit(
     epilog="""\b
 Examples:
   meanfold export encoded/encoder.meanfold --sql postgres --table events > encode.sql
+  meanfold export encoded --sql postgres --lookup-prefix v1_ --create-tables > tables.sql
+  meanfold export encoded --sql postgres --lookup-prefix v1_ --table events > encode.sql
   meanfold export encoded/encoder.meanfold --onnx --out encoder.onnx"""
 )
 def export(
@@ -155,6 +157,13 @@ def export(
         Option(help="Write a SELECT in this dialect."),
     ] = None,
     table: Annotated[str, Option(metavar="NAME", help="The table that it reads.")] = "data",
+    lookup_prefix: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Join the tables NAME1, NAME2, ... instead of listing levels."),
+    ] = None,
+    create_tables: Annotated[
+        bool, Option("--create-tables", help="Write the SQL that creates and fills those tables.")
+    ] = False,
     onnx: Annotated[bool, Option("--onnx", help="Write an ONNX model.")] = False,
     out: Annotated[
         Path | None,
@@ -167,4 +176,4 @@ def export(
     """Turn a saved encoder into SQL or an ONNX model."""
     from meanfold.cli.commands.export import run
 
-    run(encoder, sql, table, onnx, out, force)
+    run(encoder, sql, table, lookup_prefix, create_tables, onnx, out, force)

@@ -124,8 +124,8 @@ def _like(cells: Cells, column: Column, key: Key, levels: pa.Array) -> str:
         number = "DOUBLE" if pa.types.is_floating(levels.type) else "BIGINT"
         return cells.lists(column, "VARCHAR" if textual else number)
     if textual:
-        whole = family == "text" and not key.items
-        return new_key(cells, column, levels) if whole else cells.text(column, tidied=False)
+        is_level = family == "text" and not key.items
+        return new_key(cells, column, levels) if is_level else cells.text(column, tidied=False)
     if family.endswith("datetime"):
         return cells.moments(column)
     if not column.is_text:

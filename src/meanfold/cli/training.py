@@ -77,6 +77,17 @@ class Training:
             tables += f" POSITIONAL JOIN {self._groups} AS groups"
         return f"SELECT {', '.join(values)} FROM {tables}"
 
+    def sample(self, size: int) -> str:
+        """`query` for some rows, in their order: random ones or, under --time, the latest."""
+        turn = f"hash(rowid, {self.recipe.seed})"
+        if time := self.roles.get("time"):
+            turn = f"{self._values[self.target]} IS NULL, {self._values[time.name]} DESC, rowid"
+        chosen, row = f"SELECT rowid FROM {self.source.table} ORDER BY {turn}", quoted(ROW)
+        return (
+            f"SELECT * EXCLUDE ({row}) FROM ({self.query(numbered=True)}) "
+            f"WHERE {row} IN ({chosen} LIMIT {size}) ORDER BY {row}"
+        )
+
     def encoder(self, *, portable: bool) -> Any:
         """The unfitted encoder. ``portable`` folds are the same on every engine."""
         params = {**self._params, "pos_label": self._positive()}
@@ -85,8 +96,8 @@ class Training:
             return mf.AutoTargetEncoder(self.keys.specs, progress=False, **params)
         return TargetEncoder(self.keys.specs, **params)
 
-    def fits_in_memory(self) -> bool:
-        """A rough guess, which leaves half the memory to the file itself."""
+    def rows_in_memory(self) -> int:
+        """A rough guess at how many rows fit, which leaves half the memory to the file itself."""
         target = self.roles["target"]
         classes = self.cells.levels(target) if self.recipe.target_type != "continuous" else 1
         stated = self.recipe.target_type == "multiclass" or self.cells.kind(target) == "text"
@@ -94,7 +105,7 @@ class Training:
         stats, windows = self._params["stats"], getattr(self._params["cv"], "windows", [None])
         outputs = width * len(windows) * (1 if isinstance(stats, str) else len(stats))
         per_row = (len(self.keys.specs) + 1) * (_BYTES_PER_KEY + _BYTES_PER_OUTPUT * outputs)
-        return self.source.rows * per_row < self.work.memory() / 2
+        return self.work.memory() // (2 * per_row)
 
     def without_ids(self, encoder: TargetEncoder) -> TargetEncoder:
         """The fitted encoder as if it had seen only the file's own columns."""

@@ -6,6 +6,7 @@ import sys
 _OPTIONS = {
     r"target_type=['\"](\w+)['\"]": r"--target-type \1",
     r"(?<=--target-type multiclass or )'continuous'": "continuous",
+    r"set target_type\b": "give --target-type",
     r"pos_label=": "--positive ",
     r"^(smooth|noise|unseen) must": r"--\1 must",
     r"Sigmoid\(\.\.\.\)": "sigmoid:MIDPOINT,WIDTH",
@@ -14,7 +15,15 @@ _OPTIONS = {
     r"Expanding\((shuffle=True)?\)": "expanding",
     r"\bcv=(?=loo|expanding|\d)": "--cv ",
     r"cv=Folds\((\d+), by=' \w+'\)": r"--cv \1",
+    r"groups, Folds\(5, by=\.\.\.\)": "groups, --group",
+    r", Folds\(\.\.\.\) or a splitter such as TimeSeriesSplit": " or --fold",
     r"Only cv=Past\(\.\.\.\)": "Only --time",
+    r"cv=Past\([^)]*\)": "--time",
+    r"Use transform, which .* or transform_one": "Use `meanfold apply`",
+    r"Pass lookup_prefix=": "Give --lookup-prefix",
+    r"lookup_sql or lookup_tables gives": "--create-tables writes",
+    r"^X has": "The file has",
+    r"^groups has": "--group has",
     r"use fit_transform": "use the train file that `meanfold encode` writes",
     r"\bsample_weight\b": "--weight",
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 import meanfold as mf
 from meanfold.cli.options import Reading, Recipe
 from meanfold.cli.outputs import staged
-from meanfold.cli.terminal import Refusal, say
+from meanfold.cli.terminal import note, say
 from meanfold.cli.training import GROUP, Training
 from meanfold.cli.workspace import workspace
 
@@ -17,15 +17,18 @@ def run(train: Path, html: Path | None, recipe: Recipe, reading: Reading, force:
         workspace(reading.memory_limit) as work,
     ):
         training = Training(train, recipe, reading, work)
-        if not training.fits_in_memory():
-            raise Refusal(
-                f"An audit runs in memory, and {train} is too large for that. Audit a part of it, "
-                "or raise --memory-limit."
+        rows, room = training.query(numbered=False), training.rows_in_memory()
+        if training.source.rows > room:
+            rows = training.sample(room)
+            note(
+                f"{train} is too large for memory, so the audit and its counts of levels use "
+                f"{room:,} {'of the latest' if recipe.time else 'random'} rows of its "
+                f"{training.source.rows:,}. --memory-limit sets how many."
             )
         with work.step(f"Auditing {train}"):
             report = mf.audit(
                 training.encoder(portable=False),
-                work.db.sql(training.query(numbered=False)).to_arrow_table(),
+                work.db.sql(rows).to_arrow_table(),
                 training.target,
                 groups=GROUP if recipe.group else None,
                 sample_weight=training.weight,

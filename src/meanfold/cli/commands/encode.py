@@ -43,7 +43,9 @@ def run(
         if test:  # read before the fit, so that a broken file is refused early
             timed = [training.roles["time"].name] if recipe.time else []
             new = read_new(test, [*training.keys.values, *timed], reading, work)
-        in_memory = engine == "memory" or (engine == "auto" and training.fits_in_memory())
+        in_memory = engine == "memory" or (
+            engine == "auto" and training.source.rows <= training.rows_in_memory()
+        )
         if not in_memory:
             _require_portable(
                 recipe,

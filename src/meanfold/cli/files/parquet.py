@@ -15,11 +15,17 @@ def read_parquet(path: Path, work: Workspace) -> Loaded:
     partitions = _partitions(parts[0].relative_to(path))
     # DuckDB takes partitions from the whole path, also from above the folder that was given.
     above = _partitions(parts[0].absolute()) - partitions if partitions else set()
+    files = f"[{', '.join(map(exact_path, parts))}]"
     scan = (
-        f"read_parquet([{', '.join(map(exact_path, parts))}], union_by_name = true, "
+        f"read_parquet({files}, union_by_name = true, "
         f"hive_partitioning = {bool(partitions)}, hive_types_autocast = false)"
     )
     try:
+        if wide := work.first(f"SELECT name FROM parquet_schema({files}) WHERE precision > 38"):
+            raise Refusal(
+                f"{path}: {wide[0]!r} holds decimals of more than 38 digits, which DuckDB would "
+                "round. Save the column as text, or with fewer digits."
+            )
         schema = work.db.sql(f"FROM {scan}")
         columns = [
             Column(name, f"c{at}", str(type_), untyped=name in partitions)

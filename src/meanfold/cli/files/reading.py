@@ -13,7 +13,7 @@ from meanfold.cli.files.source import Column, Loaded, Source
 from meanfold.cli.files.workbook import read_workbook
 from meanfold.cli.options import Reading
 from meanfold.cli.terminal import Refusal, counted, note
-from meanfold.cli.workspace import Workspace
+from meanfold.cli.workspace import Workspace, literal
 
 _TOTAL = r"(?i)\s*(grand total|totals?|totale|sum|summe|gesamt|somme|итого|合计|合計):?\s*"
 
@@ -31,6 +31,8 @@ def read(path: Path, reading: Reading, wanted: Collection[str], work: Workspace)
                 loaded = read_json_lines(path, reading, work)
             case "parquet":
                 loaded = read_parquet(path, work)
+        if format_.family in ("delimited", "workbook"):
+            _require_one_header(path, loaded, work)
         loaded = replace(loaded, columns=_named_columns(path, loaded, work))
         if format_.family in ("delimited", "workbook"):
             loaded = _without_totals(path, _without_empty_rows(path, loaded, work), reading, work)
@@ -41,6 +43,22 @@ def read(path: Path, reading: Reading, wanted: Collection[str], work: Workspace)
 
 def _is_blank(column: Column) -> str:
     return f"coalesce(trim(CAST({column.value} AS VARCHAR)), '') = ''"
+
+
+def _require_one_header(path: Path, loaded: Loaded, work: Workspace) -> None:
+    """A second header would pass for a row, and the target's name for a class."""
+    same = [
+        f"trim(CAST({column.value} AS VARCHAR), ' ' || chr(65279)) = {literal(name)}"
+        for column in loaded.columns
+        if (name := tidy_name(column.name))
+    ]
+    if len(same) > 1 and (
+        found := work.first(f"SELECT rowid FROM {loaded.table} WHERE {' AND '.join(same)}")
+    ):
+        raise Refusal(
+            f"{path}, {loaded.place(found[0])}: the header is repeated, as where files were "
+            "joined. Remove it."
+        )
 
 
 def _named_columns(path: Path, loaded: Loaded, work: Workspace) -> list[Column]:

@@ -34,7 +34,7 @@ class Profile:
     marked: int
     """Numbers with a point or a comma in them."""
     codes: int
-    """Digits that a number would not keep: leading zeros, or too many."""
+    """Digits that a number would not keep: leading zeros, too many, or a phone number's plus."""
     units: int
     dates: int
     booleans: int
@@ -72,7 +72,7 @@ def profiles_of(source: Source, columns: Sequence[Column]) -> dict[str, Profile]
         is_number("cell"),
         fits("cell", r"[+-]?\d*\.?\d*"),
         f"{is_number('cell')} AND regexp_matches(cell, '[.,]')",
-        fits("cell", r"0\d+([.,]\d+)?|\d{19,}"),
+        fits("cell", r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}"),
         fits("cell", _WITH_UNIT),
         fits("cell", DATE_SHAPE),
         fits("cell", "(?i)true|false"),

@@ -58,10 +58,11 @@ def _respelled(cells: Cells, column: Column, levels: str, most: float) -> str:
         return text
     record, cell, level, count = found
     where = f"{source.path}, {source.place(record)}: {column.name!r} is {cell!r}"
-    likeness = f"{level!r} but for spaces or the form of accents ({counted(count, 'such row')})"
+    rows = f"{counted(count, 'row')} in all"
+    likeness = f"{level!r}, which differs only in spaces or the form of accents ({rows})"
     if count > most:
         raise Refusal(
-            f"{where}, which is {likeness}. Give --spaces keep if these are different levels, or "
+            f"{where}, beside {likeness}. Give --spaces keep if these are different levels, or "
             "--spaces ignore, and tidy the column wherever Python, SQL or ONNX use the encoder."
         )
     note(f"{where}, and is read as {likeness}. Python, SQL and ONNX would find it unseen.")
