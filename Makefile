@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 RESOLUTION ?= highest
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m uv pip install --quiet --python $(BIN)/python --resolution $(RESOLUTION)
+INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python --resolution $(RESOLUTION)
 
 .PHONY: test test-oldest test-install demo bench format
 

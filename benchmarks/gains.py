@@ -27,6 +27,7 @@ def time_variants(about):
         "`Past`, history frozen": {"cv": mf.Past(about["time"], delay=PAST["delay"])},
         "`Past` with windows, history frozen": windows,
         "`Past` with windows, refreshed": windows | {"refresh": True},
+        "the same with `smooth=20`": windows | {"refresh": True, "smooth": 20},
     }
 
 

@@ -22,7 +22,7 @@ def lazy(engine, table):
     from pyspark.sql.pandas.types import from_arrow_schema
 
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-    return session().createDataFrame(table, schema).localCheckpoint()
+    return session().createDataFrame(table if len(table) else [], schema).localCheckpoint()
 
 
 def as_if_large(monkeypatch, hot):

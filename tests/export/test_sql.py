@@ -342,3 +342,8 @@ def test_sqlite_indexes_a_large_table(engine):
     for prefix, index in [(None, "AUTOMATIC"), ("stored", "INDEX sqlite_autoindex_stored1")]:
         query = encoder.to_sql(source, "sqlite", lookup_prefix=prefix)
         assert f"USING {index}" in engine.run("EXPLAIN QUERY PLAN " + query)["detail"][-1]
+
+
+def test_postgres_analyses_only_the_new_table():
+    encoder = mf.TargetEncoder().fit([["a"], ["b"]], [0, 1])
+    assert encoder.lookup_sql("v1_", "postgres")[-1] == 'ANALYZE "v1_1"'

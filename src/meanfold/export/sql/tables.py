@@ -86,7 +86,7 @@ class LookupTable:
         for start in range(0, len(self.rows), step):
             yield exp.Insert(this=target.copy(), expression=self._values(self.rows[start:][:step]))
         if isinstance(dialect, Postgres):  # or the planner guesses its size until autovacuum comes
-            yield exp.Analyze(this=target.copy())
+            yield exp.Analyze(tables=[target.copy()])
 
     def _values(self, rows: pa.Table) -> exp.Values:
         columns = []
