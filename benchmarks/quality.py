@@ -16,6 +16,8 @@ from pathlib import Path
 
 import pandas as pd
 from joblib import Parallel, delayed
+from threadpoolctl import threadpool_limits
+
 from quality_protocol import (
     ENCODERS,
     LEARNERS,
@@ -27,7 +29,6 @@ from quality_protocol import (
     skill,
     timed,
 )
-from threadpoolctl import threadpool_limits
 
 LABELS = {
     "default": "`TargetEncoder()`",

@@ -53,6 +53,13 @@ def test_parity_is_found_among_noise_though_no_part_of_it_helps(depth):
     assert auto.encoder_.keys == [*X, mf.Cross(*members)]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pair_is_found_among_more_pairs_than_the_budget_and_keeps_no_bystander(seed):
+    X, codes = text_columns(np.random.default_rng(seed), 1500, [2] * 60)
+    auto = mf.AutoTargetEncoder(max_candidates=1000).fit(X, codes.c17 ^ codes.c42)
+    assert added(auto) == ["c17_x_c42"]
+
+
 def test_a_triple_of_larger_keys_is_found():
     rng = np.random.default_rng(0)
     X, codes = text_columns(rng, 4000, [6] * 10)

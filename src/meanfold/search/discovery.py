@@ -20,6 +20,8 @@ from meanfold.search.trials import Trial, least_z
 _DEEPER_ROUNDS = 4
 _MEASURED_A_ROUND = 30
 _ACCEPTED_A_ROUND = 6
+_AS_GOOD = 0.99
+"""A cross of fewer factors wins if it reaches this share of another's score or gain."""
 _CARRIED_OVER = 40
 """The best screened crosses that were not accepted, which get another chance in the next round."""
 _PURSUED = 4
@@ -94,8 +96,7 @@ class Discovery:
                 self._screen(whole, budget - self.n_screened)
                 probes = proposals.probes(self._sample.n_rows, rng)
                 self._screen(probes, (budget - self.n_screened) * 2 // 3)
-                for cross in self._best(_PURSUED):
-                    self._trim(cross, proposals, budget)
+                shortlist += [self._trim(each, proposals, budget) for each in self._best(_PURSUED)]
                 shortlist += self._best(_MEASURED_A_ROUND // 3)
             # Repeats that disagree get a low score from the screen, so they are measured anyway.
             accepted = self._select([*shortlist, *(c for c in whole if c in self._seen)])
@@ -119,15 +120,15 @@ class Discovery:
     def _best(self, count: int) -> list[Combination]:
         return sorted(self._scores, key=lambda cross: (-self._scores[cross], len(cross)))[:count]
 
-    def _trim(self, cross: Combination, proposals: Proposals, budget: int) -> None:
-        """Drop one factor after another, for as long as the score does not fall."""
+    def _trim(self, cross: Combination, proposals: Proposals, budget: int) -> Combination:
+        """Drop one factor after another, for as long as the score holds."""
         while True:
             smaller = list(proposals.smaller(cross))
             self._screen(smaller, budget - self.n_screened)
             scored = [each for each in smaller if each in self._scores]
             best = max(scored, key=self._scores.__getitem__, default=None)
-            if best is None or self._scores[best] < self._scores[cross]:
-                return
+            if best is None or self._scores[best] < _AS_GOOD * self._scores[cross]:
+                return cross
             cross = best
 
     def _select(self, crosses: Iterable[Combination]) -> list[Combination]:
@@ -142,9 +143,8 @@ class Discovery:
         accepted: list[Combination] = []
         fresh = set(shares)
         while any(shares.values()) and len(accepted) < _ACCEPTED_A_ROUND:
-            # Within a rounding error, the cross of fewer factors wins: it comes first.
             highest = max(shares.values())
-            best = next(cross for cross, share in shares.items() if share >= 0.999 * highest)
+            best = next(cross for cross, share in shares.items() if share >= _AS_GOOD * highest)
             if best in fresh:
                 self._accept(open_[best])
                 accepted.append(best)
