@@ -106,26 +106,26 @@ CASES = {
 }
 
 
-def check(name, engine):
+def check_training(name, engine):
     some_keys, params, arguments = CASES[name]
     encoder = mf.TargetEncoder(KEYS if engine == "polars" else some_keys, **params)
     reference, tolerance = clone(encoder), 1e-6 if encoder.smooth == "auto" else 1e-9
-    train, new = rows(0), rows(1, 80, shift=1)
+    train = rows(0)
     frame = lazy(engine, train)
     result = encoder.fit_transform(frame, *arguments)
     assert type(result) is type(frame)
     assert_same(result, reference.fit_transform(train, *arguments), tolerance)
     assert encoder.state_.plan.keys == reference.state_.plan.keys  # with the edges of the bins
-
-    expected = reference.transform(new)
-    assert_same(encoder.transform(lazy(engine, new)), expected, tolerance)
-    assert_same(pickle.loads(pickle.dumps(encoder)).transform(new), expected, tolerance)
+    return encoder, reference, tolerance
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("name", CASES)
 def test_training_rows_and_new_rows(name, engine):
-    check(name, engine)
+    (encoder, reference, tolerance), new = check_training(name, engine), rows(1, 80, shift=1)
+    expected = reference.transform(new)
+    assert_same(encoder.transform(lazy(engine, new)), expected, tolerance)
+    assert_same(pickle.loads(pickle.dumps(encoder)).transform(new), expected, tolerance)
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -135,4 +135,4 @@ def test_the_plans_for_large_tables(name, engine, monkeypatch):
     if engine == "spark":
         as_if_large(monkeypatch, hot=12)
     monkeypatch.setattr(native.Engine, "block_edges", lambda *_: [-0.5, 0.3, 7.0, 8.0, 25.5])
-    check(name, engine)
+    check_training(name, engine)

@@ -218,12 +218,14 @@ def test_levels_match_by_value_in_another_type(engine):
         part=cycle([1.0, 2.5, None]),
         day=cycle([date(2024, 1, 1), date(2024, 1, 2)]),
         text=cycle(["a", None]),
+        none=cycle([0.5, 1.5]),
     )
     new = table(
         whole=cycle([1.0, 2.5, 2.0**53]),
         part=cycle([1, 2, None]),
         day=cycle([datetime(2024, 1, 1), datetime(2024, 1, 2, 9)]),
         text=cycle([None], pa.int32()),
+        none=cycle([0, 1]),
     )
     encoder = mf.TargetEncoder(train.column_names[2:], smooth=1).fit(lazy(engine, train), "y")
     assert_same(encoder.transform(lazy(engine, new)), encoder.transform(new))

@@ -13,7 +13,8 @@ from meanfold.engines.lazy.viewer import Sight, Viewer, look_up
 from meanfold.errors import listed, refuse_unseen
 from meanfold.fitted import Fitted
 from meanfold.keys import Key
-from meanfold.plan import Plan, require_columns
+from meanfold.plan import Plan
+from meanfold.planning import require_columns
 
 
 def transform(fitted: Fitted, X: Native) -> Native:

@@ -118,7 +118,7 @@ class Result:
 
     def to_native(self) -> Native:
         plan, source = self.plan, self.members.source
-        frame = self._steps.added_to(self.frame)
+        frame = self._steps.added_to(self.engine.boundary(self.frame))
         if self.noise:
             frame = self._add_noise(frame)
         dtype = nw.Float64 if plan.options.dtype == "float64" else nw.Float32

@@ -15,9 +15,9 @@ from meanfold.engines.lazy.parts import ROW_WEIGHT, ROWS, label_column, own_part
 from meanfold.engines.lazy.source import Source, count_of, is_fraction
 from meanfold.errors import listed
 from meanfold.keys import Key, column_name
-from meanfold.labels import TargetColumn
 from meanfold.options import Options
-from meanfold.plan import Plan, make_plan, require_groups_allowed
+from meanfold.plan import Plan
+from meanfold.planning import make_plan, require_groups_allowed
 from meanfold.schemes import Past
 from meanfold.target import (
     MAX_CLASSES,
@@ -31,6 +31,7 @@ from meanfold.target import (
     require_positive_class,
     require_weights,
 )
+from meanfold.target_column import TargetColumn
 from meanfold.values import canonical, describe, kind_of
 
 _SAMPLE = 1000

@@ -23,7 +23,7 @@ from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence import Evidence
 from meanfold.fitted import Fitted
 from meanfold.options import Options
-from meanfold.plan import require_count_hides_labels
+from meanfold.planning import require_count_hides_labels
 from meanfold.schemes import Folds, Past
 
 

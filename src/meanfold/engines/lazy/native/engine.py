@@ -69,6 +69,10 @@ class Engine:
     def type_of(self, frame: Lazy, column: str) -> pa.DataType:
         return self.fetch(frame.select(column).head(0)).schema.types[0]
 
+    def boundary(self, frame: Lazy) -> Lazy:
+        """The same rows, where what follows is compiled apart from what came before."""
+        return frame
+
     def look_up(
         self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:

@@ -26,6 +26,7 @@ _BROADCAST_VALUES = 12_000_000
 """The most that one call broadcasts in whole tables, so that a driver of 1 GB can hold them."""
 
 _MOST_BLOCKS = 4096
+_MOST_PARTITIONS = 1_000_000
 
 
 class Spark(Engine):
@@ -52,7 +53,8 @@ class Spark(Engine):
 
     def upload(self, table: pa.Table) -> Relation:
         schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-        return Relation(wrap(self.session.createDataFrame(table, schema)), len(table))
+        rows = table if len(table) else []  # it cannot read an empty Arrow table
+        return Relation(wrap(self.session.createDataFrame(rows, schema)), len(table))
 
     def _to_arrow(self, native: Native) -> pa.Table:
         return native.toArrow()
@@ -60,10 +62,15 @@ class Spark(Engine):
     def type_of(self, frame: Lazy, column: str) -> pa.DataType:
         return to_arrow_type(frame.to_native().schema[column].dataType, timezone="UTC")
 
+    def boundary(self, frame: Lazy) -> Lazy:
+        # Spark compiles a chain of steps into one method, which soon grows too long for the JVM
+        # to optimise. This coalesce merges no partitions and moves no rows, but ends the method.
+        return wrap(frame.to_native().coalesce(_MOST_PARTITIONS))
+
     def look_up(
         self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
-        left, right = rows.to_native(), table.frame.to_native()
+        left, right = self.boundary(rows).to_native(), table.frame.to_native()
         theirs = {f"their_{name}": name for name in on}
         keys = [f"{name} AS {their}" for their, name in theirs.items()]
         columns = [*keys, *(f"{old} AS {new}" for old, new in into.items())]
