@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import preprocessing
+from sklearn.compose import make_column_transformer
 from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 
 import meanfold as mf
 from validation.samples import InSampleMean, shops
@@ -191,3 +192,46 @@ def test_stratified_folds_of_several_classes_are_no_leak(n_rows):
         rng = np.random.default_rng(seed)
         y = rng.choice(list("abcde"), n_rows, p=rng.dirichlet([2] * 5))
         assert mf.audit(mf.TargetEncoder(), X, y).leaks == []
+
+
+@pytest.mark.parametrize("stats", ["count", ["mean", "count"]])
+@pytest.mark.parametrize("wrap", [lambda encoder: encoder, make_pipeline])
+def test_a_count_that_is_one_lower_in_training_is_a_shift_and_no_leak(stats, wrap):
+    X, y = pd.DataFrame({"k": ["b", "a"] * 1500})[:2999], np.arange(2999) % 2
+    report = mf.audit(wrap(mf.TargetEncoder(stats=stats)), X, y)
+    assert report.leaks == []
+    assert report.table.verdict.tolist() == ["shifted"]
+    assert "holds no label" in " ".join(str(report).split())
+
+
+def test_a_count_that_reveals_the_size_of_a_group_and_so_its_label_is_a_leak():
+    sizes = np.random.default_rng(0).integers(1, 3, 1000)
+    groups = np.repeat(np.arange(1000), sizes)
+    X, y = pd.DataFrame({"k": ["a"] * len(groups)}), sizes[groups] == 2
+    report = mf.audit(mf.TargetEncoder(stats="count"), X, y, groups=groups)
+    assert report.table.verdict.tolist() == ["leak: gap"]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        make_pipeline,
+        make_union,
+        lambda auto: make_pipeline(
+            make_column_transformer((auto, ["p", "q"]), remainder="passthrough"),
+            preprocessing.StandardScaler(),
+        ),
+    ],
+)
+def test_the_keys_found_by_a_nested_search_are_tested_on_the_shuffles(wrap):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.choice(["no", "yes"], (600, 2)), columns=["p", "q"])
+    y = (X.p != X.q) ^ (rng.random(600) < 0.2)
+    table = mf.audit(wrap(mf.AutoTargetEncoder(cv=mf.LeaveOneOut())), X, y).table
+    assert table.set_index("key").verdict["p_x_q"] == "leak: within level"
+
+
+def test_a_generator_of_splits_is_refused():
+    X, y = shops(100)
+    with pytest.raises(TypeError, match="cv is a generator"):
+        mf.audit(mf.TargetEncoder(cv=KFold(3).split(X)), X, y)

@@ -180,3 +180,25 @@ X, Y = shops(100)
 def test_refusals(changes, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mf.compare(**{"encoders": OURS, "X": X, "y": Y, "model": Ridge()} | changes)
+
+
+@pytest.mark.parametrize("names", ["a", "ab"])
+def test_a_scorer_takes_the_encoders_positive_class_as_positive(names):
+    X, y = shops(400)
+    X, rare = X[["city", "shop"]], (y == 1) & (X.day < 30)
+    how = {"model": LogisticRegression(), "cv": KFold(2), "scoring": "average_precision"}
+    encoders = {name: mf.TargetEncoder(pos_label="fraud") for name in names}
+    named = mf.compare(encoders, X, np.where(rare, "fraud", "ok"), **how)
+    expected = mf.compare({"a": mf.TargetEncoder()}, X, rare, **how)
+    assert named["mean"][0] == pytest.approx(expected["mean"][0])
+
+
+def test_a_date_does_not_swamp_a_linear_model():
+    X, y = shops(600)
+    dated = X[["city"]].assign(at=pd.Timestamp("2020") + pd.to_timedelta(X.day, "D"))
+    scores = [
+        mf.compare({"mean": mf.TargetEncoder(["city"])}, each, y, LogisticRegression())["mean"][1]
+        for each in (X[["city"]], dated)
+    ]
+    assert scores[0] > 5
+    assert scores[1] == pytest.approx(scores[0], abs=1)

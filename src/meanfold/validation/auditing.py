@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from meanfold.arithmetic import Floats, Mask
 from meanfold.options import seed_of
 from meanfold.validation.census import Census, KeyLevels
 from meanfold.validation.data import Data, read_data, stated_target_type
-from meanfold.validation.findings import FALSE_ALARMS, Finding, Setting
+from meanfold.validation.findings import FALSE_ALARMS, Finding, Setting, notes_on
 from meanfold.validation.parts import require_encoder
 from meanfold.validation.portraits import Portrait
 from meanfold.validation.probe import Probe, gap_p_value, has_signal
@@ -18,7 +19,7 @@ from meanfold.validation.report import Audit
 from meanfold.validation.shuffles import SignTests, count_tests, shuffles_needed, tested_columns
 from meanfold.validation.splits import deal, hold_out, thin
 from meanfold.validation.subject import Subject
-from meanfold.validation.tracing import Trace, trace
+from meanfold.validation.tracing import Trace, differ, trace
 
 MIN_ROWS = 20
 
@@ -94,6 +95,7 @@ def audit(
         trial.finding(each, Census.of(each.key, data.frame, split)) for each in trial.traces
     ]
     setting = Setting.of(encoder, data, train, fresh, list(subject.told), trial.n_shuffles)
+    setting.notes.extend(notes_on(findings))
     return Audit(findings, setting, data.frame.library)
 
 
@@ -120,9 +122,14 @@ class _Trial:
             "own label": tests.own_label * 2 * self.n_tests,
             "within level": tests.within_level * 2 * self.n_tests,
         }
+        reshuffled, shifted = self.shuffled.training.numbers(names), False
         if self.train.moments is None:  # later rows may be harder for honest reasons
-            p_values["gap"] = gap_p_value(probe.training, scores) * 2 * len(self.traces)
-        shuffled = Probe(self.shuffled.training.numbers(names), self.shuffled_rows, self.halves)
+            gap = gap_p_value(probe.training, scores) * 2 * len(self.traces)
+            suspect = self._could_leak(each, training, reshuffled)
+            if gap <= FALSE_ALARMS and not suspect.all():
+                shifted, gap = True, max(gap, self._gap(training[suspect], fresh[suspect]))
+            p_values["gap"] = gap
+        shuffled = Probe(reshuffled, self.shuffled_rows, self.halves)
         in_sample = self.in_sample.numbers(names)
         return Finding(
             key=each.key.name,
@@ -130,12 +137,26 @@ class _Trial:
             fresh_skill=scores.skill,
             shuffled_skill=shuffled.training.skill,
             has_signal=has_signal(probe.training, scores),
+            shifted=shifted,
             p_values={name: min(value, 1.0) for name, value in p_values.items()},
             census=census,
             portrait=Portrait.of(
                 each, self.train, self.fresh, in_sample, fresh, (probe.training, scores)
             ),
         )
+
+    def _could_leak(self, each: Trace, training: Floats, reshuffled: Floats) -> Mask:
+        """By output. One that reads no label and is the same all over a level only names it."""
+        _, first, levels = np.unique(
+            self.levels[each.key.name], return_index=True, return_inverse=True
+        )
+        return differ(training, reshuffled) | differ(training, training[:, first[levels]])
+
+    def _gap(self, training: Floats, fresh: Floats) -> float:
+        if not len(training):
+            return 1.0
+        probe = Probe(training, self.train, self.halves)
+        return gap_p_value(probe.training, probe.score(fresh, self.fresh)) * 2 * len(self.traces)
 
     def _refits(self, rng: np.random.Generator) -> Iterator[tuple[Subject, Data]]:
         encoder = self.subject.settled()
@@ -157,10 +178,10 @@ class _Trial:
         self.n_tests = count_tests(sum(len(each.outputs) for each in self.traces), self.train)
         self.n_shuffles = shuffles_needed(self.n_tests, FALSE_ALARMS / 2)
         weight = self.train.labels.weight if "sample_weight" in self.subject.told else None
-        self.tests = {
-            each.key.name: SignTests(KeyLevels(each.key, self.train.frame).by_row(), weight)
-            for each in self.traces
+        self.levels = {
+            each.key.name: KeyLevels(each.key, self.train.frame).by_row() for each in self.traces
         }
+        self.tests = {name: SignTests(levels, weight) for name, levels in self.levels.items()}
         for turn in range(self.n_shuffles):
             refit, rows = next(refits) if turn else (refit, rows)
             in_sample, labels = refit.in_sample(rows), tested_columns(rows)

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from meanfold.arithmetic import Floats
 from meanfold.frames import make_frame
 from meanfold.options import seed_of
-from meanfold.validation.data import Data, read_data, stated_target_type
+from meanfold.validation.data import Data, read_data, stated_pos_label, stated_target_type
 from meanfold.validation.features import as_features
 from meanfold.validation.outputs import Outputs
 from meanfold.validation.parts import parts_of, require_encoder
@@ -39,7 +39,7 @@ def compare(
     """Score encoders beside ordinal codes, fitting each one inside every outer fold.
 
     All get the same folds and the same model. Text that an encoder passes through gets ordinal
-    codes, dates become numbers, and missing values get the training median unless the model
+    codes, dates are standardised, and missing values get the training median unless the model
     takes them. The encoders and the model are left as they are.
 
     Parameters
@@ -132,13 +132,20 @@ def _read(
     kind = target_type
     if model is None:
         kind = stated_target_type(encoders, target_type)
+    elif kind == "auto" and is_classifier(model) and stated_pos_label(encoders) is not None:
+        kind = "binary"
     elif kind == "auto":
         kind = "continuous" if is_regressor(model) else "multiclass"
     data = read_data(encoders, X, y, weight, groups, kind)
     first, *others = data.labels.targets.each
     if others:
         raise ValueError(f"y has {len(others) + 1} targets, but compare scores one. Choose one.")
-    if target_type == "auto" and model is not None and len(first.classes) == 2:
+    if (
+        target_type == "auto"
+        and first.kind == "multiclass"
+        and model is not None
+        and len(first.classes) == 2
+    ):
         return read_data(encoders, X, y, weight, groups, "binary")
     return data
 

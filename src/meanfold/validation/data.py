@@ -121,8 +121,7 @@ def read_data(
     schemes = [getattr(part, "cv", None) for part in parts if is_ours(part)]
     past = _past_among(schemes)
     reader = TargetEncoder("all", cv=past or 5, target_type=target_type)
-    if len(encoders) == 1 and is_ours(encoders[0]):
-        reader.pos_label = getattr(encoders[0], "pos_label", None)
+    reader.pos_label = stated_pos_label(encoders)
     group_column = groups if isinstance(groups, str) else None
     if group_column:  # by name it would be reserved, and it may be the only column
         frame = read_frame(X)
@@ -166,6 +165,12 @@ def stated_target_type(encoders: Sequence[Any], target_type: str) -> str:
     stated = [getattr(part, "target_type", None) for each in encoders for part in parts_of(each)]
     kinds = ("binary", "multiclass", "continuous")
     return target_type if target_type != "auto" else next((k for k in stated if k in kinds), "auto")
+
+
+def stated_pos_label(encoders: Sequence[Any]) -> Any:
+    """The first positive class that one of our encoders states, or None."""
+    stated = (part.pos_label for each in encoders for part in parts_of(each) if is_ours(part))
+    return next((label for label in stated if label is not None), None)
 
 
 def _past_among(schemes: Sequence[Any]) -> Past | None:

@@ -35,7 +35,7 @@ def _numbers(train: pa.Array, test: pa.Array, name: str) -> tuple[Floats, Floats
         return to_floats(train), to_floats(test)
     if len(families) == 1 and kind_of(train.type) in _TEMPORAL:
         train = decoded(train)
-        return _ticks(train), _ticks(conform(decoded(test), train.type)[0])
+        return _standardised(_ticks(train), _ticks(conform(decoded(test), train.type)[0]))
     levels, codes = Dictionary.of(_flat(train))
     ranks = np.append(np.argsort(pc.sort_indices(levels.values).to_numpy()), -1).astype(float)
     return ranks[codes], ranks[levels.find(_flat(test), name)]
@@ -43,6 +43,13 @@ def _numbers(train: pa.Array, test: pa.Array, name: str) -> tuple[Floats, Floats
 
 def _ticks(times: pa.Array) -> Floats:
     return to_floats(times.view(pa.int32() if times.type.bit_width == 32 else pa.int64()))
+
+
+def _standardised(train: Floats, test: Floats) -> tuple[Floats, Floats]:
+    """Ticks run to 1e18, which would swamp every other feature of a linear model."""
+    present = train[np.isfinite(train)]
+    center, spread = (present.mean(), present.std() or 1.0) if len(present) else (0.0, 1.0)
+    return (train - center) / spread, (test - center) / spread
 
 
 def _flat(column: pa.Array) -> pa.Array:

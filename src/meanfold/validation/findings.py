@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from meanfold.errors import listed
 from meanfold.validation.census import Census
 from meanfold.validation.data import Data
 from meanfold.validation.portraits import Portrait
@@ -40,6 +41,8 @@ class Finding:
     fresh_skill: float
     shuffled_skill: float
     has_signal: bool
+    shifted: bool
+    """Whether there is a gap once the outputs that cannot leak, such as a count, are included."""
     p_values: dict[str, float]
     """By test, each corrected for all the tests of the audit."""
     census: Census
@@ -54,9 +57,21 @@ class Finding:
     def verdict(self) -> str:
         if self.leak:
             return f"leak: {self.leak}"
+        if self.shifted:
+            return "shifted"
         if "gap" not in self.p_values and self.train_skill - self.fresh_skill > _NOTABLE_DRIFT:
             return "weaker later"
         return "useful" if self.has_signal else "no signal"
+
+
+def notes_on(findings: list[Finding]) -> list[str]:
+    if not (keys := [each.key for each in findings if each.verdict == "shifted"]):
+        return []
+    return [
+        f"In {listed(keys)}, an output that holds no label differs between training and fresh "
+        "rows, as a count does, which leaves out the row itself. That is no leak, but a tree that "
+        "tells levels apart by their exact counts fails on new rows. Consider leaving it out."
+    ]
 
 
 @dataclass(frozen=True)

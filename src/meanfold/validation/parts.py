@@ -1,8 +1,10 @@
 """The estimators inside an encoder, which may be a pipeline or any object with ``transform``."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from meanfold.encoder import TargetEncoder
+from meanfold.search.auto import AutoTargetEncoder
 
 
 def parts_of(encoder: Any) -> list[Any]:
@@ -12,9 +14,7 @@ def parts_of(encoder: Any) -> list[Any]:
 
 
 def is_ours(encoder: Any) -> bool:
-    """Whether it is a `TargetEncoder` or an `AutoTargetEncoder`."""
-    is_auto = any(kind.__module__.startswith("meanfold.search") for kind in type(encoder).__mro__)
-    return is_auto or isinstance(encoder, TargetEncoder)
+    return isinstance(encoder, TargetEncoder | AutoTargetEncoder)
 
 
 def require_encoder(encoder: Any) -> None:
@@ -24,6 +24,11 @@ def require_encoder(encoder: Any) -> None:
         raise TypeError(
             f"An encoder needs fit(X, y) and transform(X), and this {type(encoder).__name__} lacks "
             "one. Of a pipeline that ends in a model, pass the steps before it: pipeline[:-1]."
+        )
+    if any(isinstance(getattr(part, "cv", None), Iterator) for part in parts_of(encoder)):
+        raise TypeError(
+            "The encoder's cv is a generator, which one fit would use up, and it is fitted many "
+            "times here. Give it the splitter itself, or a list of the splits."
         )
 
 

@@ -46,12 +46,7 @@ class Subject:
 
     def settled(self) -> Any:
         """The encoder to refit on other labels. A search would choose anew, so it is its choice."""
-        chosen = plain(self.encoder)
-        if chosen is self.encoder:
-            return self._given
-        # Fixed splits must be the user's own again, not those cut down to this fit's rows.
-        cv = self._given.cv
-        return clone(chosen).set_params(cv=cv) if is_positional(cv) else chosen
+        return _settled(self._given, self.encoder)
 
     def _fit_ours(self, data: Data) -> Any:
         if data.labels.weight is not None:
@@ -82,6 +77,19 @@ def takes(estimator: Any, name: str) -> bool:
     if name == "groups" and is_ours(estimator):
         return scheme_of(estimator.cv).has_splits
     return name in inspect.signature(estimator.fit).parameters
+
+
+def _settled(given: Any, fitted: Any) -> Any:
+    if (chosen := plain(fitted)) is not fitted:
+        # Fixed splits must be the user's own again, not those cut down to this fit's rows.
+        return clone(chosen).set_params(cv=given.cv) if is_positional(given.cv) else chosen
+    holders = ("named_steps", "named_transformers_", "named_transformers")
+    steps = next((getattr(fitted, name) for name in holders if hasattr(fitted, name)), None)
+    if steps is None:
+        return given
+    own = given.get_params()
+    settled = {name: _settled(own[name], step) for name, step in steps.items() if name in own}
+    return clone(given).set_params(**settled)
 
 
 def _routed(encoder: Any, names: list[str]) -> set[str]:

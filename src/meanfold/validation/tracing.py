@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from meanfold.arithmetic import Floats, Mask
 from meanfold.keys import Items, Key
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import Outputs, centred
@@ -46,24 +47,25 @@ def _by_experiment(subject: Subject, shuffled: Outputs, data: Data) -> dict[Key,
     rng = np.random.default_rng(0)
     some = data.take(np.sort(rng.permutation(len(data))[:_TRACED_ROWS]))
     before = subject.transform(some).numbers(names)
-    steady = ~_differ(before, subject.transform(some).numbers(names))
+    steady = ~differ(before, subject.transform(some).numbers(names))
     sources: dict[str, list[str]] = {name: [] for name in names}
     columns = [name for name in data.feature_names if name != data.time_column]
     for column in columns:
         moved = subject.transform(some.with_values_of(rng.permutation(len(some)), [column]))
-        for index in np.flatnonzero(_differ(before, moved.numbers(names)) & steady):
+        for index in np.flatnonzero(differ(before, moved.numbers(names)) & steady):
             sources[names[index]].append(column)
     learned: dict[Key, list[str]] = defaultdict(list)
     others: dict[Key, list[str]] = defaultdict(list)
     for name in names:
         members = sources[name] or _by_name(name if training.named else None, columns)
         textual = any(data.frame.family(each) in ("text", "categorical") for each in members)
-        encodes = textual or _differ(training.numbers([name]), shuffled.numbers([name]))[0]
+        encodes = textual or differ(training.numbers([name]), shuffled.numbers([name]))[0]
         (learned if encodes else others)[_key(members, name, data)].append(name)
     return learned or others
 
 
-def _differ(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+def differ(one: Floats, other: Floats) -> Mask:
+    """For each output, whether any row differs by more than rounding."""
     return np.asarray(~np.isclose(one, other, rtol=1e-13, atol=0, equal_nan=True).all(axis=1))
 
 
