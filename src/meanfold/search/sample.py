@@ -18,6 +18,7 @@ from meanfold.frames import read_frame
 from meanfold.keys import Bins, Key, Member
 from meanfold.levels import Dictionary, Levels, number_combinations
 from meanfold.plan import Measure
+from meanfold.reml import observation_weight
 from meanfold.schemes import Folds, LeaveOneOut, Past, Scheme, Splitter
 from meanfold.schemes.past import PastViewer
 from meanfold.schemes.scheme import Entries, Sight, TrainingRows
@@ -48,8 +49,8 @@ class Sample:
             and name not in {key.replaces for key in plan.keys}
             and rows.frame.family(name) == "number"
         ]
-        needed = [*(c for key in plan.keys for c in key.columns), *plan.options.scheme.columns]
-        columns = {name: rows.frame.column(name).take(chosen) for name in needed + self.numeric}
+        needed = [*plan.sources, *plan.options.scheme.columns, *self.numeric]
+        columns = {name: rows.frame.column(name).take(chosen) for name in needed}
         self.frame = read_frame(pa.table(columns))
         groups = None if rows.groups is None else rows.groups[chosen]
         self._rows = TrainingRows(self.frame, self.labels, groups, rows.seed)
@@ -169,7 +170,8 @@ class Sample:
             yield [np.array(columns) for columns in found.values()]
 
     def _values(self, sight: Sight, measures: list[Measure], alphas: Sequence[float]) -> Floats:
-        found = evaluate(self.plan, alphas, sight, measures, {}, keep_estimates=False)
+        unit = observation_weight(self.labels.overall, self.labels.whole_weights)
+        found = evaluate(self.plan, alphas, sight, measures, {}, keep_estimates=False, unit=unit)
         by_cell = np.array([values for _, _, values in found])
         return by_cell if sight.cells is None else by_cell.take(sight.cells, axis=1)
 
