@@ -19,8 +19,8 @@ from meanfold.engines.lazy.native import spark as on_spark
 
 SCHEMES = {
     '`Folds(5, by="id")`': mf.Folds(5, by="id"),
+    "`LeaveOneOut()`": mf.LeaveOneOut(),
     '`Past("time")`': mf.Past("time"),
-    '`Past("time", window=...)`': mf.Past("time", window=1000),
 }
 
 

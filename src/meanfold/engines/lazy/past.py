@@ -159,8 +159,10 @@ class PastViewer(Viewer):
         questions = tally(entries.select(*on, bound=bound), by, {})
         sums = running.frame.with_columns(bound=nw.col(TIME))
         answers = as_of(self.engine, questions, sums, on, "bound", list(into), self.edges)
-        # A broadcast waits only so long for its table, so a long history counts too.
-        table = Relation(answers, None if ITEM in on else max(self.n_rows, running.length or 0))
+        if self.edges:  # blocks make a long plan, which a shuffled look-up would run twice
+            table = self.engine.keep(answers.select(*by, SIZE, *into))
+        else:
+            table = Relation(answers, None if ITEM in on else max(self.n_rows, running.length or 0))
         return self.engine.look_up(frame.with_columns(bound=bound), table, by, into).drop("bound")
 
     def _running(self, history: Relation, on: Sequence[str], names: Sequence[str]) -> Relation:
