@@ -57,10 +57,13 @@ class FoldViewer(OthersViewer):
             name: nw.when(others[WEIGHT] > 0).then(others[name]).otherwise(whole[name])
             for name in self.names
         }
-        self._by_fold = Relation(by_fold.frame.with_columns(**visible), by_fold.length)
-        self._visible = prefixed("visible", self.names)
-        self.overall = {name: nw.col(new) for name, new in self._visible.items()}
-        self.scale = whole[WEIGHT] / self.overall[WEIGHT]
+        # A prior is the same for evidence scaled to weight 1, which saves every row a division.
+        shares = {name: visible[name] / visible[WEIGHT] for name in self.names if name != WEIGHT}
+        table = by_fold.frame.select(FOLD, SIZE, scale=whole[WEIGHT] / visible[WEIGHT], **shares)
+        self._by_fold = Relation(table, by_fold.length)
+        self._visible = prefixed("visible", ["scale", *shares])
+        self.overall = {WEIGHT: 1.0} | {name: nw.col(self._visible[name]) for name in shares}
+        self.scale = nw.col(self._visible["scale"])
 
     def _check(self, folds: Folds, n_used: int) -> None:
         source, groups = self.training.source, self.training.groups
