@@ -16,7 +16,7 @@ _CELLS_AT_A_TIME = 1 << 17
 
 
 def smoothing_for(
-    plan: Plan, alphas: Sequence[float], measure: Measure, unit: float = 1.0
+    plan: Plan, alphas: Sequence[float], measure: Measure, unit: float
 ) -> Smoothing:
     """The smoothing of one measure of a key, whose estimated alphas, by target, are given.
 
@@ -37,7 +37,7 @@ def evaluate(
     parents: Mapping[Measure, Floats],
     *,
     keep_estimates: bool,
-    unit: float = 1.0,
+    unit: float,
 ) -> Iterator[tuple[Measure, Floats, Floats]]:
     """Each measure's estimates (only if they are to be kept) and values, by flat cell.
 
