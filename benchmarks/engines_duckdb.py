@@ -1,6 +1,6 @@
 """Parquet to Parquet, out of fold, on DuckDB under a memory limit.
 
-    python benchmarks/engines_duckdb.py --folder /tmp/bench-engines
+    python benchmarks/engines_duckdb.py --folder DIR
 
 Each size runs in a process of its own, whose peak resident memory is reported.
 """

@@ -15,9 +15,7 @@ from meanfold.statistics import Context
 _CELLS_AT_A_TIME = 1 << 17
 
 
-def smoothing_for(
-    plan: Plan, alphas: Sequence[float], measure: Measure, unit: float
-) -> Smoothing:
+def smoothing_for(plan: Plan, alphas: Sequence[float], measure: Measure, unit: float) -> Smoothing:
     """The smoothing of one measure of a key, whose estimated alphas, by target, are given.
 
     ``unit`` is the weight of one observation.
