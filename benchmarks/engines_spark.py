@@ -1,6 +1,6 @@
 """meanfold, out of fold, beside Spark's StringIndexer and TargetEncoder, which has no folds.
 
-    python benchmarks/engines_spark.py --folder /tmp/bench-engines
+    python benchmarks/engines_spark.py --folder DIR
 
 Both read text keys from Parquet, fit, encode and write Parquet, in turns in one local session.
 """

@@ -112,7 +112,8 @@ class Labels:
             else:
                 # One pass counts every class, and their sum is the weight.
                 classes = 2 if target.kind == "binary" else target.width
-                index = np.multiply(values, size, dtype=np.intp)
+                index: Integers = values.astype(np.int32 if size <= BLOCK else np.intp)
+                index *= size
                 index += sets
                 counts = np.bincount(index, self.weight, classes * size).reshape(classes, size)
                 del index

@@ -20,7 +20,7 @@ def number_combinations(
     """Number the distinct rows of codes: the number of each row, and the codes of each number."""
     source = packed_words(codes, sizes)
     if (span := math.prod(sizes)) <= max(2 * source.rows, 1024):
-        numbers, packed = number_small(source.read(slice(None))[0].view(np.int64), span)
+        numbers, packed = number_small(source.read(slice(None))[:, 0].view(np.int64), span)
         return numbers, tuple(each.astype(np.int32) for each in np.unravel_index(packed, sizes))
     numbers, examples = number_values(source)
     return numbers, tuple(member.take(examples) for member in codes)

@@ -5,17 +5,18 @@ with another hash. Frequent values arrive first and win, so nearly every row cos
 no branching. Values are always compared in full; a collision never merges two of them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfold.arithmetic import Integers, Mask
+from meanfold.arithmetic import Integers
+from meanfold.sorting import run_starts
 
-Words: TypeAlias = Sequence[NDArray[np.uint64]] | NDArray[np.uint64]
-"""Values by word, then by row."""
+Words: TypeAlias = NDArray[np.uint64]
+"""A row of words for each value, so that comparing one costs a single cache miss."""
 
 BLOCK = 1 << 17
 """Rows at a time: few enough to stay in cache, enough that threads seldom wait for the GIL."""
@@ -31,7 +32,7 @@ class WordSource:
 
     @classmethod
     def of(cls, words: Words) -> "WordSource":
-        return cls(len(words[0]), len(words), lambda rows: [word[rows] for word in words])
+        return cls(len(words), words.shape[1], lambda rows: words[rows])
 
 
 def blocks(size: int, step: int = BLOCK) -> list[slice]:
@@ -40,8 +41,8 @@ def blocks(size: int, step: int = BLOCK) -> list[slice]:
 
 def _slots(words: Words, bits: int, depth: int) -> Integers:
     multiplier = np.uint64(pow(0x9E3779B97F4A7C15, depth + 1, 1 << 64))
-    mixed = words[0] * multiplier
-    for word in words[1:]:
+    mixed = words[:, 0] * multiplier
+    for word in words.T[1:]:
         mixed ^= mixed >> np.uint64(32)
         mixed += word
         mixed *= multiplier
@@ -49,19 +50,20 @@ def _slots(words: Words, bits: int, depth: int) -> Integers:
     return mixed.view(np.int64)
 
 
-def _differ(known: Words, codes: Integers, words: Words) -> Mask:
-    codes = codes.astype(np.intp)
-    differ: Mask = known[0].take(codes, mode="wrap") != words[0]
-    for stored, word in zip(known[1:], words[1:], strict=True):
-        differ |= stored.take(codes, mode="wrap") != word
-    return differ
+def _differ(known: Words, codes: Integers, words: Words) -> Integers:
+    """The rows whose words are not those of their code."""
+    rows = np.flatnonzero(known.take(codes, axis=0, mode="wrap") != words)
+    if words.shape[1] == 1:
+        return rows
+    rows //= words.shape[1]
+    return rows[run_starts(rows)]
 
 
 def number_values(source: WordSource, depth: int = 0) -> tuple[Integers, Integers]:
     """Number the distinct values from 0: the code of each row, and one row of each code."""
     bits = max(source.rows.bit_length() + (2 if depth else -1), 4)
     table = np.zeros(1 << bits, np.int32)  # code + 1, so that untouched pages mean "free"
-    known = np.empty((source.width, source.rows), np.uint64)
+    known = np.empty((source.rows, source.width), np.uint64)
     codes = np.empty(source.rows, np.int32)
     count = 0
     examples: list[Integers] = [np.empty(0, np.intp)]
@@ -79,20 +81,19 @@ def number_values(source: WordSource, depth: int = 0) -> tuple[Integers, Integer
             table[wanted[::-1]] = new[::-1]
             winners = new[table.take(wanted) == new]
             table[slots.take(winners)] = np.arange(count + 1, count + 1 + len(winners))
-            for stored, word in zip(known, words, strict=True):
-                stored[count : count + len(winners)] = word[winners]
+            known[count : count + len(winners)] = words.take(winners, axis=0)
             count += len(winners)
             examples.append(winners + block.start)
             found[new] = table.take(wanted)
         found -= 1
-        lost = _differ(known, found, words).nonzero()[0]
+        lost = _differ(known, found, words)
         if len(lost):
             lost_rows.append(lost + block.start)
-            lost_words.append([word[lost] for word in words])
+            lost_words.append(words.take(lost, axis=0))
     if lost_rows:
         del table, known
         rows = np.concatenate(lost_rows)
-        more, firsts = number_values(WordSource.of(np.concatenate(lost_words, axis=1)), depth + 1)
+        more, firsts = number_values(WordSource.of(np.concatenate(lost_words)), depth + 1)
         codes[rows] = more + count
         examples.append(rows[firsts])
     return codes, np.concatenate(examples)
@@ -114,13 +115,13 @@ class HashIndex:
     """The positions of distinct values, for look-ups whose cost does not grow with their number."""
 
     def __init__(self, words: Words) -> None:
-        self.size, self.width = len(words[0]), len(words)
-        self._known = [np.append(word, np.uint64(0)) for word in words]
+        self.size, self.width = words.shape
+        self._known = np.concatenate([words, np.zeros((1, self.width), np.uint64)])
         self._tables: list[Integers] = []
         waiting = np.arange(self.size)[::-1]  # early values are the frequent ones: they write last
         while len(waiting) or not self._tables:
             bits = len(waiting).bit_length() + 2
-            slots = _slots([word[waiting] for word in words], bits, len(self._tables))
+            slots = _slots(words.take(waiting, axis=0), bits, len(self._tables))
             table = np.full(1 << bits, self.size, np.int32)
             table[slots] = waiting
             self._tables.append(table)
@@ -136,9 +137,10 @@ class HashIndex:
     def _find(self, words: Words, depth: int) -> Integers:
         table = self._tables[depth]
         found = table.take(_slots(words, len(table).bit_length() - 1, depth), mode="wrap")
-        wrong = (_differ(self._known, found, words) & (found != self.size)).nonzero()[0]
+        wrong = _differ(self._known, found, words)
+        wrong = wrong[found[wrong] != self.size]
         if len(wrong):
             deeper = depth + 1 < len(self._tables)
-            rest = [word[wrong] for word in words]
+            rest = words.take(wrong, axis=0)
             found[wrong] = self._find(rest, depth + 1) if deeper else self.size
         return found

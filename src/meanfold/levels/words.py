@@ -28,7 +28,7 @@ def value_words(array: pa.Array, width: int | None = None) -> WordSource | None:
     else:
         narrow = array if pa.types.is_boolean(array.type) else array.view(pa.int32())
         numbers = narrow.cast(pa.int64()).to_numpy()
-    return WordSource.of([numbers.view(np.uint64)])
+    return WordSource.of(numbers.view(np.uint64)[:, None])
 
 
 def text_buffers(array: pa.Array) -> tuple[Integers, Integers]:
@@ -62,7 +62,7 @@ def _text_words(array: pa.Array, width: int | None) -> WordSource | None:
         windows = np.ndarray((len(text) - size + 1,), f"V{size}", text, strides=(1,))
         words = windows[starts[:-1]].view(np.uint64).reshape(-1, width)
         words |= padding.take(starts[1:] - starts[:-1], axis=0, mode="clip")
-        return words.T
+        return np.asarray(words)
 
     return WordSource(len(array), width, read)
 
@@ -85,4 +85,8 @@ def packed_words(codes: Sequence[Integers], sizes: Sequence[int]) -> WordSource:
             word += codes[member][rows]
         return word.view(np.uint64)
 
-    return WordSource(len(codes[0]), len(groups), lambda rows: [pack(g, rows) for g in groups])
+    def read(rows: slice) -> Words:
+        words = [pack(members, rows) for members in groups]
+        return words[0][:, None] if len(words) == 1 else np.stack(words, axis=1)
+
+    return WordSource(len(codes[0]), len(groups), read)
