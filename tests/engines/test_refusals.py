@@ -3,7 +3,9 @@
 import warnings
 from datetime import date
 
+import duckdb
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 from sklearn.model_selection import KFold
@@ -156,3 +158,29 @@ def test_a_key_nested_in_the_groups_gets_a_warning(engine, n_folds):
         fit_transform(engine, keys=["city", "one"], cv=mf.Folds(n_folds, by="user"), smooth=1)
     [message] = (str(each.message) for each in caught if "level" in str(each.message))
     assert "Every level of 'city' lies within one group" in message
+
+
+@pytest.mark.parametrize("keys", ["city", "tags"])
+@pytest.mark.parametrize("amount", [False, True])
+@pytest.mark.parametrize(
+    "scheme", [mf.Folds(5, by="id"), mf.Folds(50, by="id"), mf.Folds(column="id")], ids=repr
+)
+def test_ids_that_change_between_reads(scheme, amount, keys):
+    """As row numbers do after a grouping: each fold keeps its size, but has other rows."""
+    rng, n = np.random.default_rng(0), 2000
+    y = rng.normal(size=n) if amount else rng.integers(2, size=n)
+    rows = pl.LazyFrame({"id": np.arange(n) % 20, "city": rng.integers(9, size=n), "y": y})
+    rows = rows.with_columns(tags=pl.concat_list("city"))
+    encoder = mf.TargetEncoder(keys, cv=scheme)
+    assert len(encoder.fit_transform(rows, "y").collect()) == n
+    shuffled = pl.col("id").map_batches(lambda ids: ids.gather(rng.permutation(len(ids))), pl.Int64)
+    with pytest.raises(ValueError, match="values of 'id', changed between two reads"):
+        encoder.fit_transform(rows.with_columns(shuffled), "y")
+
+
+@pytest.mark.parametrize("setting", ["enable_external_access", "python_enable_replacements"])
+def test_a_duckdb_connection_that_is_closed_to_python(setting):
+    db = duckdb.connect()
+    db.execute(f"SET {setting} = false")
+    with pytest.raises(ValueError, match=setting):
+        mf.TargetEncoder("k").fit(db.sql("SELECT i % 3 k, i % 2 y FROM range(9) t(i)"), "y")

@@ -310,3 +310,32 @@ def test_noise_is_normal_repeatable_and_drawn_for_each_row(engine):
     np.testing.assert_allclose(np.quantile(a, [0.1587, 0.5, 0.8413]), [-1, 0, 1], atol=0.08)
     assert abs(np.corrcoef(a, b)[0, 1]) < 0.06
     assert abs(np.corrcoef(a[1:], a[:-1])[0, 1]) < 0.06
+
+
+@pytest.mark.parametrize("whole_connection", [False, True])
+@pytest.mark.parametrize("scheme", [mf.Folds(2, by="id"), mf.Folds(column="f"), mf.Past("id")])
+def test_a_duckdb_collation_merges_no_levels(scheme, whole_connection):
+    db = duckdb.connect()
+    db.execute(f"SET default_collation = '{'nocase' if whole_connection else ''}'")
+    text = "VARCHAR" if whole_connection else "VARCHAR COLLATE NOCASE"
+    db.execute(f"CREATE TABLE log (id BIGINT, k {text}, tags {text}, f {text}, y {text})")
+    train = table(k=cycle(["a", "A", "b"]), tags=cycle(["a;A", "A", "b;a", "a"]))
+    train = train.drop_columns("y").append_column("f", cycle(["p", "p", "P", "q", "q"]))
+    train = train.append_column("y", cycle(["n", "N", "N", "n", "n", "n", "N"]))
+    db.from_arrow(train).insert_into("log")
+    encoder = mf.TargetEncoder(["k", mf.Items("tags", sep=";")], cv=scheme, smooth=1)
+    reference = clone(encoder)
+    assert_same(encoder.fit_transform(db.table("log"), "y"), reference.fit_transform(train, "y"))
+    for fitted in (encoder, reference):
+        assert_same(fitted.transform(db.table("log")), reference.transform(train))
+    assert_same(encoder.transform(train), reference.transform(train))
+
+
+def test_duckdb_settings_change_no_fold_and_no_other_column():
+    db = duckdb.connect(config={"default_order": "desc"})
+    train = table(k=cycle(["a", "b", "c"]), note=cycle(["a", "A"]))
+    rows = db.from_arrow(train).project("* REPLACE (note COLLATE NOCASE AS note)")
+    encoder = mf.TargetEncoder("k", cv=mf.Folds(3, by="id"), smooth=1)
+    result = encoder.fit_transform(rows, "y")
+    assert_same(result, clone(encoder).fit_transform(train, "y"))
+    assert len(result.filter("note = 'a'")) == N

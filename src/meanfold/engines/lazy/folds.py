@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
 from meanfold.engines.lazy.dealing import FOLD, with_fold
 from meanfold.engines.lazy.inputs import Training
@@ -45,6 +46,7 @@ class FoldViewer(OthersViewer):
         by_fold = source.engine.keep(tally(rows, [FOLD], training.to_tally()))
         super().__init__(training, rows, by_fold.frame)
         self._check(folds, by_fold.length or 0)
+        self._folds, self._first_read = folds, by_fold.frame
         self.cells: dict[str, Relation] = {}
         narrow = folds.by is not None and folds.n_folds * len(self.names) <= _WIDEST
         self.side_by_side = range(folds.n_folds if narrow else 0)
@@ -111,6 +113,38 @@ class FoldViewer(OthersViewer):
 
     def _across(self, name: str) -> list[nw.Expr]:
         return [nw.col(f"{name}_{fold}") for fold in self.side_by_side]
+
+    def require_same_folds(self) -> None:
+        """Refuse rows that change folds between reads, as they would see their own labels.
+
+        The sums by fold of the first read are compared with those in a key's gathered table.
+        """
+        plan = self.training.plan
+        # Only sums without a sign, whose rounding is small beside them.
+        names = [n for n in self.names if plan.targets.all_classes or not n.startswith("total")]
+
+        def last_folds(by_fold: Lazy) -> np.ndarray:
+            # An ascending sort would follow DuckDB's setting default_order.
+            last = by_fold.sort(FOLD, descending=True).head(_WIDEST // 2)
+            return np.column_stack(self.engine.fetch(last, names).columns)[::-1]
+
+        key = next((key for key in plan.keys if not key.items), None)
+        if key is None:
+            again = last_folds(tally(self.rows, [FOLD], self.training.own()))
+        elif not self.side_by_side:
+            again = last_folds(pooled(self.cells[key.name].frame, [FOLD], names))
+        else:
+            sums = (each.sum() for name in names for each in self._across(name))
+            fetched = self.engine.fetch(self.tables[key.name].frame.select(sums))
+            again = np.column_stack(fetched.columns).reshape(len(names), -1).T
+        first, again = (each[each[:, 0] > 0] for each in (last_folds(self._first_read), again))
+        if first.shape != again.shape or not np.allclose(first, again, rtol=1e-6, atol=0):
+            raise ValueError(
+                f"The rows of X, or their values of {self._folds.columns[0]!r}, changed between "
+                "two reads, so rows would see their own labels. That happens with random values, "
+                "samples, and row numbers given after a join, a grouping or a removal of "
+                "duplicates. Write X out with that column, and encode what was written."
+            )
 
     def is_nested(self, key: Key) -> bool:
         """Whether each level lies within one group. The rows are read only if the tables allow."""

@@ -29,6 +29,10 @@ class Source:
         self.engine = engine = engine_of(native)
         self.rename(engine.names(native))
         self.frame: Lazy = nw.from_native(engine.renamed(native, list(self.private.values())))
+        exact = engine.exact_text(self.frame)  # as copies, so that what passes through is unchanged
+        self._exact = {name: f"exact_{name}" for name in exact}
+        if exact:
+            self.frame = engine.add(self.frame, {self._exact[name]: exact[name] for name in exact})
         self._types: dict[str, pa.DataType] = {}
 
     def rename(self, names: Sequence[str]) -> None:
@@ -62,7 +66,8 @@ class Source:
 
     def value(self, name: str) -> nw.Expr:
         """A column in canonical form: its widest type, and null for every kind of missing."""
-        column, kind = nw.col(self.private[name]), self.value_type(name)
+        private, kind = self.private[name], self.value_type(name)
+        column = nw.col(self._exact.get(private, private))
         if kind == pa.float64():
             if pa.types.is_decimal(self.type(name)):
                 column = column.cast(nw.String)  # the nearest float, which dividing may miss

@@ -52,6 +52,7 @@ def fit_transform(
     elif isinstance(scheme := plan.options.scheme, Folds):
         viewer = FoldViewer(training, scheme)
         fitted, rows = _fit_totals(training, viewer), viewer.rows
+        viewer.require_same_folds()
         warn_of_nested_keys([key.name for key in plan.keys if viewer.is_nested(key)])
     else:
         viewer = OthersViewer(training)

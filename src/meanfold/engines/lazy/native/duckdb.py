@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from meanfold.engines.lazy.native.engine import WHITESPACE, Engine, Lazy, Native, Relation, wrap
 
+_EXACT = ' COLLATE "binary"'
+
 
 class DuckDB(Engine):
     """A relation does not show its connection, so statements go through ``relation.query``."""
@@ -29,6 +31,14 @@ class DuckDB(Engine):
     def renamed(self, native: Native, names: Sequence[str]) -> Native:
         quoted = (name.replace('"', '""') for name in names)
         return native.project(", ".join(f'#{i + 1} AS "{name}"' for i, name in enumerate(quoted)))
+
+    def exact_text(self, frame: Lazy) -> dict[str, Native]:
+        native = frame.to_native()
+        return {
+            name: duckdb.SQLExpression(name + _EXACT)
+            for name, kind in zip(native.columns, native.types, strict=True)
+            if kind.id == "varchar"
+        }
 
     def holds(self, frame: Lazy) -> bool:
         return frame.implementation.is_duckdb() and self._shares_connection(frame.to_native())
@@ -60,10 +70,19 @@ class DuckDB(Engine):
             self._unused[name] = anchor
 
     def upload(self, table: pa.Table) -> Relation:
-        return Relation(wrap(self._scan(table)), len(table))
+        frame = wrap(self._scan(table))
+        exact = self.exact_text(frame)
+        return Relation(self.add(frame, exact) if exact else frame, len(table))
 
     def _scan(self, meanfold_arrow_table: pa.Table) -> Native:
-        return self._anchor.query("meanfold_rows", "FROM meanfold_arrow_table")  # by its name
+        try:
+            return self._anchor.query("meanfold_rows", "FROM meanfold_arrow_table")  # by its name
+        except duckdb.CatalogException as error:
+            raise ValueError(
+                "This DuckDB connection may not read tables from Python, which the encoder needs. "
+                "Use one with enable_external_access and python_enable_replacements on, as they "
+                "are by default, or encode with the query that to_sql gives."
+            ) from error
 
     def _to_arrow(self, native: Native) -> pa.Table:
         return native.to_arrow_table()
@@ -94,10 +113,11 @@ class DuckDB(Engine):
         if pa.types.is_floating(kind):
             lists = f"list_filter({lists}, lambda item: NOT isnan(item))"
         elif kind == pa.string():
-            stripped = f"nullif(trim(item, {text(WHITESPACE)}), '')"
+            stripped = f"nullif(trim(item, {text(WHITESPACE)}), ''){_EXACT}"
             lists = f"list_transform({lists}, lambda item: {stripped})"
         distinct = frame.to_native().project(f"* REPLACE (list_distinct({lists}) AS {column})")
         items = f"unnest(CASE WHEN len({column}) > 0 THEN {column} ELSE [NULL] END)"
+        items += _EXACT * (kind == pa.string())
         return wrap(distinct.project(f"* REPLACE ({items} AS {column})"))
 
     def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:

@@ -42,6 +42,13 @@ class Engine:
         """The columns under new names, by position, whatever characters either has."""
         raise NotImplementedError
 
+    def exact_text(self, frame: Lazy) -> dict[str, Native]:
+        """Text columns without their collation, which would merge levels that memory keeps apart.
+
+        Only those for which a cast to text does not see to it.
+        """
+        return {}
+
     def holds(self, frame: Lazy) -> bool:
         """Whether a frame can be joined with those of this connection."""
         raise NotImplementedError
