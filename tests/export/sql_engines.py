@@ -136,9 +136,10 @@ class Spark(Engine):
 
     def __init__(self):
         self.connection = session()
+        from py4j.protocol import Py4JJavaError
         from pyspark.errors import PySparkException
 
-        self.errors = PySparkException
+        self.errors = PySparkException, Py4JJavaError  # the second, if it arose in a broadcast
 
     def create(self, name, table):
         from pyspark.sql.pandas.types import from_arrow_schema
