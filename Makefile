@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 RESOLUTION ?= highest
+PYTEST := pytest -q --numprocesses 2 --dist loadgroup
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python --resolution $(RESOLUTION)
 
@@ -11,7 +12,7 @@ test: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q --numprocesses 2 --dist loadgroup
+	$(BIN)/$(PYTEST)
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/flights.py
@@ -24,8 +25,10 @@ format: $(VENV)/.test
 	$(BIN)/ruff format .
 
 # The tests again, on the lowest version of each dependency that pyproject.toml allows.
+# Types are not checked there, as they follow NumPy's current stubs.
 test-oldest:
-	$(MAKE) test VENV=.venv-oldest RESOLUTION=lowest-direct
+	$(MAKE) .venv-oldest/.test VENV=.venv-oldest RESOLUTION=lowest-direct
+	.venv-oldest/bin/$(PYTEST)
 
 test-install: PYTHONS ?= 3.11 3.13
 test-install: | $(BIN)/uv
