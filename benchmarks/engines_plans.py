@@ -1,6 +1,6 @@
 """The scans and shuffles that Spark really runs, for the first key and for each further one.
 
-    python benchmarks/engines_plans.py --folder /tmp/bench-engines
+    python benchmarks/engines_plans.py --folder DIR
 
 They are read from the stages of the executed plans. The sample is planned as a large log would be:
 no table of levels is small enough to broadcast, some levels are hot, and time is cut into blocks.
