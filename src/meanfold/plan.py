@@ -126,6 +126,10 @@ class Plan:
     def has_child(self, key: Key) -> bool:
         return key.name in self._parents
 
+    def is_counted(self, key: Key) -> bool:
+        """Whether ``count`` is among a key's statistics."""
+        return any(not each.statistic.uses_labels for each in self.measures[key.name])
+
     def quantiles(self, key: Key) -> dict[str, float]:
         """The order statistics that a key's evidence must hold."""
         statistics = (measure.statistic for measure in self.measures[key.name])

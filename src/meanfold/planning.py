@@ -73,7 +73,7 @@ def require_count_hides_labels(
 ) -> None:
     """``count`` is a level's weight less the row's own, which under class weights is its label."""
     scheme = plan.options.scheme
-    counted = any(not m.statistic.uses_labels for each in plan.measures.values() for m in each)
+    counted = any(map(plan.is_counted, plan.keys))
     # In a handful of rows, any weights may line up with the classes by chance.
     if counted and n_rows >= 20 and scheme.counts_all_others and weights_tell_classes():
         raise ValueError(

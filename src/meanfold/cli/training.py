@@ -111,7 +111,7 @@ class Training:
         """The fitted encoder as if it had seen only the file's own columns."""
         fitted, group = encoder.state_, self.roles.get("group")
         scheme, plan = self._scheme(group.name if group else None), fitted.plan
-        read = {column for key in plan.keys for column in key.columns}
+        read = plan.sources
         optional = [*plan.optional, *([group.name] if group and group.name not in read else [])]
         plan = replace(
             plan,

@@ -91,7 +91,7 @@ class FoldViewer(OthersViewer):
         return self.group is not None and self._n_groups() < self.training.n_rows
 
     def _counts(self, key: Key) -> bool:
-        return any(not each.statistic.uses_labels for each in self.training.plan.measures[key.name])
+        return self.training.plan.is_counted(key)
 
     def gather(self, key: Key) -> Relation:
         on, parts = self.members.on(key), self.training.to_tally(key)

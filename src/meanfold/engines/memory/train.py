@@ -115,7 +115,7 @@ class _Trainer:
             labels = labels.take(rows)
             if not (is_item := items.is_item).all():
                 labels = labels.only(is_item)
-        counted = any(not each.statistic.uses_labels for each in self.plan.measures[key.name])
+        counted = self.plan.is_counted(key)
         entries = Entries(codes, len(levels), labels, rows, self.plan.quantiles(key), counted)
         return levels, entries, items
 
