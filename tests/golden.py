@@ -1,0 +1,113 @@
+"""Encoders as a release saves them, with the outputs that it gave.
+
+Run this once for each release with a new format: ``python tests/golden.py FOLDER``. Later
+releases must read those files, so they are never written again.
+"""
+
+import sys
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import TimeSeriesSplit
+
+import meanfold as mf
+
+
+def rows(seed, n, later):
+    """With ``later``, there are also new levels and later times."""
+    random = Random(seed).random  # the one generator whose stream Python promises to keep
+
+    def draw(*values, dtype=None):
+        return pd.Series([values[int(random() * len(values))] for _ in range(n)], dtype=dtype)
+
+    day = draw(*range(10 + 6 * later))
+    X = pd.DataFrame(
+        {
+            "text": draw("a", "it's", "🙂", "", None, f"rare{later}"),
+            "number": draw(1, -7, 2**53 + 1, 2 + later, None, dtype="Int64"),
+            "ratio": draw(0.1, 1.0, np.nan, 3.0 + later, dtype="float32"),
+            "flag": draw(True, False),
+            "mixed": draw(1, "1", 2.5, None, f"m{later}", dtype=object),
+            "date": draw(date(2024, 1, 1), date(2024, 1, 2 + later), None),
+            "zoned": draw(*(datetime(2024, 1, 1, h + later, tzinfo=UTC) for h in (1, 2))),
+            "cut": pd.cut(draw(1, 15, 25), [0, 10, 20, 30]),
+            "lists": draw([1, 2], [2, 3], [], None, [4 + later]),
+            "x": draw(-2.0, -0.5, 0.0, 0.7, np.inf, None),
+            "top": draw("n", "s", f"w{later}"),
+            "low": draw("i", "j", None, f"k{later}"),
+            "tags": draw("u;v", " v ;w", "", None, f"z{later};u"),
+            "id": range(n),
+            "day": day,
+            "when": [datetime(2024, 1, 1) + timedelta(days=each) for each in day],
+        }
+    )
+    amount = draw(*np.linspace(0, 2, 41)) + 2 * (X["top"] == "n") + (X["low"] == "i") + day / 9
+    labels = {
+        "binary": (amount > 2.5).astype(int),
+        "classes": pd.cut(amount, [-1, 2, 3, 9], labels=["<30", "low, slow", "a: b"]).astype(str),
+        "one class": pd.Series(["no"] * n),
+        "amount": amount + 1000,
+        "gaps": amount.mask(draw(True, False, False, False)),
+        "several": pd.DataFrame({"z": amount, "b": amount > 2.5}),
+    }
+    weights = {None: None, "whole": draw(0, 1, 700, 3000), "fractional": draw(0.2, 0.5, 1.7)}
+    return X, labels, weights
+
+
+VALUES = ["text", "number", "ratio", "flag", "mixed", "date", "zoned", "cut", "lists"]
+KEYS = [
+    "text",
+    ("flag", mf.Bins("x", [0])),
+    mf.Bins("x", 3),
+    mf.Hierarchy("top", "low"),
+    mf.Items("tags", ";", ["mean", "min", "max", "std", "sum"]),
+]
+JOINT = mf.Joint("text", mf.Bins("x", 2), mf.Cross("top", "low"))
+ODDS = ["mean", "woe", "woe100", "diff", "sum", "count"]
+SPREAD = ["mean", "var", "std", "median", "q10", "min", "max"]
+WEEKS = mf.Past("when", window=[timedelta(days=2), None], delay="1d")
+
+# name: parameters, target, weights
+CASES = {
+    "values": ({"keys": VALUES}, "binary", None),
+    "odds": ({"stats": ODDS, "cv": mf.Folds(3, by="id")}, "binary", "whole"),
+    "classes": ({"stats": ["mean", "woe"], "cv": mf.LeaveOneOut()}, "classes", None),
+    "one-class": ({"keys": "text"}, "one class", None),
+    "spread": ({"stats": SPREAD, "cv": mf.Folds(column="day")}, "amount", "fractional"),
+    "spread-fixed": ({"stats": SPREAD, "cv": TimeSeriesSplit(3), "smooth": 2}, "amount", "whole"),
+    "several": ({"stats": {"text": ["mean", "sum"]}, "keep": True}, "several", None),
+    "sigmoid": ({"smooth": mf.Sigmoid(3, 2), "cv": mf.Expanding(), "unseen": -1}, "binary", None),
+    "joint": ({"keys": ["text", JOINT], "drop_class": "last"}, "classes", "fractional"),
+    "past": ({"stats": ["mean", "sum", "count", "std"], "cv": WEEKS}, "gaps", None),
+    "past-classes": ({"stats": ["mean", "woe"], "cv": mf.Past("day")}, "classes", None),
+    "decay": (
+        {"stats": ODDS, "cv": mf.Past("day", window=4, half_life=2.5, stale="literal")},
+        "binary",
+        "fractional",
+    ),
+}
+NEW = rows(1, 24, later=1)[0]
+
+
+def train(name):
+    params, target, weight = CASES[name]
+    X, labels, weights = rows(0, 120, later=0)
+    encoder = mf.TargetEncoder(**{"keys": KEYS} | params)
+    encoder.fit_transform(X, labels[target], weights[weight])
+    return encoder
+
+
+def outputs(encoder):
+    return encoder.transform(NEW)[list(encoder.transform_one(NEW.iloc[0].to_dict()))]
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    folder.mkdir()
+    for name in CASES:
+        encoder = train(name)
+        encoder.save(folder / f"{name}.meanfold")
+        outputs(encoder).to_csv(folder / f"{name}.csv.gz", index=False)
