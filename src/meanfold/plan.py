@@ -146,9 +146,7 @@ class Plan:
             if len(self.targets.each) > 1:
                 parts.append(target.name)
             if target.kind == "multiclass":
-                label = target.classes[measure.column - self.targets.spans[owner].start]
-                whole = isinstance(label, float) and label.is_integer()
-                parts.append(str(int(label) if whole else label))
+                parts.append(target.labels[measure.column - self.targets.spans[owner].start])
         if self.past and (window := self.past.window_labels[measure.window]):
             parts.append(window)
         return "_".join(parts)

@@ -1,5 +1,6 @@
 """The target: what kind it is, and the columns of numbers that stand for it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,8 @@ MAX_CLASSES = 1_000
 MOST_GUESSED = 100
 """Numbers with more distinct values than this are continuous, unless stated otherwise."""
 _MOST_GUESSED_CLASSES = 20
+_UNSAFE = re.compile(r'[ ",:\[\]{}\0\n\r]*[",:\[\]{}\0\n\r] *')
+"""What LightGBM or XGBoost refuses in a column's name, besides ``<``, with the spaces around it."""
 
 TargetKind: TypeAlias = Literal["binary", "multiclass", "continuous"]
 
@@ -27,6 +30,8 @@ class Target:
     """The position of a binary target's positive class."""
     center: float = 0.0
     """Taken off a continuous target before it is summed, so that a large offset costs no digits."""
+    labels: tuple[str, ...] = ()
+    """What each class of a multi-class target adds to an output's name."""
 
     @property
     def width(self) -> int:
@@ -99,7 +104,7 @@ def class_target(name: str, kind: TargetKind, values: Sequence[Any], pos_label: 
     require_few_classes(name, len(values))
     classes = list(values)
     if kind == "multiclass":
-        return Target(name, kind, tuple(classes))
+        return Target(name, kind, tuple(classes), labels=class_labels(classes))
     if len(classes) > 2:
         raise ValueError(
             f"target_type='binary' needs two classes, but the target {name!r} has "
@@ -113,6 +118,28 @@ def class_target(name: str, kind: TargetKind, values: Sequence[Any], pos_label: 
             classes = sorted({classes[0], pos_label})
     positive = classes.index(pos_label) if pos_label in classes else len(classes) - 1
     return Target(name, kind, tuple(classes), positive)
+
+
+def class_text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def class_labels(classes: Sequence[Any]) -> tuple[str, ...]:
+    """The classes as distinct parts of column names that LightGBM and XGBoost accept."""
+    texts = [class_text(each) for each in classes]
+    labels = [
+        "_".join(filter(None, _UNSAFE.split(text.replace("<=", "le").replace("<", "lt"))))
+        for text in texts
+    ]
+    taken: set[str] = set()
+    # Classes that needed no change choose first. To LightGBM, a space is an underscore.
+    for index in sorted(range(len(texts)), key=lambda index: labels[index] != texts[index]):
+        stem, number = labels[index], 1
+        while labels[index].replace(" ", "_") in taken:
+            number += 1
+            labels[index] = f"{stem}_{number}"
+        taken.add(labels[index].replace(" ", "_"))
+    return tuple(labels)
 
 
 def require_positive_class(targets: Targets, pos_label: Any) -> None:

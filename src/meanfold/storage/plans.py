@@ -6,7 +6,7 @@ from meanfold.keys import Key
 from meanfold.options import Options
 from meanfold.plan import Plan
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
-from meanfold.target import Target, Targets
+from meanfold.target import Target, Targets, class_text
 
 
 def plan_to_json(plan: Plan) -> dict[str, Any]:
@@ -24,6 +24,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
                 "classes": target.classes,
                 "positive": target.positive,
                 "center": target.center,
+                "labels": target.labels,
             }
             for target in plan.targets.each
         ],
@@ -34,7 +35,6 @@ def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
     """``params`` are those of the fit; the plan adds what the fit settled."""
     keys = tuple(map(_key_from_json, plan["keys"]))
     stats = [each["stats"] for each in plan["keys"]]
-    targets = (Target(**each | {"classes": tuple(each["classes"])}) for each in plan["targets"])
     return Plan(
         Options.of(params | {"cv": from_json(plan["cv"]), "random_state": plan["seed"]}),
         columns=tuple(plan["columns"]),
@@ -45,8 +45,15 @@ def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
             key.name: own if isinstance(own, str) else tuple(own)
             for key, own in zip(keys, stats, strict=True)
         },
-        targets=Targets(tuple(targets)),
+        targets=Targets(tuple(map(_target_from_json, plan["targets"]))),
     )
+
+
+def _target_from_json(target: dict[str, Any]) -> Target:
+    classes = tuple(target["classes"])
+    as_written = map(class_text, classes) if target["kind"] == "multiclass" else ()
+    fields: dict[str, Any] = {"classes": classes, "labels": tuple(target.get("labels", as_written))}
+    return Target(**target | fields)
 
 
 def _key_to_json(key: Key) -> dict[str, Any]:
