@@ -122,9 +122,9 @@ class Spark(Engine):
 
     def epoch(self, column: str, kind: pa.DataType, unit: str) -> Native:
         micros = f"unix_micros({column})"
-        if not getattr(kind, "tz", None):  # a cast would bring in the session's time zone
-            start = "TIMESTAMP_NTZ '1970-01-01 00:00:00'"
-            micros = f"timestampdiff(MICROSECOND, {start}, CAST({column} AS TIMESTAMP_NTZ))"
+        if not getattr(kind, "tz", None):  # timestampdiff would bring in the session's time zone
+            since = f"CAST({column} AS TIMESTAMP_NTZ) - TIMESTAMP_NTZ '1970-01-01 00:00:00'"
+            micros = f"CAST(CAST({since} AS DECIMAL(20, 6)) * 1000000 AS BIGINT)"
         return F.expr(micros) * (1000 if unit == "ns" else 1)
 
     def pick(self, values: Sequence[float], position: str) -> Native:
