@@ -60,7 +60,7 @@ def warn_of_mismatch(fitted: Fitted, unseen: Mapping[str, float], rows: int) -> 
         if unseen.get(key.name) == 1 and len(key.members) == 1 and rows >= 20:
             note(
                 f"no value of {key.name!r} was seen in training. Do the files spell it alike "
-                "(case, leading zeros, 7 or 7.0)?",
+                "(case, leading zeros)?",
                 "warning",
             )
 

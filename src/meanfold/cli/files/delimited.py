@@ -6,6 +6,7 @@ names the broken line.
 """
 
 import csv
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,7 +32,7 @@ class _Layout:
     reading: Reading
     separator: str
     spaced: bool = False
-    """A space follows each separator."""
+    """Spaces stand between separators and quotes, and so belong to no cell."""
     header_line: int = 1
     names: tuple[str, ...] = ()
 
@@ -113,6 +114,7 @@ def _find_layout(path: Path, reading: Reading, wanted: Collection[str]) -> _Layo
         at = find_header(rows, wanted) if reading.skip is None else 0
         line, names = head[at]
         spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
+        spaced = spaced and _has_spaced_quotes(layout)
         layout = replace(layout, spaced=spaced, header_line=line)
         names = next(layout.records(line))[1]
         merit = (matches(names, wanted), len(names))
@@ -122,6 +124,13 @@ def _find_layout(path: Path, reading: Reading, wanted: Collection[str]) -> _Layo
         raise Refusal(f"{path}, line {layout.header_line}: the header is empty. Check --skip.")
     note_title(path, above, f"line {layout.header_line}")
     return layout
+
+
+def _has_spaced_quotes(layout: _Layout) -> bool:
+    """Without them a space stays in its cell, as pandas and databases read it."""
+    opening = re.compile(re.escape(layout.separator) + ' +"')
+    found = map(opening.search, lines(layout.path, layout.reading.encoding))
+    return not layout.reading.no_quotes and any(found)
 
 
 def _separators(path: Path, reading: Reading) -> str:

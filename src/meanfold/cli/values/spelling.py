@@ -11,6 +11,12 @@ def tidy(text: str) -> str:
     return f"nullif(trim(nfc_normalize({spaced}), ' ' || chr(9) || chr(10) || chr(13)), '')"
 
 
+def plain(text: str) -> str:
+    """`tidy` text without what depends on the program that wrote it: ``1.0`` and ``TRUE``."""
+    whole = rf"regexp_replace({tidy(text)}, '^(-?(0|[1-9]\d*))[.,]0$', '\1')"
+    return f"CASE WHEN lower({whole}) IN ('true', 'false') THEN lower({whole}) ELSE {whole} END"
+
+
 def fits(text: str, pattern: str) -> str:
     return f"regexp_full_match({text}, {literal(pattern)})"
 
