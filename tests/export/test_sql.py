@@ -83,7 +83,8 @@ def test_bins_at_their_edges(engine):
     encoder = fit(rows(x=[0.0, 1.0, 3.0, None], n=[1, 2, 3, 3]), keys, stats="sum")
     x = [0.1, np.nextafter(0.1, 1), 2.0, np.inf, -np.inf, np.nan, None]
     engine.check(encoder, rows(x=x, n=[1, 2, 3, None, 2**62, -1, 0]))
-    engine.check(encoder, rows(x=pa.array([0.1, 2], pa.float32()), n=[1.5, 1.6]))
+    if engine.dialect != "postgres":  # whose drivers read a real as 0.1
+        engine.check(encoder, rows(x=pa.array([0.1, 2], pa.float32()), n=[1.5, 1.6]))
 
 
 def test_a_float_matches_one_integer_at_most(engine):
@@ -161,9 +162,20 @@ def test_a_column_that_ignores_case_repeats_no_row(engine):
     assert sorted(zip(*result.values(), strict=True)) == [(0, np.sqrt(2)), (1, np.sqrt(3))]
 
 
-def test_numbers_against_text_levels_repeat_no_row(engine):
-    encoder = fit(rows(key=["7", "007"]), "key")
-    assert engine.run(encoder.to_sql(engine.load(rows(key=[7])), engine.dialect))["id"] == [0]
+@pytest.mark.parametrize(
+    ("levels", "stored"),
+    [(["7", "007"], 7), (["7.0", "8.0"], 7), (["7", "8"], 7.5), (["True", "False"], True)],
+)
+def test_text_levels_refuse_a_column_that_lost_their_spelling(engine, levels, stored):
+    encoder = fit(rows(key=levels), "key")
+    engine.check(encoder, rows(key=[*levels, None]))
+    with pytest.raises(engine.errors, match="the column key held text at fit"):
+        engine.run(encoder.to_sql(engine.load(rows(key=[stored])), engine.dialect))
+
+
+def test_integers_meet_their_digits(engine):
+    query = fit(rows(key=["7", "-8"]), "key").to_sql(engine.load(rows(key=[-8])), engine.dialect)
+    assert engine.run(query)["key"] == [np.sqrt(3)]
 
 
 def test_training_columns_are_not_needed(engine):
@@ -331,7 +343,7 @@ def test_an_encoder_that_was_saved_or_fitted_on_an_engine(engine, tmp_path):
     new = rows(a=["x", None, "z"], b=[None, 2, 1])
     for each in (encoder, mf.load(tmp_path / "encoder.meanfold")):
         result = engine.run(each.to_sql(engine.load(new), engine.dialect) + " ORDER BY source.id")
-        assert result == encoder.transform(new).drop_columns("id").to_pydict()
+        assert result == encoder.transform(new).to_pydict()
 
 
 @on("sqlite")

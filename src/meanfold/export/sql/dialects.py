@@ -46,6 +46,7 @@ class Dialect:
     """By default the shortest digits that identify a double."""
     has_lists: ClassVar[bool] = True
     has_float32: ClassVar[bool] = True
+    trim: ClassVar[str] = "BTRIM"
     text_types: ClassVar[tuple[str, ...]]
     """Patterns for ``LIKE`` that fit what `type_of` calls a text column."""
 
@@ -111,6 +112,10 @@ class Dialect:
         """A double in which NaN is missing. These engines hold that NaN equals itself."""
         return call("NULLIF", self.cast(value, pa.float64()), self.number(math.nan))
 
+    def as_fetched(self, value: Sql) -> Sql:
+        """A number as the engine's drivers hand it to Python."""
+        return value
+
     def type_of(self, value: Sql) -> Sql:
         return call("TYPEOF", value)
 
@@ -133,7 +138,7 @@ class Dialect:
         return call("UNNEST", values)
 
     def strip(self, value: Sql, characters: str) -> Sql:
-        return call("BTRIM", value, self.text(characters))
+        return call(self.trim, value, self.text(characters))
 
 
 def _joined(pieces: list[Sql]) -> Sql:
@@ -168,6 +173,7 @@ def _collated(value: Sql, collation: str) -> Sql:
 class DuckDB(Dialect):
     name, title = "duckdb", "DuckDB"
     text_types = ("VARCHAR%", "ENUM%")
+    trim = "TRIM"
 
     def as_text(self, value: Sql) -> Sql:
         return _collated(super().as_text(value), "binary")
@@ -178,22 +184,39 @@ class DuckDB(Dialect):
     def split(self, value: Sql, separator: str) -> Sql:
         return call("STRING_SPLIT", value, self.text(separator))
 
-    def strip(self, value: Sql, characters: str) -> Sql:
-        return call("TRIM", value, self.text(characters))
-
 
 class Postgres(Dialect):
     name, title = "postgres", "PostgreSQL"
-    text_types = ("text", "character%", "citext")
 
     def fold(self, name: str) -> bytes:
         return name.encode()[:63].decode(errors="ignore").encode()
 
     def as_text(self, value: Sql) -> Sql:
-        return _collated(super().as_text(value), "C")
+        # Drivers get what CONCAT gives. A cast strips a char(n), and adds /32 to an inet.
+        return _collated(case([(is_null(value).not_(), call("CONCAT", value))]), "C")
+
+    def as_fetched(self, value: Sql) -> Sql:
+        # Drivers read a real from its digits, as 0.2. A cast makes 0.20000000298 of it.
+        digits = self.cast(self.cast(value.copy(), pa.large_string()), pa.float64())
+        is_real = self.type_of(value.copy()).eq("real")
+        return case([(is_real, digits)], self.cast(value, pa.float64()))
 
     def type_of(self, value: Sql) -> Sql:
-        return self.cast(call("PG_TYPEOF", value), pa.large_string())
+        without_domain = call("COALESCE", value, exp.Null())
+        return self.cast(call("PG_TYPEOF", without_domain), pa.large_string())
+
+    def is_text(self, value: Sql) -> Sql:
+        # Enums and the types of extensions have names of their own.
+        numbers = (
+            "boolean",
+            "smallint",
+            "integer",
+            "bigint",
+            "numeric",
+            "real",
+            "double precision",
+        )
+        return exp.Paren(this=self.type_of(value.copy()).isin(*numbers).not_())
 
     def same(self, value: Sql, level: Sql, kind: pa.DataType) -> Sql:
         # IS NOT DISTINCT FROM would compare every row with every level.
@@ -215,6 +238,7 @@ class SQLite(Dialect):
     number_format = ".18g"  # its parser rounds twice, and can miss from the shortest digits
     has_lists = has_float32 = False
     text_types = ("text",)
+    trim = "TRIM"
 
     def _not_finite(self, value: float) -> Sql:
         if math.isnan(value):

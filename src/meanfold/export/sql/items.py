@@ -84,11 +84,21 @@ def _item(table: LookupTable, item: Sql, *, is_split: bool) -> Sql:
 
 def _summary(value: Sql, reduce: str, dialect: Dialect, *, has_nan: bool) -> Sql:
     if not has_nan:
-        return call(_AGGREGATES[reduce], value)
+        return _aggregate(value, reduce, dialect)
     # NaN must spread to every summary, but MIN would skip it and STDDEV_POP may fail on it.
     value = dialect.as_double(value)
     is_whole = call("COUNT", value.copy()).eq(call("COUNT", exp.Star()))
-    return case([(is_whole, call(_AGGREGATES[reduce], value))], dialect.number(math.nan))
+    return case([(is_whole, _aggregate(value, reduce, dialect))], dialect.number(math.nan))
+
+
+def _aggregate(value: Sql, reduce: str, dialect: Dialect) -> Sql:
+    """Equal items give their value and no spread, without rounding that a scaler would blow up."""
+    summary = call(_AGGREGATES[reduce], value)
+    if reduce not in ("mean", "std"):
+        return summary
+    least, most = call("MIN", value.copy()), call("MAX", value.copy())
+    exact = least.copy() if reduce == "mean" else dialect.number(0.0)
+    return case([(least.eq(most), exact)], summary)
 
 
 @cache

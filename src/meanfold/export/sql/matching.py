@@ -1,5 +1,7 @@
 """How a row finds its level: what is read from its column, and what that is compared with."""
 
+import ipaddress
+import socket
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +13,7 @@ from sqlglot import exp
 from meanfold.export.sql.dialects import (
     LONG_INTEGER,
     Dialect,
+    Postgres,
     Sql,
     SQLite,
     call,
@@ -23,6 +26,10 @@ from meanfold.values import MIXED, describe, is_text
 
 _BRANCHES = 16
 """The most in one CASE. More bins are found by halving."""
+
+_TYPED = r"(?i)^\s*(true|false|[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)\s*$"
+"""Text that a loader may store as a number or a boolean."""
+_PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
 
 
 @dataclass(frozen=True)
@@ -43,9 +50,9 @@ def matches(member: Member, levels: pa.Array, dialect: Dialect) -> list[Match]:
     if levels.null_count == len(levels):
         return [match(pa.repeat(1, len(levels)), partial(_is_missing, dialect))]
     if is_text(kind):
-        return [match(levels.cast(pa.large_string()), dialect.as_text)]
+        return [_texts(member, levels.cast(pa.large_string()), dialect)]
     if pa.types.is_floating(kind):
-        return [match(levels, dialect.as_double)]
+        return [match(levels, partial(_number, dialect, levels))]
     if pa.types.is_boolean(kind):
         return [match(levels, lambda value: value)]
     if pa.types.is_integer(kind):
@@ -53,6 +60,8 @@ def matches(member: Member, levels: pa.Array, dialect: Dialect) -> list[Match]:
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return [_moments(member, levels, dialect)]
     if kind == MIXED:
+        if isinstance(dialect, Postgres) and (addresses := _addresses(levels)):
+            return [match(addresses, dialect.as_text)]
         return _text_or_numbers(member, levels, dialect)
     raise _refusal(member, describe(kind), dialect)
 
@@ -64,12 +73,41 @@ def _refusal(column: str, what: str, dialect: Dialect) -> ValueError:
     )
 
 
+def _texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
+    """Stored as numbers or booleans, ``007``, ``1.50`` and ``True`` would all be unseen."""
+    typed = levels.filter(pc.match_substring_regex(levels, _TYPED))
+    if not len(typed):
+        return Match(name, levels, dialect.as_text)
+    are_integers = pc.match_substring_regex(typed, _PLAIN_INTEGER).false_count == 0
+    message = f"meanfold: the column {name} held text at fit. Give it as text, spelled as then."
+
+    def read(column: Sql) -> Sql:
+        text = dialect.as_text(column.copy())
+        is_safe = is_null(column).or_(dialect.is_text(column))
+        if are_integers:  # which every engine spells alike
+            is_safe = is_safe.or_(dialect.strip(text.copy(), "-0123456789").eq(""))
+        failure = dialect.fail(message, call("NULLIF", text.copy(), text.copy()))
+        return case([(is_safe, text)], dialect.cast(failure, pa.large_string()))
+
+    return Match(name, levels, read)
+
+
+def _are_single(numbers: pa.Array) -> bool:
+    """Whether 32 bits hold them. Only then can they have come from such a column bit for bit."""
+    return bool(numbers.cast(pa.float32()).cast(pa.float64()).equals(numbers))
+
+
+def _number(dialect: Dialect, levels: pa.Array, column: Sql) -> Sql:
+    return dialect.as_double(column if _are_single(levels) else dialect.as_fetched(column))
+
+
 def _bin(bins: Bins, dialect: Dialect, column: Sql) -> Sql:
     """The number of the bin; -1 where the value is missing."""
-    value = dialect.cast(column.copy(), pa.float64())
 
     def at_most(edge: float) -> Sql:
-        return exp.LTE(this=value.copy(), expression=dialect.number(edge))
+        value = column.copy()
+        value = value if _are_single(pa.array([edge])) else dialect.as_fetched(value)
+        return exp.LTE(this=dialect.cast(value, pa.float64()), expression=dialect.number(edge))
 
     def search(edges: Sequence[float], first: int) -> Sql:
         if len(edges) > _BRANCHES:
@@ -127,6 +165,21 @@ def _iso_text(dialect: Dialect, column: Sql) -> Sql:
     patterns = (f"*.[0-9][0-9][0-9]{'0' * zeros}[1-9]*" for zeros in range(6))
     finer = [exp.Glob(this=column.copy(), expression=dialect.text(each)) for each in patterns]
     return case([(exp.or_(*finer), column.copy())], call("COALESCE", spelled, column))
+
+
+def _addresses(levels: pa.Array) -> pa.Array | None:
+    """What psycopg makes of ``inet`` and ``cidr``, as PostgreSQL prints it. None for all else."""
+
+    def printed(level: bytes) -> str:
+        host, slash, bits = level.decode().removeprefix("<").removesuffix(">").partition("/")
+        address = ipaddress.ip_address(host)
+        family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+        return socket.inet_ntop(family, address.packed) + slash + bits
+
+    try:
+        return pa.array([each and printed(each) for each in levels.to_pylist()], pa.large_string())
+    except ValueError:
+        return None
 
 
 def _text_or_numbers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:

@@ -13,6 +13,7 @@ from meanfold.export.sql.tables import LookupTable
 from meanfold.fitted import Fitted
 from meanfold.keys import Items, Key
 from meanfold.plan import Measure
+from meanfold.schemes import Folds
 
 _SOURCE = "source"
 
@@ -34,8 +35,9 @@ class Query:
         self._joins: list[exp.Join] = []
 
     def select(self) -> exp.Select:
-        plan, read = self.plan, self.plan.sources
-        absent = set(plan.optional) - set(read)  # new rows may lack these
+        plan, scheme = self.plan, self.plan.options.scheme
+        # New rows have their ids and groups, but were never dealt into folds.
+        absent = {scheme.column} - set(plan.sources) if isinstance(scheme, Folds) else set()
         order = [name for name in plan.order if name in plan.encoded or name not in absent]
         names.require_distinct([name for name in plan.columns if name not in absent], self.dialect)
         names.require_distinct(order, self.dialect)
