@@ -215,7 +215,8 @@ many_folds = pytest.mark.filterwarnings("ignore:.*So many come close to leave-on
 @pytest.mark.parametrize("how", ["groups", "by", "splitter", "column"])
 def test_what_only_recognises_a_group_is_no_gain(how):
     X, y, person = repeated_visits(np.random.default_rng(0))
-    assert added(mf.AutoTargetEncoder().fit(X, y), "cross")
+    own = np.random.default_rng(1).normal(0, 0.1, len(y))  # or they would be known as copies
+    assert added(mf.AutoTargetEncoder().fit(X, y + own), "cross")
     if how in ("by", "column"):
         cv = mf.Folds(by="who") if how == "by" else mf.Folds(column="who")
         auto = mf.AutoTargetEncoder(cv=cv).fit(X.assign(who=person), y)

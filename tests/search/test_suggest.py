@@ -56,7 +56,7 @@ def test_xor_comes_first_among_noise_and_the_keys_can_be_used(name):
 def test_a_model_of_an_array_gives_positions(name):
     X, y = xor_table()
     model = clone(MODELS[name]).fit(X.to_numpy(), y.astype(int))
-    assert mf.suggest_keys(model, top=1) == [mf.Cross(1, 4)]
+    assert mf.suggest_keys(model, top=1) == [mf.Cross("x1", "x4")]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_default_forest_finds_a_balanced_xor_among_measurements():
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=(1500, 8)), rng.integers(2, size=(1500, 2))]
     forest = ensemble.RandomForestClassifier(20, **SEEDED).fit(X, X[:, 8] != X[:, 9])
-    assert mf.suggest_keys(forest)[0] == mf.Cross(8, 9)
+    assert mf.suggest_keys(forest)[0] == mf.Cross("x8", "x9")
 
 
 def test_a_measurement_split_only_at_zero_is_not_taken_for_a_flag():

@@ -81,7 +81,7 @@ def test_dates_keep_their_order_beyond_the_training_range():
     X = pd.DataFrame({"city": "a", "when": pd.date_range("2020-01-01", periods=60).date})
     encoders = {"past": mf.TargetEncoder(cv=mf.Past("when"))}
     model = make_pipeline(preprocessing.StandardScaler(), Ridge(1e-9))
-    assert mf.compare(encoders, X, np.arange(60.0), model)["mean"][0] > 99.9
+    assert mf.compare(encoders, X, np.arange(60.0) / 2, model)["mean"][0] > 99.9
 
 
 class Spy(TransformerMixin, BaseEstimator):
@@ -142,9 +142,10 @@ def test_a_scorer_sparse_outputs_and_a_class_of_one_row():
     assert mf.compare(OURS, X[["city"]], y, LogisticRegression())["mean"][1] > 0
 
 
-def test_a_regressor_takes_ratings_as_amounts():
+def test_a_stated_target_type_reaches_the_encoders():
     X, _ = shops(200)
-    assert mf.compare(OURS, X[["city"]], X.day % 5 + 1, Ridge()).features.tolist() == [1, 1]
+    scores = mf.compare(OURS, X[["city"]], X.day % 5 + 1, Ridge(), target_type="continuous")
+    assert scores.features.tolist() == [1, 1]
 
 
 def test_it_repeats_and_changes_nothing():

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from meanfold.arithmetic import Integers
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.export.hooks import Skl2onnxHooks
@@ -15,8 +16,11 @@ from meanfold.frames import is_lazy
 from meanfold.keys import Cross, Joint, Key
 from meanfold.options import seed_of
 from meanfold.plan import Plan
+from meanfold.schemes import Folds
+from meanfold.search.copies import copied_records
 from meanfold.search.limits import Limits
 from meanfold.search.progress import Progress
+from meanfold.search.sample import numeric_columns
 from meanfold.search.selection import Outcome, Search
 from meanfold.search.trials import report
 from meanfold.smoothing import Sigmoid
@@ -143,7 +147,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
         >>> mf.AutoTargetEncoder().fit([["a"], ["b"]] * 5, [0, 1] * 5).encoder_
         TargetEncoder(keys=['x0'])
         """
-        encoder, outcome = self._search(X, y, sample_weight, groups)
+        encoder, outcome, groups = self._search(X, y, sample_weight, groups)
         return self._adopt(encoder.fit(X, y, sample_weight, groups), outcome)
 
     def fit_transform(
@@ -159,7 +163,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
         >>> mf.AutoTargetEncoder().fit_transform([["a"], ["b"]] * 5, [0, 1] * 5).shape
         (10, 1)
         """
-        encoder, outcome = self._search(X, y, sample_weight, groups)
+        encoder, outcome, groups = self._search(X, y, sample_weight, groups)
         result = encoder.fit_transform(X, y, sample_weight, groups)
         self._adopt(encoder, outcome)
         return result
@@ -190,7 +194,8 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
 
     def _search(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[TargetEncoder, Outcome]:
+    ) -> tuple[TargetEncoder, Outcome, Any]:
+        """The choice, the search behind it, and the groups to fit it with."""
         limits = Limits.of(vars(self))
         self._check(X)
         params = {name: getattr(self, name) for name in TargetEncoder().get_params()}
@@ -199,8 +204,12 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
             if isinstance(params[name], Iterator):
                 params[name] = list(params[name])
         training = memory.read_training(params, X, y, sample_weight, groups)
-        outcome = Search(training, limits, Progress(self.progress, limits.max_candidates)).run()
+        copies = _copies_in(training)
+        progress = Progress(self.progress, limits.max_candidates)
+        outcome = Search(training, copies, limits, progress).run()
         added = outcome.plan.keys[len(training.plan.keys) :]
+        if added and copies is not None and isinstance(training.plan.options.scheme, Folds):
+            groups = copies  # or the small levels of an added key would show a row its own copy
         params["keys"] = [*_given_keys(params["keys"], training.plan), *map(_as_written, added)]
         stats = outcome.plan.stats.items()
         params["stats"] = {
@@ -208,7 +217,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
             for name, each in stats
             if each != "mean"
         } or "mean"
-        return TargetEncoder(**params), outcome
+        return TargetEncoder(**params), outcome, groups
 
     def _check(self, X: Any) -> None:
         if is_lazy(X):
@@ -236,6 +245,14 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(TargetEncoder())
+
+
+def _copies_in(training: memory.Training) -> Integers | None:
+    """Copies that nothing keeps together yet: no groups, no time and no column of folds."""
+    plan, rows = training.plan, training.rows
+    if rows.groups is not None or plan.options.scheme.columns:
+        return None
+    return copied_records(rows.frame, [*plan.sources, *numeric_columns(training)], rows.labels)
 
 
 def _given_keys(keys: Any, plan: Plan) -> list[Any]:

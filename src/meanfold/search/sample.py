@@ -38,26 +38,22 @@ class Sample:
     An encoding is an array by target column and row. `Past` gives one for each window.
     """
 
-    def __init__(self, training: memory.Training, max_rows: int) -> None:
+    def __init__(self, training: memory.Training, copies: Integers | None, max_rows: int) -> None:
+        """Rows with one number in ``copies`` are searched as a group, whatever the scheme."""
         plan, rows = training.plan, training.rows
         chosen = _choose_rows(training, max_rows)
         self.n_rows, self.labels = len(chosen), rows.labels.take(chosen)
-        self.numeric = [
-            name
-            for name in plan.columns
-            if name not in {*plan.optional, *plan.options.scheme.columns}
-            and name not in {key.replaces for key in plan.keys}
-            and rows.frame.family(name) == "number"
-        ]
+        self.numeric = numeric_columns(training)
         needed = [*plan.sources, *plan.options.scheme.columns, *self.numeric]
         columns = {name: rows.frame.column(name).take(chosen) for name in needed}
         self.frame = read_frame(pa.table(columns))
-        groups = None if rows.groups is None else rows.groups[chosen]
+        groups = rows.groups if copies is None else copies
+        groups = None if groups is None else groups[chosen]
         self._rows = TrainingRows(self.frame, self.labels, groups, rows.seed)
         # Gain is about the means themselves, whatever the user has the outputs look like.
         options = replace(
             plan.options,
-            scheme=_scheme_for(training, chosen),
+            scheme=_scheme_for(training, chosen, has_copies=copies is not None),
             noise=0.0,
             unseen=None,
             drop_class=None,
@@ -176,6 +172,18 @@ class Sample:
         return by_cell if sight.cells is None else by_cell.take(sight.cells, axis=1)
 
 
+def numeric_columns(training: memory.Training) -> list[str]:
+    """Those that reach the model as they are."""
+    plan = training.plan
+    return [
+        name
+        for name in plan.columns
+        if name not in {*plan.optional, *plan.options.scheme.columns}
+        and name not in {key.replaces for key in plan.keys}
+        and training.rows.frame.family(name) == "number"
+    ]
+
+
 def _choose_rows(training: memory.Training, max_rows: int) -> Integers:
     plan, rows = training.plan, training.rows
     size = min(max_rows, _MOST_LABEL_VALUES // len(plan.targets.owners))
@@ -189,10 +197,12 @@ def _choose_rows(training: memory.Training, max_rows: int) -> Integers:
     return np.sort(np.random.default_rng([rows.seed, 0]).choice(usable, size, replace=False))
 
 
-def _scheme_for(training: memory.Training, chosen: Integers) -> Scheme:
+def _scheme_for(training: memory.Training, chosen: Integers, *, has_copies: bool) -> Scheme:
     scheme, rows = training.plan.options.scheme, training.rows
     if isinstance(scheme, LeaveOneOut):
         return Folds()  # two leave-one-out columns can spell out the label, which looks like gain
+    if has_copies and not isinstance(scheme, Folds):
+        return Folds()
     if not isinstance(scheme, Splitter):
         return scheme
     place = np.full(rows.frame.n_rows, -1)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from meanfold.arithmetic import Integers
 from meanfold.engines.memory import Training
 from meanfold.keys import Key
 from meanfold.plan import Plan
@@ -33,12 +34,14 @@ class Outcome:
 
 
 class Search:
-    def __init__(self, training: Training, limits: Limits, progress: Progress) -> None:
+    def __init__(
+        self, training: Training, copies: Integers | None, limits: Limits, progress: Progress
+    ) -> None:
         self._given = self._plan = training.plan
         self._limits, self._progress = limits, progress
         self._rng = np.random.default_rng([training.rows.seed, 0, 1])
         self._taken = {*training.rows.frame.names, *self._given.key, *self._given.order}
-        self._sample = Sample(training, limits.max_rows)
+        self._sample = Sample(training, copies, limits.max_rows)
         self._stack = Stack(self._sample.labels)
         self._trials: list[Trial] = []
         # A count leaves out the row's own group or weight, and so gives it away in training only.

@@ -38,7 +38,9 @@ class _Feature:
     """Whether it is a column as the user has it, so that split points apply to that column."""
 
 
-def suggest_keys(model: Any, top: int = 10, encoder: Any = None) -> list[Bins | Cross]:
+def suggest_keys(
+    model: Any, top: int = 10, encoder: Any = None, *, columns: Iterable[Any] | None = None
+) -> list[Bins | Cross]:
     """Read the bins and crosses that a fitted tree model has been building by itself.
 
     A numeric feature with three or more split points gives `Bins` at the most used ones. Two
@@ -55,12 +57,15 @@ def suggest_keys(model: Any, top: int = 10, encoder: Any = None) -> list[Bins | 
     encoder : fitted encoder, optional
         What made the model's features: a meanfold encoder, or scikit-learn's ``OrdinalEncoder`` or
         ``TargetEncoder``. Encoded features then stand for their keys, not for numbers.
+    columns : list of names, optional
+        The columns that the model, or a scikit-learn encoder before it, was fitted on. Give them
+        if it did not keep their names, as with an array or with numbers for names.
 
     Returns
     -------
     list of Cross and Bins
-        The crosses, then the bins, each with the most frequent first. Columns go by name, or by
-        position if the model was fitted on an array.
+        The crosses, then the bins, each with the most frequent first. Columns whose names are not
+        known are ``x0``, ``x1`` and so on, as `TargetEncoder` calls those of an array.
 
     Examples
     --------
@@ -69,7 +74,7 @@ def suggest_keys(model: Any, top: int = 10, encoder: Any = None) -> list[Bins | 
     >>> X = np.random.default_rng(0).integers(0, 2, (500, 5))
     >>> forest = RandomForestClassifier(20, random_state=0).fit(X, X[:, 1] ^ X[:, 3])
     >>> mf.suggest_keys(forest, top=1)
-    [Cross(1, 3)]
+    [Cross('x1', 'x3')]
     """
     if not isinstance(top, numbers.Integral) or top < 1:
         raise ValueError(f"top must be a whole number of 1 or more, not {top!r}.")
@@ -79,7 +84,7 @@ def suggest_keys(model: Any, top: int = 10, encoder: Any = None) -> list[Bins | 
         check_is_fitted(encoder)
         encoder = encoder.encoder_
     splits = read_splits(model)
-    reading = _Reading(splits, _features(splits, encoder))
+    reading = _Reading(splits, _features(splits, encoder, columns))
     keys = encoder.state_.plan.keys if isinstance(encoder, TargetEncoder) else ()
     known = {frozenset(key.columns) for key in keys if not key.joint}
     crosses = [each for each in reading.crosses() if _columns(each.members) not in known]
@@ -103,10 +108,23 @@ def _unpack(pipeline: Pipeline, encoder: Any) -> tuple[Any, Any]:
     return model, before[0] if before else encoder
 
 
-def _features(splits: Splits, encoder: Any) -> list[_Feature]:
+def _names(given: Iterable[Any] | None, kept: Iterable[str] | None, count: int) -> list[str]:
+    """Never positions, which a frame with numbers for names would read as other columns."""
+    known = kept if given is None else given
+    names = [f"x{index}" for index in range(count)] if known is None else list(map(str, known))
+    if len(names) != count:
+        raise ValueError(
+            f"columns has {len(names)} name(s), but the fit had {count} column(s). Give them all, "
+            "in their order at the fit."
+        )
+    return names
+
+
+def _features(splits: Splits, encoder: Any, columns: Iterable[Any] | None) -> list[_Feature]:
     if encoder is None:
-        return [_Feature((each,), raw=True) for each in splits.names or range(splits.n_features)]
-    by_name = _encoded_features(encoder)
+        names = _names(columns, splits.names, splits.n_features)
+        return [_Feature((name,), raw=True) for name in names]
+    by_name = _encoded_features(encoder, columns)
     if splits.names and set(splits.names) <= set(by_name):
         return [by_name[name] for name in splits.names]
     # LightGBM rewrites spaces in names, and otherwise differing names mean another encoder.
@@ -120,13 +138,13 @@ def _features(splits: Splits, encoder: Any) -> list[_Feature]:
     return list(by_name.values())
 
 
-def _encoded_features(encoder: Any) -> dict[str, _Feature]:
+def _encoded_features(encoder: Any, columns: Iterable[Any] | None) -> dict[str, _Feature]:
     """By the name of each output of the encoder, in their order."""
     if isinstance(encoder, preprocessing.OrdinalEncoder | preprocessing.TargetEncoder):
         outputs = encoder.get_feature_names_out()
-        columns = list(getattr(encoder, "feature_names_in_", range(encoder.n_features_in_)))
-        width = len(outputs) // len(columns)
-        return {name: _Feature((columns[i // width],)) for i, name in enumerate(outputs)}
+        names = _names(columns, getattr(encoder, "feature_names_in_", None), encoder.n_features_in_)
+        width = len(outputs) // len(names)
+        return {name: _Feature((names[i // width],)) for i, name in enumerate(outputs)}
     if not isinstance(encoder, TargetEncoder):
         raise TypeError(
             f"suggest_keys cannot follow features back through a {type(encoder).__name__}. It "

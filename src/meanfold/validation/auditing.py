@@ -12,9 +12,9 @@ from meanfold.options import seed_of
 from meanfold.validation.census import Census, KeyLevels
 from meanfold.validation.data import Data, read_data, stated_target_type
 from meanfold.validation.findings import FALSE_ALARMS, Finding, Setting, notes_on
-from meanfold.validation.parts import require_encoder
+from meanfold.validation.parts import is_ours, parts_of, require_encoder
 from meanfold.validation.portraits import Portrait
-from meanfold.validation.probe import Probe, gap_p_value, has_signal
+from meanfold.validation.probe import Probe, gap_p_value, has_signal, is_reversed
 from meanfold.validation.report import Audit
 from meanfold.validation.shuffles import SignTests, count_tests, shuffles_needed, tested_columns
 from meanfold.validation.splits import deal, hold_out, thin
@@ -78,7 +78,7 @@ def audit(
     ):
         raise ValueError(f"max_rows must be None or at least {MIN_ROWS}, not {max_rows!r}.")
     kind = stated_target_type([encoder], target_type)
-    data = read_data([encoder], X, y, sample_weight, groups, kind)
+    data = read_data([encoder], X, y, sample_weight, groups, kind, target_type)
     if len(data) < MIN_ROWS:
         raise ValueError(
             f"X has {len(data)} labelled row(s), too few to tell a leak from chance. An audit "
@@ -129,6 +129,8 @@ class _Trial:
             if gap <= FALSE_ALARMS and not suspect.all():
                 shifted, gap = True, max(gap, self._gap(training[suspect], fresh[suspect]))
             p_values["gap"] = gap
+        if self._parts_copies(training[differ(training, reshuffled)]):
+            p_values["copies"] = 0.0
         shuffled = Probe(reshuffled, self.shuffled_rows, self.halves)
         in_sample = self.in_sample.numbers(names)
         return Finding(
@@ -138,12 +140,21 @@ class _Trial:
             shuffled_skill=shuffled.training.skill,
             has_signal=has_signal(probe.training, scores),
             shifted=shifted,
+            reversed="gap" in p_values and is_reversed(training, fresh, self.train, self.fresh),
             p_values={name: min(value, 1.0) for name, value in p_values.items()},
             census=census,
             portrait=Portrait.of(
                 each, self.train, self.fresh, in_sample, fresh, (probe.training, scores)
             ),
         )
+
+    def _parts_copies(self, learned: Floats) -> bool:
+        """Whether copies got different values from the labels, as they do in different folds."""
+        noisy = any(is_ours(part) and part.noise for part in parts_of(self.subject.encoder))
+        if self.train.copies is None or noisy:
+            return False
+        _, first, records = np.unique(self.train.copies, return_index=True, return_inverse=True)
+        return bool(differ(learned, learned[:, first[records]]).any())
 
     def _could_leak(self, each: Trace, training: Floats, reshuffled: Floats) -> Mask:
         """By output. One that reads no label and is the same all over a level only names it."""

@@ -61,7 +61,8 @@ def compare(
         A scikit-learn scorer. By default skill: 100 x (1 - loss / loss of the best constant),
         with log loss for classes and squared error for amounts.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
-        By default what the model or an encoder implies, or else what `TargetEncoder` would guess.
+        If given, it also holds for meanfold's encoders that state none. By default they guess, as
+        in a pipeline, and the score follows the model, or else an encoder, or else that guess.
     random_state : int, NumPy generator or None, default=0
 
     Returns
@@ -136,7 +137,7 @@ def _read(
         kind = "binary"
     elif kind == "auto":
         kind = "continuous" if is_regressor(model) else "multiclass"
-    data = read_data(encoders, X, y, weight, groups, kind)
+    data = read_data(encoders, X, y, weight, groups, kind, target_type)
     first, *others = data.labels.targets.each
     if others:
         raise ValueError(f"y has {len(others) + 1} targets, but compare scores one. Choose one.")
@@ -146,7 +147,7 @@ def _read(
         and model is not None
         and len(first.classes) == 2
     ):
-        return read_data(encoders, X, y, weight, groups, "binary")
+        return read_data(encoders, X, y, weight, groups, "binary", target_type)
     return data
 
 

@@ -18,6 +18,7 @@ from meanfold.frames import Frame, is_lazy, read_frame
 from meanfold.keys import column_name
 from meanfold.labels import Labels
 from meanfold.schemes import Expanding, Past
+from meanfold.search.copies import copied_records
 from meanfold.validation.parts import is_ours, parts_of
 
 
@@ -34,15 +35,24 @@ class Data:
     weight_column: str | None
     groups: Integers | None
     group_column: str | None
+    copies: Integers | None
+    """A number that a row shares with its copies, if there are any and no groups or times."""
     moments: Integers | None
     """The rank of each row's time, where rows are split forward."""
     time_column: str | None
+    guessed_kind: str
+    """What an encoder that states no kind takes the whole target for; "auto" for several."""
     origin: Integers
     """The position of each row in the user's X."""
     n_given: int
 
     def __len__(self) -> int:
         return len(self.origin)
+
+    @property
+    def units(self) -> Integers | None:
+        """Rows with one number here are held out together."""
+        return self.copies if self.groups is None else self.groups
 
     @cached_property
     def feature_names(self) -> list[str]:
@@ -73,6 +83,7 @@ class Data:
             y=None if self.y is None else _take(self.y, rows),
             labels=self.labels.take(rows),
             groups=None if self.groups is None else self.groups[rows],
+            copies=None if self.copies is None else self.copies[rows],
             moments=None if self.moments is None else self.moments[rows],
             origin=self.origin[rows],
         )
@@ -109,9 +120,18 @@ class Data:
 
 
 def read_data(
-    encoders: Sequence[Any], X: Any, y: Any, sample_weight: Any, groups: Any, target_type: str
+    encoders: Sequence[Any],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    kind: str,
+    target_type: str,
 ) -> Data:
-    """Check the arguments as ``fit`` would, and keep the rows that have a label and a weight."""
+    """Check the arguments as ``fit`` would, and keep the rows that have a label and a weight.
+
+    The labels are read as ``kind``. ``target_type`` is what the caller asked for.
+    """
     if is_lazy(X):
         raise TypeError(
             "X is a lazy frame, but its rows are needed in memory. Pass it, or a sample of it, as "
@@ -120,7 +140,7 @@ def read_data(
     parts = [part for encoder in encoders for part in parts_of(encoder)]
     schemes = [getattr(part, "cv", None) for part in parts if is_ours(part)]
     past = _past_among(schemes)
-    reader = TargetEncoder("all", cv=past or 5, target_type=target_type)
+    reader = TargetEncoder("all", cv=past or 5, target_type=kind)
     reader.pos_label = stated_pos_label(encoders)
     group_column = groups if isinstance(groups, str) else None
     if group_column:  # by name it would be reserved, and it may be the only column
@@ -128,6 +148,11 @@ def read_data(
         groups = frame.column(column_name(frame.names, group_column, "groups"))
     training = read_training(vars(reader), X, y, sample_weight, groups)
     plan, rows = training.plan, training.rows
+    guessed = plan.targets
+    guesses = any(is_ours(part) and part.target_type == "auto" for part in parts)
+    if guesses and target_type == "auto" and kind != "auto":
+        params = vars(reader) | {"target_type": "auto"}
+        guessed = read_training(params, X, y, sample_weight, groups).plan.targets
     origin = np.arange(rows.frame.n_rows)
     moments = None
     if plan.past:
@@ -144,8 +169,10 @@ def read_data(
         weight_column=weight_column,
         groups=rows.groups,
         group_column=group_column,
+        copies=None,
         moments=moments,
         time_column=plan.past.columns[0] if plan.past else None,
+        guessed_kind=guessed.each[0].kind if len(guessed.each) == 1 else "auto",
         origin=origin,
         n_given=len(origin),
     )
@@ -157,7 +184,9 @@ def read_data(
                 f"The target {target.name!r} has a single value, so there is nothing to predict. "
                 "Give rows with at least two."
             )
-    return data
+    if data.groups is not None or data.moments is not None:
+        return data
+    return replace(data, copies=copied_records(data.frame, data.feature_names, data.labels))
 
 
 def stated_target_type(encoders: Sequence[Any], target_type: str) -> str:

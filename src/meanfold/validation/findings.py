@@ -23,6 +23,11 @@ LEAKS = {
         "Among the rows of a level, the encoding gives away each row's label, as leave-one-out "
         "does. Use a few folds instead (cv=5)."
     ),
+    "copies": (
+        "Rows are copies of each other, as after oversampling or a bootstrap, and they fall in "
+        "different folds, so a row sees its own label in its copy. Encode first and resample "
+        "afterwards, or pass groups= with one value for a row and its copies."
+    ),
     "gap": (
         "The probe does better on training rows than on fresh ones, beyond chance. Look for rows "
         "that share labels, such as duplicates or groups the encoder does not keep together, and "
@@ -30,6 +35,19 @@ LEAKS = {
     ),
 }
 """By test, the more specific first."""
+
+_NOTES = {
+    "reversed": (
+        "the encoding runs against the label on training rows and with it on fresh ones, so a "
+        "model learns the wrong sign. With few groups, each fold's prior moves against the labels "
+        "that it leaves out. Use TargetEncoder with smooth='auto', or more groups."
+    ),
+    "shifted": (
+        "an output that holds no label differs between training and fresh rows, as a count does, "
+        "which leaves out the row itself. That is no leak, but a tree that tells levels apart by "
+        "their exact counts fails on new rows. Consider leaving it out."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,8 @@ class Finding:
     has_signal: bool
     shifted: bool
     """Whether there is a gap once the outputs that cannot leak, such as a count, are included."""
+    reversed: bool
+    """Whether an output follows the label one way on training rows and the other on fresh ones."""
     p_values: dict[str, float]
     """By test, each corrected for all the tests of the audit."""
     census: Census
@@ -57,6 +77,8 @@ class Finding:
     def verdict(self) -> str:
         if self.leak:
             return f"leak: {self.leak}"
+        if self.reversed:
+            return "reversed"
         if self.shifted:
             return "shifted"
         if "gap" not in self.p_values and self.train_skill - self.fresh_skill > _NOTABLE_DRIFT:
@@ -65,13 +87,8 @@ class Finding:
 
 
 def notes_on(findings: list[Finding]) -> list[str]:
-    if not (keys := [each.key for each in findings if each.verdict == "shifted"]):
-        return []
-    return [
-        f"In {listed(keys)}, an output that holds no label differs between training and fresh "
-        "rows, as a count does, which leaves out the row itself. That is no leak, but a tree that "
-        "tells levels apart by their exact counts fails on new rows. Consider leaving it out."
-    ]
+    keys = {verdict: [f.key for f in findings if f.verdict == verdict] for verdict in _NOTES}
+    return [f"In {listed(names)}, {_NOTES[verdict]}" for verdict, names in keys.items() if names]
 
 
 @dataclass(frozen=True)
@@ -100,6 +117,8 @@ class Setting:
                 f"Skills come from a sample of the {len(data):,} rows, which understates keys with "
                 "many small levels. Levels are counted on all rows."
             )
+        if data.copies is not None:
+            notes.append("Some rows are copies of others, so each was held out with its copies.")
         if data.moments is not None:
             notes.append("Later rows can be harder because of drift, so a gap alone is no leak.")
         if data.groups is not None and "groups" not in told:

@@ -65,3 +65,11 @@ def centred(values: Floats) -> Floats:
     filled *= known
     filled[np.abs(filled).max(axis=1) <= 1e-13 * np.abs(mean[:, 0])] = 0
     return filled
+
+
+def leaning(values: Floats, labels: Floats) -> Floats:
+    """The correlation of each output with each label column; 0 if it is rounding error."""
+    products = values @ labels.T
+    bound = np.outer(np.linalg.norm(values, axis=1), np.linalg.norm(labels, axis=1))
+    clear = np.abs(products) > 1e-9 * bound
+    return np.asarray(np.divide(products, bound, out=np.zeros_like(bound), where=clear))

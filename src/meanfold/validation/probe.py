@@ -9,12 +9,13 @@ from sklearn.tree import DecisionTreeRegressor
 
 from meanfold.arithmetic import Floats, Integers
 from meanfold.validation.data import Data
-from meanfold.validation.outputs import centred
+from meanfold.validation.outputs import centred, leaning
 
 GAP_ALLOWED = 1.0
 """Points of skill. Training and fresh rows never have quite the same distribution of values."""
 _MOST_CLASSES = 10
 _NOTABLE_SKILL = 0.1
+_REVERSED_Z = 2.5
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Scores:
     @classmethod
     def of(cls, reading: "_LabelReading", predicted: Floats, data: Data) -> "Scores":
         labels = reading(data)
-        units = np.arange(len(data)) if data.groups is None else data.groups
+        units = np.arange(len(data)) if data.units is None else data.units
         units, weight = np.unique(units, return_inverse=True)[1], data.labels.weights()
         loss = (labels**2).sum(axis=1)
         gain = loss - ((labels - predicted) ** 2).sum(axis=1)
@@ -101,6 +102,17 @@ def has_signal(training: Scores, fresh: Scores) -> bool:
     """Whether fresh rows gain, and all rows together gain two standard errors or more."""
     gain = np.concatenate([training.gain, fresh.gain])
     return fresh.skill >= _NOTABLE_SKILL and bool(gain.sum() > 2 * gain.std() * np.sqrt(len(gain)))
+
+
+def is_reversed(training: Floats, fresh: Floats, train_rows: Data, fresh_rows: Data) -> bool:
+    """Whether the output that best follows the label on fresh rows runs against it in training."""
+    scores = []
+    for values, rows in ((training, train_rows), (fresh, fresh_rows)):
+        labels = centred(np.concatenate(label_columns(rows, train_rows, _MOST_CLASSES)))
+        scores.append((leaning(centred(values), labels) * np.sqrt(len(rows))).ravel())
+    best = np.argmax(np.abs(scores[1]))
+    before, after = (each[best] for each in scores)
+    return bool(before * after < 0 and min(abs(before), abs(after)) > _REVERSED_Z)
 
 
 def label_columns(data: Data, like: Data, most_classes: int) -> list[Floats]:

@@ -12,7 +12,7 @@ from scipy import sparse, stats
 
 from meanfold.arithmetic import Floats, Integers
 from meanfold.validation.data import Data
-from meanfold.validation.outputs import centred
+from meanfold.validation.outputs import centred, leaning
 from meanfold.validation.probe import label_columns
 
 FOLDS_ALLOWED = 20
@@ -66,7 +66,7 @@ class SignTests:
         training = centred(training)
         # Out-of-fold values lean slightly away from the row's label, which must not count. So
         # the direction of a leak is taken from values that are known to contain the label.
-        own, known = _leaning(training, labels), _leaning(centred(in_sample), labels)
+        own, known = leaning(training, labels), leaning(centred(in_sample), labels)
         follows = own * np.sign(known) > _LEAST_SHARE * np.abs(known)
         answers = [follows & (known > 0), follows & (known < 0)]
         self._known = self._known + known
@@ -113,11 +113,3 @@ class SignTests:
         squares = self._by_level @ deviations**2
         squares[squares <= 1e-24 * (self._by_level @ weighted**2)] = 0  # only rounding error
         return deviations, squares
-
-
-def _leaning(values: Floats, labels: Floats) -> Floats:
-    """The correlation of each output with each label column; 0 if it is rounding error."""
-    products = values @ labels.T
-    bound = np.outer(np.linalg.norm(values, axis=1), np.linalg.norm(labels, axis=1))
-    clear = np.abs(products) > 1e-9 * bound
-    return np.asarray(np.divide(products, bound, out=np.zeros_like(bound), where=clear))

@@ -14,12 +14,12 @@ Split: TypeAlias = tuple[Integers, Integers]
 
 
 def deal(data: Data, n_folds: int, rng: np.random.Generator) -> Integers:
-    """The fold of each row, stratified for classes, with each group in one fold."""
+    """The fold of each row, stratified for classes, with each group or set of copies in one."""
     first = data.labels.targets.each[0]
     classes = None if first.kind == "continuous" else data.labels.values[0]
-    if data.groups is None:
+    if data.units is None:
         return deal_rows(len(data), classes, n_folds, rng)
-    groups = np.unique(data.groups, return_inverse=True)[1]
+    groups = np.unique(data.units, return_inverse=True)[1]
     return deal_groups(groups, classes, n_folds, rng).take(groups)
 
 
@@ -48,11 +48,11 @@ def thin(data: Data, split: Split, max_rows: int, rng: np.random.Generator) -> S
         turn = np.abs(data.moments - data.moments[fresh].min())
     else:
         turn = rng.random(len(data))
-        if data.groups is not None:
+        if data.units is not None:
             # Rows are thinned first if whole groups would leave too few to tell anything.
-            n_groups = len(np.unique(data.groups))
+            n_groups = len(np.unique(data.units))
             share = min(max(max_rows / len(data), 200 / n_groups), 1)
-            by_group = rng.random(data.groups.max() + 1)[data.groups]
+            by_group = rng.random(data.units.max() + 1)[data.units]
             turn = np.where(by_group < share, turn, 1 + by_group)
 
     def first(rows: Integers, size: int) -> Integers:

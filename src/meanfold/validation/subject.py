@@ -124,9 +124,8 @@ def _prepare(part: Any, data: Data, seed: int, reseed: bool) -> None:
         if isinstance(params.get("unseen"), str) and params["unseen"] == "error":
             changes["unseen"] = "prior"
         # A part of the rows could be taken for another kind of target than the whole.
-        first, *others = data.labels.targets.each
-        if params.get("target_type") == "auto" and not others:
-            changes["target_type"] = first.kind
+        if params.get("target_type") == "auto":
+            changes["target_type"] = data.guessed_kind
     if changes:
         part.set_params(**changes)
 
