@@ -48,11 +48,18 @@ class Frame:
             vector = self._vector(self.position[name])
             if is_categorical(vector):
                 self._categorical.add(name)
+            if _is_complex(vector):
+                raise ValueError(
+                    f"Complex data not supported: column {name!r} can only pass through. Leave it "
+                    "out of keys, or convert it to text."
+                )
             self._columns[name] = read_vector(vector)
         return self._columns[name]
 
     def family(self, name: str) -> str:
-        """``"categorical"``, or else the family of the column's values (see `kind_of`)."""
+        """``"categorical"``, ``"complex"``, or the family of the column's values (`kind_of`)."""
+        if name not in self._columns and _is_complex(self._vector(self.position[name])):
+            return "complex"
         kind = self.column(name).type
         return "categorical" if name in self._categorical else kind_of(kind)
 
@@ -61,6 +68,16 @@ class Frame:
         if not pa.types.is_floating(column.type):
             return False
         return bool(pc.not_equal(pc.floor(column), column).true_count)
+
+    def holds_objects(self, name: str) -> bool:
+        return False
+
+    def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]:
+        return [self.column(name)[:count] for name in names]
+
+    def example(self, name: str) -> pa.Array:
+        """Enough of a column for the checks of its values: in memory, all of it."""
+        return self.column(name)
 
     def digest(self, names: Sequence[str]) -> int:
         """A checksum of rows spread over the table, to recognise it again."""
@@ -101,6 +118,9 @@ class _ColumnarFrame(Frame):
 class _PandasFrame(Frame):
     library = "pandas"
 
+    def holds_objects(self, name: str) -> bool:
+        return bool(self._vector(self.position[name]).dtype == object)
+
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         pandas = sys.modules["pandas"]
         result = pandas.DataFrame(values.T, self.native.index, list(names), copy=False)
@@ -110,10 +130,22 @@ class _PandasFrame(Frame):
             result = pandas.concat([result, own.set_axis(kept, axis=1)], axis=1)
         if list(order) != [*names, *kept]:
             result = result[list(order)]
+        if (columns := self.native.columns).nlevels > 1:
+            labels = [self._nested_label(name) for name in order]
+            result.columns = pandas.MultiIndex.from_tuples(labels, names=columns.names)
         # Labels that are not text survive unless they would stand beside new, textual ones.
-        if not self.has_text_labels and all(name in self.position for name in order):
+        elif not self.has_text_labels and all(name in self.position for name in order):
             result.columns = [self.labels[self.position[name]] for name in order]
         return result
+
+    def _nested_label(self, name: str) -> Any:
+        """Under a MultiIndex, an output's label is its column's, with the last part extended."""
+        if name in self.position:
+            return self.labels[self.position[name]]
+        for own, (*above, last) in zip(self.names, self.native.columns, strict=True):
+            if name.startswith(own):
+                return (*above, f"{last}{name.removeprefix(own)}")
+        return (name, *[""] * (self.native.columns.nlevels - 1))
 
 
 class _ArrayFrame(Frame):
@@ -152,7 +184,11 @@ class _ArrayFrame(Frame):
 
 
 def read_frame(X: Any) -> Frame:
-    """Wrap a pandas, polars or PyArrow table, or anything that NumPy reads as a 2-D array."""
+    """Wrap a pandas, polars or PyArrow table, or what NumPy reads. A vector is one column."""
+    if dependencies.is_pandas_series(X) or dependencies.is_polars_series(X):
+        X = X.to_frame()
+    elif isinstance(X, pa.Array | pa.ChunkedArray):
+        X = pa.table({"x0": X})
     if dependencies.is_pandas_dataframe(X):
         return _PandasFrame(X, X.columns.tolist())
     if dependencies.is_polars_dataframe(X):
@@ -163,12 +199,25 @@ def read_frame(X: Any) -> Frame:
         raise TypeError("X is a sparse matrix, but keys need dense data. Use X.toarray().")
     # As objects, because NumPy would turn the numbers in a list that also has text into text.
     array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    if array.ndim == 1 and _is_one_column(X, array):
+        array = array.reshape(-1, 1)
     if array.ndim != 2:
         raise ValueError(
             f"X must be a table, but this {type(X).__name__} has {array.ndim} dimension(s). "
             "Reshape your data: frame[['city']] or array.reshape(-1, 1) for a single column."
         )
     return _ArrayFrame(array)
+
+
+def _is_one_column(X: Any, array: np.ndarray) -> bool:
+    """Floats are more likely one row of measurements, and lists in a list are uneven rows."""
+    if isinstance(X, list | tuple):
+        return not any(issubclass(each, list | tuple | dict) for each in set(map(type, X)))
+    return array.dtype.kind != "f"
+
+
+def _is_complex(vector: Any) -> bool:
+    return getattr(getattr(vector, "dtype", None), "kind", None) == "c"
 
 
 def read_vector(vector: Any) -> pa.Array:
@@ -182,6 +231,9 @@ def read_vector(vector: Any) -> pa.Array:
     if dependencies.is_pandas_series(vector):
         if vector.dtype == "category" and len(vector.dtype.categories) > len(vector):
             vector = vector.cat.remove_unused_categories()  # Arrow would convert them all
+        if vector.dtype == "category" and vector.dtype.categories.dtype == object:
+            codes, categories = vector.array.codes, vector.dtype.categories.to_numpy()
+            return pa.DictionaryArray.from_arrays(codes, from_objects(categories), mask=codes < 0)
         plain = isinstance(vector.dtype, np.dtype) or type(vector.dtype).__name__ == "SparseDtype"
         return from_objects(vector.to_numpy() if plain else vector.array)
     return from_objects(vector if isinstance(vector, list) else np.asarray(vector))

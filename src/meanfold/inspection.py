@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.errors import choices
+from meanfold.errors import choices, listed
 from meanfold.fitted import Fitted
 from meanfold.frames import make_frame
 from meanfold.keys import Bins, Key, KeySpec, Member, column_name, member_name
-from meanfold.keys.cross import Cross
+from meanfold.keys.choose import as_spec
 from meanfold.plan import Plan
-from meanfold.values import MIXED
+from meanfold.values import MIXED, to_mask
 
 
 def level_table(fitted: Fitted, wanted: Any) -> Any:
@@ -24,7 +24,8 @@ def level_table(fitted: Fitted, wanted: Any) -> Any:
     table = fitted.tables[key.name]
     weight, members = table.evidence.weight, table.levels.columns()
     order = _sort_order(members)
-    order = order[weight[order] > 0]
+    if key.items:  # the blank stands for no item
+        order = order[to_mask(members[0].is_valid())[order]]
     columns = {
         member_name(member): _readable(member, values.take(order))
         for member, values in zip(key.members, members, strict=True)
@@ -59,10 +60,16 @@ def _effects_table(fitted: Fitted, key: Key) -> dict[str, Any]:
 
 def _find_key(plan: Plan, wanted: Any) -> Key:
     name = str(wanted)
-    if wanted is None and len(plan.keys) == 1:
+    if not plan.keys:
+        raise ValueError("The encoder has no keys, so it has no table. Name a column in keys.")
+    if wanted is None:
+        if len(plan.keys) > 1:
+            raise ValueError(
+                f"The encoder has several keys, so name one, as in table({plan.keys[0].name!r}). "
+                f"Available: {listed(plan.key, 20)}."
+            )
         return plan.keys[0]
-    if isinstance(wanted, tuple | KeySpec):
-        spec = Cross(*wanted) if isinstance(wanted, tuple) else wanted
+    if isinstance(spec := as_spec(wanted, plan.columns), KeySpec):
         name = spec.resolve(lambda column: column_name(list(plan.columns), column))[-1].name
     elif isinstance(wanted, int):
         name = column_name(list(plan.columns), wanted)
@@ -72,15 +79,27 @@ def _find_key(plan: Plan, wanted: Any) -> Key:
 
 
 def _sort_order(members: list[pa.Array]) -> np.ndarray:
-    table = pa.table(members, names=[str(number) for number in range(len(members))])
+    by = [part for member in members for part in _sorted_by(member)]
+    table = pa.table(by, names=[str(number) for number in range(len(by))])
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
     return np.asarray(order.to_numpy(), np.intp)
+
+
+def _sorted_by(values: pa.Array) -> list[pa.Array]:
+    """Intervals go by their lower bound, not by their text."""
+    if values.type != MIXED:
+        return [values]
+    low = r"^<[(\[](?P<low>-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?)), "
+    found = pc.extract_regex(values.cast(pa.large_string()), low)
+    return [pc.struct_field(found, "low").cast(pa.float64()), values]
 
 
 def _readable(member: Member, values: pa.Array) -> pa.Array:
     if isinstance(member, Bins):
         return pa.array(member.intervals()).take(values.cast(pa.int64()))
-    return values.cast(pa.large_string()) if values.type == MIXED else values
+    if values.type != MIXED:
+        return values
+    return pc.replace_substring_regex(values.cast(pa.large_string()), "(?s)^<(.*)>$", r"\1")
 
 
 def _count(fitted: Fitted, weight: np.ndarray) -> np.ndarray:

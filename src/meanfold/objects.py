@@ -7,14 +7,15 @@ to dates, and merge naive with zoned ones. So it only gets objects of one kind.
 from contextlib import suppress
 from datetime import date, datetime, time
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
-from meanfold.values import canonical, is_missing, spell_all, value_type
+from meanfold.values import canonical, from_spelled, is_missing, spell_all, value_type
 
 _REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError)
-_SEQUENCES = (list, tuple, set, frozenset, np.ndarray)
+_LISTS = (list, set, frozenset, np.ndarray)
 _PLAIN = {int, float, bool, type(None)}
 
 
@@ -31,8 +32,10 @@ def from_objects(column: Any) -> pa.Array:
     types = set(map(type, column))
     if types <= _PLAIN:
         return _infer(column)
-    if any(issubclass(each, _SEQUENCES) for each in types):
-        return _lists(column)
+    if any(issubclass(each, _LISTS) for each in types):
+        return as_lists(column)
+    if any(issubclass(each, tuple | UUID) for each in types):
+        return from_spelled(column)
     if any(issubclass(each, date | np.datetime64 | np.timedelta64) for each in types):
         return _times(column)
     return _infer(column)
@@ -45,13 +48,13 @@ def _infer(column: Any) -> pa.Array:
         return spell_all(column)
     # Arrow would show pandas' intervals and periods as their bare storage.
     opaque = isinstance(value_type(array.type), pa.BaseExtensionType)
-    return spell_all(column) if opaque else canonical(array)
+    return from_spelled(column) if opaque else canonical(array)
 
 
-def _lists(column: Any) -> pa.Array:
+def as_lists(column: Any) -> pa.Array:
     """A list column, in which a cell that is no list is one item, or missing."""
     cells = [
-        list(cell) if isinstance(cell, _SEQUENCES) else [] if is_missing(cell) else [cell]
+        list(cell) if isinstance(cell, (*_LISTS, tuple)) else [] if is_missing(cell) else [cell]
         for cell in column
     ]
     offsets = np.cumsum([0, *map(len, cells)])

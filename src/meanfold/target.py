@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from meanfold.errors import listed
+from meanfold.errors import listed, warn
 
 MAX_CLASSES = 1_000
 MOST_GUESSED = 100
@@ -14,6 +14,14 @@ MOST_GUESSED = 100
 _MOST_GUESSED_CLASSES = 20
 _UNSAFE = re.compile(r'[ ",:\[\]{}\0\n\r]*[",:\[\]{}\0\n\r] *')
 """What LightGBM or XGBoost refuses in a column's name, besides ``<``, with the spaces around it."""
+_NO_AND_YES = (
+    ("no", "yes"),
+    ("n", "y"),
+    ("false", "true"),
+    ("f", "t"),
+    ("0", "1"),
+    ("negative", "positive"),
+)
 
 TargetKind: TypeAlias = Literal["binary", "multiclass", "continuous"]
 
@@ -67,10 +75,13 @@ class Targets:
         return all(target.kind != "continuous" for target in self.each)
 
 
-def guess_kind(name: str, values: Sequence[Any], n_rows: int, *, numeric: bool) -> TargetKind:
+def guess_kind(
+    name: str, values: Sequence[Any], n_rows: int, *, numeric: bool, counts: Sequence[int] = ()
+) -> TargetKind:
     """The kind of a target from its sorted distinct values; past `MOST_GUESSED`, any will do.
 
-    ``numeric`` is false for text, categorical and boolean targets.
+    ``numeric`` is false for text, categorical and boolean targets. ``counts`` are the rows of each
+    value, by which a guess may turn out doubtful.
     """
     count = len(values)
     if not numeric:
@@ -87,7 +98,25 @@ def guess_kind(name: str, values: Sequence[Any], n_rows: int, *, numeric: bool) 
             "target_type='continuous'."
         )
     few = 3 <= count <= _MOST_GUESSED_CLASSES and n_rows >= 2 * count
-    return "multiclass" if few and (fills_range or isinstance(values[0], int)) else "continuous"
+    if not few or not (fills_range or isinstance(values[0], int)):
+        return "continuous"
+    if doubt := _like_amounts(values, counts):
+        warn(
+            f"The target {name!r} is read as {count} classes, a column for each, but its values "
+            f"({listed(values, 5)}) {doubt}. Set target_type='continuous' for their mean, or "
+            "target_type='multiclass' if they are classes."
+        )
+    return "multiclass"
+
+
+def _like_amounts(values: Sequence[Any], counts: Sequence[int]) -> str | None:
+    """Why a few whole numbers may not be the codes of classes."""
+    if values[-1] - values[0] >= len(values):
+        return "have gaps, as amounts do"
+    upper_third = counts[-max(len(values) // 3, 2) :]
+    if len(values) > 3 and sum(upper_third) < 0.05 * sum(counts):
+        return "thin out toward the top, as counts do"
+    return None
 
 
 def require_few_classes(name: str, count: int) -> None:
@@ -116,8 +145,28 @@ def class_target(name: str, kind: TargetKind, values: Sequence[Any], pos_label: 
             classes = [label(0), label(1)]
         elif pos_label is not None and isinstance(pos_label, str) == (label is str):
             classes = sorted({classes[0], pos_label})
+        if len(classes) == 1 and label is str:
+            classes = _with_opposite(classes[0])
     positive = classes.index(pos_label) if pos_label in classes else len(classes) - 1
     return Target(name, kind, tuple(classes), positive)
+
+
+def _with_opposite(word: str) -> list[str]:
+    """A word for no or yes and its opposite, written alike. Any other word stays alone."""
+    for pair in _NO_AND_YES:
+        for write in (str.lower, str.title, str.upper):
+            if word in (written := [write(each) for each in pair]):
+                return written
+    return [word]
+
+
+def warn_of_one_class(target: Target, label: Any) -> None:
+    counts_as = int(target.kind == "multiclass" or target.classes[target.positive] == label)
+    warn(
+        f"The target {target.name!r} has one class, {label!r}, which counts as {counts_as}, so no "
+        "level can differ from another. Check the labels. If more rows will follow, give "
+        "classes=[...] to partial_fit; pos_label says which of two classes counts as 1."
+    )
 
 
 def class_text(value: Any) -> str:

@@ -17,6 +17,7 @@ from meanfold.target import (
     guess_kind,
     require_few_classes,
     require_labels,
+    warn_of_one_class,
 )
 from meanfold.values import decoded, describe, kind_of, to_floats
 
@@ -40,12 +41,17 @@ class TargetColumn:
             distinct = dictionary.values.drop_null()
             if kind == "auto":
                 n_rows = len(self.values) - self.values.null_count
-                some = sorted(distinct[: MOST_GUESSED + 1].to_pylist())
-                kind = guess_kind(self.name, some, n_rows, numeric=numeric)
+                some = distinct[: MOST_GUESSED + 1]
+                order = pc.sort_indices(some).to_numpy()
+                counts = np.bincount(codes)[order].tolist() if numeric and len(some) > 2 else []
+                values = some.take(order).to_pylist()
+                kind = guess_kind(self.name, values, n_rows, numeric=numeric, counts=counts)
             if kind != "continuous":
                 require_few_classes(self.name, len(distinct))
                 wanted: Any = kind
                 target = class_target(self.name, wanted, sorted(distinct.to_pylist()), pos_label)
+                if len(distinct) == 1:
+                    warn_of_one_class(target, distinct[0].as_py())
                 return target, self._classes(target, distinct, codes)
         amounts = self._amounts()
         target = Target(self.name, "continuous", center=_center(amounts))

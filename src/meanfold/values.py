@@ -4,20 +4,26 @@ Canonical types: text, int64, uint64, float64, boolean, the temporal types, null
 dictionaries of those, and `MIXED`. Every kind of missing value is null.
 """
 
+import json
 import numbers
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NoReturn
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.arithmetic import Mask
+from meanfold.arithmetic import Floats, Mask
 
 MIXED = pa.large_binary()
-"""Objects of several types, each spelled in UTF-8 so that ``1`` and ``"1"`` differ."""
+"""Objects of several types, each spelled in UTF-8 so that ``1`` and ``"1"`` differ.
+
+Text stands in quotes, a number bare, and any other object between ``<`` and ``>``.
+"""
+_TO_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def canonical(array: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -26,9 +32,7 @@ def canonical(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(array, pa.ChunkedArray):
         if array.num_chunks == 1:
             return canonical(array.chunk(0))
-        return canonical(
-            (array.cast(pa.large_string()) if is_text(kind) else array).combine_chunks()
-        )
+        return canonical(array.cast(_large(kind)).combine_chunks())
     if pa.types.is_dictionary(kind):
         if len(array.dictionary) > len(array):
             return canonical(array.dictionary.take(array.indices))
@@ -53,7 +57,16 @@ def canonical(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         return pa.LargeListArray.from_arrays(offsets, array.flatten())
     if is_list(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
         return array
-    return array if kind_of(kind) != "mixed" else spell_all(array.to_pylist())
+    return array if kind_of(kind) != "mixed" else from_spelled(array.to_pylist())
+
+
+def _large(kind: pa.DataType) -> pa.DataType:
+    """The like type that can hold more than 2 GB."""
+    if is_list(kind):
+        return pa.large_list(_large(kind.value_type))
+    if pa.types.is_binary(kind):
+        return pa.large_binary()
+    return pa.large_string() if is_text(kind) else kind
 
 
 def _from_decimals(array: pa.Array) -> pa.Array:
@@ -76,8 +89,10 @@ def spell(value: Any) -> bytes | None:
     if isinstance(value, bytes):
         with suppress(UnicodeDecodeError):  # as in a column of bytes that are all text
             value = value.decode()
-    if isinstance(value, str):
+    if isinstance(value, str | UUID):
         return f'"{value}"'.encode()
+    if isinstance(value, tuple):
+        return f"<({_TO_JSON(_plain(value))[1:-1]})>".encode()
     if is_missing(value):
         return None
     if isinstance(value, numbers.Real | Decimal | np.bool_):
@@ -90,8 +105,76 @@ def spell(value: Any) -> bytes | None:
     return f"<{value}>".encode()
 
 
+def _plain(value: Any) -> Any:
+    """A tuple, or a part of one, in the types of JSON."""
+    if isinstance(value, tuple):
+        return [_plain(part) for part in value]
+    return value if type(value) in (str, int) else _unspell(spell(value))
+
+
+def _unspell(spelled: bytes | None) -> Any:
+    """Text, a number or a tuple's parts again; any other object as its text."""
+    if spelled is None:
+        return None
+    text = spelled.decode()
+    if text.startswith("<(") and text.endswith(")>"):
+        with suppress(json.JSONDecodeError):  # another object that prints in brackets
+            return json.loads(f"[{text[2:-2]}]")
+    if text[0] in '"<':
+        return text[1:-1]
+    return int(text) if text.lstrip("-").isdigit() else float(text)
+
+
 def spell_all(objects: Iterable[Any]) -> pa.Array:
     return pa.array([spell(value) for value in objects], MIXED)
+
+
+def unspell_all(array: pa.Array) -> list[Any]:
+    return [_unspell(each) for each in array.to_pylist()]
+
+
+def from_spelled(objects: Iterable[Any]) -> pa.Array:
+    """Objects for which Arrow has no canonical type: text if they all count as text."""
+    spelled = spell_all(objects)
+    return bare(spelled) if families_in(spelled).keys() == {"text"} else spelled
+
+
+def bare(spelled: pa.Array) -> pa.Array:
+    """`MIXED` values as text, without the marks that tell their types."""
+    text = spelled.cast(pa.large_string())
+    return pc.replace_substring_regex(text, '(?s)^["<](.*)[">]$', r"\1")
+
+
+def families_in(spelled: pa.Array) -> dict[str, int]:
+    """Which of text, numbers and other objects are among `MIXED` values, and where first."""
+    text, other = pc.starts_with(spelled, '"'), pc.starts_with(spelled, "<")
+    flags = {"text": text, "number": pc.invert(pc.or_(text, other)), "object": other}
+    return {name: pc.index(each, True).as_py() for name, each in flags.items() if each.true_count}
+
+
+def uuids_as_text(spelled: pa.Array) -> pa.Array:
+    """Files of version 1 spell a UUID as an object of its own type."""
+    uuid = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
+    return pc.replace_substring_regex(spelled, uuid, r'"\1"')
+
+
+def float32_twins(numbers: Floats) -> Floats:
+    """The other form of each number that has two, and the number itself for the rest.
+
+    The float32 that prints as 0.1 is 0.10000000149011612 as a float64, and either may arrive.
+    """
+    twins = numbers.copy()
+    at = np.flatnonzero(np.floor(numbers) < numbers)
+    single = pa.array(numbers[at].astype(np.float32))
+    wide = single.cast(pa.float64())
+    short = single.cast(pa.string()).cast(pa.float64())
+    # 1000000.25 prints as 1000000.2 in float32, but both are numbers that people write.
+    digits = [pc.utf8_length(each.cast(pa.string())).to_numpy() for each in (wide, short)]
+    has_two = digits[0] - digits[1] >= 3
+    for one, other in ((wide, short), (short, wide)):
+        found = has_two & (numbers[at] == one.to_numpy())
+        twins[at[found]] = other.to_numpy()[found]
+    return twins
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -157,6 +240,21 @@ def refuse_type(name: str, fitted: pa.DataType, given: pa.DataType) -> NoReturn:
         f"Column {name!r} held {describe(fitted)} at fit but holds {describe(given)} now, so "
         "no level would match. Convert it to the type that it had at fit."
     )
+
+
+def refuse_objects(name: str, fitted: pa.DataType, spelled: pa.Array) -> NoReturn:
+    """Refuse `MIXED` values that are of another type than the levels."""
+    family, first = next(iter(families_in(spelled).items()))
+    raise ValueError(
+        f"Column {name!r} held {describe(fitted)} at fit but holds mixed values now: the {family} "
+        f"{bare(spelled)[first].as_py()} would match no level. Convert it to the type that it had "
+        "at fit."
+    )
+
+
+def spelled_family(kind: pa.DataType) -> str:
+    """Under which of `families_in` the values of a type are spelled."""
+    return family if (family := kind_of(kind)) in ("text", "number") else "object"
 
 
 def as_mixed(array: pa.Array) -> pa.Array:

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.arithmetic import Floats, interpolate
-from meanfold.keys.key import Column, Key, KeySpec, Naming, named_member
-from meanfold.values import describe, kind_of, to_floats
+from meanfold.keys.key import SAMPLE, Column, Key, KeySpec, Naming, named_member
+from meanfold.values import describe, float32_twins, kind_of, to_floats
 
 MAX_BINS = 100_000
 
@@ -95,8 +95,18 @@ class Bins(KeySpec):
 
     def fitted_to(self, column: pa.Array) -> "Bins":
         values = self._numbers(column)
-        if not self.shares:
+        bins = self._at_quantiles(values) if self.shares else self
+        return bins.in_precision_of(values[:SAMPLE])
+
+    def in_precision_of(self, sample: Floats) -> "Bins":
+        """For a float32 column, bins that hold both forms of the number at their upper edge."""
+        known = sample[np.abs(sample) < 2**24]
+        if (known.astype(np.float32) != known).any() or (float32_twins(known) == known).all():
             return self
+        edges = np.array(self.edges, float)
+        return replace(self, bins=np.unique(np.maximum(edges, float32_twins(edges))).tolist())
+
+    def _at_quantiles(self, values: Floats) -> "Bins":
         ordered = np.sort(values[np.isfinite(values)])
         if not len(ordered):
             return replace(self, bins=())
@@ -115,7 +125,9 @@ class Bins(KeySpec):
 
     def intervals(self) -> list[str]:
         """Each bin in words."""
-        bounds = ["-inf", *(f"{edge:.15g}" for edge in self.edges), "inf"]
+        forms = zip(self.edges, float32_twins(np.array(self.edges, float)), strict=True)
+        edges = (min(f"{edge:.15g}", f"{twin:.15g}", key=len) for edge, twin in forms)
+        bounds = ["-inf", *edges, "inf"]
         return [f"({low}, {high}]" for low, high in pairwise(bounds)]
 
     def _numbers(self, column: pa.Array) -> Floats:

@@ -1,5 +1,6 @@
 """Many-to-many columns as keys."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,11 +13,23 @@ from meanfold.arithmetic import Floats, Integers, Mask
 from meanfold.errors import listed
 from meanfold.keys.key import Column, Key, KeySpec, Naming
 from meanfold.levels import Dictionary, blocks
+from meanfold.objects import as_lists
 from meanfold.sorting import run_starts
 from meanfold.threads import Runner, in_turn
-from meanfold.values import MIXED, canonical, decoded, describe, is_list, is_text, kind_of
+from meanfold.values import (
+    MIXED,
+    canonical,
+    decoded,
+    describe,
+    is_list,
+    is_text,
+    kind_of,
+    unspell_all,
+)
 
 _ROWS_AT_A_TIME = 1 << 18
+_PATTERN = re.compile(r"\\[sW|.]|\[[^\w\]]{2,}\]")
+"""What gives a regular expression away: an escape, or a set of punctuation."""
 
 REDUCTIONS = ("mean", "min", "max", "std", "sum")
 
@@ -32,9 +45,9 @@ class Items(KeySpec):
     Parameters
     ----------
     column : str or int
-        A list column, or text if ``sep`` is given.
+        A column of lists or tuples, or text if ``sep`` is given.
     sep : str, optional
-        What stands between the items of a text column.
+        What stands between the items of a text column: plain text, not a pattern.
     reduce : str or list of str, default=("mean", "min", "max", "std")
         The summaries, one output each; ``"sum"`` is the fifth. ``"std"`` divides by n.
 
@@ -62,6 +75,12 @@ class Items(KeySpec):
         object.__setattr__(self, "reduce", reduce)
 
     def resolve(self, name_of: Naming) -> list[Key]:
+        if self.sep and _PATTERN.search(self.sep):
+            raise ValueError(
+                f"Items({self.column!r}) got sep={self.sep!r}, but sep is plain text, not a "
+                "pattern. Items are stripped, so sep=' ' splits at any run of spaces and "
+                "sep=',' at ', ' too. For a pattern, split the column into lists first."
+            )
         name = name_of(self.column)
         return [Key((name,), replaces=name, items=replace(self, column=name))]
 
@@ -93,6 +112,20 @@ class Items(KeySpec):
             return pa.nulls(len(column), pa.list_(pa.null()))
         if is_text(column.type) and self.sep is not None:
             return pc.split_pattern(column, self.sep)
+        if column.type == MIXED and (self.sep is None or _has_tuples(column)):
+            distinct = column.dictionary_encode(null_encoding="encode")
+            return as_lists(unspell_all(distinct.dictionary)).take(distinct.indices)
+        if self.sep is not None:
+            self.require_lists(column)
+        return pa.LargeListArray.from_arrays(np.arange(len(column) + 1), column)
+
+    def require_lists(self, column: pa.Array) -> None:
+        """Refuse a column in which no row could have several items."""
+        kind = kind_of(column.type)
+        if kind == "list" or (kind == "text" and self.sep) or column.null_count == len(column):
+            return
+        if kind == "mixed" and _has_tuples(decoded(column)):
+            return
         raise ValueError(
             f"Items({self.column!r}) needs lists of one type of item, or text and its separator as "
             f"in sep=';', but sep={self.sep!r} and the column holds {describe(column.type)}."
@@ -144,6 +177,10 @@ class ItemEntries:
                     out[block] = mean if name == "mean" else total
 
         run([partial(write, block) for block in blocks(len(self.lengths), 1 << 15)])
+
+
+def _has_tuples(spelled: pa.Array) -> bool:
+    return bool(pc.match_like(spelled, "<(%)>").true_count)
 
 
 def _joined(parts: Sequence[ItemEntries]) -> ItemEntries:

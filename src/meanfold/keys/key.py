@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from meanfold.keys.bins import Bins
     from meanfold.keys.items import Items
 
+SAMPLE = 1000
+"""The first rows, by which a column is judged where its type does not tell."""
+
 Column: TypeAlias = str | int
 """A column as users name it: its label, or its position where no label is that number."""
 

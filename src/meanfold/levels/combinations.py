@@ -54,6 +54,20 @@ class Levels:
         pairs = zip(self.members, self.codes, strict=True)
         return [member.values.take(codes) for member, codes in pairs]
 
+    def spellings(self) -> tuple[list[pa.Array], Integers]:
+        """Like `columns`, with more rows for `Dictionary.twins`, and the level of each row."""
+        columns, levels = self.columns(), np.arange(len(self))
+        for index, member in enumerate(self.members):
+            twins, codes = member.twins
+            own = self.codes[index].take(levels) if self.codes else levels
+            again = np.flatnonzero(np.isin(own, codes))
+            if len(again):
+                added = [column.take(again) for column in columns]
+                added[index] = pa.array(twins[np.searchsorted(codes, own[again])])
+                columns = [pa.concat_arrays(pair) for pair in zip(columns, added, strict=True)]
+                levels = np.append(levels, levels[again])
+        return columns, levels
+
     def find(self, codes: Sequence[Integers]) -> Integers:
         """The level of each row from its members' codes, or ``len(self)`` where it is unseen."""
         return self._index.find(packed_words(codes, self._sizes)) if self.codes else codes[0]

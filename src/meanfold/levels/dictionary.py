@@ -7,17 +7,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.arithmetic import Integers
+from meanfold.arithmetic import Floats, Integers
 from meanfold.levels.hashing import HashIndex, number_small, number_values
 from meanfold.levels.words import value_words
 from meanfold.values import (
     MIXED,
     as_mixed,
+    bare,
     conform,
-    kind_of,
+    families_in,
+    float32_twins,
+    refuse_objects,
     refuse_type,
     require_comparable,
+    spelled_family,
+    to_floats,
     to_mask,
+    uuids_as_text,
 )
 
 _FEW_ROWS = 30_000
@@ -28,7 +34,7 @@ class Dictionary:
     """Distinct canonical values. Missing, if it occurred, is the last one."""
 
     def __init__(self, values: pa.Array) -> None:
-        self.values = values
+        self.values = uuids_as_text(values) if values.type == MIXED else values
 
     def __len__(self) -> int:
         return len(self.values)
@@ -73,9 +79,9 @@ class Dictionary:
         if not len(self._present):
             return np.full(len(column), len(self), np.int32)
         if column.type == MIXED and kind != MIXED:
-            return self._as_mixed._find_present(column, name)
+            return self._find_objects(column, name)
         if kind == MIXED and column.type != MIXED:
-            if kind_of(column.type) == "text" and not self._has_text:  # periods at fit, say
+            if spelled_family(column.type) not in self._families:  # periods at fit, then text
                 refuse_type(name, kind, column.type)
             distinct, rows = _number(column)
             return self._find_present(as_mixed(distinct), name).take(rows)
@@ -85,7 +91,35 @@ class Dictionary:
             codes[codes == len(self._present)] = len(self)
         if inexact is not None:
             codes[inexact] = len(self)
+        elif kind == pa.float64() and len(unseen := np.flatnonzero(codes == len(self))):
+            twins, levels = self._twins
+            codes[unseen] = levels.take(twins._look_up(column.take(unseen)))
         return codes
+
+    def _find_objects(self, column: pa.Array, name: str) -> Integers:
+        """A stray object is unseen, unless it reads like a level or all are of another type."""
+        distinct, rows = _number(column)
+        codes = self._as_mixed._find_present(distinct, name)
+        unseen = distinct.filter(codes == len(self))
+        if spelled_family(self.values.type) not in families_in(distinct):
+            refuse_objects(name, self.values.type, unseen)
+        if len(alike := unseen.filter(pc.is_in(bare(unseen), self._bare))):
+            refuse_objects(name, self.values.type, alike)
+        return codes.take(rows)
+
+    @cached_property
+    def twins(self) -> tuple[Floats, Integers]:
+        """Further floats that match a value, as its other form in float32, and their codes."""
+        if self.values.type != pa.float64():
+            return np.empty(0), np.empty(0, np.intp)
+        twins = float32_twins(own := to_floats(self._present))
+        codes = np.flatnonzero(~np.isin(twins, own))
+        return twins[codes], codes
+
+    @cached_property
+    def _twins(self) -> tuple["Dictionary", Integers]:
+        twins, codes = self.twins
+        return Dictionary(pa.array(twins)), np.append(codes, len(self))
 
     def _look_up(self, column: pa.Array) -> Integers:
         size = len(self._present)
@@ -111,8 +145,12 @@ class Dictionary:
         return HashIndex(source.read(slice(0, source.rows))) if source else None
 
     @cached_property
-    def _has_text(self) -> bool:
-        return bool(pc.starts_with(self.values, '"').true_count)
+    def _families(self) -> set[str]:
+        return set(families_in(self.values))
+
+    @cached_property
+    def _bare(self) -> pa.Array:
+        return bare(self._as_mixed.values)
 
     @cached_property
     def _as_mixed(self) -> "Dictionary":

@@ -61,7 +61,11 @@ def _value_finder(name: str, dictionary: Dictionary) -> Finder:
     missing: int = unseen - dictionary.values.null_count
     text = _TEXT if is_text(kind) else ()
     numeric = kind_of(kind) == "number"
-    position: Callable[[Any, int], int] = (dictionary.positions if text or numeric else {}).get
+    positions = dictionary.positions if text or numeric else {}
+    twins, codes = dictionary.twins
+    if len(twins):
+        positions = positions | dict(zip(twins.tolist(), codes.tolist(), strict=True))
+    position: Callable[[Any, int], int] = positions.get
 
     def find(row: Row) -> int:
         value = row[name]

@@ -12,10 +12,13 @@ from meanfold.engines.lazy.ordered import running_sums, with_bin
 from meanfold.engines.lazy.parts import tally
 from meanfold.engines.lazy.source import Source
 from meanfold.keys import Bins, Items, Key, Member
+from meanfold.keys.key import SAMPLE
 from meanfold.plan import Plan
 from meanfold.values import is_list, kind_of, to_floats
 
 ITEM = "item"
+_NO_SEPARATOR = "\uffff"
+"""Unicode keeps it out of text, so that splitting by it leaves one item."""
 
 
 class Members:
@@ -59,20 +62,23 @@ class Members:
         """The rows or, for `Items`, a row for each of their items."""
         if key.items is None:
             return rows
-        sep = None if is_list(self.source.type(key.columns[0])) else key.items.sep or ";"
+        sep = None if is_list(self.source.type(key.columns[0])) else key.items.sep or _NO_SEPARATOR
         lists = rows.with_columns(nw.col(self.list_of(key)).alias(ITEM))
         return self.engine.items(lists, ITEM, sep, self.types(key)[0])
 
     def _type(self, member: Member) -> pa.DataType:
-        return pa.int64() if isinstance(member, Bins) else self.source.value_type(member)
+        if isinstance(member, Bins):
+            return pa.int64()
+        is_single = self.source.type(member) == pa.float32()  # its tables do not fit a float64
+        return pa.float32() if is_single else self.source.value_type(member)
 
     def _list(self, items: Items) -> nw.Expr:
         name = str(items.column)
         kind = self.source.value_type(name)
         if is_list(kind):
             _require_plain(name, kind.value_type)
-        elif kind != pa.string() or items.sep is None:
-            items.explode(self.source.example(name))  # refuses all but an empty column
+        elif kind != pa.string():
+            items.require_lists(self.source.example(name))  # refuses all but an empty column
             return self.source.value(name).cast(nw.String)
         return self.source.value(name)
 
@@ -94,8 +100,13 @@ def _numbers(source: Source, bins: Bins) -> nw.Expr:
 
 def fit_bins(source: Source, bins: Bins) -> Bins:
     """Bins at the exact quantiles. Only the few values around each quantile are fetched."""
-    if not bins.shares:
+    bins, name = _at_quantiles(source, bins) if bins.shares else bins, str(bins.column)
+    if source.type(name) != pa.float32():
         return bins
+    return bins.in_precision_of(to_floats(source.first_rows([name], SAMPLE)[0]))
+
+
+def _at_quantiles(source: Source, bins: Bins) -> Bins:
     engine, value, rank = source.engine, nw.col("value"), nw.col("rank")
     finite = source.frame.select(value=_numbers(source, bins)).filter(value.is_finite())
     counts = engine.keep(tally(finite, ["value"], {"count": nw.lit(1.0)}))

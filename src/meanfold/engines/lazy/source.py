@@ -55,6 +55,13 @@ class Source:
         is_float = self.value_type(name) == pa.float64()
         return is_float and self.engine.any(self.frame, is_fraction(self.value(name)))
 
+    def holds_objects(self, name: str) -> bool:
+        return False
+
+    def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]:
+        rows = self.frame.select(self.private[name] for name in names).head(count)
+        return [canonical(column) for column in self.engine.fetch(rows).columns]
+
     def example(self, name: str) -> pa.Array:
         """A value of a column, if it has any, on which the checks of values in memory can run."""
         column = self.private[name]

@@ -17,7 +17,16 @@ from meanfold.fitted import Fitted
 from meanfold.keys import Key
 from meanfold.levels import Levels
 from meanfold.schemes.history import History, unstamp
-from meanfold.values import MIXED, conform, is_list, kind_of, refuse_type, to_mask
+from meanfold.values import (
+    MIXED,
+    conform,
+    families_in,
+    is_list,
+    kind_of,
+    refuse_type,
+    spelled_family,
+    to_mask,
+)
 
 
 class Uploads:
@@ -54,14 +63,15 @@ class Uploads:
         self, key: Key, levels: Levels, parts: Mapping[str, Floats], codes: Integers | None = None
     ) -> Relation:
         """A table of parts, one row for each level or for each of ``codes``."""
-        members, possible = {}, np.ones(len(levels), bool)
+        spellings, owners = levels.spellings()
+        members, possible = {}, np.ones(len(owners), bool)
         described = zip(self.members.on(key), key.columns, self.members.types(key), strict=True)
-        for (name, column, kind), values in zip(described, levels.columns(), strict=True):
-            members[name], impossible = self._as_type(values, kind, column)
+        for (name, column, kind), values in zip(described, spellings, strict=True):
+            members[name], impossible = self._as_type(values, plain_type(kind), column)
             possible &= ~impossible
         codes = np.arange(len(levels)) if codes is None else codes
-        kept = np.flatnonzero(possible[codes])
-        columns = {name: values.take(codes[kept]) for name, values in members.items()}
+        kept, spelled = _matches(codes, owners, np.flatnonzero(possible))
+        columns = {name: values.take(spelled) for name, values in members.items()}
         return self._upload(columns | {name: part[kept] for name, part in parts.items()})
 
     def _upload(self, columns: Mapping[str, Floats]) -> Relation:
@@ -80,6 +90,8 @@ class Uploads:
         """Levels in the type of a column, and which of them no value of that type can equal."""
         present = to_mask(values.is_valid())
         if values.type == MIXED:
+            if spelled_family(kind) not in families_in(values) and self._has_values(column):
+                refuse_type(column, MIXED, kind)
             values = _unspelled(values, kind)
         elif kind_of(values.type) != kind_of(kind):
             if present.any() and self._has_values(column):  # or else it goes with any other
@@ -87,7 +99,7 @@ class Uploads:
             values = pa.nulls(len(values), kind)
         if pa.types.is_decimal(kind) and not pa.types.is_decimal(values.type):
             values = _whole_decimals(values, kind)
-        values, inexact = conform(values, plain_type(kind))
+        values, inexact = conform(values, kind)
         lost = present & to_mask(values.is_null())
         return values, lost if inexact is None else lost | inexact
 
@@ -96,6 +108,15 @@ class Uploads:
         if is_list(kind := source.type(column)) and pa.types.is_null(kind.value_type):
             return False
         return bool(len(source.example(column)))
+
+
+def _matches(codes: Integers, owners: Integers, usable: Integers) -> tuple[Integers, Integers]:
+    """Each position in ``codes``, paired with every usable spelling of its level."""
+    usable = usable[np.argsort(owners[usable], kind="stable")]
+    by_level = np.bincount(owners[usable], minlength=len(owners))
+    counts, ends = by_level[codes], np.cumsum(by_level)[codes]
+    kept = np.repeat(np.arange(len(codes)), counts)
+    return kept, usable[np.arange(len(kept)) + (ends - np.cumsum(counts))[kept]]
 
 
 def _by_time(history: History) -> dict[str, Floats]:

@@ -1,0 +1,198 @@
+"""What the encoder makes of columns and targets that nobody described, and what it says of them."""
+
+import warnings
+from contextlib import contextmanager
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import meanfold as mf
+
+pytestmark = pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
+
+CITIES, Y = list("aabbcc"), [1, 0, 1, 1, 0, 0]
+MEANS = [0.5, 0.5, 1, 1, 0, 0]
+ROADS = {"memory": lambda frame: frame, "duckdb": duckdb.from_df}
+
+
+@contextmanager
+def quiet():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        yield
+
+
+def encode(X, keys=None, **params):
+    return mf.TargetEncoder(keys, smooth=0, **params).fit(X, Y).transform(X)
+
+
+@pytest.mark.parametrize("road", ROADS)
+@pytest.mark.parametrize(
+    ("label", "pos_label", "value"),
+    [
+        *[(label, None, 0) for label in ("no", "No", "N", "FALSE", "0", 0, False)],
+        *[(label, None, 1) for label in ("yes", "True", "spam", 1)],
+        ("ham", "spam", 0),
+        ("no", "no", 1),
+    ],
+)
+def test_one_class(label, pos_label, value, road):
+    rows = ROADS[road](pd.DataFrame({"k": CITIES, "y": label}))
+    with pytest.warns(UserWarning, match=f"one class, {label!r}, which counts as {value}"):
+        encoder = mf.TargetEncoder(pos_label=pos_label).fit(rows, "y")
+    assert encoder.transform_one({"k": "a"}) == {"k": value}
+
+
+def test_a_first_chunk_without_a_yes():
+    with pytest.warns(UserWarning, match="one class"):
+        encoder = mf.TargetEncoder(smooth=0).partial_fit([["a"], ["b"]], ["No", "No"])
+    encoder.partial_fit([["a"]], ["Yes"])
+    assert encoder.transform([["a"], ["b"]]).ravel().tolist() == [0.5, 0]
+    with quiet():
+        mf.TargetEncoder().partial_fit([["a"]], ["ham"], classes=["ham", "spam"])
+
+
+def labelled(y):
+    return pd.DataFrame({"k": "a", "y": y})
+
+
+@pytest.mark.parametrize("road", ROADS)
+def test_prices_as_classes_are_said_aloud(road):
+    rows = ROADS[road](labelled(np.tile(np.arange(5, 101, 5), 10)))
+    with pytest.warns(UserWarning, match="read as 20 classes.*target_type='continuous'"):
+        mf.TargetEncoder().fit(rows, "y")
+    with quiet():
+        mf.TargetEncoder(target_type="multiclass").fit(rows, "y")
+
+
+@pytest.mark.parametrize("road", ["memory"])
+@pytest.mark.parametrize("mean", [0.3, 1, 3, 6])
+def test_counts_as_classes_are_said_aloud(mean, road):
+    for seed in range(5):
+        y = np.random.default_rng(seed).poisson(mean, 5000)
+        with pytest.warns(UserWarning, match="read as .* classes"):
+            mf.TargetEncoder().fit(ROADS[road](labelled(y)), "y")
+
+
+@pytest.mark.parametrize(
+    ("first", "counts"),
+    [(0, [50] * 20), (-1, [30, 40, 30]), (1, [5, 5, 10, 30, 50]), (0, [900, 90, 10])],
+)
+def test_codes_of_classes_are_quiet(first, counts):
+    y = np.repeat(np.arange(len(counts)) + first, counts)
+    with quiet():
+        assert mf.TargetEncoder().fit(labelled(y), "y").target_type_ == "multiclass"
+
+
+@pytest.mark.parametrize("road", ROADS)
+def test_numbers_that_look_like_ids_are_named(road):
+    rng = np.random.default_rng(0)
+
+    def draw(values):
+        return rng.choice(values, 2000)
+
+    rows = pd.DataFrame(
+        {
+            "zip": draw(range(2100, 2140)),
+            "storeID": draw(range(9)),
+            "branch": draw(rng.integers(10_000, 99_999, 100)),
+            "city": draw(CITIES),
+            "id": range(2000),
+            "age": draw(range(18, 90)),
+            "paid": draw(range(9)),
+            "year": draw(range(1990, 2025)),
+            "visits": rng.poisson(3, 2000),
+            "visits_per_id": rng.poisson(3, 2000),
+            "income": rng.integers(20_000, 90_000, 2000),
+            "salary": draw(range(20_000, 90_000, 500)),
+            "day": draw(range(20240101, 20240129)),
+            "y": draw([0, 1]),
+        }
+    )
+    said = r"in 'zip', 'storeID', 'branch' look.*keys=\['zip', 'storeID', 'branch', 'city'\]"
+    with pytest.warns(UserWarning, match=said):
+        mf.TargetEncoder().fit(ROADS[road](rows), "y")
+    with quiet():
+        mf.TargetEncoder("city").fit(ROADS[road](rows), "y")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([7, 7, 8, 8, None, None], MEANS),
+        ([True, True, False, False, None, None], MEANS),
+        ([None] * 6, [0.5] * 6),
+        ([0.5, 1.5, 2, 3, 4, 5], [0.5, 1.5, 2, 3, 4, 5]),
+    ],
+)
+def test_objects_beside_text_are_keys_unless_they_have_fractions(values, expected):
+    X = pd.DataFrame({"city": CITIES, "k": pd.Series(values, dtype=object)})
+    assert list(encode(X)["k"]) == expected
+
+
+@pytest.mark.parametrize(
+    "vector", [pd.Series, pd.Categorical, pl.Series, pa.array, np.array, list, tuple]
+)
+def test_a_vector_is_one_column(vector):
+    assert np.asarray(encode(vector(CITIES))).tolist() == [[mean] for mean in MEANS]
+
+
+def test_a_series_keeps_its_name_and_index():
+    X = pd.Series(CITIES, range(10, 16), name="city")
+    pd.testing.assert_frame_equal(encode(X), pd.DataFrame({"city": MEANS}, X.index))
+
+
+@pytest.mark.parametrize("X", [np.arange(6) / 2, [["a"], ["a", "b"]] * 3, "city"])
+def test_what_may_not_be_one_column_is_refused(X):
+    with pytest.raises(ValueError, match="Reshape your data"):
+        encode(X)
+
+
+def test_nested_column_labels_are_kept():
+    X = pd.DataFrame({("shop", "city"): CITIES, ("shop", "size"): 1.5})
+    X.columns.names = ["of", "what"]
+    pd.testing.assert_index_equal(encode(X).columns, X.columns)
+    found = encode(X, [("shop", "city")], stats=["mean"])
+    assert list(found) == [("shop", "city_mean"), ("shop", "size")]
+    assert list(found["shop", "city_mean"]) == MEANS
+
+
+def test_complex_numbers_pass_through():
+    X = pd.DataFrame({"city": CITIES, "z": 1 + 2j})
+    pd.testing.assert_frame_equal(encode(X), X.assign(city=MEANS))
+    with pytest.raises(ValueError, match="column 'z' can only pass through"):
+        encode(X, "z")
+
+
+def test_the_table_shows_intervals_as_written_and_in_order():
+    X = pd.DataFrame({"k": pd.cut([1, 1, 7, 7, 15, np.nan], [0, 5, 10, 20])})
+    table = mf.TargetEncoder().fit(X, Y).table()
+    assert list(table["k"].dropna()) == ["(0, 5]", "(5, 10]", "(10, 20]"]
+
+
+def test_the_table_lists_levels_without_evidence():
+    X = pd.DataFrame({"k": CITIES, "t": range(6)})
+    weighted = mf.TargetEncoder(smooth=0).fit(X, Y, sample_weight=[1, 1, 1, 1, 0, 0])
+    waiting = mf.TargetEncoder(smooth=0, cv=mf.Past("t")).fit(X, [1, 0, 1, 1, None, None])
+    for encoder in (weighted, waiting):
+        expected = {"k": ["a", "b", "c"], "count": [2, 2, 0], "k_mean": [0.5, 1, 0.75]}
+        assert encoder.table().to_dict("list") == expected
+
+
+def test_messages_name_the_remedy():
+    X = pd.DataFrame({"k": CITIES, "j": CITIES, "lat": range(6), "lon": range(6)})
+    with pytest.raises(ValueError, match=r"several keys, so name one, as in table\('k'\)"):
+        mf.TargetEncoder().fit(X, Y).table()
+    for pattern in (r"\s+", "[,;]", r"\|"):
+        with pytest.raises(ValueError, match=r"plain text, not a pattern.*sep=' '"):
+            encode(X, mf.Items("k", sep=pattern))
+    assert "k_mean" in encode(X, mf.Items("k", sep="[SEP]"))
+    grids = [(mf.Bins("lat", count), mf.Bins("lon", count)) for count in (2, 3)]
+    with pytest.raises(ValueError, match=r"Bins\('lat', 3, name='lat_2'\)"):
+        encode(X, grids)
+    grids[1] = (mf.Bins("lat", 3, name="lat_2"), mf.Bins("lon", 3))
+    assert list(encode(X, grids))[-2:] == ["lat_bin_x_lon_bin", "lat_2_x_lon_bin"]
