@@ -79,6 +79,14 @@ def test_a_cross_of_all_columns_is_found_where_rows_repeat_by_chance_or_plan(pla
     assert mf.Cross("c0", "c1", "c2") in auto.encoder_.keys
 
 
+def test_large_sets_among_single_rows_are_the_datas_own():
+    rng = np.random.default_rng(0)
+    X = table(rng, [10] * 5, 3000).astype(str).assign(y=rng.random(3000) < 0.5)
+    party = np.where(rng.random(3000) < 0.03, rng.geometric(0.1, 3000), 1)
+    auto = mf.AutoTargetEncoder().fit(X.loc[X.index.repeat(party)], "y")
+    assert any(isinstance(key, mf.Cross) for key in auto.encoder_.keys)
+
+
 def test_suggestions_never_mistake_a_position_for_a_name():
     X = table(np.random.default_rng(0), [2] * 4, 500).set_axis([3, 2, 1, 0], axis=1)
     y = X[3] ^ X[2]

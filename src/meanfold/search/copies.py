@@ -41,7 +41,9 @@ def copied_records(frame: Frame, columns: Iterable[str], labels: Labels) -> Inte
         return repeats.records
     has_classes = labels.targets.each[0].kind != "continuous"
     classes = labels.values[0].astype(int) if has_classes else np.zeros(len(labels), int)
-    return repeats.records if repeats.are_multiples(classes) or repeats.are_too_many() else None
+    drawn = repeats.could_be_drawn(classes)
+    copied = repeats.are_multiples(classes) or (drawn and repeats.are_too_many())
+    return repeats.records if copied else None
 
 
 class _Repeats:
@@ -80,6 +82,16 @@ class _Repeats:
         most = np.sqrt((sets[:-2] + 1) * (sets[2:] + 1) * size[2:] / size[1:-1])
         # The root of a count has a standard error of a half, and so has that of the bound.
         return bool((np.sqrt(sets[1:-1]) - np.sqrt(most) > _LEAST_Z * np.sqrt(0.5)).any())
+
+    def could_be_drawn(self, classes: Integers) -> bool:
+        """Drawing rows again makes mostly pairs, until most rows of a class have a copy.
+
+        Large sets among single rows are the data's own, such as bookings for a party, and new rows
+        will join them.
+        """
+        repeated = self._identical > 0
+        in_pairs = 2 * np.sum(self._identical == 1) > repeated.sum()
+        return bool(in_pairs or (2 * np.bincount(classes, repeated) > np.bincount(classes)).any())
 
     def are_too_many(self) -> bool:
         """Whether twins stand out from the near twins of every column, in two ways.
