@@ -98,6 +98,11 @@ _LEVELS = {
         pa.array([0.1, 0.1 + 2**-56, 0.0, -0.0, 1e22, 1 / 3, np.inf, -np.inf, np.nan, None, 0.3]),
     ),
     "float32": (pa.array([0.1, 0.2], pa.float32()), pa.array([0.2, 0.1, 0.3], pa.float32())),
+    "float32, then float64": (
+        pa.array([0.1, 0.7, None], pa.float32()),
+        pa.array([0.7, 0.1, 0.3, None]),
+    ),
+    "float64, then float32": (pa.array([0.1, 0.7]), pa.array([0.7, 0.1, 0.3], pa.float32())),
     "decimals": (
         pa.array([Decimal("0.10"), Decimal("1.15")]),
         pa.array([Decimal("1.15"), Decimal("0.10"), Decimal("1.00"), None]),

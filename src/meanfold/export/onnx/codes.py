@@ -30,7 +30,7 @@ def member_codes(graph: Graph, member: Member, dictionary: Dictionary, tensor: T
         return _map(graph, tensor.name, keys, range(len(keys)), size)
     values = as_numbers(name, values)
     if tensor.dtype.kind == "f":
-        return _float_codes(graph, name, values, tensor)
+        return _float_codes(graph, name, Dictionary(values), tensor)
     wide = np.dtype(np.uint64 if tensor.dtype == np.uint64 else np.int64)
     whole, inexact = conform(values, pa.from_numpy_dtype(wide))
     codes = np.arange(size) if inexact is None else np.flatnonzero(~inexact)
@@ -81,19 +81,21 @@ def _bin_codes(graph: Graph, bins: Bins, dictionary: Dictionary, tensor: Tensor)
     return graph.add("Gather", codes.astype(np.int64), index)
 
 
-def _float_codes(graph: Graph, name: str, values: pa.Array, tensor: Tensor) -> str:
-    size, present = len(values), values.drop_null()
+def _float_codes(graph: Graph, name: str, dictionary: Dictionary, tensor: Tensor) -> str:
+    size, present = len(dictionary), dictionary.values.drop_null()
     _, inexact = conform(present, pa.from_numpy_dtype(tensor.dtype))
     if inexact is not None and inexact.any():
         held = f"values such as {present[int(inexact.argmax())].as_py()!r}"
         raise _wrong_input(name, held, tensor, "type int64 or double, as it was at fit")
-    numbers, value = to_floats(present), graph.cast(tensor, np.float64)
+    twins, owners = dictionary.twins
+    numbers, codes = np.append(to_floats(present), twins), np.append(range(len(present)), owners)
+    value = graph.cast(tensor, np.float64)
     order = np.argsort(numbers)
     place = _count_below(graph, value, numbers[order])
     is_level = graph.add(
         "Equal", graph.add("Gather", np.append(numbers[order], np.nan), place), value
     )
-    code = graph.add("Gather", np.append(order, size).astype(np.int64), place)
+    code = graph.add("Gather", np.append(codes[order], size).astype(np.int64), place)
     code = graph.add("Where", is_level, code, np.int64(size))
     return graph.add("Where", _is_missing(graph, tensor, value), np.int64(len(present)), code)
 

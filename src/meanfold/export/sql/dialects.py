@@ -172,7 +172,7 @@ def _collated(value: Sql, collation: str) -> Sql:
 
 class DuckDB(Dialect):
     name, title = "duckdb", "DuckDB"
-    text_types = ("VARCHAR%", "ENUM%")
+    text_types = ("VARCHAR%", "ENUM%", "UUID")
     trim = "TRIM"
 
     def as_text(self, value: Sql) -> Sql:

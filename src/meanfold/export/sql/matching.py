@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
+from meanfold.arithmetic import Mask
 from meanfold.export.sql.dialects import (
     LONG_INTEGER,
     Dialect,
@@ -22,7 +23,7 @@ from meanfold.export.sql.dialects import (
     is_null,
 )
 from meanfold.keys import Bins, Member, column_of
-from meanfold.values import MIXED, describe, is_text
+from meanfold.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
 
 _BRANCHES = 16
 """The most in one CASE. More bins are found by halving."""
@@ -52,7 +53,7 @@ def matches(member: Member, levels: pa.Array, dialect: Dialect) -> list[Match]:
     if is_text(kind):
         return [_texts(member, levels.cast(pa.large_string()), dialect)]
     if pa.types.is_floating(kind):
-        return [match(levels, partial(_number, dialect, levels))]
+        return [_floats(member, levels, dialect)]
     if pa.types.is_boolean(kind):
         return [match(levels, lambda value: value)]
     if pa.types.is_integer(kind):
@@ -92,13 +93,16 @@ def _texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
     return Match(name, levels, read)
 
 
-def _are_single(numbers: pa.Array) -> bool:
-    """Whether 32 bits hold them. Only then can they have come from such a column bit for bit."""
-    return bool(numbers.cast(pa.float32()).cast(pa.float64()).equals(numbers))
+def _is_single(numbers: pa.Array) -> Mask:
+    """Which of them 32 bits hold. Only those can have come from such a column bit for bit."""
+    return to_mask(pc.equal(numbers.cast(pa.float32()).cast(pa.float64()), numbers))
 
 
-def _number(dialect: Dialect, levels: pa.Array, column: Sql) -> Sql:
-    return dialect.as_double(column if _are_single(levels) else dialect.as_fetched(column))
+def _floats(name: str, levels: pa.Array, dialect: Dialect) -> Match:
+    known = levels.drop_null()
+    if (_is_single(known) | _is_single(pa.array(float32_twins(to_floats(known))))).all():
+        return Match(name, levels, dialect.as_double)
+    return Match(name, levels, lambda column: dialect.as_double(dialect.as_fetched(column)))
 
 
 def _bin(bins: Bins, dialect: Dialect, column: Sql) -> Sql:
@@ -106,7 +110,7 @@ def _bin(bins: Bins, dialect: Dialect, column: Sql) -> Sql:
 
     def at_most(edge: float) -> Sql:
         value = column.copy()
-        value = value if _are_single(pa.array([edge])) else dialect.as_fetched(value)
+        value = value if _is_single(pa.array([edge]))[0] else dialect.as_fetched(value)
         return exp.LTE(this=dialect.cast(value, pa.float64()), expression=dialect.number(edge))
 
     def search(edges: Sequence[float], first: int) -> Sql:

@@ -25,12 +25,13 @@ class LookupTable:
     def __init__(self, number: int, lookup: Lookup, dialect: Dialect) -> None:
         self.number, self.alias = number, f"lookup_{number}"
         self.lookup, self.dialect = lookup, dialect
-        pairs = zip(lookup.key.members, lookup.levels.columns(), strict=True)
+        spellings, owners = lookup.levels.spellings()
+        pairs = zip(lookup.key.members, spellings, strict=True)
         found = [match for member, levels in pairs for match in matches(member, levels, dialect)]
         self.matches = {f"level_{i}": match for i, match in enumerate(found, 1)}
         self._value_names = {what: f"value_{i}" for i, what in enumerate(lookup.values, 1)}
         columns = {name: match.levels for name, match in self.matches.items()}
-        columns |= {name: lookup.values[what][:-1] for what, name in self._value_names.items()}
+        columns |= {name: lookup.values[what][owners] for what, name in self._value_names.items()}
         self.rows = pa.table(columns)
         if isinstance(dialect, Postgres):
             self.rows = _without_nul(self.rows)
