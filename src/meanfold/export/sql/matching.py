@@ -203,6 +203,8 @@ def _text_or_numbers(name: str, levels: pa.Array, dialect: Dialect) -> list[Matc
         return dialect.as_text(case([(dialect.is_text(column), column)]))
 
     def number(column: Sql) -> Sql:
-        return case([(dialect.is_text(column), exp.Null())], dialect.as_double(column))
+        # PostgreSQL checks a cast even where no row takes it, and has none from a uuid or an enum.
+        value = dialect.as_text(column.copy()) if isinstance(dialect, Postgres) else column
+        return case([(dialect.is_text(column), exp.Null())], dialect.as_double(value))
 
     return [Match(name, texts, text), Match(name, numbers, number)]
