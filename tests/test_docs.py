@@ -53,7 +53,7 @@ METHODS = [
 def test_the_reference_has_every_signature(public):
     assert ">>>" in public.__doc__
     written = public.__name__
-    if public is not mf.LeakageWarning:
+    if public not in (mf.LeakageWarning, mf.UnseenWarning):
         parameters = inspect.signature(public).parameters.values()
         bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
         written += str(inspect.Signature(bare))

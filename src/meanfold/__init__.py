@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from meanfold.encoder import TargetEncoder as TargetEncoder
     from meanfold.encoder import load as load
     from meanfold.errors import LeakageWarning as LeakageWarning
+    from meanfold.errors import UnseenWarning as UnseenWarning
     from meanfold.keys import Bins as Bins
     from meanfold.keys import Cross as Cross
     from meanfold.keys import Hierarchy as Hierarchy
@@ -31,7 +32,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "averaging": ["average_models"],
     "encoder": ["TargetEncoder", "load"],
-    "errors": ["LeakageWarning"],
+    "errors": ["LeakageWarning", "UnseenWarning"],
     "keys": ["Bins", "Cross", "Hierarchy", "Items", "Joint"],
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],

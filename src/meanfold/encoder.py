@@ -11,22 +11,16 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from meanfold.alarms import Alarms
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
-from meanfold.errors import LeakageWarning, listed, warn
+from meanfold.errors import listed
 from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.fitted import Fitted
-from meanfold.frames import Frame, is_lazy
+from meanfold.frames import is_lazy
 from meanfold.inspection import level_table, public_attributes
-from meanfold.plan import Plan
 from meanfold.serving import Server
 from meanfold.smoothing import Sigmoid
-
-Digest = tuple[int, int]
-
-_MOST_DIGESTS = 1_000
-_FEWEST_RECOGNISED = 10
-"""New rows often equal a smaller chunk by chance, so it gives no `LeakageWarning`."""
 
 
 class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -98,7 +92,7 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
     notes_: dict[str, Any]
     _fit_params: dict[str, Any]
     _server: Server
-    _training_digests: tuple[Digest, ...]
+    _alarms: Alarms
 
     def __init__(
         self,
@@ -143,11 +137,13 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         if is_lazy(X):
             from meanfold.engines import lazy
 
-            return self._adopt(lazy.fit(vars(self), X, y, sample_weight, groups))
+            fitted = lazy.fit(vars(self), X, y, sample_weight, groups)
+            return self._adopt(fitted, Alarms.without_rows(grouped=groups is not None))
         training = memory.read_training(vars(self), X, y, sample_weight, groups)
-        plan = training.plan
-        digests = () if plan.past else (_digest(plan, training.rows.frame),)
-        return self._adopt(memory.fit(training, self.n_jobs), digests)
+        fitted = memory.fit(training, self.n_jobs)
+        return self._adopt(
+            fitted, Alarms.of(fitted.plan, training.rows.frame, training.rows.groups)
+        )
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
@@ -175,10 +171,12 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
             from meanfold.engines import lazy
 
             fitted, result = lazy.fit_transform(vars(self), X, y, sample_weight, groups)
+            alarms = Alarms.without_rows(grouped=groups is not None)
         else:
             training = memory.read_training(vars(self), X, y, sample_weight, groups)
             fitted, result = memory.fit_transform(training, self.n_jobs)
-        self._adopt(fitted)
+            alarms = Alarms.of(fitted.plan, training.rows.frame, training.rows.groups)
+        self._adopt(fitted, alarms)
         return result
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -209,13 +207,11 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         if "state_" in vars(self):
             refresh.require_unchanged(self._fit_params, params)
             fitted, frame = refresh.add_chunk(self.state_, params, *chunk)
-            digests, at_fit = self._training_digests, self._fit_params
+            alarms, at_fit = self._alarms, self._fit_params
         else:
             fitted, frame = refresh.first_chunk(params, *chunk)
-            digests, at_fit = (), None
-        if frame.n_rows >= _FEWEST_RECOGNISED and not fitted.plan.past:
-            digests += (_digest(fitted.plan, frame),)
-        return self._adopt(fitted, digests, at_fit)
+            alarms, at_fit = Alarms(), None
+        return self._adopt(fitted, alarms + Alarms.of(fitted.plan, frame), at_fit)
 
     def merge(self, other: "TargetEncoder") -> Self:
         """A new encoder, equal to one fitted on the rows of both. Neither is changed.
@@ -240,13 +236,14 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         merged: Self = clone(self)
         if hasattr(self, "notes_"):
             merged.notes_ = deepcopy(self.notes_)
-        digests = self._training_digests + other._training_digests
-        return merged._adopt(refresh.merge(*states), digests, self._fit_params)
+        return merged._adopt(refresh.merge(*states), self._alarms + other._alarms, self._fit_params)
 
     def transform(self, X: Any) -> Any:
         """Encode new rows from all training rows.
 
         Columns are matched by name and returned in the order of the fit; any others are left out.
+        In memory, training rows give a `LeakageWarning`, and far more unseen levels than expected
+        an `UnseenWarning`.
 
         Examples
         --------
@@ -260,15 +257,7 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
             from meanfold.engines import lazy
 
             return lazy.transform(fitted, X)
-        frame = read_new_rows(fitted, X)
-        known = [each for each in self._training_digests if each[0] == frame.n_rows]
-        if known and _digest(fitted.plan, frame) in known:
-            warn(
-                "transform was called on the rows that the encoder was fitted on, so each row's "
-                "encoding contains its own label. For training data use fit_transform.",
-                LeakageWarning,
-            )
-        return memory.transform(fitted, frame, self.n_jobs)
+        return self._alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
 
     def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
         """The encoded values of one row, as ``transform`` gives them, in microseconds.
@@ -322,7 +311,7 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         from meanfold import storage
 
         fitted, notes = self._fitted(), getattr(self, "notes_", {})
-        storage.write(path, storage.Saved(fitted, self._fit_params, self._training_digests, notes))
+        storage.write(path, storage.Saved(fitted, self._fit_params, self._alarms, notes))
 
     def to_sql(
         self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
@@ -422,13 +411,13 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         return self.state_
 
     def _adopt(
-        self, fitted: Fitted, digests: tuple[Digest, ...] = (), params: dict[str, Any] | None = None
+        self, fitted: Fitted, alarms: Alarms | None = None, params: dict[str, Any] | None = None
     ) -> Self:
         """Take a new state in one step, so that a failed fit leaves the old one whole."""
         state = public_attributes(fitted) | {
             "state_": fitted,
             "_server": Server(fitted),
-            "_training_digests": digests[-_MOST_DIGESTS:],
+            "_alarms": alarms or Alarms(),
             "_fit_params": params or _snapshot(self.get_params(deep=False)),
         }
         if not fitted.named:
@@ -462,7 +451,7 @@ def load(path: str | PathLike[str]) -> TargetEncoder:
     from meanfold import storage
 
     saved = storage.read(path)
-    encoder = TargetEncoder(**saved.params)._adopt(saved.fitted, saved.digests)
+    encoder = TargetEncoder(**saved.params)._adopt(saved.fitted, saved.alarms)
     encoder.notes_ = saved.notes
     return encoder
 
@@ -470,9 +459,3 @@ def load(path: str | PathLike[str]) -> TargetEncoder:
 def _snapshot(params: dict[str, Any]) -> dict[str, Any]:
     """The parameters, safe from a later ``encoder.keys.append(...)``."""
     return {k: copy(v) if isinstance(v, list | dict) else v for k, v in params.items()}
-
-
-def _digest(plan: Plan, frame: Frame) -> Digest:
-    """Tells the training rows from others, even from those with the same keys in the same order."""
-    columns = [name for name in plan.columns if name not in plan.optional]
-    return frame.n_rows, frame.digest(columns)

@@ -18,6 +18,17 @@ class LeakageWarning(UserWarning):
     """
 
 
+class UnseenWarning(UserWarning):
+    """Far more rows have a level not seen at fit than the training rows predict.
+
+    Examples
+    --------
+    >>> import warnings, meanfold as mf
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", mf.UnseenWarning)  # where new levels are expected
+    """
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's code, however deep inside the library this is."""
     level, frame = 1, inspect.currentframe()

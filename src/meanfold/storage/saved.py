@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from meanfold import __version__
+from meanfold.alarms import Alarms, TrainingSample
 from meanfold.fitted import Fitted
-from meanfold.storage.archive import open_archive, write_archive
+from meanfold.storage.archive import Archive, open_archive, write_archive
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.storage.plans import plan_from_json, plan_to_json
 from meanfold.storage.tables import TableReader, TableWriter
@@ -20,6 +22,7 @@ _PARAMETERS = (
     *("keys", "stats", "cv", "smooth", "noise", "unseen", "target_type", "pos_label"),
     *("drop_class", "keep", "dtype", "random_state", "n_jobs"),
 )
+_SAMPLE = "training_sample.arrow"
 
 
 @dataclass(frozen=True)
@@ -27,23 +30,27 @@ class Saved:
     fitted: Fitted
     params: Mapping[str, Any]
     """The encoder's parameters as they were at the fit."""
-    digests: tuple[tuple[int, int], ...]
-    """The row count and checksum by which ``transform`` knows each set of training rows."""
+    alarms: Alarms
     notes: dict[str, Any]
 
 
 def write(path: str | PathLike[str], saved: Saved) -> None:
     _require_plain(saved.notes)
-    writer = TableWriter(saved.fitted)
+    writer, sample = TableWriter(saved.fitted), saved.alarms.sample
     description = {
         "written_by": f"meanfold {__version__}",
         "parameters": _parameters_to_json(saved),
         "plan": plan_to_json(saved.fitted.plan),
         "state": writer.state,
-        "training_digests": saved.digests,
+        "alarms": {
+            "rows": sample.n_rows,
+            "copies": sample.copies,
+            "group_shares": saved.alarms.group_shares,
+        },
         "notes": saved.notes,
     }
-    write_archive(Path(path), description, writer.tables.items())
+    prints = pa.table({"fingerprint": sample.prints})
+    write_archive(Path(path), description, [*writer.tables.items(), (_SAMPLE, prints)])
 
 
 def read(path: str | PathLike[str]) -> Saved:
@@ -54,9 +61,17 @@ def read(path: str | PathLike[str]) -> Saved:
         return Saved(
             TableReader(archive, plan).read(description["state"]),
             params,
-            tuple((rows, checksum) for rows, checksum in description["training_digests"]),
+            _read_alarms(archive),
             dict(description["notes"]),
         )
+
+
+def _read_alarms(archive: Archive) -> Alarms:
+    if (alarms := archive.description.get("alarms")) is None:
+        return Alarms()
+    prints = archive.table(_SAMPLE)["fingerprint"].to_numpy()
+    copies = tuple((rows, checksum) for rows, checksum in alarms["copies"])
+    return Alarms(TrainingSample(int(alarms["rows"]), prints, copies), alarms["group_shares"])
 
 
 def _parameters_to_json(saved: Saved) -> dict[str, Any]:

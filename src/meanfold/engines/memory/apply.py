@@ -1,5 +1,6 @@
 """Encoding new rows in memory."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,9 @@ from meanfold.plan import Measure
 from meanfold.planning import require_columns
 from meanfold.schemes.past import Horizon
 from meanfold.threads import Once, run_all, thread_count
+
+Watch = Callable[[Key, Levels, Integers, ItemEntries | None], None]
+"""Is shown the level of each row or item of a key."""
 
 
 def read_new_rows(fitted: Fitted, X: Any) -> Frame:
@@ -40,19 +44,20 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
     return frame
 
 
-def transform(fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
+def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = None) -> Any:
     threads = thread_count(n_jobs, frame.n_rows)
     result = Result(fitted.plan, frame, fitted.unit, threads)
     if frame.n_rows:
-        applier = _Applier(fitted, frame, result)
+        applier = _Applier(fitted, frame, result, watch)
         families = hardest_first(fitted.plan.families, frame, threads)
         run_all([partial(applier.encode_family, family) for family in families], threads)
     return result.to_native()
 
 
 class _Applier:
-    def __init__(self, fitted: Fitted, frame: Frame, result: Result) -> None:
+    def __init__(self, fitted: Fitted, frame: Frame, result: Result, watch: Watch | None) -> None:
         self.fitted, self.plan, self.frame, self.result = fitted, fitted.plan, frame, result
+        self._watch = watch
         # Keys that share a member share its dictionary too, so it is looked up once for them all.
         self._found: dict[tuple[int, Member], Once[Integers]] = {}
         self._reused = len({m for key in self.plan.keys for m in key.members}) < sum(
@@ -72,7 +77,7 @@ class _Applier:
         for key in family:
             codes, items = self._levels(key)
             table = self.fitted.tables[key.name]
-            self._check_seen(key, table.evidence.weight, codes, items)
+            self._check_seen(key, table.levels, codes, items)
             if table.history is None:
                 above = self._look_up(key, codes, items, above, keep=key is not family[-1])
             else:
@@ -130,18 +135,20 @@ class _Applier:
         codes = []
         for effects, part in zip(members, key.parts, strict=True):
             codes.append(self._find_levels(effects.levels, part))
-            self._check_seen(part, effects.weight, codes[-1], None)
+            self._check_seen(part, effects.levels, codes[-1], None)
         model = Model(self.fitted.means, [m.effects for m in members], [m.weight for m in members])
         scores = model.score(codes, self.plan.options.unseen)
         for measure in self.plan.measures[key.name]:
             self.result.write(key, measure, scores[measure.column], None)
 
     def _check_seen(
-        self, key: Key, weight: Floats, codes: Integers, items: ItemEntries | None
+        self, key: Key, levels: Levels, codes: Integers, items: ItemEntries | None
     ) -> None:
         if not self.plan.options.refuse_unseen:
+            if self._watch:
+                self._watch(key, levels, codes, items)
             return
-        unseen = codes == len(weight)
+        unseen = codes == len(levels)
         if unseen.any():
             first = int(unseen.argmax())
             if items is None:

@@ -1,0 +1,114 @@
+"""Recognising training rows among new ones, from a sample of their fingerprints.
+
+Honest rows can equal training rows too, so only a fingerprint that is in the sample once is a
+witness. Those that are in it twice tell how often honest rows meet a witness (Good-Turing).
+"""
+
+import math
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtrc, gammainccinv
+
+from meanfold.alarms.fingerprints import Fingerprints, draw_rows, fingerprints
+from meanfold.frames import Frame
+from meanfold.plan import Plan
+
+_BY_CHANCE = 1e-5
+"""Honest rows meet enough witnesses at most this often, even if twins are as common as can be."""
+_LEAST_SHARE = 0.2
+"""Of the new rows or, if those are more, of the training rows."""
+_FEWEST_MET = 4
+_LOOKS = (16, 256)
+"""How many sampled rows a look at the training rows would meet. Most calls end after the first."""
+_FEWEST_CHANGES = 16
+"""A run of rows that changes less often than this can come again by chance."""
+_MOST_COPIES = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSample:
+    """What an encoder remembers of its training rows."""
+
+    n_rows: int = 0
+    """How many rows the sample was drawn from."""
+    prints: Fingerprints = field(default_factory=lambda: np.empty(0, np.uint32))
+    """Sorted, with repeats."""
+    copies: tuple[tuple[int, int], ...] = ()
+    """Row counts and checksums of whole tables, which know even one whose every row repeats."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TrainingSample, (self.n_rows, self.prints, self.copies)
+
+    @classmethod
+    def of(cls, plan: Plan, frame: Frame) -> "TrainingSample":
+        """Empty where ``transform`` cannot show a row its own label."""
+        measures = (measure for each in plan.measures.values() for measure in each)
+        if plan.past or not frame.n_rows or not any(m.statistic.uses_labels for m in measures):
+            return cls()
+        rows = draw_rows(frame.n_rows, _sample_size(frame.n_rows), seed=0)
+        in_order = fingerprints(plan, frame, rows)
+        prints = np.sort(in_order)
+        copies = tuple(
+            (frame.n_rows, zlib.crc32(each.tobytes()))
+            for each in (in_order, prints)
+            if np.count_nonzero(np.diff(each)) >= _FEWEST_CHANGES
+        )
+        return cls(frame.n_rows, prints, copies)
+
+    def __add__(self, other: "TrainingSample") -> "TrainingSample":
+        """A sample of the rows of both, in which each row has the same chance."""
+        n_rows = self.n_rows + other.n_rows
+        if not n_rows:
+            return self
+        rate, rng = _sample_size(n_rows) / n_rows, np.random.default_rng(n_rows)
+        kept = [
+            each.prints[rng.random(len(each.prints)) * len(each.prints) < rate * each.n_rows]
+            for each in (self, other)
+        ]
+        copies = (self.copies + other.copies)[-_MOST_COPIES:]
+        return TrainingSample(n_rows, np.sort(np.concatenate(kept)), copies)
+
+    def is_among(self, plan: Plan, frame: Frame) -> bool:
+        """Whether many of a frame's rows are training rows, far more than chance explains."""
+        return self._meets_witnesses(plan, frame) or self._is_copy(plan, frame)
+
+    def _is_copy(self, plan: Plan, frame: Frame) -> bool:
+        alike = {each for each in self.copies if each[0] == frame.n_rows}
+        return bool(alike) and not alike.isdisjoint(self.of(plan, frame).copies)
+
+    def _meets_witnesses(self, plan: Plan, frame: Frame) -> bool:
+        witnesses, twins = self._census
+        if min(frame.n_rows, self.n_rows) * len(witnesses) <= _FEWEST_MET * self.n_rows:
+            return False
+        larger = max(frame.n_rows, self.n_rows)
+        for look in _LOOKS:
+            rows = draw_rows(frame.n_rows, look * larger / len(witnesses), seed=look)
+            prints = np.sort(fingerprints(plan, frame, rows))
+            nearest = witnesses.searchsorted(prints).clip(max=len(witnesses) - 1)
+            met = len(np.unique(prints[witnesses[nearest] == prints]))
+            excess = met / len(witnesses) - self._chance(twins, len(rows))
+            if excess < _LEAST_SHARE * len(rows) / larger:
+                return False
+            most_twins = gammainccinv(twins + 1, 1e-3)  # the upper end for a Poisson count
+            if bdtrc(met - 1, len(witnesses), self._chance(most_twins, len(rows))) < _BY_CHANCE:
+                return True
+        return False
+
+    def _chance(self, twins: float, n_rows: int) -> float:
+        """That a given witness is among so many honest rows."""
+        return -math.expm1(-2 * twins / len(self._census[0]) * n_rows / len(self.prints))
+
+    @cached_property
+    def _census(self) -> tuple[Fingerprints, int]:
+        """The fingerprints that occur once, and the number of those that occur twice."""
+        distinct, counts = np.unique(self.prints, return_counts=True)
+        return distinct[counts == 1], int(np.count_nonzero(counts == 2))
+
+
+def _sample_size(n_rows: int) -> float:
+    """Telling a row from its twins takes a sample that grows as the root of the rows."""
+    return max(4096, 12 * math.sqrt(n_rows))

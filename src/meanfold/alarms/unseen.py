@@ -1,0 +1,183 @@
+"""Noticing a key with far more unseen rows than its training rows predict."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import bdtrc
+
+from meanfold.alarms.fingerprints import draw_rows
+from meanfold.arithmetic import Integers
+from meanfold.engines.memory.members import member_values
+from meanfold.errors import UnseenWarning, listed, warn
+from meanfold.fitted import Fitted
+from meanfold.frames import Frame
+from meanfold.keys import ItemEntries, Key
+from meanfold.levels import Dictionary, Levels
+from meanfold.plan import Plan
+from meanfold.schemes.scheme import is_nested
+from meanfold.values import is_text
+
+_BY_CHANCE = 1e-6
+_LEAST_EXCESS = 0.2
+_LEAST_ODDS = 4
+"""Far above is both: that much more of the rows, and so many times the odds."""
+_FEWEST_ROWS = 5
+_MOST_ROWS = 4096
+"""A sample of this size settles a share well enough."""
+_FEWEST_NEW_VALUES = 5
+"""One new group may bring a few values of its own, however many rows they fill."""
+_EXAMPLES = 32
+_SPELLINGS = (str.strip, str.lower, str.upper, str.title, str.capitalize)
+
+Values = tuple[Any, ...]
+"""A level, as the value of each member."""
+
+
+def shares_in_new_groups(plan: Plan, frame: Frame, groups: Integers) -> dict[str, float]:
+    """By key, at most what share of a new group's rows is unseen: that of levels in one group.
+
+    ``groups`` has the group of each row.
+    """
+    rows = draw_rows(frame.n_rows, 8 * _MOST_ROWS, seed=0)
+    groups, shares = groups[rows], {}
+    one_group = 1 / len(np.unique(groups))
+    for key in (part for own in plan.keys if not own.items for part in own.parts or [own]):
+        members = [Dictionary.of(member_values(frame, each).take(rows)) for each in key.members]
+        levels, codes = Levels.of(members)
+        elsewhere = np.bincount(codes, ~is_nested(codes, len(levels), groups))
+        shares[key.name] = float(np.mean(elsewhere[codes] == 0)) + one_group
+    return shares
+
+
+@dataclass(frozen=True)
+class _Finding:
+    key: Key
+    share: float
+    expected: float
+    new: Values
+    known: Values
+
+
+class UnseenWatch:
+    """Looks at the levels of one ``transform``, from any thread, and then warns once."""
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        frame: Frame,
+        group_shares: Mapping[str, float] | None,
+        expected: dict[str, float],
+    ) -> None:
+        """``expected`` keeps `_expected_share` by key from one call to the next."""
+        self._fitted, self._frame, self._expected = fitted, frame, expected
+        plan = fitted.plan
+        apart = plan.past or plan.optional or plan.options.scheme.columns
+        self._group_shares = {} if apart and group_shares is None else group_shares
+        self._findings: list[_Finding] = []
+
+    def see(self, key: Key, levels: Levels, codes: Integers, items: ItemEntries | None) -> None:
+        """Take the level of each row or item, which is ``len(levels)`` where it is unseen."""
+        if self._frame.n_rows < _FEWEST_ROWS:
+            return
+        glance = codes[:: len(codes) // 1024 | 1]
+        if np.count_nonzero(glance == len(levels)) <= _LEAST_EXCESS / 2 * len(glance):
+            return
+        if key.name not in self._expected:
+            self._expected[key.name] = _expected_share(self._fitted, key, levels)
+        expected = self._expected[key.name]
+        entries = draw_rows(len(codes), _MOST_ROWS, seed=0)
+        if items is not None:
+            entries = entries[items.is_item[entries]]
+        unseen = entries[codes[entries] == len(levels)]
+        if not _is_far_above(len(unseen), len(entries), expected):
+            return
+        new = self._values(key, unseen, items)
+        pair = _respelt(levels, new[:_EXAMPLES])
+        if pair is None and self._group_shares is not None:
+            # Later rows and new groups bring new levels, which rows drawn one by one do not show.
+            expected = max(expected, self._group_shares.get(key.name, 1))
+            if len(new) < _FEWEST_NEW_VALUES:
+                return
+            if not _is_far_above(len(unseen), len(entries), expected):
+                return
+        example, known = pair or (new[0], _first_level(levels))
+        self._findings.append(_Finding(key, len(unseen) / len(entries), expected, example, known))
+
+    def warn(self) -> None:
+        if not self._findings:
+            return
+        first, *rest = sorted(self._findings, key=lambda f: (len(f.key.members), f.key.name))
+        key = first.key
+        others = f" The same holds for {listed(each.key.name for each in rest)}." if rest else ""
+        warn(
+            f"The key {key.name!r} was not seen at fit in {first.share:.0%} of these "
+            f"{'items' if key.items else 'rows'}, where its training rows predict at most "
+            f"{math.ceil(100 * first.expected)}%. New: {_shown(key, first.new)}; known: "
+            f"{_shown(key, first.known)}.{others} An unseen level has no evidence. Spell the "
+            "values as at fit, refit on recent rows, or drop a key whose values never come again.",
+            UnseenWarning,
+        )
+
+    def _values(self, key: Key, entries: Integers, items: ItemEntries | None) -> list[Values]:
+        """The distinct values of some entries."""
+        if items is None:
+            columns = [member_values(self._frame, each).take(entries) for each in key.members]
+        else:
+            columns = [items.dictionary.values.take(items.codes[entries])]
+        return list(dict.fromkeys(zip(*(each.to_pylist() for each in columns), strict=True)))
+
+
+def _expected_share(fitted: Fitted, key: Key, levels: Levels) -> float:
+    """At most what share of new rows is unseen: that of rows alone in their level (Good-Turing).
+
+    New rows may be like the training rows with or without their weights, so the larger counts.
+    """
+    evidence = fitted.tables[key.name].evidence if key.name in fitted.tables else None
+    if evidence is None:  # a part of a Joint key, which keeps weights but no counts of rows
+        n_rows = float(fitted.overall.row_count[0])
+        alone, by_weight = len(levels), 0.0
+    else:
+        is_alone, n_rows = evidence.row_count == 1, float(evidence.row_count.sum())
+        if not n_rows:
+            return 1.0
+        alone = int(np.count_nonzero(is_alone))
+        by_weight = float(evidence.weight[is_alone].sum() / evidence.weight.sum())
+    return max((alone + 3 * math.sqrt(alone) + 3) / n_rows, by_weight)
+
+
+def _is_far_above(unseen: int, total: int, expected: float) -> bool:
+    return (
+        unseen > (expected + _LEAST_EXCESS) * total
+        and unseen * (1 - expected) > _LEAST_ODDS * expected * (total - unseen)
+        and bool(bdtrc(unseen - 1, total, expected) < _BY_CHANCE)
+    )
+
+
+def _respelt(levels: Levels, new: list[Values]) -> tuple[Values, Values] | None:
+    """A new value and a known one, if most new ones are known in another case or without spaces."""
+    if len(levels.members) > 1 or not is_text(levels.members[0].values.type):
+        return None
+    texts = [value for (value,) in new if isinstance(value, str)]
+    tried = [(text, spell(text)) for text in texts for spell in _SPELLINGS]
+    codes = levels.members[0].find(pa.array([other for _, other in tried], pa.large_string()), "")
+    found = dict(pair for pair, code in zip(tried, codes, strict=True) if code < len(levels))
+    if 2 * len(found) <= len(new):
+        return None
+    text, known = next(iter(found.items()))
+    return (text,), (known,)
+
+
+def _first_level(levels: Levels) -> Values:
+    return tuple(column[0].as_py() for column in levels.columns())
+
+
+def _shown(key: Key, values: Values) -> str:
+    parts = [
+        repr(value)[:80] if isinstance(member, str) or value is None else f"bin {value}"
+        for member, value in zip(key.members, values, strict=True)
+    ]
+    return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"

@@ -1,0 +1,64 @@
+"""What the alarms keep from a fit, and ``transform`` under their watch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from meanfold.alarms.training_rows import TrainingSample
+from meanfold.alarms.unseen import UnseenWatch, shares_in_new_groups
+from meanfold.arithmetic import Integers
+from meanfold.engines import memory
+from meanfold.errors import LeakageWarning, warn
+from meanfold.fitted import Fitted
+from meanfold.frames import Frame
+from meanfold.levels import Dictionary
+from meanfold.plan import Plan
+from meanfold.schemes import Folds
+
+
+@dataclass(frozen=True, eq=False)
+class Alarms:
+    """What the alarms need besides the fitted state."""
+
+    sample: TrainingSample = field(default_factory=TrainingSample)
+    group_shares: Mapping[str, float] | None = None
+    """After a fit with groups, `shares_in_new_groups`. A key that is left out may be all new."""
+    _expected: dict[str, float] = field(default_factory=dict, init=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Alarms, (self.sample, self.group_shares)
+
+    @classmethod
+    def of(cls, plan: Plan, frame: Frame, groups: Integers | None = None) -> "Alarms":
+        """From training rows in memory."""
+        scheme = plan.options.scheme
+        if isinstance(scheme, Folds) and scheme.by in frame.position and frame.n_rows:
+            groups = Dictionary.of(frame.column(str(scheme.by)))[1]
+        shares = None if groups is None else shares_in_new_groups(plan, frame, groups)
+        return cls(TrainingSample.of(plan, frame), shares)
+
+    @classmethod
+    def without_rows(cls, *, grouped: bool) -> "Alarms":
+        """After a fit on an engine, whose rows are not read."""
+        return cls(group_shares={} if grouped else None)
+
+    def __add__(self, other: "Alarms") -> "Alarms":
+        """For the rows of both. More groups only make fewer levels new."""
+        known = [each.group_shares for each in (self, other) if each.group_shares is not None]
+        shares = {key: min(each.get(key, 1) for each in known) for own in known for key in own}
+        return Alarms(self.sample + other.sample, shares if known else None)
+
+    def transform(self, fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
+        """Encode new rows, and warn of what is wrong with them."""
+        unseen = UnseenWatch(fitted, frame, self.group_shares, self._expected)
+        result = memory.transform(fitted, frame, n_jobs, unseen.see)
+        if self.sample.is_among(fitted.plan, frame):
+            warn(
+                "transform was given rows that the encoder was fitted on, so their encodings "
+                "contain their own labels, and a model trained or scored on them looks better than "
+                "it is. Use what fit_transform returns for training rows, and transform only for "
+                "new ones.",
+                LeakageWarning,
+            )
+        unseen.warn()
+        return result
