@@ -7,6 +7,16 @@ from libraries import LIBRARIES
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "on_training_rows: transforms training rows on purpose")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("on_training_rows"):
+            item.add_marker(pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning"))
+
+
 @pytest.fixture(params=LIBRARIES)
 def library(request):
     """The name of each in-memory frame library in turn."""

@@ -179,6 +179,7 @@ def test_unseen_error():
         encoder.transform(frame().assign(os="y"))
 
 
+@pytest.mark.on_training_rows
 def test_runs_threads_pickles_and_clones_agree():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({name: rng.zipf(1.3, 150_000) for name in "abc"})

@@ -89,6 +89,7 @@ def ridge_scores(X, y, weight, train, alpha):
     return mean + design @ np.linalg.solve(gram, rows.T * weight[train] @ (y[train] - mean))
 
 
+@pytest.mark.on_training_rows
 def test_joint_is_ridge_regression_refitted_in_each_fold():
     X, y, _ = ratings()
     weight = np.random.default_rng(1).uniform(0.5, 2, len(y))
@@ -131,6 +132,7 @@ def test_an_odd_cell_leaves_a_list_column_a_list_column(empty):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.on_training_rows
 def test_long_list_columns_equal_pandas(n_jobs):
     rng = np.random.default_rng(0)
     tags = pd.Series(rng.choice(["a;b", "b; c;b", "d", "c;e"], 600_000))

@@ -96,7 +96,8 @@ def test_transforming_the_training_rows_after_fit_warns():
         encoder.transform(X.copy())
     encoder.transform(X.assign(x=0.5))  # other rows with the same keys; a warning would be an error
     encoder.fit_transform(X, [1, 0, 0, 1])
-    encoder.transform(X)  # as a pipeline does when it scores its training rows
+    with pytest.warns(mf.LeakageWarning, match="fit_transform"):
+        encoder.transform(X)  # as a pipeline does when it scores its training rows
 
 
 def test_a_target_left_in_X_is_refused():
@@ -141,6 +142,7 @@ def test_folds_by_a_column_depend_on_its_values_alone(kind):
     assert_allclose(encode(["a"] * 200, y[order], cv=cv, user=user[order]), found[order])
 
 
+@pytest.mark.on_training_rows
 def test_noise_multiplies_training_values_made_of_labels():
     rng = np.random.default_rng(0)
     X, y = pd.DataFrame({"k": rng.integers(5, size=5000)}), rng.normal(9, size=5000)

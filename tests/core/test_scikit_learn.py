@@ -17,10 +17,9 @@ MEASUREMENTS = dict.fromkeys(
     ["check_positive_only_tag_during_fit", "check_sample_weight_equivalence_on_dense_data"],
     "it passes fractional values, which are keys only when asked for",
 )
-transforms_its_training_rows = pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
 
 
-@transforms_its_training_rows
+@pytest.mark.on_training_rows
 @estimator_checks.parametrize_with_checks(
     [mf.TargetEncoder(), mf.TargetEncoder("all")],
     expected_failed_checks=lambda encoder: {} if encoder.keys else MEASUREMENTS,
@@ -29,7 +28,7 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@transforms_its_training_rows
+@pytest.mark.on_training_rows
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize(
     "check",
@@ -82,6 +81,7 @@ def test_grid_search_in_other_processes(data):
     assert GridSearchCV(pipeline, grid, n_jobs=2, error_score="raise").fit(X, y).best_score_ > 0.75
 
 
+@pytest.mark.on_training_rows
 def test_metadata_routing(data):
     X, y, groups = data
     weight = groups % 3 + 0.5
@@ -96,6 +96,7 @@ def test_metadata_routing(data):
     assert scores["test_score"].min() > 0.75
 
 
+@pytest.mark.on_training_rows
 def test_average_models_averages_predictions(data):
     X, y, _ = data
 
@@ -109,6 +110,7 @@ def test_average_models_averages_predictions(data):
     assert_allclose(mf.average_models(pipeline(7), n=3).fit(X, y).predict(X), np.mean(singles, 0))
 
 
+@pytest.mark.on_training_rows
 def test_average_models_of_a_classifier(data):
     X, y, _ = data
     pipeline = make_pipeline(mf.TargetEncoder(pos_label="fraud"), LogisticRegression())

@@ -31,6 +31,7 @@ def test_a_level_seen_once_is_shrunk():
 
 @pytest.mark.parametrize("duplicates", [0, 1, 5])
 @pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.on_training_rows
 def test_unique_ids_do_not_hand_back_their_labels(duplicates, binary):
     rng = np.random.default_rng(0)
     key = np.r_[np.arange(10_000), np.arange(duplicates)]
@@ -39,6 +40,7 @@ def test_unique_ids_do_not_hand_back_their_labels(duplicates, binary):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.on_training_rows
 def test_a_column_of_noise_is_almost_constant(seed):
     key, y = random_effects(seed, spread=0)
     assert encode_new(key, y, key, smooth="auto").std() < 0.04
@@ -85,6 +87,7 @@ def test_a_hierarchy_estimates_the_spread_around_the_parent():
 
 
 @pytest.mark.parametrize("stat", ["var", "std", "q25"])
+@pytest.mark.on_training_rows
 def test_spread_is_not_smoothed_by_the_alpha_of_means(stat):
     key, y = random_effects(0, spread=0)
     found, fixed = (encode_new(key, y, key, stats=stat, smooth=each) for each in ("auto", 5))
@@ -102,6 +105,7 @@ def test_sigmoid_does_not_overflow(sigmoid):
     assert 0.8 < found[1] <= 1
 
 
+@pytest.mark.on_training_rows
 def test_weights_that_sum_to_one_leave_the_spread_of_levels():
     key, y = random_effects(0)
     options = {"stats": "std", "smooth": "auto"}

@@ -173,7 +173,8 @@ def test_version_1_is_still_what_is_written(name, tmp_path):
 
     def description(path):
         with zipfile.ZipFile(path) as archive:
-            return json.loads(archive.read("meanfold.json")) | {"written_by": None}
+            hints = dict.fromkeys(["written_by", "training_digests", "alarms"])
+            return json.loads(archive.read("meanfold.json")) | hints
 
     mf.load(FILES / name).save(tmp_path / name)
     written = description(tmp_path / name)

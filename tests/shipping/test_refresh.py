@@ -26,6 +26,7 @@ def chunks(case, seed, count):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.on_training_rows
 def test_chunks_equal_one_fit(adding_case, seed, tmp_path):
     case, encoder = adding_case, adding_case.encoder()
     for number, rows in enumerate(chunks(case, seed, 6)):

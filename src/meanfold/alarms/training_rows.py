@@ -6,12 +6,13 @@ witness. Those that are in it twice tell how often honest rows meet a witness (G
 
 import math
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtrc, gammainccinv
+from scipy.special import bdtr, bdtrc, gammainccinv
 
 from meanfold.alarms.fingerprints import Fingerprints, draw_rows, fingerprints
 from meanfold.frames import Frame
@@ -22,10 +23,12 @@ _BY_CHANCE = 1e-5
 _LEAST_SHARE = 0.2
 """Of the new rows or, if those are more, of the training rows."""
 _FEWEST_MET = 4
-_LOOKS = (16, 256)
-"""How many sampled rows a look at the training rows would meet. Most calls end after the first."""
-_FEWEST_CHANGES = 16
-"""A run of rows that changes less often than this can come again by chance."""
+_LOOKS = (20, 80, 320, 1280)
+"""How many witnesses each look would meet in the training rows. Most calls end after the first."""
+_TOO_FEW = 0.02
+"""The looks end once a third of the training rows would so seldom meet so few."""
+_FEWEST_IN_ORDER, _FEWEST_IN_ANY_ORDER = 4, 16
+"""Fewer distinct rows than this can all come again by chance."""
 _MOST_COPIES = 1_000
 
 
@@ -53,9 +56,7 @@ class TrainingSample:
         in_order = fingerprints(plan, frame, rows)
         prints = np.sort(in_order)
         copies = tuple(
-            (frame.n_rows, zlib.crc32(each.tobytes()))
-            for each in (in_order, prints)
-            if np.count_nonzero(np.diff(each)) >= _FEWEST_CHANGES
+            (frame.n_rows, zlib.crc32(each.tobytes())) for each in _rare(in_order, prints)
         )
         return cls(frame.n_rows, prints, copies)
 
@@ -82,20 +83,25 @@ class TrainingSample:
 
     def _meets_witnesses(self, plan: Plan, frame: Frame) -> bool:
         witnesses, twins = self._census
-        if min(frame.n_rows, self.n_rows) * len(witnesses) <= _FEWEST_MET * self.n_rows:
+        size = len(witnesses)
+        if min(frame.n_rows, self.n_rows) * size <= _FEWEST_MET * self.n_rows:
             return False
         larger = max(frame.n_rows, self.n_rows)
         for look in _LOOKS:
-            rows = draw_rows(frame.n_rows, look * larger / len(witnesses), seed=look)
+            rows = draw_rows(frame.n_rows, look * larger / size, seed=look)
             prints = np.sort(fingerprints(plan, frame, rows))
-            nearest = witnesses.searchsorted(prints).clip(max=len(witnesses) - 1)
+            nearest = witnesses.searchsorted(prints).clip(max=size - 1)
             met = len(np.unique(prints[witnesses[nearest] == prints]))
-            excess = met / len(witnesses) - self._chance(twins, len(rows))
-            if excess < _LEAST_SHARE * len(rows) / larger:
-                return False
+            chance = self._chance(twins, len(rows))
+            by_leak = (1 - chance) * len(rows) / larger  # what the whole leak would add to it
             most_twins = gammainccinv(twins + 1, 1e-3)  # the upper end for a Poisson count
-            if bdtrc(met - 1, len(witnesses), self._chance(most_twins, len(rows))) < _BY_CHANCE:
-                return True
+            if bdtrc(met - 1, size, self._chance(most_twins, len(rows))) < _BY_CHANCE:
+                if met / size > chance + _LEAST_SHARE * by_leak:
+                    return True
+            elif bdtr(met, size, chance + by_leak / 3) < _TOO_FEW:
+                return False
+            if len(rows) == frame.n_rows:
+                break
         return False
 
     def _chance(self, twins: float, n_rows: int) -> float:
@@ -107,6 +113,16 @@ class TrainingSample:
         """The fingerprints that occur once, and the number of those that occur twice."""
         distinct, counts = np.unique(self.prints, return_counts=True)
         return distinct[counts == 1], int(np.count_nonzero(counts == 2))
+
+
+def _rare(in_order: Fingerprints, prints: Fingerprints) -> Iterator[Fingerprints]:
+    """Of the rows in their own order and sorted, whichever honest rows would hardly repeat."""
+    distinct, changes = 1 + np.count_nonzero(np.diff(prints)), np.count_nonzero(np.diff(in_order))
+    varied = changes * math.log(distinct) > -math.log(_BY_CHANCE)
+    if varied or distinct == len(prints) >= _FEWEST_IN_ORDER:
+        yield in_order
+    if distinct >= _FEWEST_IN_ANY_ORDER:
+        yield prints
 
 
 def _sample_size(n_rows: int) -> float:

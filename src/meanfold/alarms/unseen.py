@@ -40,16 +40,18 @@ Values = tuple[Any, ...]
 def shares_in_new_groups(plan: Plan, frame: Frame, groups: Integers) -> dict[str, float]:
     """By key, at most what share of a new group's rows is unseen: that of levels in one group.
 
-    ``groups`` has the group of each row.
+    New rows may all be of one group, so the group with most levels of its own counts too.
     """
     rows = draw_rows(frame.n_rows, 8 * _MOST_ROWS, seed=0)
-    groups, shares = groups[rows], {}
-    one_group = 1 / len(np.unique(groups))
+    _, groups, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+    shares = {}
     for key in (part for own in plan.keys if not own.items for part in own.parts or [own]):
         members = [Dictionary.of(member_values(frame, each).take(rows)) for each in key.members]
         levels, codes = Levels.of(members)
         elsewhere = np.bincount(codes, ~is_nested(codes, len(levels), groups))
-        shares[key.name] = float(np.mean(elsewhere[codes] == 0)) + one_group
+        own = np.bincount(groups, elsewhere[codes] == 0)
+        worst = np.max(own / (sizes + _FEWEST_ROWS))  # a tiny group says little
+        shares[key.name] = float(max(worst, own.sum() / len(rows) + 1 / len(sizes)))
     return shares
 
 
