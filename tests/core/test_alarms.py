@@ -78,7 +78,8 @@ def test_training_rows_are_recognised(table, n):
         encoder, train, new = split(table, seed, n)
         shuffled = train.sample(frac=1, random_state=seed)
         both = pd.concat([new[: n // 4], train])
-        for number, rows in enumerate([train, shuffled, train[1:], shuffled[: n // 5], both]):
+        part = shuffled[: n // 2 if table == "zipf pairs" else n // 20]  # most pairs have twins
+        for number, rows in enumerate([train, shuffled, train[1:], part, both]):
             assert alarms(encoder, rows) == LEAKAGE, (seed, number)
 
 

@@ -56,11 +56,13 @@ def test_keys_statistics_and_options(case):
     check(encoder, new[:0])
 
 
+@pytest.mark.on_training_rows
 def test_kinds_of_level(levels_case):
     check(*levels_case[1:])
 
 
 @pytest.mark.parametrize("n_edges", [0, 1, 2, 3, 4, 7, 8, 1000])
+@pytest.mark.on_training_rows
 def test_bins_at_their_edges(n_edges):
     edges = np.arange(n_edges) / 10
     x = np.concatenate([edges, np.nextafter(edges, 1e9), [np.nan, np.inf, -np.inf]])
@@ -74,6 +76,7 @@ def test_a_column_that_is_both_a_key_and_binned():
     check(encoder, pa.table({"n": [None, 2**60, 2**60 + 1, 0, 2]}))
 
 
+@pytest.mark.on_training_rows
 def test_a_cross_too_wide_for_one_integer():
     rng = np.random.default_rng(0)
     train = pa.table({f"c{i}": rng.permutation(3000) for i in range(7)})

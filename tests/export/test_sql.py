@@ -39,6 +39,7 @@ def test_keys_on_spark(engine, case):
     engine.check(*case)
 
 
+@pytest.mark.on_training_rows
 def test_kinds_of_level(engine, levels_case):
     kind, encoder, new = levels_case
     if (kind, engine.dialect) == ("unsigned", "sqlite"):
@@ -70,6 +71,7 @@ def test_stored_tables(engine):
     np.testing.assert_array_equal(found, encoder.transform(new)["a_x_b_x_day_x_at"])
 
 
+@pytest.mark.on_training_rows
 def test_doubles_round_trip(engine):
     rng = np.random.default_rng(0)
     y = rng.normal(size=400) * 10.0 ** rng.integers(-100, 100, 400)

@@ -36,6 +36,7 @@ def quick(*args, **options):
     return mf.AutoTargetEncoder(*args, **{"max_candidates": 120} | options)
 
 
+@pytest.mark.on_training_rows
 def test_the_result_is_a_plain_encoder_that_can_be_read_refitted_and_saved(rich, tmp_path):
     X, y = rich
     auto = quick()
@@ -104,6 +105,7 @@ def test_the_search_samples_rows_but_the_encoder_learns_from_all(rich):
     assert auto.encoder_.table("a_x_b")["count"].sum() == 2000
 
 
+@pytest.mark.on_training_rows
 def test_it_is_repeatable(rich):
     X, y = rich
     first, second = quick(max_rows=900), quick(max_rows=900, n_jobs=2)
@@ -151,6 +153,7 @@ def test_every_library_gives_the_same(rich, library):
         np.testing.assert_allclose(values.astype(float), expected[name])
 
 
+@pytest.mark.on_training_rows
 def test_named_target_weight_and_groups_are_never_searched(rich):
     X, y = rich
     data = X.assign(y=y, w=1 + (y > 2), team=np.arange(2000) % 50)
@@ -214,6 +217,7 @@ def test_awkward_data(n_rows, target):
         ({"keys": ["shoop"]}, "Did you mean 'shop'"),
     ],
 )
+@pytest.mark.on_training_rows
 def test_a_refused_fit_says_why_and_leaves_the_state_whole(rich, options, message):
     X, y = rich
     auto = quick(max_candidates=5).fit(X, y)
@@ -233,12 +237,13 @@ def test_misuse(rich):
         quick().fit(X, y).transform(X)
 
 
-@pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
+@pytest.mark.on_training_rows
 @estimator_checks.parametrize_with_checks([mf.AutoTargetEncoder("all", max_candidates=10)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.on_training_rows
 def test_inside_scikit_learn(rich):
     X, y = rich
     columns = make_column_transformer((quick(), list("abcd"))).set_output(transform="pandas")
