@@ -14,6 +14,8 @@ from sklearn.base import clone
 import meanfold as mf
 from lazy_frames import ENGINES, LOCAL, assert_same, collect, lazy
 
+pytestmark = pytest.mark.on_training_rows
+
 N = 24
 everywhere = pytest.mark.parametrize("engine", ENGINES)
 locally = pytest.mark.parametrize("engine", LOCAL)
