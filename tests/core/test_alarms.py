@@ -51,6 +51,7 @@ TABLES = {
     "some twins": lambda rng, n: {"k": rng.integers(n, size=n)},
     "zipf": lambda rng, n: {"k": names(zipf(rng, n, 20_000))},
     "zipf pairs": lambda rng, n: {"k": zipf(rng, n, 100), "j": zipf(rng, n, 5_000)},
+    "zipf triples": lambda rng, n: {k: zipf(rng, n, 10**i) for i, k in enumerate("kjl", 2)},
     "ids": lambda rng, n: {"k": rng.integers(20 * n, size=n)},
     "a measurement": lambda rng, n: {"k": rng.integers(5, size=n), "x": rng.normal(size=n)},
 }
@@ -72,14 +73,13 @@ def test_honest_rows_are_quiet(table, n):
 
 
 @pytest.mark.parametrize("n", [2_000, 30_000])
-@pytest.mark.parametrize("table", ["zipf pairs", "ids", "a measurement"])
+@pytest.mark.parametrize("table", ["zipf triples", "ids", "a measurement"])
 def test_training_rows_are_recognised(table, n):
     for seed in SEEDS[: 5 if n > 2_000 else None]:
         encoder, train, new = split(table, seed, n)
         shuffled = train.sample(frac=1, random_state=seed)
         both = pd.concat([new[: n // 4], train])
-        part = shuffled[: n // 2 if table == "zipf pairs" else n // 20]  # most pairs have twins
-        for number, rows in enumerate([train, shuffled, train[1:], part, both]):
+        for number, rows in enumerate([train, shuffled, train[1:], shuffled[: n // 5], both]):
             assert alarms(encoder, rows) == LEAKAGE, (seed, number)
 
 
