@@ -35,7 +35,7 @@ def in_turn(tasks: Sequence[Callable[[], T]]) -> list[T]:
 
 def spare_threads(threads: int, n_tasks: int) -> Runner:
     """How one of a few tasks may run its own parts, so that no thread stands idle."""
-    return partial(run_all, threads=max(threads // n_tasks, 1))
+    return partial(run_all, threads=max(threads // max(n_tasks, 1), 1))
 
 
 def run_all(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:

@@ -127,7 +127,6 @@ def test_names_that_are_not_text():
         ({"keys": "citty"}, "Did you mean 'city'"),
         ({"keys": ("city", "os")}, "ambiguous"),
         ({"keys": [["city", "os"]]}, "For a cross write"),
-        ({"keys": []}, "nothing to encode"),
         ({"keys": ["os", mf.Hierarchy("city", "os")]}, "clash"),
         ({"keys": mf.Bins("size", name="shop")}, "clash: 'shop'"),
         ({"keys": mf.Bins("city")}, "needs numbers"),

@@ -69,7 +69,7 @@ def test_prices_as_classes_are_said_aloud(road):
         mf.TargetEncoder(target_type="multiclass").fit(rows, "y")
 
 
-@pytest.mark.parametrize("road", ["memory"])
+@pytest.mark.parametrize("road", ROADS)
 @pytest.mark.parametrize("mean", [0.3, 1, 3, 6])
 def test_counts_as_classes_are_said_aloud(mean, road):
     for seed in range(5):
@@ -196,3 +196,27 @@ def test_messages_name_the_remedy():
         encode(X, grids)
     grids[1] = (mf.Bins("lat", 3, name="lat_2"), mf.Bins("lon", 3))
     assert list(encode(X, grids))[-2:] == ["lat_bin_x_lon_bin", "lat_2_x_lon_bin"]
+
+
+def test_no_keys_leave_the_table_unchanged(tmp_path):
+    X = pd.DataFrame({"k": CITIES, "t": range(6)})
+    for cv in (2, mf.Past("t"), mf.LeaveOneOut()):
+        encoder = mf.TargetEncoder([], cv=cv)
+        pd.testing.assert_frame_equal(encoder.fit_transform(X, Y), X)
+        encoder.partial_fit(X, Y).save(tmp_path / "saved")
+        pd.testing.assert_frame_equal(mf.load(tmp_path / "saved").transform(X), X)
+        assert encoder.transform_one({"t": 9}) == {}
+    lazy = mf.TargetEncoder([], cv=mf.Folds(2, by="t"))
+    found = lazy.fit_transform(duckdb.from_df(X.assign(y=Y)), "y").project("k, t")
+    assert sorted(found.fetchall()) == list(zip(CITIES, range(6), strict=True))
+    query = mf.TargetEncoder([]).fit(X, Y).to_sql("rows")
+    assert duckdb.from_df(X).query("rows", query).fetchall() == sorted(found.fetchall())
+    with pytest.raises(ValueError, match="no keys"):
+        lazy.to_onnx()
+
+
+def test_a_complex_column_stops_neither_search_nor_audit():
+    rng = np.random.default_rng(0)
+    X, y = pd.DataFrame({"k": rng.choice(CITIES, 200), "z": 1j}), rng.integers(2, size=200)
+    assert mf.AutoTargetEncoder().fit_transform(X, y)["z"].equals(X["z"])
+    assert "k" in str(mf.audit(mf.TargetEncoder(), X, y))

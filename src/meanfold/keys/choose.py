@@ -64,7 +64,7 @@ def choose_keys(
             resolved += Items(name).resolve(name_of)
         else:
             resolved.append(Key((name,), replaces=name))
-    if not resolved:
+    if not resolved and (keys is None or isinstance(keys, str)):
         raise ValueError("There is nothing to encode: give X a key column, or name one in keys.")
     for key in resolved:
         _check_columns(key, columns, labels)

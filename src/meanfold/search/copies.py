@@ -26,7 +26,7 @@ _UNKNOWN_ODDS = 10.0
 
 def copied_records(frame: Frame, columns: Iterable[str], labels: Labels) -> Integers | None:
     """The number of each row's record, if rows were not drawn one by one; else None."""
-    scalars = [name for name in columns if frame.family(name) not in ("list", "mixed")]
+    scalars = [name for name in columns if frame.family(name) not in ("list", "mixed", "complex")]
     if not scalars:
         return None
     targets = [pa.array(each.astype(float)) for each in labels.values]

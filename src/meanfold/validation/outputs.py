@@ -44,6 +44,8 @@ class Outputs:
         self.names = self.frame.names
 
     def is_numeric(self, name: str) -> bool:
+        if self.frame.family(name) == "complex":
+            return False
         return kind_of(self.frame.column(name).type) in ("number", "missing")
 
     def numbers(self, names: Sequence[str]) -> Floats:

@@ -193,8 +193,10 @@ class _Survey:
             sample, counts = self._histogram(labels.head(_SAMPLE))
             kind = "continuous" if len(sample) > MOST_GUESSED else kind
         if kind != "continuous":
-            classes, _ = self._histogram(labels)
-            kind = guess(sorted(classes.to_pylist())) if kind == "auto" else kind
+            classes, sizes = self._histogram(labels)
+            if kind == "auto":
+                rows = dict(sorted(zip(classes.to_pylist(), sizes.tolist(), strict=True)))
+                kind = guess(list(rows), counts=list(rows.values()))
             if kind != "continuous":
                 if len(classes) > MAX_CLASSES:
                     require_few_classes(

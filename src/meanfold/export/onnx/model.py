@@ -21,6 +21,8 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
     list in the model's metadata, under ``"columns"``.
     """
     sources, plan, numbers = _sources(fitted), fitted.plan, count(1)
+    if not plan.keys:
+        raise ValueError("The encoder has no keys, so a model would have no output. Name a key.")
 
     def unique(hint: str) -> str:
         return next(name for n in numbers if (name := f"{hint}_{n}") not in sources)
