@@ -72,3 +72,12 @@ def test_compare_scores_what_the_pipeline_would_be_on_whole_days():
         expected = cross_val_score(make_pipeline(encoder, Ridge()), X, days, cv=KFold(3))
         assert scores["mean"][name] == pytest.approx(expected.mean())
         assert scores["features"][name] == encoder.fit_transform(X, days).shape[1]
+
+
+@pytest.mark.filterwarnings("error::meanfold.UnseenWarning", "error::meanfold.LeakageWarning")
+def test_held_out_rows_raise_no_alarm():
+    X, y = keys_and_noise([10] * 5)
+    X["week"] = (np.arange(2000) // 100).astype(str)
+    encoder = mf.TargetEncoder(cv=mf.Expanding(shuffle=False))
+    assert mf.audit(encoder, X, y).table.set_index("key")["unseen"]["week"] == 1
+    assert len(mf.compare({"mean": encoder}, X, y, cv=2)) == 2

@@ -1,6 +1,7 @@
 """Fitting private copies of any encoder, repeatably, and telling them what they can be told."""
 
 import inspect
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,6 +12,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRouter
 
+from meanfold.errors import LeakageWarning, UnseenWarning
 from meanfold.schemes import Past, scheme_of
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import Outputs
@@ -33,7 +35,10 @@ class Subject:
 
     def transform(self, data: Data) -> Outputs:
         by_name = is_ours(self.encoder) and data.frame.library != "numpy"
-        with _seeded(self.seed):
+        with _seeded(self.seed), warnings.catch_warnings():
+            # The rows are of our choosing: other groups, later times, or the training rows again.
+            warnings.simplefilter("ignore", LeakageWarning)
+            warnings.simplefilter("ignore", UnseenWarning)
             result = self.encoder.transform(data.frame.native if by_name else data.features())
         return Outputs(result, self.encoder, len(data))
 
