@@ -36,7 +36,8 @@ def draw_rows(n_rows: int, size: float, seed: int) -> Integers:
 
 def fingerprints(plan: Plan, frame: Frame, rows: Integers) -> Fingerprints:
     """Of the rows at these positions. Columns that pass through tell rows of equal keys apart."""
-    others = [name for name in plan.columns if name not in {*plan.sources, *plan.optional}]
+    left_out = {*plan.sources, *plan.optional}
+    others = [name for name in plan.columns if name not in left_out]
     mixed = np.zeros(len(rows), np.uint64)
     for name in _spread(plan.sources):
         mixed = _mix(mixed + _hash(frame.column(name).take(rows)))

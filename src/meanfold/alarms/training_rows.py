@@ -25,8 +25,8 @@ _LEAST_SHARE = 0.2
 _FEWEST_MET = 4
 _LOOKS = (20, 80, 320, 1280)
 """How many witnesses each look would meet in the training rows. Most calls end after the first."""
-_TOO_FEW = 0.02
-"""The looks end once a third of the training rows would so seldom meet so few."""
+_TOO_FEW = 0.05
+"""The looks end once half of the leak would so seldom meet so few."""
 _FEWEST_IN_ORDER, _FEWEST_IN_ANY_ORDER = 4, 16
 """Fewer distinct rows than this can all come again by chance."""
 _MOST_COPIES = 1_000
@@ -83,10 +83,13 @@ class TrainingSample:
 
     def _meets_witnesses(self, plan: Plan, frame: Frame) -> bool:
         witnesses, twins = self._census
-        size = len(witnesses)
-        if min(frame.n_rows, self.n_rows) * size <= _FEWEST_MET * self.n_rows:
+        size, larger = len(witnesses), max(frame.n_rows, self.n_rows)
+        if size * frame.n_rows <= _FEWEST_MET * larger:
             return False
-        larger = max(frame.n_rows, self.n_rows)
+        chance = self._chance(twins, frame.n_rows)
+        at_best = size * (chance + (1 - chance) * frame.n_rows / larger)
+        if frame.n_rows < self.n_rows and not self._is_beyond_chance(at_best, frame.n_rows):
+            return False  # too few rows to tell, so they are not read
         for look in _LOOKS:
             rows = draw_rows(frame.n_rows, look * larger / size, seed=look)
             prints = np.sort(fingerprints(plan, frame, rows))
@@ -94,15 +97,18 @@ class TrainingSample:
             met = len(np.unique(prints[witnesses[nearest] == prints]))
             chance = self._chance(twins, len(rows))
             by_leak = (1 - chance) * len(rows) / larger  # what the whole leak would add to it
-            most_twins = gammainccinv(twins + 1, 1e-3)  # the upper end for a Poisson count
-            if bdtrc(met - 1, size, self._chance(most_twins, len(rows))) < _BY_CHANCE:
-                if met / size > chance + _LEAST_SHARE * by_leak:
-                    return True
-            elif bdtr(met, size, chance + by_leak / 3) < _TOO_FEW:
-                return False
-            if len(rows) == frame.n_rows:
+            is_many = met / size > chance + _LEAST_SHARE * by_leak
+            if is_many and self._is_beyond_chance(met, len(rows)):
+                return True
+            if len(rows) == frame.n_rows or bdtr(met, size, chance + by_leak / 2) < _TOO_FEW:
                 break
         return False
+
+    def _is_beyond_chance(self, met: float, n_rows: int) -> bool:
+        witnesses, twins = self._census
+        most_twins = gammainccinv(twins + 1, 1e-3)  # the upper end for a Poisson count
+        chance = self._chance(most_twins, n_rows)
+        return bool(bdtrc(math.ceil(met) - 1, len(witnesses), chance) < _BY_CHANCE)
 
     def _chance(self, twins: float, n_rows: int) -> float:
         """That a given witness is among so many honest rows."""
