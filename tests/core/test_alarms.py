@@ -73,7 +73,7 @@ def test_honest_rows_are_quiet(table, n):
 
 
 @pytest.mark.parametrize("n", [2_000, 30_000])
-@pytest.mark.parametrize("table", ["zipf triples", "ids", "a measurement"])
+@pytest.mark.parametrize("table", ["zipf pairs", "zipf triples", "ids", "a measurement"])
 def test_training_rows_are_recognised(table, n):
     for seed in SEEDS[: 5 if n > 2_000 else None]:
         encoder, train, new = split(table, seed, n)

@@ -29,6 +29,7 @@ _TOO_FEW = 0.05
 """The looks end once half of the leak would so seldom meet so few."""
 _FEWEST_IN_ORDER, _FEWEST_IN_ANY_ORDER = 4, 16
 """Fewer distinct rows than this can all come again by chance."""
+_MORE_FOR_TWINS = 4
 _MOST_COPIES = 1_000
 
 
@@ -52,7 +53,17 @@ class TrainingSample:
         measures = (measure for each in plan.measures.values() for measure in each)
         if plan.past or not frame.n_rows or not any(m.statistic.uses_labels for m in measures):
             return cls()
-        rows = draw_rows(frame.n_rows, _sample_size(frame.n_rows), seed=0)
+        sample = cls._drawn(plan, frame, _sample_size(frame.n_rows))
+        witnesses, twins = sample._census
+        # Where twins elsewhere in the table meet a witness more often than its own row does, a
+        # larger sample weeds them out.
+        if twins and 2 * twins * frame.n_rows > len(witnesses) * len(sample.prints):
+            return cls._drawn(plan, frame, _MORE_FOR_TWINS * len(sample.prints))
+        return sample
+
+    @classmethod
+    def _drawn(cls, plan: Plan, frame: Frame, size: float) -> "TrainingSample":
+        rows = draw_rows(frame.n_rows, size, seed=0)
         in_order = fingerprints(plan, frame, rows)
         prints = np.sort(in_order)
         copies = tuple(
@@ -117,8 +128,9 @@ class TrainingSample:
     @cached_property
     def _census(self) -> tuple[Fingerprints, int]:
         """The fingerprints that occur once, and the number of those that occur twice."""
-        distinct, counts = np.unique(self.prints, return_counts=True)
-        return distinct[counts == 1], int(np.count_nonzero(counts == 2))
+        starts = np.flatnonzero(np.diff(self.prints, prepend=-1))
+        counts = np.diff(starts, append=len(self.prints))
+        return self.prints[starts[counts == 1]], int(np.count_nonzero(counts == 2))
 
 
 def _rare(in_order: Fingerprints, prints: Fingerprints) -> Iterator[Fingerprints]:
