@@ -82,7 +82,7 @@ def test_the_training_file_settles_dates_and_decimals(meanfold):
 def test_warnings_of_a_leak_and_of_another_spelling(meanfold, expected):
     assert "training rows" in meanfold("apply out in.csv --out again.csv").err
     put("new.csv", as_csv([[*row[:3], f"0{row[3]}", *row[4:]] for row in NEW]))
-    assert "no value of 'user' was seen" in meanfold("apply out new.csv --out scored.csv").err
+    assert "'user' was not seen at fit" in meanfold("apply out new.csv --out scored.csv").err
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Encoding a file of new rows with a fitted encoder, whether the command or Python fitted it."""
 
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from meanfold.cli.values.spelling import fits
 from meanfold.cli.workspace import Workspace, quoted
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory.members import member_values
+from meanfold.errors import LeakageWarning
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, read_frame
 from meanfold.keys import Key, column_of
@@ -56,6 +58,7 @@ def encode_new(
             "label. To train a model, use the train file that `meanfold encode` writes.",
             "warning",
         )
+        warnings.simplefilter("ignore", LeakageWarning)  # which would say the same
     with work.step(f"Encoding {source.path}"):
         values = _values(cells, fitted)
         select = ", ".join(f"{values.get(n, 'NULL::BOOLEAN')} AS {quoted(n)}" for n in plan.columns)

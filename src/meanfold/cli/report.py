@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from meanfold.cli.files.source import Column
-from meanfold.cli.terminal import counted, note, say, say_table
+from meanfold.cli.terminal import counted, say, say_table
 from meanfold.cli.values.cells import Cells
 from meanfold.encoder import TargetEncoder
 from meanfold.errors import listed
@@ -52,17 +52,6 @@ def say_encoder(encoder: TargetEncoder, unseen: Mapping[str, float] | None = Non
 def say_unseen(unseen: Mapping[str, float]) -> None:
     shares = [f"{name} {_share(share)}" for name, share in unseen.items() if share]
     say(f"Unseen levels: {', '.join(shares) or 'none'}")
-
-
-def warn_of_mismatch(fitted: Fitted, unseen: Mapping[str, float], rows: int) -> None:
-    """Where not one of many rows is known, the two files probably spell the key differently."""
-    for key in fitted.plan.keys:
-        if unseen.get(key.name) == 1 and len(key.members) == 1 and rows >= 20:
-            note(
-                f"no value of {key.name!r} was seen in training. Do the files spell it alike "
-                "(case, leading zeros)?",
-                "warning",
-            )
 
 
 def likely_ids(cells: Cells, passed: list[Column]) -> list[str]:

@@ -64,10 +64,12 @@ class Training:
         """The file's columns, the row number if asked for, and the group id if there are groups.
 
         Columns that the encoder only passes on are blank: the output takes them from the file.
+        The group id stands in for its column, unless a key reads that.
         """
         values = [
             f"{self._values.get(column.name, 'NULL::BOOLEAN')} AS {quoted(column.name)}"
             for column in self.source.columns
+            if column != self.roles.get("group") or column.name in self._values
         ]
         values += [f"data.rowid AS {quoted(ROW)}"] * numbered
         tables = f"{self.source.table} AS data"
@@ -116,11 +118,11 @@ class Training:
         plan = replace(
             plan,
             options=replace(plan.options, scheme=scheme),
-            columns=tuple(name for name in plan.columns if name not in (ROW, GROUP)),
+            columns=tuple(c.name for c in self.source.columns if c.name not in plan.label_columns),
             optional=tuple(name for name in optional if name not in (ROW, GROUP)),
         )
         encoder.set_params(cv=scheme)
-        return encoder._adopt(replace(fitted, plan=plan))
+        return encoder._adopt(replace(fitted, plan=plan), encoder._alarms)
 
     def _scheme(self, by: str | None) -> Any:
         scheme = self._params["cv"]

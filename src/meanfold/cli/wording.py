@@ -24,7 +24,8 @@ _OPTIONS = {
     r"lookup_sql or lookup_tables gives": "--create-tables writes",
     r"^X has": "The file has",
     r"^groups has": "--group has",
-    r"use fit_transform": "use the train file that `meanfold encode` writes",
+    r"^transform was given": "The file holds",
+    r"what fit_transform returns(.*)transform": r"the train file of `meanfold encode`\1`apply`",
     r"\bsample_weight\b": "--weight",
 }
 

@@ -7,7 +7,7 @@ from meanfold.cli.files.writing import Destination
 from meanfold.cli.new_rows import encode_new, needed_columns, read_new
 from meanfold.cli.options import Reading
 from meanfold.cli.outputs import staged
-from meanfold.cli.report import say_unseen, say_written, warn_of_mismatch
+from meanfold.cli.report import say_unseen, say_written
 from meanfold.cli.saved import load_encoder, located
 from meanfold.cli.terminal import Refusal
 from meanfold.cli.workspace import workspace
@@ -25,6 +25,5 @@ def run(saved: Path, rows: Path, out: Path, reading: Reading, force: bool) -> No
             encoder, habits = load_encoder(saved)
         source = read_new(rows, needed_columns(encoder.state_), reading, work)
         unseen = encode_new(encoder, source, habits, Destination.at(draft))
-    warn_of_mismatch(encoder.state_, unseen, source.rows)
     say_unseen(unseen)
     say_written(out, source.rows)

@@ -9,7 +9,7 @@ from meanfold.cli.files.writing import Destination
 from meanfold.cli.new_rows import encode_new, read_new
 from meanfold.cli.options import Reading, Recipe
 from meanfold.cli.outputs import staged
-from meanfold.cli.report import likely_ids, say_encoder, say_written, warn_of_mismatch
+from meanfold.cli.report import likely_ids, say_encoder, say_written
 from meanfold.cli.saved import FILE_NAME, save_encoder
 from meanfold.cli.settings import needing_memory
 from meanfold.cli.terminal import Refusal, counted, note, say
@@ -59,7 +59,6 @@ def run(
         unseen = None
         if new:
             unseen = encode_new(encoder, new, deepcopy(cells.habits), Destination.at(drafts[1]))
-            warn_of_mismatch(encoder.state_, unseen, new.rows)
         source = training.source
         busy = {*training.keys.values, *(column.name for column in training.roles.values())}
         ids = likely_ids(cells, [column for column in source.columns if column.name not in busy])
@@ -87,7 +86,9 @@ def _fit(training: Training, in_memory: bool) -> tuple[TargetEncoder, str]:
     """The fitted encoder, and a table of its encoded columns in row order."""
     auto, work = training.recipe.auto, training.work
     # The search runs in memory only, and would take row numbers for a feature.
-    encoder, rows = training.encoder(portable=not auto), training.query(numbered=not auto)
+    encoder = training.encoder(portable=not auto)
+    # A number that only passed through would hide the training rows from the encoder's alarm.
+    rows = training.query(numbered=not in_memory or ROW in encoder.cv.columns)
     result = encoder.fit_transform(
         work.db.sql(rows).to_arrow_table() if in_memory else work.db.table(work.store(rows)),
         training.target,
