@@ -25,11 +25,11 @@ def everything(n):
 
 
 def folds(fold, group=None):
-    group = range(len(fold)) if group is None else group
+    alone = group is None or len(set(group)) == len(group)
 
     def sees(i):
         rows = [j for j in range(len(fold)) if fold[j] != fold[i]]
-        others = [j for j in range(len(fold)) if group[j] != group[i]]
+        others = [j for j in range(len(fold)) if j != i] if alone else None
         return Sees(dict.fromkeys(rows, 1), rows, scaled=True, counts=others)
 
     return sees
@@ -103,7 +103,7 @@ def value(stat, path, sees, y, w, smooth, unseen=None):
     everyone = [j for j in range(len(y)) if w[j] > 0]
     visible = [j for j in sees.prior if w[j] > 0]
     scale = w.sum() / w[visible].sum() if sees.scaled and visible else 1
-    if stat == "count" and sees.counts is not None:
+    if stat == "count" and sees.counts is not None and len(set(w[everyone])) == 1:
         return sum(w[j] for j in sees.counts if j in path[-1])
     totals = stat in ("count", "sum", "diff")
     prior = estimate = (

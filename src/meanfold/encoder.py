@@ -19,6 +19,7 @@ from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.fitted import Fitted
 from meanfold.frames import is_lazy
 from meanfold.inspection import level_table, public_attributes
+from meanfold.schemes import Past
 from meanfold.serving import Server
 from meanfold.smoothing import Sigmoid
 
@@ -42,9 +43,13 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
     cv : int, scheme, splitter or list of (train, test), default=5
         Whose labels a training row may see: `Folds`, `LeaveOneOut`, `Expanding`, `Past`, or any
         scikit-learn splitter.
-    smooth : "auto", float or Sigmoid, default="auto"
+    smooth : "auto", float, Sigmoid or dict, default="auto"
         How strongly a level is pulled toward the prior. A number is the prior's weight in rows.
-        ``"auto"`` estimates it for each key, as a random-effects model would.
+        ``"auto"`` estimates it for each key, as a random-effects model would. A dict in the form
+        of ``smooth_`` chooses by key, and keys that it leaves out are estimated.
+    weight_type : {"auto", "frequency", "precision"}, default="auto"
+        Whether a row of ``sample_weight`` w stands for w observations or for one. ``"auto"`` takes
+        whole weights for repeated rows unless the data contradicts it.
     noise : float, default=0.0
         Multiply each training value made of labels by a draw from N(1, noise).
     unseen : "prior", "error" or float, default="prior"
@@ -100,7 +105,8 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         *,
         stats: Any = "mean",
         cv: Any = 5,
-        smooth: str | float | Sigmoid = "auto",
+        smooth: str | float | Sigmoid | Mapping[str, Any] = "auto",
+        weight_type: str = "auto",
         noise: float = 0.0,
         unseen: str | float = "prior",
         target_type: str = "auto",
@@ -115,6 +121,7 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         self.stats = stats
         self.cv = cv
         self.smooth = smooth
+        self.weight_type = weight_type
         self.noise = noise
         self.unseen = unseen
         self.target_type = target_type
@@ -142,7 +149,7 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         training = memory.read_training(vars(self), X, y, sample_weight, groups)
         fitted = memory.fit(training, self.n_jobs)
         return self._adopt(
-            fitted, Alarms.of(fitted.plan, training.rows.frame, training.rows.groups)
+            fitted, Alarms.of(fitted.plan, training.rows.frame, training.rows.groups, fewest=1)
         )
 
     def fit_transform(
@@ -156,7 +163,7 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
             The same kind comes back, with its index and row order.
         y : vector, table of several targets, or the name(s) of columns of X
         sample_weight : vector or column name, optional
-            Whole weights count as repeated rows.
+            See ``weight_type``.
         groups : vector or column name, optional
             Rows of one group never see each other's labels.
 
@@ -179,8 +186,19 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         self._adopt(fitted, alarms)
         return result
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
-        """Add rows to the fit. Chunks in any order equal one ``fit`` on all their rows.
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        classes: Any = None,
+        *,
+        reestimate: bool = False,
+    ) -> Self:
+        """Add rows to the fit.
+
+        After ``fit_transform``, or ``fit`` under `Past`, a model may rest on the outputs, so the
+        alphas and the centre are kept. Otherwise chunks in any order equal one ``fit`` on them all.
 
         The first chunk (or ``fit``) settles the keys, the bin edges, the target's type and its
         classes. Quantiles and `Joint` do not add. A refused chunk changes nothing.
@@ -192,6 +210,8 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
             came without its label is sent again once it has one.
         classes : list, optional
             Every class, if the first chunk may lack one. For several targets, a list of those.
+        reestimate : bool, default=False
+            Estimate the alphas and the centre again in any case. Retrain the model afterwards.
 
         Examples
         --------
@@ -206,18 +226,19 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         params, chunk = self.get_params(deep=False), (X, y, sample_weight, classes)
         if "state_" in vars(self):
             refresh.require_unchanged(self._fit_params, params)
-            fitted, frame = refresh.add_chunk(self.state_, params, *chunk)
+            fitted, frame = refresh.add_chunk(self.state_, params, *chunk, reestimate=reestimate)
             alarms, at_fit = self._alarms, self._fit_params
         else:
             fitted, frame = refresh.first_chunk(params, *chunk)
             alarms, at_fit = Alarms(), None
         return self._adopt(fitted, alarms + Alarms.of(fitted.plan, frame), at_fit)
 
-    def merge(self, other: "TargetEncoder") -> Self:
-        """A new encoder, equal to one fitted on the rows of both. Neither is changed.
+    def merge(self, other: "TargetEncoder", *, reestimate: bool = False) -> Self:
+        """A new encoder with the evidence of both. Neither is changed.
 
         They must agree in keys, bin edges, statistics, smoothing and the target's type and
-        classes. The result has this one's parameters.
+        classes. The result has this one's parameters and, as in `partial_fit`, its alphas and
+        centre if they are settled, unless ``reestimate`` is set.
 
         Examples
         --------
@@ -236,7 +257,8 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         merged: Self = clone(self)
         if hasattr(self, "notes_"):
             merged.notes_ = deepcopy(self.notes_)
-        return merged._adopt(refresh.merge(*states), self._alarms + other._alarms, self._fit_params)
+        fitted = refresh.merge(*states, reestimate=reestimate)
+        return merged._adopt(fitted, self._alarms + other._alarms, self._fit_params)
 
     def transform(self, X: Any) -> Any:
         """Encode new rows from all training rows.
@@ -404,6 +426,29 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
                 )
             plan = plan.renamed(given)
         return np.array(plan.order, object)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters for the next fit. Only a change of ``stale`` in `Past` acts at once.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> sales = pa.table({"day": [1, 2], "user": ["a", "a"]})
+        >>> encoder = mf.TargetEncoder(stats="count", cv=mf.Past("day", window=7))
+        >>> encoder.fit(sales, [0, 1]).transform_one({"day": 30, "user": "a"})
+        {'user': 2.0}
+        >>> _ = encoder.set_params(cv=mf.Past("day", window=7, stale="literal"))
+        >>> encoder.transform_one({"day": 30, "user": "a"})
+        {'user': 0.0}
+        """
+        super().set_params(**params)
+        before = self._fit_params["cv"] if "state_" in vars(self) else None
+        now = self.cv if isinstance(self.cv, Past) else None
+        if isinstance(before, Past) and now and before != now == replace(before, stale=now.stale):
+            self._adopt(
+                self.state_.with_stale(now.stale), self._alarms, self._fit_params | {"cv": now}
+            )
+        return self
 
     def _fitted(self) -> Fitted:
         if "state_" not in vars(self):

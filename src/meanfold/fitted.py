@@ -1,21 +1,22 @@
 """The fitted state: plain levels and evidence, apart from the estimator that made them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from meanfold.arithmetic import Floats, Integers
-from meanfold.evaluation import evaluate
-from meanfold.evidence import Evidence
+from meanfold.evaluation import evaluate_cells
+from meanfold.evidence import Evidence, Totals
 from meanfold.keys import Key
 from meanfold.levels import Levels
 from meanfold.plan import Measure, Plan
-from meanfold.reml import estimate_alpha, observation_weight, pool_levels
+from meanfold.pooling import LevelTable
 from meanfold.schemes.history import History, stamp
-from meanfold.schemes.past import Horizon, Timeline
+from meanfold.schemes.past import Horizon, Stale, Timeline
 from meanfold.schemes.scheme import Seen, Sight
+from meanfold.smoothing import Shrinkage, Smoothing
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Table:
     history: History | None = None
     """Under `Past`, the same evidence by moment."""
 
+    def with_weight(self, parent: "Table | None") -> LevelTable:
+        if parent is None or self.parents is None:
+            return LevelTable.of(self.evidence)
+        return LevelTable.of(self.evidence, parent.evidence.take(self.parents))
+
 
 @dataclass(frozen=True)
 class Effects:
@@ -39,8 +45,8 @@ class Effects:
     weight: Floats
     effects: Floats
     """By target column and level. A score is the training mean plus the effects of its parts."""
-    alphas: tuple[float, ...]
-    """By target; empty unless they were estimated."""
+    smoothings: tuple[Smoothing, ...]
+    """By target."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +54,11 @@ class Fitted:
     """All that ``transform``, saving and export need."""
 
     plan: Plan
-    overall: Evidence
-    """Of all training rows, as one set."""
-    whole_weights: bool
+    totals: Totals
     tables: Mapping[str, Table]
     """By key, except `Joint` keys. After a fit on an engine, a table is fetched when asked for."""
-    alphas: Mapping[str, tuple[float, ...]]
-    """By key of ``tables``, then by target; empty unless they were estimated."""
+    shrinkages: Mapping[str, tuple[Shrinkage, ...]]
+    """By key of ``tables``, then by target column."""
     joints: Mapping[str, tuple[Effects, ...]] = field(default_factory=dict)
     timeline: Timeline | None = None
     """Under `Past`."""
@@ -62,22 +66,31 @@ class Fitted:
     """Whose frames ``table`` returns."""
     named: bool = True
     """Whether the columns had labels. If not, they are matched by position."""
+    settled: bool = False
+    """Whether a model may rest on the outputs, so that a refresh keeps the shrinkages."""
     _encoded: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fitted, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
     @property
-    def means(self) -> Floats:
-        """The training mean of each target column."""
-        return np.asarray(
-            self.overall.total[:, 0] / self.overall.weight + self.plan.targets.centers
-        )
+    def overall(self) -> Evidence:
+        return self.totals.evidence
 
     @property
-    def unit(self) -> float:
-        """The weight of one observation."""
-        return observation_weight(self.overall, self.whole_weights)
+    def whole_weights(self) -> bool:
+        return self.totals.repeats
+
+    @property
+    def means(self) -> Floats:
+        """The training mean of each target column."""
+        return np.asarray(self.totals.means + self.plan.targets.centers)
+
+    def with_stale(self, stale: Stale) -> "Fitted":
+        """The same history under another rule for the rows after its end."""
+        assert self.plan.past
+        options = replace(self.plan.options, scheme=replace(self.plan.past, stale=stale))
+        return replace(self, plan=replace(self.plan, options=options))
 
     def values(self, key: Key) -> Mapping[Measure, Floats]:
         """The encoding of each level and, last, of an unseen one. Under `Past`, at history's end.
@@ -100,20 +113,18 @@ class Fitted:
                 parents = {
                     m: each[rows] for m, each in self._encode(plan.key[key.parent])[0].items()
                 }
-            has_child = plan.has_child(key)
-            estimates, values = {}, {}
+            estimates: dict[Measure, Floats] = {}
+            values: dict[Measure, Floats] = {}
             for window, sight in enumerate(self._sights(table)):
-                measures = [each for each in plan.measures[key.name] if each.window == window]
-                for measure, estimate, value in evaluate(
+                found = evaluate_cells(
                     plan,
-                    self.alphas[key.name],
+                    self.shrinkages[key.name],
                     sight,
-                    measures,
+                    [each for each in plan.measures[key.name] if each.window == window],
                     parents,
-                    keep_estimates=has_child,
-                    unit=self.unit,
-                ):
-                    estimates[measure], values[measure] = estimate, value
+                    keep_estimates=plan.has_child(key),
+                )
+                estimates, values = estimates | found[0], values | found[1]
             self._encoded[key.name] = estimates, values
         return self._encoded[key.name]  # type: ignore[no-any-return]
 
@@ -124,15 +135,3 @@ class Fitted:
             return Horizon(self.plan.past, self.timeline, None).sights(table.history, stamps, None)
         padded = table.evidence.map(lambda part: np.insert(part, size - 1, 0, axis=-1))
         return [Sight((size,), None, lambda block: Seen(padded.block(block), self.overall))]
-
-
-def estimate_alphas(
-    plan: Plan, overall: Evidence, whole_weights: bool, table: Table, parent: Table | None
-) -> tuple[float, ...]:
-    """The alpha of a key for each target, if smoothing is ``"auto"``."""
-    if plan.options.smooth != "auto":
-        return ()
-    above = None if parent is None or table.parents is None else parent.evidence.take(table.parents)
-    unit = observation_weight(overall, whole_weights)
-    pools = pool_levels(table.evidence, unit, whole_weights, above)
-    return tuple(estimate_alpha(pools, span) for span in plan.targets.spans)

@@ -2,10 +2,8 @@
 
 import importlib.util
 import sys
-import zlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -78,15 +76,6 @@ class Frame:
     def example(self, name: str) -> pa.Array:
         """Enough of a column for the checks of its values: in memory, all of it."""
         return self.column(name)
-
-    def digest(self, names: Sequence[str]) -> int:
-        """A checksum of rows spread over the table, to recognise it again."""
-        rows = np.arange(0, self.n_rows, max(self.n_rows // 256, 1))
-        sample = []
-        for name in names:
-            with suppress(ValueError, OverflowError):  # one that passes through may be unreadable
-                sample.append(self.column(name).take(rows).to_pylist())
-        return zlib.crc32(repr(sample).encode(errors="replace"))
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         """The table of the columns in ``order``: new ``values`` for ``names``, else its own."""

@@ -1,5 +1,6 @@
 """The fitted state as tables and attributes for people to read."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from meanfold.frames import make_frame
 from meanfold.keys import Bins, Key, KeySpec, Member, column_name, member_name
 from meanfold.keys.choose import as_spec
 from meanfold.plan import Plan
+from meanfold.reml import LARGEST_ALPHA
+from meanfold.smoothing import NO_EFFECT, Sigmoid, Smoothing
 from meanfold.values import MIXED, to_mask
 
 
@@ -114,19 +117,24 @@ def public_attributes(fitted: Fitted) -> dict[str, Any]:
     def per_target(values: list[Any]) -> Any:
         return values[0] if len(names) == 1 else values
 
-    def smoothing(alphas: tuple[float, ...]) -> Any:
-        if not alphas:
+    def shown(smoothings: Sequence[Smoothing]) -> Any:
+        largest = LARGEST_ALPHA * fitted.totals.unit
+        own = [largest if each == NO_EFFECT else each for each in smoothings]
+        if isinstance(plan.options.smooth, float | Sigmoid):
             return plan.options.smooth
-        return alphas[0] if len(names) == 1 else dict(zip(names, alphas, strict=True))
+        return own[0] if len(names) == 1 else dict(zip(names, own, strict=True))
 
-    smooth = {}
+    smooth, means = {}, fitted.means
     for key in plan.keys:
         if key.joint:
             pairs = zip(key.parts, fitted.joints[key.name], strict=True)
-            smooth[key.name] = {part.name: smoothing(own.alphas) for part, own in pairs}
+            smooth[key.name] = {part.name: shown(own.smoothings) for part, own in pairs}
         else:
-            smooth[key.name] = smoothing(fitted.alphas[key.name])
-    means = fitted.means
+            by_column = fitted.shrinkages[key.name]
+            smooth[key.name] = shown([by_column[span.start].smoothing for span in targets.spans])
+            means = np.array(
+                [own.centres.get("mean", m) for own, m in zip(by_column, means, strict=True)]
+            )
     attributes = {
         "target_type_": per_target([target.kind for target in targets.each]),
         "classes_": per_target([np.array(t.classes) if t.classes else None for t in targets.each]),

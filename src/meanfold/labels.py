@@ -1,7 +1,7 @@
 """The labels and weights of rows in memory, and their sums by any grouping."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
@@ -9,12 +9,9 @@ from typing import Any
 import numpy as np
 
 from meanfold.arithmetic import Floats, Integers, Mask
-from meanfold.evidence import Evidence
+from meanfold.evidence import Evidence, Totals
 from meanfold.levels import BLOCK, blocks
-from meanfold.target import (
-    Target,
-    Targets,
-)
+from meanfold.target import Targets
 
 
 @dataclass(frozen=True)
@@ -26,13 +23,31 @@ class Labels:
     weight: Floats | None = None
     """None where every row weighs 1. A row whose label is not known weighs 0."""
     whole_weights: bool = True
+    counted: bool = False
+    """Whether the weights are `meanfold.weights.Meaning` counts."""
+    anchored: tuple[np.ndarray, ...] | None = None
+    """Where set, the values less the anchor of each row's level: see `Evidence.anchored`."""
 
     def __len__(self) -> int:
         return len(self.values[0])
 
     def take(self, rows: Integers | slice) -> "Labels":
         weight = None if self.weight is None else self.weight[rows]
-        return replace(self, values=tuple(each[rows] for each in self.values), weight=weight)
+        anchored = self.anchored and tuple(each[rows] for each in self.anchored)
+        values = tuple(each[rows] for each in self.values)
+        return replace(self, values=values, weight=weight, anchored=anchored)
+
+    def anchored_in(self, sets: Integers, size: int) -> "Labels":
+        """Each amount measured from the point of its set's range that is nearest the centre."""
+        if self.targets.all_classes:
+            return self
+        counted = slice(None) if self.weight is None else self.weight > 0
+        anchored = []
+        for target, values in zip(self.targets.each, self.values, strict=True):
+            if target.kind == "continuous":
+                values = values - anchors(values[counted], sets[counted], size, target.center)[sets]
+            anchored.append(values)
+        return replace(self, anchored=tuple(anchored))
 
     def only(self, counted: Mask) -> "Labels":
         """The same rows, where those not ``counted`` are no evidence."""
@@ -51,10 +66,29 @@ class Labels:
 
     def each(self) -> Evidence:
         """The evidence of every row by itself."""
+        weight = self.weights()
         centred = self.columns() - np.array(self.targets.centers)[:, None]
-        total = centred if self.weight is None else centred * self.weight
-        return Evidence(
-            self.weights(), total, None if self.targets.all_classes else total * centred
+        total = centred if self.weight is None else centred * weight
+        if self.anchored is None:
+            return Evidence(weight, total, None if self.targets.all_classes else total * centred)
+        near = replace(self, values=self.anchored).columns()
+        return Evidence(weight, total, near * weight * near, anchored=near * weight)
+
+    @cached_property
+    def totals(self) -> Totals:
+        squared = self.overall_by(np.square) if self.has_uneven_weights else None
+        return Totals(self.overall, self.whole_weights, squared)
+
+    def overall_by(self, function: Callable[[Floats], Floats]) -> Evidence:
+        """The evidence of all rows under a function of their weights."""
+        return replace(replace(self, weight=function(self.weights())).overall, rows=None)
+
+    @cached_property
+    def has_uneven_weights(self) -> bool:
+        """Whether the rows that count differ in weight."""
+        weight = self.weight
+        return weight is not None and bool(
+            weight.max() > weight.min(where=weight > 0, initial=np.inf)
         )
 
     @cached_property
@@ -67,7 +101,7 @@ class Labels:
             elif target.kind == "binary" and weight is None:
                 sums = [np.array([np.count_nonzero(values)])] * 2
             else:
-                sums = [part.sum(keepdims=True) for part in _powers(values, target, weight)]
+                sums = [part.sum(keepdims=True) for part in _powers(values, target.center, weight)]
             totals.append(sums[0])
             squares.append(sums[1])
         return Evidence(
@@ -76,19 +110,6 @@ class Labels:
             None if self.targets.all_classes else np.concatenate(squares, dtype=float)[:, None],
             None if weight is None else np.array([np.count_nonzero(weight)], float),
         )
-
-    def weights_tell_classes(self) -> bool:
-        """Whether these are class weights: one for each class, and not all the same."""
-        weight = self.weight
-        if weight is None or weight.min() == weight.max():
-            return False
-        for target, classes in zip(self.targets.each, self.values, strict=True):
-            if target.kind != "continuous":
-                of_class = np.zeros(target.width + 1)
-                of_class[classes] = weight
-                if (of_class[classes] == weight).all():
-                    return True
-        return False
 
     def count_rows(self, sets: Integers, size: int) -> Floats | None:
         """The `Evidence.rows` of each set."""
@@ -104,11 +125,15 @@ class Labels:
             parts = (self.take(rows).tally(sets[rows], size) for rows in blocks(len(sets), step))
             return reduce(operator.add, parts)
         weight: Any = None
-        totals, squares = [], []
-        for target, values in zip(self.targets.each, self.values, strict=True):
+        totals, squares, anchored = [], [], []
+        for number, (target, values) in enumerate(zip(self.targets.each, self.values, strict=True)):
             if target.kind == "continuous":
-                powers = _powers(values, target, self.weight)
-                total, square = (np.bincount(sets, part, size)[None] for part in powers)
+                powers = _powers(values, target.center, self.weight)
+                total = near = np.bincount(sets, powers[0], size)[None]
+                if self.anchored is not None:
+                    powers = _powers(self.anchored[number], 0.0, self.weight)
+                    near = np.bincount(sets, powers[0], size)[None]
+                square = np.bincount(sets, powers[1], size)[None]
             else:
                 # One pass counts every class, and their sum is the weight.
                 classes = 2 if target.kind == "binary" else target.width
@@ -122,17 +147,30 @@ class Labels:
                     weight, total = counts[0], counts[1:]
                 else:
                     weight, total = counts.sum(axis=0), counts
-                square = total
+                square = near = total
             totals.append(total)
             squares.append(square)
+            anchored.append(near)
         if weight is None:
             weight = np.bincount(sets, self.weight, size)
-        plain = self.targets.all_classes
-        return Evidence(weight, _stack(totals), None if plain else _stack(squares))
+        return Evidence(
+            weight,
+            _stack(totals),
+            None if self.targets.all_classes else _stack(squares),
+            anchored=None if self.anchored is None else _stack(anchored),
+        )
 
 
-def _powers(values: np.ndarray, target: Target, weight: Floats | None) -> tuple[Floats, Floats]:
-    centred = values - target.center if target.center else values
+def anchors(values: Floats, sets: Integers, size: int, center: float = 0.0) -> Floats:
+    """For each set, the point between its least and greatest value that is nearest the centre."""
+    low, high = np.full(size, np.inf), np.full(size, -np.inf)
+    np.minimum.at(low, sets, values)
+    np.maximum.at(high, sets, values)
+    return np.where(low > high, center, np.clip(center, low, high))
+
+
+def _powers(values: np.ndarray, center: float, weight: Floats | None) -> tuple[Floats, Floats]:
+    centred = values - center if center else values
     weighted = centred if weight is None else centred * weight
     return weighted, weighted * centred
 

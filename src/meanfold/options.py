@@ -12,13 +12,17 @@ from meanfold.errors import listed
 from meanfold.schemes import Scheme, scheme_of
 from meanfold.smoothing import Sigmoid, Smoothing
 
+_WEIGHT_TYPES = ("auto", "frequency", "precision")
+
 
 @dataclass(frozen=True)
 class Options:
     """What the parameters other than ``keys`` and ``stats`` ask for."""
 
     scheme: Scheme
-    smooth: Smoothing | Literal["auto"]
+    smooth: Smoothing | Literal["auto"] | dict[str, Any]
+    """A dict has the form of ``smooth_``."""
+    weight_type: str
     noise: float
     unseen: float | None
     """What stands for a level without evidence; None for the prior."""
@@ -32,15 +36,14 @@ class Options:
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> "Options":
-        smooth, unseen = params["smooth"], params["unseen"]
-        if not isinstance(smooth, Sigmoid) and not _is(smooth, "auto"):
-            smooth = _amount("smooth", smooth, "'auto', a number of 0 or more, or Sigmoid(...)")
+        unseen = params["unseen"]
         if not isinstance(unseen, numbers.Real):
             _one_of("unseen", unseen, ("prior", "error"), "a number, NaN, ")
         kinds = ("auto", "binary", "multiclass", "continuous")
         return cls(
             scheme=scheme_of(params["cv"]),
-            smooth=smooth,
+            smooth=_smooth(params["smooth"]),
+            weight_type=_one_of("weight_type", params["weight_type"], _WEIGHT_TYPES),
             noise=_amount("noise", params["noise"], "a number of 0 or more"),
             unseen=None if isinstance(unseen, str) else float(unseen),
             refuse_unseen=_is(unseen, "error"),
@@ -51,6 +54,15 @@ class Options:
             dtype=_float_type(params["dtype"]),
             seed=seed_of(params["random_state"]),
         )
+
+
+def _smooth(smooth: Any) -> Any:
+    if isinstance(smooth, Mapping):
+        return {str(name): _smooth(each) for name, each in smooth.items()}
+    if isinstance(smooth, Sigmoid) or _is(smooth, "auto"):
+        return smooth
+    allowed = "'auto', a number of 0 or more, Sigmoid(...), or a dict of those by key"
+    return _amount("smooth", smooth, allowed)
 
 
 def _is(value: Any, word: str) -> bool:

@@ -1,16 +1,18 @@
 """The plan of an encoding: its keys, its outputs and their places among the columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from typing import Any, cast
 
 from meanfold.errors import listed
 from meanfold.keys import Key
 from meanfold.options import Options
 from meanfold.schemes import Past
-from meanfold.statistics import Statistic, statistic_named
+from meanfold.smoothing import Smoothing
+from meanfold.statistics import MEAN, Statistic, statistic_named
 from meanfold.target import Targets
 
 MAX_OUTPUT_VALUES = 4_000_000_000
@@ -100,7 +102,9 @@ class Plan:
             own = dict.fromkeys(output.measure for output in self.outputs[key.name])
             found[key.name] = own | found[key.name]
             if key.parent is not None:
-                found[key.parent] = {m: None for m in found[key.name] if not m.statistic.is_total}
+                blended = [each for each in found[key.name] if not each.statistic.is_total]
+                building = [each for each in blended if each.statistic.may_build_on_mean]
+                found[key.parent] = dict.fromkeys([*blended, *self.means_under(building)])
         return {key.name: tuple(found[key.name]) for key in self.keys}
 
     @cached_property
@@ -129,6 +133,34 @@ class Plan:
     def is_counted(self, key: Key) -> bool:
         """Whether ``count`` is among a key's statistics."""
         return any(not each.statistic.uses_labels for each in self.measures[key.name])
+
+    def has_spread(self, key: Key) -> bool:
+        return any(each.statistic.is_about_spread for each in self.measures[key.name])
+
+    def means_under(self, measures: Iterable[Measure]) -> list[Measure]:
+        """The means that measures build on. Those of one target's classes go together."""
+        spans, owners = self.targets.spans, self.targets.owners
+        wanted = dict.fromkeys((owners[each.column], each.window) for each in measures)
+        return [
+            Measure(MEAN, column, window)
+            for owner, window in wanted
+            for column in range(spans[owner].start, spans[owner].stop)
+        ]
+
+    @property
+    def estimates_smoothing(self) -> bool:
+        paths = ([key.name, part.name] for key in self.keys for part in key.parts)
+        plain = ([key.name] for key in self.keys if not key.parts)
+        pairs = product([*paths, *plain], range(len(self.targets.each)))
+        return any(self.given_smoothing(*pair) is None for pair in pairs)
+
+    def given_smoothing(self, path: Sequence[str], target: int) -> Smoothing | None:
+        """What ``smooth`` says of a key or a member of one. None is for estimating it."""
+        given: Any = self.options.smooth
+        for name in (*path, self.targets.each[target].name):
+            if isinstance(given, dict):
+                given = given.get(name, "auto")
+        return None if given == "auto" else cast(Smoothing, given)
 
     def quantiles(self, key: Key) -> dict[str, float]:
         """The order statistics that a key's evidence must hold."""

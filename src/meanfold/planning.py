@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from meanfold.arithmetic import ARRAYS
 from meanfold.errors import choices, listed
+from meanfold.evidence import Evidence, Totals
 from meanfold.keys import Bins, Columns, Key, choose_keys
 from meanfold.options import Options
 from meanfold.plan import Plan
-from meanfold.schemes import Past
+from meanfold.schemes import LeaveOneOut, Past
 from meanfold.schemes.scheme import require_groups_apart
 from meanfold.target import Targets
 
@@ -30,6 +32,7 @@ def make_plan(
     needed = {column for key in keys for column in key.columns}
     if isinstance(options.scheme, Past):
         needed.update(options.scheme.columns)
+    _require_known_names(options.smooth, keys, targets)
     return Plan(
         options,
         columns=tuple(name for name in columns.names if name not in named),
@@ -64,22 +67,47 @@ def _stat_names(stats: Any) -> str | tuple[str, ...]:
     return tuple(stats)
 
 
+def _require_known_names(smooth: Any, keys: Sequence[Key], targets: Targets) -> None:
+    """``smooth`` names keys, then the members of a `Joint` key, then targets."""
+
+    def check(given: Any, known: dict[str, Any], what: str) -> None:
+        for name in given if isinstance(given, dict) else ():
+            if name not in known:
+                raise ValueError(
+                    f"smooth names {name!r}, which is no {what}. {choices(name, known)}"
+                )
+            check(given[name], *known[name])
+
+    by_target: tuple[dict[str, Any], str] = (
+        {each.name: ({}, "alpha") for each in targets.each},
+        "target",
+    )
+    by_key = {
+        key.name: ({p.name: by_target for p in key.parts}, "member") if key.parts else by_target
+        for key in keys
+    }
+    check(smooth, by_key, "key")
+
+
 def require_groups_allowed(options: Options) -> None:
     require_groups_apart(not options.scheme.has_splits, options.scheme)
 
 
 def require_count_hides_labels(
-    plan: Plan, n_rows: int, weights_tell_classes: Callable[[], bool]
+    plan: Plan, totals: Totals, unweighted: Callable[[], Evidence]
 ) -> None:
-    """``count`` is a level's weight less the row's own, which under class weights is its label."""
-    scheme = plan.options.scheme
+    """Leaving out one row spells out its weight. ``unweighted`` gives every row a weight of 1."""
     counted = any(map(plan.is_counted, plan.keys))
-    # In a handful of rows, any weights may line up with the classes by chance.
-    if counted and n_rows >= 20 and scheme.counts_all_others and weights_tell_classes():
+    if not (counted and isinstance(plan.options.scheme, LeaveOneOut)) or totals.squared is None:
+        return
+    plain = unweighted()
+    shift = totals.means - plain.total[:, 0] / plain.weight
+    by_chance = totals.unevenness * plain.scatter(ARRAYS)[:, 0] / plain.weight**2
+    if (shift**2 > 12 * by_chance + 1e-24).any():  # about 3.5 standard errors
         raise ValueError(
-            f"'count' would leak under cv={scheme!r}: it leaves out the row's own weight, and "
-            "sample_weight is one number for each class. Give class weights to the model only, or "
-            "use a splitter such as StratifiedKFold, whose count is out of fold."
+            "'count' would leak under cv=LeaveOneOut(): within a level it spells out the row's own "
+            "weight, and sample_weight follows the label. Use cv=5 or Folds(...), whose count is "
+            "then out of fold."
         )
 
 

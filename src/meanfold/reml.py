@@ -13,13 +13,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meanfold.arithmetic import ARRAYS, Arithmetic, Floats, Operand
-from meanfold.evidence import Evidence
+from meanfold.arithmetic import Floats
+from meanfold.smoothing import NO_EFFECT
 
-# Alpha is sought from 1e-6 to 1e6 rows: first over this grid, then within one step of it.
-_GRID = np.linspace(np.log(1e-6), np.log(1e6), 41)
+LARGEST_ALPHA = 1e6
+"""In observations. A key that reaches it has no detectable effect."""
+
+# Alpha is sought first over this grid, then within one step of it.
+_GRID = np.linspace(-np.log(LARGEST_ALPHA), np.log(LARGEST_ALPHA), 41)
 _ZOOM = np.linspace(0, _GRID[1] - _GRID[0], 25)
-_POOLS_PER_LOG = 64
 
 
 @dataclass(frozen=True)
@@ -42,62 +44,13 @@ class SizePools:
     """The weight of one observation."""
 
 
-def observation_weight(overall: Evidence, whole_weights: bool) -> float:
-    """Whole weights are repeated rows. Others are precisions, and a row is one observation."""
-    return 1.0 if whole_weights else float(overall.weight.sum() / overall.row_count.sum())
-
-
-def size_pool(weight: Operand, unit: float, ops: Arithmetic) -> Operand:
-    """A number whose floor is the pool of a level. Sizes in one pool differ by under 1.6%."""
-    return ops.log(weight / unit) * _POOLS_PER_LOG + 0.5
-
-
-def deviation_from_parent(level: Evidence, parent: Evidence) -> Operand:
-    """How far a level's mean is from its parent's, for a level that has siblings.
-
-    The parent's mean contains the level's own rows, which the divisor makes up for.
-    """
-    gap = level.total / level.weight - parent.total / parent.weight
-    return gap / (1 - level.weight / parent.weight) ** 0.5
-
-
-def pool_levels(
-    evidence: Evidence, unit: float, whole_weights: bool, parent: Evidence | None = None
-) -> SizePools:
-    """Pool a table in memory. ``parent`` holds the evidence of each level's parent."""
-    usable = evidence.weight > 0
-    if parent is not None:
-        usable &= evidence.weight < parent.weight * (1 - 1e-9)
-    if not usable.all():
-        chosen = np.flatnonzero(usable)
-        evidence, parent = evidence.take(chosen), parent and parent.take(chosen)
-    weight = evidence.weight
-    means = evidence.total / weight
-    deviations = means if parent is None else deviation_from_parent(evidence, parent)
-    pools = np.floor(size_pool(weight, unit, ARRAYS)).astype(np.intp)
-    pools -= pools.min(initial=0)
-    levels = np.bincount(pools)
-    used = levels.nonzero()[0]
-    observations = weight if whole_weights else evidence.row_count
-    return SizePools(
-        levels=levels[used].astype(float),
-        weight=np.bincount(pools, weight)[used].astype(float),
-        deviation=np.array([np.bincount(pools, each)[used] for each in deviations]),
-        squared=np.array([np.bincount(pools, each * each)[used] for each in deviations]),
-        within=(evidence.sum_of_squares - evidence.total * means).sum(axis=1),
-        freedom=float(observations.sum()) - len(weight),
-        unit=unit,
-    )
-
-
 def estimate_alpha(pools: SizePools, columns: slice) -> float:
     """The one alpha that suits the given target columns best."""
-    strongest = float(np.exp(_GRID[-1])) * pools.unit
     if pools.levels.sum() < 2 or pools.freedom <= 0:
-        return strongest
+        return NO_EFFECT
     slope = _Slope(pools, columns)
     if slope.is_flat:
-        return strongest
+        return NO_EFFECT
     # Integrating the slope finds the lowest of several minima; its root then places that one
     # as a smooth function of the evidence, so that engines and chunked fits agree closely.
     coarse = slope(_GRID)
@@ -105,7 +58,7 @@ def estimate_alpha(pools: SizePools, columns: slice) -> float:
     best = int(height.argmin())
     step = best if coarse[best] < 0 else best - 1
     if not 0 <= step < len(_GRID) - 1:
-        return float(np.exp(_GRID[best])) * pools.unit
+        return NO_EFFECT if best else pools.unit / LARGEST_ALPHA
     points = _GRID[step] + _ZOOM
     root = np.interp(0.0, np.maximum.accumulate(slope(points)), points)
     return float(np.exp(root)) * pools.unit

@@ -1,13 +1,14 @@
 """Smoothing: how far a level's own evidence is trusted against its prior."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from meanfold.arithmetic import Arithmetic, Operand
 
-SPREAD_ALPHA = 5.0
-"""Under ``"auto"``, the alpha of statistics about spread: the estimated one is about means."""
+NO_EFFECT = math.inf
+"""The alpha of a key that has no detectable effect: every level gets exactly its prior."""
 
 _LARGEST_EXPONENT = 300.0
 
@@ -45,6 +46,32 @@ class Sigmoid:
 Smoothing: TypeAlias = float | Sigmoid
 
 
+@dataclass(frozen=True)
+class Spread:
+    """How labels typically vary within the levels of a key."""
+
+    alpha: float
+    variance: float
+    unit: float
+    """The weight of one observation, which a level spends on its own mean."""
+    scores: Mapping[str, float]
+    """How many deviations from its level's mean each quantile typically lies."""
+
+
+@dataclass(frozen=True)
+class Shrinkage:
+    """How the levels of one key are smoothed for one target column.
+
+    With only ``smoothing`` the formulas are the textbook's. ``"auto"`` adds the rest: constants of
+    the training rows, which stand in for a prior that would move from fold to fold.
+    """
+
+    smoothing: Smoothing
+    centres: Mapping[str, float] = field(default_factory=dict)
+    """The training mean and, if it is asked for, the median."""
+    spread: Spread | None = None
+
+
 def blend(
     amount: Operand, weight: Operand, prior: Operand, smoothing: Smoothing, ops: Arithmetic
 ) -> Operand:
@@ -52,6 +79,8 @@ def blend(
 
     Any trust can be written as ``weight / (weight + alpha)``, so one form serves every rule.
     """
+    if smoothing == NO_EFFECT:
+        return prior + 0.0 * weight
     alpha: Operand = smoothing
     if isinstance(smoothing, Sigmoid):
         exponent = (smoothing.midpoint - weight) / smoothing.width

@@ -11,7 +11,7 @@ from typing import ClassVar
 from meanfold.arithmetic import Arithmetic, Operand
 from meanfold.errors import choices
 from meanfold.evidence import Evidence
-from meanfold.smoothing import Smoothing, blend
+from meanfold.smoothing import Shrinkage, Spread, blend
 
 _PURE = 2.0**-40
 """A rate this close to 0 or 1 is taken to be 0 or 1, as sums of weights carry rounding."""
@@ -22,14 +22,35 @@ class Context:
     """What a formula needs besides the evidence of one target column."""
 
     ops: Arithmetic
-    smoothing: Smoothing = 0.0
+    shrinkage: Shrinkage
+    overall: Evidence
+    """Of all visible rows, of which there is at least one."""
     center: float = 0.0
     """What was taken off the target before summing."""
     scale: Operand = 1.0
     """All weight over visible weight, where sums of training rows and new rows share a scale."""
+    mean: Operand = None
+    """The level's smoothed mean, for a statistic that `Statistic.builds_on_mean`."""
+
+    @property
+    def visible_mean(self) -> Operand:
+        return self.overall.total / self.overall.weight
+
+    @property
+    def prior_mean(self) -> Operand:
+        centres = self.shrinkage.centres
+        return centres["mean"] - self.center if centres else self.visible_mean
 
     def blend(self, amount: Operand, level: Evidence, prior: Operand) -> Operand:
-        return blend(amount, level.weight, prior, self.smoothing, self.ops)
+        return blend(amount, level.weight, prior, self.shrinkage.smoothing, self.ops)
+
+
+def smoothed_mean(level: Evidence, parent: Operand | None, context: Context) -> Operand:
+    """Under ``"auto"``, the visible labels are first moved so that their mean is the centre."""
+    prior, total = context.prior_mean, level.total
+    if context.shrinkage.centres:
+        total = total + level.weight * (prior - context.visible_mean)
+    return context.blend(total, level, prior if parent is None else parent)
 
 
 @dataclass(frozen=True)
@@ -40,6 +61,7 @@ class Statistic:
 
     uses_labels: ClassVar[bool] = True
     needs_classes: ClassVar[bool] = False
+    may_build_on_mean: ClassVar[bool] = False
     is_total: ClassVar[bool] = False
     """Whether it grows with the number of rows, and so is 0, not the prior, without evidence."""
 
@@ -52,9 +74,13 @@ class Statistic:
     def is_about_spread(self) -> bool:
         return False
 
-    def prior(self, overall: Evidence, context: Context) -> Operand:
-        """The estimate over all visible rows, of which there is at least one."""
-        return overall.total / overall.weight
+    def builds_on_mean(self, shrinkage: Shrinkage) -> bool:
+        """Whether it reads `Context.mean`."""
+        return False
+
+    def prior(self, context: Context) -> Operand:
+        """The estimate for a level without evidence."""
+        return context.prior_mean
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
         """The estimate for a level, given the prior or the estimate for its parent."""
@@ -67,13 +93,12 @@ class Statistic:
     def evaluate(
         self,
         level: Evidence,
-        overall: Evidence,
         context: Context,
         unseen: float | None = None,
         parent: Operand | None = None,
     ) -> tuple[Operand, Operand]:
         """The estimate, for the level's children, and the encoded value."""
-        prior = self.prior(overall, context)
+        prior = self.prior(context)
         estimate = self.estimate(level, prior if parent is None else parent, context)
         value = self.report(estimate, prior, context)
         if unseen is not None and self.uses_labels:
@@ -82,19 +107,28 @@ class Statistic:
 
 
 class Mean(Statistic):
+    may_build_on_mean = True
+
+    def builds_on_mean(self, shrinkage: Shrinkage) -> bool:
+        return True
+
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
-        return context.blend(level.total, level, prior)
+        return context.mean
 
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
         return estimate + context.center if context.center else estimate
 
 
-class LogOdds(Mean):
+class LogOdds(Statistic):
+    may_build_on_mean = True
     needs_classes = True
 
+    def builds_on_mean(self, shrinkage: Shrinkage) -> bool:
+        return bool(shrinkage.centres)
+
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
-        rate = super().estimate(level, prior, context)
-        stand_in = blend(level.total, level.weight, prior, 1.0, context.ops)
+        rate = context.mean if context.shrinkage.centres else smoothed_mean(level, prior, context)
+        stand_in = blend(rate * level.weight, level.weight, prior, 1.0, context.ops)
         return context.ops.where((rate < _PURE) | (rate > 1 - _PURE), stand_in, rate)
 
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
@@ -140,11 +174,17 @@ class Variance(Statistic):
     def is_about_spread(self) -> bool:
         return True
 
-    def prior(self, overall: Evidence, context: Context) -> Operand:
-        return _scatter(overall, context.ops) / overall.weight
+    def prior(self, context: Context) -> Operand:
+        if spread := context.shrinkage.spread:
+            return spread.variance
+        return context.overall.scatter(context.ops) / context.overall.weight
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
-        return context.blend(_scatter(level, context.ops), level, prior)
+        ops = context.ops
+        if spread := context.shrinkage.spread:
+            # A parent's variance holds the differences between its children.
+            return ops.where(level.weight > 0, _within_variance(level, spread, ops), prior)
+        return context.blend(level.scatter(ops), level, prior)
 
 
 class StandardDeviation(Variance):
@@ -152,16 +192,21 @@ class StandardDeviation(Variance):
         return estimate**0.5
 
 
-def _scatter(evidence: Evidence, ops: Arithmetic) -> Operand:
-    """The weighted sum of squares about the mean, with what is only rounding set to 0."""
-    squares = evidence.sum_of_squares
-    scatter = squares - evidence.total * ops.ratio(evidence.total, evidence.weight)
-    return ops.where((scatter > 1e-13 * squares) & (squares > 0), scatter, 0.0)
+def _within_variance(level: Evidence, spread: Spread, ops: Arithmetic) -> Operand:
+    freedom = _freedom(level, spread, ops)
+    return blend(level.scatter(ops), freedom, spread.variance, spread.alpha, ops)
+
+
+def _freedom(level: Evidence, spread: Spread, ops: Arithmetic) -> Operand:
+    """The weight that speaks of spread: one observation alone shows none."""
+    return ops.where(level.weight > spread.unit, level.weight - spread.unit, 0.0)
 
 
 @dataclass(frozen=True)
 class Quantile(Statistic):
     share: float
+
+    may_build_on_mean = True
 
     @property
     def quantile(self) -> float:
@@ -171,16 +216,57 @@ class Quantile(Statistic):
     def is_about_spread(self) -> bool:
         return self.share != 0.5
 
-    def prior(self, overall: Evidence, context: Context) -> Operand:
-        return overall.order[self.name]
+    def builds_on_mean(self, shrinkage: Shrinkage) -> bool:
+        return self.is_about_spread and shrinkage.spread is not None
+
+    def prior(self, context: Context) -> Operand:
+        shrinkage = context.shrinkage
+        if self.is_about_spread and (spread := shrinkage.spread):
+            return self._around(context.prior_mean, spread.variance, spread, context)
+        return shrinkage.centres.get(self.name, context.overall.order[self.name])
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
-        return context.blend(level.order[self.name] * level.weight, level, prior)
+        ops, spread = context.ops, context.shrinkage.spread
+        own = level.order[self.name]
+        if spread is None or not self.is_about_spread:
+            return context.blend((own + self._drift(context)) * level.weight, level, prior)
+        # No wider than is typical, or one outlier would drag its level's low quantiles down.
+        variance = ops.clip(_within_variance(level, spread, ops), 0.0, spread.variance)
+        typical = self._around(context.mean, variance, spread, context)
+        freedom = _freedom(level, spread, ops)
+        shrunk = blend(own * freedom, freedom, typical, spread.alpha, ops)
+        return ops.where(level.weight > 0, shrunk, prior)
+
+    def _around(
+        self, mean: Operand, variance: Operand, spread: Spread, context: Context
+    ) -> Operand:
+        return mean + context.center + spread.scores[self.name] * variance**0.5
+
+    def _drift(self, context: Context) -> Operand:
+        """How far the visible median lies below the centre, up to twice as far as the mean does.
+
+        Among few distinct labels, a median jumps although the labels hardly moved.
+        """
+        centres, where = context.shrinkage.centres, context.ops.where
+        if not centres:
+            return 0.0
+        own = centres[self.name] - context.overall.order[self.name]
+        most = 2 * ((context.prior_mean - context.visible_mean) ** 2) ** 0.5
+        return where(own > most, most, where(own + most < 0, -1.0 * most, own))
 
 
 class Extreme(Quantile):
+    may_build_on_mean = False
+
+    @property
+    def is_about_spread(self) -> bool:
+        return False
+
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
         return context.ops.where(level.weight > 0, level.order[self.name], prior)
+
+    def prior(self, context: Context) -> Operand:
+        return context.overall.order[self.name]
 
 
 _NAMED = {
@@ -211,3 +297,6 @@ def statistic_named(name: str) -> Statistic:
     raise ValueError(
         f"Unknown statistic {name!r}. {choices(name, _NAMED)} A percentile is 'q1' to 'q99'."
     )
+
+
+MEAN = _NAMED["mean"]

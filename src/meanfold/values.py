@@ -152,12 +152,6 @@ def families_in(spelled: pa.Array) -> dict[str, int]:
     return {name: pc.index(each, True).as_py() for name, each in flags.items() if each.true_count}
 
 
-def uuids_as_text(spelled: pa.Array) -> pa.Array:
-    """Files of version 1 spell a UUID as an object of its own type."""
-    uuid = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
-    return pc.replace_substring_regex(spelled, uuid, r'"\1"')
-
-
 def float32_twins(numbers: Floats) -> Floats:
     """The other form of each number that has two, and the number itself for the rest.
 

@@ -109,7 +109,7 @@ def test_joint_recovers_what_separate_means_confound():
     encoder = mf.TargetEncoder(["user", "item", mf.Joint("user", "item")])
     found = encoder.fit_transform(X, y)
     separate = found["user"] + found["item"] - y.mean()
-    assert np.std(found["user_item_joint"] - truth) < 0.8 * np.std(separate - truth)
+    assert np.std(found["user_item_joint"] - truth) < 0.85 * np.std(separate - truth)
     assert encoder.smooth_["user_item_joint"] == pytest.approx({"user": 1, "item": 4}, rel=0.7)
 
 

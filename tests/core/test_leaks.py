@@ -95,7 +95,8 @@ def test_transforming_the_training_rows_after_fit_warns():
     with pytest.warns(mf.LeakageWarning, match="fit_transform"):
         encoder.transform(X.copy())
     encoder.transform(X.assign(x=0.5))  # other rows with the same keys; a warning would be an error
-    encoder.fit_transform(X, [1, 0, 0, 1])
+    X = pd.DataFrame({"k": list("ab") * 6, "x": np.arange(12) / 2})
+    encoder.fit_transform(X, [1, 0, 0, 1] * 3)
     with pytest.warns(mf.LeakageWarning, match="fit_transform"):
         encoder.transform(X)  # as a pipeline does when it scores its training rows
 
@@ -151,13 +152,6 @@ def test_noise_multiplies_training_values_made_of_labels():
     assert_allclose([ratio["k_mean"].mean(), ratio["k_mean"].std()], [1, 0.1], atol=0.005)
     assert (ratio["k_count"] == 1).all()
     assert noisy.transform(X).equals(clean.transform(X))
-
-
-@pytest.mark.parametrize("cv", [5, mf.LeaveOneOut()])
-def test_count_is_refused_where_weights_spell_out_the_class(cv):
-    y = np.arange(30) % 3 == 0
-    with pytest.raises(ValueError, match="'count' would leak"):
-        encode(["a"] * 30, y, stats="count", cv=cv, sample_weight=np.where(y, 2.5, 0.5))
 
 
 @pytest.mark.parametrize("cv", [60, mf.Folds(column="row")])

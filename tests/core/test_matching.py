@@ -10,8 +10,7 @@ import pyarrow as pa
 import pytest
 
 import meanfold as mf
-from meanfold.levels import Dictionary
-from meanfold.values import MIXED, canonical
+from meanfold.values import canonical
 
 pytestmark = pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
 
@@ -64,11 +63,6 @@ def test_uuids_of_arrow_and_in_lists():
     )
     encoder = fit(six_rows([[str(each)] for each in IDS]))
     assert encoded(encoder, "row", column([[each] for each in IDS]), "k_mean") == MEANS
-
-
-def test_uuids_as_version_1_spelled_them():
-    saved = Dictionary(pa.array([f"<{each}>".encode() for each in IDS], MIXED))
-    assert list(saved.find(pa.array([str(IDS[2]), "other"]), "k")) == [2, 3]
 
 
 @pytest.mark.parametrize("road", ["memory", "row"])

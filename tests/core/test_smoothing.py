@@ -86,14 +86,6 @@ def test_a_hierarchy_estimates_the_spread_around_the_parent():
     assert found == pytest.approx({"state": 1.2 / 9, "town": 4}, rel=0.2)
 
 
-@pytest.mark.parametrize("stat", ["var", "std", "q25"])
-@pytest.mark.on_training_rows
-def test_spread_is_not_smoothed_by_the_alpha_of_means(stat):
-    key, y = random_effects(0, spread=0)
-    found, fixed = (encode_new(key, y, key, stats=stat, smooth=each) for each in ("auto", 5))
-    assert_allclose(found, fixed)
-
-
 def test_woe_of_a_small_clean_level_is_below_zero():
     assert -2 < encode_new(*levels(a=[0, 0], b=[1] + [0] * 997), ["a"], stats="woe")[0] < 0
 

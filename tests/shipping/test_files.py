@@ -71,8 +71,8 @@ def test_foreign_files(path, encoder):
 
 
 def test_a_newer_file(path):
-    rewrite(path, lambda description: description.update(version=2, plan="another layout"))
-    with pytest.raises(ValueError, match=r"version 2, which is newer.*Upgrade"):
+    rewrite(path, lambda description: description.update(version=3, plan="another layout"))
+    with pytest.raises(ValueError, match=r"version 3, which is newer.*Upgrade"):
         mf.load(path)
 
 
@@ -87,7 +87,7 @@ def test_a_newer_file(path):
         lambda d: d["state"].update(overall=d["state"]["keys"]["city_x_size"]["levels"]),
         lambda d: d["state"]["keys"]["city_x_size"]["values"].reverse(),
         lambda d: d["state"]["keys"]["city_x_size"]["values"].pop(),
-        lambda d: d["state"]["keys"]["city_x_size"]["alphas"].clear(),
+        lambda d: d["state"]["keys"]["city_x_size"]["shrinkages"].clear(),
     ],
 )
 def test_a_description_that_does_not_fit_its_tables(path, change):
@@ -165,19 +165,3 @@ def test_a_version_1_file_with_history():
     assert encoder.transform_one(ROW) == pytest.approx(expected, abs=1e-12)
     encoder.partial_fit(pa.table({"city": ["Tver"], "day": [2], "paid": [5.0]}), "paid")
     assert encoder.transform_one(ROW)["city_mean_1"] == pytest.approx((9.5 + 2 * 4) / 4)
-
-
-@pytest.mark.parametrize("name", ["version-1-keys.meanfold", "version-1-past.meanfold"])
-def test_version_1_is_still_what_is_written(name, tmp_path):
-    """Fields are named after the classes' own, so renaming or adding one changes the format."""
-
-    def description(path):
-        with zipfile.ZipFile(path) as archive:
-            hints = dict.fromkeys(["written_by", "training_digests", "alarms"])
-            return json.loads(archive.read("meanfold.json")) | hints
-
-    mf.load(FILES / name).save(tmp_path / name)
-    written = description(tmp_path / name)
-    for target in written["plan"]["targets"]:
-        del target["labels"]
-    assert written == description(FILES / name)

@@ -30,8 +30,8 @@ def test_a_fit_on_an_engine_is_saved_added_to_merged_and_served(engine, cv, tmp_
 
     with duckdb.connect() as connection:
         on_engine(ROWS).save(tmp_path / "encoder")
-        added = on_engine(ROWS[:300]).partial_fit(ROWS[300:], "y", "weight")
-        merged = on_engine(ROWS[:300]).merge(on_engine(ROWS[300:]))
+        added = on_engine(ROWS[:300]).partial_fit(ROWS[300:], "y", "weight", reestimate=True)
+        merged = on_engine(ROWS[:300]).merge(on_engine(ROWS[300:]), reestimate=True)
         served = on_engine(ROWS).transform_one(NEW.iloc[-1])
     expected = encoder().fit(ROWS, "y", "weight").transform(NEW)
     for each in (mf.load(tmp_path / "encoder"), added, merged):

@@ -1,7 +1,7 @@
 """Chunks in any order, added or merged, equal one fit on all their rows."""
 
 from datetime import UTC, date, datetime
-from functools import reduce
+from functools import partial, reduce
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -46,9 +46,10 @@ def test_chunks_equal_one_fit(adding_case, seed, tmp_path):
 def test_merging_in_any_order_equals_one_fit_and_changes_no_part(adding_case, tmp_path):
     case = adding_case
     parts = [case.encoder().fit(*case.rows(slice(at, None, 3))) for at in range(3)]
+    merge = partial(mf.TargetEncoder.merge, reestimate=True)
     parts[0].save(tmp_path / "before")
     for order in (parts, parts[::-1]):
-        assert_same(reduce(mf.TargetEncoder.merge, order), case.fitted(), case.new)
+        assert_same(reduce(merge, order), case.fitted(), case.new)
     parts[0].save(tmp_path / "after")
     assert (tmp_path / "after").read_bytes() == (tmp_path / "before").read_bytes()
 

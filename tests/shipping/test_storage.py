@@ -149,7 +149,7 @@ def test_the_description_is_strict_json(case, tmp_path):
     with zipfile.ZipFile(tmp_path / "encoder") as archive:
         description = json.loads(archive.read("meanfold.json"), parse_constant=pytest.fail)
         assert all(name.endswith(".arrow") for name in archive.namelist()[1:])
-    assert description["version"] == 1
+    assert description["version"] == 2
 
 
 def test_the_page_names_every_field_and_type(case, tmp_path):
@@ -157,13 +157,14 @@ def test_the_page_names_every_field_and_type(case, tmp_path):
         if isinstance(value, list):
             return {name for each in value for name in names(each)}
         if isinstance(value, dict):
+            value = {k: None if k in ("centres", "scores") else v for k, v in value.items()}
             return {*value, value.get("type", "type"), *names(list(value.values()))}
         return set()
 
     case.fitted().save(tmp_path / "encoder")
     with zipfile.ZipFile(tmp_path / "encoder") as archive:
         description = json.loads(archive.read("meanfold.json"))
-    del description["alarms"]  # only hints, and no part of what the page promises
+    description["alarms"] = list(description["alarms"])
     description["state"]["keys"] = list(description["state"]["keys"].values())
     page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text(encoding="utf-8")
     assert [name for name in names(description) if f"`{name}`" not in page] == []

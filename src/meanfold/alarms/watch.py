@@ -29,13 +29,17 @@ class Alarms:
         return Alarms, (self.sample, self.group_shares)
 
     @classmethod
-    def of(cls, plan: Plan, frame: Frame, groups: Integers | None = None) -> "Alarms":
-        """From training rows in memory."""
+    def of(
+        cls, plan: Plan, frame: Frame, groups: Integers | None = None, *, fewest: int = 10
+    ) -> "Alarms":
+        """From training rows in memory. Under ``fewest`` rows can all come again by chance."""
         scheme = plan.options.scheme
         if isinstance(scheme, Folds) and scheme.by in frame.position and frame.n_rows:
             groups = Dictionary.of(frame.column(str(scheme.by)))[1]
         shares = None if groups is None else shares_in_new_groups(plan, frame, groups)
-        return cls(TrainingSample.of(plan, frame), shares)
+        return cls(
+            TrainingSample.of(plan, frame) if frame.n_rows >= fewest else TrainingSample(), shares
+        )
 
     @classmethod
     def without_rows(cls, *, grouped: bool) -> "Alarms":

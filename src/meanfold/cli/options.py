@@ -73,6 +73,10 @@ class Recipe:
         str | None, _option("VALUE", "For a new level: prior (default), a number, nan or error.")
     ] = None
     weight: Annotated[str | None, _option("COLUMN", "The weight of each row.")] = None
+    weight_type: Annotated[
+        Literal["auto", "frequency", "precision"],
+        Option(help="Whether a row of weight w is w observations (frequency) or one."),
+    ] = "auto"
     target_type: Annotated[
         Literal["auto", "binary", "multiclass", "continuous"],
         Option(help="How to read the target."),

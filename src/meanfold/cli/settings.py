@@ -18,6 +18,7 @@ def settings(recipe: Recipe) -> dict[str, Any]:
         "stats": "mean" if stats == ["mean"] else stats,
         "cv": _scheme(recipe),
         "smooth": _smoothing(recipe.smooth or "auto"),
+        "weight_type": recipe.weight_type,
         "noise": recipe.noise or 0.0,
         "unseen": _number_or_word(recipe.unseen or "prior"),
         "target_type": recipe.target_type,

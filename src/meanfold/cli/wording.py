@@ -26,6 +26,7 @@ _OPTIONS = {
     r"^groups has": "--group has",
     r"^transform was given": "The file holds",
     r"what fit_transform returns(.*)transform": r"the train file of `meanfold encode`\1`apply`",
+    r"weight_type='(\w+)'": r"--weight-type \1",
     r"\bsample_weight\b": "--weight",
 }
 

@@ -163,8 +163,9 @@ class ItemEntries:
             own = values[entries] if cells is None else values.take(cells[entries], mode="wrap")
             starts = ends[block] - lengths - first
             rows = np.repeat(np.arange(len(lengths)), lengths)
-            total = np.bincount(rows, own)
-            mean = total / lengths
+            # From each row's first item, so that items which agree give exactly their value.
+            base = np.nan_to_num(own.take(starts), posinf=0, neginf=0)
+            mean = base + np.bincount(rows, own - base.take(rows)) / lengths
             for name, out in into.items():
                 if name in ("min", "max"):
                     extreme = own.take(starts)
@@ -174,7 +175,7 @@ class ItemEntries:
                 elif name == "std":
                     out[block] = np.sqrt(np.bincount(rows, (own - mean.take(rows)) ** 2) / lengths)
                 else:
-                    out[block] = mean if name == "mean" else total
+                    out[block] = mean if name == "mean" else np.bincount(rows, own)
 
         run([partial(write, block) for block in blocks(len(self.lengths), 1 << 15)])
 

@@ -23,7 +23,6 @@ from meanfold.values import (
     spelled_family,
     to_floats,
     to_mask,
-    uuids_as_text,
 )
 
 _FEW_ROWS = 30_000
@@ -34,7 +33,7 @@ class Dictionary:
     """Distinct canonical values. Missing, if it occurred, is the last one."""
 
     def __init__(self, values: pa.Array) -> None:
-        self.values = uuids_as_text(values) if values.type == MIXED else values
+        self.values = values
 
     def __len__(self) -> int:
         return len(self.values)

@@ -7,31 +7,41 @@ from functools import partial
 import numpy as np
 
 from meanfold.arithmetic import Floats, Integers
-from meanfold.evidence import Evidence
-from meanfold.fitted import Fitted, Table, estimate_alphas
+from meanfold.evidence import Evidence, Totals
+from meanfold.fitted import Fitted, Table
 from meanfold.keys import Key
 from meanfold.levels import Levels
-from meanfold.refresh.centers import joint_targets, recentered
+from meanfold.refresh.centers import common_anchors, joint_targets, reanchored, recentered
 from meanfold.refresh.matching import require_addable, require_same_plan
 from meanfold.refresh.unions import LevelUniter, Union
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
+from meanfold.shrinkage import settle_shrinkage
 from meanfold.sorting import run_starts
 
 _EXTREMES = {"min": np.fmin, "max": np.fmax}
 _ONE_SET = (np.zeros(1, np.intp),) * 2
 
 
-def merge(first: Fitted, second: Fitted) -> Fitted:
-    """The state of one fit on the rows of both."""
+def merge(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
+    """The evidence of both. The first one's shrinkages stay if they are settled."""
     require_addable(first.plan, "merge")
     require_same_plan(first.plan, second.plan)
-    return add(first, second)
+    return add(first, second, reestimate=reestimate)
 
 
-def add(first: Fitted, second: Fitted) -> Fitted:
+def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The same for states that are known to match. The second may have no evidence at all."""
-    return _Sum(first, second).fitted()
+    fitted = _Sum(first, second).fitted()
+    return reestimated(fitted) if reestimate or not first.settled else fitted
+
+
+def reestimated(fitted: Fitted) -> Fitted:
+    plan, tables, shrinkages = fitted.plan, fitted.tables, {}
+    for key in plan.keys:
+        levels = partial(tables[key.name].with_weight, tables.get(key.parent or ""))
+        shrinkages[key.name] = settle_shrinkage(plan, key, fitted.totals, levels)
+    return replace(fitted, shrinkages=shrinkages)
 
 
 class _Sum:
@@ -45,26 +55,24 @@ class _Sum:
             histories = first.timeline.history, second.timeline.history
             self.times, self.moments = _sorted_union([each.times for each in histories])
             self.timeline = Timeline(self._history(histories, _ONE_SET), first.timeline.family)
+            self.timeline.require_no_stray_time(self.plan.past)
 
     def fitted(self) -> Fitted:
-        first, second = self.sides
-        overall = self._evidence([first.overall, second.overall], _ONE_SET, 1)
-        whole = first.whole_weights and second.whole_weights
-        tables: dict[str, Table] = {}
-        alphas = {}
-        for key in self.plan.keys:
-            table = tables[key.name] = self._table(key)
-            parent = None if key.parent is None else tables[key.parent]
-            alphas[key.name] = estimate_alphas(self.plan, overall, whole, table, parent)
+        tables = {key.name: self._table(key) for key in self.plan.keys}
         return replace(
-            first,
+            self.sides[0],
             plan=self.plan,
-            overall=overall,
-            whole_weights=whole,
+            totals=self._totals(),
             tables=tables,
-            alphas=alphas,
             timeline=self.timeline,
         )
+
+    def _totals(self) -> Totals:
+        sides = [side.totals for side in self.sides]
+        overall = self._sum(self._recentered([each.evidence for each in sides]), _ONE_SET, 1)
+        squared = self._recentered([each.squared_evidence for each in sides])
+        repeats = all(each.repeats for each in sides)
+        return Totals(overall, repeats, self._sum(squared, _ONE_SET, 1))
 
     def _table(self, key: Key) -> Table:
         old, new = (side.tables[key.name] for side in self.sides)
@@ -75,28 +83,34 @@ class _Sum:
             above, parents = self.levels[key.parent], np.empty(size, np.int32)
             parents[union.first] = above.first.take(old.parents)
             parents[union.second] = above.second.take(new.parents)
+        sides = self._recentered([old.evidence, new.evidence])
+        shifts = common_anchors(sides, places, size)
         if old.history and new.history:
-            history = self._history([old.history, new.history], places)
-        evidence = self._evidence([old.evidence, new.evidence], places, size)
+            history = self._history([old.history, new.history], places, shifts)
+        evidence = self._sum(list(map(reanchored, sides, shifts)), places, size)
         return Table(union.whole, evidence, parents, history)
 
-    def _history(self, histories: Sequence[History], places: Sequence[Integers]) -> History:
-        renumbered = []
-        for history, levels, moments in zip(histories, places, self.moments, strict=True):
+    def _history(
+        self,
+        histories: Sequence[History],
+        places: Sequence[Integers],
+        shifts: Sequence[Floats | None] = (None, None),
+    ) -> History:
+        sides, renumbered = self._recentered([each.evidence for each in histories]), []
+        for side, (history, shift) in enumerate(zip(histories, shifts, strict=True)):
             level, moment = unstamp(history.stamps)
-            renumbered.append(stamp(levels.take(level), moments.take(moment)))
+            renumbered.append(stamp(places[side].take(level), self.moments[side].take(moment)))
+            sides[side] = reanchored(sides[side], None if shift is None else shift[:, level])
         stamps, cells = _sorted_union(renumbered)
-        evidence = self._evidence([each.evidence for each in histories], cells, len(stamps))
-        return History(stamps, evidence, self.times)
+        return History(stamps, self._sum(sides, cells, len(stamps)), self.times)
 
-    def _evidence(
-        self, sides: Sequence[Evidence], places: Sequence[Integers], size: int
-    ) -> Evidence:
+    def _recentered(self, sides: Sequence[Evidence]) -> list[Evidence]:
+        pairs = zip(sides, self.sides, strict=True)
+        return [recentered(each, side.plan.targets, self.plan.targets) for each, side in pairs]
+
+    def _sum(self, sides: Sequence[Evidence], places: Sequence[Integers], size: int) -> Evidence:
         """Set ``i`` of a side goes into set ``places[side][i]`` of ``size``."""
-        old, new = (
-            recentered(evidence, side.plan.targets, self.plan.targets)
-            for evidence, side in zip(sides, self.sides, strict=True)
-        )
+        old, new = sides
         if new.rows is not None:
             old = replace(old, rows=old.row_count)
         both = old.map(lambda *parts: np.concatenate(parts, axis=-1), new)

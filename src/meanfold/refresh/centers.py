@@ -1,13 +1,14 @@
-"""Putting evidence about continuous targets on one centre, so that it adds."""
+"""Putting evidence about continuous targets on one centre and anchor, so that it adds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from meanfold.arithmetic import ARRAYS, Floats
+from meanfold.arithmetic import ARRAYS, Floats, Integers
 from meanfold.evidence import Evidence
 from meanfold.fitted import Fitted
-from meanfold.statistics import Context, statistic_named
+from meanfold.labels import anchors
 from meanfold.target import Targets
 
 
@@ -22,7 +23,9 @@ def joint_targets(first: Fitted, second: Fitted) -> Targets:
         return targets
     weights = np.concatenate([first.overall.weight, second.overall.weight])
     shares, means = weights / weights.sum(), np.array([first.means, second.means])
-    variances = np.array([_variance(each.overall)[:, 0] for each in (first, second)])
+    variances = np.array(
+        [each.overall.scatter(ARRAYS)[:, 0] / each.overall.weight for each in (first, second)]
+    )
     mean = shares @ means
     spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
     pairs = zip(targets.each, second.plan.targets.each, targets.spans, strict=True)
@@ -50,10 +53,29 @@ def recentered(evidence: Evidence, old: Targets, new: Targets) -> Evidence:
         return evidence
     shift = np.subtract(old.centers, new.centers)[:, None]
     total = evidence.total + shift * evidence.weight
-    # By way of the variance, so that a level whose labels are all equal keeps none.
-    squares = _variance(evidence) * evidence.weight + total * ARRAYS.ratio(total, evidence.weight)
+    if evidence.anchored is not None:  # anchors move with the labels
+        return replace(evidence, total=total)
+    # By way of the scatter, so that a level whose labels are all equal keeps none.
+    squares = evidence.scatter(ARRAYS) + total * ARRAYS.ratio(total, evidence.weight)
     return replace(evidence, total=total, squares=np.where(shift, squares, evidence.squares))
 
 
-def _variance(evidence: Evidence) -> Floats:
-    return np.asarray(statistic_named("var").estimate(evidence, 0.0, Context(ARRAYS)))
+def common_anchors(
+    sides: Sequence[Evidence], places: Sequence[Integers], size: int
+) -> list[Floats | None]:
+    """For each side, how far the anchor of each set lies above that of the level that it joins."""
+    if all(side.anchored is None for side in sides):
+        return [None] * len(sides)
+    own = [ARRAYS.ratio(side.total - side.anchored_total, side.weight) for side in sides]
+    counted = np.concatenate([side.weight for side in sides]) > 0
+    levels = np.concatenate(places)[counted]
+    common = np.array([anchors(each[counted], levels, size) for each in np.hstack(own)])
+    return [each - common[:, at] for each, at in zip(own, places, strict=True)]
+
+
+def reanchored(evidence: Evidence, shift: Floats | None) -> Evidence:
+    if shift is None:
+        return evidence
+    anchored = evidence.anchored_total + shift * evidence.weight
+    squares = evidence.squares + shift * (anchored + evidence.anchored_total)
+    return replace(evidence, anchored=anchored, squares=squares)

@@ -9,9 +9,14 @@ import pyarrow as pa
 
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
-from meanfold.engines.memory.inputs import read_by_row, read_labels, target_columns
+from meanfold.engines.memory.inputs import (
+    read_by_row,
+    read_labels,
+    target_columns,
+    with_meaning_of_weights,
+)
 from meanfold.errors import listed
-from meanfold.evidence import Evidence
+from meanfold.evidence import Evidence, Totals
 from meanfold.fitted import Fitted
 from meanfold.frames import Frame, is_lazy, read_frame, read_vector
 from meanfold.keys import Bins
@@ -20,7 +25,7 @@ from meanfold.labels import Labels
 from meanfold.options import Options
 from meanfold.plan import Plan
 from meanfold.planning import require_columns
-from meanfold.refresh.addition import add
+from meanfold.refresh.addition import add, reestimated
 from meanfold.refresh.matching import require_addable, require_same_names
 from meanfold.schemes import Past
 from meanfold.schemes.history import History
@@ -53,11 +58,18 @@ def first_chunk(
     _require_edges(training.plan)
     if training.plan.options.target_type == "auto":
         _require_evident_type(training.rows.labels)
-    return memory.fit(training, params["n_jobs"]), training.rows.frame
+    return replace(memory.fit(training, params["n_jobs"]), settled=False), training.rows.frame
 
 
 def add_chunk(
-    fitted: Fitted, params: Mapping[str, Any], X: Any, y: Any, sample_weight: Any, classes: Any
+    fitted: Fitted,
+    params: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    classes: Any,
+    *,
+    reestimate: bool,
 ) -> tuple[Fitted, Frame]:
     """The state after more rows, which are read by the plan of the first."""
     plan = fitted.plan
@@ -67,7 +79,7 @@ def add_chunk(
         _require_same_classes(plan.targets, classes)
     frame = _read_rows(fitted, X)
     if not frame.n_rows and (np.isscalar(y) or not len(y) or plan.label_columns):
-        return fitted, frame
+        return reestimated(fitted) if reestimate else fitted, frame
     _require_same_keys(fitted, frame, by_default=params["keys"] is None)
     columns, named = target_columns(frame, y)
     before, now = [t.name for t in plan.targets.each], [column.name for column in columns]
@@ -76,12 +88,15 @@ def add_chunk(
     if _has_evidence(plan, columns, weights):
         pairs = zip(columns, plan.targets.each, strict=True)
         targets = Targets(tuple(_with_own_center(*pair, plan) for pair in pairs))
-        chunk = _fit(plan, frame, read_labels(columns, weights, plan.options, targets), params)
+        labels = read_labels(columns, weights, plan.options, targets)
+        stated = Options.of(params).weight_type if fitted.totals.repeats else "precision"
+        reading = replace(plan, options=replace(plan.options, weight_type=stated))
+        chunk = _fit(plan, frame, with_meaning_of_weights(reading, frame, labels), params)
     else:
         # One fit on all rows would know these rows' levels, so they are fitted with stand-ins.
         stand_ins = tuple(np.zeros(frame.n_rows, np.int8) for _ in columns)
         chunk = _only_levels(_fit(plan, frame, Labels(plan.targets, stand_ins), params))
-    return add(fitted, chunk), frame
+    return add(fitted, chunk, reestimate=reestimate), frame
 
 
 def _require_in_memory(X: Any) -> None:
@@ -233,7 +248,9 @@ def _with_own_center(column: TargetColumn, target: Target, plan: Plan) -> Target
 
 
 def _fit(plan: Plan, frame: Frame, labels: Labels, params: Mapping[str, Any]) -> Fitted:
-    options = replace(plan.options, smooth=0.0)  # alphas are estimated from the sum
+    options = replace(plan.options, smooth=0.0)  # a chunk alone settles nothing
+    if plan.past:
+        options = replace(options, scheme=replace(plan.past, stale="literal"))
     plan = replace(plan, options=options, targets=labels.targets)
     rows = TrainingRows(frame, labels, None, options.seed)
     return memory.fit(memory.Training(plan, rows), params["n_jobs"])
@@ -251,4 +268,6 @@ def _only_levels(chunk: Fitted) -> Fitted:
         for name, t in chunk.tables.items()
     }
     timeline = chunk.timeline and replace(chunk.timeline, history=forgotten(chunk.timeline.history))
-    return replace(chunk, overall=emptied(chunk.overall), tables=tables, timeline=timeline)
+    return replace(
+        chunk, totals=Totals(emptied(chunk.overall), True), tables=tables, timeline=timeline
+    )

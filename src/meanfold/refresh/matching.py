@@ -10,7 +10,7 @@ from meanfold.schemes import Past
 from meanfold.schemes.times import ticks
 from meanfold.storage.parameters import to_json
 
-_ONLY_FOR_TRAINING = {"cv", "noise", "random_state", "n_jobs"}
+_ONLY_FOR_TRAINING = {"cv", "noise", "random_state", "n_jobs", "weight_type"}
 
 
 def require_addable(plan: Plan, method: str) -> None:

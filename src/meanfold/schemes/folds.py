@@ -3,13 +3,13 @@
 import numbers
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from meanfold.arithmetic import Integers
+from meanfold.arithmetic import Floats, Integers
 from meanfold.errors import LeakageWarning, warn
-from meanfold.evidence import Evidence
 from meanfold.keys.key import Column, Naming
 from meanfold.levels import Dictionary, number_combinations
 from meanfold.schemes.dealing import deal_by_value, deal_groups, deal_rows
@@ -64,7 +64,6 @@ class Folds(Scheme):
     column: Column | None = None
 
     has_splits = True
-    counts_all_others = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.n_folds, numbers.Integral) or not 2 <= self.n_folds <= 10_000:
@@ -88,6 +87,10 @@ class Folds(Scheme):
     @property
     def is_random(self) -> bool:
         return self.column is None
+
+    @property
+    def deals_counts(self) -> bool:
+        return not self.columns
 
     def resolve(self, name_of: Naming) -> Self:
         if self.column is None:
@@ -115,7 +118,8 @@ class Folds(Scheme):
     def bind(self, rows: TrainingRows) -> Viewer:
         groups = rows.groups
         if not self.columns:
-            return _FoldViewer(rows, self._draw(rows), self.n_folds, groups)
+            viewer = _CountViewer if rows.labels.counted and groups is None else _FoldViewer
+            return viewer(rows, self._draw(rows), self.n_folds, groups)
         dictionary, codes = Dictionary.of(rows.frame.column(self.columns[0]))
         self.require_several(len(dictionary))
         folds, n_folds = codes, len(dictionary)
@@ -150,6 +154,7 @@ class _FoldViewer(Viewer):
         self, rows: TrainingRows, folds: Integers, n_folds: int, groups: Integers | None
     ) -> None:
         self.rows, self.folds, self.n_folds, self.groups = rows, folds, n_folds, groups
+        self.labels = rows.labels
         by_fold = rows.labels.tally(folds, n_folds)
         everything = by_fold.map(lambda part: part.sum(axis=-1, keepdims=True, dtype=float))
         self.visible = (everything - by_fold).or_else(everything)
@@ -167,12 +172,22 @@ class _FoldViewer(Viewer):
 
     def look(self, entries: Entries) -> Look:
         if entries.quantiles:
-            look = look_by_splits(entries, self.rows.labels, self.splits())
+            look = look_by_splits(entries, self.labels, self.shares())
         elif entries.n_levels * self.n_folds <= 3 * len(entries.codes) + 10_000:
             look = self._look_at_grid(entries)
         else:
             look = self._look_at_pairs(entries)
-        return replace(look, count=self._count(entries, look.total)) if entries.counted else look
+        if entries.counted and self._rows_are_alike:
+            return replace(
+                look, count=without_own_row(entries, look.total, self.rows.labels.overall)
+            )
+        return look
+
+    @cached_property
+    def _rows_are_alike(self) -> bool:
+        """Whether leaving out a row tells neither its weight nor its group's size."""
+        grouped = self.groups is not None and np.bincount(self.groups).max() > 1
+        return not grouped and not self.rows.labels.has_uneven_weights
 
     def _look_at_grid(self, entries: Entries) -> Look:
         """All folds in one pass, over a cell for every fold and level."""
@@ -193,7 +208,9 @@ class _FoldViewer(Viewer):
 
     def _look_at_pairs(self, entries: Entries) -> Look:
         """The same where most of that grid would be empty: a cell for each pair that occurs."""
-        cells, levels, folds, own = _tally_pairs(entries, self.folds, self.n_folds)
+        members = [entries.codes, entries.spread(self.folds)]
+        cells, (levels, folds) = number_combinations(members, [entries.n_levels, self.n_folds])
+        own = entries.labels.tally(cells, len(levels))
         total = own.pooled(levels, entries.n_levels)
 
         def see(block: slice) -> Seen:
@@ -202,19 +219,17 @@ class _FoldViewer(Viewer):
 
         return Look(total, [Sight((len(levels),), cells, see)])
 
-    def _count(self, entries: Entries, total: Evidence) -> Sight:
-        overall = self.rows.labels.overall
-        if self.groups is None:
-            return without_own_row(entries, total, overall)
-        cells, levels, _, own = _tally_pairs(entries, self.groups, int(self.groups.max()) + 1)
-        others = own.pooled(levels, entries.n_levels).take(levels) - own
-        return Sight((len(levels),), cells, lambda block: Seen(others.block(block), overall))
 
+class _CountViewer(_FoldViewer):
+    """A counted row gets what one of its observations would, if those were dealt to the folds."""
 
-def _tally_pairs(
-    entries: Entries, parts: Integers, n_parts: int
-) -> tuple[Integers, Integers, Integers, Evidence]:
-    """The (level, part) pair of each entry; and the level, part and evidence of each pair."""
-    members = [entries.codes, entries.spread(parts)]
-    cells, (levels, part) = number_combinations(members, [entries.n_levels, n_parts])
-    return cells, levels, part, entries.labels.tally(cells, len(levels))
+    def look(self, entries: Entries) -> Look:
+        return look_by_splits(entries, self.labels, self.shares())
+
+    def shares(self) -> Iterator[tuple[Floats, Integers]]:
+        weight, rng = self.labels.weights(), np.random.default_rng([self.rows.seed, 0, 2])
+        others = np.maximum(weight - 1, 0).astype(np.int64)
+        for fold in range(self.n_folds):
+            dealt, tested = rng.binomial(others, 1 / (self.n_folds - fold)), self.folds == fold
+            others -= dealt
+            yield 1 - (dealt + tested) / np.maximum(weight, 1), np.flatnonzero(tested)

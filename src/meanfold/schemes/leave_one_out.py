@@ -22,8 +22,6 @@ class LeaveOneOut(Scheme):
     array([0. , 0.5, 0.5])
     """
 
-    counts_all_others = True
-
     def bind(self, rows: TrainingRows) -> Viewer:
         return _OthersViewer(rows.labels.overall)
 
@@ -38,7 +36,7 @@ class _OthersViewer(Viewer):
 
 
 def without_own_row(entries: Entries, total: Evidence, overall: Evidence) -> Sight:
-    sums = Evidence(total.weight, total.total, total.squares)
+    sums = Evidence(total.weight, total.total, total.squares, anchored=total.anchored)
 
     def see(block: slice) -> Seen:
         return Seen(sums.take(entries.codes[block]) - entries.labels.take(block).each(), overall)

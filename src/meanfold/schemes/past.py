@@ -1,8 +1,8 @@
 """Point in time: a row sees labels that were known when it happened."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -21,9 +21,17 @@ from meanfold.schemes.times import (
     label,
     position,
     read_times,
+    shown_time,
     ticks,
 )
 from meanfold.values import kind_of
+
+_STRAY_GAP = 10
+"""A gap of so many times both the history before it and a window is taken for a mistake."""
+
+Stale: TypeAlias = Literal["freeze", "literal", "error"]
+Divided: TypeAlias = tuple[float, float, float]
+"""The share of the weight up to some time, the last time up to it, and the first time after."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ class Past(Scheme):
     window: Duration | Sequence[Duration | None] | None = None
     delay: Duration = 0
     half_life: Duration | None = None
-    stale: Literal["freeze", "literal", "error"] = "freeze"
+    stale: Stale = "freeze"
 
     def __post_init__(self) -> None:
         if isinstance(self.window, list):
@@ -130,6 +138,25 @@ class Past(Scheme):
                 "stale='freeze' or 'literal'."
             )
 
+    def require_no_stray_time(
+        self, family: str, first: float, last: float, divide: "Callable[[float], Divided]"
+    ) -> None:
+        """Refuse a few labels so far after the rest that frozen windows would hold only them.
+
+        ``divide`` tells of the labelled times up to a time and after it.
+        """
+        lengths = [ticks(each) for each in (*self.windows, self.half_life) if each is not None]
+        if self.stale != "freeze" or not lengths or last - first <= _STRAY_GAP * min(lengths):
+            return
+        share, before, after = divide(first + (last - first) / (_STRAY_GAP + 1))
+        if share >= 0.8 and after - before > _STRAY_GAP * max(before - first, min(lengths)):
+            late, usual = (shown_time(each, family) for each in (after, before))
+            raise ValueError(
+                f"The time column {self.time!r} has a few labelled rows from {late} on, long after "
+                f"all others, which end at {usual}. Later rows would see only those few. Correct "
+                "or drop them or, if the gap is real, use stale='literal'."
+            )
+
     def moments(self, frame: Frame) -> tuple[Moments, str]:
         """When the rows happened, and the family of their time column."""
         column = frame.column(str(self.time))
@@ -140,7 +167,9 @@ class Past(Scheme):
         self.require_durations_for(family)
         if pa.types.is_date(rows.frame.column(str(self.time)).type):
             self.require_whole_day()
-        return PastViewer(self, Timeline.of(moments, rows.labels, family), moments)
+        timeline = Timeline.of(moments, rows.labels, family)
+        timeline.require_no_stray_time(self)
+        return PastViewer(self, timeline, moments)
 
 
 @dataclass(frozen=True)
@@ -160,6 +189,20 @@ class Timeline:
     def end(self) -> np.ndarray:
         """The last labelled time, as an array of one."""
         return self.history.times[self.history.stamps[-1:]]
+
+    def require_no_stray_time(self, past: Past) -> None:
+        times, stamps, weight = (
+            self.history.times,
+            self.history.stamps,
+            self.history.evidence.weight,
+        )
+
+        def divide(time: float) -> Divided:
+            labelled = times[stamps]
+            early = min(int(np.count_nonzero(labelled <= time)), len(labelled) - 1)
+            return weight[:early].sum() / weight.sum(), *labelled[early - 1 : early + 1].tolist()
+
+        past.require_no_stray_time(self.family, times[stamps[0]].item(), self.end.item(), divide)
 
 
 class Horizon:

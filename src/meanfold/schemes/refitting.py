@@ -38,7 +38,7 @@ class Tallier:
 
 
 def look_by_splits(
-    entries: Entries, labels: Labels, splits: Iterable[tuple[Integers, Integers]]
+    entries: Entries, labels: Labels, shares: Iterable[tuple[Floats | Integers, Integers]]
 ) -> Look:
     """Tally each train part afresh, as it need not be the rest of the rows."""
     by_level, by_split = Tallier(entries), Tallier.of_all(labels, entries.quantiles)
@@ -46,8 +46,7 @@ def look_by_splits(
     seen = total.map(lambda part: np.zeros((*part.shape[:-1], len(entries.codes))))
     overall = [everything]  # for rows that no split tests
     split_of_row = np.zeros(len(labels), np.intp)
-    for train, test in splits:
-        times = np.bincount(train, minlength=len(labels))
+    for times, test in shares:
         split_of_row[test] = len(overall)
         tested = np.flatnonzero(entries.spread(split_of_row) == len(overall))
         found = by_level.tally(times).take(entries.codes[tested])

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from meanfold.arithmetic import Integers, Operand
+from meanfold.arithmetic import Floats, Integers, Operand
 from meanfold.evidence import Evidence
 from meanfold.frames import Frame
 from meanfold.keys.key import Naming
@@ -85,6 +85,7 @@ class Look:
 class Viewer:
     """A scheme bound to the training rows."""
 
+    labels: Labels
     groups: Integers | None = None
     """The groups that the scheme keeps together."""
 
@@ -95,14 +96,17 @@ class Viewer:
         """The (train, test) rows of a scheme that `Scheme.has_splits`."""
         raise NotImplementedError
 
+    def shares(self) -> Iterator[tuple[Floats | Integers, Integers]]:
+        """The same as how many times each row's weight counts, and the test rows."""
+        for train, test in self.splits():
+            yield np.bincount(train, minlength=len(self.labels)), test
+
 
 class Scheme:
     """The base of what users pass as ``cv``."""
 
     has_splits: ClassVar[bool] = False
     """Whether it is a few (train, test) splits, so that anything can be refitted in each."""
-    counts_all_others: ClassVar[bool] = False
-    """Whether ``count`` takes in every row but the row's own, whatever their labels."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -112,6 +116,11 @@ class Scheme:
     @property
     def is_random(self) -> bool:
         """Whether ``random_state`` changes what a row sees."""
+        return False
+
+    @property
+    def deals_counts(self) -> bool:
+        """Whether it parts the observations of a counted row."""
         return False
 
     def resolve(self, name_of: Naming) -> Self:

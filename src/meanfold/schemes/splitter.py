@@ -99,4 +99,4 @@ class _SplitViewer(Viewer):
         return iter(self._splits)
 
     def look(self, entries: Entries) -> Look:
-        return look_by_splits(entries, self.labels, self._splits)
+        return look_by_splits(entries, self.labels, self.shares())

@@ -64,6 +64,11 @@ def label(duration: Duration | None) -> str:
     return f"{length // _UNITS[unit]}{unit}"
 
 
+def shown_time(time: float, family: str) -> str:
+    """A time in a message."""
+    return str(time if family == "number" else np.datetime64(int(time) // _SECOND, "s"))
+
+
 def require_times(name: str, family: str, missing: int) -> None:
     """Refuse a time column with gaps, or of a family (see `kind_of`) that has no order in time."""
     if missing:

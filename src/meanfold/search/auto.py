@@ -1,6 +1,6 @@
 """The estimator that chooses its own keys."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -63,8 +63,10 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
         Report on standard error. ``"auto"`` starts to once a search has taken ten seconds.
     stats : str, list of str or dict, default="mean"
         The statistics of the given keys. Added keys get their own.
-    cv, smooth, noise, unseen, target_type, pos_label, drop_class, keep, dtype, random_state, n_jobs
+    cv, smooth, weight_type, noise, unseen, target_type, pos_label, drop_class, keep, dtype
         As in `TargetEncoder`, except that ``unseen="error"`` is refused.
+    random_state, n_jobs
+        As in `TargetEncoder`.
 
     Attributes
     ----------
@@ -106,7 +108,8 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
         progress: bool | str = "auto",
         stats: Any = "mean",
         cv: Any = 5,
-        smooth: str | float | Sigmoid = "auto",
+        smooth: str | float | Sigmoid | Mapping[str, Any] = "auto",
+        weight_type: str = "auto",
         noise: float = 0.0,
         unseen: str | float = "prior",
         target_type: str = "auto",
@@ -128,6 +131,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
         self.stats = stats
         self.cv = cv
         self.smooth = smooth
+        self.weight_type = weight_type
         self.noise = noise
         self.unseen = unseen
         self.target_type = target_type

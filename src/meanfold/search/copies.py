@@ -35,9 +35,7 @@ def copied_records(frame: Frame, columns: Iterable[str], labels: Labels) -> Inte
     repeats = _Repeats(marks[: len(scalars)], np.sum(marks[len(scalars) :], axis=0))
     if np.mean(repeats.twins > 0) < _LEAST_ROWS:
         return None
-    weight = labels.weights()
-    counted = np.ptp(weight[weight > 0]) > 0 and not labels.weights_tell_classes()
-    if counted and repeats.are_merged():
+    if labels.has_uneven_weights and labels.whole_weights and repeats.are_merged():
         return repeats.records
     has_classes = labels.targets.each[0].kind != "continuous"
     classes = labels.values[0].astype(int) if has_classes else np.zeros(len(labels), int)

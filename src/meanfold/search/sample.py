@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +12,17 @@ import pyarrow as pa
 from meanfold.arithmetic import Floats, Integers
 from meanfold.engines import memory
 from meanfold.engines.memory.members import member_values
-from meanfold.evaluation import evaluate
-from meanfold.fitted import Table, estimate_alphas
+from meanfold.evaluation import evaluate_cells
 from meanfold.frames import read_frame
 from meanfold.keys import Bins, Key, Member
 from meanfold.levels import Dictionary, Levels, number_combinations
 from meanfold.plan import Measure
-from meanfold.reml import observation_weight
+from meanfold.pooling import LevelTable
 from meanfold.schemes import Folds, LeaveOneOut, Past, Scheme, Splitter
 from meanfold.schemes.past import PastViewer
 from meanfold.schemes.scheme import Entries, Sight, TrainingRows
+from meanfold.shrinkage import settle_smoothing
+from meanfold.smoothing import Shrinkage
 from meanfold.statistics import statistic_named
 
 _MOST_LABEL_VALUES = 1_000_000
@@ -125,14 +126,18 @@ class Sample:
         """
         look = self._viewer.look(Entries(codes, len(levels), self.labels))
         total = replace(look.total, rows=self.labels.count_rows(codes, len(levels)))
-        overall, whole = self.labels.overall, self.labels.whole_weights
-        alphas = estimate_alphas(self.plan, overall, whole, Table(levels, total), None)
+        plan, totals, centres = self.plan, self.labels.totals, self.plan.targets.centers
+        alphas = settle_smoothing(plan, [""], totals, partial(LevelTable.of, total))
         usual_weight = np.average(total.weight, weights=total.weight)
-        flat = bool(alphas) and min(alphas) * _LEAST_TRUST > usual_weight
+        flat, shrinkages = False, [Shrinkage(alphas[owner]) for owner in plan.targets.owners]
+        if plan.given_smoothing([""], 0) is None:
+            flat = bool(np.min(np.array(alphas)) * _LEAST_TRUST > usual_weight)
+            pairs = zip(shrinkages, totals.means + centres, strict=True)
+            shrinkages = [replace(own, centres={"mean": mean}) for own, mean in pairs]
         has_diff = self.plan.targets.all_classes and not self.plan.options.scheme.refusal(DIFF)
         statistic = DIFF if flat and has_diff and self.is_sparse(len(levels)) else MEAN
         measures = [Measure(statistic, column) for column in range(len(self.plan.targets.owners))]
-        values = [self._values(sight, measures, alphas) for sight in look.sights]
+        values = [self._values(sight, measures, shrinkages) for sight in look.sights]
         return None if flat and statistic is MEAN else statistic.name, values
 
     def is_sparse(self, n_levels: int) -> bool:
@@ -141,15 +146,14 @@ class Sample:
     def counts(self, levels: Levels, codes: Integers) -> list[Floats]:
         """Each has a single row, which serves every target column."""
         look = self._viewer.look(Entries(codes, len(levels), self.labels, counted=True))
-        unused = [0.0] * len(self.plan.targets.each)
         sights = [look.count] if look.count else look.sights
-        return [self._values(sight, [Measure(COUNT)], unused) for sight in sights]
+        return [self._values(sight, [Measure(COUNT)]) for sight in sights]
 
     def prior(self) -> Floats:
         """The mean of all that each row may see."""
         look = self._viewer.look(Entries(np.zeros(self.n_rows, np.int32), 1, self.labels))
         measures = [Measure(MEAN, column) for column in range(len(self.plan.targets.owners))]
-        return self._values(look.sights[0], measures, [0.0] * len(self.plan.targets.each))
+        return self._values(look.sights[0], measures)
 
     def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
         """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""
@@ -165,10 +169,12 @@ class Sample:
                 columns.append(table[output.name].to_numpy())
             yield [np.array(columns) for columns in found.values()]
 
-    def _values(self, sight: Sight, measures: list[Measure], alphas: Sequence[float]) -> Floats:
-        unit = observation_weight(self.labels.overall, self.labels.whole_weights)
-        found = evaluate(self.plan, alphas, sight, measures, {}, keep_estimates=False, unit=unit)
-        by_cell = np.array([values for _, _, values in found])
+    def _values(
+        self, sight: Sight, measures: list[Measure], shrinkages: Sequence[Shrinkage] = ()
+    ) -> Floats:
+        shrinkages = shrinkages or [Shrinkage(0.0)] * len(self.plan.targets.owners)
+        _, found = evaluate_cells(self.plan, shrinkages, sight, measures, {})
+        by_cell = np.array(list(found.values()))
         return by_cell if sight.cells is None else by_cell.take(sight.cells, axis=1)
 
 

@@ -9,6 +9,7 @@ from meanfold.arithmetic import Integers
 from meanfold.engines.memory import Training
 from meanfold.keys import Key
 from meanfold.plan import Plan
+from meanfold.schemes import Folds, LeaveOneOut
 from meanfold.search.discovery import Candidate, Discovery
 from meanfold.search.factors import find_factors, unused_name
 from meanfold.search.limits import Limits
@@ -46,7 +47,9 @@ class Search:
         self._trials: list[Trial] = []
         # A count leaves out the row's own group or weight, and so gives it away in training only.
         scheme, weight = training.plan.options.scheme, training.rows.labels.weights()
-        telling = self._sample.groups is not None or (scheme.counts_all_others and np.ptp(weight))
+        telling = self._sample.groups is not None or (
+            isinstance(scheme, Folds | LeaveOneOut) and np.ptp(weight)
+        )
         self._may_count = not telling and not scheme.refusal(COUNT)
 
     def run(self) -> Outcome:

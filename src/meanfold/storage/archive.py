@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-VERSION = 1
+VERSION = 2
 DESCRIPTION = "meanfold.json"
 
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -80,10 +80,10 @@ class Archive:
     """An open file of a version that this release reads."""
 
     def __init__(self, members: zipfile.ZipFile, description: dict[str, Any]) -> None:
-        self._members, self.description = members, description
+        self.members, self.description = members, description
 
     def table(self, name: str) -> pa.Table:
-        table = pa.ipc.open_file(self._members.read(name)).read_all()  # read() checks the CRC
+        table = pa.ipc.open_file(self.members.read(name)).read_all()  # read() checks the CRC
         table.validate(full=True)
         return table
 

@@ -6,7 +6,7 @@ from meanfold.keys import Key
 from meanfold.options import Options
 from meanfold.plan import Plan
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
-from meanfold.target import Target, Targets, class_text
+from meanfold.target import Target, Targets
 
 
 def plan_to_json(plan: Plan) -> dict[str, Any]:
@@ -50,9 +50,7 @@ def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
 
 
 def _target_from_json(target: dict[str, Any]) -> Target:
-    classes = tuple(target["classes"])
-    as_written = map(class_text, classes) if target["kind"] == "multiclass" else ()
-    fields: dict[str, Any] = {"classes": classes, "labels": tuple(target.get("labels", as_written))}
+    fields: dict[str, Any] = {name: tuple(target[name]) for name in ("classes", "labels")}
     return Target(**target | fields)
 
 

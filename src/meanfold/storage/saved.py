@@ -14,13 +14,14 @@ from meanfold import __version__
 from meanfold.alarms import Alarms, TrainingSample
 from meanfold.fitted import Fitted
 from meanfold.storage.archive import Archive, open_archive, write_archive
+from meanfold.storage.migration import FromVersion1, with_spread
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.storage.plans import plan_from_json, plan_to_json
 from meanfold.storage.tables import TableReader, TableWriter
 
 _PARAMETERS = (
-    *("keys", "stats", "cv", "smooth", "noise", "unseen", "target_type", "pos_label"),
-    *("drop_class", "keep", "dtype", "random_state", "n_jobs"),
+    *("keys", "stats", "cv", "smooth", "weight_type", "noise", "unseen", "target_type"),
+    *("pos_label", "drop_class", "keep", "dtype", "random_state", "n_jobs"),
 )
 _SAMPLE = "training_sample.arrow"
 
@@ -54,20 +55,23 @@ def write(path: str | PathLike[str], saved: Saved) -> None:
 
 
 def read(path: str | PathLike[str]) -> Saved:
-    with open_archive(Path(path)) as archive:
+    with open_archive(Path(path)) as opened:
+        is_old = opened.description["version"] == 1
+        archive = FromVersion1(opened) if is_old else opened
         description = archive.description
         params = {name: from_json(description["parameters"][name]) for name in _PARAMETERS}
         plan = plan_from_json(description["plan"], params)
+        fitted = TableReader(archive, plan).read(description["state"])
         return Saved(
-            TableReader(archive, plan).read(description["state"]),
+            with_spread(fitted) if is_old else fitted,
             params,
-            _read_alarms(archive),
+            _read_alarms(archive, description["alarms"]),
             dict(description["notes"]),
         )
 
 
-def _read_alarms(archive: Archive) -> Alarms:
-    if (alarms := archive.description.get("alarms")) is None:
+def _read_alarms(archive: Archive, alarms: dict[str, Any] | None) -> Alarms:
+    if alarms is None:
         return Alarms()
     prints = archive.table(_SAMPLE)["fingerprint"].to_numpy()
     copies = tuple((rows, checksum) for rows, checksum in alarms["copies"])

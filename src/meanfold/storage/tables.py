@@ -1,20 +1,23 @@
 """Levels and evidence as Arrow tables."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from meanfold.arithmetic import Integers
-from meanfold.evidence import Evidence
+from meanfold.evidence import Evidence, Totals
 from meanfold.fitted import Effects, Fitted, Table
 from meanfold.keys import Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan import Plan
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
+from meanfold.smoothing import Shrinkage, Sigmoid, Smoothing, Spread
 from meanfold.storage.archive import Archive
+from meanfold.storage.parameters import from_json, to_json
 from meanfold.values import is_text
 
 
@@ -25,11 +28,14 @@ class TableWriter:
         self.tables: dict[str, pa.Table] = {}
         # Keys that share a column share its values. The entry keeps the object, and so its id.
         self._values: dict[int, tuple[str, Dictionary]] = {}
+        squared = fitted.totals.squared
         self.state: dict[str, Any] = {
-            "whole_weights": bool(fitted.whole_weights),
+            "repeats": bool(fitted.totals.repeats),
+            "settled": fitted.settled,
             "library": fitted.library,
             "named": fitted.named,
             "overall": self._add("overall", _evidence_columns(fitted.overall)),
+            "squared": squared and self._add("overall", _evidence_columns(squared)),
             "timeline": fitted.timeline and self._timeline(fitted.timeline),
             "keys": {key.name: self._key(fitted, key) for key in fitted.plan.keys},
         }
@@ -58,16 +64,16 @@ class TableWriter:
         columns = _evidence_columns(table.evidence)
         if table.parents is not None:
             columns["parent"] = table.parents
-        entry = self._levels(table.levels, columns, fitted.alphas[key.name])
-        return entry | {"history": table.history and self._history(table.history)}
+        return self._levels(table.levels, columns) | {
+            "history": table.history and self._history(table.history),
+            "shrinkages": [_shrinkage_to_json(each) for each in fitted.shrinkages[key.name]],
+        }
 
     def _effects(self, part: Effects) -> dict[str, Any]:
         columns = {"weight": part.weight} | _numbered("effect", part.effects)
-        return self._levels(part.levels, columns, part.alphas)
+        return self._levels(part.levels, columns) | {"smoothings": to_json(list(part.smoothings))}
 
-    def _levels(
-        self, levels: Levels, columns: dict[str, Any], alphas: tuple[float, ...]
-    ) -> dict[str, Any]:
+    def _levels(self, levels: Levels, columns: dict[str, Any]) -> dict[str, Any]:
         for member in levels.members:
             if id(member) not in self._values:
                 values = member.values
@@ -77,8 +83,22 @@ class TableWriter:
         return {
             "values": [self._values[id(member)][0] for member in levels.members],
             "levels": self._add("levels", _numbered("code", levels.codes) | columns),
-            "alphas": alphas,
         }
+
+
+def _shrinkage_to_json(shrinkage: Shrinkage) -> dict[str, Any]:
+    return asdict(shrinkage) | {"smoothing": to_json(shrinkage.smoothing)}
+
+
+def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
+    centres = {name: float(each) for name, each in entry["centres"].items()}
+    spread = entry["spread"] and Spread(**entry["spread"])
+    return Shrinkage(_smoothing_from_json(entry["smoothing"]), centres, spread)
+
+
+def _smoothing_from_json(entry: Any) -> Smoothing:
+    smoothing = from_json(entry)
+    return smoothing if isinstance(smoothing, Sigmoid) else float(smoothing)
 
 
 def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, Any]:
@@ -90,6 +110,8 @@ def _evidence_columns(evidence: Evidence) -> dict[str, Any]:
     columns = {"weight": evidence.weight} | _numbered("total", evidence.total)
     if evidence.squares is not None:
         columns |= _numbered("squares", evidence.squares)
+    if evidence.anchored is not None:
+        columns |= _numbered("anchored", evidence.anchored)
     if evidence.rows is not None:
         columns["rows"] = evidence.rows
     for name, values in evidence.order.items():
@@ -108,7 +130,7 @@ class TableReader:
         plan, entries = self.plan, state["keys"]
         timeline = self._timeline(state["timeline"]) if plan.past else None
         tables: dict[str, Table] = {}
-        joints, alphas = {}, {}
+        joints, shrinkages = {}, {}
         for key in plan.keys:
             entry = entries[key.name]
             if key.joint:
@@ -116,20 +138,22 @@ class TableReader:
                 joints[key.name] = tuple(self._effects(*each) for each in parts)
             else:
                 tables[key.name] = self._table(key, entry, tables, timeline)
-                alphas[key.name] = self._alphas(entry)
+                shrinkages[key.name] = tuple(map(_shrinkage_from_json, entry["shrinkages"]))
+                _require(len(entry["shrinkages"]) == len(plan.targets.owners), "too few alphas")
         order = {name: None for key in plan.keys for name in plan.quantiles(key)}
         overall = self._evidence(self.archive.table(state["overall"]), order)
         _require(len(overall.weight) == 1 and overall.weight[0] > 0, "no overall evidence")
+        squared = state["squared"] and self._evidence(self.archive.table(state["squared"]), ())
         return Fitted(
             plan,
-            overall,
-            state["whole_weights"],
+            Totals(overall, state["repeats"], squared),
             tables,
-            alphas,
+            shrinkages,
             joints,
             timeline=timeline,
             library=state["library"],
             named=state["named"],
+            settled=state["settled"],
         )
 
     def _timeline(self, entry: dict[str, Any]) -> Timeline:
@@ -157,12 +181,9 @@ class TableReader:
     def _effects(self, part: Key, entry: dict[str, Any]) -> Effects:
         levels, table = self._levels(part, entry)
         effects = self._by_target(table, "effect")
-        return Effects(levels, _numbers(table, "weight"), effects, self._alphas(entry))
-
-    def _alphas(self, entry: dict[str, Any]) -> tuple[float, ...]:
-        wanted = len(self.plan.targets.each) if self.plan.options.smooth == "auto" else 0
-        _require(len(entry["alphas"]) == wanted, "alphas and targets differ in number")
-        return tuple(map(float, entry["alphas"]))
+        smoothings = tuple(map(_smoothing_from_json, entry["smoothings"]))
+        _require(len(smoothings) == len(self.plan.targets.each), "too few alphas")
+        return Effects(levels, _numbers(table, "weight"), effects, smoothings)
 
     def _levels(self, key: Key, entry: dict[str, Any]) -> tuple[Levels, pa.Table]:
         for name in entry["values"]:
@@ -185,6 +206,7 @@ class TableReader:
             None if self.plan.targets.all_classes else self._by_target(table, "squares"),
             _numbers(table, "rows") if "rows" in table.column_names else None,
             {name: self._by_target(table, name) for name in order},
+            self._by_target(table, "anchored") if "anchored.0" in table.column_names else None,
         )
 
     def _by_target(self, table: pa.Table, name: str) -> np.ndarray:

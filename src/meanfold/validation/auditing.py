@@ -67,7 +67,7 @@ def audit(
     --------
     >>> import pyarrow as pa, meanfold as mf
     >>> train = pa.table({"city": ["Moscow"] * 50, "sold": [0, 1, 1, 0, 0] * 10})
-    >>> mf.audit(mf.TargetEncoder(cv=mf.LeaveOneOut()), train, "sold").leaks
+    >>> mf.audit(mf.TargetEncoder(cv=mf.LeaveOneOut(), smooth=0), train, "sold").leaks
     ['city']
     >>> mf.audit(mf.TargetEncoder(), train, "sold").leaks
     []

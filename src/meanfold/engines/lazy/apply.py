@@ -64,7 +64,7 @@ class _TotalsViewer(Viewer):
     """A new row sees all training rows."""
 
     def __init__(self, uploads: Uploads) -> None:
-        self.uploads, self.overall = uploads, constants(uploads.fitted.overall)
+        self.uploads, self.overall = uploads, constants(uploads.fitted.plan, uploads.fitted.overall)
 
     def look(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, Sight]:
         members, table = self.uploads.members, self.uploads.totals(key)

@@ -1,7 +1,7 @@
 """From what rows see to the lazy result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -10,14 +10,13 @@ from meanfold.arithmetic import Operand
 from meanfold.engines.lazy.formulas import Steps, expression
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.native import SIZE, Lazy, Native, Relation
-from meanfold.engines.lazy.parts import column_evidence, tally
+from meanfold.engines.lazy.parts import Parts, column_evidence, tally
 from meanfold.engines.lazy.viewer import Sight, Viewer
-from meanfold.evaluation import smoothing_for
+from meanfold.evaluation import evaluate
 from meanfold.fitted import Fitted
 from meanfold.keys import Key
 from meanfold.plan import Measure
 from meanfold.schemes.dealing import PRIME, fold_of_id
-from meanfold.statistics import Context
 
 
 class Result:
@@ -59,31 +58,37 @@ class Result:
     def _evaluate(
         self, family: Sequence[Key], sights: Sequence[Sight], steps: Steps
     ) -> dict[tuple[str, Measure], nw.Expr]:
-        fitted, plan, values = self.fitted, self.plan, {}
-        sights = [replace(each, windows=list(map(steps.inputs, each.windows))) for each in sights]
-        for measure in dict.fromkeys(m for key in family for m in plan.measures[key.name]):
-            statistic, column = measure.statistic, measure.column
-            order = [] if statistic.quantile is None else [statistic.name]
-            above: Operand | None = None
-            steps.restart()
-            for key, sight in zip(family, sights, strict=True):
-                if measure not in plan.measures[key.name]:
-                    continue
-                parts, scale = sight.windows[measure.window], self.viewer.scale
-                if sight.count is not None and not statistic.uses_labels:
-                    parts, scale = sight.count, 1.0
-                smoothing = smoothing_for(plan, fitted.alphas[key.name], measure, fitted.unit)
-                above, value = statistic.evaluate(
-                    column_evidence(parts, column, order),
-                    column_evidence(self.viewer.overall, column, order),
-                    Context(steps.ops, smoothing, plan.targets.centers[column], scale),
-                    plan.options.unseen,
-                    above,
+        plan, values = self.plan, dict[tuple[str, Measure], nw.Expr]()
+        above: dict[Measure, Operand] = {}
+        steps.restart()
+        for key, sight in zip(family, sights, strict=True):
+            order, estimates = list(plan.quantiles(key)), dict[Measure, Operand]()
+            for parts, scale, measures in steps.ops.side_by_side(self._jobs(key, sight)):
+                own, found = evaluate(
+                    plan,
+                    self.fitted.shrinkages[key.name],
+                    measures,
+                    level=partial(column_evidence, steps.inputs(parts), quantiles=order),
+                    overall=partial(column_evidence, self.viewer.overall, quantiles=order),
+                    scale=scale,
+                    parents=above,
+                    ops=steps.ops,
                 )
-                values[key.name, measure] = expression(value)
-                if plan.has_child(key):
-                    above = steps.named(above)
+                estimates |= own
+                values |= {(key.name, each): expression(found[each]) for each in measures}
+            if plan.has_child(key):
+                above = {m: steps.named(estimates[m]) for m in steps.ops.side_by_side(estimates)}
         return values
+
+    def _jobs(self, key: Key, sight: Sight) -> list[tuple[Parts, Operand, list[Measure]]]:
+        """A key's measures by the evidence that they see, and its scale."""
+        measures, jobs = list(self.plan.measures[key.name]), []
+        if sight.count is not None:
+            jobs.append((sight.count, 1.0, [m for m in measures if not m.statistic.uses_labels]))
+            measures = [each for each in measures if each.statistic.uses_labels]
+        for window, parts in enumerate(sight.windows):
+            jobs.append((parts, self.viewer.scale, [m for m in measures if m.window == window]))
+        return jobs
 
     def _encode_items(self, key: Key) -> None:
         """Rows have no id to be put together again by, so each distinct list is summarised once."""
@@ -106,11 +111,19 @@ class Result:
 
     def _summary(self, value: nw.Expr, how: str) -> nw.Expr:
         def summary(value: nw.Expr) -> nw.Expr:
-            return value.std(ddof=0) if how == "std" else getattr(value, how)()
+            if how not in ("mean", "std"):
+                return getattr(value, how)()  # type: ignore[no-any-return]
+            # Exact where all items agree, so that a key without effect stays constant.
+            varies = (value.max() > value.min()).cast(nw.Float64)
+            if how == "std":
+                return value.std(ddof=0) * varies
+            return value.min() + (value.mean() - value.min()) * varies
 
         unseen = self.plan.options.unseen
-        if unseen is None or np.isfinite(unseen) or how in ("mean", "sum"):
+        if unseen is None or np.isfinite(unseen) or how == "sum":
             return summary(value)
+        if how == "mean":
+            return value.mean()
         if how != "std" and not np.isnan(unseen):
             return summary(value)
         # Engines skip NaN, rank it highest or refuse it, but it is meant to spread.

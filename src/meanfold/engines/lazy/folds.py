@@ -51,8 +51,8 @@ class FoldViewer(OthersViewer):
         narrow = folds.by is not None and folds.n_folds * len(self.names) <= _WIDEST
         self.side_by_side = range(folds.n_folds if narrow else 0)
         self.context = [FOLD]
-        if any(map(self._counts, plan.keys)):
-            self.context.append(_GROUP if self._has_groups else ROW_WEIGHT)
+        if any(map(self._counts_all_others, plan.keys)):
+            self.context.append(ROW_WEIGHT)
 
         whole, others = self.overall, less(self.overall, columns(self.names))
         visible = {
@@ -90,8 +90,10 @@ class FoldViewer(OthersViewer):
         """Whether a group is more than a row, as it is not where ``by`` is a row id."""
         return self.group is not None and self._n_groups() < self.training.n_rows
 
-    def _counts(self, key: Key) -> bool:
-        return self.training.plan.is_counted(key)
+    def _counts_all_others(self, key: Key) -> bool:
+        """Only where leaving out a row tells neither its weight nor its group's size."""
+        training = self.training
+        return training.plan.is_counted(key) and not (training.uneven_weights or self._has_groups)
 
     def gather(self, key: Key) -> Relation:
         on, parts = self.members.on(key), self.training.to_tally(key)
@@ -104,7 +106,7 @@ class FoldViewer(OthersViewer):
             for name in self.names
             for fold in self.side_by_side
         }
-        entries = self.members.entries(key, self.rows).select(*on, FOLD, **parts)
+        entries = self.training.entries(key, self.rows).select(*on, FOLD, **parts)
         rest = columns(name for name in parts if name not in self.names)
         kept = self.engine.keep(tally(entries, on, by_fold | rest))
         totals = {name: sum(self._across(name)[1:], self._across(name)[0]) for name in self.names}
@@ -120,8 +122,9 @@ class FoldViewer(OthersViewer):
         The sums by fold of the first read are compared with those in a key's gathered table.
         """
         plan = self.training.plan
-        # Only sums without a sign, whose rounding is small beside them.
-        names = [n for n in self.names if plan.targets.all_classes or not n.startswith("total")]
+        names = [name for name in self.names if name == WEIGHT or name.startswith("total")]
+        whole = self.everything
+        largest = np.append(whole.weight, np.sqrt(whole.weight * whole.sum_of_squares))
 
         def last_folds(by_fold: Lazy) -> np.ndarray:
             # An ascending sort would follow DuckDB's setting default_order.
@@ -138,7 +141,7 @@ class FoldViewer(OthersViewer):
             fetched = self.engine.fetch(self.tables[key.name].frame.select(sums))
             again = np.column_stack(fetched.columns).reshape(len(names), -1).T
         first, again = (each[each[:, 0] > 0] for each in (last_folds(self._first_read), again))
-        if first.shape != again.shape or not np.allclose(first, again, rtol=1e-6, atol=0):
+        if first.shape != again.shape or (abs(first - again) > 1e-9 * largest).any():
             raise ValueError(
                 f"The rows of X, or their values of {self._folds.columns[0]!r}, changed between "
                 "two reads, so rows would see their own labels. That happens with random values, "
@@ -171,15 +174,9 @@ class FoldViewer(OthersViewer):
             frame, whole = look_up(self.engine, frame, table, on, self.names, prefix)
             frame, own = look_up(self.engine, frame, cells, [*on, FOLD], self.names, f"{prefix}f")
             total, others = whole[WEIGHT], less(whole, own)
-        if not self._counts(key):
+        if not self._counts_all_others(key):
             return frame, Sight([others])
-        weight = self.training.own(key)[WEIGHT]
-        own = {WEIGHT: weight}
-        if self._has_groups:
-            on = [*self.members.on(key), _GROUP]
-            pairs = self.engine.keep(tally(self.members.entries(key, self.rows), on, own))
-            frame, own = look_up(self.engine, frame, pairs, on, [WEIGHT], f"{prefix}g")
-        return frame, Sight([others], {**others, WEIGHT: total - own[WEIGHT]})
+        return frame, Sight([others], {**others, WEIGHT: total - self.training.own(key)[WEIGHT]})
 
     def _look_across(self, frame: Lazy, key: Key, prefix: str) -> tuple[Lazy, nw.Expr, Parts]:
         """The level's weight, and its evidence outside the row's fold."""

@@ -1,7 +1,9 @@
 """The formulas of statistics and smoothing, as lazy expressions."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
 
 import narwhals.stable.v2 as nw
 
@@ -43,7 +45,7 @@ class Steps:
     def __init__(self) -> None:
         self._stages: dict[int, dict[str, nw.Expr]] = defaultdict(dict)
         self._depth = 0
-        self.ops = arithmetic(self.named)
+        self.ops = replace(arithmetic(self.named), named=self.named, side_by_side=self._each)
 
     def inputs(self, parts: Parts) -> Parts:
         """Evidence as plain columns, whatever it took to arrive at it."""
@@ -52,6 +54,14 @@ class Steps:
     def restart(self) -> None:
         """Begin a formula that uses no earlier step but the inputs."""
         self._depth = 0
+
+    def _each(self, items: Iterable[Any]) -> Iterator[Any]:
+        start = deepest = self._depth
+        for item in items:
+            self._depth = start
+            yield item
+            deepest = max(deepest, self._depth)
+        self._depth = deepest
 
     def named(self, value: nw.Expr) -> nw.Expr:
         self._depth += 1

@@ -1,7 +1,7 @@
 """Checking the arguments of ``fit``, and settling the plan from a few aggregates."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.engines.lazy.members import Members, fit_bins
-from meanfold.engines.lazy.native import Lazy
-from meanfold.engines.lazy.parts import ROW_WEIGHT, ROWS, label_column, own_parts
+from meanfold.engines.lazy.native import SIZE, Lazy, Relation
+from meanfold.engines.lazy.parts import ROW_WEIGHT, ROWS, label_column, own_parts, to_evidence
 from meanfold.engines.lazy.source import Source, count_of, is_fraction
 from meanfold.errors import listed
+from meanfold.evidence import Evidence, Totals
 from meanfold.keys import Key, column_name
 from meanfold.options import Options
 from meanfold.plan import Plan
@@ -33,6 +34,7 @@ from meanfold.target import (
 )
 from meanfold.target_column import TargetColumn
 from meanfold.values import canonical, describe, kind_of
+from meanfold.weights import Meaning, WeightedRows, read_weights
 
 _SAMPLE = 1000
 
@@ -48,8 +50,11 @@ class Training:
     n_rows: int
     weighted: bool
     """Whether any row may weigh other than 1."""
-    whole_weights: bool
+    uneven_weights: bool
+    """Whether the rows that count differ in weight."""
+    weights_are: Meaning
     groups: str | None
+    _anchors: dict[str, Relation] = field(default_factory=dict)
 
     @property
     def source(self) -> Source:
@@ -60,20 +65,45 @@ class Training:
         weight = nw.col(ROW_WEIGHT)
         if key is not None and key.items:
             weight = weight * (~nw.col(*self.members.on(key)).is_null()).cast(nw.Float64)
-        return own_parts(self.plan.targets, weight)
+        return own_parts(self.plan, weight, {} if key is None else self._anchor_names(key))
 
-    def weights_tell_classes(self) -> bool:
-        """Whether the weights are one for each class, and not all the same."""
+    def entries(self, key: Key, rows: Lazy) -> Lazy:
+        """A key's entries, with all that `own` reads."""
+        return self.with_anchors(key, self.members.entries(key, rows))
+
+    def with_anchors(self, key: Key, entries: Lazy) -> Lazy:
+        """Add the point of each level's range of labels that is nearest the centre."""
+        names, engine, on = self._anchor_names(key), self.source.engine, self.members.on(key)
+        if not names:
+            return entries
+        if key.name not in self._anchors:
+            counted = self.members.entries(key, self.rows).filter(nw.col(ROW_WEIGHT) > 0)
+            labels = {name: nw.col(label_column(index)) for index, name in names.items()}
+            ranges = counted.group_by(*on).agg(
+                nw.len().cast(nw.Int64).alias(SIZE),
+                *(each.min().alias(name) for name, each in labels.items()),
+                *(each.max().alias(f"{name}_top") for name, each in labels.items()),
+            )
+            nearest = (nw.col(n).clip(0.0) + nw.col(f"{n}_top").clip(None, 0.0) for n in labels)
+            self._anchors[key.name] = engine.keep(ranges.select(*on, SIZE, *nearest))
+        return engine.look_up(entries, self._anchors[key.name], on, {n: n for n in names.values()})
+
+    def _anchor_names(self, key: Key) -> dict[int, str]:
+        targets = enumerate(self.plan.targets.each if self.plan.has_spread(key) else ())
+        number = self.plan.keys.index(key)
+        return {i: f"anchor{number}_{i}" for i, each in targets if each.kind == "continuous"}
+
+    def totals(self, overall: Evidence) -> Totals:
         weight = nw.col(ROW_WEIGHT)
-        for index, target in enumerate(self.plan.targets.each if self.weighted else ()):
-            if target.kind != "continuous":
-                ranges = self.rows.group_by(label_column(index)).agg(
-                    low=weight.min(), high=weight.max()
-                )
-                low, high = self.source.engine.fetch(ranges, ["low", "high"]).columns
-                if low == high and len(low.unique()) > 1:
-                    return True
-        return False
+        squared = self._overall_by(weight * weight) if self.uneven_weights else None
+        return Totals(overall, self.weights_are != "precisions", squared)
+
+    def unweighted(self) -> Evidence:
+        return self._overall_by((nw.col(ROW_WEIGHT) > 0).cast(nw.Float64))
+
+    def _overall_by(self, weight: nw.Expr) -> Evidence:
+        sums = self.rows.select(**own_parts(self.plan, weight, {})).select(nw.all().sum())
+        return to_evidence(self.source.engine.fetch(sums), self.plan.targets)
 
     def to_tally(self, key: Key | None = None) -> dict[str, nw.Expr]:
         """The same with what only fitted tables keep."""
@@ -102,13 +132,22 @@ def read_training(
     members = Members(plan, source)
     labels = {label_column(i): _label(source, target) for i, target in enumerate(targets.each)}
     rows = members.added_to(source.frame).with_columns(survey.weight.alias(ROW_WEIGHT), **labels)
+
+    def with_columns(columns: Sequence[str]) -> tuple[Lazy, list[str]]:
+        plain = [name for name in columns if source.family(name) not in ("list", "mixed")]
+        cell = {f"cell{i}": source.value(name) for i, name in enumerate(plain)}
+        return rows.select(ROW_WEIGHT, *labels, **cell), list(cell)
+
+    weighted = WeightedRows(with_columns, list(labels), source.engine.fetch)
+    meaning = read_weights(plan, weighted, whole=survey.whole_weights) if weights else "repeats"
     return Training(
         plan,
         members,
         rows,
         survey.n_rows,
         survey.weighted,
-        survey.whole_weights,
+        survey.found.get("least") != survey.found.get("most"),
+        meaning,
         next(iter(grouped), None),
     )
 
@@ -148,6 +187,8 @@ class _Survey:
             self.weight = weight = source.number(name)
             asked["valid"] = count_of(weight.is_finite() & (weight >= 0))
             asked["positive"] = count_of((weight > 0) & known[0])
+            counted = nw.when((weight > 0) & known[0]).then(weight)
+            asked["least"], asked["most"] = counted.min(), counted.max()
             asked["fractions"] = count_of(is_fraction(weight))
         [self.found] = source.engine.fetch(source.frame.select(**asked)).to_pylist()
         self.n_rows = self.found["rows"]

@@ -31,14 +31,14 @@ class OthersViewer(Viewer):
         )
         self.rows = training.rows if rows is None else rows
         targets, parts = training.plan.targets, training.to_tally()
-        self.names = part_names(targets)
+        self.names = part_names(training.plan)
         self.context = [ROW_WEIGHT, *map(label_column, range(len(targets.each)))]
         self.tables: dict[str, Relation] = {}
         summands = self.rows.select(label_column(0), **parts) if tallied is None else tallied
         self.everything = to_evidence(
             self.engine.fetch(summands.select(nw.col(*parts).sum())), targets
         )
-        self.overall = constants(self.everything)
+        self.overall = constants(training.plan, self.everything)
 
     def gather(self, key: Key) -> Relation:
         """The evidence of each level over all rows."""
@@ -46,10 +46,11 @@ class OthersViewer(Viewer):
         return self.tables[key.name]
 
     def _tally(self, key: Key, *by: str) -> Lazy:
-        on, entries = self.members.on(key), self.members.entries(key, self.rows)
+        on, entries = self.members.on(key), self.training.entries(key, self.rows)
         return tally(entries, [*on, *by], self.training.to_tally(key))
 
     def look(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, Sight]:
         on = self.members.on(key)
         frame, total = look_up(self.engine, frame, self.tables[key.name], on, self.names, prefix)
+        frame = self.training.with_anchors(key, frame)
         return frame, Sight([less(total, self.training.own(key))])

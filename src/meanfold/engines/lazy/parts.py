@@ -7,9 +7,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
+from meanfold import weights
 from meanfold.arithmetic import Floats, Operand
 from meanfold.engines.lazy.native import SIZE, Lazy
 from meanfold.evidence import Evidence
+from meanfold.plan import Plan
 from meanfold.target import Targets
 from meanfold.values import to_floats
 
@@ -19,7 +21,7 @@ WEIGHT = "weight"
 ROWS = "counted"
 """`Evidence.rows`, which only tables of all rows have."""
 
-ROW_WEIGHT = "row_weight"
+ROW_WEIGHT = weights.WEIGHT
 """In training rows. It is 0 where the label is not known."""
 
 
@@ -28,24 +30,32 @@ def label_column(target: int) -> str:
     return f"label{target}"
 
 
-def part_names(targets: Targets) -> list[str]:
+def is_anchored(plan: Plan) -> bool:
+    """Whether tables have the parts of `Evidence.anchored`."""
+    return not plan.targets.all_classes and any(map(plan.has_spread, plan.keys))
+
+
+def part_names(plan: Plan) -> list[str]:
     """The parts that add."""
+    targets = plan.targets
     sums = ["total"] if targets.all_classes else ["total", "squares"]
+    sums += ["anchored"] * is_anchored(plan)
     return [WEIGHT, *(f"{name}{column}" for name in sums for column in range(len(targets.owners)))]
 
 
-def own_parts(targets: Targets, weight: nw.Expr) -> dict[str, nw.Expr]:
-    """The evidence of a training row by itself."""
-    labels = []
-    for index, target in enumerate(targets.each):
+def own_parts(plan: Plan, weight: nw.Expr, anchors: Mapping[int, str]) -> dict[str, nw.Expr]:
+    """The evidence of a training row by itself. ``anchors`` are columns, by target."""
+    labels, near = [], []
+    for index, target in enumerate(plan.targets.each):
         label = nw.col(label_column(index))
+        own = [label]
         if target.kind == "multiclass":
-            labels += [(label == float(each)).cast(nw.Float64) for each in range(target.width)]
-        else:
-            labels.append(label)
-    totals = [label * weight for label in labels]
-    squares = (total * label for total, label in zip(totals, labels, strict=True))
-    return dict(zip(part_names(targets), [weight, *totals, *squares], strict=False))
+            own = [(label == float(each)).cast(nw.Float64) for each in range(target.width)]
+        labels += own
+        near += [label - nw.col(anchors[index]).fill_null(0.0)] if index in anchors else own
+    totals, anchored = ([each * weight for each in part] for part in (labels, near))
+    squares = (total * label for total, label in zip(anchored, near, strict=True))
+    return dict(zip(part_names(plan), [weight, *totals, *squares, *anchored], strict=False))
 
 
 def tally(rows: Lazy, by: Sequence[str], parts: Mapping[str, nw.Expr]) -> Lazy:
@@ -82,28 +92,31 @@ def less(whole: Parts, own: Parts) -> Parts:
 def column_evidence(parts: Parts, column: int, quantiles: Iterable[str] = ()) -> Evidence:
     """The evidence about one column of the target, as the formulas take it."""
     order = {name: parts[_order_part(name, column)] for name in quantiles}
+    squares, anchored = parts.get(f"squares{column}"), parts.get(f"anchored{column}")
     return Evidence(
-        parts[WEIGHT], parts[f"total{column}"], parts.get(f"squares{column}"), None, order
+        parts[WEIGHT], parts[f"total{column}"], squares, parts.get(ROWS), order, anchored
     )
 
 
-def to_parts(evidence: Evidence) -> dict[str, Floats]:
+def to_parts(plan: Plan, evidence: Evidence) -> dict[str, Floats]:
     """Evidence in memory, by part."""
     parts = {WEIGHT: evidence.weight}
     parts |= {f"total{column}": each for column, each in enumerate(evidence.total)}
     if evidence.squares is not None:
         parts |= {f"squares{column}": each for column, each in enumerate(evidence.squares)}
+    if is_anchored(plan):
+        parts |= {f"anchored{i}": each for i, each in enumerate(evidence.anchored_total)}
     for name, values in evidence.order.items():
         parts |= {_order_part(name, column): each for column, each in enumerate(values)}
     return {name: np.asarray(part, float) for name, part in parts.items()}
 
 
-def constants(overall: Evidence) -> dict[str, float]:
+def constants(plan: Plan, overall: Evidence) -> dict[str, float]:
     """The parts of one set."""
-    return {name: float(part[0]) for name, part in to_parts(overall).items()}
+    return {name: float(part[0]) for name, part in to_parts(plan, overall).items()}
 
 
-def to_evidence(table: pa.Table, targets: Targets) -> Evidence:
+def to_evidence(table: pa.Table, targets: Targets, *, anchored: bool = False) -> Evidence:
     """A fetched table's parts."""
 
     def read(name: str) -> Floats:
@@ -117,6 +130,7 @@ def to_evidence(table: pa.Table, targets: Targets) -> Evidence:
         by_column("total"),
         None if targets.all_classes else by_column("squares"),
         read(ROWS) if ROWS in table.column_names else None,
+        anchored=by_column("anchored") if anchored else None,
     )
 
 

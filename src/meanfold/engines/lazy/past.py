@@ -1,6 +1,7 @@
 """`Past` on an engine: running sums by level and time, which each row reads as of its own time."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -85,8 +86,8 @@ class PastViewer(Viewer):
         self.rows, self.history, self.n_rows = rows, history, clock.n_rows
         past, self.names, whole = (
             self.past,
-            part_names(fitted.plan.targets),
-            constants(fitted.overall),
+            part_names(fitted.plan),
+            constants(fitted.plan, fitted.overall),
         )
         self.half_life = None if past.half_life is None else ticks(past.half_life)
         self.windows = [None if each is None else ticks(each) for each in past.windows]
@@ -241,7 +242,8 @@ def _grids(whole: Parts) -> dict[str, float]:
     """For each part, a power of two whose multiples add exactly up to the largest possible sum."""
     grids = {}
     for name, total in whole.items():
-        squares = whole.get(name.replace("total", "squares"), total)
-        largest = math.sqrt(whole[WEIGHT] * squares) if name.startswith("total") else total
+        squares = whole.get(re.sub("total|anchored", "squares", name), total)
+        is_signed = name.startswith(("total", "anchored"))
+        largest = math.sqrt(whole[WEIGHT] * squares) if is_signed else total
         grids[name] = math.ldexp(1.0, math.frexp(largest)[1] - 51)
     return grids

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,15 +11,14 @@ import pyarrow as pa
 
 from meanfold.arithmetic import Integers
 from meanfold.engines.lazy.native import Engine, Relation
-from meanfold.engines.lazy.parts import ROWS, part_names, to_evidence
+from meanfold.engines.lazy.parts import ROWS, WEIGHT, is_anchored, part_names, to_evidence
 from meanfold.engines.lazy.past import TIME
 from meanfold.fitted import Table
 from meanfold.keys import Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan import Plan
 from meanfold.schemes.history import History, stamp
-from meanfold.schemes.past import Timeline
-from meanfold.target import Targets
+from meanfold.schemes.past import Divided, Past, Timeline
 from meanfold.values import canonical
 
 
@@ -36,13 +35,15 @@ class Stored:
 class StoredTimeline(Timeline):
     """The evidence of all rows by time, which can be as long as the rows themselves."""
 
-    def __init__(self, engine: Engine, cells: Relation, targets: Targets, family: str) -> None:
-        end = engine.fetch(cells.frame.select(nw.col(TIME).max()))[0].to_numpy()
-        vars(self).update(family=family, cells=cells, _engine=engine, _targets=targets, _end=end)
+    def __init__(self, engine: Engine, cells: Relation, plan: Plan, family: str) -> None:
+        ends = engine.fetch(cells.frame.select(start=nw.col(TIME).min(), end=nw.col(TIME).max()))
+        vars(self).update(family=family, cells=cells, _engine=engine, _plan=plan)
+        vars(self).update(_start=ends["start"][0].as_py(), _end=ends["end"].to_numpy())
 
     cells: Relation
     _engine: Engine
-    _targets: Targets
+    _plan: Plan
+    _start: float
     _end: np.ndarray
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,15 +54,27 @@ class StoredTimeline(Timeline):
 
     @cached_property
     def history(self) -> History:
-        table = self._engine.fetch(self.cells.frame, [TIME, *part_names(self._targets)]).sort_by(
-            TIME
-        )
-        evidence = to_evidence(table, self._targets)
+        table = self._engine.fetch(self.cells.frame, [TIME, *part_names(self._plan)]).sort_by(TIME)
+        evidence = to_evidence(table, self._plan.targets)
         return History(np.arange(len(table)), evidence, table[TIME].to_numpy())
 
     @property
     def end(self) -> np.ndarray:
         return self._end
+
+    def require_no_stray_time(self, past: Past) -> None:
+        time, weight = nw.col(TIME), nw.col(WEIGHT)
+
+        def divide(at: float) -> Divided:
+            early = time.cast(nw.Float64) <= at
+            asked = self.cells.frame.select(
+                share=nw.when(early).then(weight).sum() / weight.sum(),
+                before=nw.when(early).then(time).max(),
+                after=nw.when(~early).then(time).min(),
+            )
+            return tuple(self._engine.fetch(asked).to_pylist()[0].values())
+
+        past.require_no_stray_time(self.family, self._start, self._end.item(), divide)
 
 
 class StoredTables(Mapping[str, Table]):
@@ -99,8 +112,9 @@ class StoredTables(Mapping[str, Table]):
         return dict, (dict(self),)
 
     def _fetch(self, stored: Stored, key: Key) -> Table:
-        targets = self._plan.targets
-        columns = [*stored.on, *part_names(targets)]
+        anchored = is_anchored(self._plan) and self._plan.has_spread(key)
+        read = partial(to_evidence, targets=self._plan.targets, anchored=anchored)
+        columns = [*stored.on, *part_names(self._plan)]
         table = self._engine.fetch(stored.totals.frame, [*columns, *self._counted])
         values = [canonical(table[name]) for name in stored.on]
         if key.items:  # the blank is a level whether or not a row was empty
@@ -109,7 +123,7 @@ class StoredTables(Mapping[str, Table]):
             levels, codes = Levels([dictionary]), codes[:-1]
         else:
             levels, codes = Levels.of([Dictionary.of(each) for each in values])
-        fetched = Table(levels, to_evidence(table, targets).pooled(codes, len(levels)))
+        fetched = Table(levels, read(table).pooled(codes, len(levels)))
         if key.parent is not None:
             parents = _find(self[key.parent].levels, levels.columns()[:-1])
             fetched = replace(fetched, parents=parents.astype(np.int32))
@@ -122,7 +136,7 @@ class StoredTables(Mapping[str, Table]):
         codes = _find(levels, [canonical(cells[name]) for name in stored.on])
         stamps = stamp(codes, np.searchsorted(times, cells[TIME].to_numpy()))
         order = np.argsort(stamps)
-        history = History(stamps[order], to_evidence(cells, targets).take(order), times)
+        history = History(stamps[order], read(cells).take(order), times)
         return replace(fetched, history=history)
 
 

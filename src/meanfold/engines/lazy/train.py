@@ -1,12 +1,13 @@
 """Fitting on an engine and, lazily, encoding the training rows by the scheme."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import pyarrow as pa
 
-from meanfold.engines.lazy.alphas import estimate_alphas
 from meanfold.engines.lazy.apply import require_result_names
 from meanfold.engines.lazy.encode import Result
 from meanfold.engines.lazy.folds import FoldViewer
@@ -15,6 +16,7 @@ from meanfold.engines.lazy.native import Lazy, Native, Relation
 from meanfold.engines.lazy.others import OthersViewer
 from meanfold.engines.lazy.parts import WEIGHT, pooled, tally, to_evidence
 from meanfold.engines.lazy.past import TIME, Clock, PastViewer, with_time
+from meanfold.engines.lazy.pooling import level_table
 from meanfold.engines.lazy.refusals import require_additive, require_unordered
 from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
 from meanfold.engines.lazy.upload import Uploads
@@ -25,6 +27,8 @@ from meanfold.fitted import Fitted
 from meanfold.options import Options
 from meanfold.planning import require_count_hides_labels
 from meanfold.schemes import Folds, Past
+from meanfold.shrinkage import settle_shrinkage
+from meanfold.weights import warn_of_split_counts
 
 
 def fit(params: Mapping[str, Any], X: Native, y: Any, sample_weight: Any, groups: Any) -> Fitted:
@@ -44,7 +48,6 @@ def fit_transform(
     plan, members = training.plan, training.members
     require_additive(plan)
     require_result_names(plan, training.source)
-    require_count_hides_labels(plan, training.n_rows, training.weights_tell_classes)
     viewer: Viewer
     if plan.past:
         fitted, rows, clock = _fit_history(training, plan.past)
@@ -57,10 +60,13 @@ def fit_transform(
     else:
         viewer = OthersViewer(training)
         fitted, rows = _fit_totals(training, viewer), viewer.rows
+    require_count_hides_labels(plan, fitted.totals, training.unweighted)
+    if training.weights_are == "counts" and not training.groups:
+        warn_of_split_counts(plan)
     result = Result(fitted, members, viewer, rows, noise=options.noise)
     for family in plan.families:
         result.encode(family)
-    return fitted, result.to_native()
+    return replace(fitted, settled=True), result.to_native()
 
 
 def _fit_totals(training: Training, viewer: OthersViewer) -> Fitted:
@@ -87,11 +93,12 @@ def _fit_history(training: Training, past: Past) -> tuple[Fitted, Lazy, Clock]:
     overall = to_evidence(engine.fetch(pooled(moments.frame, [], parts)), targets)
     stored = {}
     for key in training.plan.keys:
-        on, entries = members.on(key), members.entries(key, rows)
+        on, entries = members.on(key), training.entries(key, rows)
         cells = engine.keep(tally(entries, [*on, TIME], training.to_tally(key)))
         totals = engine.keep(pooled(cells.frame, on, parts))
         stored[key.name] = Stored(on, members.types(key), totals, labelled(cells))
-    timeline = StoredTimeline(engine, labelled(moments), targets, clock.family)
+    timeline = StoredTimeline(engine, labelled(moments), training.plan, clock.family)
+    timeline.require_no_stray_time(past)
     return _fitted(training, overall, stored, timeline), rows, clock
 
 
@@ -101,17 +108,19 @@ def _fitted(
     stored: Mapping[str, Stored],
     timeline: StoredTimeline | None = None,
 ) -> Fitted:
-    plan, engine, alphas = training.plan, training.source.engine, {}
+    plan, engine, totals = training.plan, training.source.engine, training.totals(overall)
+    shrinkages = {}
     for key in plan.keys:
         own, parent = stored[key.name], None if key.parent is None else stored[key.parent].totals
-        alphas[key.name] = estimate_alphas(training, overall, own.totals, parent, own.on)
+        levels = partial(level_table, training, own.totals, parent, own.on)
+        shrinkages[key.name] = settle_shrinkage(plan, key, totals, levels)
     tables = StoredTables(plan, engine, stored, timeline, weighted=training.weighted)
     return Fitted(
         plan,
-        overall,
-        training.whole_weights,
+        totals,
         tables,
-        alphas,
+        shrinkages,
         timeline=timeline,
         library=engine.library,
+        settled=timeline is not None,
     )

@@ -16,6 +16,7 @@ from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
 from meanfold.fitted import Fitted
 from meanfold.keys import Key
 from meanfold.levels import Levels
+from meanfold.plan import Plan
 from meanfold.schemes.history import History, unstamp
 from meanfold.values import (
     MIXED,
@@ -41,7 +42,9 @@ class Uploads:
             return stored.totals
         if key.name not in self._totals:
             table = self.fitted.tables[key.name]
-            self._totals[key.name] = self.by_level(key, table.levels, to_parts(table.evidence))
+            self._totals[key.name] = self.by_level(
+                key, table.levels, to_parts(self.fitted.plan, table.evidence)
+            )
         return self._totals[key.name]
 
     def history(self, key: Key | None) -> Relation:
@@ -50,13 +53,16 @@ class Uploads:
         if key is None:
             if isinstance(timeline, StoredTimeline) and self.engine.holds(timeline.cells.frame):
                 return timeline.cells
-            return self._upload(_by_time(timeline.history))
+            return self._upload(_by_time(self.fitted.plan, timeline.history))
         if (stored := self._in_place(key)) and stored.history:
             return stored.history
         table = self.fitted.tables[key.name]
         assert table.history
         return self.by_level(
-            key, table.levels, _by_time(table.history), unstamp(table.history.stamps)[0]
+            key,
+            table.levels,
+            _by_time(self.fitted.plan, table.history),
+            unstamp(table.history.stamps)[0],
         )
 
     def by_level(
@@ -119,8 +125,8 @@ def _matches(codes: Integers, owners: Integers, usable: Integers) -> tuple[Integ
     return kept, usable[np.arange(len(kept)) + (ends - np.cumsum(counts))[kept]]
 
 
-def _by_time(history: History) -> dict[str, Floats]:
-    return {TIME: history.times[unstamp(history.stamps)[1]], **to_parts(history.evidence)}
+def _by_time(plan: Plan, history: History) -> dict[str, Floats]:
+    return {TIME: history.times[unstamp(history.stamps)[1]], **to_parts(plan, history.evidence)}
 
 
 def _unspelled(values: pa.Array, kind: pa.DataType) -> pa.Array:

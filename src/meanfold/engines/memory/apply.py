@@ -46,7 +46,7 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
 
 def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = None) -> Any:
     threads = thread_count(n_jobs, frame.n_rows)
-    result = Result(fitted.plan, frame, fitted.unit, threads)
+    result = Result(fitted.plan, frame, threads)
     if frame.n_rows:
         applier = _Applier(fitted, frame, result, watch)
         families = hardest_first(fitted.plan.families, frame, threads)
@@ -86,8 +86,8 @@ class _Applier:
                     sights = self.horizon.sights(table.history, stamps, cells)
                 else:  # unseen levels share a code but not a parent, so they cannot share a cell
                     sights = self.horizon.sights(table.history, stamps[cells], None)
-                alphas = self.fitted.alphas[key.name]
-                above = self.result.write_sights(key, alphas, sights, above, items)
+                shrinkages = self.fitted.shrinkages[key.name]
+                above = self.result.write_sights(key, shrinkages, sights, above, items)
 
     def _look_up(
         self,

@@ -1,17 +1,20 @@
 """`Joint` keys: additive crossed random effects, by backfitting."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from meanfold.arithmetic import ARRAYS, Floats, Integers
 from meanfold.evidence import Evidence
 from meanfold.fitted import Effects
+from meanfold.keys import Key
 from meanfold.labels import Labels
 from meanfold.levels import Levels
 from meanfold.plan import Plan
-from meanfold.reml import estimate_alpha, observation_weight, pool_levels
+from meanfold.pooling import LevelTable
+from meanfold.shrinkage import settle_smoothing
 from meanfold.smoothing import Smoothing, blend
 
 _ROUNDS_ESTIMATING = 6
@@ -44,33 +47,44 @@ class Backfit:
     """The fit to all rows, which settles the alphas, and refits to parts of them."""
 
     def __init__(
-        self, plan: Plan, labels: Labels, members: Sequence[tuple[Levels, Integers]]
+        self, plan: Plan, key: Key, labels: Labels, members: Sequence[tuple[Levels, Integers]]
     ) -> None:
         self.plan, self.labels = plan, labels
+        self.paths = [[key.name, part.name] for part in key.parts]
         self.levels = [levels for levels, _ in members]
         self.codes = [codes.astype(np.intp) for _, codes in members]
         self.columns = labels.columns()
-        self.alphas: list[tuple[float, ...]] = [() for _ in members]
-        self.model = self._fit(slice(None), estimating=plan.options.smooth == "auto")
+        self.smoothings: list[tuple[Smoothing, ...]] = [() for _ in members]
+        self.model = self._fit(slice(None), labels, estimating=True)
 
     def effects(self) -> tuple[Effects, ...]:
-        parts = (self.levels, self.model.weights, self.model.effects, self.alphas)
+        parts = (self.levels, self.model.weights, self.model.effects, self.smoothings)
         return tuple(Effects(*each) for each in zip(*parts, strict=True))
 
-    def out_of_split(self, splits: Iterable[tuple[Integers, Integers]]) -> Floats:
+    def out_of_split(self, shares: Iterable[tuple[Floats | Integers, Integers]]) -> Floats:
         unseen = self.plan.options.unseen
         scores = np.empty_like(self.columns)
         scores[:] = self.model.mean[:, None] if unseen is None else unseen
-        for train, test in splits:
-            if self.labels.take(train).weights().any():
-                scores[:, test] = self._fit(train).score([c[test] for c in self.codes], unseen)
+        centred = [
+            any(self.plan.given_smoothing(path, owner) is None for path in self.paths)
+            for owner in self.plan.targets.owners
+        ]
+        for times, test in shares:
+            train = np.flatnonzero(times)
+            labels = self.labels.take(train)
+            if (times[train] != 1).any():
+                labels = replace(labels, weight=labels.weights() * times[train])
+            if labels.weights().any():
+                model = self._fit(train, labels)
+                model = replace(model, mean=np.where(centred, self.model.mean, model.mean))
+                scores[:, test] = model.score([c[test] for c in self.codes], unseen)
         return scores
 
-    def _fit(self, rows: Integers | slice, *, estimating: bool = False) -> Model:
-        labels, codes = self.labels.take(rows), [member[rows] for member in self.codes]
+    def _fit(self, rows: Integers | slice, labels: Labels, *, estimating: bool = False) -> Model:
+        codes = [member[rows] for member in self.codes]
         weight = labels.weight
         residual = np.array(self.columns[:, rows], order="C")
-        mean = np.average(residual, axis=1, weights=weight)
+        mean = labels.totals.means + self.plan.targets.centers
         residual -= mean[:, None]
         settled = _TOLERANCE**2 * (residual**2 * (1 if weight is None else weight)).sum(axis=1)
         sizes = [len(levels) for levels in self.levels]
@@ -90,10 +104,13 @@ class Backfit:
                     products = weighted * residual
                     squares = np.array([np.bincount(own, each, sizes[member]) for each in products])
                     squares += old * (sums + total)
-                    partial = Evidence(
-                        level_weight, total, squares, labels.count_rows(own, sizes[member])
+                    counted = labels.count_rows(own, sizes[member])
+                    leftover = partial(
+                        LevelTable.of, Evidence(level_weight, total, squares, counted)
                     )
-                    self.alphas[member] = self._estimate(partial)
+                    self.smoothings[member] = settle_smoothing(
+                        self.plan, self.paths[member], labels.totals, leftover
+                    )
                 new = np.array(
                     [
                         blend(each, level_weight, 0.0, self._smoothing(member, column), ARRAYS)
@@ -108,11 +125,5 @@ class Backfit:
                 break
         return Model(mean, effects, weights)
 
-    def _estimate(self, partial: Evidence) -> tuple[float, ...]:
-        whole = self.labels.whole_weights
-        pools = pool_levels(partial, observation_weight(self.labels.overall, whole), whole)
-        return tuple(estimate_alpha(pools, span) for span in self.plan.targets.spans)
-
     def _smoothing(self, member: int, column: int) -> Smoothing:
-        smooth = self.plan.options.smooth
-        return self.alphas[member][self.plan.targets.owners[column]] if smooth == "auto" else smooth
+        return self.smoothings[member][self.plan.targets.owners[column]]

@@ -1,10 +1,11 @@
 """Reading and checking the arguments of ``fit``."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,6 +29,7 @@ from meanfold.target import (
 )
 from meanfold.target_column import TargetColumn
 from meanfold.values import as_mixed, describe, is_list, kind_of, to_floats, to_mask
+from meanfold.weights import WEIGHT, WeightedRows, read_weights
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,23 @@ def read_training(
         return bins.fitted_to(frame.column(str(bins.column)))
 
     plan = make_plan(params, options, frame, named, group_name, labels.targets, fit_bins)
+    labels = with_meaning_of_weights(plan, frame, labels)
     return Training(plan, TrainingRows(frame, labels, group_codes, options.seed))
+
+
+def with_meaning_of_weights(plan: Plan, frame: Frame, labels: Labels) -> Labels:
+    if labels.weight is None:
+        return labels
+    targets = {f"label{number}": values for number, values in enumerate(labels.values)}
+
+    def with_columns(names: Sequence[str]) -> tuple[nw.LazyFrame[Any], list[str]]:
+        plain = [name for name in names if frame.family(name) != "list"]
+        cell = {f"cell{i}": Dictionary.of(frame.column(name))[1] for i, name in enumerate(plain)}
+        return nw.from_native(pa.table({WEIGHT: labels.weight, **targets, **cell})).lazy(), [*cell]
+
+    rows = WeightedRows(with_columns, list(targets), lambda found: found.collect().to_native())
+    meaning = read_weights(plan, rows, whole=labels.whole_weights)
+    return replace(labels, whole_weights=meaning != "precisions", counted=meaning == "counts")
 
 
 def _require_rows(frame: Frame) -> None:

@@ -6,21 +6,22 @@ from typing import Any
 import numpy as np
 
 from meanfold.arithmetic import Floats, Integers
-from meanfold.evaluation import evaluate
+from meanfold.evaluation import evaluate_cells
 from meanfold.frames import Frame
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import blocks
 from meanfold.plan import Measure, Plan
 from meanfold.schemes.scheme import Sight
+from meanfold.smoothing import Shrinkage
 from meanfold.threads import spare_threads
 
 
 class Result:
     """One block of memory for all outputs. Each key writes its own rows of it."""
 
-    def __init__(self, plan: Plan, frame: Frame, unit: float, threads: int) -> None:
+    def __init__(self, plan: Plan, frame: Frame, threads: int) -> None:
         plan.require_size(frame.n_rows)
-        self.plan, self.frame, self.unit = plan, frame, unit
+        self.plan, self.frame = plan, frame
         self.run = spare_threads(threads, len(plan.families))
         self.block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
 
@@ -54,7 +55,7 @@ class Result:
     def write_sights(
         self,
         key: Key,
-        alphas: Sequence[float],
+        shrinkages: Sequence[Shrinkage],
         sights: Sequence[Sight],
         parents: Mapping[Measure, Floats],
         items: ItemEntries | None,
@@ -68,13 +69,15 @@ class Result:
             sight = count if count and not each.statistic.uses_labels else sights[each.window]
             jobs.setdefault(id(sight), (sight, []))[1].append(each)
         for sight, measures in jobs.values():
-            priors = {each: _by_cell(parents[each], sight) for each in measures if each in parents}
-            for measure, estimate, values in evaluate(
-                plan, alphas, sight, measures, priors, keep_estimates=has_child, unit=self.unit
-            ):
-                self.write(key, measure, values, sight.cells, items)
-                if has_child:
-                    estimates[measure] = estimate if sight.cells is None else estimate[sight.cells]
+            wanted = [*measures, *plan.means_under(measures)] if parents else []
+            priors = {each: _by_cell(parents[each], sight) for each in wanted if each in parents}
+            kept, values = evaluate_cells(
+                plan, shrinkages, sight, measures, priors, keep_estimates=has_child
+            )
+            for measure in measures:
+                self.write(key, measure, values[measure], sight.cells, items)
+            for measure, estimate in kept.items():
+                estimates[measure] = estimate if sight.cells is None else estimate[sight.cells]
         return estimates
 
     def add_noise(self, key: Key) -> None:

@@ -12,17 +12,19 @@ from meanfold.engines.memory.inputs import Training
 from meanfold.engines.memory.members import Shared, hardest_first, member_values
 from meanfold.engines.memory.result import Result
 from meanfold.errors import warn_of_nested_keys
-from meanfold.evidence import Evidence
-from meanfold.fitted import Effects, Fitted, Table, estimate_alphas
+from meanfold.evidence import Totals
+from meanfold.fitted import Effects, Fitted, Table
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan import Measure
 from meanfold.planning import require_count_hides_labels
-from meanfold.reml import observation_weight
 from meanfold.schemes.past import PastViewer
 from meanfold.schemes.refitting import Tallier
 from meanfold.schemes.scheme import Entries, Look, is_nested
+from meanfold.shrinkage import settle_shrinkage
+from meanfold.smoothing import Shrinkage
 from meanfold.threads import Once, run_all, spare_threads, thread_count
+from meanfold.weights import warn_of_split_counts
 
 
 def fit(training: Training, n_jobs: Any) -> Fitted:
@@ -31,10 +33,11 @@ def fit(training: Training, n_jobs: Any) -> Fitted:
 
 def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
     plan, labels = training.plan, training.rows.labels
-    require_count_hides_labels(plan, len(labels), labels.weights_tell_classes)
-    unit = observation_weight(labels.overall, labels.whole_weights)
+    require_count_hides_labels(plan, labels.totals, lambda: labels.overall_by(np.sign))
+    if labels.counted and training.rows.groups is None and not plan.options.scheme.deals_counts:
+        warn_of_split_counts(plan)
     threads = thread_count(n_jobs, len(labels))
-    result = Result(plan, training.rows.frame, unit, threads)
+    result = Result(plan, training.rows.frame, threads)
     return _Trainer(training, result, threads).run(), result.to_native()
 
 
@@ -49,7 +52,8 @@ class _Trainer:
         self.viewer = Once(partial(scheme.bind, self.rows))
         self.needs_viewer = result is not None or self.plan.past is not None
         self.tables: dict[str, Table] = {}
-        self.alphas: dict[str, tuple[float, ...]] = {}
+        self.totals = Once(self._totals)
+        self.shrinkages: dict[str, tuple[Shrinkage, ...]] = {}
         self.joints: dict[str, tuple[Effects, ...]] = {}
         self.nested: set[str] = set()
 
@@ -62,22 +66,23 @@ class _Trainer:
         viewer = self.viewer() if plan.past else None
         return Fitted(
             plan,
-            self._overall(),
-            self.rows.labels.whole_weights,
+            self.totals(),
             self.tables,
-            self.alphas,
+            self.shrinkages,
             self.joints,
             timeline=viewer.timeline if isinstance(viewer, PastViewer) else None,
             library=frame.library,
             named=frame.library != "numpy",
+            settled=self.needs_viewer,
         )
 
-    def _overall(self) -> Evidence:
+    def _totals(self) -> Totals:
         labels = self.rows.labels
         quantiles = {k: v for key in self.plan.keys for k, v in self.plan.quantiles(key).items()}
         if not quantiles:
-            return labels.overall
-        return replace(labels.overall, order=Tallier.of_all(labels, quantiles).tally().order)
+            return labels.totals
+        order = Tallier.of_all(labels, quantiles).tally().order
+        return replace(labels.totals, evidence=replace(labels.overall, order=order))
 
     def _train_family(self, family: list[Key]) -> None:
         if family[0].joint:
@@ -90,13 +95,14 @@ class _Trainer:
             look = self._look(entries)
             table = self._table(levels, entries, look, above)
             parent = None if key.parent is None else self.tables[key.parent]
-            labels = self.rows.labels
-            alphas = estimate_alphas(self.plan, labels.overall, labels.whole_weights, table, parent)
-            self.tables[key.name], self.alphas[key.name] = table, alphas
+            shrinkages = settle_shrinkage(
+                self.plan, key, self.totals(), partial(table.with_weight, parent)
+            )
+            self.tables[key.name], self.shrinkages[key.name] = table, shrinkages
             above = entries.codes
             if self.result is not None:
                 estimates = self.result.write_sights(
-                    key, alphas, look.sights, estimates, items, look.count
+                    key, shrinkages, look.sights, estimates, items, look.count
                 )
                 self.result.add_noise(key)
                 if (groups := self.viewer().groups) is not None and is_nested(
@@ -115,6 +121,8 @@ class _Trainer:
             labels = labels.take(rows)
             if not (is_item := items.is_item).all():
                 labels = labels.only(is_item)
+        if self.plan.has_spread(key):
+            labels = labels.anchored_in(codes, len(levels))
         counted = self.plan.is_counted(key)
         entries = Entries(codes, len(levels), labels, rows, self.plan.quantiles(key), counted)
         return levels, entries, items
@@ -135,10 +143,10 @@ class _Trainer:
 
     def _train_joint(self, key: Key) -> None:
         members = [Levels.of([self.coded(each) for each in part.members]) for part in key.parts]
-        backfit = Backfit(self.plan, self.rows.labels, members)
+        backfit = Backfit(self.plan, key, self.rows.labels, members)
         self.joints[key.name] = backfit.effects()
         if self.result is not None:
-            scores = backfit.out_of_split(self.viewer().splits())
+            scores = backfit.out_of_split(self.viewer().shares())
             for measure in self.plan.measures[key.name]:
                 self.result.write(key, measure, scores[measure.column], None)
             self.result.add_noise(key)

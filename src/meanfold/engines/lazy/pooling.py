@@ -1,0 +1,37 @@
+"""``smooth="auto"`` on an engine, which pools the levels by size and returns only the pools."""
+
+from collections.abc import Sequence
+
+import narwhals.stable.v2 as nw
+
+from meanfold.arithmetic import Floats
+from meanfold.engines.lazy.formulas import arithmetic
+from meanfold.engines.lazy.inputs import Training
+from meanfold.engines.lazy.native import SIZE, Relation
+from meanfold.engines.lazy.parts import ROWS, WEIGHT, column_evidence, columns, part_names, tally
+from meanfold.engines.lazy.viewer import look_up
+from meanfold.pooling import LevelTable, Sums
+from meanfold.values import to_floats
+
+
+def level_table(
+    training: Training, table: Relation, parent: Relation | None, on: Sequence[str]
+) -> LevelTable:
+    """``on`` are the columns of a level."""
+    engine, names = training.source.engine, part_names(training.plan)
+    each_column = range(len(training.plan.targets.owners))
+    levels, parents = table.frame.filter(nw.col(WEIGHT) > 0), None
+    if parent is not None:
+        levels, above = look_up(engine, levels, parent, on[:-1], names, "parent")
+        parents = [column_evidence(above, column) for column in each_column]
+
+    def add_up(number: nw.Expr, sums: Sums) -> dict[str, Floats]:
+        private = {f"sum_{name}": each for name, each in sums.items()}
+        pools = tally(levels.with_columns(pool=number.floor()), ["pool"], private)
+        fetched = engine.fetch(pools).sort_by("pool")
+        pairs = zip(["levels", *sums], [SIZE, *private], strict=True)
+        return {name: to_floats(fetched[column].combine_chunks()) for name, column in pairs}
+
+    parts = columns([*names, *[ROWS] * training.weighted])
+    own = [column_evidence(parts, column) for column in each_column]
+    return LevelTable(arithmetic(), own, parents, add_up)

@@ -1,0 +1,119 @@
+"""What weights are taken to mean, and that ``count`` does not give them away."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.metrics import roc_auc_score
+from sklearn.tree import DecisionTreeClassifier
+
+import meanfold as mf
+
+
+def noise(seed, n_levels=1000, n=5000):
+    rng = np.random.default_rng(seed)
+    return pd.DataFrame({"k": rng.integers(n_levels, size=n)}), rng.random(n) < 0.2, rng
+
+
+def values(X, y, weight=None, **options):
+    return mf.TargetEncoder("k", **options).fit(X, y, weight).table()["k_mean"].to_numpy()
+
+
+WEIGHTS = {
+    "survey": lambda y, rng: rng.integers(500, 5000, len(y)),
+    "survey, fractional": lambda y, rng: rng.uniform(500, 5000, len(y)),
+    "skewed": lambda y, rng: rng.lognormal(5, 1, len(y)).round(),
+    "class": lambda y, rng: np.where(y, 20, 1),
+}
+
+
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_weights_do_not_turn_noise_into_an_effect(kind):
+    spreads = []
+    for seed in range(20):
+        X, y, rng = noise(seed)
+        spreads.append(values(X, y, WEIGHTS[kind](y, rng)).std())
+    assert max(spreads) < 0.04
+    assert np.median(spreads) < 0.01
+
+
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_a_real_effect_is_still_found(kind):
+    X, _, rng = noise(0, 300, 6000)
+    rate = rng.beta(2, 8, 300)
+    y = rng.random(6000) < rate[X["k"]]
+    found = values(X, y, WEIGHTS[kind](y, rng))
+    assert np.corrcoef(found, rate)[0, 1] > 0.55
+    assert found.std() > 0.04
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("target", ["rare", "even", "counts"])
+@pytest.mark.parametrize(("others", "keep"), [(1, False), (3, False), (3, True), (40, True)])
+def test_counted_rows_equal_their_expansion(seed, target, others, keep):
+    rng = np.random.default_rng(seed)
+    level = (60 * rng.random(30_000) ** 2).astype(int)
+    mean = {"rare": 0.02, "even": 0.5, "counts": 2}[target] * rng.uniform(0.7, 1.3, 60)[level]
+    y = rng.poisson(mean) if target == "counts" else rng.random(30_000) < mean
+    rows = pd.DataFrame({"k": level, "x": rng.integers(others, size=30_000), "y": y})
+    counted = rows.value_counts().reset_index().drop(columns=[] if keep else "x")
+    kind = {"target_type": "continuous" if target == "counts" else "auto"}
+    assert_allclose(values(counted, "y", "count", **kind), values(rows, "y", **kind))
+
+
+def test_where_the_rows_cannot_tell_it_asks_and_obeys():
+    X, y, rng = noise(0)
+    weight = rng.zipf(1.8, len(y)).clip(max=300)
+    with pytest.raises(ValueError, match="Set weight_type='frequency' if"):
+        values(X, y, weight)
+    repeated = values(X.loc[X.index.repeat(weight)], y.repeat(weight))
+    assert_allclose(values(X, y, weight, weight_type="frequency"), repeated)
+    assert_allclose(values(X, y, weight, weight_type="precision"), values(X, y, weight / 7.5))
+    assert len(values(X, y, weight, smooth=3)) == len(repeated)  # there it does not matter
+    with pytest.raises(ValueError, match="sample_weight has fractions"):
+        values(X, y, weight / 2, weight_type="frequency")
+
+
+@pytest.mark.parametrize("kind", WEIGHTS)
+def test_engines_and_chunks_read_weights_as_memory_does(kind):
+    X, _, rng = noise(0, 300, 3000)
+    rows = X.assign(y=rng.random(3000) < rng.beta(2, 8, 300)[X["k"]])
+    rows["w"] = WEIGHTS[kind](rows["y"], rng)
+    expected = mf.TargetEncoder("k").fit(rows, "y", "w").smooth_
+    lazy = mf.TargetEncoder("k").fit(duckdb.connect().from_df(rows), "y", "w")
+    chunked = mf.TargetEncoder("k").fit(rows[:999], "y", "w").partial_fit(rows[999:], "y", "w")
+    assert lazy.smooth_ == pytest.approx(expected)
+    assert chunked.smooth_ == pytest.approx(expected)
+
+
+def auc_of_a_tree(count, y):
+    count, half = np.asarray(count)[:, None], len(y) // 2
+    tree = DecisionTreeClassifier(min_samples_leaf=5, random_state=0).fit(count[:half], y[:half])
+    return roc_auc_score(y[half:], tree.predict_proba(count[half:])[:, 1])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_count_tells_neither_the_weight_nor_the_size_of_the_group(seed):
+    X, y, rng = noise(seed, 10, 4000)
+    encoder = mf.TargetEncoder("k", stats="count")
+    weight = np.where(y, 4, 1) * rng.uniform(0.9, 1.1, len(y))
+    assert auc_of_a_tree(encoder.fit_transform(X, y, weight)["k"], y) < 0.56
+    group = np.repeat(np.arange(len(y)), np.where(y, 3, 1))
+    count = encoder.fit_transform(X.iloc[group], y[group], groups=group)["k"]
+    assert auc_of_a_tree(count, y[group]) < 0.58
+    with pytest.raises(ValueError, match="'count' would leak"):
+        encoder.set_params(cv=mf.LeaveOneOut()).fit_transform(X, y, weight)
+
+
+def test_counted_rows_are_encoded_like_one_of_their_observations():
+    rng = np.random.default_rng(0)
+    level, rate = rng.integers(500, size=20_000), rng.beta(4, 4, 500)
+    rows = pd.DataFrame({"k": level, "y": rng.random(20_000) < rate[level]})
+    counted = rows.value_counts().reset_index()
+    encoder = mf.TargetEncoder("k")
+    found = encoder.fit_transform(counted, "y", "count")["k"]
+    slope = np.polyfit(found, counted["y"].astype(float), 1, w=counted["count"] ** 0.5)[0]
+    assert slope == pytest.approx(1, abs=0.15)
+    with pytest.warns(mf.LeakageWarning, match="The rows are counts"):
+        encoder.set_params(cv=mf.LeaveOneOut()).fit_transform(counted, "y", "count")
