@@ -15,7 +15,7 @@ import numpy as np
 import meanfold as mf
 from engines_data import click_log
 from engines_spark import local_session
-from meanfold.engines.lazy.native import spark as on_spark
+from meanfold.engines.lazy.backends import spark as on_spark
 
 SCHEMES = {
     '`Folds(5, by="id")`': mf.Folds(5, by="id"),

@@ -28,8 +28,8 @@ def lazy(engine, table):
 def as_if_large(monkeypatch, hot):
     """Make Spark treat small tables as too large to broadcast, and so many rows as hot."""
     session()
-    monkeypatch.setattr("meanfold.engines.lazy.native.spark.HOT", hot)
-    monkeypatch.setattr("meanfold.engines.lazy.native.spark._BROADCAST_VALUES", 0)
+    monkeypatch.setattr("meanfold.engines.lazy.backends.spark.HOT", hot)
+    monkeypatch.setattr("meanfold.engines.lazy.backends.spark._BROADCAST_VALUES", 0)
 
 
 def collect(frame):

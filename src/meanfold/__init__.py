@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from meanfold.schemes import Past as Past
     from meanfold.search import AutoTargetEncoder as AutoTargetEncoder
     from meanfold.search import suggest_keys as suggest_keys
-    from meanfold.smoothing import Sigmoid as Sigmoid
+    from meanfold.smoothing.blend import Sigmoid as Sigmoid
     from meanfold.validation import audit as audit
     from meanfold.validation import compare as compare
 
@@ -36,7 +36,7 @@ _HOMES = {
     "keys": ["Bins", "Cross", "Hierarchy", "Items", "Joint"],
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],
-    "smoothing": ["Sigmoid"],
+    "smoothing.blend": ["Sigmoid"],
     "validation": ["audit", "compare"],
 }
 

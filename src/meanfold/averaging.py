@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 
-from meanfold.options import seed_of
+from meanfold.plan.options import seed_of
 from meanfold.schemes import scheme_of
 
 

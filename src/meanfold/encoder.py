@@ -12,16 +12,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from meanfold.alarms import Alarms
+from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
+from meanfold.engines.row import Server
 from meanfold.errors import listed
 from meanfold.export.hooks import Skl2onnxHooks
-from meanfold.fitted import Fitted
-from meanfold.frames import is_lazy
-from meanfold.inspection import level_table, public_attributes
 from meanfold.schemes import Past
-from meanfold.serving import Server
-from meanfold.smoothing import Sigmoid
+from meanfold.smoothing.blend import Sigmoid
+from meanfold.state.fitted import Fitted
+from meanfold.state.inspection import level_table, public_attributes
 
 
 class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import meanfold as mf
-from meanfold.values import canonical
+from meanfold.data.values import canonical
 
 pytestmark = pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
 

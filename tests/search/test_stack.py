@@ -5,10 +5,10 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from meanfold.labels import Labels
 from meanfold.search.screen import screen
 from meanfold.search.stack import Stack
-from meanfold.target import Target, Targets
+from meanfold.targets.labels import Labels
+from meanfold.targets.target import Target, Targets
 
 
 def stack_of(y, weight=None):

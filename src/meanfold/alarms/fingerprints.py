@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from meanfold.arithmetic import Integers
-from meanfold.frames import Frame, read_vector
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import Frame, read_vector
+from meanfold.data.values import MIXED, decoded, kind_of, to_floats
 from meanfold.levels.hashing import Words
 from meanfold.levels.words import value_words
-from meanfold.plan import Plan
-from meanfold.values import MIXED, decoded, kind_of, to_floats
+from meanfold.plan.outputs import Plan
 
 Fingerprints: TypeAlias = NDArray[np.uint32]
 

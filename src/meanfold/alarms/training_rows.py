@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import bdtr, bdtrc, gammainccinv
 
 from meanfold.alarms.fingerprints import Fingerprints, draw_rows, fingerprints
-from meanfold.frames import Frame
-from meanfold.plan import Plan
+from meanfold.data.frames import Frame
+from meanfold.plan.outputs import Plan
 
 _BY_CHANCE = 1e-5
 """Honest rows meet enough witnesses at most this often, even if twins are as common as can be."""

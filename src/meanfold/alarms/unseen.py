@@ -10,16 +10,16 @@ import pyarrow as pa
 from scipy.special import bdtrc
 
 from meanfold.alarms.fingerprints import draw_rows
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import Frame
+from meanfold.data.values import is_text
 from meanfold.engines.memory.members import member_values
 from meanfold.errors import UnseenWarning, listed, warn
-from meanfold.fitted import Fitted
-from meanfold.frames import Frame
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan import Plan
+from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import is_nested
-from meanfold.values import is_text
+from meanfold.state.fitted import Fitted
 
 _BY_CHANCE = 1e-6
 _LEAST_EXCESS = 0.2

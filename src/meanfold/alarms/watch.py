@@ -6,14 +6,14 @@ from typing import Any
 
 from meanfold.alarms.training_rows import TrainingSample
 from meanfold.alarms.unseen import UnseenWatch, shares_in_new_groups
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import Frame
 from meanfold.engines import memory
 from meanfold.errors import LeakageWarning, warn
-from meanfold.fitted import Fitted
-from meanfold.frames import Frame
 from meanfold.levels import Dictionary
-from meanfold.plan import Plan
+from meanfold.plan.outputs import Plan
 from meanfold.schemes import Folds
+from meanfold.state.fitted import Fitted
 
 
 @dataclass(frozen=True, eq=False)

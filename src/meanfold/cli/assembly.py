@@ -11,7 +11,7 @@ from meanfold.cli.terminal import Refusal
 from meanfold.cli.values.cells import Cells
 from meanfold.cli.workspace import quoted
 from meanfold.errors import listed
-from meanfold.plan import Plan
+from meanfold.plan.outputs import Plan
 
 
 def write_encoded(cells: Cells, plan: Plan, table: str, to: Destination) -> None:

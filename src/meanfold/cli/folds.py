@@ -6,7 +6,7 @@ import numpy as np
 from meanfold.cli.files.source import Column, Source
 from meanfold.cli.terminal import Refusal, counted
 from meanfold.cli.values.cells import Cells
-from meanfold.schemes.dealing import PRIME, fold_of_id
+from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 
 
 def require_several_folds(source: Source, n_folds: int, seed: int) -> None:

@@ -17,14 +17,14 @@ from meanfold.cli.values.cells import Cells, Habits
 from meanfold.cli.values.spaces import new_key
 from meanfold.cli.values.spelling import fits
 from meanfold.cli.workspace import Workspace, quoted
+from meanfold.data.frames import Frame, read_frame
+from meanfold.data.values import describe, kind_of
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory.members import member_values
 from meanfold.errors import LeakageWarning
-from meanfold.fitted import Fitted
-from meanfold.frames import Frame, read_frame
 from meanfold.keys import Key, column_of
 from meanfold.levels import Levels
-from meanfold.values import describe, kind_of
+from meanfold.state.fitted import Fitted
 
 BATCH_VALUES = 20_000_000
 """Rows times columns in memory at once. A row's encoding depends on no other new row."""

@@ -11,9 +11,9 @@ from meanfold.cli.terminal import counted, say, say_table
 from meanfold.cli.values.cells import Cells
 from meanfold.encoder import TargetEncoder
 from meanfold.errors import listed
-from meanfold.fitted import Fitted
 from meanfold.keys import Key
 from meanfold.schemes import Folds
+from meanfold.state.fitted import Fitted
 
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|no|nr|key|sku)$|code$|zip)|[a-z](Id|ID)$")
 

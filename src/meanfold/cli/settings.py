@@ -5,8 +5,8 @@ from typing import Any
 from meanfold import Expanding, LeaveOneOut, Past, Sigmoid
 from meanfold.cli.options import Recipe, flag
 from meanfold.cli.terminal import Refusal
-from meanfold.options import Options
-from meanfold.statistics import statistic_named
+from meanfold.plan.options import Options
+from meanfold.statistics.statistic import statistic_named
 
 
 def settings(recipe: Recipe) -> dict[str, Any]:

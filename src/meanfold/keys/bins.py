@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Floats, interpolate
+from meanfold.data.arithmetic import Floats, interpolate
+from meanfold.data.values import describe, float32_twins, kind_of, to_floats
 from meanfold.keys.key import SAMPLE, Column, Key, KeySpec, Naming, named_member
-from meanfold.values import describe, float32_twins, kind_of, to_floats
 
 MAX_BINS = 100_000
 

@@ -25,7 +25,7 @@ class Columns(Protocol):
     names: list[str]
 
     def family(self, name: str) -> str:
-        """``"categorical"``, or a family of `meanfold.values.kind_of`."""
+        """``"categorical"``, or a family of `meanfold.data.values.kind_of`."""
 
     def has_fractions(self, name: str) -> bool: ...
 

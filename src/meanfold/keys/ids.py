@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from meanfold.values import to_floats
+from meanfold.data.values import to_floats
 
 _ID_WORDS = {"id", "zip", "zipcode", "postcode", "postal", "code", "sku", "fips", "mcc"}
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")

@@ -9,14 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.arithmetic import Floats, Integers, Mask
-from meanfold.errors import listed
-from meanfold.keys.key import Column, Key, KeySpec, Naming
-from meanfold.levels import Dictionary, blocks
-from meanfold.objects import as_lists
-from meanfold.sorting import run_starts
-from meanfold.threads import Runner, in_turn
-from meanfold.values import (
+from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.objects import as_lists
+from meanfold.data.sorting import run_starts
+from meanfold.data.threads import Runner, in_turn
+from meanfold.data.values import (
     MIXED,
     canonical,
     decoded,
@@ -26,6 +23,9 @@ from meanfold.values import (
     kind_of,
     unspell_all,
 )
+from meanfold.errors import listed
+from meanfold.keys.key import Column, Key, KeySpec, Naming
+from meanfold.levels import Dictionary, blocks
 
 _ROWS_AT_A_TIME = 1 << 18
 _PATTERN = re.compile(r"\\[sW|.]|\[[^\w\]]{2,}\]")

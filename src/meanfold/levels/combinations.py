@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
 from meanfold.levels.dictionary import Dictionary
 from meanfold.levels.hashing import HashIndex, number_small, number_values
 from meanfold.levels.words import packed_words

@@ -7,10 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.arithmetic import Floats, Integers
-from meanfold.levels.hashing import HashIndex, number_small, number_values
-from meanfold.levels.words import value_words
-from meanfold.values import (
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.values import (
     MIXED,
     as_mixed,
     bare,
@@ -24,6 +22,8 @@ from meanfold.values import (
     to_floats,
     to_mask,
 )
+from meanfold.levels.hashing import HashIndex, number_small, number_values
+from meanfold.levels.words import value_words
 
 _FEW_ROWS = 30_000
 """Below this, Arrow's hash table wins, as it takes one call."""

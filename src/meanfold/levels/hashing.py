@@ -12,8 +12,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from meanfold.arithmetic import Integers
-from meanfold.sorting import run_starts
+from meanfold.data.arithmetic import Integers
+from meanfold.data.sorting import run_starts
 
 Words: TypeAlias = NDArray[np.uint64]
 """A row of words for each value, so that comparing one costs a single cache miss."""

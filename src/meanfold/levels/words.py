@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
+from meanfold.data.values import MIXED, is_text
 from meanfold.levels.hashing import Words, WordSource, blocks
-from meanfold.values import MIXED, is_text
 
 _WIDEST = 6
 """Text of more words than this is hashed faster by Arrow."""

@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers
-from meanfold.evidence import Evidence, Totals
-from meanfold.fitted import Fitted, Table
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.sorting import run_starts
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
 from meanfold.levels import Levels
-from meanfold.refresh.centers import common_anchors, joint_targets, reanchored, recentered
 from meanfold.refresh.matching import require_addable, require_same_plan
+from meanfold.refresh.offsets import common_anchors, joint_targets, reanchored, rebased
 from meanfold.refresh.unions import LevelUniter, Union
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
-from meanfold.shrinkage import settle_shrinkage
-from meanfold.sorting import run_starts
+from meanfold.state.fitted import Fitted, Table
+from meanfold.state.shrinkage import settle_shrinkage
 
 _EXTREMES = {"min": np.fmin, "max": np.fmax}
 _ONE_SET = (np.zeros(1, np.intp),) * 2
@@ -69,8 +69,8 @@ class _Sum:
 
     def _totals(self) -> Totals:
         sides = [side.totals for side in self.sides]
-        overall = self._sum(self._recentered([each.evidence for each in sides]), _ONE_SET, 1)
-        squared = self._recentered([each.squared_evidence for each in sides])
+        overall = self._sum(self._rebased([each.evidence for each in sides]), _ONE_SET, 1)
+        squared = self._rebased([each.squared_evidence for each in sides])
         repeats = all(each.repeats for each in sides)
         return Totals(overall, repeats, self._sum(squared, _ONE_SET, 1))
 
@@ -83,7 +83,7 @@ class _Sum:
             above, parents = self.levels[key.parent], np.empty(size, np.int32)
             parents[union.first] = above.first.take(old.parents)
             parents[union.second] = above.second.take(new.parents)
-        sides = self._recentered([old.evidence, new.evidence])
+        sides = self._rebased([old.evidence, new.evidence])
         shifts = common_anchors(sides, places, size)
         if old.history and new.history:
             history = self._history([old.history, new.history], places, shifts)
@@ -96,7 +96,7 @@ class _Sum:
         places: Sequence[Integers],
         shifts: Sequence[Floats | None] = (None, None),
     ) -> History:
-        sides, renumbered = self._recentered([each.evidence for each in histories]), []
+        sides, renumbered = self._rebased([each.evidence for each in histories]), []
         for side, (history, shift) in enumerate(zip(histories, shifts, strict=True)):
             level, moment = unstamp(history.stamps)
             renumbered.append(stamp(places[side].take(level), self.moments[side].take(moment)))
@@ -104,9 +104,9 @@ class _Sum:
         stamps, cells = _sorted_union(renumbered)
         return History(stamps, self._sum(sides, cells, len(stamps)), self.times)
 
-    def _recentered(self, sides: Sequence[Evidence]) -> list[Evidence]:
+    def _rebased(self, sides: Sequence[Evidence]) -> list[Evidence]:
         pairs = zip(sides, self.sides, strict=True)
-        return [recentered(each, side.plan.targets, self.plan.targets) for each, side in pairs]
+        return [rebased(each, side.plan.targets, self.plan.targets) for each, side in pairs]
 
     def _sum(self, sides: Sequence[Evidence], places: Sequence[Integers], size: int) -> Evidence:
         """Set ``i`` of a side goes into set ``places[side][i]`` of ``size``."""

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from meanfold.data.frames import Frame, is_lazy, read_frame, read_vector
+from meanfold.data.values import decoded, kind_of, to_floats, to_mask
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.engines.memory.inputs import (
@@ -16,21 +18,21 @@ from meanfold.engines.memory.inputs import (
     with_meaning_of_weights,
 )
 from meanfold.errors import listed
-from meanfold.evidence import Evidence, Totals
-from meanfold.fitted import Fitted
-from meanfold.frames import Frame, is_lazy, read_frame, read_vector
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Bins
 from meanfold.keys.choose import KEYS_BY_DEFAULT
-from meanfold.labels import Labels
-from meanfold.options import Options
-from meanfold.plan import Plan
-from meanfold.planning import require_columns
+from meanfold.plan.options import Options
+from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import require_columns
 from meanfold.refresh.addition import add, reestimated
 from meanfold.refresh.matching import require_addable, require_same_names
 from meanfold.schemes import Past
 from meanfold.schemes.history import History
 from meanfold.schemes.scheme import TrainingRows
-from meanfold.target import (
+from meanfold.state.fitted import Fitted
+from meanfold.targets.column import TargetColumn
+from meanfold.targets.labels import Labels
+from meanfold.targets.target import (
     MOST_GUESSED,
     Target,
     Targets,
@@ -38,8 +40,6 @@ from meanfold.target import (
     guess_kind,
     require_positive_class,
 )
-from meanfold.target_column import TargetColumn
-from meanfold.values import decoded, kind_of, to_floats, to_mask
 
 
 def first_chunk(
@@ -87,7 +87,7 @@ def add_chunk(
     weights = _read_weights(plan, frame, sample_weight)
     if _has_evidence(plan, columns, weights):
         pairs = zip(columns, plan.targets.each, strict=True)
-        targets = Targets(tuple(_with_own_center(*pair, plan) for pair in pairs))
+        targets = Targets(tuple(_with_own_offset(*pair, plan) for pair in pairs))
         labels = read_labels(columns, weights, plan.options, targets)
         stated = Options.of(params).weight_type if fitted.totals.repeats else "precision"
         reading = replace(plan, options=replace(plan.options, weight_type=stated))
@@ -240,11 +240,11 @@ def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | N
     return bool(to_floats(weights)[known[0]].any())
 
 
-def _with_own_center(column: TargetColumn, target: Target, plan: Plan) -> Target:
+def _with_own_offset(column: TargetColumn, target: Target, plan: Plan) -> Target:
     if target.kind != "continuous":
         return target
     own = column.read("continuous", None, allow_missing=plan.past is not None)[0]
-    return replace(target, center=own.center)
+    return replace(target, offset=own.offset)
 
 
 def _fit(plan: Plan, frame: Frame, labels: Labels, params: Mapping[str, Any]) -> Fitted:

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from meanfold.errors import listed
 from meanfold.keys import Bins, Key
-from meanfold.plan import Plan
+from meanfold.plan.outputs import Plan
 from meanfold.schemes import Past
 from meanfold.schemes.times import ticks
 from meanfold.storage.parameters import to_json

@@ -11,10 +11,10 @@ from typing import Generic, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
+from meanfold.data.values import MIXED, as_mixed, conform, is_text, kind_of, require_comparable
 from meanfold.keys import Key, column_of
 from meanfold.levels import Dictionary, Levels
-from meanfold.values import MIXED, as_mixed, conform, is_text, kind_of, require_comparable
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from meanfold.schemes.history import Moments
-from meanfold.schemes.past import Past, PastViewer, Timeline
-from meanfold.schemes.scheme import Scheme, TrainingRows, Viewer
-from meanfold.statistics import Statistic
+from meanfold.schemes.past import BoundPast, Past, Timeline
+from meanfold.schemes.scheme import BoundScheme, Scheme, TrainingRows
+from meanfold.statistics.statistic import Statistic
 
 
 @dataclass(frozen=True)
@@ -41,11 +41,11 @@ class Expanding(Scheme):
             return "it would grow with the row's position. Use cv=5, or Past for a real time"
         return super().refusal(statistic)
 
-    def bind(self, rows: TrainingRows) -> Viewer:
+    def bind(self, rows: TrainingRows) -> BoundScheme:
         places = np.arange(len(rows.labels))
         order = np.random.default_rng(rows.seed).permutation(places) if self.shuffle else places
         rank = np.empty(len(places), np.int32)
         rank[order] = places
         moments = Moments(places, rank, order)  # it is the past, with the place for a time
         timeline = Timeline.of(moments, rows.labels, "number")
-        return PastViewer(Past("place", stale="literal"), timeline, moments)
+        return BoundPast(Past("place", stale="literal"), timeline, moments)

@@ -8,21 +8,21 @@ from typing import Self
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.errors import LeakageWarning, warn
 from meanfold.keys.key import Column, Naming
 from meanfold.levels import Dictionary, number_combinations
-from meanfold.schemes.dealing import deal_by_value, deal_groups, deal_rows
+from meanfold.schemes.fold_assignment import deal_by_value, deal_groups, deal_rows
 from meanfold.schemes.leave_one_out import without_own_row
-from meanfold.schemes.refitting import look_by_splits
+from meanfold.schemes.refitting import gather_by_splits
 from meanfold.schemes.scheme import (
+    BoundScheme,
     Entries,
-    Look,
+    KeyEvidence,
     Scheme,
-    Seen,
-    Sight,
     TrainingRows,
-    Viewer,
+    VisibleCells,
+    VisibleEvidence,
     is_nested,
     require_groups_apart,
 )
@@ -115,11 +115,11 @@ class Folds(Scheme):
                 f"could see any other. Use Folds(column={self.by!r}), a fold for each value."
             )
 
-    def bind(self, rows: TrainingRows) -> Viewer:
+    def bind(self, rows: TrainingRows) -> BoundScheme:
         groups = rows.groups
         if not self.columns:
-            viewer = _CountViewer if rows.labels.counted and groups is None else _FoldViewer
-            return viewer(rows, self._draw(rows), self.n_folds, groups)
+            bound = _BoundCounts if rows.labels.counted and groups is None else _BoundFolds
+            return bound(rows, self._draw(rows), self.n_folds, groups)
         dictionary, codes = Dictionary.of(rows.frame.column(self.columns[0]))
         self.require_several(len(dictionary))
         folds, n_folds = codes, len(dictionary)
@@ -129,7 +129,7 @@ class Folds(Scheme):
             self.require_separation(1 + int(folds.min() < folds.max()))
         if groups is not None:
             require_groups_apart(~is_nested(groups, int(groups.max()) + 1, folds), self)
-        return _FoldViewer(rows, folds, n_folds, groups if self.by is None else codes)
+        return _BoundFolds(rows, folds, n_folds, groups if self.by is None else codes)
 
     def _draw(self, rows: TrainingRows) -> Integers:
         labels, rng = rows.labels, np.random.default_rng(rows.seed)
@@ -149,7 +149,7 @@ def _warn_if_many(folds: Folds, count: int) -> None:
         )
 
 
-class _FoldViewer(Viewer):
+class _BoundFolds(BoundScheme):
     def __init__(
         self, rows: TrainingRows, folds: Integers, n_folds: int, groups: Integers | None
     ) -> None:
@@ -170,18 +170,18 @@ class _FoldViewer(Viewer):
             tested = self.folds == fold
             yield np.flatnonzero(~tested), np.flatnonzero(tested)
 
-    def look(self, entries: Entries) -> Look:
+    def gather(self, entries: Entries) -> KeyEvidence:
         if entries.quantiles:
-            look = look_by_splits(entries, self.labels, self.shares())
+            gathered = gather_by_splits(entries, self.labels, self.shares())
         elif entries.n_levels * self.n_folds <= 3 * len(entries.codes) + 10_000:
-            look = self._look_at_grid(entries)
+            gathered = self._gather_grid(entries)
         else:
-            look = self._look_at_pairs(entries)
+            gathered = self._gather_pairs(entries)
         if entries.counted and self._rows_are_alike:
             return replace(
-                look, count=without_own_row(entries, look.total, self.rows.labels.overall)
+                gathered, count=without_own_row(entries, gathered.total, self.rows.labels.overall)
             )
-        return look
+        return gathered
 
     @cached_property
     def _rows_are_alike(self) -> bool:
@@ -189,7 +189,7 @@ class _FoldViewer(Viewer):
         grouped = self.groups is not None and np.bincount(self.groups).max() > 1
         return not grouped and not self.rows.labels.has_uneven_weights
 
-    def _look_at_grid(self, entries: Entries) -> Look:
+    def _gather_grid(self, entries: Entries) -> KeyEvidence:
         """All folds in one pass, over a cell for every fold and level."""
         shape = (self.n_folds, entries.n_levels)
         index = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
@@ -200,31 +200,33 @@ class _FoldViewer(Viewer):
         total = own.map(lambda part: part.sum(axis=-2).astype(float, copy=False))
         visible, scale = self.visible.map(lambda part: part[..., None]), self.scale[:, None]
 
-        def see(block: slice) -> Seen:
+        def see(block: slice) -> VisibleEvidence:
             others = total.map(lambda whole, part: whole[..., None, block] - part[..., block], own)
-            return Seen(others, visible, scale)
+            return VisibleEvidence(others, visible, scale)
 
-        return Look(total, [Sight(shape, cells, see)])
+        return KeyEvidence(total, [VisibleCells(shape, cells, see)])
 
-    def _look_at_pairs(self, entries: Entries) -> Look:
+    def _gather_pairs(self, entries: Entries) -> KeyEvidence:
         """The same where most of that grid would be empty: a cell for each pair that occurs."""
         members = [entries.codes, entries.spread(self.folds)]
         cells, (levels, folds) = number_combinations(members, [entries.n_levels, self.n_folds])
         own = entries.labels.tally(cells, len(levels))
         total = own.pooled(levels, entries.n_levels)
 
-        def see(block: slice) -> Seen:
+        def see(block: slice) -> VisibleEvidence:
             others = total.take(levels[block]) - own.block(block)
-            return Seen(others, self.visible.take(folds[block]), self.scale.take(folds[block]))
+            return VisibleEvidence(
+                others, self.visible.take(folds[block]), self.scale.take(folds[block])
+            )
 
-        return Look(total, [Sight((len(levels),), cells, see)])
+        return KeyEvidence(total, [VisibleCells((len(levels),), cells, see)])
 
 
-class _CountViewer(_FoldViewer):
+class _BoundCounts(_BoundFolds):
     """A counted row gets what one of its observations would, if those were dealt to the folds."""
 
-    def look(self, entries: Entries) -> Look:
-        return look_by_splits(entries, self.labels, self.shares())
+    def gather(self, entries: Entries) -> KeyEvidence:
+        return gather_by_splits(entries, self.labels, self.shares())
 
     def shares(self) -> Iterator[tuple[Floats, Integers]]:
         weight, rng = self.labels.weights(), np.random.default_rng([self.rows.seed, 0, 2])

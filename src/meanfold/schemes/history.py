@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers, Mask
-from meanfold.evidence import Evidence
+from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.sorting import number_runs, run_starts, stable_order
+from meanfold.evidence.sums import Evidence
 from meanfold.levels import blocks
-from meanfold.sorting import number_runs, run_starts, stable_order
 
 OLDEST = 900.0
 """Half-lives after which a level's labels fade no further, so that their mean stays defined."""

@@ -2,8 +2,16 @@
 
 from dataclasses import dataclass
 
-from meanfold.evidence import Evidence
-from meanfold.schemes.scheme import Entries, Look, Scheme, Seen, Sight, TrainingRows, Viewer
+from meanfold.evidence.sums import Evidence
+from meanfold.schemes.scheme import (
+    BoundScheme,
+    Entries,
+    KeyEvidence,
+    Scheme,
+    TrainingRows,
+    VisibleCells,
+    VisibleEvidence,
+)
 
 
 @dataclass(frozen=True)
@@ -22,23 +30,25 @@ class LeaveOneOut(Scheme):
     array([0. , 0.5, 0.5])
     """
 
-    def bind(self, rows: TrainingRows) -> Viewer:
-        return _OthersViewer(rows.labels.overall)
+    def bind(self, rows: TrainingRows) -> BoundScheme:
+        return _BoundLeaveOneOut(rows.labels.overall)
 
 
-class _OthersViewer(Viewer):
+class _BoundLeaveOneOut(BoundScheme):
     def __init__(self, overall: Evidence) -> None:
         self.overall = overall
 
-    def look(self, entries: Entries) -> Look:
+    def gather(self, entries: Entries) -> KeyEvidence:
         total = entries.labels.tally(entries.codes, entries.n_levels)
-        return Look(total, [without_own_row(entries, total, self.overall)])
+        return KeyEvidence(total, [without_own_row(entries, total, self.overall)])
 
 
-def without_own_row(entries: Entries, total: Evidence, overall: Evidence) -> Sight:
+def without_own_row(entries: Entries, total: Evidence, overall: Evidence) -> VisibleCells:
     sums = Evidence(total.weight, total.total, total.squares, anchored=total.anchored)
 
-    def see(block: slice) -> Seen:
-        return Seen(sums.take(entries.codes[block]) - entries.labels.take(block).each(), overall)
+    def see(block: slice) -> VisibleEvidence:
+        return VisibleEvidence(
+            sums.take(entries.codes[block]) - entries.labels.take(block).each(), overall
+        )
 
-    return Sight((len(entries.codes),), None, see)
+    return VisibleCells((len(entries.codes),), None, see)

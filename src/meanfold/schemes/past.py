@@ -7,13 +7,21 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Integers
-from meanfold.evidence import Evidence
-from meanfold.frames import Frame
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import Frame
+from meanfold.data.values import kind_of
+from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Column, Naming
-from meanfold.labels import Labels
 from meanfold.schemes.history import History, Moments, unstamp
-from meanfold.schemes.scheme import Entries, Look, Scheme, Seen, Sight, TrainingRows, Viewer
+from meanfold.schemes.scheme import (
+    BoundScheme,
+    Entries,
+    KeyEvidence,
+    Scheme,
+    TrainingRows,
+    VisibleCells,
+    VisibleEvidence,
+)
 from meanfold.schemes.times import (
     Duration,
     earlier,
@@ -24,7 +32,7 @@ from meanfold.schemes.times import (
     shown_time,
     ticks,
 )
-from meanfold.values import kind_of
+from meanfold.targets.labels import Labels
 
 _STRAY_GAP = 10
 """A gap of so many times both the history before it and a window is taken for a mistake."""
@@ -162,14 +170,14 @@ class Past(Scheme):
         column = frame.column(str(self.time))
         return Moments.of(read_times(column, str(self.time))), kind_of(column.type)
 
-    def bind(self, rows: TrainingRows) -> "PastViewer":
+    def bind(self, rows: TrainingRows) -> "BoundPast":
         moments, family = self.moments(rows.frame)
         self.require_durations_for(family)
         if pa.types.is_date(rows.frame.column(str(self.time)).type):
             self.require_whole_day()
         timeline = Timeline.of(moments, rows.labels, family)
         timeline.require_no_stray_time(self)
-        return PastViewer(self, timeline, moments)
+        return BoundPast(self, timeline, moments)
 
 
 @dataclass(frozen=True)
@@ -232,11 +240,13 @@ class Horizon:
         stop = self.stop if len(labelled) == len(known) else np.searchsorted(labelled, self.stop)
         self.overall: Evidence = timeline.history.between(stop[:1] * 0, stop).or_else(everything)
 
-    def sights(self, history: History, stamps: Integers, cells: Integers | None) -> list[Sight]:
+    def windows(
+        self, history: History, stamps: Integers, cells: Integers | None
+    ) -> list[VisibleCells]:
         """What each cell sees of a history, where a stamp's rank counts the horizon's times."""
 
-        def sight(starts: Integers | None) -> Sight:
-            def see(block: slice) -> Seen:
+        def visible(starts: Integers | None) -> VisibleCells:
+            def see(block: slice) -> VisibleEvidence:
                 levels, moments = unstamp(stamps[block])
                 stop = history.position(levels, self.stop.take(moments))
                 first = np.zeros(1, np.int32) if starts is None else starts.take(moments)
@@ -246,21 +256,21 @@ class Horizon:
                 else:
                     now = self.now.take(moments)
                     level = history.decayed_between(start, stop, now, self.half_life)
-                return Seen(level, self.overall.take(moments))
+                return VisibleEvidence(level, self.overall.take(moments))
 
-            return Sight((len(stamps),), cells, see)
+            return VisibleCells((len(stamps),), cells, see)
 
-        return [sight(starts) for starts in self.starts]
+        return [visible(starts) for starts in self.starts]
 
 
-class PastViewer(Viewer):
+class BoundPast(BoundScheme):
     def __init__(self, past: Past, timeline: Timeline, moments: Moments) -> None:
         self.timeline, self.moments = timeline, moments
         self.horizon = Horizon(past, timeline, moments.times)
 
-    def look(self, entries: Entries) -> Look:
+    def gather(self, entries: Entries) -> KeyEvidence:
         stamps, cells, rows, ordered = self.moments.spread(entries.rows).cells(entries.codes)
         own = entries.labels.take(rows).tally(ordered, len(stamps))
         history = History(stamps, own, self.moments.times)
         total = entries.labels.tally(entries.codes, entries.n_levels)
-        return Look(total, self.horizon.sights(history, stamps, cells), history=history)
+        return KeyEvidence(total, self.horizon.windows(history, stamps, cells), history=history)

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers
-from meanfold.evidence import Evidence
-from meanfold.labels import Labels
-from meanfold.quantiles import SortedLabels
-from meanfold.schemes.scheme import Entries, Look, Seen, Sight
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.evidence.sorted_labels import SortedLabels
+from meanfold.evidence.sums import Evidence
+from meanfold.schemes.scheme import Entries, KeyEvidence, VisibleCells, VisibleEvidence
+from meanfold.targets.labels import Labels
 
 
-class Tallier:
+class LevelTally:
     """Evidence by level, order statistics included, for any choice of rows."""
 
     def __init__(self, entries: Entries) -> None:
@@ -21,7 +21,7 @@ class Tallier:
             self._sorted = SortedLabels(entries.labels.columns(), entries.codes, entries.n_levels)
 
     @classmethod
-    def of_all(cls, labels: Labels, quantiles: Mapping[str, float]) -> "Tallier":
+    def of_all(cls, labels: Labels, quantiles: Mapping[str, float]) -> "LevelTally":
         """For all rows as one level."""
         return cls(Entries(np.zeros(len(labels), np.intp), 1, labels, quantiles=quantiles))
 
@@ -33,15 +33,15 @@ class Tallier:
         evidence = labels.tally(entries.codes, entries.n_levels)
         if not entries.quantiles:
             return evidence
-        order = self._sorted.quantiles(entries.quantiles, labels.weights(), labels.whole_weights)
+        order = self._sorted.quantiles(entries.quantiles, labels.weights(), labels.repeats)
         return replace(evidence, order=order)
 
 
-def look_by_splits(
+def gather_by_splits(
     entries: Entries, labels: Labels, shares: Iterable[tuple[Floats | Integers, Integers]]
-) -> Look:
+) -> KeyEvidence:
     """Tally each train part afresh, as it need not be the rest of the rows."""
-    by_level, by_split = Tallier(entries), Tallier.of_all(labels, entries.quantiles)
+    by_level, by_split = LevelTally(entries), LevelTally.of_all(labels, entries.quantiles)
     total, everything = by_level.tally(), by_split.tally()
     seen = total.map(lambda part: np.zeros((*part.shape[:-1], len(entries.codes))))
     overall = [everything]  # for rows that no split tests
@@ -55,8 +55,8 @@ def look_by_splits(
     visible = everything.map(lambda *parts: np.concatenate(parts, axis=-1), *overall[1:])
     split_of_entry = entries.spread(split_of_row)
 
-    def see(block: slice) -> Seen:
+    def see(block: slice) -> VisibleEvidence:
         own = visible.take(split_of_entry[block])
-        return Seen(seen.block(block), own, everything.weight / own.weight)
+        return VisibleEvidence(seen.block(block), own, everything.weight / own.weight)
 
-    return Look(total, [Sight((len(entries.codes),), None, see)])
+    return KeyEvidence(total, [VisibleCells((len(entries.codes),), None, see)])

@@ -1,7 +1,7 @@
 """What every scheme has in common.
 
-A `Scheme` is the user's choice. Bound to the training rows it is a `Viewer`, which turns the
-`Entries` of any key into a `Sight`: the evidence that each entry may see.
+A `Scheme` is the user's choice. Bound to the training rows it is a `BoundScheme`, which turns the
+`Entries` of any key into a `VisibleCells`: the evidence that each entry may see.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -10,12 +10,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers, Operand
-from meanfold.evidence import Evidence
-from meanfold.frames import Frame
+from meanfold.data.arithmetic import Floats, Integers, Operand
+from meanfold.data.frames import Frame
+from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Naming
-from meanfold.labels import Labels
-from meanfold.statistics import Statistic
+from meanfold.statistics.statistic import Statistic
+from meanfold.targets.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Entries:
         return by_row if self.rows is None else by_row[self.rows]
 
 
-class Seen(NamedTuple):
+class VisibleEvidence(NamedTuple):
     """What some cells see."""
 
     level: Evidence
@@ -58,38 +58,38 @@ class Seen(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sight:
+class VisibleCells:
     """Entries that see the same share a cell, so that a statistic is computed once for them."""
 
     shape: tuple[int, ...]
     cells: Integers | None
     """The flat index of each entry's cell; None where every entry is its own cell."""
-    see: Callable[[slice], Seen]
+    see: Callable[[slice], VisibleEvidence]
     """What the cells in a block of the last axis see."""
 
 
 @dataclass(frozen=True)
-class Look:
-    """A viewer's answer for one key."""
+class KeyEvidence:
+    """A bound scheme's answer for one key."""
 
     total: Evidence
     """By level, over all rows."""
-    sights: list[Sight]
+    windows: list[VisibleCells]
     """One for each window."""
-    count: Sight | None = None
+    count: VisibleCells | None = None
     """Where ``count`` sees more than the statistics of labels do."""
     history: Any = None
     """What `Past` keeps for ``transform``."""
 
 
-class Viewer:
+class BoundScheme:
     """A scheme bound to the training rows."""
 
     labels: Labels
     groups: Integers | None = None
     """The groups that the scheme keeps together."""
 
-    def look(self, entries: Entries) -> Look:
+    def gather(self, entries: Entries) -> KeyEvidence:
         raise NotImplementedError
 
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
@@ -136,7 +136,7 @@ class Scheme:
             "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit"
         )
 
-    def bind(self, rows: TrainingRows) -> Viewer:
+    def bind(self, rows: TrainingRows) -> BoundScheme:
         raise NotImplementedError
 
 

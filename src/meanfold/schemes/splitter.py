@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.arithmetic import Integers
-from meanfold.labels import Labels
-from meanfold.schemes.refitting import look_by_splits
+from meanfold.data.arithmetic import Integers
+from meanfold.schemes.refitting import gather_by_splits
 from meanfold.schemes.scheme import (
+    BoundScheme,
     Entries,
-    Look,
+    KeyEvidence,
     Scheme,
     TrainingRows,
-    Viewer,
     require_groups_apart,
 )
+from meanfold.targets.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Splitter(Scheme):
     def __repr__(self) -> str:
         return repr(self.splitter) if hasattr(self.splitter, "split") else "[(train, test), ...]"
 
-    def bind(self, rows: TrainingRows) -> Viewer:
+    def bind(self, rows: TrainingRows) -> BoundScheme:
         pairs, labels = self.splitter, rows.labels
         if hasattr(pairs, "split"):
             groups = {} if rows.groups is None else {"groups": rows.groups}
@@ -51,7 +51,7 @@ class Splitter(Scheme):
                 "cv has no splits. If it is a generator, it is used up: pass the splitter itself, "
                 "or a list."
             )
-        return _SplitViewer(labels, splits, rows.groups)
+        return _BoundSplits(labels, splits, rows.groups)
 
     def _rows(self, part: Any, n_rows: int) -> Integers:
         rows = np.asarray(part)
@@ -89,7 +89,7 @@ def _as_splitters_see(labels: Labels) -> np.ndarray:
     return 1 - values if target.kind == "binary" and not target.positive else values
 
 
-class _SplitViewer(Viewer):
+class _BoundSplits(BoundScheme):
     def __init__(
         self, labels: Labels, splits: list[tuple[Integers, Integers]], groups: Integers | None
     ) -> None:
@@ -98,5 +98,5 @@ class _SplitViewer(Viewer):
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
         return iter(self._splits)
 
-    def look(self, entries: Entries) -> Look:
-        return look_by_splits(entries, self.labels, self.shares())
+    def gather(self, entries: Entries) -> KeyEvidence:
+        return gather_by_splits(entries, self.labels, self.shares())

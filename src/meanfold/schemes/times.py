@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from meanfold.values import decoded, describe, kind_of
+from meanfold.data.values import decoded, describe, kind_of
 
 Duration: TypeAlias = float | str | timedelta | np.timedelta64
 

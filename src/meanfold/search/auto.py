@@ -8,14 +8,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import is_lazy
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.export.hooks import Skl2onnxHooks
-from meanfold.frames import is_lazy
 from meanfold.keys import Cross, Joint, Key
-from meanfold.options import seed_of
-from meanfold.plan import Plan
+from meanfold.plan.options import seed_of
+from meanfold.plan.outputs import Plan
 from meanfold.schemes import Folds
 from meanfold.search.copies import copied_records
 from meanfold.search.limits import Limits
@@ -23,7 +23,7 @@ from meanfold.search.progress import Progress
 from meanfold.search.sample import numeric_columns
 from meanfold.search.selection import Outcome, Search
 from meanfold.search.trials import report
-from meanfold.smoothing import Sigmoid
+from meanfold.smoothing.blend import Sigmoid
 
 _SHARED_ATTRIBUTES = (
     "classes_",

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Floats, Integers
-from meanfold.frames import Frame
-from meanfold.labels import Labels
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.frames import Frame
 from meanfold.levels import Dictionary
+from meanfold.targets.labels import Labels
 
 _LEAST_ROWS = 0.01
 """The share of rows with a twin below which a model has little to memorise."""
@@ -35,7 +35,7 @@ def copied_records(frame: Frame, columns: Iterable[str], labels: Labels) -> Inte
     repeats = _Repeats(marks[: len(scalars)], np.sum(marks[len(scalars) :], axis=0))
     if np.mean(repeats.twins > 0) < _LEAST_ROWS:
         return None
-    if labels.has_uneven_weights and labels.whole_weights and repeats.are_merged():
+    if labels.has_uneven_weights and labels.repeats and repeats.are_merged():
         return repeats.records
     has_classes = labels.targets.each[0].kind != "continuous"
     classes = labels.values[0].astype(int) if has_classes else np.zeros(len(labels), int)

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.keys import Key
 from meanfold.search.factors import Factor
 from meanfold.search.progress import Progress

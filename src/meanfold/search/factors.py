@@ -6,9 +6,9 @@ from itertools import count
 
 import numpy as np
 
+from meanfold.data.values import to_floats
 from meanfold.keys import Bins, Member, column_of
 from meanfold.search.sample import Sample
-from meanfold.values import to_floats
 
 
 @dataclass(frozen=True)

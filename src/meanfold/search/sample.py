@@ -9,21 +9,21 @@ from functools import cached_property, partial
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.frames import read_frame
 from meanfold.engines import memory
 from meanfold.engines.memory.members import member_values
-from meanfold.evaluation import evaluate_cells
-from meanfold.frames import read_frame
 from meanfold.keys import Bins, Key, Member
 from meanfold.levels import Dictionary, Levels, number_combinations
-from meanfold.plan import Measure
-from meanfold.pooling import LevelTable
+from meanfold.plan.outputs import Measure
 from meanfold.schemes import Folds, LeaveOneOut, Past, Scheme, Splitter
-from meanfold.schemes.past import PastViewer
-from meanfold.schemes.scheme import Entries, Sight, TrainingRows
-from meanfold.shrinkage import settle_smoothing
-from meanfold.smoothing import Shrinkage
-from meanfold.statistics import statistic_named
+from meanfold.schemes.past import BoundPast
+from meanfold.schemes.scheme import Entries, TrainingRows, VisibleCells
+from meanfold.smoothing.blend import Shrinkage
+from meanfold.smoothing.pooling import LevelTable
+from meanfold.state.evaluation import evaluate_cells
+from meanfold.state.shrinkage import settle_smoothing
+from meanfold.statistics.statistic import statistic_named
 
 _MOST_LABEL_VALUES = 1_000_000
 """Rows times target columns. The search holds that much for each column that it has accepted."""
@@ -61,18 +61,18 @@ class Sample:
             dtype="float64",
         )
         self.plan = replace(plan, options=options)
-        self._viewer = options.scheme.bind(self._rows)
+        self._scheme = options.scheme.bind(self._rows)
         self._coded: dict[Member, tuple[Dictionary, Integers]] = {}
 
     @property
     def groups(self) -> Integers | None:
-        return self._viewer.groups
+        return self._scheme.groups
 
     @property
     def can_refit(self) -> bool:
         """Whether the scheme is few enough splits for a `Joint` key."""
         try:
-            return self.plan.options.scheme.has_splits and bool(next(self._viewer.splits()))
+            return self.plan.options.scheme.has_splits and bool(next(self._scheme.splits()))
         except ValueError:
             return False
 
@@ -82,8 +82,8 @@ class Sample:
 
         They are groups or moments. None where the rows are independent.
         """
-        if self.plan.past and isinstance(self._viewer, PastViewer):
-            return self._viewer.moments.rank
+        if self.plan.past and isinstance(self._scheme, BoundPast):
+            return self._scheme.moments.rank
         if self.groups is None and (columns := self.plan.options.scheme.columns):
             return self.coded(columns[0])[1]
         return self.groups
@@ -124,9 +124,9 @@ class Sample:
         A flat mean is of no use to a model, whatever its last digits hold. For classes ``diff``,
         which is not smoothed, takes its place. Otherwise there is no statistic to offer.
         """
-        look = self._viewer.look(Entries(codes, len(levels), self.labels))
-        total = replace(look.total, rows=self.labels.count_rows(codes, len(levels)))
-        plan, totals, centres = self.plan, self.labels.totals, self.plan.targets.centers
+        gathered = self._scheme.gather(Entries(codes, len(levels), self.labels))
+        total = replace(gathered.total, rows=self.labels.count_rows(codes, len(levels)))
+        plan, totals, centres = self.plan, self.labels.totals, self.plan.targets.offsets
         alphas = settle_smoothing(plan, [""], totals, partial(LevelTable.of, total))
         usual_weight = np.average(total.weight, weights=total.weight)
         flat, shrinkages = False, [Shrinkage(alphas[owner]) for owner in plan.targets.owners]
@@ -137,7 +137,7 @@ class Sample:
         has_diff = self.plan.targets.all_classes and not self.plan.options.scheme.refusal(DIFF)
         statistic = DIFF if flat and has_diff and self.is_sparse(len(levels)) else MEAN
         measures = [Measure(statistic, column) for column in range(len(self.plan.targets.owners))]
-        values = [self._values(sight, measures, shrinkages) for sight in look.sights]
+        values = [self._values(visible, measures, shrinkages) for visible in gathered.windows]
         return None if flat and statistic is MEAN else statistic.name, values
 
     def is_sparse(self, n_levels: int) -> bool:
@@ -145,15 +145,15 @@ class Sample:
 
     def counts(self, levels: Levels, codes: Integers) -> list[Floats]:
         """Each has a single row, which serves every target column."""
-        look = self._viewer.look(Entries(codes, len(levels), self.labels, counted=True))
-        sights = [look.count] if look.count else look.sights
-        return [self._values(sight, [Measure(COUNT)]) for sight in sights]
+        gathered = self._scheme.gather(Entries(codes, len(levels), self.labels, counted=True))
+        windows = [gathered.count] if gathered.count else gathered.windows
+        return [self._values(visible, [Measure(COUNT)]) for visible in windows]
 
     def prior(self) -> Floats:
         """The mean of all that each row may see."""
-        look = self._viewer.look(Entries(np.zeros(self.n_rows, np.int32), 1, self.labels))
+        gathered = self._scheme.gather(Entries(np.zeros(self.n_rows, np.int32), 1, self.labels))
         measures = [Measure(MEAN, column) for column in range(len(self.plan.targets.owners))]
-        return self._values(look.sights[0], measures)
+        return self._values(gathered.windows[0], measures)
 
     def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
         """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""
@@ -170,12 +170,12 @@ class Sample:
             yield [np.array(columns) for columns in found.values()]
 
     def _values(
-        self, sight: Sight, measures: list[Measure], shrinkages: Sequence[Shrinkage] = ()
+        self, visible: VisibleCells, measures: list[Measure], shrinkages: Sequence[Shrinkage] = ()
     ) -> Floats:
         shrinkages = shrinkages or [Shrinkage(0.0)] * len(self.plan.targets.owners)
-        _, found = evaluate_cells(self.plan, shrinkages, sight, measures, {})
+        _, found = evaluate_cells(self.plan, shrinkages, visible, measures, {})
         by_cell = np.array(list(found.values()))
-        return by_cell if sight.cells is None else by_cell.take(sight.cells, axis=1)
+        return by_cell if visible.cells is None else by_cell.take(visible.cells, axis=1)
 
 
 def numeric_columns(training: memory.Training) -> list[str]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from meanfold.arithmetic import ARRAYS, Floats, Integers
+from meanfold.data.arithmetic import ARRAYS, Floats, Integers
 from meanfold.levels import number_combinations
-from meanfold.smoothing import blend
+from meanfold.smoothing.blend import blend
 
 _ALPHA = 4.0
 """One smoothing for all keys. It only has to rank them."""

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
+from meanfold.data.values import to_floats
 from meanfold.engines.memory import Training
 from meanfold.keys import Key
-from meanfold.plan import Plan
+from meanfold.plan.outputs import Plan
 from meanfold.schemes import Folds, LeaveOneOut
 from meanfold.search.discovery import Candidate, Discovery
 from meanfold.search.factors import find_factors, unused_name
@@ -19,7 +20,6 @@ from meanfold.search.sample import COUNT, Sample
 from meanfold.search.screen import screen
 from meanfold.search.stack import Gain, Stack
 from meanfold.search.trials import Trial, least_z
-from meanfold.values import to_floats
 
 _HINT_Z = 2.5
 """Enough for a count or a member of the joint score, which do little harm where they are idle."""

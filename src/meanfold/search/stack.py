@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from meanfold.arithmetic import Floats, Integers
-from meanfold.labels import Labels
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.targets.labels import Labels
 
 _SMALLEST_NOVELTY = 1e-3
 """An encoding is nothing new if the fit leaves less than this share of its spread."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import pyarrow as pa
 from scipy import special
 
-from meanfold.frames import make_frame
+from meanfold.data.frames import make_frame
 from meanfold.keys import Key
 from meanfold.search.stack import Gain
 

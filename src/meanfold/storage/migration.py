@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.fitted import Fitted
-from meanfold.shrinkage import typical_spread
+from meanfold.data.values import MIXED
+from meanfold.state.fitted import Fitted
+from meanfold.state.shrinkage import typical_spread
 from meanfold.storage.archive import Archive
-from meanfold.target import class_text
-from meanfold.values import MIXED
+from meanfold.targets.target import class_text
 
 _UUID = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
 

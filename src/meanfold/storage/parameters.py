@@ -15,7 +15,7 @@ from sklearn import model_selection
 from meanfold.keys import Bins, Cross, Hierarchy, Items, Joint
 from meanfold.schemes import Expanding, Folds, LeaveOneOut, Past, Splitter, scheme_of
 from meanfold.schemes.times import ticks
-from meanfold.smoothing import Sigmoid
+from meanfold.smoothing.blend import Sigmoid
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,10 +3,10 @@
 from typing import Any
 
 from meanfold.keys import Key
-from meanfold.options import Options
-from meanfold.plan import Plan
+from meanfold.plan.options import Options
+from meanfold.plan.outputs import Plan
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
-from meanfold.target import Target, Targets
+from meanfold.targets.target import Target, Targets
 
 
 def plan_to_json(plan: Plan) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
                 "kind": target.kind,
                 "classes": target.classes,
                 "positive": target.positive,
-                "center": target.center,
+                "center": target.offset,
                 "labels": target.labels,
             }
             for target in plan.targets.each

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from meanfold import __version__
 from meanfold.alarms import Alarms, TrainingSample
-from meanfold.fitted import Fitted
+from meanfold.state.fitted import Fitted
 from meanfold.storage.archive import Archive, open_archive, write_archive
 from meanfold.storage.migration import FromVersion1, with_spread
 from meanfold.storage.parameters import cv_to_json, from_json, to_json

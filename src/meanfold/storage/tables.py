@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Integers
-from meanfold.evidence import Evidence, Totals
-from meanfold.fitted import Effects, Fitted, Table
+from meanfold.data.arithmetic import Integers
+from meanfold.data.values import is_text
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan import Plan
+from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
-from meanfold.smoothing import Shrinkage, Sigmoid, Smoothing, Spread
+from meanfold.smoothing.blend import Shrinkage, Sigmoid, Smoothing, Spread
+from meanfold.state.fitted import Effects, Fitted, Table
 from meanfold.storage.archive import Archive
 from meanfold.storage.parameters import from_json, to_json
-from meanfold.values import is_text
 
 
 class TableWriter:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Mask
-from meanfold.options import seed_of
+from meanfold.data.arithmetic import Floats, Mask
+from meanfold.plan.options import seed_of
 from meanfold.validation.census import Census, KeyLevels
 from meanfold.validation.data import Data, read_data, stated_target_type
 from meanfold.validation.findings import FALSE_ALARMS, Finding, Setting, notes_on

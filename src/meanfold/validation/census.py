@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import Frame
+from meanfold.data.values import is_text
 from meanfold.engines.memory.members import member_values
-from meanfold.frames import Frame
 from meanfold.keys import Bins, Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.validation.splits import Split
-from meanfold.values import is_text
 
 RARE = 5
 """A level with fewer rows than this is rare."""

@@ -10,9 +10,9 @@ from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from meanfold.arithmetic import Floats
-from meanfold.frames import make_frame
-from meanfold.options import seed_of
+from meanfold.data.arithmetic import Floats
+from meanfold.data.frames import make_frame
+from meanfold.plan.options import seed_of
 from meanfold.validation.data import Data, read_data, stated_pos_label, stated_target_type
 from meanfold.validation.features import as_features
 from meanfold.validation.outputs import Outputs

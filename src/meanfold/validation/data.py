@@ -11,14 +11,14 @@ import pyarrow as pa
 from narwhals.stable.v2 import dependencies
 from sklearn.model_selection import TimeSeriesSplit
 
-from meanfold.arithmetic import Integers
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory import read_training
-from meanfold.frames import Frame, is_lazy, read_frame
 from meanfold.keys import column_name
-from meanfold.labels import Labels
 from meanfold.schemes import Expanding, Past
 from meanfold.search.copies import copied_records
+from meanfold.targets.labels import Labels
 from meanfold.validation.parts import is_ours, parts_of
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.arithmetic import Floats
+from meanfold.data.arithmetic import Floats
+from meanfold.data.values import canonical, conform, decoded, is_list, kind_of, to_floats
 from meanfold.levels import Dictionary
 from meanfold.validation.outputs import Outputs
-from meanfold.values import canonical, conform, decoded, is_list, kind_of, to_floats
 
 _TEMPORAL = ("datetime", "zoned datetime", "duration", "time of day")
 

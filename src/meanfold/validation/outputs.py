@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from meanfold.arithmetic import Floats
-from meanfold.frames import read_frame
-from meanfold.values import kind_of, to_floats
+from meanfold.data.arithmetic import Floats
+from meanfold.data.frames import read_frame
+from meanfold.data.values import kind_of, to_floats
 
 MAX_DENSE_VALUES = 200_000_000
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.validation.census import KeyLevels
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import centred

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 from sklearn.tree import DecisionTreeRegressor
 
-from meanfold.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import centred, leaning
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from meanfold.frames import make_frame
+from meanfold.data.frames import make_frame
 from meanfold.validation.findings import Finding, Setting
 from meanfold.validation.summary import summary
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy import sparse, stats
 
-from meanfold.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import centred, leaning
 from meanfold.validation.probe import label_columns

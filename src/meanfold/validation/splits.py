@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from meanfold.arithmetic import Integers
-from meanfold.schemes.dealing import deal_groups, deal_rows
+from meanfold.data.arithmetic import Integers
+from meanfold.schemes.fold_assignment import deal_groups, deal_rows
 from meanfold.validation.data import Data
 
 Split: TypeAlias = tuple[Integers, Integers]

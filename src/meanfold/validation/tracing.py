@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Mask
+from meanfold.data.arithmetic import Floats, Mask
 from meanfold.keys import Items, Key
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import Outputs, centred

@@ -7,7 +7,7 @@ from meanfold.cli.files.header import folded
 from meanfold.cli.report import say_encoder
 from meanfold.cli.saved import load_encoder
 from meanfold.cli.terminal import counted, say, say_table
-from meanfold.inspection import level_table
+from meanfold.state.inspection import level_table
 
 
 def run(saved: Path, key: str | None, top: int) -> None:

@@ -2,19 +2,19 @@
 
 import narwhals.stable.v2 as nw
 
+from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
 from meanfold.engines.lazy.encode import Result
+from meanfold.engines.lazy.evidence_columns import WEIGHT, Parts, constants, tally
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.native import SIZE, Lazy, Native, Relation
-from meanfold.engines.lazy.parts import WEIGHT, Parts, constants, tally
-from meanfold.engines.lazy.past import PastViewer, with_time
+from meanfold.engines.lazy.schemes.past import BoundPast, with_time
+from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells, look_up
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.upload import Uploads
-from meanfold.engines.lazy.viewer import Sight, Viewer, look_up
 from meanfold.errors import listed, refuse_unseen
-from meanfold.fitted import Fitted
 from meanfold.keys import Key
-from meanfold.plan import Plan
-from meanfold.planning import require_columns
+from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import require_columns
+from meanfold.state.fitted import Fitted
 
 
 def transform(fitted: Fitted, X: Native) -> Native:
@@ -22,14 +22,14 @@ def transform(fitted: Fitted, X: Native) -> Native:
     require_result_names(plan, source)
     members = Members(plan, source)
     rows, uploads = members.added_to(source.frame), Uploads(fitted, members)
-    viewer: Viewer = _TotalsViewer(uploads)
+    bound: BoundScheme = _AllTrainingRows(uploads)
     if (past := plan.past) and fitted.timeline:
         rows, clock = with_time(source, rows, past)
         past.require_family(fitted.timeline.family, clock.family)
-        viewer = PastViewer(fitted, members, rows, clock, uploads.history)
+        bound = BoundPast(fitted, members, rows, clock, uploads.history)
         if past.stale == "error":
-            past.require_fresh(source.engine.number(rows, count_of(viewer.is_stale)))
-    result = Result(fitted, members, viewer, rows)
+            past.require_fresh(source.engine.number(rows, count_of(bound.is_stale)))
+    result = Result(fitted, members, bound, rows)
     for family in plan.families:
         if family[0].joint:
             _encode_joint(result, uploads, family[0])
@@ -60,17 +60,17 @@ def require_result_names(plan: Plan, source: Source) -> None:
     source.require_distinct([*plan.order, *dict.fromkeys(labels)])
 
 
-class _TotalsViewer(Viewer):
+class _AllTrainingRows(BoundScheme):
     """A new row sees all training rows."""
 
     def __init__(self, uploads: Uploads) -> None:
         self.uploads, self.overall = uploads, constants(uploads.fitted.plan, uploads.fitted.overall)
 
-    def look(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, Sight]:
+    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
         members, table = self.uploads.members, self.uploads.totals(key)
         names = [name for name in table.frame.collect_schema() if name in self.overall]
         frame, parts = look_up(members.engine, frame, table, members.on(key), names, prefix)
-        return frame, Sight([parts])
+        return frame, VisibleCells([parts])
 
 
 def _encode_joint(result: Result, uploads: Uploads, key: Key) -> None:

@@ -6,17 +6,17 @@ from functools import partial
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from meanfold.arithmetic import Operand
+from meanfold.data.arithmetic import Operand
+from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
+from meanfold.engines.lazy.evidence_columns import Parts, column_evidence, tally
 from meanfold.engines.lazy.formulas import Steps, expression
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.native import SIZE, Lazy, Native, Relation
-from meanfold.engines.lazy.parts import Parts, column_evidence, tally
-from meanfold.engines.lazy.viewer import Sight, Viewer
-from meanfold.evaluation import evaluate
-from meanfold.fitted import Fitted
+from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
 from meanfold.keys import Key
-from meanfold.plan import Measure
-from meanfold.schemes.dealing import PRIME, fold_of_id
+from meanfold.plan.outputs import Measure
+from meanfold.schemes.fold_assignment import PRIME, fold_of_id
+from meanfold.state.evaluation import evaluate
+from meanfold.state.fitted import Fitted
 
 
 class Result:
@@ -26,50 +26,50 @@ class Result:
         self,
         fitted: Fitted,
         members: Members,
-        viewer: Viewer,
+        bound: BoundScheme,
         rows: Lazy,
         *,
         noise: float = 0.0,
     ) -> None:
-        self.fitted, self.plan, self.members, self.viewer = fitted, fitted.plan, members, viewer
+        self.fitted, self.plan, self.members, self.bound = fitted, fitted.plan, members, bound
         self.engine, self.rows, self.noise = members.engine, rows, noise
         self.outputs: dict[str, nw.Expr] = {}
         self._steps = Steps()
         self._prefixes = {key.name: f"key{index}" for index, key in enumerate(self.plan.keys)}
         if noise:  # before any join, which may change the order
             rows = self.engine.add(rows, {"place": self.engine.row_number()})
-        self.frame = viewer.begin(rows)
+        self.frame = bound.begin(rows)
 
     def encode(self, family: Sequence[Key]) -> None:
         if family[0].items:
             self._encode_items(family[0])
             return
-        sights = []
+        windows = []
         for key in family:
-            self.frame, sight = self.viewer.look(
+            self.frame, visible = self.bound.join(
                 self.frame, self.rows, key, self._prefixes[key.name]
             )
-            sights.append(sight)
-        values = self._evaluate(family, sights, self._steps)
+            windows.append(visible)
+        values = self._evaluate(family, windows, self._steps)
         for key in family:
             for output in self.plan.outputs[key.name]:
                 self.outputs[output.name] = values[key.name, output.measure]
 
     def _evaluate(
-        self, family: Sequence[Key], sights: Sequence[Sight], steps: Steps
+        self, family: Sequence[Key], windows: Sequence[VisibleCells], steps: Steps
     ) -> dict[tuple[str, Measure], nw.Expr]:
         plan, values = self.plan, dict[tuple[str, Measure], nw.Expr]()
         above: dict[Measure, Operand] = {}
         steps.restart()
-        for key, sight in zip(family, sights, strict=True):
+        for key, visible in zip(family, windows, strict=True):
             order, estimates = list(plan.quantiles(key)), dict[Measure, Operand]()
-            for parts, scale, measures in steps.ops.side_by_side(self._jobs(key, sight)):
+            for parts, scale, measures in steps.ops.side_by_side(self._jobs(key, visible)):
                 own, found = evaluate(
                     plan,
                     self.fitted.shrinkages[key.name],
                     measures,
                     level=partial(column_evidence, steps.inputs(parts), quantiles=order),
-                    overall=partial(column_evidence, self.viewer.overall, quantiles=order),
+                    overall=partial(column_evidence, self.bound.overall, quantiles=order),
                     scale=scale,
                     parents=above,
                     ops=steps.ops,
@@ -80,23 +80,23 @@ class Result:
                 above = {m: steps.named(estimates[m]) for m in steps.ops.side_by_side(estimates)}
         return values
 
-    def _jobs(self, key: Key, sight: Sight) -> list[tuple[Parts, Operand, list[Measure]]]:
+    def _jobs(self, key: Key, visible: VisibleCells) -> list[tuple[Parts, Operand, list[Measure]]]:
         """A key's measures by the evidence that they see, and its scale."""
         measures, jobs = list(self.plan.measures[key.name]), []
-        if sight.count is not None:
-            jobs.append((sight.count, 1.0, [m for m in measures if not m.statistic.uses_labels]))
+        if visible.count is not None:
+            jobs.append((visible.count, 1.0, [m for m in measures if not m.statistic.uses_labels]))
             measures = [each for each in measures if each.statistic.uses_labels]
-        for window, parts in enumerate(sight.windows):
-            jobs.append((parts, self.viewer.scale, [m for m in measures if m.window == window]))
+        for window, parts in enumerate(visible.windows):
+            jobs.append((parts, self.bound.scale, [m for m in measures if m.window == window]))
         return jobs
 
     def _encode_items(self, key: Key) -> None:
         """Rows have no id to be put together again by, so each distinct list is summarised once."""
-        on, prefix = [self.members.list_of(key), *self.viewer.context], self._prefixes[key.name]
+        on, prefix = [self.members.list_of(key), *self.bound.context], self._prefixes[key.name]
         entries = self.members.entries(key, tally(self.rows, on, {}))
-        seen, sight = self.viewer.look(self.viewer.begin(entries), entries, key, prefix)
+        seen, visible = self.bound.join(self.bound.begin(entries), entries, key, prefix)
         steps = Steps()
-        values = self._evaluate([key], [sight], steps)
+        values = self._evaluate([key], [visible], steps)
         names = {measure: f"value{index}" for index, (_, measure) in enumerate(values)}
         by_item = steps.added_to(seen).select(
             *on, SIZE, **{names[measure]: value for (_, measure), value in values.items()}

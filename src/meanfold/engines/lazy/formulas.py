@@ -7,9 +7,9 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 
-from meanfold.arithmetic import ARRAYS, Arithmetic, Operand
-from meanfold.engines.lazy.native import Lazy
-from meanfold.engines.lazy.parts import Parts
+from meanfold.data.arithmetic import ARRAYS, Arithmetic, Operand
+from meanfold.engines.lazy.backends import Lazy
+from meanfold.engines.lazy.evidence_columns import Parts
 
 
 def expression(operand: Operand) -> nw.Expr:

@@ -9,18 +9,27 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
+from meanfold.data.values import canonical, describe, kind_of
+from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
+from meanfold.engines.lazy.evidence_columns import (
+    ROW_WEIGHT,
+    ROWS,
+    label_column,
+    own_parts,
+    to_evidence,
+)
 from meanfold.engines.lazy.members import Members, fit_bins
-from meanfold.engines.lazy.native import SIZE, Lazy, Relation
-from meanfold.engines.lazy.parts import ROW_WEIGHT, ROWS, label_column, own_parts, to_evidence
 from meanfold.engines.lazy.source import Source, count_of, is_fraction
 from meanfold.errors import listed
-from meanfold.evidence import Evidence, Totals
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key, column_name
-from meanfold.options import Options
-from meanfold.plan import Plan
-from meanfold.planning import make_plan, require_groups_allowed
+from meanfold.plan.options import Options
+from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import make_plan, require_groups_allowed
+from meanfold.plan.weights import Meaning, WeightedRows, read_weights
 from meanfold.schemes import Past
-from meanfold.target import (
+from meanfold.targets.column import TargetColumn
+from meanfold.targets.target import (
     MAX_CLASSES,
     MOST_GUESSED,
     Target,
@@ -32,9 +41,6 @@ from meanfold.target import (
     require_positive_class,
     require_weights,
 )
-from meanfold.target_column import TargetColumn
-from meanfold.values import canonical, describe, kind_of
-from meanfold.weights import Meaning, WeightedRows, read_weights
 
 _SAMPLE = 1000
 
@@ -139,7 +145,7 @@ def read_training(
         return rows.select(ROW_WEIGHT, *labels, **cell), list(cell)
 
     weighted = WeightedRows(with_columns, list(labels), source.engine.fetch)
-    meaning = read_weights(plan, weighted, whole=survey.whole_weights) if weights else "repeats"
+    meaning = read_weights(plan, weighted, whole=survey.repeats) if weights else "repeats"
     return Training(
         plan,
         members,
@@ -193,7 +199,7 @@ class _Survey:
         [self.found] = source.engine.fetch(source.frame.select(**asked)).to_pylist()
         self.n_rows = self.found["rows"]
         self._check(allow_missing)
-        self.whole_weights = not self.found.get("fractions")
+        self.repeats = not self.found.get("fractions")
         self.weighted = bool(weights) or self.found["known"] < self.n_rows
         if self.found["known"] < self.n_rows:
             self.weight = self.weight * known[0].cast(nw.Float64)
@@ -249,8 +255,8 @@ class _Survey:
             name, sample.take(np.repeat(np.arange(len(sample)), counts)), kind, None
         )
         # The first labels need not be like the rest, and then their centre would cost digits.
-        typical = abs(self.found[f"mean{index}"] - target.center) <= abs(target.center) / 8
-        return target if typical else replace(target, center=0.0)
+        typical = abs(self.found[f"mean{index}"] - target.offset) <= abs(target.offset) / 8
+        return target if typical else replace(target, offset=0.0)
 
     def _histogram(self, labels: Lazy) -> tuple[pa.Array, np.ndarray]:
         counts = labels.group_by("label").agg(nw.len()).head(MAX_CLASSES + 1)
@@ -264,7 +270,7 @@ class _Survey:
 
 def _label(source: Source, target: Target) -> nw.Expr:
     if target.kind == "continuous":
-        return (source.number(target.name) - target.center).fill_null(0.0)
+        return (source.number(target.name) - target.offset).fill_null(0.0)
     label = source.value(target.name)
     if target.kind == "binary":
         positive: nw.Expr = label == target.classes[target.positive]

@@ -6,15 +6,15 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import interpolate
-from meanfold.engines.lazy.native import Lazy
+from meanfold.data.arithmetic import interpolate
+from meanfold.data.values import is_list, kind_of, to_floats
+from meanfold.engines.lazy.backends import Lazy
+from meanfold.engines.lazy.evidence_columns import tally
 from meanfold.engines.lazy.ordered import running_sums, with_bin
-from meanfold.engines.lazy.parts import tally
 from meanfold.engines.lazy.source import Source
 from meanfold.keys import Bins, Items, Key, Member
 from meanfold.keys.key import SAMPLE
-from meanfold.plan import Plan
-from meanfold.values import is_list, kind_of, to_floats
+from meanfold.plan.outputs import Plan
 
 ITEM = "item"
 _NO_SEPARATOR = "\uffff"

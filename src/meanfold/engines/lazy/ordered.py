@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import narwhals.stable.v2 as nw
 
-from meanfold.engines.lazy.native import SIZE, Engine, Lazy, Relation
-from meanfold.engines.lazy.parts import pooled, prefixed
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
+from meanfold.engines.lazy.evidence_columns import pooled, prefixed
 
 _FEW_EDGES = 32
 _BLOCK = "block"

@@ -4,14 +4,21 @@ from collections.abc import Sequence
 
 import narwhals.stable.v2 as nw
 
-from meanfold.arithmetic import Floats
+from meanfold.data.arithmetic import Floats
+from meanfold.data.values import to_floats
+from meanfold.engines.lazy.backends import SIZE, Relation
+from meanfold.engines.lazy.evidence_columns import (
+    ROWS,
+    WEIGHT,
+    column_evidence,
+    columns,
+    part_names,
+    tally,
+)
 from meanfold.engines.lazy.formulas import arithmetic
 from meanfold.engines.lazy.inputs import Training
-from meanfold.engines.lazy.native import SIZE, Relation
-from meanfold.engines.lazy.parts import ROWS, WEIGHT, column_evidence, columns, part_names, tally
-from meanfold.engines.lazy.viewer import look_up
-from meanfold.pooling import LevelTable, Sums
-from meanfold.values import to_floats
+from meanfold.engines.lazy.schemes.scheme import look_up
+from meanfold.smoothing.pooling import LevelTable, Sums
 
 
 def level_table(

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from meanfold.engines.lazy.native import Native, engine_of
-from meanfold.plan import Plan
+from meanfold.engines.lazy.backends import Native, engine_of
+from meanfold.plan.outputs import Plan
 from meanfold.schemes import Expanding, Folds, LeaveOneOut, Past, Scheme
 
 _IN_MEMORY = "or fit in memory, on a sample if need be: that encoder transforms lazy frames too"

@@ -7,9 +7,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import pyarrow as pa
 
-from meanfold.engines.lazy.native import Lazy, Native, engine_of
+from meanfold.data.values import canonical, is_list, is_text, kind_of, value_type
+from meanfold.engines.lazy.backends import Lazy, Native, engine_of
 from meanfold.errors import listed
-from meanfold.values import canonical, is_list, is_text, kind_of, value_type
 
 _LONG_INTEGER = pa.decimal128(38)
 _CASTS: dict[pa.DataType, Any] = {

@@ -9,17 +9,23 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Integers
-from meanfold.engines.lazy.native import Engine, Relation
-from meanfold.engines.lazy.parts import ROWS, WEIGHT, is_anchored, part_names, to_evidence
-from meanfold.engines.lazy.past import TIME
-from meanfold.fitted import Table
+from meanfold.data.arithmetic import Integers
+from meanfold.data.values import canonical
+from meanfold.engines.lazy.backends import Engine, Relation
+from meanfold.engines.lazy.evidence_columns import (
+    ROWS,
+    WEIGHT,
+    is_anchored,
+    part_names,
+    to_evidence,
+)
+from meanfold.engines.lazy.schemes.past import TIME
 from meanfold.keys import Key
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan import Plan
+from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp
 from meanfold.schemes.past import Divided, Past, Timeline
-from meanfold.values import canonical
+from meanfold.state.fitted import Table
 
 
 @dataclass(frozen=True)

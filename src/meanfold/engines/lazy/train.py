@@ -9,26 +9,26 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 
 from meanfold.engines.lazy.apply import require_result_names
+from meanfold.engines.lazy.backends import Lazy, Native, Relation
 from meanfold.engines.lazy.encode import Result
-from meanfold.engines.lazy.folds import FoldViewer
+from meanfold.engines.lazy.evidence_columns import WEIGHT, pooled, tally, to_evidence
 from meanfold.engines.lazy.inputs import Training, read_training
-from meanfold.engines.lazy.native import Lazy, Native, Relation
-from meanfold.engines.lazy.others import OthersViewer
-from meanfold.engines.lazy.parts import WEIGHT, pooled, tally, to_evidence
-from meanfold.engines.lazy.past import TIME, Clock, PastViewer, with_time
 from meanfold.engines.lazy.pooling import level_table
 from meanfold.engines.lazy.refusals import require_additive, require_unordered
+from meanfold.engines.lazy.schemes.folds import BoundFolds
+from meanfold.engines.lazy.schemes.leave_one_out import BoundLeaveOneOut
+from meanfold.engines.lazy.schemes.past import TIME, BoundPast, Clock, with_time
+from meanfold.engines.lazy.schemes.scheme import BoundScheme
 from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
 from meanfold.engines.lazy.upload import Uploads
-from meanfold.engines.lazy.viewer import Viewer
 from meanfold.errors import warn_of_nested_keys
-from meanfold.evidence import Evidence
-from meanfold.fitted import Fitted
-from meanfold.options import Options
-from meanfold.planning import require_count_hides_labels
+from meanfold.evidence.sums import Evidence
+from meanfold.plan.options import Options
+from meanfold.plan.planning import require_count_hides_labels
+from meanfold.plan.weights import warn_of_split_counts
 from meanfold.schemes import Folds, Past
-from meanfold.shrinkage import settle_shrinkage
-from meanfold.weights import warn_of_split_counts
+from meanfold.state.fitted import Fitted
+from meanfold.state.shrinkage import settle_shrinkage
 
 
 def fit(params: Mapping[str, Any], X: Native, y: Any, sample_weight: Any, groups: Any) -> Fitted:
@@ -36,7 +36,7 @@ def fit(params: Mapping[str, Any], X: Native, y: Any, sample_weight: Any, groups
     require_additive(training.plan)
     if past := training.plan.past:
         return _fit_history(training, past)[0]
-    return _fit_totals(training, OthersViewer(training))
+    return _fit_totals(training, BoundLeaveOneOut(training))
 
 
 def fit_transform(
@@ -48,34 +48,34 @@ def fit_transform(
     plan, members = training.plan, training.members
     require_additive(plan)
     require_result_names(plan, training.source)
-    viewer: Viewer
+    bound: BoundScheme
     if plan.past:
         fitted, rows, clock = _fit_history(training, plan.past)
-        viewer = PastViewer(fitted, members, rows, clock, Uploads(fitted, members).history)
+        bound = BoundPast(fitted, members, rows, clock, Uploads(fitted, members).history)
     elif isinstance(scheme := plan.options.scheme, Folds):
-        viewer = FoldViewer(training, scheme)
-        fitted, rows = _fit_totals(training, viewer), viewer.rows
-        viewer.require_same_folds()
-        warn_of_nested_keys([key.name for key in plan.keys if viewer.is_nested(key)])
+        bound = BoundFolds(training, scheme)
+        fitted, rows = _fit_totals(training, bound), bound.rows
+        bound.require_same_folds()
+        warn_of_nested_keys([key.name for key in plan.keys if bound.is_nested(key)])
     else:
-        viewer = OthersViewer(training)
-        fitted, rows = _fit_totals(training, viewer), viewer.rows
+        bound = BoundLeaveOneOut(training)
+        fitted, rows = _fit_totals(training, bound), bound.rows
     require_count_hides_labels(plan, fitted.totals, training.unweighted)
     if training.weights_are == "counts" and not training.groups:
         warn_of_split_counts(plan)
-    result = Result(fitted, members, viewer, rows, noise=options.noise)
+    result = Result(fitted, members, bound, rows, noise=options.noise)
     for family in plan.families:
         result.encode(family)
     return replace(fitted, settled=True), result.to_native()
 
 
-def _fit_totals(training: Training, viewer: OthersViewer) -> Fitted:
+def _fit_totals(training: Training, bound: BoundLeaveOneOut) -> Fitted:
     members = training.members
     stored = {
-        key.name: Stored(members.on(key), members.types(key), viewer.gather(key))
+        key.name: Stored(members.on(key), members.types(key), bound.gather(key))
         for key in training.plan.keys
     }
-    return _fitted(training, viewer.everything, stored)
+    return _fitted(training, bound.everything, stored)
 
 
 def _fit_history(training: Training, past: Past) -> tuple[Fitted, Lazy, Clock]:

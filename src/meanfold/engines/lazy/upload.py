@@ -6,19 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.arithmetic import Floats, Integers, Mask
-from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.native import SIZE, Relation
-from meanfold.engines.lazy.parts import WEIGHT, to_parts
-from meanfold.engines.lazy.past import TIME
-from meanfold.engines.lazy.source import plain_type
-from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
-from meanfold.fitted import Fitted
-from meanfold.keys import Key
-from meanfold.levels import Levels
-from meanfold.plan import Plan
-from meanfold.schemes.history import History, unstamp
-from meanfold.values import (
+from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.values import (
     MIXED,
     conform,
     families_in,
@@ -28,6 +17,17 @@ from meanfold.values import (
     spelled_family,
     to_mask,
 )
+from meanfold.engines.lazy.backends import SIZE, Relation
+from meanfold.engines.lazy.evidence_columns import WEIGHT, to_parts
+from meanfold.engines.lazy.members import Members
+from meanfold.engines.lazy.schemes.past import TIME
+from meanfold.engines.lazy.source import plain_type
+from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
+from meanfold.keys import Key
+from meanfold.levels import Levels
+from meanfold.plan.outputs import Plan
+from meanfold.schemes.history import History, unstamp
+from meanfold.state.fitted import Fitted
 
 
 class Uploads:

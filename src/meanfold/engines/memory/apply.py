@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.frames import Frame, read_frame
+from meanfold.data.threads import Once, run_all, thread_count
 from meanfold.engines.memory.backfit import Model
 from meanfold.engines.memory.members import hardest_first, member_values
 from meanfold.engines.memory.result import Result
 from meanfold.errors import listed, refuse_unseen, warn
-from meanfold.fitted import Fitted
-from meanfold.frames import Frame, read_frame
 from meanfold.keys import ItemEntries, Key, Member, column_of
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan import Measure
-from meanfold.planning import require_columns
+from meanfold.plan.outputs import Measure
+from meanfold.plan.planning import require_columns
 from meanfold.schemes.past import Horizon
-from meanfold.threads import Once, run_all, thread_count
+from meanfold.state.fitted import Fitted
 
 Watch = Callable[[Key, Levels, Integers, ItemEntries | None], None]
 """Is shown the level of each row or item of a key."""
@@ -83,11 +83,11 @@ class _Applier:
             else:
                 stamps, cells, *_ = self.moments.spread(items.rows if items else None).cells(codes)
                 if key.parent is None:
-                    sights = self.horizon.sights(table.history, stamps, cells)
+                    windows = self.horizon.windows(table.history, stamps, cells)
                 else:  # unseen levels share a code but not a parent, so they cannot share a cell
-                    sights = self.horizon.sights(table.history, stamps[cells], None)
+                    windows = self.horizon.windows(table.history, stamps[cells], None)
                 shrinkages = self.fitted.shrinkages[key.name]
-                above = self.result.write_sights(key, shrinkages, sights, above, items)
+                above = self.result.write_visible(key, shrinkages, windows, above, items)
 
     def _look_up(
         self,

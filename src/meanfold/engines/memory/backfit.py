@@ -6,16 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from meanfold.arithmetic import ARRAYS, Floats, Integers
-from meanfold.evidence import Evidence
-from meanfold.fitted import Effects
+from meanfold.data.arithmetic import ARRAYS, Floats, Integers
+from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key
-from meanfold.labels import Labels
 from meanfold.levels import Levels
-from meanfold.plan import Plan
-from meanfold.pooling import LevelTable
-from meanfold.shrinkage import settle_smoothing
-from meanfold.smoothing import Smoothing, blend
+from meanfold.plan.outputs import Plan
+from meanfold.smoothing.blend import Smoothing, blend
+from meanfold.smoothing.pooling import LevelTable
+from meanfold.state.fitted import Effects
+from meanfold.state.shrinkage import settle_smoothing
+from meanfold.targets.labels import Labels
 
 _ROUNDS_ESTIMATING = 6
 _MOST_ROUNDS = 30
@@ -84,7 +84,7 @@ class Backfit:
         codes = [member[rows] for member in self.codes]
         weight = labels.weight
         residual = np.array(self.columns[:, rows], order="C")
-        mean = labels.totals.means + self.plan.targets.centers
+        mean = labels.totals.means + self.plan.targets.offsets
         residual -= mean[:, None]
         settled = _TOLERANCE**2 * (residual**2 * (1 if weight is None else weight)).sum(axis=1)
         sizes = [len(levels) for levels in self.levels]

@@ -11,25 +11,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from narwhals.stable.v2 import dependencies
 
-from meanfold.arithmetic import Floats, Integers
-from meanfold.frames import Frame, is_categorical, read_frame, read_vector
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.frames import Frame, is_categorical, read_frame, read_vector
+from meanfold.data.values import as_mixed, describe, is_list, kind_of, to_floats, to_mask
 from meanfold.keys import Bins, column_name
-from meanfold.labels import Labels
 from meanfold.levels import Dictionary
-from meanfold.options import Options
-from meanfold.plan import Plan
-from meanfold.planning import make_plan, require_groups_allowed
+from meanfold.plan.options import Options
+from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import make_plan, require_groups_allowed
+from meanfold.plan.weights import WEIGHT, WeightedRows, read_weights
 from meanfold.schemes import Past
 from meanfold.schemes.scheme import TrainingRows
-from meanfold.target import (
+from meanfold.targets.column import TargetColumn
+from meanfold.targets.labels import Labels
+from meanfold.targets.target import (
     Targets,
     require_missing_together,
     require_positive_class,
     require_weights,
 )
-from meanfold.target_column import TargetColumn
-from meanfold.values import as_mixed, describe, is_list, kind_of, to_floats, to_mask
-from meanfold.weights import WEIGHT, WeightedRows, read_weights
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,8 @@ def with_meaning_of_weights(plan: Plan, frame: Frame, labels: Labels) -> Labels:
         return nw.from_native(pa.table({WEIGHT: labels.weight, **targets, **cell})).lazy(), [*cell]
 
     rows = WeightedRows(with_columns, list(targets), lambda found: found.collect().to_native())
-    meaning = read_weights(plan, rows, whole=labels.whole_weights)
-    return replace(labels, whole_weights=meaning != "precisions", counted=meaning == "counts")
+    meaning = read_weights(plan, rows, whole=labels.repeats)
+    return replace(labels, repeats=meaning != "precisions", counted=meaning == "counts")
 
 
 def _require_rows(frame: Frame) -> None:

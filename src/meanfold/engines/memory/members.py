@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 
 import pyarrow as pa
 
-from meanfold.frames import Frame
+from meanfold.data.frames import Frame
+from meanfold.data.threads import Once
+from meanfold.data.values import decoded
 from meanfold.keys import Key, Member
-from meanfold.threads import Once
-from meanfold.values import decoded
 
 T = TypeVar("T")
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.arithmetic import Floats, Integers
-from meanfold.evaluation import evaluate_cells
-from meanfold.frames import Frame
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.frames import Frame
+from meanfold.data.threads import spare_threads
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import blocks
-from meanfold.plan import Measure, Plan
-from meanfold.schemes.scheme import Sight
-from meanfold.smoothing import Shrinkage
-from meanfold.threads import spare_threads
+from meanfold.plan.outputs import Measure, Plan
+from meanfold.schemes.scheme import VisibleCells
+from meanfold.smoothing.blend import Shrinkage
+from meanfold.state.evaluation import evaluate_cells
 
 
 class Result:
@@ -52,32 +52,32 @@ class Result:
             for rows in blocks(len(cells)):  # take widens its indices, so give it few at a time
                 values.take(cells[rows], out=column[rows], mode="wrap")
 
-    def write_sights(
+    def write_visible(
         self,
         key: Key,
         shrinkages: Sequence[Shrinkage],
-        sights: Sequence[Sight],
+        windows: Sequence[VisibleCells],
         parents: Mapping[Measure, Floats],
         items: ItemEntries | None,
-        count: Sight | None = None,
+        count: VisibleCells | None = None,
     ) -> dict[Measure, Floats]:
         """Encode what entries see. ``parents``, and what is returned, are estimates by row."""
         plan = self.plan
         has_child, estimates = plan.has_child(key), {}
-        jobs: dict[int, tuple[Sight, list[Measure]]] = {}
+        jobs: dict[int, tuple[VisibleCells, list[Measure]]] = {}
         for each in plan.measures[key.name]:
-            sight = count if count and not each.statistic.uses_labels else sights[each.window]
-            jobs.setdefault(id(sight), (sight, []))[1].append(each)
-        for sight, measures in jobs.values():
+            visible = count if count and not each.statistic.uses_labels else windows[each.window]
+            jobs.setdefault(id(visible), (visible, []))[1].append(each)
+        for visible, measures in jobs.values():
             wanted = [*measures, *plan.means_under(measures)] if parents else []
-            priors = {each: _by_cell(parents[each], sight) for each in wanted if each in parents}
+            priors = {each: _by_cell(parents[each], visible) for each in wanted if each in parents}
             kept, values = evaluate_cells(
-                plan, shrinkages, sight, measures, priors, keep_estimates=has_child
+                plan, shrinkages, visible, measures, priors, keep_estimates=has_child
             )
             for measure in measures:
-                self.write(key, measure, values[measure], sight.cells, items)
+                self.write(key, measure, values[measure], visible.cells, items)
             for measure, estimate in kept.items():
-                estimates[measure] = estimate if sight.cells is None else estimate[sight.cells]
+                estimates[measure] = estimate if visible.cells is None else estimate[visible.cells]
         return estimates
 
     def add_noise(self, key: Key) -> None:
@@ -95,10 +95,10 @@ class Result:
         return self.frame.with_columns(order, list(plan.encoded), self.block)
 
 
-def _by_cell(by_entry: Floats, sight: Sight) -> Floats:
+def _by_cell(by_entry: Floats, visible: VisibleCells) -> Floats:
     """Entries of one cell have one level and see the same rows, so they share their parent's."""
-    if sight.cells is None:
+    if visible.cells is None:
         return by_entry
-    by_cell = np.zeros(sight.shape).ravel()
-    by_cell[sight.cells] = by_entry
+    by_cell = np.zeros(visible.shape).ravel()
+    by_cell[visible.cells] = by_entry
     return by_cell

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from meanfold.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.values import conform, describe, to_floats
 from meanfold.export.onnx.graph import Graph, Tensor
 from meanfold.export.onnx.inputs import MISSING_INTEGER, MISSING_TEXT, as_numbers, dtype_for, filled
 from meanfold.keys import Bins, Member, column_of
 from meanfold.levels import Dictionary, Levels
-from meanfold.values import conform, describe, to_floats
 
 
 def member_codes(graph: Graph, member: Member, dictionary: Dictionary, tensor: Tensor) -> str:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from meanfold.errors import listed
 from meanfold.export.onnx.encoding import Encoding
 from meanfold.export.onnx.graph import ML_OPSET, OPSET, Graph, Tensor
-from meanfold.fitted import Fitted
+from meanfold.state.fitted import Fitted
 
 _TENSOR_TYPES = {"float64": DoubleTensorType, "float32": FloatTensorType}
 

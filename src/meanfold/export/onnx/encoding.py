@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from meanfold.arithmetic import Floats
-from meanfold.export.lookups import HAS_EVIDENCE, Lookup, lookups_of, require_no_history
+from meanfold.data.arithmetic import Floats
 from meanfold.export.onnx.codes import level_codes, member_codes
 from meanfold.export.onnx.graph import Graph, Tensor
-from meanfold.fitted import Fitted
 from meanfold.keys import Key, Member, column_of
-from meanfold.plan import Measure
+from meanfold.plan.outputs import Measure
+from meanfold.state.fitted import Fitted
+from meanfold.state.lookups import HAS_EVIDENCE, Lookup, lookups_of, require_no_history
 
 MAX_BYTES = 2**31 - 2**24
 """An ONNX file is one protocol buffer, which ends at 2 GiB."""

@@ -7,9 +7,9 @@ import onnx
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold.data.frames import read_frame
+from meanfold.data.values import conform, decoded, describe, is_text, kind_of, require_comparable
 from meanfold.errors import choices
-from meanfold.frames import read_frame
-from meanfold.values import conform, decoded, describe, is_text, kind_of, require_comparable
 
 MISSING_TEXT = "__missing__"
 """What stands for a missing value in a text input."""

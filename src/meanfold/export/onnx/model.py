@@ -11,7 +11,7 @@ import meanfold
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
 from meanfold.export.onnx.inputs import dtype_for
-from meanfold.fitted import Fitted
+from meanfold.state.fitted import Fitted
 
 
 def to_onnx(fitted: Fitted) -> onnx.ModelProto:

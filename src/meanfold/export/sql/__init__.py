@@ -6,7 +6,7 @@ from meanfold.export.sql import names
 from meanfold.export.sql.dialects import DIALECTS, Dialect, Sql, dialect_named
 from meanfold.export.sql.query import Query
 from meanfold.export.sql.tables import LookupTable, tables_of
-from meanfold.fitted import Fitted
+from meanfold.state.fitted import Fitted
 
 __all__ = ["DIALECTS", "MAX_INLINE_CELLS", "lookup_sql", "lookup_tables", "to_sql"]
 

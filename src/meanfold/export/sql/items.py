@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
+from meanfold.data.values import MIXED, is_text
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Sql, call, case, is_null
 from meanfold.export.sql.tables import LookupTable
 from meanfold.keys import Items
-from meanfold.plan import Measure, Output
-from meanfold.values import MIXED, is_text
+from meanfold.plan.outputs import Measure, Output
 
 _AGGREGATES = {"mean": "AVG", "min": "MIN", "max": "MAX", "std": "STDDEV_POP", "sum": "SUM"}
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from meanfold.arithmetic import Mask
+from meanfold.data.arithmetic import Mask
+from meanfold.data.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
 from meanfold.export.sql.dialects import (
     LONG_INTEGER,
     Dialect,
@@ -23,7 +24,6 @@ from meanfold.export.sql.dialects import (
     is_null,
 )
 from meanfold.keys import Bins, Member, column_of
-from meanfold.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
 
 _BRANCHES = 16
 """The most in one CASE. More bins are found by halving."""

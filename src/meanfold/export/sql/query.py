@@ -6,14 +6,14 @@ from functools import partial, reduce
 import pyarrow as pa
 from sqlglot import exp
 
-from meanfold.export.lookups import HAS_EVIDENCE
 from meanfold.export.sql import items, names
 from meanfold.export.sql.dialects import Dialect, Sql, call, case
 from meanfold.export.sql.tables import LookupTable
-from meanfold.fitted import Fitted
 from meanfold.keys import Items, Key
-from meanfold.plan import Measure
+from meanfold.plan.outputs import Measure
 from meanfold.schemes import Folds
+from meanfold.state.fitted import Fitted
+from meanfold.state.lookups import HAS_EVIDENCE
 
 _SOURCE = "source"
 

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from meanfold.export.lookups import Lookup, lookups_of, require_no_history
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Postgres, Spark, Sql, SQLite
 from meanfold.export.sql.matching import matches
-from meanfold.fitted import Fitted
 from meanfold.keys import Key
-from meanfold.plan import Measure
+from meanfold.plan.outputs import Measure
+from meanfold.state.fitted import Fitted
+from meanfold.state.lookups import Lookup, lookups_of, require_no_history
 
 _CELLS_PER_INSERT = 20_000
 

@@ -1,0 +1,1 @@
+"""Any table as Arrow values, and what arrays and threads need."""

@@ -1,0 +1,256 @@
+"""In-memory tables: columns come in as canonical Arrow values, and the same kind goes out."""
+
+import importlib.util
+import sys
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from narwhals.stable.v2 import dependencies
+from scipy import sparse
+
+from meanfold.data.arithmetic import Floats
+from meanfold.data.objects import from_objects
+from meanfold.data.values import canonical, kind_of
+from meanfold.errors import listed
+
+
+class Frame:
+    """A table as a user gave it. Columns go by text names; `labels` are the user's own."""
+
+    library: str
+
+    def __init__(self, native: Any, labels: Sequence[Hashable]) -> None:
+        self.native, self.labels, self.n_rows = native, list(labels), len(native)
+        self.rename([str(label) for label in labels])
+
+    def rename(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+        self.position = {name: index for index, name in enumerate(names)}
+        self._columns: dict[str, pa.Array] = {}
+        self._categorical: set[str] = set()
+        if len(self.position) < len(names):
+            repeated = [name for name, count in Counter(names).items() if count > 1]
+            raise ValueError(f"X has several columns named {listed(repeated)}. Rename or drop one.")
+
+    @property
+    def has_text_labels(self) -> bool:
+        return all(isinstance(label, str) for label in self.labels)
+
+    def column(self, name: str) -> pa.Array:
+        if name not in self._columns:
+            vector = self._vector(self.position[name])
+            if is_categorical(vector):
+                self._categorical.add(name)
+            if _is_complex(vector):
+                raise ValueError(
+                    f"Complex data not supported: column {name!r} can only pass through. Leave it "
+                    "out of keys, or convert it to text."
+                )
+            self._columns[name] = read_vector(vector)
+        return self._columns[name]
+
+    def family(self, name: str) -> str:
+        """``"categorical"``, ``"complex"``, or the family of the column's values (`kind_of`)."""
+        if name not in self._columns and _is_complex(self._vector(self.position[name])):
+            return "complex"
+        kind = self.column(name).type
+        return "categorical" if name in self._categorical else kind_of(kind)
+
+    def has_fractions(self, name: str) -> bool:
+        column = self.column(name)
+        if not pa.types.is_floating(column.type):
+            return False
+        return bool(pc.not_equal(pc.floor(column), column).true_count)
+
+    def holds_objects(self, name: str) -> bool:
+        return False
+
+    def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]:
+        return [self.column(name)[:count] for name in names]
+
+    def example(self, name: str) -> pa.Array:
+        """Enough of a column for the checks of its values: in memory, all of it."""
+        return self.column(name)
+
+    def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
+        """The table of the columns in ``order``: new ``values`` for ``names``, else its own."""
+        raise NotImplementedError
+
+    def _vector(self, index: int) -> Any:
+        return self.native[self.labels[index]]
+
+
+class _ColumnarFrame(Frame):
+    """polars and PyArrow, whose tables are made from columns without copying them."""
+
+    def __init__(
+        self, native: Any, labels: Sequence[str], library: str, make: Callable[[Any], Any]
+    ) -> None:
+        super().__init__(native, labels)
+        self.library, self._make = library, make
+
+    def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
+        new = dict(zip(names, values, strict=True))
+        return self._make(
+            {
+                name: new[name] if name in new else self._vector(self.position[name])
+                for name in order
+            }
+        )
+
+
+class _PandasFrame(Frame):
+    library = "pandas"
+
+    def holds_objects(self, name: str) -> bool:
+        return bool(self._vector(self.position[name]).dtype == object)
+
+    def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
+        pandas = sys.modules["pandas"]
+        result = pandas.DataFrame(values.T, self.native.index, list(names), copy=False)
+        new = set(names)
+        if kept := [name for name in order if name not in new]:
+            own = self.native.take([self.position[name] for name in kept], axis=1)
+            result = pandas.concat([result, own.set_axis(kept, axis=1)], axis=1)
+        if list(order) != [*names, *kept]:
+            result = result[list(order)]
+        if (columns := self.native.columns).nlevels > 1:
+            labels = [self._nested_label(name) for name in order]
+            result.columns = pandas.MultiIndex.from_tuples(labels, names=columns.names)
+        # Labels that are not text survive unless they would stand beside new, textual ones.
+        elif not self.has_text_labels and all(name in self.position for name in order):
+            result.columns = [self.labels[self.position[name]] for name in order]
+        return result
+
+    def _nested_label(self, name: str) -> Any:
+        """Under a MultiIndex, an output's label is its column's, with the last part extended."""
+        if name in self.position:
+            return self.labels[self.position[name]]
+        for own, (*above, last) in zip(self.names, self.native.columns, strict=True):
+            if name.startswith(own):
+                return (*above, f"{last}{name.removeprefix(own)}")
+        return (name, *[""] * (self.native.columns.nlevels - 1))
+
+
+class _ArrayFrame(Frame):
+    library = "numpy"
+
+    def __init__(self, native: np.ndarray) -> None:
+        super().__init__(native, range(native.shape[1]))
+        self.rename([f"x{index}" for index in range(native.shape[1])])
+
+    def _vector(self, index: int) -> Any:
+        return self.native[:, index]
+
+    def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
+        if list(order) == list(names):
+            return values.T
+        new = dict(zip(names, values, strict=True))
+        kept = [name for name in order if name not in new]
+        numeric = all(map(self._fits_a_float, kept))
+        floats = values.dtype if self.native.dtype == np.float32 else np.float64
+        result = np.empty((self.n_rows, len(order)), floats if numeric else object, "F")
+        for index, name in enumerate(order):
+            if name in new:
+                result[:, index] = new[name]
+            elif numeric:
+                result[:, index] = self.column(name).to_numpy(zero_copy_only=False)
+            else:
+                result[:, index] = self.native[:, self.position[name]]
+        return result
+
+    def _fits_a_float(self, name: str) -> bool:
+        """Whether a column can pass through as floats; long integer ids cannot."""
+        column = self.column(name)
+        if pa.types.is_integer(column.type) and column.null_count < len(column):
+            return all(abs(each) <= 2**53 for each in pc.min_max(column).as_py().values())
+        return self.family(name) in ("number", "missing")
+
+
+def read_frame(X: Any) -> Frame:
+    """Wrap a pandas, polars or PyArrow table, or what NumPy reads. A vector is one column."""
+    if dependencies.is_pandas_series(X) or dependencies.is_polars_series(X):
+        X = X.to_frame()
+    elif isinstance(X, pa.Array | pa.ChunkedArray):
+        X = pa.table({"x0": X})
+    if dependencies.is_pandas_dataframe(X):
+        return _PandasFrame(X, X.columns.tolist())
+    if dependencies.is_polars_dataframe(X):
+        return _ColumnarFrame(X, X.columns, "polars", sys.modules["polars"].DataFrame)
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        return _ColumnarFrame(X, X.column_names, "pyarrow", pa.table)
+    if sparse.issparse(X):
+        raise TypeError("X is a sparse matrix, but keys need dense data. Use X.toarray().")
+    # As objects, because NumPy would turn the numbers in a list that also has text into text.
+    array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
+    if array.ndim == 1 and _is_one_column(X, array):
+        array = array.reshape(-1, 1)
+    if array.ndim != 2:
+        raise ValueError(
+            f"X must be a table, but this {type(X).__name__} has {array.ndim} dimension(s). "
+            "Reshape your data: frame[['city']] or array.reshape(-1, 1) for a single column."
+        )
+    return _ArrayFrame(array)
+
+
+def _is_one_column(X: Any, array: np.ndarray) -> bool:
+    """Floats are more likely one row of measurements, and lists in a list are uneven rows."""
+    if isinstance(X, list | tuple):
+        return not any(issubclass(each, list | tuple | dict) for each in set(map(type, X)))
+    return array.dtype.kind != "f"
+
+
+def _is_complex(vector: Any) -> bool:
+    return getattr(getattr(vector, "dtype", None), "kind", None) == "c"
+
+
+def read_vector(vector: Any) -> pa.Array:
+    """One column of any library, or a list, as canonical values."""
+    if isinstance(vector, pa.Array | pa.ChunkedArray):
+        return canonical(vector)
+    if dependencies.is_polars_series(vector):
+        if vector.dtype.is_object() or str(vector.dtype).endswith("Int128"):  # not in Arrow
+            return from_objects(vector.to_list())
+        return canonical(vector.to_arrow())
+    if dependencies.is_pandas_series(vector):
+        if vector.dtype == "category" and len(vector.dtype.categories) > len(vector):
+            vector = vector.cat.remove_unused_categories()  # Arrow would convert them all
+        if vector.dtype == "category" and vector.dtype.categories.dtype == object:
+            codes, categories = vector.array.codes, vector.dtype.categories.to_numpy()
+            return pa.DictionaryArray.from_arrays(codes, from_objects(categories), mask=codes < 0)
+        plain = isinstance(vector.dtype, np.dtype) or type(vector.dtype).__name__ == "SparseDtype"
+        return from_objects(vector.to_numpy() if plain else vector.array)
+    return from_objects(vector if isinstance(vector, list) else np.asarray(vector))
+
+
+def is_categorical(vector: Any) -> bool:
+    if isinstance(vector, pa.Array | pa.ChunkedArray):
+        return isinstance(vector.type, pa.DictionaryType)
+    dtype = getattr(vector, "dtype", None)
+    if isinstance(getattr(dtype, "pyarrow_dtype", None), pa.DictionaryType):
+        return True
+    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether a table lives in an engine: polars lazy, DuckDB or Spark."""
+    return (
+        dependencies.is_polars_lazyframe(X)
+        or type(X).__name__ == "DuckDBPyRelation"
+        or type(X).__module__.startswith("pyspark.sql")
+    )
+
+
+def make_frame(columns: Mapping[str, Any], library: str) -> Any:
+    """A table for people to read, in the given library if it has tables and is installed."""
+    table = pa.table(dict(columns))
+    if library == "polars" and importlib.util.find_spec("polars"):
+        return nw.from_arrow(table, backend="polars").to_native()
+    if library in ("pandas", "numpy") and importlib.util.find_spec("pandas"):
+        return table.to_pandas(integer_object_nulls=True)
+    return table

@@ -1,0 +1,36 @@
+"""Sorting of integer codes, several times faster than ``argsort``."""
+
+import numpy as np
+
+from meanfold.data.arithmetic import Integers, Mask
+
+
+def sort_with_order(codes: Integers) -> tuple[Integers, Integers]:
+    """The sorted codes (each below 2**31) and the stable order that sorts them.
+
+    NumPy sorts plain integers with vector instructions, so the position rides in the low bits.
+    """
+    packed = np.left_shift(codes, 32, dtype=np.int64)
+    packed |= np.arange(len(codes))
+    packed.sort()
+    order = packed & 0xFFFFFFFF
+    packed >>= 32
+    return packed, order
+
+
+def stable_order(codes: Integers) -> Integers:
+    return sort_with_order(codes)[1]
+
+
+def run_starts(ordered: np.ndarray) -> Mask:
+    """Where a sorted array takes a new value."""
+    starts = np.ones(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
+    return starts
+
+
+def number_runs(starts: Mask) -> Integers:
+    """The number of each element's run, from 0."""
+    numbers = starts.astype(np.int32)
+    numbers[:1] = 0
+    return np.cumsum(numbers, out=numbers)

@@ -1,0 +1,22 @@
+"""All that differs between polars, DuckDB and Spark. Everything else is written in narwhals."""
+
+from narwhals.stable.v2 import dependencies
+
+from meanfold.engines.lazy.backends.engine import SIZE, Engine, Lazy, Native, Relation
+
+__all__ = ["SIZE", "Engine", "Lazy", "Native", "Relation", "engine_of"]
+
+
+def engine_of(native: Native) -> Engine:
+    """The engine of a user's frame, whose library is therefore installed."""
+    if dependencies.is_polars_lazyframe(native):
+        from meanfold.engines.lazy.backends.polars import Polars
+
+        return Polars()
+    if dependencies.is_duckdb_relation(native):
+        from meanfold.engines.lazy.backends.duckdb import DuckDB
+
+        return DuckDB(native)
+    from meanfold.engines.lazy.backends.spark import Spark
+
+    return Spark(native)

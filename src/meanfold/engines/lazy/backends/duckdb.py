@@ -1,0 +1,139 @@
+"""DuckDB relations."""
+
+import secrets
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import duckdb
+import pyarrow as pa
+
+from meanfold.engines.lazy.backends.engine import WHITESPACE, Engine, Lazy, Native, Relation, wrap
+
+_EXACT = ' COLLATE "binary"'
+
+
+class DuckDB(Engine):
+    """A relation does not show its connection, so statements go through ``relation.query``."""
+
+    name = "DuckDB"
+    adding_row_id = "X.project('*, row_number() OVER () AS row_id'), right after the scan"
+    _unused: ClassVar[dict[str, Native]] = {}
+    """Tables that are yet to be dropped, as their connection was busy."""
+
+    def __init__(self, relation: Native) -> None:
+        # What a statement returns is on the same connection, yet free of the relation's sources.
+        self._anchor = relation.query("meanfold_rows", "DROP TABLE IF EXISTS temp.meanfold_none")
+        for name, anchor in list(self._unused.items()):
+            if self._shares_connection(anchor):
+                self._drop(self._unused.pop(name), name)
+
+    def renamed(self, native: Native, names: Sequence[str]) -> Native:
+        quoted = (name.replace('"', '""') for name in names)
+        return native.project(", ".join(f'#{i + 1} AS "{name}"' for i, name in enumerate(quoted)))
+
+    def exact_text(self, frame: Lazy) -> dict[str, Native]:
+        native = frame.to_native()
+        return {
+            name: duckdb.SQLExpression(name + _EXACT)
+            for name, kind in zip(native.columns, native.types, strict=True)
+            if kind.id == "varchar"
+        }
+
+    def holds(self, frame: Lazy) -> bool:
+        return frame.implementation.is_duckdb() and self._shares_connection(frame.to_native())
+
+    def _shares_connection(self, relation: Native) -> bool:
+        try:
+            self._anchor.set_alias("own").cross(relation)
+        except (duckdb.InvalidInputException, duckdb.ConnectionException):
+            return False
+        return True
+
+    def keep(self, frame: Lazy) -> Relation:
+        name = f"meanfold_{secrets.token_hex(8)}"
+        statement = f"CREATE TEMPORARY TABLE {name} AS FROM meanfold_rows"
+        [(length,)] = frame.to_native().query("meanfold_rows", statement).fetchall()
+        # DuckDB holds on to a Python table for as long as any query that names it is alive.
+        token = pa.table({"name": [name]})
+        weakref.finalize(token, self._drop, self._anchor, name).atexit = False
+        return Relation(
+            wrap(self._scan(token).query("meanfold_token", f"FROM temp.{name}")), length
+        )
+
+    def _drop(self, anchor: Native, name: str) -> None:
+        try:
+            anchor.query("meanfold_rows", f"DROP TABLE IF EXISTS temp.{name}")
+        except duckdb.ConnectionException:
+            pass  # closed, and its temporary tables with it
+        except duckdb.Error:
+            self._unused[name] = anchor
+
+    def upload(self, table: pa.Table) -> Relation:
+        frame = wrap(self._scan(table))
+        exact = self.exact_text(frame)
+        return Relation(self.add(frame, exact) if exact else frame, len(table))
+
+    def _scan(self, meanfold_arrow_table: pa.Table) -> Native:
+        try:
+            return self._anchor.query("meanfold_rows", "FROM meanfold_arrow_table")  # by its name
+        except duckdb.CatalogException as error:
+            raise ValueError(
+                "This DuckDB connection may not read tables from Python, which the encoder needs. "
+                "Use one with enable_external_access and python_enable_replacements on, as they "
+                "are by default, or encode with the query that to_sql gives."
+            ) from error
+
+    def _to_arrow(self, native: Native) -> pa.Table:
+        return native.to_arrow_table()
+
+    def fetch(self, frame: Lazy, columns: Sequence[str] = ()) -> pa.Table:
+        try:
+            self._anchor.limit(0)
+        except duckdb.ConnectionException as error:
+            raise ValueError(
+                "The encoder's tables were on a DuckDB connection that is now closed. Call save "
+                "before closing it, or fit again."
+            ) from error
+        return super().fetch(frame, columns)
+
+    def look_up(
+        self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
+    ) -> Lazy:
+        # DuckDB binds a whole query at every step, so the long side takes as few as can be.
+        columns = [*(f"{name} AS their_{name}" for name in on), *map(" AS ".join, into.items())]
+        right = table.frame.to_native().project(", ".join(columns)).set_alias("looked_up")
+        same = " AND ".join(f"{name} IS NOT DISTINCT FROM their_{name}" for name in on)
+        theirs = ", ".join(f"their_{name}" for name in on)
+        return wrap(rows.to_native().join(right, same, "left").project(f"* EXCLUDE ({theirs})"))
+
+    def items(self, frame: Lazy, column: str, sep: str | None, kind: pa.DataType) -> Lazy:
+        text = duckdb.ConstantExpression
+        lists = column if sep is None else f"string_split({column}, {text(sep)})"
+        if pa.types.is_floating(kind):
+            lists = f"list_filter({lists}, lambda item: NOT isnan(item))"
+        elif kind == pa.string():
+            stripped = f"nullif(trim(item, {text(WHITESPACE)}), ''){_EXACT}"
+            lists = f"list_transform({lists}, lambda item: {stripped})"
+        distinct = frame.to_native().project(f"* REPLACE (list_distinct({lists}) AS {column})")
+        items = f"unnest(CASE WHEN len({column}) > 0 THEN {column} ELSE [NULL] END)"
+        items += _EXACT * (kind == pa.string())
+        return wrap(distinct.project(f"* REPLACE ({items} AS {column})"))
+
+    def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:
+        return wrap(frame.to_native().with_columns(**columns))
+
+    def col(self, name: str) -> Native:
+        return duckdb.ColumnExpression(name)
+
+    def hash(self, column: str) -> Native:
+        return duckdb.SQLExpression(f"(hash({column}) >> 1)::BIGINT")
+
+    def epoch(self, column: str, kind: pa.DataType, unit: str) -> Native:
+        return duckdb.SQLExpression(f"epoch_{unit}({column})")
+
+    def pick(self, values: Sequence[float], position: str) -> Native:
+        return duckdb.SQLExpression(f"('{list(values)}'::DOUBLE[])[{position} + 1]")
+
+    def row_number(self) -> Native:
+        return duckdb.SQLExpression("row_number() OVER () - 1")

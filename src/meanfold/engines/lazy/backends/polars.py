@@ -1,0 +1,73 @@
+"""polars ``LazyFrame``."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+import pyarrow as pa
+
+from meanfold.engines.lazy.backends.engine import WHITESPACE, Engine, Lazy, Native, Relation, wrap
+
+
+class Polars(Engine):
+    name, library, ignores_case = "polars", "polars", False
+    adding_row_id = "X.with_row_index('row_id'), right after the scan"
+
+    def names(self, native: Native) -> list[str]:
+        return list(native.collect_schema())
+
+    def renamed(self, native: Native, names: Sequence[str]) -> Native:
+        return native.select(pl.nth(i).alias(name) for i, name in enumerate(names))
+
+    def holds(self, frame: Lazy) -> bool:
+        return frame.implementation.is_polars()
+
+    def keep(self, frame: Lazy) -> Relation:
+        table = frame.to_native().collect(engine="streaming")
+        return Relation(wrap(table.lazy()), len(table))
+
+    def upload(self, table: pa.Table) -> Relation:
+        return Relation(wrap(pl.DataFrame(table).lazy()), len(table))
+
+    def _to_arrow(self, native: Native) -> pa.Table:
+        return native.collect(engine="streaming").to_arrow()
+
+    def type_of(self, frame: Lazy, column: str) -> pa.DataType:
+        kind = frame.to_native().collect_schema()[column]
+        if kind in (pl.Int128, pl.UInt128):  # not in Arrow
+            return pa.decimal128(38)
+        return pl.Series(dtype=kind).to_arrow().type
+
+    def look_up(
+        self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
+    ) -> Lazy:
+        right = table.frame.to_native().select(*on, **{new: old for old, new in into.items()})
+        return wrap(rows.to_native().join(right, on, "left", nulls_equal=True))
+
+    def items(self, frame: Lazy, column: str, sep: str | None, kind: pa.DataType) -> Lazy:
+        lists, item = self.col(column), pl.element()
+        if sep is not None:
+            lists = lists.str.split(sep)
+        if pa.types.is_floating(kind):
+            lists = lists.list.eval(item.fill_nan(None))
+        elif kind == pa.string():
+            lists = lists.list.eval(item.str.strip_chars(WHITESPACE).replace("", None))
+        distinct = frame.to_native().with_columns(lists.list.drop_nulls().list.unique())
+        return wrap(distinct.explode(column, empty_as_null=True))
+
+    def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:
+        return wrap(frame.to_native().with_columns(**columns))
+
+    def col(self, name: str) -> Native:
+        return pl.col(name)
+
+    def hash(self, column: str) -> Native:
+        return self.col(column).hash().reinterpret(signed=True)
+
+    def epoch(self, column: str, kind: pa.DataType, unit: str) -> Native:
+        return self.col(column).dt.epoch(unit)
+
+    def pick(self, values: Sequence[float], position: str) -> Native:
+        return pl.lit(list(values)).list.get(self.col(position))
+
+    def row_number(self) -> Native:
+        return pl.int_range(pl.len())

@@ -1,0 +1,56 @@
+"""Leave one out: a row sees its level's evidence less its own."""
+
+import narwhals.stable.v2 as nw
+
+from meanfold.engines.lazy.backends import Lazy, Relation
+from meanfold.engines.lazy.evidence_columns import (
+    ROW_WEIGHT,
+    constants,
+    label_column,
+    less,
+    part_names,
+    tally,
+    to_evidence,
+)
+from meanfold.engines.lazy.inputs import Training
+from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells, look_up
+from meanfold.keys import Key
+
+
+class BoundLeaveOneOut(BoundScheme):
+    """A row sees every other row. It also gathers the tables of a plain ``fit``."""
+
+    def __init__(
+        self, training: Training, rows: Lazy | None = None, tallied: Lazy | None = None
+    ) -> None:
+        """``rows`` may have further columns, and ``tallied`` is any tally of them at hand."""
+        self.training, self.members, self.engine = (
+            training,
+            training.members,
+            training.source.engine,
+        )
+        self.rows = training.rows if rows is None else rows
+        targets, parts = training.plan.targets, training.to_tally()
+        self.names = part_names(training.plan)
+        self.context = [ROW_WEIGHT, *map(label_column, range(len(targets.each)))]
+        self.tables: dict[str, Relation] = {}
+        summands = self.rows.select(label_column(0), **parts) if tallied is None else tallied
+        self.everything = to_evidence(
+            self.engine.fetch(summands.select(nw.col(*parts).sum())), targets
+        )
+        self.overall = constants(training.plan, self.everything)
+
+    def gather(self, key: Key) -> Relation:
+        """The evidence of each level over all rows."""
+        self.tables[key.name] = self.engine.keep(self._tally(key))
+        return self.tables[key.name]
+
+    def _tally(self, key: Key, *by: str) -> Lazy:
+        on, entries = self.members.on(key), self.training.entries(key, self.rows)
+        return tally(entries, [*on, *by], self.training.to_tally(key))
+
+    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
+        on = self.members.on(key)
+        frame, total = look_up(self.engine, frame, self.tables[key.name], on, self.names, prefix)
+        frame = self.training.with_anchors(key, frame)
+        return frame, VisibleCells([less(total, self.training.own(key))])

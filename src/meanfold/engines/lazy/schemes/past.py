@@ -1,0 +1,249 @@
+"""`Past` on an engine: running sums by level and time, which each row reads as of its own time."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pyarrow as pa
+
+from meanfold.data.values import canonical, kind_of
+from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
+from meanfold.engines.lazy.evidence_columns import (
+    WEIGHT,
+    Parts,
+    constants,
+    part_names,
+    pooled,
+    prefixed,
+    tally,
+)
+from meanfold.engines.lazy.members import ITEM, Members
+from meanfold.engines.lazy.ordered import as_of, over, running_sums
+from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
+from meanfold.engines.lazy.source import Source, count_of
+from meanfold.keys import Key
+from meanfold.schemes import Past
+from meanfold.schemes.history import OLDEST
+from meanfold.schemes.times import earlier, read_times, require_times, ticks
+from meanfold.state.fitted import Fitted
+
+TIME = "moment"
+_LATEST, _ERA = "latest", "era"
+_ERA_HALF_LIVES = 256
+"""Within so many half-lives, weights can be scaled to one origin without overflow."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A checked time column."""
+
+    family: str
+    is_float: bool
+    n_rows: int
+
+
+def with_time(source: Source, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
+    """Check the time column in one pass, and add it as `read_times` would give it."""
+    name, engine = str(past.time), source.engine
+    time, kind = source.value(name), source.value_type(name)
+    is_float = kind == pa.float64()
+    valid = time.is_finite() if is_float else ~time.is_null()
+    asked = {"rows": nw.len(), "valid": count_of(valid)}
+    if kind_of(kind) in ("number", "datetime", "zoned datetime"):
+        asked |= {"first": time.min(), "last": time.max()}
+    found = engine.fetch(source.frame.select(**asked))
+    n_rows, n_valid = found["rows"][0].as_py(), found["valid"][0].as_py()
+    require_times(name, kind_of(kind), n_rows - n_valid)
+    for extreme in ("first", "last"):
+        read_times(canonical(found[extreme].drop_null()), name)  # refuses what would overflow
+    if kind_of(kind) == "number":
+        rows = rows.with_columns(time.cast(nw.Float64 if is_float else nw.Int64).alias(TIME))
+    else:
+        rows = engine.add(rows, {TIME: engine.epoch(source.private[name], kind, "ns")})
+    return rows, Clock(kind_of(kind), is_float, n_rows)
+
+
+class BoundPast(BoundScheme):
+    """Training rows and new rows alike see the fitted history."""
+
+    context = (TIME,)
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        members: Members,
+        rows: Lazy,
+        clock: Clock,
+        history: Callable[[Key | None], Relation],
+    ) -> None:
+        """``history`` gives the evidence by time of a key's levels or, for None, of all rows."""
+        assert fitted.plan.past
+        assert fitted.timeline
+        self.past, self.members, self.engine = fitted.plan.past, members, members.engine
+        self.rows, self.history, self.n_rows = rows, history, clock.n_rows
+        past, self.names, whole = (
+            self.past,
+            part_names(fitted.plan),
+            constants(fitted.plan, fitted.overall),
+        )
+        self.half_life = None if past.half_life is None else ticks(past.half_life)
+        self.windows = [None if each is None else ticks(each) for each in past.windows]
+        self.end = fitted.timeline.end
+        fractional = any(isinstance(each, float) for each in (ticks(past.delay), *self.windows))
+        self.is_float = clock.is_float or fractional or self.end.dtype.kind == "f"
+        self.end = self.end.astype(float) if self.is_float else self.end
+        self.now = self._earlier(self._time(), ticks(past.delay))
+        self.is_stale = self.now > self.end.item()
+        exact = fitted.repeats and fitted.plan.targets.all_classes
+        self.grids = {} if exact or not any(self.windows) else _grids(whole)
+        self._timeline = history(None)
+        self.edges = self.engine.block_edges(self._timeline, TIME)
+        self._before = self._running(self._timeline, [], self.names)
+        seen = prefixed("before", self.names)
+        self.overall = {name: nw.col(new).fill_null(whole[name]) for name, new in seen.items()}
+
+    def _time(self) -> nw.Expr:
+        return nw.col(TIME).cast(nw.Float64 if self.is_float else nw.Int64)
+
+    def _earlier(self, time: nw.Expr, length: float) -> nw.Expr:
+        if self.is_float:
+            return time - float(length)
+        length = min(length, 2**63 - 1)  # stop at the smallest integer, as `earlier` does
+        return time.clip(length - 2**63) - length if length else time
+
+    def _bound(self, length: float) -> nw.Expr:
+        """The time before which a label is at least ``length`` old for a row."""
+
+        def just_after(time: np.ndarray) -> float:
+            return (np.nextafter(time, np.inf) if self.is_float else time + 1).item()  # type: ignore[no-any-return]
+
+        # Later bounds all see the same, so they are asked as one.
+        bound = self._earlier(self.now, length).clip(None, just_after(self.end))
+        if self.past.stale != "freeze":
+            return bound
+        return nw.when(self.is_stale).then(just_after(earlier(self.end, length))).otherwise(bound)
+
+    def begin(self, frame: Lazy) -> Lazy:
+        return self._read(frame, self.rows, self._before, [], 0, prefixed("before", self.names))
+
+    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
+        on, history = self.members.on(key), self.history(key)
+        if self.half_life is not None:
+            running, names = self._decaying(history, on), [*self.names, _LATEST]
+        else:
+            history, names = self._split(history)
+            running = self._running(history, on, names)
+        read = {}
+        for index, length in enumerate(dict.fromkeys([0, *filter(None, self.windows)])):
+            into = prefixed(f"{prefix}w{index}", names)
+            frame = self._read(frame, entries, running, on, length, into)
+            read[length] = {name: nw.col(new) for name, new in into.items()}
+        between = self._between if self.half_life is None else self._decayed_between
+        return frame, VisibleCells(
+            [between(read[0], read[each] if each else None) for each in self.windows]
+        )
+
+    def _read(
+        self,
+        frame: Lazy,
+        entries: Lazy,
+        running: Relation,
+        on: Sequence[str],
+        length: float,
+        into: dict[str, str],
+    ) -> Lazy:
+        """Put beside each row the running sums at its bound. Each distinct question is one row."""
+        by, bound = [*on, "bound"], self._bound(length)
+        questions = tally(entries.select(*on, bound=bound), by, {})
+        sums = running.frame.with_columns(bound=nw.col(TIME))
+        answers = as_of(self.engine, questions, sums, on, "bound", list(into), self.edges)
+        if self.edges:  # blocks make a long plan, which a shuffled look-up would run twice
+            table = self.engine.keep(answers.select(*by, SIZE, *into))
+        else:
+            table = Relation(answers, None if ITEM in on else max(self.n_rows, running.length or 0))
+        return self.engine.look_up(frame.with_columns(bound=bound), table, by, into).drop("bound")
+
+    def _running(self, history: Relation, on: Sequence[str], names: Sequence[str]) -> Relation:
+        cells = self._cells(history, on, names)
+        return self.engine.keep(running_sums(self.engine, cells, on, TIME, names, self.edges))
+
+    def _cells(self, history: Relation, on: Sequence[str], names: Sequence[str]) -> Lazy:
+        cells = history.frame.with_columns(self._time())
+        # Long integers that differ can be one float.
+        return pooled(cells, [*on, TIME], names) if self.is_float else cells
+
+    def _split(self, history: Relation) -> tuple[Relation, list[str]]:
+        """A window is the difference of two long sums, so each part is summed in two pieces.
+
+        One lies on a grid on which addition is exact, and the rest is too small to lose digits.
+        """
+        pieces = {}
+        for name, grid in self.grids.items():
+            pieces[name] = (nw.col(name) / grid).floor().cast(nw.Float64) * grid
+            pieces[f"rest_{name}"] = nw.col(name) - pieces[name]
+        frame = history.frame.with_columns(**pieces) if pieces else history.frame
+        return Relation(frame, history.length), list(pieces or self.names)
+
+    def _between(self, stop: Parts, start: Parts | None) -> Parts:
+        def difference(name: str) -> nw.Expr:
+            last: nw.Expr = stop[name].fill_null(0.0)
+            return last if start is None else last - start[name].fill_null(0.0)
+
+        if not self.grids:
+            return {name: difference(name) for name in self.names}
+        return {name: difference(name) + difference(f"rest_{name}") for name in self.names}
+
+    def _fade(self, age: nw.Expr, oldest: float = 1100.0) -> nw.Expr:
+        assert self.half_life
+        return 0.5 ** (age.cast(nw.Float64) / float(self.half_life)).clip(0.0, oldest)
+
+    def _decaying(self, history: Relation, on: Sequence[str]) -> Relation:
+        """At each time of a level, the sum of its evidence so far as it has faded by then.
+
+        Time is cut into eras. Within one, evidence is scaled to the era's start and simply added.
+        The era before is carried over, and anything older has faded beyond a float's digits.
+        """
+        assert self.half_life
+        engine, names, time, era = self.engine, self.names, nw.col(TIME), nw.col(_ERA)
+        span = 2.0 ** math.floor(math.log2(_ERA_HALF_LIVES * self.half_life))
+        if self.is_float:
+            start = (time / span).floor().cast(nw.Float64) * span
+        else:
+            start = time - time % int(min(max(span, 1), 2**56))
+        cells = self._cells(history, on, names).with_columns(start.alias(_ERA))
+        cells = cells.with_columns(nw.col(name) / self._fade(time - era) for name in names)
+        eras = pooled(cells, [*on, _ERA], names).with_columns(previous=era)
+        eras = over(eras, nw.col("previous", *names).shift(1), on, _ERA)
+        eras = eras.with_columns(nw.col(n) * self._fade(era - nw.col("previous")) for n in names)
+        sums = running_sums(engine, cells, [*on, _ERA], TIME, names, self.edges)
+        older = prefixed("older", names)
+        sums = engine.look_up(sums, Relation(eras, history.length), [*on, _ERA], older)
+        faded = {
+            name: (nw.col(name) + nw.col(older[name]).fill_null(0.0)) * self._fade(time - era)
+            for name in names
+        }
+        return engine.keep(sums.select(*on, TIME, time.alias(_LATEST), SIZE, **faded))
+
+    def _decayed_between(self, stop: Parts, start: Parts | None) -> Parts:
+        now = self.now.clip(None, self.end.item()) if self.past.stale == "freeze" else self.now
+        fade, parts = self._fade(now - stop[_LATEST], OLDEST), {}
+        for name in self.names:
+            part = stop[name]
+            if start is not None:  # exactly 0 where both are the same moment
+                part -= (start[name] * self._fade(stop[_LATEST] - start[_LATEST])).fill_null(0.0)
+            parts[name] = (part * fade).fill_null(0.0)
+        return parts
+
+
+def _grids(whole: Parts) -> dict[str, float]:
+    """For each part, a power of two whose multiples add exactly up to the largest possible sum."""
+    grids = {}
+    for name, total in whole.items():
+        squares = whole.get(re.sub("total|anchored", "squares", name), total)
+        is_signed = name.startswith(("total", "anchored"))
+        largest = math.sqrt(whole[WEIGHT] * squares) if is_signed else total
+        grids[name] = math.ldexp(1.0, math.frexp(largest)[1] - 51)
+    return grids

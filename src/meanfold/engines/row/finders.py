@@ -1,0 +1,121 @@
+"""From one row's Python values to its levels.
+
+Text, numbers and None are found in a Python dict. Any other value is looked up as a column of one
+row, so the rules for what is the same level, and what is refused, stay those of ``transform``.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.data.objects import from_objects
+from meanfold.data.values import is_text, kind_of
+from meanfold.keys import Bins, Items, Key, Member
+from meanfold.levels import Dictionary, Levels
+
+Row: TypeAlias = Mapping[Any, Any]
+Finder: TypeAlias = Callable[[Row], int]
+"""The code of a row, which is the number of codes if it is unseen."""
+
+_TEXT = frozenset({str, np.str_})
+_NUMBERS = frozenset({int, float, bool})
+_NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?efd" + np.typecodes["AllInteger"])
+
+
+def as_column(value: Any) -> pa.Array:
+    return from_objects(np.array([value]) if isinstance(value, np.generic) else [value])
+
+
+def level_finder(key: Key, levels: Levels) -> Finder:
+    finders = [_member_finder(*pair) for pair in zip(key.members, levels.members, strict=True)]
+    if not levels.codes:
+        return finders[0]
+    sizes, unseen = [len(member) + 1 for member in levels.members], len(levels)
+    packed = np.zeros(len(levels), np.int64 if math.prod(sizes) < 2**63 else object)
+    for codes, size in zip(levels.codes, sizes, strict=True):
+        packed = packed * size + codes
+    position = dict(zip(packed.tolist(), range(unseen), strict=True)).get
+    members = list(zip(finders, sizes, strict=True))
+
+    def find(row: Row) -> int:
+        combination = 0
+        for find_member, size in members:
+            combination = combination * size + find_member(row)
+        return position(combination, unseen)
+
+    return find
+
+
+def _member_finder(member: Member, dictionary: Dictionary) -> Finder:
+    if isinstance(member, Bins):
+        return _bin_finder(member, dictionary)
+    return _value_finder(member, dictionary)
+
+
+def _value_finder(name: str, dictionary: Dictionary) -> Finder:
+    kind, unseen = dictionary.values.type, len(dictionary)
+    missing: int = unseen - dictionary.values.null_count
+    text = _TEXT if is_text(kind) else ()
+    numeric = kind_of(kind) == "number"
+    positions = dictionary.positions if text or numeric else {}
+    twins, codes = dictionary.twins
+    if len(twins):
+        positions = positions | dict(zip(twins.tolist(), codes.tolist(), strict=True))
+    position: Callable[[Any, int], int] = positions.get
+
+    def find(row: Row) -> int:
+        value = row[name]
+        if type(value) in text:
+            return position(value, unseen)
+        if type(value) in _NUMPY_NUMBERS:
+            value = value.item()  # NumPy would compare a long integer as a float
+        if value is None or (type(value) is float and value != value):
+            return missing
+        if numeric and type(value) in _NUMBERS:
+            return position(value, unseen)
+        return int(dictionary.find(as_column(row[name]), name)[0])
+
+    return find
+
+
+def _bin_finder(bins: Bins, dictionary: Dictionary) -> Finder:
+    name, edges = str(bins.column), bins.edges
+    codes: list[int] = dictionary.find(pa.array([*range(len(edges) + 1), None]), name).tolist()
+    missing = codes.pop()
+
+    def find(row: Row) -> int:
+        value = row[name]
+        if type(value) in _NUMPY_NUMBERS:
+            value = value.item()
+        if type(value) is float or (type(value) in _NUMBERS and abs(value) < 2**63):
+            return codes[bisect_left(edges, float(value))] if value == value else missing
+        index = None if value is None else bins.index(as_column(row[name]))[0].as_py()
+        return missing if index is None else codes[int(index)]
+
+    return find
+
+
+def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[Any, int]]:
+    """The code of each distinct item of a row. An empty row has the blank, under None."""
+    name, kind, unseen = str(items.column), dictionary.values.type, len(dictionary)
+    own = str if is_text(kind) else int if pa.types.is_integer(kind) else None
+    position = (dictionary.positions if own else {}).get
+
+    def find(row: Row) -> dict[Any, int]:
+        value = listed = row[name]
+        if type(value) is str and items.sep is not None:
+            listed = value.split(items.sep)
+        elif value is None:
+            listed = []
+        if type(listed) is list and all(type(each) is own for each in listed):
+            stripped = filter(None, map(str.strip, listed)) if own is str else listed
+            return {item: position(item, unseen) for item in stripped} or {None: unseen - 1}
+        entries = items.explode(as_column(value))
+        values = entries.dictionary.values.take(entries.codes)
+        return dict(zip(values.to_pylist(), dictionary.find(values, name).tolist(), strict=True))
+
+    return find

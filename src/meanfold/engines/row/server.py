@@ -1,0 +1,119 @@
+"""One fitted state, ready to encode single rows."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from threading import Lock
+from typing import Any
+
+import pyarrow as pa
+
+from meanfold.data.arithmetic import Floats
+from meanfold.data.frames import Frame
+from meanfold.data.values import kind_of
+from meanfold.engines import memory
+from meanfold.engines.row.finders import Row, as_column
+from meanfold.engines.row.steps import Step, step_for
+from meanfold.errors import choices, listed
+from meanfold.schemes import Past
+from meanfold.schemes.past import Timeline
+from meanfold.schemes.times import read_times, ticks
+from meanfold.state.fitted import Fitted
+
+
+class Server:
+    """Its look-up tables are built by the first row, and only read after that."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+        self._steps: list[Step] | None = None
+        self._building = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Server, (self.fitted,)  # without the look-up tables
+
+    def encode(self, row: Row) -> dict[str, float]:
+        steps = self._steps or self._build()
+        if type(row) is not dict or not row.keys() >= self._needed:
+            row = self._by_name(row)
+        if self._is_after_history is not None and not self._is_after_history(row):
+            return dict(memory.transform(self.fitted, _RowFrame(row, self._columns), 1))
+        encoded = self._blank.copy()
+        for step in steps:
+            step(row, encoded)
+        if self._rounded:
+            return dict(zip(encoded, array("f", encoded.values()), strict=True))
+        return encoded
+
+    def _build(self) -> list[Step]:
+        with self._building:
+            if self._steps is None:
+                plan, timeline = self.fitted.plan, self.fitted.timeline
+                self._needed = {*plan.sources, *(plan.past.columns if plan.past else ())}
+                self._columns = [name for name in plan.columns if name in self._needed]
+                self._blank = dict.fromkeys(plan.encoded, 0.0)
+                self._rounded = plan.options.dtype == "float32"
+                self._is_after_history = None
+                if plan.past and timeline:
+                    self._is_after_history = _after_history(plan.past, timeline)
+                self._steps = [step_for(self.fitted, family) for family in plan.families]
+            return self._steps
+
+    def _by_name(self, row: Any) -> Row:
+        """The row under the names of the plan: labels as text, and positions if it had none."""
+        if not hasattr(row, "items") or hasattr(row, "columns"):  # a data frame has items too
+            raise TypeError(
+                f"transform_one takes a dict with a value for each of {listed(self._columns)}, "
+                f"not a {type(row).__name__}. For a table, use transform."
+            )
+        by_position = {} if self.fitted.named else dict(enumerate(self.fitted.plan.columns))
+        named = {by_position.get(label, str(label)): value for label, value in row.items()}
+        if missing := [name for name in self._columns if name not in named]:
+            raise ValueError(
+                f"The row lacks {listed(missing)}; for a missing value give None. "
+                f"{choices(missing[0], named)}"
+            )
+        return named
+
+
+def _after_history(past: Past, timeline: Timeline) -> Callable[[Row], bool]:
+    """A test that holds only where a row sees the end of history, whose values are at hand."""
+    fades = past.half_life is not None or any(each is not None for each in past.windows)
+    if past.stale == "error" or (past.stale == "literal" and fades):
+        return lambda row: False
+    name, delay, end = str(past.time), ticks(past.delay), float(timeline.end[0])
+
+    def is_after(row: Row) -> bool:
+        time, family = _read_time(row[name], name)
+        # As floats, a time too close to tell is not after, and takes the exact way.
+        return family == timeline.family and float(time - delay) > end
+
+    return is_after
+
+
+_EPOCHS = {"datetime": datetime(1970, 1, 1), "zoned datetime": datetime(1970, 1, 1, tzinfo=UTC)}
+
+
+def _read_time(value: Any, name: str) -> tuple[int | float, str]:
+    if type(value) in (int, float) and abs(value) < 2**63:
+        return value, "number"
+    if type(value) is datetime and 1678 <= value.year <= 2261:
+        family = "datetime" if value.utcoffset() is None else "zoned datetime"
+        return ticks(value - _EPOCHS[family]), family
+    column = as_column(value)
+    return read_times(column, name).item(), kind_of(column.type)
+
+
+class _RowFrame(Frame):
+    """A row as a table of one, whose result is a dict."""
+
+    library = "python"
+
+    def __init__(self, row: Row, names: Sequence[str]) -> None:
+        super().__init__([row], names)
+
+    def column(self, name: str) -> pa.Array:
+        return as_column(self.native[0][name])
+
+    def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
+        return dict(zip(names, values[:, 0].tolist(), strict=True))

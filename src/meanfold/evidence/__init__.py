@@ -1,0 +1,1 @@
+"""Evidence: what is known of the labels of a set of rows."""

@@ -1,0 +1,142 @@
+"""Evidence: the sums from which every statistic is made."""
+
+import operator
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from meanfold.data.arithmetic import Arithmetic, Floats, Integers, Operand
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """Weight, sum and sum of squares of the target, for each of many sets of rows.
+
+    In memory the last axis runs over the sets (levels, say), and ``total``, ``squares`` and the
+    ``order`` values have a first axis over the target's columns. `column` drops that axis, which
+    is the form that the formulas take.
+    """
+
+    weight: Operand
+    total: Operand
+    """The weighted sum of the target less its centre."""
+    squares: Operand | None = None
+    """The same of its square. None where all columns are 0/1, so that it equals ``total``."""
+    rows: Operand | None = None
+    """The number of rows that have weight. None where it equals ``weight`` or is not needed."""
+    order: Mapping[str, Operand] = field(default_factory=dict)
+    """Quantiles and extremes by statistic, 0 for an empty set. Unlike the rest, they do not add."""
+    anchored: Operand | None = None
+    """Where set, the weighted sum of the target less an anchor near the level's labels, from
+    which ``squares`` is measured too. A level far from the others then keeps its digits."""
+
+    @property
+    def anchored_total(self) -> Operand:
+        return self.total if self.anchored is None else self.anchored
+
+    @property
+    def sum_of_squares(self) -> Operand:
+        return self.total if self.squares is None else self.squares
+
+    @property
+    def row_count(self) -> Operand:
+        return self.weight if self.rows is None else self.rows
+
+    def scatter(self, ops: Arithmetic) -> Operand:
+        """The weighted sum of squares about the mean, with what is only rounding set to 0."""
+        squares, total = self.sum_of_squares, self.anchored_total
+        scatter = squares - total * ops.ratio(total, self.weight)
+        return ops.where((scatter > 1e-13 * squares) & (squares > 0), scatter, 0.0)
+
+    def map(self, function: Callable[..., Operand], *others: "Evidence") -> "Evidence":
+        """Apply a function to each part, together with the same part of the others."""
+        every = (self, *others)
+        plain = all(each.squares is None for each in every)
+        unanchored = all(each.anchored is None for each in every)
+        return Evidence(
+            function(*(each.weight for each in every)),
+            function(*(each.total for each in every)),
+            None if plain else function(*(each.sum_of_squares for each in every)),
+            None if self.rows is None else function(*(each.row_count for each in every)),
+            {name: function(*(each.order[name] for each in every)) for name in self.order},
+            None if unanchored else function(*(each.anchored_total for each in every)),
+        )
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return self.map(operator.add, other)
+
+    def __sub__(self, other: "Evidence") -> "Evidence":
+        return self.map(operator.sub, other)
+
+    def column(self, index: int) -> "Evidence":
+        """The evidence about one column of the target."""
+        return Evidence(
+            self.weight,
+            self.total[index],
+            None if self.squares is None else self.squares[index],
+            self.rows,
+            {name: values[index] for name, values in self.order.items()},
+            None if self.anchored is None else self.anchored[index],
+        )
+
+    def take(self, sets: Integers) -> "Evidence":
+        return self.map(lambda part: part.take(sets, axis=-1))
+
+    def block(self, sets: slice) -> "Evidence":
+        return self.map(lambda part: part[..., sets])
+
+    def pooled(self, into: Integers, size: int) -> "Evidence":
+        """Add the sets up: set ``i`` goes into set ``into[i]`` of ``size``."""
+
+        def add(part: Operand) -> Operand:
+            if part.ndim == 1:
+                return np.bincount(into, part, size)
+            return np.stack([add(column) for column in part])
+
+        return self.map(add)
+
+    def or_else(self, fallback: "Evidence") -> "Evidence":
+        """Put the fallback in the place of every empty set."""
+        empty = self.weight <= 0
+        if not empty.any():
+            return self
+        return self.map(lambda own, other: np.where(empty, other, own), fallback)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """All training rows as one set, and what their weights mean."""
+
+    evidence: Evidence
+    repeats: bool
+    """Whether weights are repeated rows. If not, each row is one observation."""
+    squared: Evidence | None = None
+    """The evidence if each weight were squared; None where all rows weigh the same."""
+
+    @property
+    def row_weight(self) -> float:
+        return float(self.evidence.weight.sum() / self.evidence.row_count.sum())
+
+    @property
+    def squared_evidence(self) -> Evidence:
+        if self.squared is not None:
+            return self.squared
+        factor = self.row_weight if self.evidence.weight.any() else 0.0
+        return replace(self.evidence, rows=None, order={}).map(lambda part: part * factor)
+
+    @property
+    def unevenness(self) -> float:
+        """The variance of the weights over their squared mean."""
+        mean_square = float(self.squared_evidence.weight[0] / self.evidence.row_count[0])
+        return max(mean_square / self.row_weight**2 - 1, 0.0)
+
+    @property
+    def unit(self) -> float:
+        """The weight of one observation."""
+        return 1.0 if self.repeats else self.row_weight
+
+    @property
+    def means(self) -> Floats:
+        """By target column, less the target's centre."""
+        return np.asarray(self.evidence.total[:, 0] / self.evidence.weight)

@@ -1,0 +1,1 @@
+"""From parameters and columns to outputs: all that is settled before evidence is gathered."""

@@ -1,0 +1,102 @@
+"""The encoder's parameters, checked and put in one form."""
+
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from meanfold.errors import listed
+from meanfold.schemes import Scheme, scheme_of
+from meanfold.smoothing.blend import Sigmoid, Smoothing
+
+_WEIGHT_TYPES = ("auto", "frequency", "precision")
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the parameters other than ``keys`` and ``stats`` ask for."""
+
+    scheme: Scheme
+    smooth: Smoothing | Literal["auto"] | dict[str, Any]
+    """A dict has the form of ``smooth_``."""
+    weight_type: str
+    noise: float
+    unseen: float | None
+    """What stands for a level without evidence; None for the prior."""
+    refuse_unseen: bool
+    target_type: str
+    pos_label: Any
+    drop_class: str | None
+    keep: bool
+    dtype: str
+    seed: int
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> "Options":
+        unseen = params["unseen"]
+        if not isinstance(unseen, numbers.Real):
+            _one_of("unseen", unseen, ("prior", "error"), "a number, NaN, ")
+        kinds = ("auto", "binary", "multiclass", "continuous")
+        return cls(
+            scheme=scheme_of(params["cv"]),
+            smooth=_smooth(params["smooth"]),
+            weight_type=_one_of("weight_type", params["weight_type"], _WEIGHT_TYPES),
+            noise=_amount("noise", params["noise"], "a number of 0 or more"),
+            unseen=None if isinstance(unseen, str) else float(unseen),
+            refuse_unseen=_is(unseen, "error"),
+            target_type=_one_of("target_type", params["target_type"], kinds),
+            pos_label=params["pos_label"],
+            drop_class=_one_of("drop_class", params["drop_class"], (None, "first", "last")),
+            keep=bool(_one_of("keep", params["keep"], (False, True))),
+            dtype=_float_type(params["dtype"]),
+            seed=seed_of(params["random_state"]),
+        )
+
+
+def _smooth(smooth: Any) -> Any:
+    if isinstance(smooth, Mapping):
+        return {str(name): _smooth(each) for name, each in smooth.items()}
+    if isinstance(smooth, Sigmoid) or _is(smooth, "auto"):
+        return smooth
+    allowed = "'auto', a number of 0 or more, Sigmoid(...), or a dict of those by key"
+    return _amount("smooth", smooth, allowed)
+
+
+def _is(value: Any, word: str) -> bool:
+    return isinstance(value, str) and value == word
+
+
+def _one_of(name: str, value: Any, allowed: tuple[Any, ...], others: str = "") -> Any:
+    if (not np.isscalar(value) and value is not None) or value not in allowed:
+        raise ValueError(f"{name} must be {others}one of {listed(allowed)}, not {value!r}.")
+    return value
+
+
+def _amount(name: str, value: Any, allowed: str) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"{name} must be {allowed}, not {value!r}.")
+    return float(value)
+
+
+def _float_type(dtype: Any) -> str:
+    for name in ("float64", "float32"):
+        if np.dtype(name) == dtype:
+            return name
+    raise ValueError(f"dtype must be 'float64' or 'float32', not {dtype!r}.")
+
+
+def seed_of(random_state: Any) -> int:
+    """One integer from which every random choice of a fit is derived."""
+    if isinstance(random_state, numbers.Integral) and int(random_state) >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31 - 1))
+    raise ValueError(
+        "random_state must be a whole number of 0 or more, None or a NumPy generator, "
+        f"not {random_state!r}."
+    )

@@ -1,0 +1,121 @@
+"""From parameters and a table to a plan, and the checks of a plan that every engine shares."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from meanfold.data.arithmetic import ARRAYS
+from meanfold.errors import choices, listed
+from meanfold.evidence.sums import Evidence, Totals
+from meanfold.keys import Bins, Columns, Key, choose_keys
+from meanfold.plan.options import Options
+from meanfold.plan.outputs import Plan
+from meanfold.schemes import LeaveOneOut, Past
+from meanfold.schemes.scheme import require_groups_apart
+from meanfold.targets.target import Targets
+
+
+def make_plan(
+    params: Mapping[str, Any],
+    options: Options,
+    columns: Columns,
+    named: Sequence[str],
+    group_name: Sequence[str],
+    targets: Targets,
+    fit_bins: Callable[[Bins], Bins],
+) -> Plan:
+    """The plan for a table on any engine. ``named`` are its target and weight columns."""
+    reserved = [*options.scheme.columns, *group_name]
+    with_edges = cache(lambda member: fit_bins(member) if isinstance(member, Bins) else member)
+    chosen = choose_keys(params["keys"], columns, named, reserved)
+    keys = tuple(key.with_members(with_edges) for key in chosen)
+    needed = {column for key in keys for column in key.columns}
+    if isinstance(options.scheme, Past):
+        needed.update(options.scheme.columns)
+    _require_known_names(options.smooth, keys, targets)
+    return Plan(
+        options,
+        columns=tuple(name for name in columns.names if name not in named),
+        optional=tuple(name for name in reserved if name not in needed),
+        label_columns=tuple(named),
+        keys=keys,
+        stats=stats_by_key(params["stats"], keys),
+        targets=targets,
+    )
+
+
+def stats_by_key(stats: Any, keys: Sequence[Key]) -> dict[str, str | tuple[str, ...]]:
+    """The ``stats`` parameter for each key."""
+    names = [key.name for key in keys]
+    if not isinstance(stats, Mapping):
+        return dict.fromkeys(names, _stat_names(stats))
+    if unknown := [name for name in stats if str(name) not in names]:
+        raise ValueError(
+            f"stats names {unknown[0]!r}, which is no key. {choices(unknown[0], names)}"
+        )
+    return dict.fromkeys(names, "mean") | {str(k): _stat_names(v) for k, v in stats.items()}
+
+
+def _stat_names(stats: Any) -> str | tuple[str, ...]:
+    if isinstance(stats, str):
+        return stats
+    if not isinstance(stats, list | tuple) or not stats:
+        raise ValueError(
+            f"stats must be a name such as 'mean', a list of names, or a dict of those by key, "
+            f"not {stats!r}."
+        )
+    return tuple(stats)
+
+
+def _require_known_names(smooth: Any, keys: Sequence[Key], targets: Targets) -> None:
+    """``smooth`` names keys, then the members of a `Joint` key, then targets."""
+
+    def check(given: Any, known: dict[str, Any], what: str) -> None:
+        for name in given if isinstance(given, dict) else ():
+            if name not in known:
+                raise ValueError(
+                    f"smooth names {name!r}, which is no {what}. {choices(name, known)}"
+                )
+            check(given[name], *known[name])
+
+    by_target: tuple[dict[str, Any], str] = (
+        {each.name: ({}, "alpha") for each in targets.each},
+        "target",
+    )
+    by_key = {
+        key.name: ({p.name: by_target for p in key.parts}, "member") if key.parts else by_target
+        for key in keys
+    }
+    check(smooth, by_key, "key")
+
+
+def require_groups_allowed(options: Options) -> None:
+    require_groups_apart(not options.scheme.has_splits, options.scheme)
+
+
+def require_count_hides_labels(
+    plan: Plan, totals: Totals, unweighted: Callable[[], Evidence]
+) -> None:
+    """Leaving out one row spells out its weight. ``unweighted`` gives every row a weight of 1."""
+    counted = any(map(plan.is_counted, plan.keys))
+    if not (counted and isinstance(plan.options.scheme, LeaveOneOut)) or totals.squared is None:
+        return
+    plain = unweighted()
+    shift = totals.means - plain.total[:, 0] / plain.weight
+    by_chance = totals.unevenness * plain.scatter(ARRAYS)[:, 0] / plain.weight**2
+    if (shift**2 > 12 * by_chance + 1e-24).any():  # about 3.5 standard errors
+        raise ValueError(
+            "'count' would leak under cv=LeaveOneOut(): within a level it spells out the row's own "
+            "weight, and sample_weight follows the label. Use cv=5 or Folds(...), whose count is "
+            "then out of fold."
+        )
+
+
+def require_columns(plan: Plan, names: Sequence[str]) -> None:
+    """Refuse new rows that lack a column of the fit."""
+    present = {*names, *plan.optional}
+    if missing := [name for name in plan.columns if name not in present]:
+        raise ValueError(
+            f"X lacks the column(s) {listed(missing)} that it had at fit. "
+            f"{choices(missing[0], names)}"
+        )

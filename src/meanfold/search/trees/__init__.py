@@ -1,0 +1,1 @@
+"""Keys that a fitted tree model suggests."""

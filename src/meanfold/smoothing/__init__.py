@@ -1,0 +1,1 @@
+"""How far a level's own evidence is trusted, and the estimate of that."""

@@ -1,0 +1,1 @@
+"""The fitted state, its look-ups, and tables of it."""

@@ -1,0 +1,105 @@
+"""From what cells see to their encoded values."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from meanfold.data.arithmetic import ARRAYS, Arithmetic, Floats, Operand
+from meanfold.evidence.sums import Evidence
+from meanfold.levels import blocks
+from meanfold.plan.outputs import Measure, Plan
+from meanfold.schemes.scheme import VisibleCells
+from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
+from meanfold.statistics.statistic import Context, smoothed_mean
+
+_CELLS_AT_A_TIME = 1 << 17
+
+ByMeasure: TypeAlias = dict[Measure, Operand]
+
+
+def evaluate(
+    plan: Plan,
+    shrinkages: Sequence[Shrinkage],
+    measures: Sequence[Measure],
+    *,
+    level: Callable[[int], Evidence],
+    overall: Callable[[int], Evidence],
+    scale: Operand,
+    parents: Mapping[Measure, Operand],
+    ops: Arithmetic,
+) -> tuple[ByMeasure, ByMeasure]:
+    """The estimates, for the children in a hierarchy, and the values of measures of one window.
+
+    ``level`` and ``overall`` give what is visible of a target column, as arrays or expressions.
+    """
+
+    def context(column: int) -> Context:
+        offset = plan.targets.offsets[column]
+        return Context(ops, shrinkages[column], overall(column), offset, scale)
+
+    def is_moved_rate(column: int) -> bool:
+        own, target = shrinkages[column], plan.targets.each[plan.targets.owners[column]]
+        return target.kind != "continuous" and bool(own.centres) and own.smoothing != NO_EFFECT
+
+    building = [m for m in measures if m.statistic.builds_on_mean(shrinkages[m.column])]
+    means = {}
+    for measure in ops.side_by_side(plan.means_under(building)):
+        column = measure.column
+        means[column] = smoothed_mean(level(column), parents.get(measure), context(column))
+        if is_moved_rate(column):  # measured from the centre, a rate can leave [0, 1]
+            means[column] = ops.clip(means[column], 0.0, 1.0)
+    for span in ops.side_by_side(plan.targets.spans):
+        classes = range(span.start, span.stop)
+        if len(classes) > 1 and span.start in means and is_moved_rate(span.start):
+            whole = ops.named(_sum([means[column] for column in classes]))
+            means |= {column: means[column] / whole for column in classes}
+    estimates, values = {}, {}
+    for measure in ops.side_by_side(measures):
+        own = replace(context(measure.column), mean=means.get(measure.column))
+        estimates[measure], values[measure] = measure.statistic.evaluate(
+            level(measure.column), own, plan.options.unseen, parents.get(measure)
+        )
+    return estimates, values
+
+
+def _sum(operands: Sequence[Operand]) -> Operand:
+    """By halves, as engines limit the depth of an expression."""
+    half = len(operands) // 2
+    return _sum(operands[:half]) + _sum(operands[half:]) if half else operands[0]
+
+
+def evaluate_cells(
+    plan: Plan,
+    shrinkages: Sequence[Shrinkage],
+    visible: VisibleCells,
+    measures: Sequence[Measure],
+    parents: Mapping[Measure, Floats],
+    *,
+    keep_estimates: bool = False,
+) -> tuple[dict[Measure, Floats], dict[Measure, Floats]]:
+    """`evaluate` in memory, by flat cell. ``parents`` has the estimates for each cell's parent."""
+    values = {measure: np.empty(visible.shape) for measure in measures}
+    estimates = {measure: np.empty(visible.shape) for measure in measures if keep_estimates}
+    step = max(_CELLS_AT_A_TIME // math.prod(visible.shape[:-1]), 1)
+    for block in blocks(visible.shape[-1], step):
+        level, overall, scale = visible.see(block)
+        found = evaluate(
+            plan,
+            shrinkages,
+            measures,
+            level=level.column,
+            overall=overall.column,
+            scale=scale,
+            parents={m: each.reshape(visible.shape)[..., block] for m, each in parents.items()},
+            ops=ARRAYS,
+        )
+        for into, part in zip((estimates, values), found, strict=True):
+            for measure in into:
+                into[measure][..., block] = part[measure]
+    return (
+        {measure: each.ravel() for measure, each in estimates.items()},
+        {measure: each.ravel() for measure, each in values.items()},
+    )

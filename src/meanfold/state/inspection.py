@@ -1,0 +1,152 @@
+"""The fitted state as tables and attributes for people to read."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.data.frames import make_frame
+from meanfold.data.values import MIXED, to_mask
+from meanfold.errors import choices, listed
+from meanfold.keys import Bins, Key, KeySpec, Member, column_name, member_name
+from meanfold.keys.choose import as_spec
+from meanfold.plan.outputs import Plan
+from meanfold.smoothing.blend import NO_EFFECT, Sigmoid, Smoothing
+from meanfold.smoothing.reml import LARGEST_ALPHA
+from meanfold.state.fitted import Fitted
+
+
+def level_table(fitted: Fitted, wanted: Any) -> Any:
+    """A key's levels in sort order, with their weight and their encoding."""
+    plan = fitted.plan
+    key = _find_key(plan, wanted)
+    if key.joint:
+        return make_frame(_effects_table(fitted, key), fitted.library)
+    table = fitted.tables[key.name]
+    weight, members = table.evidence.weight, table.levels.columns()
+    order = _sort_order(members)
+    if key.items:  # the blank stands for no item
+        order = order[to_mask(members[0].is_valid())[order]]
+    columns = {
+        member_name(member): _readable(member, values.take(order))
+        for member, values in zip(key.members, members, strict=True)
+    }
+    columns["count_" if "count" in columns else "count"] = _count(fitted, weight[order])
+    for output in plan.outputs[key.name]:
+        # The key's own column is in the table too, so the statistic is named where they clash.
+        clashes = key.items is not None or output.name in columns
+        name = plan.measure_name(key, output.measure) if clashes else output.name
+        columns[name] = fitted.values(key)[output.measure][order]
+    return make_frame(columns, fitted.library)
+
+
+def _effects_table(fitted: Fitted, key: Key) -> dict[str, Any]:
+    parts = []
+    for part, own in zip(key.parts, fitted.joints[key.name], strict=True):
+        members = own.levels.columns()
+        order = _sort_order(members)
+        pairs = zip(part.members, members, strict=True)
+        texts = [_readable(member, each.take(order)).cast(pa.string()) for member, each in pairs]
+        columns = {
+            "member": pa.repeat(part.name, len(order)),
+            "level": pc.binary_join_element_wise(*texts, ", ", null_handling="replace"),
+            "count": _count(fitted, own.weight[order]),
+        }
+        for output in fitted.plan.outputs[key.name]:
+            columns[output.name] = own.effects[output.measure.column, order]
+        parts.append(pa.table(columns))
+    whole = pa.concat_tables(parts)
+    return dict(zip(whole.column_names, whole.columns, strict=True))
+
+
+def _find_key(plan: Plan, wanted: Any) -> Key:
+    name = str(wanted)
+    if not plan.keys:
+        raise ValueError("The encoder has no keys, so it has no table. Name a column in keys.")
+    if wanted is None:
+        if len(plan.keys) > 1:
+            raise ValueError(
+                f"The encoder has several keys, so name one, as in table({plan.keys[0].name!r}). "
+                f"Available: {listed(plan.key, 20)}."
+            )
+        return plan.keys[0]
+    if isinstance(spec := as_spec(wanted, plan.columns), KeySpec):
+        name = spec.resolve(lambda column: column_name(list(plan.columns), column))[-1].name
+    elif isinstance(wanted, int):
+        name = column_name(list(plan.columns), wanted)
+    if name not in plan.key:
+        raise ValueError(f"There is no key named {wanted!r}. {choices(wanted, plan.key)}")
+    return plan.key[name]
+
+
+def _sort_order(members: list[pa.Array]) -> np.ndarray:
+    by = [part for member in members for part in _sorted_by(member)]
+    table = pa.table(by, names=[str(number) for number in range(len(by))])
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    return np.asarray(order.to_numpy(), np.intp)
+
+
+def _sorted_by(values: pa.Array) -> list[pa.Array]:
+    """Intervals go by their lower bound, not by their text."""
+    if values.type != MIXED:
+        return [values]
+    low = r"^<[(\[](?P<low>-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?)), "
+    found = pc.extract_regex(values.cast(pa.large_string()), low)
+    return [pc.struct_field(found, "low").cast(pa.float64()), values]
+
+
+def _readable(member: Member, values: pa.Array) -> pa.Array:
+    if isinstance(member, Bins):
+        return pa.array(member.intervals()).take(values.cast(pa.int64()))
+    if values.type != MIXED:
+        return values
+    return pc.replace_substring_regex(values.cast(pa.large_string()), "(?s)^<(.*)>$", r"\1")
+
+
+def _count(fitted: Fitted, weight: np.ndarray) -> np.ndarray:
+    return weight.astype(np.int64) if fitted.repeats else weight
+
+
+def public_attributes(fitted: Fitted) -> dict[str, Any]:
+    """The attributes that scikit-learn users expect. Several targets make lists or dicts."""
+    plan, targets = fitted.plan, fitted.plan.targets
+    names = [target.name for target in targets.each]
+
+    def per_target(values: list[Any]) -> Any:
+        return values[0] if len(names) == 1 else values
+
+    def shown(smoothings: Sequence[Smoothing]) -> Any:
+        largest = LARGEST_ALPHA * fitted.totals.unit
+        own = [largest if each == NO_EFFECT else each for each in smoothings]
+        if isinstance(plan.options.smooth, float | Sigmoid):
+            return plan.options.smooth
+        return own[0] if len(names) == 1 else dict(zip(names, own, strict=True))
+
+    smooth, means = {}, fitted.means
+    for key in plan.keys:
+        if key.joint:
+            pairs = zip(key.parts, fitted.joints[key.name], strict=True)
+            smooth[key.name] = {part.name: shown(own.smoothings) for part, own in pairs}
+        else:
+            by_column = fitted.shrinkages[key.name]
+            smooth[key.name] = shown([by_column[span.start].smoothing for span in targets.spans])
+            means = np.array(
+                [own.centres.get("mean", m) for own, m in zip(by_column, means, strict=True)]
+            )
+    attributes = {
+        "target_type_": per_target([target.kind for target in targets.each]),
+        "classes_": per_target([np.array(t.classes) if t.classes else None for t in targets.each]),
+        "target_mean_": per_target(
+            [
+                means[span] if target.kind == "multiclass" else float(means[span.start])
+                for target, span in zip(targets.each, targets.spans, strict=True)
+            ]
+        ),
+        "smooth_": smooth,
+        "n_features_in_": len(plan.columns),
+    }
+    if fitted.named:
+        attributes["feature_names_in_"] = np.array(plan.columns, object)
+    return attributes

@@ -1,0 +1,143 @@
+"""Settling how a key is smoothed: as ``smooth`` says, or estimated from its levels."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from meanfold.data.arithmetic import ARRAYS, Floats, Operand
+from meanfold.evidence.sums import Totals
+from meanfold.keys import Key
+from meanfold.plan.outputs import Plan
+from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Smoothing, Spread
+from meanfold.smoothing.pooling import LevelTable
+from meanfold.smoothing.reml import LARGEST_ALPHA, SizePools, estimate_alpha
+from meanfold.smoothing.spread import estimate_spread
+
+
+def settle_shrinkage(
+    plan: Plan, key: Key, totals: Totals, levels: Callable[[], LevelTable]
+) -> tuple[Shrinkage, ...]:
+    """By target column. ``levels`` is called only if something is to be estimated."""
+    levels, found = cache(levels), []
+    smoothings = settle_smoothing(plan, [key.name], totals, levels)
+    for column, owner in enumerate(plan.targets.owners):
+        smoothing = smoothings[owner]
+        if plan.given_smoothing([key.name], owner) is not None and smoothing != NO_EFFECT:
+            found.append(Shrinkage(smoothing))
+            continue
+        centres = {"mean": float(totals.means[column] + plan.targets.offsets[column])}
+        for name in (name for name, share in plan.quantiles(key).items() if share == 0.5):
+            centres[name] = float(totals.evidence.order[name][column, 0])
+        spread = typical_spread(plan, key, column, totals, levels)
+        found.append(Shrinkage(smoothing, centres, spread))
+    return tuple(found)
+
+
+def settle_smoothing(
+    plan: Plan, path: list[str], totals: Totals, levels: Callable[[], LevelTable]
+) -> tuple[Smoothing, ...]:
+    """By target, for the key or the member of a `Joint` key that ``path`` names."""
+    pools = cache(lambda by_rows: _pools(levels(), totals, by_rows=by_rows))
+    found: list[Smoothing] = []
+    for owner, span in enumerate(plan.targets.spans):
+        smoothing = plan.given_smoothing(path, owner)
+        if smoothing is None:
+            smoothing = estimate_alpha(pools(False), span)
+            if not totals.repeats and totals.squared is not None and smoothing != NO_EFFECT:
+                smoothing = _checked(smoothing, pools(True), span, totals)
+        elif isinstance(plan.options.smooth, dict) and isinstance(smoothing, float):
+            smoothing = NO_EFFECT if smoothing >= LARGEST_ALPHA * totals.unit else smoothing
+        found.append(smoothing)
+    return tuple(found)
+
+
+def typical_spread(
+    plan: Plan, key: Key, column: int, totals: Totals, levels: Callable[[], LevelTable]
+) -> Spread | None:
+    """None for a key without a statistic about spread."""
+    if not plan.has_spread(key):
+        return None
+    quantiles, offset = list(plan.quantiles(key)), plan.targets.offsets[column]
+    for table in (levels(), LevelTable.of(totals.evidence)):  # the second is for unique ids
+        if spread := estimate_spread(
+            table, column, quantiles, offset=offset, unit=totals.unit, repeats=totals.repeats
+        ):
+            return spread
+    return Spread(totals.unit, 0.0, totals.unit, dict.fromkeys(quantiles, 0.0))
+
+
+def _pools(table: LevelTable, totals: Totals, *, by_rows: bool) -> SizePools:
+    """``by_rows`` takes each row's weighted residual for a label, and all rows to weigh 1."""
+    ops, first, unit = table.ops, table.columns[0], totals.unit
+    observations = first.weight if totals.repeats else first.row_count
+    size = observations if by_rows else first.weight / unit
+    sums: dict[str, Operand] = {"size": size, "observations": observations}
+    share: Operand = 0.0  # of its parent's weight
+    if table.parents is not None:
+        share = first.weight / table.parents[0].weight
+        sums["levels_with_siblings"] = has_siblings = ops.where(share < 1 - 1e-9, 1.0, 0.0)
+    middle = _means(table) if by_rows else []
+    for column, level in enumerate(table.columns):
+        deviation = level.total / level.weight
+        within = level.sum_of_squares - level.anchored_total**2 / level.weight
+        if table.parents is not None:
+            # The parent's mean contains the level's own rows, which the divisor makes up for.
+            gap = deviation - table.parents[column].total / table.parents[column].weight
+            deviation = gap / (1 - share * has_siblings) ** 0.5
+        elif by_rows:
+            deviation = deviation - middle[column]
+        if by_rows:
+            all_squares = (within + level.weight * deviation**2) / unit
+            deviation = deviation * level.weight / (unit * size)
+            within = all_squares * _inflation(totals, column) - size * deviation**2
+        sums[f"deviation{column}"], sums[f"squared{column}"] = deviation, deviation * deviation
+        sums[f"within{column}"] = within
+    if table.parents is not None:
+        sums = {name: each * has_siblings for name, each in sums.items()}
+    found = table.pooled(size, sums)
+    levels = found.get("levels_with_siblings", found["levels"])
+
+    def by_column(name: str) -> Floats:
+        return np.stack([found[f"{name}{i}"][levels > 0] for i in range(len(table.columns))])
+
+    unit = 1.0 if by_rows else unit
+    return SizePools(
+        levels=levels[levels > 0],
+        weight=found["size"][levels > 0] * unit,
+        deviation=by_column("deviation"),
+        squared=by_column("squared"),
+        within=by_column("within").sum(axis=1),
+        freedom=float(found["observations"].sum() - levels.sum()),
+        unit=unit,
+    )
+
+
+def _means(table: LevelTable) -> list[float]:
+    sums = {f"total{column}": level.total for column, level in enumerate(table.columns)}
+    found = table.pooled(table.columns[0].weight, {"weight": table.columns[0].weight, **sums})
+    return [float(found[name].sum() / found["weight"].sum()) for name in sums]
+
+
+def _inflation(totals: Totals, column: int) -> float:
+    """How many times noisier a weighted mean is than it would be if weights were precisions."""
+    squared, mean = totals.squared_evidence.column(column), totals.means[column]
+    about_mean = squared.sum_of_squares - 2 * mean * squared.total + mean * mean * squared.weight
+    scatter = totals.evidence.column(column).scatter(ARRAYS)
+    return float(ARRAYS.ratio(about_mean, scatter)[0]) / totals.unit
+
+
+def _checked(alpha: float, by_rows: SizePools, span: slice, totals: Totals) -> float:
+    """The alpha, unless it mistakes the unevenness of weights for an effect.
+
+    It takes heavy rows to be less noisy, which holds for exposures but not for survey or class
+    weights. The estimate by rows needs no such belief but is less precise, and is too large by the
+    weights' relative variance. So it counts only where it is larger beyond doubt.
+    """
+    unit, uneven = totals.unit, totals.unevenness
+    doubt = 1 + 2 * np.sqrt(2 * (1 + uneven) / by_rows.levels.sum())
+    at_least = estimate_alpha(replace(by_rows, within=by_rows.within / doubt), span)
+    if (at_least - uneven) * unit <= alpha:
+        return alpha
+    return (estimate_alpha(by_rows, span) - uneven) * unit

@@ -1,0 +1,1 @@
+"""What the target is, and its labels as numbers."""
