@@ -1,30 +1,28 @@
 """The estimator: parameters and methods. The work is done by the engines."""
 
 from collections.abc import Mapping
-from copy import copy, deepcopy
+from copy import deepcopy
 from dataclasses import replace
 from os import PathLike
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from numpy.typing import DTypeLike
+from sklearn.base import clone
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
-from meanfold.engines.memory.apply import read_new_rows
-from meanfold.engines.row import Server
-from meanfold.errors import listed
-from meanfold.export.hooks import Skl2onnxHooks
-from meanfold.schemes import Past
+from meanfold.estimator import Estimator
+from meanfold.keys import Keys
+from meanfold.plan.options import Seed
+from meanfold.schemes import Cv
 from meanfold.smoothing.blend import Sigmoid
-from meanfold.state.fitted import Fitted
-from meanfold.state.inspection import level_table, public_attributes
+from meanfold.statistics import Stats
+from meanfold.targets.target import TargetKind
 
 
-class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class TargetEncoder(Estimator):
     """Encode categories by statistics of the target, without leaking it.
 
     Call ``fit_transform`` on the training rows and ``transform`` on new ones. The first gives each
@@ -93,28 +91,22 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
     {'city': [0.65, 0.5]}
     """
 
-    state_: Fitted
-    notes_: dict[str, Any]
-    _fit_params: dict[str, Any]
-    _server: Server
-    _alarms: Alarms
-
     def __init__(
         self,
-        keys: Any = None,
+        keys: Keys = None,
         *,
-        stats: Any = "mean",
-        cv: Any = 5,
+        stats: Stats = "mean",
+        cv: Cv = 5,
         smooth: str | float | Sigmoid | Mapping[str, Any] = "auto",
-        weight_type: str = "auto",
+        weight_type: Literal["auto", "frequency", "precision"] = "auto",
         noise: float = 0.0,
         unseen: str | float = "prior",
-        target_type: str = "auto",
-        pos_label: Any = None,
-        drop_class: str | None = None,
+        target_type: TargetKind | Literal["auto"] = "auto",
+        pos_label: str | float | None = None,
+        drop_class: Literal["first", "last"] | None = None,
         keep: bool = False,
-        dtype: Any = "float64",
-        random_state: Any = 0,
+        dtype: DTypeLike = "float64",
+        random_state: Seed = 0,
         n_jobs: str | int | None = "auto",
     ) -> None:
         self.keys = keys
@@ -260,173 +252,6 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         fitted = refresh.merge(*states, reestimate=reestimate)
         return merged._adopt(fitted, self._alarms + other._alarms, self._fit_params)
 
-    def transform(self, X: Any) -> Any:
-        """Encode new rows from all training rows.
-
-        Columns are matched by name and returned in the order of the fit; any others are left out.
-        In memory, training rows give a `LeakageWarning`, and far more unseen levels than expected
-        an `UnseenWarning`.
-
-        Examples
-        --------
-        >>> import meanfold as mf
-        >>> mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).transform([["a"], ["new"]])
-        array([[4.5],
-               [6. ]])
-        """
-        fitted = self._fitted()
-        if is_lazy(X):
-            from meanfold.engines import lazy
-
-            return lazy.transform(fitted, X)
-        return self._alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
-
-    def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
-        """The encoded values of one row, as ``transform`` gives them, in microseconds.
-
-        ``row`` needs the columns of the keys, and the time under `Past`; others are ignored. The
-        first call builds look-up tables. Any number of threads may call it, even during a
-        ``partial_fit``.
-
-        Examples
-        --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> train = pa.table({"city": ["Tver", "Klin", "Tver"]})
-        >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).transform_one({"city": "Tver"})
-        {'city': 0.5}
-        """
-        self._fitted()
-        return self._server.encode(row)
-
-    def table(self, key: Any = None) -> Any:
-        """A key's levels as a frame: its column(s), ``count``, then what ``transform`` gives them.
-
-        ``key`` is its name or the key itself, and may be left out if there is only one. `Items`
-        shows each item, `Joint` the effects, and `Past` the values at the end of history.
-
-        Examples
-        --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> train = pa.table({"city": ["Tver", "Klin", "Tver"]})
-        >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).table("city").to_pydict()
-        {'city': ['Klin', 'Tver'], 'count': [1, 2], 'city_mean': [0.0, 0.5]}
-        """
-        return level_table(self._fitted(), key)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted encoder to one file, which `load` reads.
-
-        The file holds JSON and Arrow tables, and no code. It replaces an older one only once it
-        is wholly on disk. The parameters saved are those of the fit. If you set ``notes_`` to a
-        dict of plain JSON values, it is saved too.
-
-        Examples
-        --------
-        >>> import tempfile, meanfold as mf
-        >>> folder = tempfile.TemporaryDirectory()
-        >>> path = f"{folder.name}/cities.meanfold"
-        >>> mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).save(path)
-        >>> mf.load(path).transform([["b"]])
-        array([[7.5]])
-        >>> folder.cleanup()
-        """
-        from meanfold import storage
-
-        fitted, notes = self._fitted(), getattr(self, "notes_", {})
-        storage.write(path, storage.Saved(fitted, self._fit_params, self._alarms, notes))
-
-    def to_sql(
-        self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
-    ) -> str:
-        """A ``SELECT`` from the table or view ``source`` that equals ``transform``.
-
-        ``dialect`` is "duckdb", "postgres", "sqlite" or "spark". The levels stand in the query or,
-        with ``lookup_prefix``, in the tables that `lookup_sql` or `lookup_tables` give for it.
-
-        Examples
-        --------
-        >>> import duckdb, pyarrow as pa, meanfold as mf
-        >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
-        >>> events = pa.table({"x0": ["Tver", "Omsk"]})
-        >>> sorted(duckdb.sql(encoder.to_sql("events")).fetchall())
-        [(4.5,), (6.0,)]
-        """
-        from meanfold.export.sql import to_sql
-
-        return to_sql(self._fitted(), source, dialect, lookup_prefix=lookup_prefix)
-
-    def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
-        """The statements that create and fill the tables which `to_sql` joins.
-
-        They replace nothing, so give each export a prefix of its own.
-
-        Examples
-        --------
-        >>> import meanfold as mf
-        >>> mf.TargetEncoder().fit([["Tver"], ["Klin"]], [0, 1]).lookup_sql("v1_")
-        ['CREATE TABLE "v1_1" ...', 'INSERT INTO "v1_1" VALUES ...']
-        """
-        from meanfold.export.sql import lookup_sql
-
-        return lookup_sql(self._fitted(), lookup_prefix, dialect)
-
-    def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, Any]:
-        """The tables which `to_sql` joins, as Arrow tables by name, for a bulk loader.
-
-        Examples
-        --------
-        >>> import meanfold as mf
-        >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
-        >>> encoder.lookup_tables("v1_")["v1_1"].to_pydict()
-        {'level_1': ['Tver', 'Klin'], 'value_1': [4.5, 7.5]}
-        """
-        from meanfold.export.sql import lookup_tables
-
-        return lookup_tables(self._fitted(), lookup_prefix, dialect)
-
-    def to_onnx(self) -> Any:
-        """An ONNX model of the encoded columns, with an ``[n, 1]`` input for each source column.
-
-        It needs the ``onnx`` extra. For a whole pipeline, call ``skl2onnx.to_onnx``.
-
-        Examples
-        --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
-        >>> [each.name for each in (*model.graph.input, *model.graph.output)]
-        ['city', 'encoded']
-        """
-        from meanfold.export.onnx import to_onnx
-
-        return to_onnx(self._fitted())
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the result's columns.
-
-        Examples
-        --------
-        >>> import meanfold as mf
-        >>> encoder = mf.TargetEncoder(stats=["mean", "count"]).fit([["a"], ["b"]], [0, 1])
-        >>> encoder.get_feature_names_out(["city"]).tolist()
-        ['city_mean', 'city_count']
-        """
-        fitted = self._fitted()
-        plan = fitted.plan
-        if input_features is not None:
-            names = [str(name) for name in input_features]
-            given = [name for name in names if name not in plan.label_columns]
-            if len(given) != len(plan.columns):
-                raise ValueError(
-                    "input_features should have length equal to the number of features "
-                    f"({len(plan.columns)}), got {len(given)}."
-                )
-            if fitted.named and tuple(given) != plan.columns:
-                raise ValueError(
-                    f"input_features is not equal to feature_names_in_: {listed(plan.columns)}."
-                )
-            plan = plan.renamed(given)
-        return np.array(plan.order, object)
-
     def set_params(self, **params: Any) -> Self:
         """Set parameters for the next fit. Only a change of ``stale`` in `Past` acts at once.
 
@@ -442,32 +267,10 @@ class TargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ig
         {'user': 0.0}
         """
         super().set_params(**params)
-        before = self._fit_params["cv"] if "state_" in vars(self) else None
-        now = self.cv if isinstance(self.cv, Past) else None
-        if isinstance(before, Past) and now and before != now == replace(before, stale=now.stale):
-            self._adopt(
-                self.state_.with_stale(now.stale), self._alarms, self._fit_params | {"cv": now}
-            )
-        return self
-
-    def _fitted(self) -> Fitted:
-        if "state_" not in vars(self):
-            check_is_fitted(self, "state_")
-        return self.state_
-
-    def _adopt(
-        self, fitted: Fitted, alarms: Alarms | None = None, params: dict[str, Any] | None = None
-    ) -> Self:
-        """Take a new state in one step, so that a failed fit leaves the old one whole."""
-        state = public_attributes(fitted) | {
-            "state_": fitted,
-            "_server": Server(fitted),
-            "_alarms": alarms or Alarms(),
-            "_fit_params": params or _snapshot(self.get_params(deep=False)),
-        }
-        if not fitted.named:
-            self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(state)
+        if "state_" in vars(self) and self.state_.timeline and "cv" in params:
+            at_fit, cv = self._fit_params, params["cv"]
+            if at_fit["cv"].can_become(cv):
+                self._adopt(self.state_.with_stale_of(cv), self._alarms, at_fit | {"cv": cv})
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -499,8 +302,3 @@ def load(path: str | PathLike[str]) -> TargetEncoder:
     encoder = TargetEncoder(**saved.params)._adopt(saved.fitted, saved.alarms)
     encoder.notes_ = saved.notes
     return encoder
-
-
-def _snapshot(params: dict[str, Any]) -> dict[str, Any]:
-    """The parameters, safe from a later ``encoder.keys.append(...)``."""
-    return {k: copy(v) if isinstance(v, list | dict) else v for k, v in params.items()}

@@ -29,6 +29,16 @@ class UnseenWarning(UserWarning):
     """
 
 
+class UnknownClassError(ValueError):
+    """A saved encoder uses a key or a statistic whose class is not defined."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"The encoder uses the class {name!r}, which is not meanfold's. Import the module that "
+            "defines it before loading. If there is none, the file is corrupt."
+        )
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's code, however deep inside the library this is."""
     level, frame = 1, inspect.currentframe()

@@ -242,7 +242,7 @@ def test_dates_as_text_that_are_all_later(groups):
 
 def test_a_column_that_is_now_missing():
     train, new = cities(0)
-    with pytest.warns(mf.UnseenWarning, match="New: None; known: bin"):
+    with pytest.warns(mf.UnseenWarning, match=r"New: None; known: \(-inf"):
         fit(train, mf.Bins("g", 4)).transform(new.assign(g=np.nan))
 
 

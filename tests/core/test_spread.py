@@ -73,3 +73,15 @@ def test_far_levels_keep_their_spread_through_chunks_and_files(cv, tmp_path):
         encoder.partial_fit(X.iloc[rows], y[rows]).save(tmp_path / "encoder")
         encoder = mf.load(tmp_path / "encoder")
     assert_allclose(encoder.table()["k_std"], y.reshape(2, 100).std(axis=1), rtol=1e-6)
+
+
+def test_quantiles_of_many_small_levels_cover_their_share_of_new_rows():
+    rng = np.random.default_rng(0)
+    level = rng.integers(9000, size=20_000)
+    y = np.exp(rng.normal(0, 0.4, 9000)[level] + rng.normal(0, 0.6, 20_000))
+    X = pd.DataFrame({"k": level})
+    encoder = mf.TargetEncoder(stats=["q10", "median", "q90"]).fit(X[:10_000], y[:10_000])
+    low, middle, high = encoder.transform(X[10_000:]).to_numpy().T
+    assert np.mean((low < middle) & (middle < high)) > 0.99
+    assert np.mean(y[10_000:] < low) == pytest.approx(0.1, abs=0.06)
+    assert np.mean(y[10_000:] < high) == pytest.approx(0.9, abs=0.06)

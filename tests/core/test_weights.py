@@ -24,6 +24,8 @@ WEIGHTS = {
     "survey": lambda y, rng: rng.integers(500, 5000, len(y)),
     "survey, fractional": lambda y, rng: rng.uniform(500, 5000, len(y)),
     "skewed": lambda y, rng: rng.lognormal(5, 1, len(y)).round(),
+    "small": lambda y, rng: rng.integers(1, 6, len(y)),
+    "constant": lambda y, rng: np.full(len(y), 5),
     "class": lambda y, rng: np.where(y, 20, 1),
 }
 
@@ -117,3 +119,14 @@ def test_counted_rows_are_encoded_like_one_of_their_observations():
     assert slope == pytest.approx(1, abs=0.15)
     with pytest.warns(mf.LeakageWarning, match="The rows are counts"):
         encoder.set_params(cv=mf.LeaveOneOut()).fit_transform(counted, "y", "count")
+
+
+def test_a_table_of_means_and_sizes_is_not_smoothed_flat():
+    X, rates, sizes = (
+        pd.DataFrame({"k": range(30)}),
+        np.linspace(0.05, 0.6, 30),
+        np.arange(900, 930),
+    )
+    with pytest.raises(ValueError, match="Each level of 'k' has one row"):
+        values(X, rates, sizes)
+    assert_allclose(values(X, rates, sizes, smooth=0), rates)

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import meanfold as mf
 from lazy_frames import ENGINES, as_if_large, assert_same, lazy
-from meanfold.engines.lazy import native
+from meanfold.engines.lazy import backends
 
 BINNED, NESTED = (mf.Bins("x", 4), "b"), mf.Hierarchy("top", "low")
 TAGS = mf.Items("tags", sep="|", reduce="mean")
@@ -134,5 +134,5 @@ def test_the_plans_for_large_tables(name, engine, monkeypatch):
     """With blocks in sorted passes and, on Spark, hot levels apart and the rest shuffled."""
     if engine == "spark":
         as_if_large(monkeypatch, hot=12)
-    monkeypatch.setattr(native.Engine, "block_edges", lambda *_: [-0.5, 0.3, 7.0, 8.0, 25.5])
+    monkeypatch.setattr(backends.Engine, "block_edges", lambda *_: [-0.5, 0.3, 7.0, 8.0, 25.5])
     check_training(name, engine)

@@ -12,7 +12,7 @@ import pytest
 
 import meanfold as mf
 from lazy_frames import ENGINES, as_if_large, assert_same, collect, lazy
-from meanfold.engines.lazy import native
+from meanfold.engines.lazy import backends
 from spark_session import on_spark, session
 
 BY_ID = mf.Folds(5, by="id")
@@ -32,7 +32,7 @@ def log(n=6000, seed=0):
 @SCHEMES
 def test_neither_rows_nor_levels_pass_through_python(engine, scheme, monkeypatch):
     frame, fetched = lazy(engine, log()), []
-    kind = type(native.engine_of(frame))
+    kind = type(backends.engine_of(frame))
     to_arrow = kind._to_arrow
 
     def counting(self, query):

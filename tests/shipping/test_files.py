@@ -84,10 +84,10 @@ def test_a_newer_file(path):
         lambda d: d["parameters"].update(smooth="much"),
         lambda d: d["plan"]["targets"][0].update(kind="multiclass"),
         lambda d: d["state"].update(overall="absent.arrow"),
-        lambda d: d["state"].update(overall=d["state"]["keys"]["city_x_size"]["levels"]),
-        lambda d: d["state"]["keys"]["city_x_size"]["values"].reverse(),
-        lambda d: d["state"]["keys"]["city_x_size"]["values"].pop(),
-        lambda d: d["state"]["keys"]["city_x_size"]["shrinkages"].clear(),
+        lambda d: d["state"].update(overall=d["state"]["tables"][0]["levels"]),
+        lambda d: d["state"]["tables"][0]["values"].reverse(),
+        lambda d: d["state"]["tables"][0]["values"].pop(),
+        lambda d: d["state"]["tables"][0]["shrinkages"].clear(),
     ],
 )
 def test_a_description_that_does_not_fit_its_tables(path, change):

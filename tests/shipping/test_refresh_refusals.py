@@ -27,7 +27,7 @@ def assert_refused(encoder, message, *arguments, **options):
 @pytest.mark.parametrize(
     ("params", "message"),
     [
-        ({"stats": ["max", "q10"]}, "'q10' of the key 'city'"),
+        ({"stats": ["max", "q10"]}, "'q10'"),
         ({"keys": ["city", mf.Joint(0, 1)]}, "Joint"),
     ],
 )

@@ -42,10 +42,8 @@ def fingerprints(plan: Plan, frame: Frame, rows: Integers) -> Fingerprints:
     for name in _spread(plan.sources):
         mixed = _mix(mixed + _hash(frame.column(name).take(rows)))
     for name in _spread(others):
-        vector = frame._vector(frame.position[name])  # converting all of it could cost much
         with suppress(ValueError, OverflowError, NotImplementedError):  # it may be unreadable
-            values = read_vector(vector[rows] if frame.library == "polars" else vector.take(rows))
-            mixed = _mix(mixed + _hash(values))
+            mixed = _mix(mixed + _hash(frame.rows_of(name, rows)))
     return mixed.astype(np.uint32)
 
 

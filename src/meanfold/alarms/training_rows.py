@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy.special import bdtr, bdtrc, gammainccinv
@@ -44,14 +43,15 @@ class TrainingSample:
     copies: tuple[tuple[int, int], ...] = ()
     """Row counts and checksums of whole tables, which know even one whose every row repeats."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return TrainingSample, (self.n_rows, self.prints, self.copies)
-
     @classmethod
     def of(cls, plan: Plan, frame: Frame) -> "TrainingSample":
         """Empty where ``transform`` cannot show a row its own label."""
         measures = (measure for each in plan.measures.values() for measure in each)
-        if plan.past or not frame.n_rows or not any(m.statistic.uses_labels for m in measures):
+        if (
+            plan.scheme.time_column is not None
+            or not frame.n_rows
+            or not any(m.statistic.uses_labels for m in measures)
+        ):
             return cls()
         sample = cls._drawn(plan, frame, _sample_size(frame.n_rows))
         witnesses, twins = sample._census

@@ -13,9 +13,8 @@ from meanfold.alarms.fingerprints import draw_rows
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
-from meanfold.engines.memory.members import member_values
 from meanfold.errors import UnseenWarning, listed, warn
-from meanfold.keys import ItemEntries, Key
+from meanfold.keys import Coded, ItemEntries, Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import is_nested
@@ -45,9 +44,8 @@ def shares_in_new_groups(plan: Plan, frame: Frame, groups: Integers) -> dict[str
     rows = draw_rows(frame.n_rows, 8 * _MOST_ROWS, seed=0)
     _, groups, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
     shares = {}
-    for key in (part for own in plan.keys if not own.items for part in own.parts or [own]):
-        members = [Dictionary.of(member_values(frame, each).take(rows)) for each in key.members]
-        levels, codes = Levels.of(members)
+    for key in (part for part in plan.parts if part.has_one_level_a_row):
+        levels, codes, _ = key.code(frame, lambda each: Dictionary.of(each.read(frame).take(rows)))
         elsewhere = np.bincount(codes, ~is_nested(codes, len(levels), groups))
         own = np.bincount(groups, elsewhere[codes] == 0)
         worst = np.max(own / (sizes + _FEWEST_ROWS))  # a tiny group says little
@@ -77,19 +75,19 @@ class UnseenWatch:
         """``expected`` keeps `_expected_share` by key from one call to the next."""
         self._fitted, self._frame, self._expected = fitted, frame, expected
         plan = fitted.plan
-        apart = plan.past or plan.optional or plan.options.scheme.columns
+        apart = plan.optional or plan.scheme.columns
         self._group_shares = {} if apart and group_shares is None else group_shares
         self._findings: list[_Finding] = []
 
-    def see(self, key: Key, levels: Levels, codes: Integers, items: ItemEntries | None) -> None:
-        """Take the level of each row or item, which is ``len(levels)`` where it is unseen."""
+    def see(self, key: Key, coded: Coded) -> None:
+        levels, codes, items = coded
         if self._frame.n_rows < _FEWEST_ROWS:
             return
         glance = codes[:: len(codes) // 1024 | 1]
         if np.count_nonzero(glance == len(levels)) <= _LEAST_EXCESS / 2 * len(glance):
             return
         if key.name not in self._expected:
-            self._expected[key.name] = _expected_share(self._fitted, key, levels)
+            self._expected[key.name] = _expected_share(self._fitted, key)
         expected = self._expected[key.name]
         entries = draw_rows(len(codes), _MOST_ROWS, seed=0)
         if items is not None:
@@ -117,8 +115,8 @@ class UnseenWatch:
         others = f" The same holds for {listed(each.key.name for each in rest)}." if rest else ""
         warn(
             f"The key {key.name!r} was not seen at fit in {first.share:.0%} of these "
-            f"{'items' if key.items else 'rows'}, where its training rows predict at most "
-            f"{math.ceil(100 * first.expected)}%. New: {_shown(key, first.new)}; known: "
+            f"{'rows' if key.has_one_level_a_row else 'items'}, where its training rows predict "
+            f"at most {math.ceil(100 * first.expected)}%. New: {_shown(key, first.new)}; known: "
             f"{_shown(key, first.known)}.{others} An unseen level has no evidence. Spell the "
             "values as at fit, refit on recent rows, or drop a key whose values never come again.",
             UnseenWarning,
@@ -127,27 +125,23 @@ class UnseenWatch:
     def _values(self, key: Key, entries: Integers, items: ItemEntries | None) -> list[Values]:
         """The distinct values of some entries."""
         if items is None:
-            columns = [member_values(self._frame, each).take(entries) for each in key.members]
+            columns = [each.read(self._frame).take(entries) for each in key.members]
         else:
             columns = [items.dictionary.values.take(items.codes[entries])]
         return list(dict.fromkeys(zip(*(each.to_pylist() for each in columns), strict=True)))
 
 
-def _expected_share(fitted: Fitted, key: Key, levels: Levels) -> float:
+def _expected_share(fitted: Fitted, key: Key) -> float:
     """At most what share of new rows is unseen: that of rows alone in their level (Good-Turing).
 
     New rows may be like the training rows with or without their weights, so the larger counts.
     """
-    evidence = fitted.tables[key.name].evidence if key.name in fitted.tables else None
-    if evidence is None:  # a part of a Joint key, which keeps weights but no counts of rows
-        n_rows = float(fitted.overall.row_count[0])
-        alone, by_weight = len(levels), 0.0
-    else:
-        is_alone, n_rows = evidence.row_count == 1, float(evidence.row_count.sum())
-        if not n_rows:
-            return 1.0
-        alone = int(np.count_nonzero(is_alone))
-        by_weight = float(evidence.weight[is_alone].sum() / evidence.weight.sum())
+    evidence = fitted.tables[key.path].evidence
+    is_alone, n_rows = evidence.row_count == 1, float(evidence.row_count.sum())
+    if not n_rows:
+        return 1.0
+    alone = int(np.count_nonzero(is_alone))
+    by_weight = float(evidence.weight[is_alone].sum() / evidence.weight.sum())
     return max((alone + 3 * math.sqrt(alone) + 3) / n_rows, by_weight)
 
 
@@ -179,7 +173,7 @@ def _first_level(levels: Levels) -> Values:
 
 def _shown(key: Key, values: Values) -> str:
     parts = [
-        repr(value)[:80] if isinstance(member, str) or value is None else f"bin {value}"
+        str(member.shown(pa.array([value]))[0]) if member.is_derived else repr(value)[:80]
         for member, value in zip(key.members, values, strict=True)
     ]
     return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"

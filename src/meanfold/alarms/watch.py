@@ -12,7 +12,6 @@ from meanfold.engines import memory
 from meanfold.errors import LeakageWarning, warn
 from meanfold.levels import Dictionary
 from meanfold.plan.outputs import Plan
-from meanfold.schemes import Folds
 from meanfold.state.fitted import Fitted
 
 
@@ -25,17 +24,13 @@ class Alarms:
     """After a fit with groups, `shares_in_new_groups`. A key that is left out may be all new."""
     _expected: dict[str, float] = field(default_factory=dict, init=False, repr=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Alarms, (self.sample, self.group_shares)
-
     @classmethod
     def of(
         cls, plan: Plan, frame: Frame, groups: Integers | None = None, *, fewest: int = 10
     ) -> "Alarms":
         """From training rows in memory. Under ``fewest`` rows can all come again by chance."""
-        scheme = plan.options.scheme
-        if isinstance(scheme, Folds) and scheme.by in frame.position and frame.n_rows:
-            groups = Dictionary.of(frame.column(str(scheme.by)))[1]
+        if (column := plan.scheme.group_column) in frame.position and frame.n_rows:
+            groups = Dictionary.of(frame.column(str(column)))[1]
         shares = None if groups is None else shares_in_new_groups(plan, frame, groups)
         return cls(
             TrainingSample.of(plan, frame) if frame.n_rows >= fewest else TrainingSample(), shares

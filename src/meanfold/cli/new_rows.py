@@ -20,10 +20,9 @@ from meanfold.cli.workspace import Workspace, quoted
 from meanfold.data.frames import Frame, read_frame
 from meanfold.data.values import describe, kind_of
 from meanfold.encoder import TargetEncoder
-from meanfold.engines.memory.members import member_values
 from meanfold.errors import LeakageWarning
-from meanfold.keys import Key, column_of
-from meanfold.levels import Levels
+from meanfold.keys import ItemsKey, Key
+from meanfold.keys.member import TYPES
 from meanfold.state.fitted import Fitted
 
 BATCH_VALUES = 20_000_000
@@ -41,9 +40,7 @@ def read_new(path: Path, columns: list[str], reading: Reading, work: Workspace) 
 
 
 def needed_columns(fitted: Fitted) -> list[str]:
-    plan = fitted.plan
-    names = [column for key in plan.keys for column in key.columns]
-    return list(dict.fromkeys([*names, *(plan.past.columns if plan.past else ())]))
+    return list(fitted.plan.needed)
 
 
 def encode_new(
@@ -52,7 +49,7 @@ def encode_new(
     """Write the encoded file. Returns, by key, the share of rows or items that are unseen."""
     fitted, work, cells = encoder.state_, source.work, Cells(source, habits)
     plan = fitted.plan
-    if habits.digest == source.digest() and not plan.past:
+    if habits.digest == source.digest() and not fitted.timeline:
         note(
             f"{source.path} holds the training rows, so each encoding contains the row's own "
             "label. To train a model, use the train file that `meanfold encode` writes.",
@@ -81,53 +78,44 @@ def encode_new(
     return {name: unseen[name] / count for name, count in entries.items() if count}
 
 
-def _levels(fitted: Fitted, key: Key) -> list[tuple[Key, Levels]]:
-    if key.joint:
-        return list(zip(key.parts, (part.levels for part in fitted.joints[key.name]), strict=True))
-    return [(key, fitted.tables[key.name].levels)]
-
-
 def _is_unseen(fitted: Fitted, key: Key, frame: Frame) -> np.ndarray:
-    if key.items:
-        items, levels = key.items.explode(frame.column(key.columns[0])), _levels(fitted, key)[0][1]
-        found = levels.members[0].find(items.dictionary.values, key.columns[0])
-        return np.asarray(found[items.codes[items.is_item]] == len(levels))
-    unseen = np.zeros(frame.n_rows, bool)
-    for part, levels in _levels(fitted, key):
-        pairs = zip(levels.members, part.members, strict=True)
-        codes = [own.find(member_values(frame, each), column_of(each)) for own, each in pairs]
-        unseen |= levels.find(codes) == len(levels)
-    return unseen
+    found = [part.find(frame, fitted.tables[part.path].levels) for part in key.parts]
+    unseen = np.any([coded.codes == len(coded.levels) for coded in found], axis=0)
+    return np.asarray(unseen if found[0].items is None else unseen[found[0].items.is_item])
 
 
 def _values(cells: Cells, fitted: Fitted) -> dict[str, str]:
     """SQL for each column that the encoder reads, in the type that it had at fit."""
     source, values = cells.source, {}
-    if fitted.plan.past and fitted.timeline:
-        (name,) = fitted.plan.past.columns
+    if fitted.timeline:
+        name = fitted.timeline.past.time_column
         values[name] = cells.time(source.column(name, _PURPOSE), fitted.timeline.family != "number")
-    for key in fitted.plan.keys:
-        for part, levels in _levels(fitted, key):
-            for member, dictionary in zip(part.members, levels.members, strict=True):
-                if (name := column_of(member)) not in values:
-                    column = source.column(name, _PURPOSE)
-                    plain = isinstance(member, str)
-                    value = _like(cells, column, key, dictionary.values) if plain else None
-                    values[name] = value or cells.number(column)
+    for part in fitted.plan.parts:
+        known = fitted.tables[part.path].levels.members
+        for name, member, dictionary in zip(part.columns, part.members, known, strict=True):
+            if name in values:
+                continue
+            column = source.column(name, _PURPOSE)
+            if member.reads == "number":
+                values[name] = cells.number(column)
+            else:
+                like = pa.nulls(0, TYPES[member.reads]) if member.reads else dictionary.values
+                values[name] = _like(cells, column, part, like)
     return values
 
 
 def _like(cells: Cells, column: Column, key: Key, levels: pa.Array) -> str:
     """A key column, read so that it can match these levels."""
     family = kind_of(levels.type)
-    textual = family in ("text", "missing") or bool(key.items and key.items.sep)
-    if key.items and (column.is_list or not key.items.sep):
+    items = key if isinstance(key, ItemsKey) else None
+    textual = family in ("text", "missing") or bool(items and items.sep)
+    if items and (column.is_list or not items.sep):
         if column.is_list and cells.source.format.family == "parquet" and not textual:
             return column.value
         number = "DOUBLE" if pa.types.is_floating(levels.type) else "BIGINT"
         return cells.lists(column, "VARCHAR" if textual else number)
     if textual:
-        is_level = family == "text" and not key.items
+        is_level = family == "text" and not items
         return new_key(cells, column, levels) if is_level else cells.text(column, tidied=False)
     if family.endswith("datetime"):
         return cells.moments(column)

@@ -74,9 +74,8 @@ def say_written(path: object, rows: int) -> None:
 
 
 def _levels(fitted: Fitted, key: Key) -> str:
-    if key.joint:
-        return " + ".join(f"{len(part.levels):,}" for part in fitted.joints[key.name])
-    return f"{np.count_nonzero(fitted.tables[key.name].evidence.weight):,}"
+    weights = (fitted.tables[part.path].evidence.weight for part in key.parts)
+    return " + ".join(f"{np.count_nonzero(weight):,}" for weight in weights)
 
 
 def _alpha(smooth: Any) -> str:

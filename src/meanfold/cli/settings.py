@@ -6,14 +6,14 @@ from meanfold import Expanding, LeaveOneOut, Past, Sigmoid
 from meanfold.cli.options import Recipe, flag
 from meanfold.cli.terminal import Refusal
 from meanfold.plan.options import Options
-from meanfold.statistics.statistic import statistic_named
+from meanfold.statistics import statistic_of
 
 
 def settings(recipe: Recipe) -> dict[str, Any]:
     """All parameters but ``keys`` and ``pos_label``. A mistake is refused before a file is read."""
     stats = _listed(recipe.stats) or ["mean"]
     for name in stats:
-        statistic_named(name)
+        statistic_of(name)
     params = {
         "stats": "mean" if stats == ["mean"] else stats,
         "cv": _scheme(recipe),
@@ -34,7 +34,7 @@ def needing_memory(recipe: Recipe) -> list[str]:
     """The given options that DuckDB lacks, or that would give other numbers there."""
     options = [flag(name) for name in ("auto", "joint", "noise") if getattr(recipe, name)]
     options += ["--cv expanding"] * (recipe.cv == "expanding")
-    ordered = [name for name in _listed(recipe.stats) if statistic_named(name).quantile is not None]
+    ordered = [name for name in _listed(recipe.stats) if statistic_of(name).combines != "subtracts"]
     return options + [f"--stats {name}" for name in ordered]
 
 

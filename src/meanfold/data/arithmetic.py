@@ -1,6 +1,6 @@
 """The operations that let one formula serve NumPy arrays and engine expressions alike."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -42,3 +42,12 @@ ARRAYS = Arithmetic(where=np.where, clip=np.clip, log=np.log, exp=np.exp)
 def interpolate(low: Operand, high: Operand, fraction: Operand) -> Operand:
     """A quantile between two neighbouring values; exactly their value where they are equal."""
     return low + (high - low) * fraction
+
+
+def quantiles_of(shares: Sequence[float], count: int, at: Callable[[Integers], Floats]) -> Floats:
+    """The quantiles of so many values, where ``at`` gives those at positions in sort order."""
+    position = np.array(shares) * (count - 1)
+    below = position.astype(np.intp)
+    return np.asarray(
+        interpolate(at(below), at(np.minimum(below + 1, count - 1)), position - below)
+    )

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from narwhals.stable.v2 import dependencies
 from scipy import sparse
 
-from meanfold.data.arithmetic import Floats
+from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.objects import from_objects
-from meanfold.data.values import canonical, kind_of
+from meanfold.data.values import SAMPLE, canonical, kind_of, to_floats, were_float32
 from meanfold.errors import listed
 
 
@@ -70,12 +70,29 @@ class Frame:
     def holds_objects(self, name: str) -> bool:
         return False
 
+    def holds_float32(self, name: str) -> bool:
+        return were_float32(self.column(name)[:SAMPLE])
+
     def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]:
         return [self.column(name)[:count] for name in names]
 
     def example(self, name: str) -> pa.Array:
         """Enough of a column for the checks of its values: in memory, all of it."""
         return self.column(name)
+
+    def quantiles(self, name: str, shares: Sequence[float]) -> tuple[Floats, Floats]:
+        """Of a column's finite numbers: the quantiles, and the two largest distinct ones."""
+        values = to_floats(self.column(name))
+        ordered = np.sort(values[np.isfinite(values)])
+        if not len(ordered):
+            return ordered, ordered
+        top = int(np.searchsorted(ordered, ordered[-1]))
+        return quantiles_of(shares, len(ordered), ordered.take), ordered[max(top - 1, 0) : top + 1]
+
+    def rows_of(self, name: str, rows: Integers) -> pa.Array:
+        """Some rows of a column, without converting the rest."""
+        vector = self._vector(self.position[name])
+        return read_vector(vector[rows] if self.library == "polars" else vector.take(rows))
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         """The table of the columns in ``order``: new ``values`` for ``names``, else its own."""

@@ -80,3 +80,8 @@ def _plain_time(cell: Any) -> Any:
     if isinstance(cell, np.datetime64 | np.timedelta64):
         return cell.astype(f"{cell.dtype.kind}8[us]").item()
     return cell
+
+
+def as_column(value: Any) -> pa.Array:
+    """One value as a column of one row."""
+    return from_objects(np.array([value]) if isinstance(value, np.generic) else [value])

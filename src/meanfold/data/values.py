@@ -18,6 +18,9 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Mask
 
+SAMPLE = 1000
+"""The first rows, by which a column is judged where its type does not tell."""
+
 MIXED = pa.large_binary()
 """Objects of several types, each spelled in UTF-8 so that ``1`` and ``"1"`` differ.
 
@@ -169,6 +172,13 @@ def float32_twins(numbers: Floats) -> Floats:
         found = has_two & (numbers[at] == one.to_numpy())
         twins[at[found]] = other.to_numpy()[found]
     return twins
+
+
+def were_float32(sample: pa.Array) -> bool:
+    """Whether numbers are all of that type, and some of them have two forms."""
+    numbers = to_floats(sample)
+    known = numbers[np.abs(numbers) < 2**24]
+    return bool((known.astype(np.float32) == known).all() and (float32_twins(known) != known).any())
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -1,6 +1,6 @@
-"""Exact weighted quantiles of the target, for all levels at once."""
+"""The labels of each level in sort order, from which quantiles and other summaries are read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -19,24 +19,24 @@ class SortedLabels:
             self._orders.append((order, column[order]))
         self._bounds = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=n_levels))])
 
-    def quantiles(
-        self, shares: Mapping[str, float], weight: Floats, repeats: bool
+    def summaries(
+        self, summaries: Mapping[str, Callable[["Runs"], Floats]], weight: Floats, repeats: bool
     ) -> dict[str, Floats]:
-        """Each quantile by target column and level, over the rows that have weight."""
+        """Each summary by target column and level, over the rows that have weight."""
         shape = len(self._orders), len(self._bounds) - 1
-        found: dict[str, Floats] = {name: np.zeros(shape) for name in shares}
+        found: dict[str, Floats] = {name: np.zeros(shape) for name in summaries}
         for column, (order, labels) in enumerate(self._orders):
             ordered = weight[order]
             kept = np.flatnonzero(ordered)
             bounds = np.searchsorted(kept, self._bounds)
             levels = np.flatnonzero(np.diff(bounds))
-            runs = _Runs(labels[kept], ordered[kept], bounds[levels], repeats)
-            for name, share in shares.items():
-                found[name][column, levels] = runs.quantile(share)
+            runs = Runs(labels[kept], ordered[kept], bounds[levels], repeats)
+            for name, summarise in summaries.items():
+                found[name][column, levels] = summarise(runs)
         return found
 
 
-class _Runs:
+class Runs:
     """Sorted runs of labels, each read as if a row stood there as often as its weight says."""
 
     def __init__(self, labels: Floats, weight: Floats, starts: Integers, whole: bool) -> None:

@@ -1,12 +1,21 @@
 """Evidence: the sums from which every statistic is made."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from meanfold.data.arithmetic import Arithmetic, Floats, Integers, Operand
+
+Meaning: TypeAlias = Literal["precisions", "counts", "presumed repeats", "repeats"]
+"""What weights are. A row of precision w is one observation, and any other stands for w. Counts
+have a row for each label of a cell. Repeats are presumed where nothing shows whether they are."""
+
+Combines: TypeAlias = Literal["subtracts", "adds", "refits"]
+"""What follows from the evidence of two sets of rows: that of their difference and their union,
+only that of their union, or neither."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,19 +23,19 @@ class Evidence:
     """Weight, sum and sum of squares of the target, for each of many sets of rows.
 
     In memory the last axis runs over the sets (levels, say), and ``total``, ``squares`` and the
-    ``order`` values have a first axis over the target's columns. `column` drops that axis, which
-    is the form that the formulas take.
+    ``summaries`` values have a first axis over the target's columns. `column` drops that axis,
+    which is the form that the formulas take.
     """
 
     weight: Operand
     total: Operand
-    """The weighted sum of the target less its centre."""
+    """The weighted sum of the target less its offset."""
     squares: Operand | None = None
     """The same of its square. None where all columns are 0/1, so that it equals ``total``."""
     rows: Operand | None = None
     """The number of rows that have weight. None where it equals ``weight`` or is not needed."""
-    order: Mapping[str, Operand] = field(default_factory=dict)
-    """Quantiles and extremes by statistic, 0 for an empty set. Unlike the rest, they do not add."""
+    summaries: Mapping[str, Operand] = field(default_factory=dict)
+    """By name, what is not a sum, such as a quantile. It is 0 for an empty set."""
     anchored: Operand | None = None
     """Where set, the weighted sum of the target less an anchor near the level's labels, from
     which ``squares`` is measured too. A level far from the others then keeps its digits."""
@@ -59,9 +68,14 @@ class Evidence:
             function(*(each.total for each in every)),
             None if plain else function(*(each.sum_of_squares for each in every)),
             None if self.rows is None else function(*(each.row_count for each in every)),
-            {name: function(*(each.order[name] for each in every)) for name in self.order},
+            {name: function(*(each.summaries[name] for each in every)) for name in self.summaries},
             None if unanchored else function(*(each.anchored_total for each in every)),
         )
+
+    @staticmethod
+    def joined(blocks: "Sequence[Evidence]") -> "Evidence":
+        """The sets of several, one after the other."""
+        return blocks[0].map(lambda *parts: np.concatenate(parts, axis=-1), *blocks[1:])
 
     def __add__(self, other: "Evidence") -> "Evidence":
         return self.map(operator.add, other)
@@ -76,7 +90,7 @@ class Evidence:
             self.total[index],
             None if self.squares is None else self.squares[index],
             self.rows,
-            {name: values[index] for name, values in self.order.items()},
+            {name: values[index] for name, values in self.summaries.items()},
             None if self.anchored is None else self.anchored[index],
         )
 
@@ -109,10 +123,13 @@ class Totals:
     """All training rows as one set, and what their weights mean."""
 
     evidence: Evidence
-    repeats: bool
-    """Whether weights are repeated rows. If not, each row is one observation."""
+    weights_are: Meaning
     squared: Evidence | None = None
     """The evidence if each weight were squared; None where all rows weigh the same."""
+
+    @property
+    def repeats(self) -> bool:
+        return self.weights_are != "precisions"
 
     @property
     def row_weight(self) -> float:
@@ -123,7 +140,7 @@ class Totals:
         if self.squared is not None:
             return self.squared
         factor = self.row_weight if self.evidence.weight.any() else 0.0
-        return replace(self.evidence, rows=None, order={}).map(lambda part: part * factor)
+        return replace(self.evidence, rows=None, summaries={}).map(lambda part: part * factor)
 
     @property
     def unevenness(self) -> float:
@@ -138,5 +155,5 @@ class Totals:
 
     @property
     def means(self) -> Floats:
-        """By target column, less the target's centre."""
+        """By target column, less the target's offset."""
         return np.asarray(self.evidence.total[:, 0] / self.evidence.weight)

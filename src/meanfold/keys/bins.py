@@ -1,23 +1,35 @@
 """Numeric columns as keys."""
 
 import numbers
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Floats, interpolate
-from meanfold.data.values import describe, float32_twins, kind_of, to_floats
-from meanfold.keys.key import SAMPLE, Column, Key, KeySpec, Naming, named_member
+from meanfold.data.objects import as_column
+from meanfold.data.values import float32_twins, to_floats
+from meanfold.errors import listed
+from meanfold.keys.key import Columns
+from meanfold.keys.member import Member
+
+if TYPE_CHECKING:
+    from narwhals.stable.v2 import Expr
+
+    from meanfold.engines.lazy.members import LazyColumn
+    from meanfold.export.onnx.codes import OnnxColumn
+    from meanfold.export.onnx.graph import Tensor
+    from meanfold.export.sql.dialects import Sql
+    from meanfold.export.sql.matching import SqlColumn
 
 MAX_BINS = 100_000
 
 
 @dataclass(frozen=True)
-class Bins(KeySpec):
+class Bins(Member):
     """A numeric column cut into bins, as a key or as a member of one.
 
     A bin is ``(low, high]``. The outer bins are open, so they take infinities and values beyond
@@ -40,9 +52,10 @@ class Bins(KeySpec):
            [99. ,  0. ]])
     """
 
-    column: Column
     bins: int | Sequence[float] = 10
     name: str | None = field(default=None, kw_only=True)
+
+    reads = "number"
 
     def __post_init__(self) -> None:
         bins: Any = self.bins
@@ -65,8 +78,9 @@ class Bins(KeySpec):
         bins = self.bins if isinstance(self.bins, int) else list(self.bins)
         return f"Bins({self.column!r}, {bins}{f', name={self.name!r}' if self.name else ''})"
 
-    def resolve(self, name_of: Naming) -> list[Key]:
-        return [Key((named_member(self, name_of),))]
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.column}_bin"
 
     @property
     def edges(self) -> tuple[float, ...]:
@@ -74,66 +88,71 @@ class Bins(KeySpec):
         assert not isinstance(self.bins, int)
         return tuple(self.bins)
 
-    @property
-    def shares(self) -> list[float]:
-        """The quantiles at which to cut; none if the edges are given."""
-        count = self.bins if isinstance(self.bins, int) else 0
-        return [step / count for step in range(1, count)]
+    def fitted_to(self, table: Columns) -> Self:
+        name = str(self.column)
+        if table.family(name) != "number":
+            replace(self, bins=()).derive(table.example(name))  # refuses all but an empty column
+        edges = np.array(
+            self._at_quantiles(table) if isinstance(self.bins, int) else self.bins, float
+        )
+        if table.holds_float32(name):  # a bin holds both forms of the number at its upper edge
+            edges = np.maximum(edges, float32_twins(edges))
+        return replace(self, bins=np.unique(edges).tolist())
 
-    def cut_at(
-        self, quantiles: Sequence[float], largest: float, runner_up: Callable[[], float | None]
-    ) -> "Bins":
-        """The same bins with edges, from the quantiles of the column's finite values.
-
-        An edge at the largest value would leave the top bin empty, so it moves to the next value
+    def _at_quantiles(self, table: Columns) -> list[float]:
+        """An edge at the largest value would leave the top bin empty, so it moves to the next value
         down: a column that is mostly its maximum still splits.
         """
-        edges = {float(edge) for edge in quantiles if edge < largest}
-        if quantiles[-1] >= largest and (below := runner_up()) is not None:
-            edges.add(float(below))
-        return replace(self, bins=sorted(edges))
+        assert isinstance(self.bins, int)
+        shares = [step / self.bins for step in range(1, self.bins)]
+        quantiles, top = table.quantiles(str(self.column), shares)
+        if not len(top):
+            return []
+        return [*quantiles[quantiles < top[-1]], *(top[:-1] if quantiles[-1] >= top[-1] else ())]
 
-    def fitted_to(self, column: pa.Array) -> "Bins":
-        values = self._numbers(column)
-        bins = self._at_quantiles(values) if self.shares else self
-        return bins.in_precision_of(values[:SAMPLE])
+    def require_addable(self) -> None:
+        if not self.edges:
+            raise ValueError(
+                f"The first chunk has too few distinct numbers in {self.column!r} to cut it into "
+                f"bins, and it settles their edges. State them: Bins({self.column!r}, [...])."
+            )
 
-    def in_precision_of(self, sample: Floats) -> "Bins":
-        """For a float32 column, bins that hold both forms of the number at their upper edge."""
-        known = sample[np.abs(sample) < 2**24]
-        if (known.astype(np.float32) != known).any() or (float32_twins(known) == known).all():
-            return self
-        edges = np.array(self.edges, float)
-        return replace(self, bins=np.unique(np.maximum(edges, float32_twins(edges))).tolist())
+    def require_same(self, other: Self) -> None:
+        if self.edges != other.edges:
+            raise ValueError(
+                f"The encoders cannot be merged: they differ in the bin edges of {self.label!r}, "
+                f"[{listed(self.edges, 20)}] against [{listed(other.edges, 20)}]. Quantile edges "
+                f"follow the rows, so state them: Bins({self.column!r}, [...])."
+            )
 
-    def _at_quantiles(self, values: Floats) -> "Bins":
-        ordered = np.sort(values[np.isfinite(values)])
-        if not len(ordered):
-            return replace(self, bins=())
-        position = np.array(self.shares) * (len(ordered) - 1)
-        below = position.astype(np.intp)
-        low, high = ordered[below], ordered[np.minimum(below + 1, len(ordered) - 1)]
-        top = int(np.searchsorted(ordered, ordered[-1]))
-        quantiles = interpolate(low, high, position - below).tolist()
-        return self.cut_at(quantiles, ordered[-1], lambda: ordered[top - 1] if top else None)
-
-    def index(self, column: pa.Array) -> pa.Array:
-        """The bin of each value, from 0; null where it is missing."""
-        values = self._numbers(column)
+    def values(self, column: pa.Array) -> pa.Array:
+        """The bin of each value, from 0."""
+        values = to_floats(column)
         missing = np.isnan(values) if column.null_count else None
         return pa.array(np.searchsorted(self.edges, values), pa.int64(), mask=missing)
 
-    def intervals(self) -> list[str]:
-        """Each bin in words."""
+    def expression(self, column: "LazyColumn") -> "Expr":
+        return column.bin(self.edges)
+
+    def sql(self, column: "SqlColumn") -> "Sql":
+        return column.bin(self.edges)
+
+    def onnx(self, column: "OnnxColumn") -> "Tensor":
+        return column.bin(self.edges)
+
+    def for_one_row(self) -> Callable[[Any], Any]:
+        edges = self.edges
+
+        def bin_of(value: Any) -> Any:
+            number = value.item() if isinstance(value, np.integer | np.floating) else value
+            if type(number) is float or (type(number) is int and abs(number) < 2**63):
+                return bisect_left(edges, float(number)) if number == number else None
+            return None if value is None else self.derive(as_column(value))[0].as_py()
+
+        return bin_of
+
+    def shown(self, levels: pa.Array) -> pa.Array:
         forms = zip(self.edges, float32_twins(np.array(self.edges, float)), strict=True)
         edges = (min(f"{edge:.15g}", f"{twin:.15g}", key=len) for edge, twin in forms)
-        bounds = ["-inf", *edges, "inf"]
-        return [f"({low}, {high}]" for low, high in pairwise(bounds)]
-
-    def _numbers(self, column: pa.Array) -> Floats:
-        if kind_of(column.type) != "number" and column.null_count < len(column):
-            raise ValueError(
-                f"Bins({self.column!r}) needs numbers, but the column holds "
-                f"{describe(column.type)}. Convert it, or use it as a plain key."
-            )
-        return to_floats(column)
+        intervals = [f"({low}, {high}]" for low, high in pairwise(["-inf", *edges, "inf"])]
+        return pa.array(intervals).take(levels.cast(pa.int64()))

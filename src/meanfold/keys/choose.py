@@ -2,39 +2,26 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
-import pyarrow as pa
-
+from meanfold.data.values import SAMPLE
 from meanfold.errors import choices, listed, warn
 from meanfold.keys.bins import Bins
 from meanfold.keys.cross import Cross
 from meanfold.keys.ids import looks_like_ids
-from meanfold.keys.items import Items
-from meanfold.keys.key import SAMPLE, Key, KeySpec
+from meanfold.keys.items import Items, ItemsKey
+from meanfold.keys.joint import Joint, JointKey
+from meanfold.keys.key import Column, Columns, Key, KeySpec
+from meanfold.keys.member import Member, Plain
 
 KEYS_BY_DEFAULT = ("text", "categorical", "list", "mixed")
 
-
-class Columns(Protocol):
-    """What choosing keys needs to know of a table, in memory or on an engine."""
-
-    names: list[str]
-
-    def family(self, name: str) -> str:
-        """``"categorical"``, or a family of `meanfold.data.values.kind_of`."""
-
-    def has_fractions(self, name: str) -> bool: ...
-
-    def holds_objects(self, name: str) -> bool:
-        """Whether it is a pandas column of Python objects, which models refuse."""
-
-    def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]: ...
-
-    def example(self, name: str) -> pa.Array: ...
+KeyEntry: TypeAlias = Column | KeySpec | tuple[Column | Member, ...]
+Keys: TypeAlias = KeyEntry | Iterable[KeyEntry] | None
+"""The ``keys`` parameter."""
 
 
 def column_name(names: list[str], column: Any, role: str = "key") -> str:
@@ -48,7 +35,7 @@ def column_name(names: list[str], column: Any, role: str = "key") -> str:
 
 
 def choose_keys(
-    keys: Any, columns: Columns, labels: Collection[str], reserved: Collection[str]
+    keys: Keys, columns: Columns, labels: Collection[str], reserved: Collection[str]
 ) -> tuple[Key, ...]:
     """Resolve ``keys``. ``labels`` can never be keys, and ``reserved`` columns only by name."""
     free = [name for name in columns.names if name not in labels and name not in reserved]
@@ -63,7 +50,7 @@ def choose_keys(
         elif columns.family(name := name_of(spec)) == "list":
             resolved += Items(name).resolve(name_of)
         else:
-            resolved.append(Key((name,), replaces=name))
+            resolved.append(Key((Plain(name),), replaces=name))
     if not resolved and (keys is None or isinstance(keys, str)):
         raise ValueError("There is nothing to encode: give X a key column, or name one in keys.")
     for key in resolved:
@@ -74,6 +61,14 @@ def choose_keys(
 def as_spec(entry: Any, names: Collection[str]) -> Any:
     """A tuple is a cross, unless it is a column's label, as under a pandas MultiIndex."""
     return Cross(*entry) if isinstance(entry, tuple) and str(entry) not in names else entry
+
+
+def as_written(key: Key) -> Any:
+    """A cross, joint score or single member as a user would list it."""
+    if isinstance(key, JointKey):
+        return Joint(*map(as_written, key.parts), name=key.alias)
+    members = [member.written() for member in key.members]
+    return Cross(*members) if len(members) > 1 else members[0]
 
 
 def _entries(keys: Any, free: list[str]) -> list[Any]:
@@ -128,19 +123,18 @@ def _check_columns(key: Key, columns: Columns, labels: Collection[str]) -> None:
                 f"Column {name!r} is the target or the weight, so it cannot be in the key "
                 f"{key.name!r}. Take it out of keys."
             )
-        if key.items is None and columns.family(name) == "list":
-            raise ValueError(
-                f"Column {name!r} holds lists, which cannot be in the key {key.name!r}. "
-                f"Encode it by itself with Items({name!r})."
-            )
-        if key.items and columns.family(name) != "list":
-            key.items.require_lists(columns.example(name))
+    key.check(columns)
 
 
 def _with_distinct_names(keys: list[Key]) -> tuple[Key, ...]:
     # A text column may be a key both whole and by its items: their outputs do not clash.
-    whole = {key.name for key in keys if key.items is None}
-    keys = [replace(k, alias=f"{k.name}_items") if k.items and k.name in whole else k for k in keys]
+    whole = {key.name for key in keys if not isinstance(key, ItemsKey)}
+    keys = [
+        replace(key, alias=f"{key.name}_items")
+        if isinstance(key, ItemsKey) and key.name in whole
+        else key
+        for key in keys
+    ]
     if repeated := [name for name, n in Counter(key.name for key in keys).items() if n > 1]:
         remedy = _remedy([key for key in keys if key.name == repeated[0]])
         raise ValueError(

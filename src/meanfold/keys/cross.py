@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from meanfold.keys.bins import Bins
-from meanfold.keys.key import Column, Key, KeySpec, Member, Naming, named_member
+from meanfold.keys.key import Column, Key, KeySpec, Naming
+from meanfold.keys.member import Member, as_member
 
 
 def require_members(key: KeySpec, members: tuple[Any, ...], allowed: Any) -> None:
@@ -21,17 +21,17 @@ def require_members(key: KeySpec, members: tuple[Any, ...], allowed: Any) -> Non
 class Combination(KeySpec):
     """The base of keys that take two or more columns or `Bins`."""
 
-    members: tuple[Column | Bins, ...]
+    members: tuple[Column | Member, ...]
 
-    def __init__(self, *members: Column | Bins) -> None:
+    def __init__(self, *members: Column | Member) -> None:
         object.__setattr__(self, "members", members)
-        require_members(self, members, Bins)
+        require_members(self, members, Member)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.members))})"
 
     def named(self, name_of: Naming) -> tuple[Member, ...]:
-        return tuple(named_member(member, name_of) for member in self.members)
+        return tuple(as_member(member).named(name_of) for member in self.members)
 
 
 class Cross(Combination):

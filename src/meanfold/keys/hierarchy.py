@@ -1,7 +1,7 @@
 """Nested columns as keys."""
 
 from meanfold.keys.cross import Combination
-from meanfold.keys.key import Key, Naming, member_name
+from meanfold.keys.key import Key, Naming
 
 
 class Hierarchy(Combination):
@@ -25,8 +25,8 @@ class Hierarchy(Combination):
         return [
             Key(
                 members[: depth + 1],
-                replaces=member if isinstance(member, str) else None,
-                parent=member_name(members[depth - 1]) if depth else None,
+                replaces=None if member.is_derived else member.label,
+                parent=members[depth - 1].label if depth else None,
             )
             for depth, member in enumerate(members)
         ]

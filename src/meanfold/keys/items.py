@@ -1,8 +1,8 @@
 """Many-to-many columns as keys."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.frames import Frame
 from meanfold.data.objects import as_lists
 from meanfold.data.sorting import run_starts
 from meanfold.data.threads import Runner, in_turn
@@ -24,8 +25,9 @@ from meanfold.data.values import (
     unspell_all,
 )
 from meanfold.errors import listed
-from meanfold.keys.key import Column, Key, KeySpec, Naming
-from meanfold.levels import Dictionary, blocks
+from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Naming
+from meanfold.keys.member import Member, Plain
+from meanfold.levels import Dictionary, Levels, blocks
 
 _ROWS_AT_A_TIME = 1 << 18
 _PATTERN = re.compile(r"\\[sW|.]|\[[^\w\]]{2,}\]")
@@ -82,7 +84,7 @@ class Items(KeySpec):
                 "sep=',' at ', ' too. For a pattern, split the column into lists first."
             )
         name = name_of(self.column)
-        return [Key((name,), replaces=name, items=replace(self, column=name))]
+        return [ItemsKey((Plain(name),), replaces=name, sep=self.sep, reduce=tuple(self.reduce))]
 
     def explode(self, column: pa.Array, run: Runner = in_turn) -> "ItemEntries":
         """The distinct items of every row."""
@@ -130,6 +132,58 @@ class Items(KeySpec):
             f"Items({self.column!r}) needs lists of one type of item, or text and its separator as "
             f"in sep=';', but sep={self.sep!r} and the column holds {describe(column.type)}."
         )
+
+
+@dataclass(frozen=True)
+class ItemsKey(Key):
+    """Its one member is a list column, each of whose items is a level."""
+
+    sep: str | None = None
+    reduce: tuple[str, ...] = ()
+
+    title = "Items key"
+    has_one_level_a_row = False
+
+    @cached_property
+    def spec(self) -> Items:
+        return Items(self.stem, self.sep, self.reduce)
+
+    @property
+    def stem(self) -> str:
+        return self.columns[0]
+
+    @property
+    def reductions(self) -> Sequence[str]:
+        return self.reduce
+
+    def lacks(self, road: str) -> str | None:
+        if road == "ONNX":
+            return "tensors cannot hold a list in each row. Use transform_one or to_sql"
+        return None
+
+    def check(self, table: Columns) -> None:
+        if table.family(self.stem) != "list":
+            self.spec.require_lists(table.example(self.stem))
+
+    def code(
+        self,
+        frame: Frame,
+        coded: Callable[[Member], tuple[Dictionary, Integers]] | None = None,
+        run: Runner = in_turn,
+    ) -> Coded:
+        items = self.spec.explode(frame.column(self.stem), run)
+        return Coded(Levels([items.dictionary]), items.codes, items)
+
+    def find(
+        self,
+        frame: Frame,
+        levels: Levels,
+        found: Callable[[Dictionary, Member], Integers] | None = None,
+        run: Runner = in_turn,
+    ) -> Coded:
+        items = self.spec.explode(frame.column(self.stem), run)
+        known = levels.members[0].find(items.dictionary.values, self.stem)
+        return Coded(levels, known.take(items.codes), items)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,17 @@
 """Crossed random effects as a key."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
 
-from meanfold.keys.bins import Bins
 from meanfold.keys.cross import Cross, require_members
-from meanfold.keys.key import Column, Key, KeySpec, Naming, named_member
+from meanfold.keys.key import Column, Key, KeySpec, Naming
+from meanfold.keys.member import Member, as_member
+from meanfold.statistics import MEAN, Statistic
+
+EFFECT = "effect"
+"""The summary in which a part's table holds what each level adds to the score."""
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -31,22 +38,57 @@ class Joint(KeySpec):
     2.0
     """
 
-    members: tuple[Column | Bins | Cross, ...]
+    members: tuple[Column | Member | Cross, ...]
     name: str | None
 
-    def __init__(self, *members: Column | Bins | Cross, name: str | None = None) -> None:
+    def __init__(self, *members: Column | Member | Cross, name: str | None = None) -> None:
         object.__setattr__(self, "members", members)
         object.__setattr__(self, "name", name)
-        require_members(self, members, Bins | Cross)
+        require_members(self, members, Member | Cross)
 
     def __repr__(self) -> str:
         named = [f"name={self.name!r}"] if self.name else []
         return f"Joint({', '.join([*map(repr, self.members), *named])})"
 
     def resolve(self, name_of: Naming) -> list[Key]:
-        parts = tuple(
-            Key(each.named(name_of) if isinstance(each, Cross) else (named_member(each, name_of),))
+        terms = [
+            each.named(name_of) if isinstance(each, Cross) else (as_member(each).named(name_of),)
             for each in self.members
-        )
-        members = dict.fromkeys(member for part in parts for member in part.members)
-        return [Key(tuple(members), parts=parts, alias=self.name)]
+        ]
+        return [JointKey.of(terms, self.name)]
+
+
+@dataclass(frozen=True)
+class JointKey(Key):
+    """A score: the training mean plus an effect for the level of each part."""
+
+    terms: tuple[tuple[Member, ...], ...] = ()
+    """The members of each part."""
+
+    title = "Joint key"
+    combines = "refits"
+    has_one_level_a_row = False
+
+    @classmethod
+    def of(cls, terms: Sequence[tuple[Member, ...]], name: str | None) -> Self:
+        members = dict.fromkeys(member for term in terms for member in term)
+        return cls(tuple(members), alias=name, terms=tuple(terms))
+
+    @cached_property
+    def name(self) -> str:
+        return self.alias or "_".join([*(Key(term).name for term in self.terms), "joint"])
+
+    @cached_property
+    def parts(self) -> tuple[Key, ...]:
+        return tuple(Key(term, within=self.name) for term in self.terms)
+
+    def statistics(self, asked: Sequence[Statistic]) -> Sequence[Statistic]:
+        if MEAN not in asked:
+            raise ValueError(
+                f"The Joint key {self.name!r} is a mean, so stats must include 'mean'."
+            )
+        return [MEAN]
+
+    def with_members(self, change: Callable[[Member], Member]) -> Self:
+        terms = tuple(tuple(map(change, term)) for term in self.terms)
+        return replace(super().with_members(change), terms=terms)

@@ -1,90 +1,168 @@
 """A key as the engines see it, and what every kind of key has in common."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+
+import pyarrow as pa
+
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.frames import Frame
+from meanfold.data.registry import Saveable
+from meanfold.data.threads import Runner, in_turn
+from meanfold.evidence.sums import Combines
+from meanfold.levels import Dictionary, Levels
+from meanfold.statistics import Statistic
 
 if TYPE_CHECKING:
-    from meanfold.keys.bins import Bins
-    from meanfold.keys.items import Items
-
-SAMPLE = 1000
-"""The first rows, by which a column is judged where its type does not tell."""
+    from meanfold.keys.items import ItemEntries
+    from meanfold.keys.member import Member
 
 Column: TypeAlias = str | int
 """A column as users name it: its label, or its position where no label is that number."""
 
-Member: TypeAlias = "str | Bins"
-"""One part of a key: a column's own values, or their bins."""
-
 Naming: TypeAlias = Callable[[Column], str]
 """Finds a column's name, or raises if there is no such column."""
 
+Path: TypeAlias = tuple[str, ...]
+"""A key's name, after that of the key of which it is a part, if any."""
+
+
+class Columns(Protocol):
+    """What keys need to know of a table, in memory or on an engine."""
+
+    names: list[str]
+
+    def family(self, name: str) -> str:
+        """``"categorical"``, or a family of `meanfold.data.values.kind_of`."""
+
+    def has_fractions(self, name: str) -> bool: ...
+
+    def holds_objects(self, name: str) -> bool:
+        """Whether it is a pandas column of Python objects, which models refuse."""
+
+    def holds_float32(self, name: str) -> bool: ...
+
+    def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]: ...
+
+    def example(self, name: str) -> pa.Array:
+        """Enough of a column for the checks of its values."""
+
+    def quantiles(self, name: str, shares: Sequence[float]) -> tuple[Floats, Floats]:
+        """Of a column's finite numbers: the quantiles, and the two largest distinct ones."""
+
+
+class Coded(NamedTuple):
+    """The level of each row or, where a row has several, of each of its items."""
+
+    levels: Levels
+    codes: Integers
+    """``len(levels)`` for a level that is not among them."""
+    items: "ItemEntries | None" = None
+
+
+class KeySpec(Saveable):
+    """The base of what users list in ``keys``, besides plain columns."""
+
+    def resolve(self, name_of: Naming) -> list["Key"]:
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
-class Key:
-    """Rows that agree in all members are one level. Every kind of key resolves to these."""
+class Key(Saveable):
+    """Rows that agree in all members are one level. Every `KeySpec` resolves to these."""
 
-    members: tuple[Member, ...]
+    members: tuple["Member", ...]
     replaces: str | None = None
     """The column whose place the outputs take; None where they are appended."""
     parent: str | None = None
     """In a hierarchy, the key above: it has the same members but the last."""
-    items: "Items | None" = None
-    """Where set, the one member is a list column and each item is a level."""
-    parts: tuple["Key", ...] = ()
-    """Of a `Joint` key, the keys whose effects are added. Its members are all of theirs."""
+    within: str | None = None
+    """The key of which this is a part."""
     alias: str | None = None
     """A name in place of the one made from the members."""
 
-    @property
-    def joint(self) -> bool:
-        return bool(self.parts)
+    title: ClassVar[str] = "key"
+    """For messages."""
+    combines: ClassVar[Combines] = "subtracts"
+    has_one_level_a_row: ClassVar[bool] = True
 
     @cached_property
     def name(self) -> str:
-        if self.alias:
-            return self.alias
-        if self.parts:
-            return "_".join([*(part.name for part in self.parts), "joint"])
-        return "_x_".join(map(member_name, self.members[-1:] if self.parent else self.members))
+        own = self.members[-1:] if self.parent else self.members
+        return self.alias or "_x_".join(member.label for member in own)
+
+    @property
+    def path(self) -> Path:
+        return (self.name,) if self.within is None else (self.within, self.name)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(column_of(member) for member in self.members)
+        return tuple(str(member.column) for member in self.members)
 
-    def with_members(self, change: Callable[[Member], Member]) -> "Key":
-        parts = tuple(part.with_members(change) for part in self.parts)
-        return replace(self, members=tuple(map(change, self.members)), parts=parts)
+    @property
+    def parts(self) -> tuple["Key", ...]:
+        """The keys whose levels are looked up for this one. Each has a table when fitted."""
+        return (self,)
 
-    def renamed(self, names: Mapping[str, str]) -> "Key":
+    @property
+    def stem(self) -> str:
+        """How the names of its outputs begin."""
+        return self.name
+
+    @property
+    def reductions(self) -> Sequence[str | None]:
+        """How a row's values become outputs. None is its one value as it is."""
+        return (None,)
+
+    def statistics(self, asked: Sequence[Statistic]) -> Sequence[Statistic]:
+        """Those of the statistics that it gives."""
+        return asked
+
+    def lacks(self, road: str) -> str | None:
+        """Why it cannot take a road, apart from how it `combines`."""
+        return next(filter(None, (member.lacks(road) for member in self.members)), None)
+
+    def check(self, table: Columns) -> None:
+        """Refuse columns that it cannot read."""
+        for name in self.columns:
+            if table.family(name) == "list":
+                raise ValueError(
+                    f"Column {name!r} holds lists, which cannot be in the key {self.name!r}. "
+                    f"Encode it by itself with Items({name!r})."
+                )
+
+    def code(
+        self,
+        frame: Frame,
+        coded: Callable[["Member"], tuple[Dictionary, Integers]] | None = None,
+        run: Runner = in_turn,
+    ) -> Coded:
+        """The levels of some rows. ``coded`` gives a member's values, if other keys share them."""
+        coded = coded or (lambda member: Dictionary.of(member.read(frame)))
+        return Coded(*Levels.of([coded(member) for member in self.members]))
+
+    def find(
+        self,
+        frame: Frame,
+        levels: Levels,
+        found: Callable[[Dictionary, "Member"], Integers] | None = None,
+        run: Runner = in_turn,
+    ) -> Coded:
+        """The same among known levels."""
+        found = found or (lambda known, member: member.find(frame, known))
+        pairs = zip(levels.members, self.members, strict=True)
+        return Coded(levels, levels.find([found(*pair) for pair in pairs]))
+
+    def with_members(self, change: Callable[["Member"], "Member"]) -> Self:
+        return replace(self, members=tuple(map(change, self.members)))
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
         """The same key over columns of other names."""
-        key = self.with_members(lambda member: named_member(member, lambda old: names[str(old)]))
+        key = self.with_members(lambda member: member.named(lambda old: names[str(old)]))
         return replace(
             key,
             replaces=key.replaces and names[key.replaces],
-            parent=key.parent and member_name(key.members[-2]),
-            items=key.items and replace(key.items, column=key.columns[0]),
+            parent=key.parent and key.members[-2].label,
         )
-
-
-class KeySpec:
-    """The base of what users list in ``keys``, besides plain columns."""
-
-    def resolve(self, name_of: Naming) -> list[Key]:
-        raise NotImplementedError
-
-
-def column_of(member: Member) -> str:
-    return member if isinstance(member, str) else str(member.column)
-
-
-def member_name(member: Member) -> str:
-    return member if isinstance(member, str) else member.name or f"{member.column}_bin"
-
-
-def named_member(member: "Column | Bins", name_of: Naming) -> Member:
-    if isinstance(member, KeySpec):
-        return replace(member, column=name_of(member.column))
-    return name_of(member)

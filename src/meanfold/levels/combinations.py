@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,9 +33,6 @@ class Levels:
 
     def __len__(self) -> int:
         return len(self.codes[0] if self.codes else self.members[0])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Levels, (self.members, self.codes)  # without the look-up table
 
     @classmethod
     def of(cls, members: Sequence[tuple[Dictionary, Integers]]) -> tuple["Levels", Integers]:
@@ -71,6 +67,13 @@ class Levels:
     def find(self, codes: Sequence[Integers]) -> Integers:
         """The level of each row from its members' codes, or ``len(self)`` where it is unseen."""
         return self._index.find(packed_words(codes, self._sizes)) if self.codes else codes[0]
+
+    def above(self, children: "Levels") -> Integers:
+        """The level here of each of some levels that have one member more."""
+        codes = []
+        for own, theirs, used in zip(self.members, children.members, children.codes, strict=False):
+            codes.append(used if own is theirs else own.find(theirs.values, "").take(used))
+        return self.find(codes)
 
     @property
     def _sizes(self) -> list[int]:

@@ -38,9 +38,6 @@ class Dictionary:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Dictionary, (self.values,)  # without the look-up tables
-
     @classmethod
     def of(cls, column: pa.Array) -> tuple["Dictionary", Integers]:
         """The dictionary of a column, and the code of each row."""

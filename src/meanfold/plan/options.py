@@ -4,13 +4,15 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from meanfold.errors import listed
 from meanfold.schemes import Scheme, scheme_of
 from meanfold.smoothing.blend import Sigmoid, Smoothing
+
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 _WEIGHT_TYPES = ("auto", "frequency", "precision")
 
@@ -88,7 +90,7 @@ def _float_type(dtype: Any) -> str:
     raise ValueError(f"dtype must be 'float64' or 'float32', not {dtype!r}.")
 
 
-def seed_of(random_state: Any) -> int:
+def seed_of(random_state: Seed) -> int:
     """One integer from which every random choice of a fit is derived."""
     if isinstance(random_state, numbers.Integral) and int(random_state) >= 0:
         return int(random_state)

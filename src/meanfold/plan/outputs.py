@@ -8,11 +8,12 @@ from itertools import product
 from typing import Any, cast
 
 from meanfold.errors import listed
-from meanfold.keys import Key
+from meanfold.keys import Key, Path
+from meanfold.plan.abilities import Road, refusal
 from meanfold.plan.options import Options
-from meanfold.schemes import Past
+from meanfold.schemes import Scheme
 from meanfold.smoothing.blend import Smoothing
-from meanfold.statistics.statistic import MEAN, Statistic, statistic_named
+from meanfold.statistics import MEAN, KeyStats, Statistic, statistic_of
 from meanfold.targets.target import Targets
 
 MAX_OUTPUT_VALUES = 4_000_000_000
@@ -52,13 +53,13 @@ class Plan:
     """The named targets and weight."""
     keys: tuple[Key, ...]
     """Their bins have edges, and a parent comes before its child."""
-    stats: Mapping[str, str | tuple[str, ...]]
+    stats: Mapping[str, KeyStats]
     """By key. A lone name, unlike a tuple, may be left out of the outputs' names."""
     targets: Targets
 
     def __post_init__(self) -> None:
-        for key in self.keys:
-            self._check(key)
+        self.require(self.scheme)
+        self._require_classes()
         if repeated := [name for name, count in Counter(self.order).items() if count > 1]:
             raise ValueError(
                 f"The names of output columns clash: {listed(repeated)}. Rename the column of X, "
@@ -66,8 +67,13 @@ class Plan:
             )
 
     @property
-    def past(self) -> Past | None:
-        return self.options.scheme if isinstance(self.options.scheme, Past) else None
+    def scheme(self) -> Scheme:
+        return self.options.scheme
+
+    @cached_property
+    def parts(self) -> tuple[Key, ...]:
+        """The keys that have a table of levels."""
+        return tuple(part for key in self.keys for part in key.parts)
 
     @cached_property
     def key(self) -> dict[str, Key]:
@@ -77,6 +83,12 @@ class Plan:
     def sources(self) -> tuple[str, ...]:
         """The columns that keys read, in the order of X."""
         read = {column for key in self.keys for column in key.columns}
+        return tuple(name for name in self.columns if name in read)
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        """The columns that the values of a new row depend on."""
+        read = {*self.sources, self.scheme.time_column}
         return tuple(name for name in self.columns if name in read)
 
     @cached_property
@@ -103,7 +115,7 @@ class Plan:
             found[key.name] = own | found[key.name]
             if key.parent is not None:
                 blended = [each for each in found[key.name] if not each.statistic.is_total]
-                building = [each for each in blended if each.statistic.may_build_on_mean]
+                building = [each for each in blended if each.statistic.builds_on_mean]
                 found[key.parent] = dict.fromkeys([*blended, *self.means_under(building)])
         return {key.name: tuple(found[key.name]) for key in self.keys}
 
@@ -127,15 +139,32 @@ class Plan:
     def outputs_of(self, key: Key, measure: Measure) -> Sequence[Output]:
         return self._by_measure.get((key.name, measure), ())
 
+    def above(self, key: Key) -> Key | None:
+        """The key toward which a key is shrunk."""
+        return None if key.parent is None else self.key[key.parent]
+
+    def statistics(self, key: Key) -> list[Statistic]:
+        """Those of a key's measures. A part of a key has none of its own."""
+        measures = self.measures[key.name] if key.within is None else ()
+        return list(dict.fromkeys(measure.statistic for measure in measures))
+
+    def require(self, road: Road | Scheme) -> None:
+        """Refuse a road that a key, a statistic or the scheme cannot take."""
+        statistics = (statistic for key in self.keys for statistic in self.statistics(key))
+        subjects: list[Key | Statistic | Scheme] = [*self.keys, *statistics, self.scheme]
+        for subject in subjects:
+            if message := refusal(subject, road):
+                raise ValueError(message)
+
     def has_child(self, key: Key) -> bool:
         return key.name in self._parents
 
     def is_counted(self, key: Key) -> bool:
         """Whether ``count`` is among a key's statistics."""
-        return any(not each.statistic.uses_labels for each in self.measures[key.name])
+        return any(not statistic.uses_labels for statistic in self.statistics(key))
 
     def has_spread(self, key: Key) -> bool:
-        return any(each.statistic.is_about_spread for each in self.measures[key.name])
+        return any(statistic.is_about_spread for statistic in self.statistics(key))
 
     def means_under(self, measures: Iterable[Measure]) -> list[Measure]:
         """The means that measures build on. Those of one target's classes go together."""
@@ -149,12 +178,10 @@ class Plan:
 
     @property
     def estimates_smoothing(self) -> bool:
-        paths = ([key.name, part.name] for key in self.keys for part in key.parts)
-        plain = ([key.name] for key in self.keys if not key.parts)
-        pairs = product([*paths, *plain], range(len(self.targets.each)))
+        pairs = product([part.path for part in self.parts], range(len(self.targets.each)))
         return any(self.given_smoothing(*pair) is None for pair in pairs)
 
-    def given_smoothing(self, path: Sequence[str], target: int) -> Smoothing | None:
+    def given_smoothing(self, path: Path, target: int) -> Smoothing | None:
         """What ``smooth`` says of a key or a member of one. None is for estimating it."""
         given: Any = self.options.smooth
         for name in (*path, self.targets.each[target].name):
@@ -162,14 +189,14 @@ class Plan:
                 given = given.get(name, "auto")
         return None if given == "auto" else cast(Smoothing, given)
 
-    def quantiles(self, key: Key) -> dict[str, float]:
-        """The order statistics that a key's evidence must hold."""
-        statistics = (measure.statistic for measure in self.measures[key.name])
-        return {each.name: each.quantile for each in statistics if each.quantile is not None}
+    def summarised(self, *keys: Key) -> list[Statistic]:
+        """The statistics whose summaries the evidence of some keys must hold."""
+        statistics = dict.fromkeys(each for key in keys for each in self.statistics(key))
+        return [statistic for statistic in statistics if statistic.combines != "subtracts"]
 
     def measure_name(self, key: Key, measure: Measure, *, spelled_out: bool = True) -> str:
         """``<key>[_<stat>][_<target>][_<class>][_<window>]``."""
-        parts = [key.columns[0] if key.items else key.name]
+        parts = [key.stem]
         if spelled_out:
             parts.append(measure.statistic.name)
         if measure.statistic.uses_labels:
@@ -179,7 +206,7 @@ class Plan:
                 parts.append(target.name)
             if target.kind == "multiclass":
                 parts.append(target.labels[measure.column - self.targets.spans[owner].start])
-        if self.past and (window := self.past.window_labels[measure.window]):
+        if window := self.scheme.window_labels[measure.window]:
             parts.append(window)
         return "_".join(parts)
 
@@ -198,26 +225,17 @@ class Plan:
                 "fewer keys, statistics or classes, or pass a lazy frame (DuckDB, polars, Spark)."
             )
 
-    def _statistics(self, key: Key) -> list[Statistic]:
-        names = self.stats[key.name]
-        statistics = [
-            statistic_named(each) for each in ([names] if isinstance(names, str) else names)
-        ]
-        return [each for each in statistics if each.name == "mean" or not key.joint]
-
     def _outputs(self, key: Key) -> Iterator[Output]:
-        spelled_out = self.options.keep or not isinstance(self.stats[key.name], str)
-        windows = range(len(self.past.windows) if self.past else 1)
-        for statistic in self._statistics(key):
+        asked = self.stats[key.name]
+        is_lone = isinstance(asked, str | Statistic)
+        names = [asked] if isinstance(asked, str | Statistic) else asked
+        for statistic in key.statistics([statistic_of(name) for name in names]):
             columns = self._target_columns if statistic.uses_labels else [0]
-            for column, window in product(columns, windows):
+            for column, window in product(columns, range(len(self.scheme.window_labels))):
                 measure = Measure(statistic, column, window)
-                name = self.measure_name(key, measure, spelled_out=spelled_out)
-                if key.items is None:
-                    yield Output(name, key.name, measure)
-                else:
-                    for how in key.items.reduce:
-                        yield Output(f"{name}_{how}", key.name, measure, how)
+                name = self.measure_name(key, measure, spelled_out=self.options.keep or not is_lone)
+                for how in key.reductions:
+                    yield Output(f"{name}_{how}" if how else name, key.name, measure, how)
 
     @cached_property
     def _by_measure(self) -> dict[tuple[str, Measure], list[Output]]:
@@ -240,21 +258,11 @@ class Plan:
             columns += own[kept[self.options.drop_class]] if len(own) > 1 else own
         return columns
 
-    def _check(self, key: Key) -> None:
-        scheme, statistics = self.options.scheme, self._statistics(key)
-        if key.joint and not statistics:
-            raise ValueError(f"The Joint key {key.name!r} is a mean, so stats must include 'mean'.")
-        if key.joint and not scheme.has_splits:
-            raise ValueError(
-                f"The Joint key {key.name!r} cannot be used with cv={scheme!r}: it would have to "
-                "be refitted for every row. Use cv=5, Folds(...) or a splitter."
-            )
-        for statistic in statistics:
-            if reason := scheme.refusal(statistic):
-                raise ValueError(f"{statistic.name!r} cannot be used with cv={scheme!r}: {reason}.")
-            if statistic.needs_classes and not self.targets.all_classes:
-                target = next(each for each in self.targets.each if each.kind == "continuous")
-                raise ValueError(
-                    f"{statistic.name!r} needs classes, but the target {target.name!r} is "
-                    "continuous. Use 'mean', or set target_type if the labels are classes."
-                )
+    def _require_classes(self) -> None:
+        for target in (target for target in self.targets.each if target.kind == "continuous"):
+            for statistic in (each for key in self.keys for each in self.statistics(key)):
+                if statistic.needs_classes:
+                    raise ValueError(
+                        f"{statistic.name!r} needs classes, but the target {target.name!r} is "
+                        "continuous. Use 'mean', or set target_type if the labels are classes."
+                    )

@@ -7,11 +7,11 @@ from typing import Any
 from meanfold.data.arithmetic import ARRAYS
 from meanfold.errors import choices, listed
 from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys import Bins, Columns, Key, choose_keys
+from meanfold.keys import Columns, Key, choose_keys
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
-from meanfold.schemes import LeaveOneOut, Past
 from meanfold.schemes.scheme import require_groups_apart
+from meanfold.statistics import KeyStats, Statistic, Stats
 from meanfold.targets.target import Targets
 
 
@@ -22,16 +22,13 @@ def make_plan(
     named: Sequence[str],
     group_name: Sequence[str],
     targets: Targets,
-    fit_bins: Callable[[Bins], Bins],
 ) -> Plan:
     """The plan for a table on any engine. ``named`` are its target and weight columns."""
     reserved = [*options.scheme.columns, *group_name]
-    with_edges = cache(lambda member: fit_bins(member) if isinstance(member, Bins) else member)
+    fitted = cache(lambda member: member.fitted_to(columns))
     chosen = choose_keys(params["keys"], columns, named, reserved)
-    keys = tuple(key.with_members(with_edges) for key in chosen)
-    needed = {column for key in keys for column in key.columns}
-    if isinstance(options.scheme, Past):
-        needed.update(options.scheme.columns)
+    keys = tuple(key.with_members(fitted) for key in chosen)
+    needed = {options.scheme.time_column, *(column for key in keys for column in key.columns)}
     _require_known_names(options.smooth, keys, targets)
     return Plan(
         options,
@@ -44,7 +41,7 @@ def make_plan(
     )
 
 
-def stats_by_key(stats: Any, keys: Sequence[Key]) -> dict[str, str | tuple[str, ...]]:
+def stats_by_key(stats: Stats, keys: Sequence[Key]) -> dict[str, KeyStats]:
     """The ``stats`` parameter for each key."""
     names = [key.name for key in keys]
     if not isinstance(stats, Mapping):
@@ -53,11 +50,13 @@ def stats_by_key(stats: Any, keys: Sequence[Key]) -> dict[str, str | tuple[str, 
         raise ValueError(
             f"stats names {unknown[0]!r}, which is no key. {choices(unknown[0], names)}"
         )
-    return dict.fromkeys(names, "mean") | {str(k): _stat_names(v) for k, v in stats.items()}
+    return dict[str, KeyStats].fromkeys(names, "mean") | {
+        str(k): _stat_names(v) for k, v in stats.items()
+    }
 
 
-def _stat_names(stats: Any) -> str | tuple[str, ...]:
-    if isinstance(stats, str):
+def _stat_names(stats: KeyStats) -> KeyStats:
+    if isinstance(stats, str | Statistic):
         return stats
     if not isinstance(stats, list | tuple) or not stats:
         raise ValueError(
@@ -82,10 +81,9 @@ def _require_known_names(smooth: Any, keys: Sequence[Key], targets: Targets) -> 
         {each.name: ({}, "alpha") for each in targets.each},
         "target",
     )
-    by_key = {
-        key.name: ({p.name: by_target for p in key.parts}, "member") if key.parts else by_target
-        for key in keys
-    }
+    by_key = {key.name: by_target for key in keys}
+    for key in (key for key in keys if key.parts != (key,)):
+        by_key[key.name] = {part.name: by_target for part in key.parts}, "member"
     check(smooth, by_key, "key")
 
 
@@ -98,7 +96,7 @@ def require_count_hides_labels(
 ) -> None:
     """Leaving out one row spells out its weight. ``unweighted`` gives every row a weight of 1."""
     counted = any(map(plan.is_counted, plan.keys))
-    if not (counted and isinstance(plan.options.scheme, LeaveOneOut)) or totals.squared is None:
+    if not (counted and plan.scheme.leaves_one_out) or totals.squared is None:
         return
     plain = unweighted()
     shift = totals.means - plain.total[:, 0] / plain.weight

@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import pyarrow as pa
 from scipy import special
 
 from meanfold.errors import LeakageWarning, warn
+from meanfold.evidence.sums import Meaning
 from meanfold.plan.outputs import Plan
 
-_FEWEST_ROWS = 20
+FEWEST_ROWS = 20
 """Fewer can contradict nothing."""
 _FEW_COPIES = 5.0
 """Up to so many copies of the average observation are taken at their word."""
 
 WEIGHT = "row_weight"
-
-Meaning: TypeAlias = Literal["precisions", "repeats", "counts"]
-"""Counts are repeats in which the observations of one cell stand in a row for each label."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +48,10 @@ def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
     ones = (weight == 1).cast(nw.Float64).mean()
     asked = frame.select(n=nw.len(), ones=ones, sum=weight.sum(), squares=(weight * weight).sum())
     [found] = rows.fetch(asked).to_pylist()
-    if found["n"] < _FEWEST_ROWS or found["ones"] == 1:
+    if found["ones"] == 1:
         return "repeats"
+    if found["n"] < FEWEST_ROWS:
+        return "presumed repeats" if stated == "auto" else "repeats"
     if stated == "auto" and _are_class_weights(plan, rows, frame):
         return "precisions"
     features = [name for name in plan.columns if name not in plan.optional]
@@ -60,8 +60,17 @@ def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
             apart = plan.options.scheme.columns  # they may keep the rows of a cell together
             together = bool(apart) and _look_counted(rows, [*cell, *apart], found["n"])
             return "repeats" if together else "counts"
-    if stated == "frequency" or found["squares"] <= _FEW_COPIES * found["sum"]:
+    if stated == "frequency":
         return "repeats"
+    if found["squares"] <= _FEW_COPIES * found["sum"]:
+        return "presumed repeats"
+    if _are_group_means(plan, rows, found["n"]):
+        raise ValueError(
+            f"Each level of {plan.sources[0]!r} has one row, with a whole weight. If those are the "
+            "levels' means and sizes, they do not show how labels vary within a level, from which "
+            "smoothing is estimated. Give a row for each level and label with its count, or a "
+            "number for smooth. If each row is one observation, set weight_type='precision'."
+        )
     if found["ones"] < 0.2:  # counts of something that is not complete have many ones
         return "precisions"
     raise ValueError(
@@ -91,6 +100,14 @@ def _are_class_weights(plan: Plan, rows: WeightedRows, frame: nw.LazyFrame[Any])
             if low == high and len(low.unique()) > 1:
                 return True
     return False
+
+
+def _are_group_means(plan: Plan, rows: WeightedRows, n_rows: int) -> bool:
+    frame, cell = rows.frame(plan.sources)
+    if len(cell) != 1 or plan.targets.all_classes:
+        return False
+    levels = frame.filter(nw.col(WEIGHT) > 0).select(cell).unique().select(nw.len())
+    return bool(rows.fetch(levels)[0][0].as_py() == n_rows)
 
 
 def _look_counted(rows: WeightedRows, columns: Sequence[str], n_rows: int) -> bool:

@@ -3,29 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.sorting import run_starts
-from meanfold.evidence.sums import Evidence, Totals
+from meanfold.errors import listed, warn
+from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.keys import Key
-from meanfold.levels import Levels
-from meanfold.refresh.matching import require_addable, require_same_plan
+from meanfold.refresh.matching import require_same_plan
 from meanfold.refresh.offsets import common_anchors, joint_targets, reanchored, rebased
-from meanfold.refresh.unions import LevelUniter, Union
+from meanfold.refresh.unions import LevelUniter
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
-from meanfold.state.fitted import Fitted, Table
+from meanfold.state.fitted import Fitted, Table, levels_with_weight
 from meanfold.state.shrinkage import settle_shrinkage
 
-_EXTREMES = {"min": np.fmin, "max": np.fmax}
+_MOST_GROWTH = 1.25
 _ONE_SET = (np.zeros(1, np.intp),) * 2
 
 
 def merge(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The evidence of both. The first one's shrinkages stay if they are settled."""
-    require_addable(first.plan, "merge")
+    first.plan.require("merge")
     require_same_plan(first.plan, second.plan)
     return add(first, second, reestimate=reestimate)
 
@@ -33,32 +34,51 @@ def merge(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
 def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The same for states that are known to match. The second may have no evidence at all."""
     fitted = _Sum(first, second).fitted()
-    return reestimated(fitted) if reestimate or not first.settled else fitted
+    if reestimate or first.settled_weight is None:
+        return reestimated(fitted)
+    _warn_of_grown_totals(fitted, first.settled_weight)
+    return fitted
 
 
 def reestimated(fitted: Fitted) -> Fitted:
-    plan, tables, shrinkages = fitted.plan, fitted.tables, {}
+    plan, shrinkages = fitted.plan, {}
     for key in plan.keys:
-        levels = partial(tables[key.name].with_weight, tables.get(key.parent or ""))
-        shrinkages[key.name] = settle_shrinkage(plan, key, fitted.totals, levels)
-    return replace(fitted, shrinkages=shrinkages)
+        levels = partial(levels_with_weight, plan, fitted.tables, key)
+        shrinkages[key.path] = settle_shrinkage(plan, key, fitted.totals, levels)
+    fitted = replace(fitted, shrinkages=shrinkages)
+    return fitted if fitted.settled_weight is None else fitted.settle()
+
+
+def _warn_of_grown_totals(fitted: Fitted, settled_weight: float) -> None:
+    """A count is the number of rows, so no choice of ours can keep its scale."""
+    outputs = (output for own in fitted.plan.outputs.values() for output in own)
+    totals = [output.name for output in outputs if output.measure.statistic.is_total]
+    growth = float(fitted.overall.weight[0]) / settled_weight
+    if totals and growth > _MOST_GROWTH and not fitted.timeline:
+        warn(
+            f"The encoder has {growth:.1f} times the rows that it was trained on, and "
+            f"{listed(totals)} grew with them. Retrain the model with fit_transform on all rows."
+        )
 
 
 class _Sum:
     def __init__(self, first: Fitted, second: Fitted) -> None:
         self.sides = first, second
         self.plan = replace(first.plan, targets=joint_targets(first, second))
-        self.unite, self.levels = LevelUniter(), dict[str, Union[Levels]]()
+        self.unite = LevelUniter()
+        self.combine = {s.name: s.combine() for s in self.plan.summarised(*self.plan.keys)}
         self.timeline: Timeline | None = None
-        if self.plan.past and first.timeline and second.timeline:
-            self.plan.past.require_family(first.timeline.family, second.timeline.family)
+        if first.timeline and second.timeline:
+            first.timeline.past.require_family(first.timeline.family, second.timeline.family)
             histories = first.timeline.history, second.timeline.history
             self.times, self.moments = _sorted_union([each.times for each in histories])
-            self.timeline = Timeline(self._history(histories, _ONE_SET), first.timeline.family)
-            self.timeline.require_no_stray_time(self.plan.past)
+            self.timeline = Timeline(
+                first.timeline.past, self._history(histories, _ONE_SET), first.timeline.family
+            )
+            self.timeline.require_no_stray_time()
 
     def fitted(self) -> Fitted:
-        tables = {key.name: self._table(key) for key in self.plan.keys}
+        tables = {key.path: self._table(key) for key in self.plan.keys}
         return replace(
             self.sides[0],
             plan=self.plan,
@@ -71,24 +91,20 @@ class _Sum:
         sides = [side.totals for side in self.sides]
         overall = self._sum(self._rebased([each.evidence for each in sides]), _ONE_SET, 1)
         squared = self._rebased([each.squared_evidence for each in sides])
-        repeats = all(each.repeats for each in sides)
-        return Totals(overall, repeats, self._sum(squared, _ONE_SET, 1))
+        meaning = min((side.weights_are for side in sides), key=get_args(Meaning).index)
+        return Totals(overall, meaning, self._sum(squared, _ONE_SET, 1))
 
     def _table(self, key: Key) -> Table:
-        old, new = (side.tables[key.name] for side in self.sides)
-        union = self.levels[key.name] = self.unite(key, old.levels, new.levels)
+        old, new = (side.tables[key.path] for side in self.sides)
+        union = self.unite(key, old.levels, new.levels)
         places, size = (union.first, union.second), len(union.whole)
-        parents = history = None
-        if key.parent is not None and old.parents is not None and new.parents is not None:
-            above, parents = self.levels[key.parent], np.empty(size, np.int32)
-            parents[union.first] = above.first.take(old.parents)
-            parents[union.second] = above.second.take(new.parents)
+        history = None
         sides = self._rebased([old.evidence, new.evidence])
         shifts = common_anchors(sides, places, size)
         if old.history and new.history:
             history = self._history([old.history, new.history], places, shifts)
         evidence = self._sum(list(map(reanchored, sides, shifts)), places, size)
-        return Table(union.whole, evidence, parents, history)
+        return Table(union.whole, evidence, history)
 
     def _history(
         self,
@@ -113,19 +129,14 @@ class _Sum:
         old, new = sides
         if new.rows is not None:
             old = replace(old, rows=old.row_count)
-        both = old.map(lambda *parts: np.concatenate(parts, axis=-1), new)
-        into = np.concatenate(places)
-        extreme = partial(_extreme, both, into, size)
-        sums = replace(both, order={}).pooled(into, size)
-        return replace(sums, order={name: extreme(name) for name in both.order})
-
-
-def _extreme(evidence: Evidence, into: Integers, size: int, name: str) -> Floats:
-    values = np.where(evidence.weight > 0, evidence.order[name], np.nan)
-    extremes = np.full((len(values), size), np.nan)
-    for column, own in zip(extremes, values, strict=True):
-        _EXTREMES[name].at(column, into, own)
-    return np.where(np.isnan(extremes), 0.0, extremes)
+        both, into = Evidence.joined([old, new]), np.concatenate(places)
+        summaries = {}
+        for name, values in both.summaries.items():
+            joined = np.full((len(values), size), np.nan)
+            for column, own in zip(joined, np.where(both.weight > 0, values, np.nan), strict=True):
+                self.combine[name].at(column, into, own)
+            summaries[name] = np.where(np.isnan(joined), 0.0, joined)
+        return replace(replace(both, summaries={}).pooled(into, size), summaries=summaries)
 
 
 def _sorted_union(sides: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Integers]]:

@@ -11,22 +11,20 @@ from meanfold.data.frames import Frame, is_lazy, read_frame, read_vector
 from meanfold.data.values import decoded, kind_of, to_floats, to_mask
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
-from meanfold.engines.memory.inputs import (
+from meanfold.errors import listed
+from meanfold.evidence.sums import Evidence, Totals
+from meanfold.keys.choose import KEYS_BY_DEFAULT
+from meanfold.plan.options import Options
+from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import require_columns
+from meanfold.plan.reading import (
     read_by_row,
     read_labels,
     target_columns,
     with_meaning_of_weights,
 )
-from meanfold.errors import listed
-from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys import Bins
-from meanfold.keys.choose import KEYS_BY_DEFAULT
-from meanfold.plan.options import Options
-from meanfold.plan.outputs import Plan
-from meanfold.plan.planning import require_columns
 from meanfold.refresh.addition import add, reestimated
-from meanfold.refresh.matching import require_addable, require_same_names
-from meanfold.schemes import Past
+from meanfold.refresh.matching import require_same_names
 from meanfold.schemes.history import History
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.state.fitted import Fitted
@@ -54,11 +52,12 @@ def first_chunk(
         targets = Targets(tuple(_stated_target(*pair, options) for pair in pairs))
         require_positive_class(targets, options.pos_label)
     training = memory.read_training(params, X, y, sample_weight, targets=targets)
-    require_addable(training.plan, "partial_fit")
-    _require_edges(training.plan)
+    training.plan.require("partial_fit")
+    for member in (member for key in training.plan.keys for member in key.members):
+        member.require_addable()
     if training.plan.options.target_type == "auto":
         _require_evident_type(training.rows.labels)
-    return replace(memory.fit(training, params["n_jobs"]), settled=False), training.rows.frame
+    return replace(memory.fit(training, params["n_jobs"]), settled_weight=None), training.rows.frame
 
 
 def add_chunk(
@@ -74,7 +73,7 @@ def add_chunk(
     """The state after more rows, which are read by the plan of the first."""
     plan = fitted.plan
     _require_in_memory(X)
-    require_addable(plan, "partial_fit")
+    plan.require("partial_fit")
     if classes is not None:
         _require_same_classes(plan.targets, classes)
     frame = _read_rows(fitted, X)
@@ -105,16 +104,6 @@ def _require_in_memory(X: Any) -> None:
             "partial_fit takes rows in memory, but X is a lazy frame. Collect it, or fit a second "
             "encoder on it and call merge."
         )
-
-
-def _require_edges(plan: Plan) -> None:
-    """Without edges, every later row would fall into one bin, and no later chunk would say."""
-    for member in (member for key in plan.keys for member in key.members):
-        if isinstance(member, Bins) and not member.edges:
-            raise ValueError(
-                f"The first chunk has too few distinct numbers in {member.column!r} to cut it into "
-                f"bins, and it settles their edges. State them: Bins({member.column!r}, [...])."
-            )
 
 
 def _require_evident_type(labels: Labels) -> None:
@@ -156,7 +145,7 @@ def _sorted_classes(classes: Any) -> list[Any]:
 def _stated_target(column: TargetColumn, classes: list[Any] | None, options: Options) -> Target:
     kind: Any = options.target_type
     if classes is None:
-        allow = isinstance(options.scheme, Past)
+        allow = options.scheme.takes_missing_labels
         return column.read(kind, options.pos_label, allow_missing=allow)[0]
     if kind == "continuous":
         raise ValueError("classes was given, but target_type='continuous'. Leave one of them out.")
@@ -198,7 +187,7 @@ def _read_weights(plan: Plan, frame: Frame, sample_weight: Any) -> pa.Array | No
 def _require_same_keys(fitted: Fitted, frame: Frame, *, by_default: bool) -> None:
     """A column that was all missing at first may turn out to be something else."""
     plan = fitted.plan
-    whole = {name for key in plan.keys if key.items is None for name in key.columns}
+    whole = {name for key in plan.keys if key.has_one_level_a_row for name in key.columns}
     if lists := [name for name in plan.columns if name in whole and frame.family(name) == "list"]:
         raise ValueError(
             f"Column {lists[0]!r} holds lists now, but did not in the first rows. Start again "
@@ -216,7 +205,7 @@ def _new_categories(fitted: Fitted, frame: Frame) -> list[str]:
     """The columns because of which one fit on all rows would choose other keys by default."""
     plan = fitted.plan
     reserved = {*plan.optional, *plan.options.scheme.columns}
-    keys = {key.columns[0]: fitted.tables[key.name].levels.members[0].values for key in plan.keys}
+    keys = {key.columns[0]: fitted.tables[key.path].levels.members[0].values for key in plan.keys}
 
     def holds(name: str, *, categories: bool) -> bool:
         is_category = frame.family(name) in KEYS_BY_DEFAULT
@@ -233,7 +222,9 @@ def _new_categories(fitted: Fitted, frame: Frame) -> list[str]:
 def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | None) -> bool:
     """Also true of rows that are not valid, so that the usual checks refuse them."""
     known = np.array([to_mask(column.values.is_valid()) for column in columns])
-    if (plan.past is None and not known.all()) or (known.any(axis=0) != known.all(axis=0)).any():
+    if (not plan.scheme.takes_missing_labels and not known.all()) or (
+        known.any(axis=0) != known.all(axis=0)
+    ).any():
         return True
     if weights is None or kind_of(weights.type) != "number":
         return bool(known.any())
@@ -243,14 +234,13 @@ def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | N
 def _with_own_offset(column: TargetColumn, target: Target, plan: Plan) -> Target:
     if target.kind != "continuous":
         return target
-    own = column.read("continuous", None, allow_missing=plan.past is not None)[0]
+    own = column.read("continuous", None, allow_missing=plan.scheme.takes_missing_labels)[0]
     return replace(target, offset=own.offset)
 
 
 def _fit(plan: Plan, frame: Frame, labels: Labels, params: Mapping[str, Any]) -> Fitted:
-    options = replace(plan.options, smooth=0.0)  # a chunk alone settles nothing
-    if plan.past:
-        options = replace(options, scheme=replace(plan.past, stale="literal"))
+    # A chunk alone settles nothing.
+    options = replace(plan.options, smooth=0.0, scheme=plan.scheme.for_chunk())
     plan = replace(plan, options=options, targets=labels.targets)
     rows = TrainingRows(frame, labels, None, options.seed)
     return memory.fit(memory.Training(plan, rows), params["n_jobs"])
@@ -269,5 +259,5 @@ def _only_levels(chunk: Fitted) -> Fitted:
     }
     timeline = chunk.timeline and replace(chunk.timeline, history=forgotten(chunk.timeline.history))
     return replace(
-        chunk, totals=Totals(emptied(chunk.overall), True), tables=tables, timeline=timeline
+        chunk, totals=Totals(emptied(chunk.overall), "repeats"), tables=tables, timeline=timeline
     )

@@ -4,32 +4,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from meanfold.errors import listed
-from meanfold.keys import Bins, Key
+from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
-from meanfold.schemes import Past
-from meanfold.schemes.times import ticks
+from meanfold.schemes import scheme_of
 from meanfold.storage.parameters import to_json
 
 _ONLY_FOR_TRAINING = {"cv", "noise", "random_state", "n_jobs", "weight_type"}
 
 
-def require_addable(plan: Plan, method: str) -> None:
-    for key in plan.keys:
-        if key.joint:
-            raise ValueError(
-                f"{method} cannot add to the Joint key {key.name!r}: its effects are fitted "
-                "together, from all rows. Call fit on all rows, or leave that key out."
-            )
-        if names := [name for name, share in plan.quantiles(key).items() if 0 < share < 1]:
-            raise ValueError(
-                f"{method} cannot add to {listed(names)} of the key {key.name!r}: quantiles "
-                "do not add. Call fit on all rows, or leave them out of stats."
-            )
-
-
 def require_unchanged(at_fit: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse parameters that were set after the fit, which more evidence would not honour."""
-    timed = any(isinstance(params["cv"], Past) for params in (at_fit, now))
+    timed = any(scheme_of(params["cv"]).timing for params in (at_fit, now))
     for name in at_fit:
         if name in _ONLY_FOR_TRAINING and not (timed and name == "cv"):
             continue
@@ -48,7 +33,7 @@ def require_same_plan(one: Plan, other: Plan) -> None:
         _same(f"stats of {key.name!r}", one.stats[key.name], other.stats[key.name])
     _same("columns", _required(one), _required(other), "Fit both on the same columns.")
     _require_same_targets(one, other)
-    if _timing(one.past) != _timing(other.past):
+    if one.scheme.timing != other.scheme.timing:
         _refuse("cv", one.options.scheme, other.options.scheme)
     for name in ("smooth", "drop_class", "keep", "dtype"):
         _same(name, getattr(one.options, name), getattr(other.options, name))
@@ -73,9 +58,8 @@ def require_same_names(before: Sequence[str], now: Sequence[str], columns: Seque
 
 def _require_same_key(one: Key, other: Key) -> None:
     for own, theirs in zip(one.members, other.members, strict=False):
-        if isinstance(own, Bins) and isinstance(theirs, Bins):
-            remedy = f"Quantile edges follow the rows, so state them: Bins({own.column!r}, [...])."
-            _same(f"the bin edges of {one.name!r}", list(own.edges), list(theirs.edges), remedy)
+        if type(own) is type(theirs):
+            own.require_same(theirs)
     if one != other:
         raise ValueError(
             f"The encoders cannot be merged: their keys named {one.name!r} are not made in the "
@@ -96,13 +80,6 @@ def _require_same_targets(one: Plan, other: Plan) -> None:
 
 def _required(plan: Plan) -> list[str]:
     return sorted(set(plan.columns) - set(plan.optional))
-
-
-def _timing(past: Past | None) -> tuple[Any, ...] | None:
-    if past is None:
-        return None
-    durations = (*past.windows, past.delay, past.half_life)
-    return past.time, past.stale, *(None if each is None else ticks(each) for each in durations)
 
 
 def _unseen(plan: Plan) -> str:

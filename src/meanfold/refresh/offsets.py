@@ -1,4 +1,4 @@
-"""Putting evidence about continuous targets on one centre and anchor, so that it adds."""
+"""Putting evidence about continuous targets on one offset and anchor, so that it adds."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +13,9 @@ from meanfold.targets.target import Targets
 
 
 def joint_targets(first: Fitted, second: Fitted) -> Targets:
-    """The first fit's targets, centred to suit the rows of both.
+    """The first fit's targets, with offsets that suit the rows of both.
 
-    Keeping the first centre would not do: a first chunk of outliers would cost every later label
+    Keeping the first offset would not do: a first chunk of outliers would cost every later label
     its digits.
     """
     targets = first.plan.targets

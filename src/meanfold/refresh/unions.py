@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import MIXED, as_mixed, conform, is_text, kind_of, require_comparable
-from meanfold.keys import Key, column_of
+from meanfold.keys import Key
 from meanfold.levels import Dictionary, Levels
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ class LevelUniter:
 
     def __call__(self, key: Key, first: Levels, second: Levels) -> Union[Levels]:
         members = [
-            self._unite_values(one, other, column_of(member))
+            self._unite_values(one, other, str(member.column))
             for member, one, other in zip(key.members, first.members, second.members, strict=True)
         ]
         dictionaries = [member.whole for member in members]

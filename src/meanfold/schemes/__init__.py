@@ -2,7 +2,9 @@
 
 import numbers
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Protocol, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from meanfold.schemes.expanding import Expanding
 from meanfold.schemes.folds import Folds
@@ -11,10 +13,18 @@ from meanfold.schemes.past import Past
 from meanfold.schemes.scheme import Scheme
 from meanfold.schemes.splitter import Splitter
 
-__all__ = ["Expanding", "Folds", "LeaveOneOut", "Past", "Scheme", "Splitter", "scheme_of"]
+__all__ = ["Cv", "Expanding", "Folds", "LeaveOneOut", "Past", "Scheme", "Splitter", "scheme_of"]
 
 
-def scheme_of(cv: Any) -> Scheme:
+class _Splits(Protocol):
+    def split(self, *arguments: Any, **options: Any) -> Iterable[Any]: ...
+
+
+Cv: TypeAlias = int | Scheme | _Splits | Iterable[tuple[ArrayLike, ArrayLike]]
+"""The ``cv`` parameter."""
+
+
+def scheme_of(cv: Cv) -> Scheme:
     """The scheme that the ``cv`` parameter stands for."""
     if isinstance(cv, Scheme):
         return cv

@@ -7,7 +7,6 @@ import numpy as np
 from meanfold.schemes.history import Moments
 from meanfold.schemes.past import BoundPast, Past, Timeline
 from meanfold.schemes.scheme import BoundScheme, Scheme, TrainingRows
-from meanfold.statistics.statistic import Statistic
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,14 @@ class Expanding(Scheme):
 
     shuffle: bool = True
 
+    gives_totals = False
+
     @property
     def is_random(self) -> bool:
         return self.shuffle
 
-    def refusal(self, statistic: Statistic) -> str | None:
-        if statistic.is_total:
-            return "it would grow with the row's position. Use cv=5, or Past for a real time"
-        return super().refusal(statistic)
+    def instead_on_engine(self, groups: str | None, adding_row_id: str) -> str:
+        return "Use cv=mf.Past('time'), with the column that orders the rows."
 
     def bind(self, rows: TrainingRows) -> BoundScheme:
         places = np.arange(len(rows.labels))
@@ -47,5 +46,5 @@ class Expanding(Scheme):
         rank = np.empty(len(places), np.int32)
         rank[order] = places
         moments = Moments(places, rank, order)  # it is the past, with the place for a time
-        timeline = Timeline.of(moments, rows.labels, "number")
-        return BoundPast(Past("place", stale="literal"), timeline, moments)
+        past = Past("place", stale="literal")
+        return BoundPast(Timeline.of(past, moments, rows.labels, "number"), moments)

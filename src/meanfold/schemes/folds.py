@@ -81,15 +81,19 @@ class Folds(Scheme):
         return f"Folds({self.n_folds}{'' if self.by is None else f', by={self.by!r}'})"
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return tuple(str(each) for each in (self.by, self.column) if each is not None)
+    def group_column(self) -> str | None:
+        return None if self.by is None else str(self.by)
+
+    @property
+    def fold_column(self) -> str | None:
+        return None if self.column is None else str(self.column)
 
     @property
     def is_random(self) -> bool:
         return self.column is None
 
     @property
-    def deals_counts(self) -> bool:
+    def is_dealt(self) -> bool:
         return not self.columns
 
     def resolve(self, name_of: Naming) -> Self:
@@ -97,6 +101,19 @@ class Folds(Scheme):
             _warn_if_many(self, self.n_folds)
         by, column = (None if each is None else name_of(each) for each in (self.by, self.column))
         return replace(self, by=by, column=column)
+
+    def instead_on_engine(self, groups: str | None, adding_row_id: str) -> str | None:
+        if self.columns:
+            return None
+        if groups is not None:
+            return (
+                f"To keep each group in one fold, use cv=mf.Folds({self.n_folds}, by={groups!r})."
+            )
+        return (
+            f"Derive the folds from a row id: cv=mf.Folds({self.n_folds}, by='row_id'). The id "
+            f"must be the same each time that X is read. If X has none, add one with "
+            f"{adding_row_id}."
+        )
 
     def require_several(self, n_values: int) -> None:
         """Refuse a ``by`` or ``column`` column that cannot separate any rows."""
@@ -118,7 +135,11 @@ class Folds(Scheme):
     def bind(self, rows: TrainingRows) -> BoundScheme:
         groups = rows.groups
         if not self.columns:
-            bound = _BoundCounts if rows.labels.counted and groups is None else _BoundFolds
+            bound = (
+                _BoundCounts
+                if rows.labels.weights_are == "counts" and groups is None
+                else _BoundFolds
+            )
             return bound(rows, self._draw(rows), self.n_folds, groups)
         dictionary, codes = Dictionary.of(rows.frame.column(self.columns[0]))
         self.require_several(len(dictionary))
@@ -171,7 +192,7 @@ class _BoundFolds(BoundScheme):
             yield np.flatnonzero(~tested), np.flatnonzero(tested)
 
     def gather(self, entries: Entries) -> KeyEvidence:
-        if entries.quantiles:
+        if entries.summarised:
             gathered = gather_by_splits(entries, self.labels, self.shares())
         elif entries.n_levels * self.n_folds <= 3 * len(entries.codes) + 10_000:
             gathered = self._gather_grid(entries)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -108,9 +108,6 @@ class History:
             stamps, evidence = stamps[known], evidence.take(np.flatnonzero(known))
         self.stamps, self.evidence, self.times = stamps, evidence, times
         self._decayed: dict[float, Evidence] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return History, (self.stamps, self.evidence, self.times)  # without the running sums
 
     def position(self, levels: Integers, ranks: Integers) -> Integers:
         """How many cells come before each (level, rank). Sorted questions are much the fastest."""

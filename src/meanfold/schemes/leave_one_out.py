@@ -30,6 +30,11 @@ class LeaveOneOut(Scheme):
     array([0. , 0.5, 0.5])
     """
 
+    leaves_one_out = True
+
+    def instead_on_engine(self, groups: str | None, adding_row_id: str) -> None:
+        return None
+
     def bind(self, rows: TrainingRows) -> BoundScheme:
         return _BoundLeaveOneOut(rows.labels.overall)
 

@@ -83,6 +83,8 @@ class Past(Scheme):
     half_life: Duration | None = None
     stale: Stale = "freeze"
 
+    takes_missing_labels = True
+
     def __post_init__(self) -> None:
         if isinstance(self.window, list):
             object.__setattr__(self, "window", tuple(self.window))
@@ -103,12 +105,25 @@ class Past(Scheme):
 
     @property
     def window_labels(self) -> tuple[str | None, ...]:
-        """What each window adds to the names of outputs."""
         return tuple(map(label, self.windows)) if isinstance(self.window, tuple) else (None,)
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        return (str(self.time),)
+    def time_column(self) -> str:
+        return str(self.time)
+
+    @property
+    def timing(self) -> tuple[object, ...]:
+        durations = (*self.windows, self.delay, self.half_life)
+        return self.time, self.stale, *(None if each is None else ticks(each) for each in durations)
+
+    def instead_on_engine(self, groups: str | None, adding_row_id: str) -> None:
+        return None
+
+    def can_become(self, other: object) -> bool:
+        return isinstance(other, Past) and other == replace(self, stale=other.stale)
+
+    def for_chunk(self) -> Self:
+        return replace(self, stale="literal")
 
     def resolve(self, name_of: Naming) -> Self:
         return replace(self, time=name_of(self.time))
@@ -175,30 +190,31 @@ class Past(Scheme):
         self.require_durations_for(family)
         if pa.types.is_date(rows.frame.column(str(self.time)).type):
             self.require_whole_day()
-        timeline = Timeline.of(moments, rows.labels, family)
-        timeline.require_no_stray_time(self)
-        return BoundPast(self, timeline, moments)
+        timeline = Timeline.of(self, moments, rows.labels, family)
+        timeline.require_no_stray_time()
+        return BoundPast(timeline, moments)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Timeline:
     """The history of all rows as one level. The histories of keys share its times."""
 
+    past: Past
     history: History
     family: str
     """Of the time column: "number", "datetime" or "zoned datetime"."""
 
     @classmethod
-    def of(cls, moments: Moments, labels: Labels, family: str) -> "Timeline":
+    def of(cls, past: Past, moments: Moments, labels: Labels, family: str) -> "Timeline":
         evidence = labels.tally(moments.rank, len(moments.times))
-        return cls(History(np.arange(len(moments.times)), evidence, moments.times), family)
+        return cls(past, History(np.arange(len(moments.times)), evidence, moments.times), family)
 
     @property
     def end(self) -> np.ndarray:
         """The last labelled time, as an array of one."""
         return self.history.times[self.history.stamps[-1:]]
 
-    def require_no_stray_time(self, past: Past) -> None:
+    def require_no_stray_time(self) -> None:
         times, stamps, weight = (
             self.history.times,
             self.history.stamps,
@@ -210,15 +226,17 @@ class Timeline:
             early = min(int(np.count_nonzero(labelled <= time)), len(labelled) - 1)
             return weight[:early].sum() / weight.sum(), *labelled[early - 1 : early + 1].tolist()
 
-        past.require_no_stray_time(self.family, times[stamps[0]].item(), self.end.item(), divide)
+        self.past.require_no_stray_time(
+            self.family, times[stamps[0]].item(), self.end.item(), divide
+        )
 
 
 class Horizon:
     """The stretch of a timeline that is visible from each of some sorted times."""
 
-    def __init__(self, past: Past, timeline: Timeline, times: np.ndarray | None) -> None:
+    def __init__(self, timeline: Timeline, times: np.ndarray | None) -> None:
         """Without ``times``, there is one: the end of history, frozen."""
-        known, end = timeline.history.times, timeline.end
+        past, known, end = timeline.past, timeline.history.times, timeline.end
         self.half_life = None if past.half_life is None else ticks(past.half_life)
         self.now = end if times is None else earlier(times, ticks(past.delay))
         self.is_stale = self.now > end if times is not None else np.ones(1, bool)
@@ -264,9 +282,9 @@ class Horizon:
 
 
 class BoundPast(BoundScheme):
-    def __init__(self, past: Past, timeline: Timeline, moments: Moments) -> None:
+    def __init__(self, timeline: Timeline, moments: Moments) -> None:
         self.timeline, self.moments = timeline, moments
-        self.horizon = Horizon(past, timeline, moments.times)
+        self.horizon = Horizon(timeline, moments.times)
 
     def gather(self, entries: Entries) -> KeyEvidence:
         stamps, cells, rows, ordered = self.moments.spread(entries.rows).cells(entries.codes)

@@ -1,20 +1,25 @@
 """What every scheme has in common.
 
-A `Scheme` is the user's choice. Bound to the training rows it is a `BoundScheme`, which turns the
-`Entries` of any key into a `VisibleCells`: the evidence that each entry may see.
+A `Scheme` is the user's choice. With the training rows it is a `BoundScheme`, which gathers for the
+`Entries` of any key the evidence that each of them may see.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Operand
 from meanfold.data.frames import Frame
+from meanfold.data.registry import Saveable
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Naming
+from meanfold.schemes.history import History
 from meanfold.statistics.statistic import Statistic
+
+if TYPE_CHECKING:
+    from meanfold.schemes.past import Timeline
 from meanfold.targets.labels import Labels
 
 
@@ -37,8 +42,8 @@ class Entries:
     """By entry."""
     rows: Integers | None = None
     """The row of each entry; None where entry and row are the same."""
-    quantiles: Mapping[str, float] = field(default_factory=dict)
-    """The order statistics that the evidence must hold."""
+    summarised: Sequence[Statistic] = ()
+    """The statistics whose summaries the evidence must hold."""
     counted: bool = False
     """Whether ``count`` is asked for."""
 
@@ -78,7 +83,7 @@ class KeyEvidence:
     """One for each window."""
     count: VisibleCells | None = None
     """Where ``count`` sees more than the statistics of labels do."""
-    history: Any = None
+    history: History | None = None
     """What `Past` keeps for ``transform``."""
 
 
@@ -86,6 +91,8 @@ class BoundScheme:
     """A scheme bound to the training rows."""
 
     labels: Labels
+    timeline: "Timeline | None" = None
+    """What new rows need of a scheme by which their time matters too."""
     groups: Integers | None = None
     """The groups that the scheme keeps together."""
 
@@ -102,16 +109,50 @@ class BoundScheme:
             yield np.bincount(train, minlength=len(self.labels)), test
 
 
-class Scheme:
+class Scheme(Saveable):
     """The base of what users pass as ``cv``."""
 
     has_splits: ClassVar[bool] = False
     """Whether it is a few (train, test) splits, so that anything can be refitted in each."""
+    gives_totals: ClassVar[bool] = True
+    """Whether sums and counts of training rows are on the scale of those of new rows."""
+    leaves_one_out: ClassVar[bool] = False
+    """Whether two rows of a level differ only by what they are themselves."""
+    takes_missing_labels: ClassVar[bool] = False
+
+    @property
+    def time_column(self) -> str | None:
+        """Set where a new row's time decides what it sees, as it does for a training row."""
+        return None
+
+    @property
+    def group_column(self) -> str | None:
+        """The column whose equal values the scheme keeps together."""
+        return None
+
+    @property
+    def fold_column(self) -> str | None:
+        """A column that new rows do not have."""
+        return None
+
+    @property
+    def window_labels(self) -> tuple[str | None, ...]:
+        """What each window adds to the names of outputs."""
+        return (None,)
+
+    @property
+    def timing(self) -> tuple[object, ...] | None:
+        """What the values of new rows depend on. It must agree for evidence to add."""
+        return None
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that the scheme reads."""
-        return ()
+        return tuple(
+            name
+            for name in (self.time_column, self.group_column, self.fold_column)
+            if name is not None
+        )
 
     @property
     def is_random(self) -> bool:
@@ -119,22 +160,25 @@ class Scheme:
         return False
 
     @property
-    def deals_counts(self) -> bool:
-        """Whether it parts the observations of a counted row."""
+    def is_dealt(self) -> bool:
+        """Whether it draws the folds itself, and so can keep groups together or part counts."""
         return False
 
     def resolve(self, name_of: Naming) -> Self:
         """The same scheme with its columns given by name."""
         return self
 
-    def refusal(self, statistic: Statistic) -> str | None:
-        """Why the scheme cannot give a statistic, if it cannot."""
-        if statistic.quantile is None or self.has_splits:
-            return None
-        return (
-            "it does not subtract, so it would have to be computed afresh for every row. "
-            "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit"
-        )
+    def instead_on_engine(self, groups: str | None, adding_row_id: str) -> str | None:
+        """For a scheme that goes by the positions of rows, what to use on a lazy frame."""
+        return "Put each row's fold in a column and use cv=mf.Folds(column='fold'), or mf.Past."
+
+    def can_become(self, other: object) -> bool:
+        """Whether a fitted encoder can change to another ``cv`` without a refit."""
+        return False
+
+    def for_chunk(self) -> Self:
+        """The scheme for rows that are added to a fit, which are judged only with it."""
+        return self
 
     def bind(self, rows: TrainingRows) -> BoundScheme:
         raise NotImplementedError

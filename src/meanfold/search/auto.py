@@ -1,10 +1,11 @@
 """The estimator that chooses its own keys."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from numpy.typing import DTypeLike
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,11 +13,13 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import is_lazy
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
+from meanfold.estimator import Pickled
 from meanfold.export.hooks import Skl2onnxHooks
-from meanfold.keys import Cross, Joint, Key
-from meanfold.plan.options import seed_of
+from meanfold.keys import Keys
+from meanfold.keys.choose import as_written
+from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
-from meanfold.schemes import Folds
+from meanfold.schemes import Cv
 from meanfold.search.copies import copied_records
 from meanfold.search.limits import Limits
 from meanfold.search.progress import Progress
@@ -24,6 +27,8 @@ from meanfold.search.sample import numeric_columns
 from meanfold.search.selection import Outcome, Search
 from meanfold.search.trials import report
 from meanfold.smoothing.blend import Sigmoid
+from meanfold.statistics import Stats
+from meanfold.targets.target import TargetKind
 
 _SHARED_ATTRIBUTES = (
     "classes_",
@@ -35,7 +40,7 @@ _SHARED_ATTRIBUTES = (
 )
 
 
-class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
     """A `TargetEncoder` that also finds the crosses, bins, counts and joint score worth having.
 
     The given keys are always encoded. A candidate is added if its out-of-fold encoding explains
@@ -97,7 +102,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
 
     def __init__(
         self,
-        keys: Any = None,
+        keys: Keys = None,
         *,
         max_new_columns: int = 40,
         max_candidates: int = 4000,
@@ -106,18 +111,18 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
         bins: Any = (8, 64),
         column_cost: float = 50.0,
         progress: bool | str = "auto",
-        stats: Any = "mean",
-        cv: Any = 5,
+        stats: Stats = "mean",
+        cv: Cv = 5,
         smooth: str | float | Sigmoid | Mapping[str, Any] = "auto",
-        weight_type: str = "auto",
+        weight_type: Literal["auto", "frequency", "precision"] = "auto",
         noise: float = 0.0,
         unseen: str | float = "prior",
-        target_type: str = "auto",
-        pos_label: Any = None,
-        drop_class: str | None = None,
+        target_type: TargetKind | Literal["auto"] = "auto",
+        pos_label: str | float | None = None,
+        drop_class: Literal["first", "last"] | None = None,
         keep: bool = False,
-        dtype: Any = "float64",
-        random_state: Any = 0,
+        dtype: DTypeLike = "float64",
+        random_state: Seed = 0,
         n_jobs: str | int | None = "auto",
     ) -> None:
         self.keys = keys
@@ -212,12 +217,12 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type
         progress = Progress(self.progress, limits.max_candidates)
         outcome = Search(training, copies, limits, progress).run()
         added = outcome.plan.keys[len(training.plan.keys) :]
-        if added and copies is not None and isinstance(training.plan.options.scheme, Folds):
+        if added and copies is not None and training.plan.scheme.is_dealt:
             groups = copies  # or the small levels of an added key would show a row its own copy
-        params["keys"] = [*_given_keys(params["keys"], training.plan), *map(_as_written, added)]
+        params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
         stats = outcome.plan.stats.items()
         params["stats"] = {
-            name: each if isinstance(each, str) else list(each)
+            name: list(each) if isinstance(each, tuple) else each
             for name, each in stats
             if each != "mean"
         } or "mean"
@@ -264,10 +269,3 @@ def _given_keys(keys: Any, plan: Plan) -> list[Any]:
     if keys is None or (isinstance(keys, str) and keys == "all"):
         return [key.columns[0] for key in plan.keys]
     return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
-
-
-def _as_written(key: Key) -> Any:
-    """A key as a user would list it."""
-    if key.joint:
-        return Joint(*map(_as_written, key.parts), name=key.alias)
-    return Cross(*key.members) if len(key.members) > 1 else key.members[0]

@@ -66,7 +66,7 @@ class Discovery:
         self._seen: set[Combination] = set()
         self._scores: dict[Combination, float] = {}
         self._encoded: dict[Combination, Candidate] = {}  # many return in the next round
-        self._given = {frozenset(key.members) for key in sample.plan.keys if not key.joint}
+        self._given = {frozenset(key.members) for key in sample.plan.keys if key in key.parts}
 
     @property
     def n_screened(self) -> int:

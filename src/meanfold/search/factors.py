@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from meanfold.data.values import to_floats
-from meanfold.keys import Bins, Member, column_of
+from meanfold.keys import Bins, Member, Plain
 from meanfold.search.sample import Sample
 
 
@@ -22,15 +22,15 @@ class Factor:
 
     @property
     def column(self) -> str:
-        return column_of(self.member)
+        return str(self.member.column)
 
 
 def find_factors(sample: Sample, bins: Sequence[int], taken: Collection[str]) -> list[Factor]:
     """The factors with more than one level. No new name is among those ``taken``."""
-    given = [member for key in sample.plan.keys if key.items is None for member in key.members]
+    given = [m for part in sample.plan.parts if part.has_one_level_a_row for m in part.members]
     found: dict[Member, Bins | None] = dict.fromkeys(given)
     for column in sample.numeric:
-        if column not in map(column_of, given):
+        if column not in (member.column for member in given):
             found |= _binnings(sample, column, sorted(set(bins)), taken)
     factors = [Factor(each, len(sample.coded(each)[0]), alone) for each, alone in found.items()]
     return [factor for factor in factors if factor.n_levels > 1]
@@ -60,6 +60,6 @@ def _binnings(
     if len(distinct) <= 2 * counts[0]:
         # Quantiles would merge rare values. Whole numbers as few as these are levels as they are.
         each_value = named(distinct[:-1].tolist())
-        return {each_value if sample.frame.has_fractions(column) else column: each_value}
+        return {each_value if sample.frame.has_fractions(column) else Plain(column): each_value}
     ways = [named(counts[0]), *(named(each, each) for each in counts[1:])]
     return {each: each for each in ways}

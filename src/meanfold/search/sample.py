@@ -12,25 +12,25 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import read_frame
 from meanfold.engines import memory
-from meanfold.engines.memory.members import member_values
-from meanfold.keys import Bins, Key, Member
+from meanfold.keys import Key, Member, Plain
 from meanfold.levels import Dictionary, Levels, number_combinations
+from meanfold.plan.abilities import refusal
 from meanfold.plan.outputs import Measure
-from meanfold.schemes import Folds, LeaveOneOut, Past, Scheme, Splitter
+from meanfold.schemes import Folds, Past, Scheme, Splitter
 from meanfold.schemes.past import BoundPast
 from meanfold.schemes.scheme import Entries, TrainingRows, VisibleCells
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.state.evaluation import evaluate_cells
 from meanfold.state.shrinkage import settle_smoothing
-from meanfold.statistics.statistic import statistic_named
+from meanfold.statistics import statistic_of
 
 _MOST_LABEL_VALUES = 1_000_000
 """Rows times target columns. The search holds that much for each column that it has accepted."""
 
 _LEAST_TRUST = 0.01
 
-MEAN, DIFF, COUNT = map(statistic_named, ["mean", "diff", "count"])
+MEAN, DIFF, COUNT = map(statistic_of, ["mean", "diff", "count"])
 
 
 class Sample:
@@ -82,22 +82,17 @@ class Sample:
 
         They are groups or moments. None where the rows are independent.
         """
-        if self.plan.past and isinstance(self._scheme, BoundPast):
+        if self.plan.scheme.time_column and isinstance(self._scheme, BoundPast):
             return self._scheme.moments.rank
         if self.groups is None and (columns := self.plan.options.scheme.columns):
-            return self.coded(columns[0])[1]
+            return self.coded(Plain(columns[0]))[1]
         return self.groups
 
     def coded(self, member: Member) -> tuple[Dictionary, Integers]:
         if member not in self._coded:
-            values = member_values(self.frame, self.with_edges(member))
+            values = member.fitted_to(self.frame).read(self.frame)
             self._coded[member] = Dictionary.of(values)
         return self._coded[member]
-
-    def with_edges(self, member: Member) -> Member:
-        if isinstance(member, Bins):
-            return member.fitted_to(self.frame.column(str(member.column)))
-        return member
 
     def levels(self, members: Sequence[Member]) -> tuple[Levels, Integers]:
         coded = [self.coded(member) for member in members]
@@ -127,14 +122,14 @@ class Sample:
         gathered = self._scheme.gather(Entries(codes, len(levels), self.labels))
         total = replace(gathered.total, rows=self.labels.count_rows(codes, len(levels)))
         plan, totals, centres = self.plan, self.labels.totals, self.plan.targets.offsets
-        alphas = settle_smoothing(plan, [""], totals, partial(LevelTable.of, total))
+        alphas = settle_smoothing(plan, ("",), totals, partial(LevelTable.of, total))
         usual_weight = np.average(total.weight, weights=total.weight)
         flat, shrinkages = False, [Shrinkage(alphas[owner]) for owner in plan.targets.owners]
-        if plan.given_smoothing([""], 0) is None:
+        if plan.given_smoothing(("",), 0) is None:
             flat = bool(np.min(np.array(alphas)) * _LEAST_TRUST > usual_weight)
             pairs = zip(shrinkages, totals.means + centres, strict=True)
             shrinkages = [replace(own, centres={"mean": mean}) for own, mean in pairs]
-        has_diff = self.plan.targets.all_classes and not self.plan.options.scheme.refusal(DIFF)
+        has_diff = self.plan.targets.all_classes and not refusal(DIFF, plan.scheme)
         statistic = DIFF if flat and has_diff and self.is_sparse(len(levels)) else MEAN
         measures = [Measure(statistic, column) for column in range(len(self.plan.targets.owners))]
         values = [self._values(visible, measures, shrinkages) for visible in gathered.windows]
@@ -157,7 +152,7 @@ class Sample:
 
     def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
         """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""
-        keys = tuple(key.with_members(self.with_edges) for key in keys)
+        keys = tuple(key.with_members(lambda member: member.fitted_to(self.frame)) for key in keys)
         plan = replace(self.plan, keys=keys, stats={key.name: "mean" for key in keys})
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
@@ -205,7 +200,7 @@ def _choose_rows(training: memory.Training, max_rows: int) -> Integers:
 
 def _scheme_for(training: memory.Training, chosen: Integers, *, has_copies: bool) -> Scheme:
     scheme, rows = training.plan.options.scheme, training.rows
-    if isinstance(scheme, LeaveOneOut):
+    if scheme.leaves_one_out:
         return Folds()  # two leave-one-out columns can spell out the label, which looks like gain
     if has_copies and not isinstance(scheme, Folds):
         return Folds()

@@ -8,9 +8,9 @@ import numpy as np
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import to_floats
 from meanfold.engines.memory import Training
-from meanfold.keys import Key
+from meanfold.keys import JointKey, Key
+from meanfold.plan.abilities import refusal
 from meanfold.plan.outputs import Plan
-from meanfold.schemes import Folds, LeaveOneOut
 from meanfold.search.discovery import Candidate, Discovery
 from meanfold.search.factors import find_factors, unused_name
 from meanfold.search.limits import Limits
@@ -20,6 +20,7 @@ from meanfold.search.sample import COUNT, Sample
 from meanfold.search.screen import screen
 from meanfold.search.stack import Gain, Stack
 from meanfold.search.trials import Trial, least_z
+from meanfold.statistics import Statistic
 
 _HINT_Z = 2.5
 """Enough for a count or a member of the joint score, which do little harm where they are idle."""
@@ -45,12 +46,10 @@ class Search:
         self._sample = Sample(training, copies, limits.max_rows)
         self._stack = Stack(self._sample.labels)
         self._trials: list[Trial] = []
-        # A count leaves out the row's own group or weight, and so gives it away in training only.
-        scheme, weight = training.plan.options.scheme, training.rows.labels.weights()
-        telling = self._sample.groups is not None or (
-            isinstance(scheme, Folds | LeaveOneOut) and np.ptp(weight)
-        )
-        self._may_count = not telling and not scheme.refusal(COUNT)
+        # With groups or weights a count is out of fold, and a poor measure of size.
+        scheme, sample = training.plan.scheme, self._sample
+        uneven = sample.labels.has_uneven_weights and scheme.time_column is None
+        self._may_count = sample.groups is None and not uneven and not refusal(COUNT, scheme)
 
     def run(self) -> Outcome:
         sample, limits = self._sample, self._limits
@@ -95,7 +94,7 @@ class Search:
         for key, encodings in zip(
             self._given.keys, self._sample.encode(self._given.keys), strict=True
         ):
-            if key.items is None and not key.joint:
+            if key.has_one_level_a_row:
                 clusters = self._sample.clusters(*self._sample.levels(key.members))
                 alone[key] = Candidate(key, 0, encodings, clusters).gain(before)
             for encoding in encodings:
@@ -103,12 +102,10 @@ class Search:
         return alone
 
     def _joint_of(self, keys: list[Key]) -> Key | None:
-        parts = tuple(dict.fromkeys(Key(key.members) for key in keys))
-        if len(parts) < 2 or not (self._given.options.scheme.has_splits and self._sample.can_refit):
+        terms = list(dict.fromkeys(key.members for key in keys))
+        if len(terms) < 2 or not (self._given.options.scheme.has_splits and self._sample.can_refit):
             return None
-        members = dict.fromkeys(member for part in parts for member in part.members)
-        name = unused_name("joint", self._taken)
-        return Key(tuple(members), parts=parts, alias=name)
+        return JointKey.of(terms, unused_name("joint", self._taken))
 
     def _offer_findings(self, found: list[tuple[Trial, Candidate]], reserve: Key | None) -> None:
         """The largest gains first. Room is left for the joint score, which carries all the rest."""
@@ -126,7 +123,10 @@ class Search:
         if trial.gain.z >= _HINT_Z and self._adopt(trial, self._with_key(joint)):
             self._stack.add(scores)
             for other in self._trials:
-                if other.decision != "added" and other.key in joint.parts:
+                if (
+                    other.decision != "added"
+                    and replace(other.key, within=joint.name) in joint.parts
+                ):
                     other.decision = "in joint"
         self._trials.append(trial)
 
@@ -189,9 +189,9 @@ class Search:
         except ValueError:
             return None
 
-    def _stats(self, key: Key) -> tuple[str, ...]:
+    def _stats(self, key: Key) -> tuple[str | Statistic, ...]:
         stats = self._plan.stats[key.name]
-        return (stats,) if isinstance(stats, str) else stats
+        return (stats,) if isinstance(stats, str | Statistic) else tuple(stats)
 
     def _width(self, plan: Plan | None) -> int:
         return 0 if plan is None else len(plan.encoded) - len(self._plan.encoded)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from meanfold.data.arithmetic import Arithmetic, Operand
+from meanfold.data.registry import Saveable
 
 NO_EFFECT = math.inf
 """The alpha of a key that has no detectable effect: every level gets exactly its prior."""
@@ -14,7 +15,7 @@ _LARGEST_EXPONENT = 300.0
 
 
 @dataclass(frozen=True)
-class Sigmoid:
+class Sigmoid(Saveable):
     """Trust a level of weight ``n`` by ``1 / (1 + exp(-(n - midpoint) / width))``.
 
     This is the rule of Micci-Barreca (2001). category_encoders calls the two numbers
@@ -56,6 +57,8 @@ class Spread:
     """The weight of one observation, which a level spends on its own mean."""
     scores: Mapping[str, float]
     """How many deviations from its level's mean each quantile typically lies."""
+    share: float = 1.0
+    """Of the variance of all labels, how much is typical within a level."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Shrinkage:
 
     smoothing: Smoothing
     centres: Mapping[str, float] = field(default_factory=dict)
-    """The training mean and, if it is asked for, the median."""
+    """The training mean, and each quantile that is asked for."""
     spread: Spread | None = None
 
 

@@ -5,7 +5,7 @@ methods for assessing differential expression in microarray experiments": the mo
 differ beyond chance, the less a level is pulled toward the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import special
@@ -22,7 +22,7 @@ _ALPHAS = np.geomspace(1e4, 0.01, 1000)
 def estimate_spread(
     table: LevelTable,
     column: int,
-    quantiles: Sequence[str],
+    quantiles: Mapping[str, float],
     *,
     offset: float,
     unit: float,
@@ -40,13 +40,17 @@ def estimate_spread(
     sums = {"size": size, "freedom": freedom, "scatter": scatter * counted, "varied": counted}
     sums |= {"log": logarithm, "log_squared": logarithm * logarithm, "told": freedom * counted}
     for name in quantiles:
-        sums[name] = freedom * counted * (level.order[name] - offset - mean) / variance**0.5
+        sums[name] = freedom * counted * (level.summaries[name] - offset - mean) / variance**0.5
     pools = table.pooled(size, sums)
     if not pools["freedom"].sum():
         return None
     alpha, typical = _fit_logarithms(pools)
     pooled = float(pools["scatter"].sum() / pools["freedom"].sum())
-    scores = {name: float(pools[name].sum() / (pools["told"].sum() or 1)) for name in quantiles}
+    told, sizes = pools["told"].sum() or 1, np.maximum(pools["size"] / pools["levels"], 2)
+    scores = {
+        name: float(pools[name] @ _widening(share, sizes) / told)
+        for name, share in quantiles.items()
+    }
     return Spread(alpha * unit, min(typical, pooled), unit, scores)
 
 
@@ -65,3 +69,9 @@ def _fit_logarithms(pools: dict[str, Floats]) -> tuple[float, float]:
     alpha = float(np.interp(excess, special.polygamma(1, _ALPHAS / 2), _ALPHAS))
     typical = np.exp(mean + special.digamma(alpha / 2) - np.log(alpha / 2))
     return min(alpha, _MOST_ALPHA), float(typical)
+
+
+def _widening(share: float, sizes: Floats) -> Floats:
+    """How much further out a quantile lies than that of so few normal labels (Blom, 1958)."""
+    expected = special.ndtri((share * (sizes - 1) + 0.625) / (sizes + 0.25))
+    return np.asarray(special.ndtri(share) / expected * (1 - 1 / (4 * sizes - 3)))

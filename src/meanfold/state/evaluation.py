@@ -44,7 +44,7 @@ def evaluate(
         own, target = shrinkages[column], plan.targets.each[plan.targets.owners[column]]
         return target.kind != "continuous" and bool(own.centres) and own.smoothing != NO_EFFECT
 
-    building = [m for m in measures if m.statistic.builds_on_mean(shrinkages[m.column])]
+    building = [m for m in measures if m.statistic.builds_on_mean]
     means = {}
     for measure in ops.side_by_side(plan.means_under(building)):
         column = measure.column

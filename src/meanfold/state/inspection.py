@@ -1,6 +1,5 @@
 """The fitted state as tables and attributes for people to read."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,55 +9,59 @@ import pyarrow.compute as pc
 from meanfold.data.frames import make_frame
 from meanfold.data.values import MIXED, to_mask
 from meanfold.errors import choices, listed
-from meanfold.keys import Bins, Key, KeySpec, Member, column_name, member_name
+from meanfold.keys import Key, KeySpec, column_name
 from meanfold.keys.choose import as_spec
 from meanfold.plan.outputs import Plan
-from meanfold.smoothing.blend import NO_EFFECT, Sigmoid, Smoothing
+from meanfold.smoothing.blend import NO_EFFECT, Sigmoid
 from meanfold.smoothing.reml import LARGEST_ALPHA
 from meanfold.state.fitted import Fitted
+from meanfold.state.lookups import lookup_of
 
 
 def level_table(fitted: Fitted, wanted: Any) -> Any:
     """A key's levels in sort order, with their weight and their encoding."""
     plan = fitted.plan
     key = _find_key(plan, wanted)
-    if key.joint:
+    if key.parts != (key,):
         return make_frame(_effects_table(fitted, key), fitted.library)
-    table = fitted.tables[key.name]
-    weight, members = table.evidence.weight, table.levels.columns()
-    order = _sort_order(members)
-    if key.items:  # the blank stands for no item
-        order = order[to_mask(members[0].is_valid())[order]]
-    columns = {
-        member_name(member): _readable(member, values.take(order))
-        for member, values in zip(key.members, members, strict=True)
-    }
-    columns["count_" if "count" in columns else "count"] = _count(fitted, weight[order])
+    order, columns, count = _sorted_levels(fitted, key)
+    columns["count_" if "count" in columns else "count"] = count
     for output in plan.outputs[key.name]:
         # The key's own column is in the table too, so the statistic is named where they clash.
-        clashes = key.items is not None or output.name in columns
+        clashes = output.reduce is not None or output.name in columns
         name = plan.measure_name(key, output.measure) if clashes else output.name
-        columns[name] = fitted.values(key)[output.measure][order]
+        columns[name] = lookup_of(fitted, key).values[output.measure][order]
     return make_frame(columns, fitted.library)
 
 
-def _effects_table(fitted: Fitted, key: Key) -> dict[str, Any]:
+def _effects_table(fitted: Fitted, key: Key) -> dict[str, pa.ChunkedArray]:
     parts = []
-    for part, own in zip(key.parts, fitted.joints[key.name], strict=True):
-        members = own.levels.columns()
-        order = _sort_order(members)
-        pairs = zip(part.members, members, strict=True)
-        texts = [_readable(member, each.take(order)).cast(pa.string()) for member, each in pairs]
+    for part in key.parts:
+        order, members, count = _sorted_levels(fitted, part)
+        texts = [values.cast(pa.string()) for values in members.values()]
         columns = {
             "member": pa.repeat(part.name, len(order)),
             "level": pc.binary_join_element_wise(*texts, ", ", null_handling="replace"),
-            "count": _count(fitted, own.weight[order]),
+            "count": count,
         }
         for output in fitted.plan.outputs[key.name]:
-            columns[output.name] = own.effects[output.measure.column, order]
+            columns[output.name] = lookup_of(fitted, part).values[output.measure][order]
         parts.append(pa.table(columns))
     whole = pa.concat_tables(parts)
     return dict(zip(whole.column_names, whole.columns, strict=True))
+
+
+def _sorted_levels(fitted: Fitted, part: Key) -> tuple[np.ndarray, dict[str, pa.Array], np.ndarray]:
+    """The levels in sort order, the value of each member as people read it, and the weight."""
+    table = fitted.tables[part.path]
+    members = table.levels.columns()
+    order = _sort_order(members)
+    if not part.has_one_level_a_row:  # the blank stands for no item
+        order = order[to_mask(members[0].is_valid())[order]]
+    pairs = zip(part.members, members, strict=True)
+    shown = {member.label: member.shown(values.take(order)) for member, values in pairs}
+    weight = table.evidence.weight[order]
+    return order, shown, weight.astype(np.int64) if fitted.totals.repeats else weight
 
 
 def _find_key(plan: Plan, wanted: Any) -> Key:
@@ -97,18 +100,6 @@ def _sorted_by(values: pa.Array) -> list[pa.Array]:
     return [pc.struct_field(found, "low").cast(pa.float64()), values]
 
 
-def _readable(member: Member, values: pa.Array) -> pa.Array:
-    if isinstance(member, Bins):
-        return pa.array(member.intervals()).take(values.cast(pa.int64()))
-    if values.type != MIXED:
-        return values
-    return pc.replace_substring_regex(values.cast(pa.large_string()), "(?s)^<(.*)>$", r"\1")
-
-
-def _count(fitted: Fitted, weight: np.ndarray) -> np.ndarray:
-    return weight.astype(np.int64) if fitted.repeats else weight
-
-
 def public_attributes(fitted: Fitted) -> dict[str, Any]:
     """The attributes that scikit-learn users expect. Several targets make lists or dicts."""
     plan, targets = fitted.plan, fitted.plan.targets
@@ -117,24 +108,21 @@ def public_attributes(fitted: Fitted) -> dict[str, Any]:
     def per_target(values: list[Any]) -> Any:
         return values[0] if len(names) == 1 else values
 
-    def shown(smoothings: Sequence[Smoothing]) -> Any:
-        largest = LARGEST_ALPHA * fitted.totals.unit
-        own = [largest if each == NO_EFFECT else each for each in smoothings]
+    def alphas(part: Key) -> Any:
         if isinstance(plan.options.smooth, float | Sigmoid):
             return plan.options.smooth
+        own = [fitted.shrinkages[part.path][span.start].smoothing for span in targets.spans]
+        own = [LARGEST_ALPHA * fitted.totals.unit if each == NO_EFFECT else each for each in own]
         return own[0] if len(names) == 1 else dict(zip(names, own, strict=True))
 
-    smooth, means = {}, fitted.means
-    for key in plan.keys:
-        if key.joint:
-            pairs = zip(key.parts, fitted.joints[key.name], strict=True)
-            smooth[key.name] = {part.name: shown(own.smoothings) for part, own in pairs}
-        else:
-            by_column = fitted.shrinkages[key.name]
-            smooth[key.name] = shown([by_column[span.start].smoothing for span in targets.spans])
-            means = np.array(
-                [own.centres.get("mean", m) for own, m in zip(by_column, means, strict=True)]
-            )
+    smooth = {
+        key.name: alphas(key) if key.parts == (key,) else {p.name: alphas(p) for p in key.parts}
+        for key in plan.keys
+    }
+    means = fitted.means
+    for by_column in fitted.shrinkages.values():  # after a refresh, the centre is the older mean
+        pairs = zip(by_column, means, strict=True)
+        means = np.array([shrinkage.centres.get("mean", mean) for shrinkage, mean in pairs])
     attributes = {
         "target_type_": per_target([target.kind for target in targets.each]),
         "classes_": per_target([np.array(t.classes) if t.classes else None for t in targets.each]),

@@ -1,48 +1,128 @@
-"""The fitted state as every export needs it: tables from levels to numbers."""
+"""Each output as look-ups and a recipe: the first level seen, a sum, or a summary of items.
 
-from collections.abc import Mapping
+Whatever applies a fitted encoder implements `Builder`, and needs to know no kind of key.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats
-from meanfold.keys import Key
+from meanfold.keys import ItemsKey, JointKey, Key
+from meanfold.keys.joint import EFFECT
 from meanfold.levels import Levels
-from meanfold.plan.outputs import Measure
-from meanfold.state.fitted import Fitted
+from meanfold.plan.outputs import Measure, Output
+from meanfold.schemes.history import stamp
+from meanfold.schemes.past import Horizon
+from meanfold.schemes.scheme import VisibleCells, VisibleEvidence
+from meanfold.state.evaluation import evaluate_cells
+from meanfold.state.fitted import Fitted, Table
 
-HAS_EVIDENCE = "has evidence"
-"""A column of a `Joint` part: 1 for a level with evidence, else 0."""
+T = TypeVar("T")
+
+Slot: TypeAlias = Measure | str
+"""Names one of a look-up's values."""
+
+_HAS_EVIDENCE = "has evidence"
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """The numbers of one key, or of one part of a `Joint` key."""
+    """The numbers of one of `Plan.parts`. With a timeline, those at the end of history."""
 
     key: Key
     levels: Levels
-    values: Mapping[Measure | str, Floats]
+    values: Mapping[Slot, Floats]
     """Each by level and, last, for an unseen one."""
+    estimates: Mapping[Measure, Floats]
+    """The same for what its children are shrunk toward."""
 
 
-def require_no_history(fitted: Fitted, road: str) -> None:
-    if fitted.plan.past:
-        raise ValueError(
-            f"cv={fitted.plan.past!r} cannot be exported to {road}: a row's value depends on its "
-            "time as well as its level. Use transform, which also runs inside DuckDB and Spark, "
-            "or transform_one."
-        )
+class Builder(Protocol[T]):
+    """The steps of all recipes, on whatever stands for a number of each row."""
+
+    def first_seen(self, parts: Sequence[Key], slot: Slot) -> T:
+        """The value of the first part that knows the row's level; else the last one's unseen."""
+
+    def total(self, start: float, terms: Sequence[T]) -> T:
+        """Added from the left."""
+
+    def if_positive(self, test: T, then: T, otherwise: float) -> T: ...
+
+    def summaries(self, key: ItemsKey, outputs: Sequence[Output]) -> Sequence[T]:
+        """For each output, its reduction of the values of a row's items."""
 
 
-def lookups_of(fitted: Fitted, key: Key) -> list[Lookup]:
-    """One for each part of a `Joint` key; for any other key, one."""
-    if not key.joint:
-        values: dict[Measure | str, Floats] = dict(fitted.values(key).items())
-        return [Lookup(key, fitted.tables[key.name].levels, values)]
-    lookups = []
-    for part, own in zip(key.parts, fitted.joints[key.name], strict=True):
-        values = {m: np.append(own.effects[m.column], 0.0) for m in fitted.plan.measures[key.name]}
-        if fitted.plan.options.unseen is not None:
-            values[HAS_EVIDENCE] = np.append(own.weight > 0, 0.0)
-        lookups.append(Lookup(part, own.levels, values))
-    return lookups
+def build(fitted: Fitted, key: Key, builder: Builder[T]) -> dict[str, T]:
+    """A key's outputs by name."""
+    outputs = fitted.plan.outputs[key.name]
+    if isinstance(key, ItemsKey):
+        built = builder.summaries(key, outputs)
+    elif isinstance(key, JointKey):
+        built = [_score(fitted, key, output.measure, builder) for output in outputs]
+    else:
+        built = [builder.first_seen(_line(fitted, key, o.measure), o.measure) for o in outputs]
+    return {output.name: value for output, value in zip(outputs, built, strict=True)}
+
+
+def _line(fitted: Fitted, key: Key, measure: Measure) -> list[Key]:
+    """The key, and then those above it whose value an unseen level takes."""
+    options, line = fitted.plan.options, [key]
+    inherits = not (measure.statistic.is_total or options.refuse_unseen) and options.unseen is None
+    while inherits and (above := fitted.plan.above(line[-1])):
+        line.append(above)
+    return line
+
+
+def _score(fitted: Fitted, key: Key, measure: Measure, builder: Builder[T]) -> T:
+    def total(start: float, slot: Slot) -> T:
+        return builder.total(start, [builder.first_seen([part], slot) for part in key.parts])
+
+    score, unseen = total(float(fitted.means[measure.column]), measure), fitted.plan.options.unseen
+    return score if unseen is None else builder.if_positive(total(0, _HAS_EVIDENCE), score, unseen)
+
+
+def lookup_of(fitted: Fitted, part: Key) -> Lookup:
+    if part.path not in fitted.cache:
+        compute = _evaluated if part.within is None else _effects
+        fitted.cache[part.path] = compute(fitted, part, fitted.tables[part.path])
+    lookup: Lookup = fitted.cache[part.path]
+    return lookup
+
+
+def _effects(fitted: Fitted, part: Key, table: Table) -> Lookup:
+    effects, measures = table.evidence.summaries[EFFECT], fitted.plan.measures[part.path[0]]
+    values: dict[Slot, Floats] = {m: np.append(effects[m.column], 0.0) for m in measures}
+    if fitted.plan.options.unseen is not None:
+        values[_HAS_EVIDENCE] = np.append(table.evidence.weight > 0, 0.0)
+    return Lookup(part, table.levels, values, {})
+
+
+def _evaluated(fitted: Fitted, key: Key, table: Table) -> Lookup:
+    plan, parents = fitted.plan, {}
+    if above := plan.above(key):
+        parent = lookup_of(fitted, above)
+        rows = np.append(parent.levels.above(table.levels), -1)
+        parents = {measure: by_level[rows] for measure, by_level in parent.estimates.items()}
+    estimates: dict[Measure, Floats] = {}
+    values: dict[Measure, Floats] = {}
+    for window, visible in enumerate(_all_of(fitted, table)):
+        measures = [measure for measure in plan.measures[key.name] if measure.window == window]
+        shrinkages, keep = fitted.shrinkages[key.path], plan.has_child(key)
+        found = evaluate_cells(plan, shrinkages, visible, measures, parents, keep_estimates=keep)
+        estimates, values = estimates | found[0], values | found[1]
+    return Lookup(key, table.levels, dict(values.items()), estimates)
+
+
+def _all_of(fitted: Fitted, table: Table) -> list[VisibleCells]:
+    """By window, what a new row sees of each level and of an unseen one."""
+    size = len(table.levels) + 1
+    if fitted.timeline and table.history:
+        stamps = stamp(np.arange(size), np.zeros(1, np.intp))
+        return Horizon(fitted.timeline, None).windows(table.history, stamps, None)
+    padded = table.evidence.map(lambda part: np.insert(part, size - 1, 0, axis=-1))
+    return [
+        VisibleCells((size,), None, lambda at: VisibleEvidence(padded.block(at), fitted.overall))
+    ]

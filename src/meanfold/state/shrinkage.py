@@ -8,12 +8,16 @@ import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Operand
 from meanfold.evidence.sums import Totals
-from meanfold.keys import Key
+from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Plan
+from meanfold.plan.weights import FEWEST_ROWS
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Smoothing, Spread
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.smoothing.reml import LARGEST_ALPHA, SizePools, estimate_alpha
 from meanfold.smoothing.spread import estimate_spread
+from meanfold.statistics.quantiles import Quantile
+
+_TRUST_THAT_MATTERS = 0.2
 
 
 def settle_shrinkage(
@@ -21,31 +25,35 @@ def settle_shrinkage(
 ) -> tuple[Shrinkage, ...]:
     """By target column. ``levels`` is called only if something is to be estimated."""
     levels, found = cache(levels), []
-    smoothings = settle_smoothing(plan, [key.name], totals, levels)
+    smoothings = settle_smoothing(plan, key.path, totals, levels)
     for column, owner in enumerate(plan.targets.owners):
         smoothing = smoothings[owner]
-        if plan.given_smoothing([key.name], owner) is not None and smoothing != NO_EFFECT:
+        if plan.given_smoothing(key.path, owner) is not None and smoothing != NO_EFFECT:
             found.append(Shrinkage(smoothing))
             continue
         centres = {"mean": float(totals.means[column] + plan.targets.offsets[column])}
-        for name in (name for name, share in plan.quantiles(key).items() if share == 0.5):
-            centres[name] = float(totals.evidence.order[name][column, 0])
+        for name in (statistic.name for statistic in plan.statistics(key) if statistic.has_centre):
+            centres[name] = float(totals.evidence.summaries[name][column, 0])
         spread = typical_spread(plan, key, column, totals, levels)
         found.append(Shrinkage(smoothing, centres, spread))
     return tuple(found)
 
 
 def settle_smoothing(
-    plan: Plan, path: list[str], totals: Totals, levels: Callable[[], LevelTable]
+    plan: Plan, path: Path, totals: Totals, levels: Callable[[], LevelTable]
 ) -> tuple[Smoothing, ...]:
     """By target, for the key or the member of a `Joint` key that ``path`` names."""
-    pools = cache(lambda by_rows: _pools(levels(), totals, by_rows=by_rows))
+    by_row = replace(totals, weights_are="precisions")
+    pools = cache(lambda by_rows: _pools(levels(), by_row if by_rows else totals, by_rows=by_rows))
+    is_doubted = not totals.repeats and totals.squared is not None
+    if totals.weights_are == "presumed repeats":
+        is_doubted = totals.evidence.row_count[0] >= FEWEST_ROWS
     found: list[Smoothing] = []
     for owner, span in enumerate(plan.targets.spans):
         smoothing = plan.given_smoothing(path, owner)
         if smoothing is None:
             smoothing = estimate_alpha(pools(False), span)
-            if not totals.repeats and totals.squared is not None and smoothing != NO_EFFECT:
+            if is_doubted and smoothing != NO_EFFECT:
                 smoothing = _checked(smoothing, pools(True), span, totals)
         elif isinstance(plan.options.smooth, dict) and isinstance(smoothing, float):
             smoothing = NO_EFFECT if smoothing >= LARGEST_ALPHA * totals.unit else smoothing
@@ -59,12 +67,14 @@ def typical_spread(
     """None for a key without a statistic about spread."""
     if not plan.has_spread(key):
         return None
-    quantiles, offset = list(plan.quantiles(key)), plan.targets.offsets[column]
+    quantiles = {s.name: s.share for s in plan.statistics(key) if isinstance(s, Quantile)}
+    offset = plan.targets.offsets[column]
     for table in (levels(), LevelTable.of(totals.evidence)):  # the second is for unique ids
         if spread := estimate_spread(
             table, column, quantiles, offset=offset, unit=totals.unit, repeats=totals.repeats
         ):
-            return spread
+            overall = float(totals.evidence.scatter(ARRAYS)[column, 0] / totals.evidence.weight[0])
+            return replace(spread, share=min(spread.variance / (overall or 1), 1.0))
     return Spread(totals.unit, 0.0, totals.unit, dict.fromkeys(quantiles, 0.0))
 
 
@@ -125,7 +135,7 @@ def _inflation(totals: Totals, column: int) -> float:
     squared, mean = totals.squared_evidence.column(column), totals.means[column]
     about_mean = squared.sum_of_squares - 2 * mean * squared.total + mean * mean * squared.weight
     scatter = totals.evidence.column(column).scatter(ARRAYS)
-    return float(ARRAYS.ratio(about_mean, scatter)[0]) / totals.unit
+    return float(ARRAYS.ratio(about_mean, scatter)[0]) / totals.row_weight
 
 
 def _checked(alpha: float, by_rows: SizePools, span: slice, totals: Totals) -> float:
@@ -133,11 +143,14 @@ def _checked(alpha: float, by_rows: SizePools, span: slice, totals: Totals) -> f
 
     It takes heavy rows to be less noisy, which holds for exposures but not for survey or class
     weights. The estimate by rows needs no such belief but is less precise, and is too large by the
-    weights' relative variance. So it counts only where it is larger beyond doubt.
+    weights' relative variance. So it counts only where it is larger beyond doubt and, against
+    presumed repeats, where that changes much.
     """
-    unit, uneven = totals.unit, totals.unevenness
+    unit, uneven = totals.row_weight, totals.unevenness
     doubt = 1 + 2 * np.sqrt(2 * (1 + uneven) / by_rows.levels.sum())
     at_least = estimate_alpha(replace(by_rows, within=by_rows.within / doubt), span)
-    if (at_least - uneven) * unit <= alpha:
+    size, at_least = unit * by_rows.weight.sum() / by_rows.levels.sum(), (at_least - uneven) * unit
+    lost_trust = size / (size + alpha) - size / (size + max(at_least, 0))
+    if lost_trust <= (_TRUST_THAT_MATTERS if totals.repeats else 0):
         return alpha
     return (estimate_alpha(by_rows, span) - uneven) * unit

@@ -13,6 +13,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from meanfold.errors import UnknownClassError
+
 VERSION = 2
 DESCRIPTION = "meanfold.json"
 
@@ -35,11 +37,11 @@ _DAMAGE = (
 
 
 def write_archive(
-    path: Path, description: dict[str, Any], tables: Iterable[tuple[str, pa.Table]]
+    file: IO[bytes], description: dict[str, Any], tables: Iterable[tuple[str, pa.Table]]
 ) -> None:
     text = json.dumps({"version": VERSION, **description}, indent=1, allow_nan=False)
     options = pa.ipc.IpcWriteOptions(compression="zstd")
-    with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same encoder always gives the same bytes.
         archive.writestr(zipfile.ZipInfo(DESCRIPTION), text)
         for name, table in tables:
@@ -50,7 +52,7 @@ def write_archive(
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     """A file that takes the place of ``path`` once it is wholly on disk."""
     target = path.resolve()  # a link keeps pointing at the encoder
     if not target.parent.is_dir():
@@ -89,22 +91,20 @@ class Archive:
 
 
 @contextmanager
-def open_archive(path: Path) -> Iterator[Archive]:
-    """Open a file. Whatever cannot be parsed inside the block is reported as corruption."""
-    shown = repr(str(path))
-    with path.open("rb") as file:
-        _require_whole(file, shown)
-        with _as_corruption(shown):
-            members = zipfile.ZipFile(file)
-            description = json.loads(members.read(DESCRIPTION))
-            newer = description["version"] > VERSION
-        if newer:
-            raise ValueError(
-                f"{shown} has format version {description['version']}, which is newer than this "
-                f"meanfold reads ({VERSION}). Upgrade meanfold to load it."
-            )
-        with _as_corruption(shown):
-            yield Archive(members, description)
+def open_archive(file: IO[bytes], shown: str) -> Iterator[Archive]:
+    """Whatever cannot be parsed inside the block is reported as corruption of ``shown``."""
+    _require_whole(file, shown)
+    with _as_corruption(shown):
+        members = zipfile.ZipFile(file)
+        description = json.loads(members.read(DESCRIPTION))
+        newer = description["version"] > VERSION
+    if newer:
+        raise ValueError(
+            f"{shown} has format version {description['version']}, which is newer than this "
+            f"meanfold reads ({VERSION}). Upgrade meanfold to load it."
+        )
+    with _as_corruption(shown):
+        yield Archive(members, description)
 
 
 def _require_whole(file: IO[bytes], shown: str) -> None:
@@ -129,7 +129,7 @@ def _require_whole(file: IO[bytes], shown: str) -> None:
 def _as_corruption(shown: str) -> Iterator[None]:
     try:
         yield
-    except MemoryError:
+    except (MemoryError, UnknownClassError):
         raise
     except _DAMAGE as error:
         raise ValueError(

@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.values import MIXED
-from meanfold.state.fitted import Fitted
+from meanfold.state.fitted import Fitted, levels_with_weight
 from meanfold.state.shrinkage import typical_spread
 from meanfold.storage.archive import Archive
 from meanfold.targets.target import class_text
@@ -19,51 +20,63 @@ _UUID = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
 
 class FromVersion1(Archive):
     def __init__(self, old: Archive) -> None:
-        super().__init__(old.members, _upgraded(old.description))
-
-    def table(self, name: str) -> pa.Table:
-        """A UUID was an object of its own type, and is text now."""
-        table = super().table(name)
-        if table.schema.types != [MIXED]:
-            return table
-        return pa.table({"value": pc.replace_substring_regex(table["value"], _UUID, r'"\1"')})
-
-
-def _upgraded(description: dict[str, Any]) -> dict[str, Any]:
-    """Alphas that were estimated become fixed ones."""
-    description = deepcopy(description)
-    parameters, state = description["parameters"], description["state"]
-    targets = description["plan"]["targets"]
-    description["alarms"] = None
-    parameters["weight_type"] = "auto"
-    state |= {"repeats": state.pop("whole_weights"), "squared": None, "settled": True}
-    for target in targets:
-        classes = target["classes"] if target["kind"] == "multiclass" else []
-        target["labels"] = [class_text(each) for each in classes]
-
-    def smoothings(entry: dict[str, Any]) -> list[Any]:
-        estimated = parameters["smooth"] == "auto"
-        return entry["alphas"] if estimated else [parameters["smooth"]] * len(targets)
-
-    for entry in state["keys"].values():
-        for part in entry.get("parts", ()):
-            part["smoothings"] = smoothings(part)
-        if "parts" not in entry:
-            entry["shrinkages"] = [
+        super().__init__(old.members, deepcopy(old.description))
+        parameters, plan, state = (self.description[n] for n in ("parameters", "plan", "state"))
+        self.description["alarms"], parameters["weight_type"] = None, "auto"
+        for target in plan["targets"]:
+            classes = target["classes"] if target["kind"] == "multiclass" else []
+            target |= {"labels": list(map(class_text, classes)), "offset": target.pop("center")}
+        plan["stats"] = [_as_tuple(key["stats"]) for key in plan["keys"]]
+        plan["keys"] = list(map(_key, plan["keys"]))
+        state["tables"] = [
+            part for key in state["keys"].values() for part in key.get("parts", [key])
+        ]
+        for table in state["tables"]:  # alphas that were estimated become fixed ones
+            smoothings = table["alphas"] or [parameters["smooth"]] * len(plan["targets"])
+            table["shrinkages"] = [
                 {"smoothing": smoothing, "centres": {}, "spread": None}
-                for smoothing, target in zip(smoothings(entry), targets, strict=True)
+                for smoothing, target in zip(smoothings, plan["targets"], strict=True)
                 for _ in target["labels"] or [None]
             ]
-    return description
+        state["weights"] = "repeats" if state["whole_weights"] else "precisions"
+        state |= {"squared": None, "settled_weight": None}
+
+    def table(self, name: str) -> pa.Table:
+        table = super().table(name)
+        if table.schema.types == [MIXED]:  # a UUID was an object of its own type, and is text now
+            return pa.table({"value": pc.replace_substring_regex(table["value"], _UUID, r'"\1"')})
+        # The part of a Joint key had no sums, and nothing that is done with it reads them.
+        for effect in (name for name in table.column_names if name.startswith("effect.")):
+            for sums in ("total", "squares"):
+                table = table.append_column(effect.replace("effect", sums), [np.zeros(len(table))])
+        return table
 
 
-def with_spread(fitted: Fitted) -> Fitted:
+def _as_tuple(value: Any) -> Any:
+    return {"type": "tuple", "value": value} if isinstance(value, list) else value
+
+
+def _key(old: dict[str, Any]) -> dict[str, Any]:
+    def members(key: dict[str, Any]) -> list[Any]:
+        return [{"type": "Plain", "column": m} if isinstance(m, str) else m for m in key["members"]]
+
+    key = {"type": "Key", "members": members(old)}
+    key |= {name: old[name] for name in ("replaces", "parent", "alias")}
+    if items := old["items"]:
+        key |= {"type": "ItemsKey", "sep": items["sep"], "reduce": items["reduce"]}
+    if old["parts"]:
+        terms = [_as_tuple(members(part)) for part in old["parts"]]
+        key |= {"type": "JointKey", "terms": _as_tuple(terms)}
+    return key
+
+
+def completed(fitted: Fitted) -> Fitted:
     """Version 1 did not hold what is typical within levels, but its evidence tells."""
-    plan, tables, shrinkages = fitted.plan, fitted.tables, dict(fitted.shrinkages)
-    for name in shrinkages if plan.options.smooth == "auto" else ():
-        levels = partial(tables[name].with_weight, None)
-        shrinkages[name] = tuple(
-            replace(own, spread=typical_spread(plan, plan.key[name], i, fitted.totals, levels))
-            for i, own in enumerate(shrinkages[name])
+    plan, shrinkages = fitted.plan, dict(fitted.shrinkages)
+    for part in plan.parts if plan.options.smooth == "auto" else ():
+        levels = partial(levels_with_weight, plan, fitted.tables, part)
+        shrinkages[part.path] = tuple(
+            replace(own, spread=typical_spread(plan, part, column, fitted.totals, levels))
+            for column, own in enumerate(shrinkages[part.path])
         )
-    return replace(fitted, shrinkages=shrinkages)
+    return replace(fitted, shrinkages=shrinkages).settle()

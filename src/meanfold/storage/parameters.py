@@ -1,10 +1,10 @@
-"""Parameter values as JSON. A name in a file only ever selects from the tables in this module."""
+"""Parameter values as JSON. A name in a file only ever selects a class that is registered."""
 
 import inspect
 import math
 import numbers
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any, NoReturn
@@ -12,14 +12,14 @@ from typing import Any, NoReturn
 import numpy as np
 from sklearn import model_selection
 
-from meanfold.keys import Bins, Cross, Hierarchy, Items, Joint
-from meanfold.schemes import Expanding, Folds, LeaveOneOut, Past, Splitter, scheme_of
+from meanfold.data.registry import Saveable
+from meanfold.errors import UnknownClassError
+from meanfold.schemes import scheme_of
 from meanfold.schemes.times import ticks
-from meanfold.smoothing.blend import Sigmoid
 
 
 @dataclass(frozen=True, repr=False)
-class UnsavedSplitter:
+class UnsavedSplitter(Saveable):
     """The ``cv`` of a loaded encoder whose splitter was code, or row numbers of its training set.
 
     Any other scheme in its place could leak what that one kept apart, so this one refuses.
@@ -37,7 +37,8 @@ class UnsavedSplitter:
         )
 
 
-_OWN = (Bins, Cross, Hierarchy, Items, Joint, Expanding, Folds, LeaveOneOut, Past, Sigmoid)
+_LISTS = ("members", "bins", "reduce", "window")
+"""Fields whose tuples are written as plain lists."""
 _SPLITTERS = (
     model_selection.GroupKFold,
     model_selection.KFold,
@@ -46,18 +47,16 @@ _SPLITTERS = (
     model_selection.StratifiedKFold,
     model_selection.TimeSeriesSplit,
 )
-_CLASSES = {each.__name__: each for each in (*_OWN, *_SPLITTERS, UnsavedSplitter)}
 
 
 def cv_to_json(cv: Any) -> Any:
     scheme = scheme_of(cv)
-    if isinstance(scheme, Splitter):
-        cv = scheme.splitter
-        if type(cv) in _SPLITTERS:
-            arguments = {name: getattr(cv, name) for name in inspect.signature(type(cv)).parameters}
-            if all(each is None or np.isscalar(each) for each in arguments.values()):
-                return _call(cv, arguments)
-    if isinstance(cv, (numbers.Integral, UnsavedSplitter, *_OWN)):
+    cv = getattr(scheme, "splitter", cv)
+    if type(cv) in _SPLITTERS:
+        arguments = {name: getattr(cv, name) for name in inspect.signature(type(cv)).parameters}
+        if all(value is None or np.isscalar(value) for value in arguments.values()):
+            return _call(cv, arguments)
+    if isinstance(cv, numbers.Integral | Saveable):
         return to_json(cv)
     # Only its class: a splitter may print a memory address, a path or row numbers.
     was = f"{type(cv).__name__}(...)" if hasattr(cv, "split") else repr(scheme)
@@ -75,21 +74,22 @@ def to_json(value: Any) -> Any:
     if isinstance(value, numbers.Real | Decimal):
         number = float(value)
         return number if math.isfinite(number) else {"type": "float", "value": str(number)}
-    if isinstance(value, (UnsavedSplitter, *_OWN)):
+    if isinstance(value, Saveable) and is_dataclass(value):
         return _call(value, {field.name: getattr(value, field.name) for field in fields(value)})
     if isinstance(value, Mapping):
         return {"type": "dict", "value": [to_json(list(pair)) for pair in value.items()]}
     if isinstance(value, Iterable) and not isinstance(value, bytes):
         items = [to_json(each) for each in value]
         return {"type": "tuple", "value": items} if isinstance(value, tuple) else items
+    if callable(value) or is_dataclass(value):
+        raise TypeError(f"{value!r} cannot be saved: its class is not a Saveable dataclass.")
     return str(value)  # a column's label, such as a date: columns are matched by their text
 
 
 def _call(value: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    name = next(name for name, each in _CLASSES.items() if isinstance(value, each))
-    return {"type": name} | {
-        field: to_json(list(each) if isinstance(each, tuple) else each)
-        for field, each in arguments.items()
+    return {"type": type(value).__name__} | {
+        name: to_json(list(field) if name in _LISTS and isinstance(field, tuple) else field)
+        for name, field in arguments.items()
     }
 
 
@@ -102,7 +102,13 @@ def from_json(value: Any) -> Any:
     name = arguments.pop("type")
     if name in _CONTAINERS:
         return _CONTAINERS[name](arguments["value"])
-    return _CLASSES[name](*arguments.pop("members", ()), **arguments)
+    kind = ({splitter.__name__: splitter for splitter in _SPLITTERS} | Saveable.by_name).get(name)
+    if kind is None:
+        raise UnknownClassError(name)
+    lists = {n: tuple(arguments[n]) for n in _LISTS if isinstance(arguments.get(n), list)}
+    arguments |= lists
+    takes_many = inspect.getfullargspec(kind).varargs
+    return kind(*(arguments.pop(takes_many) if takes_many else ()), **arguments)
 
 
 def _duration(nanoseconds: int) -> timedelta | np.timedelta64:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from meanfold.keys import Key
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
@@ -16,14 +15,15 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         "columns": plan.columns,
         "optional_columns": plan.optional,
         "label_columns": plan.label_columns,
-        "keys": [_key_to_json(key) | {"stats": plan.stats[key.name]} for key in plan.keys],
+        "keys": [to_json(key) for key in plan.keys],
+        "stats": [to_json(plan.stats[key.name]) for key in plan.keys],
         "targets": [
             {
                 "name": target.name,
                 "kind": target.kind,
                 "classes": target.classes,
                 "positive": target.positive,
-                "center": target.offset,
+                "offset": target.offset,
                 "labels": target.labels,
             }
             for target in plan.targets.each
@@ -33,18 +33,14 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
 
 def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
     """``params`` are those of the fit; the plan adds what the fit settled."""
-    keys = tuple(map(_key_from_json, plan["keys"]))
-    stats = [each["stats"] for each in plan["keys"]]
+    keys, stats = tuple(from_json(plan["keys"])), from_json(plan["stats"])
     return Plan(
         Options.of(params | {"cv": from_json(plan["cv"]), "random_state": plan["seed"]}),
         columns=tuple(plan["columns"]),
         optional=tuple(plan["optional_columns"]),
         label_columns=tuple(plan["label_columns"]),
         keys=keys,
-        stats={
-            key.name: own if isinstance(own, str) else tuple(own)
-            for key, own in zip(keys, stats, strict=True)
-        },
+        stats={key.name: own for key, own in zip(keys, stats, strict=True)},
         targets=Targets(tuple(map(_target_from_json, plan["targets"]))),
     )
 
@@ -52,25 +48,3 @@ def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
 def _target_from_json(target: dict[str, Any]) -> Target:
     fields: dict[str, Any] = {name: tuple(target[name]) for name in ("classes", "labels")}
     return Target(**target | fields)
-
-
-def _key_to_json(key: Key) -> dict[str, Any]:
-    return {
-        "members": to_json(list(key.members)),
-        "replaces": key.replaces,
-        "parent": key.parent,
-        "items": to_json(key.items),
-        "parts": [_key_to_json(part) for part in key.parts],
-        "alias": key.alias,
-    }
-
-
-def _key_from_json(key: dict[str, Any]) -> Key:
-    return Key(
-        tuple(from_json(key["members"])),
-        replaces=key["replaces"],
-        parent=key["parent"],
-        items=from_json(key["items"]),
-        parts=tuple(map(_key_from_json, key["parts"])),
-        alias=key["alias"],
-    )

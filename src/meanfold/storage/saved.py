@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +13,12 @@ import pyarrow as pa
 from meanfold import __version__
 from meanfold.alarms import Alarms, TrainingSample
 from meanfold.state.fitted import Fitted
-from meanfold.storage.archive import Archive, open_archive, write_archive
-from meanfold.storage.migration import FromVersion1, with_spread
+from meanfold.storage.archive import Archive, open_archive, replacing, write_archive
+from meanfold.storage.migration import FromVersion1, completed
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.storage.plans import plan_from_json, plan_to_json
 from meanfold.storage.tables import TableReader, TableWriter
 
-_PARAMETERS = (
-    *("keys", "stats", "cv", "smooth", "weight_type", "noise", "unseen", "target_type"),
-    *("pos_label", "drop_class", "keep", "dtype", "random_state", "n_jobs"),
-)
 _SAMPLE = "training_sample.arrow"
 
 
@@ -37,6 +33,16 @@ class Saved:
 
 def write(path: str | PathLike[str], saved: Saved) -> None:
     _require_plain(saved.notes)
+    with replacing(Path(path)) as file:
+        write_to(file, saved)
+
+
+def read(path: str | PathLike[str]) -> Saved:
+    with Path(path).open("rb") as file:
+        return read_from(file, repr(str(path)))
+
+
+def write_to(file: IO[bytes], saved: Saved) -> None:
     writer, sample = TableWriter(saved.fitted), saved.alarms.sample
     description = {
         "written_by": f"meanfold {__version__}",
@@ -51,19 +57,19 @@ def write(path: str | PathLike[str], saved: Saved) -> None:
         "notes": saved.notes,
     }
     prints = pa.table({"fingerprint": sample.prints})
-    write_archive(Path(path), description, [*writer.tables.items(), (_SAMPLE, prints)])
+    write_archive(file, description, [*writer.tables.items(), (_SAMPLE, prints)])
 
 
-def read(path: str | PathLike[str]) -> Saved:
-    with open_archive(Path(path)) as opened:
+def read_from(file: IO[bytes], shown: str) -> Saved:
+    with open_archive(file, shown) as opened:
         is_old = opened.description["version"] == 1
         archive = FromVersion1(opened) if is_old else opened
         description = archive.description
-        params = {name: from_json(description["parameters"][name]) for name in _PARAMETERS}
+        params = {name: from_json(value) for name, value in description["parameters"].items()}
         plan = plan_from_json(description["plan"], params)
         fitted = TableReader(archive, plan).read(description["state"])
         return Saved(
-            with_spread(fitted) if is_old else fitted,
+            completed(fitted) if is_old else fitted,
             params,
             _read_alarms(archive, description["alarms"]),
             dict(description["notes"]),
@@ -83,7 +89,9 @@ def _parameters_to_json(saved: Saved) -> dict[str, Any]:
     params = {**saved.params, "dtype": options.dtype}
     if isinstance(params["random_state"], np.random.Generator | np.random.RandomState):
         params["random_state"] = options.seed  # what the fit drew from it
-    return {name: (cv_to_json if name == "cv" else to_json)(params[name]) for name in _PARAMETERS}
+    return {
+        name: (cv_to_json if name == "cv" else to_json)(params[name]) for name in sorted(params)
+    }
 
 
 def _require_plain(notes: Any) -> None:

@@ -11,12 +11,13 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.values import is_text
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
+from meanfold.keys.joint import EFFECT
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp, unstamp
-from meanfold.schemes.past import Timeline
-from meanfold.smoothing.blend import Shrinkage, Sigmoid, Smoothing, Spread
-from meanfold.state.fitted import Effects, Fitted, Table
+from meanfold.schemes.past import Past, Timeline
+from meanfold.smoothing.blend import Shrinkage, Sigmoid, Spread
+from meanfold.state.fitted import Fitted, Table
 from meanfold.storage.archive import Archive
 from meanfold.storage.parameters import from_json, to_json
 
@@ -30,14 +31,14 @@ class TableWriter:
         self._values: dict[int, tuple[str, Dictionary]] = {}
         squared = fitted.totals.squared
         self.state: dict[str, Any] = {
-            "repeats": bool(fitted.totals.repeats),
-            "settled": fitted.settled,
+            "weights": fitted.totals.weights_are,
+            "settled_weight": fitted.settled_weight,
             "library": fitted.library,
             "named": fitted.named,
             "overall": self._add("overall", _evidence_columns(fitted.overall)),
             "squared": squared and self._add("overall", _evidence_columns(squared)),
             "timeline": fitted.timeline and self._timeline(fitted.timeline),
-            "keys": {key.name: self._key(fitted, key) for key in fitted.plan.keys},
+            "tables": [self._table(fitted, part) for part in fitted.plan.parts],
         }
 
     def _add(self, kind: str, columns: Mapping[str, Any]) -> str:
@@ -57,23 +58,9 @@ class TableWriter:
         cells = {"level": levels, "moment": moments}
         return self._add("history", cells | _evidence_columns(history.evidence))
 
-    def _key(self, fitted: Fitted, key: Key) -> dict[str, Any]:
-        if key.joint:
-            return {"parts": [self._effects(part) for part in fitted.joints[key.name]]}
-        table = fitted.tables[key.name]
-        columns = _evidence_columns(table.evidence)
-        if table.parents is not None:
-            columns["parent"] = table.parents
-        return self._levels(table.levels, columns) | {
-            "history": table.history and self._history(table.history),
-            "shrinkages": [_shrinkage_to_json(each) for each in fitted.shrinkages[key.name]],
-        }
-
-    def _effects(self, part: Effects) -> dict[str, Any]:
-        columns = {"weight": part.weight} | _numbered("effect", part.effects)
-        return self._levels(part.levels, columns) | {"smoothings": to_json(list(part.smoothings))}
-
-    def _levels(self, levels: Levels, columns: dict[str, Any]) -> dict[str, Any]:
+    def _table(self, fitted: Fitted, part: Key) -> dict[str, Any]:
+        table = fitted.tables[part.path]
+        levels, columns = table.levels, _evidence_columns(table.evidence)
         for member in levels.members:
             if id(member) not in self._values:
                 values = member.values
@@ -83,6 +70,8 @@ class TableWriter:
         return {
             "values": [self._values[id(member)][0] for member in levels.members],
             "levels": self._add("levels", _numbered("code", levels.codes) | columns),
+            "history": table.history and self._history(table.history),
+            "shrinkages": [_shrinkage_to_json(own) for own in fitted.shrinkages[part.path]],
         }
 
 
@@ -93,12 +82,10 @@ def _shrinkage_to_json(shrinkage: Shrinkage) -> dict[str, Any]:
 def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
     centres = {name: float(each) for name, each in entry["centres"].items()}
     spread = entry["spread"] and Spread(**entry["spread"])
-    return Shrinkage(_smoothing_from_json(entry["smoothing"]), centres, spread)
-
-
-def _smoothing_from_json(entry: Any) -> Smoothing:
-    smoothing = from_json(entry)
-    return smoothing if isinstance(smoothing, Sigmoid) else float(smoothing)
+    smoothing = from_json(entry["smoothing"])
+    return Shrinkage(
+        smoothing if isinstance(smoothing, Sigmoid) else float(smoothing), centres, spread
+    )
 
 
 def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, Any]:
@@ -114,7 +101,7 @@ def _evidence_columns(evidence: Evidence) -> dict[str, Any]:
         columns |= _numbered("anchored", evidence.anchored)
     if evidence.rows is not None:
         columns["rows"] = evidence.rows
-    for name, values in evidence.order.items():
+    for name, values in evidence.summaries.items():
         columns |= _numbered(name, values)
     return columns
 
@@ -127,39 +114,35 @@ class TableReader:
         self._values: dict[str, Dictionary] = {}
 
     def read(self, state: dict[str, Any]) -> Fitted:
-        plan, entries = self.plan, state["keys"]
-        timeline = self._timeline(state["timeline"]) if plan.past else None
-        tables: dict[str, Table] = {}
-        joints, shrinkages = {}, {}
-        for key in plan.keys:
-            entry = entries[key.name]
-            if key.joint:
-                parts = zip(key.parts, entry["parts"], strict=True)
-                joints[key.name] = tuple(self._effects(*each) for each in parts)
-            else:
-                tables[key.name] = self._table(key, entry, tables, timeline)
-                shrinkages[key.name] = tuple(map(_shrinkage_from_json, entry["shrinkages"]))
-                _require(len(entry["shrinkages"]) == len(plan.targets.owners), "too few alphas")
-        order = {name: None for key in plan.keys for name in plan.quantiles(key)}
-        overall = self._evidence(self.archive.table(state["overall"]), order)
+        plan, tables, shrinkages = self.plan, {}, {}
+        timeline = (
+            self._timeline(plan.scheme, state["timeline"])
+            if isinstance(plan.scheme, Past)
+            else None
+        )
+        for part, entry in zip(plan.parts, state["tables"], strict=True):
+            tables[part.path] = self._table(part, entry, timeline)
+            shrinkages[part.path] = tuple(map(_shrinkage_from_json, entry["shrinkages"]))
+            _require(len(entry["shrinkages"]) == len(plan.targets.owners), "too few alphas")
+        summaries = [statistic.name for statistic in plan.summarised(*plan.keys)]
+        overall = self._evidence(self.archive.table(state["overall"]), summaries)
         _require(len(overall.weight) == 1 and overall.weight[0] > 0, "no overall evidence")
         squared = state["squared"] and self._evidence(self.archive.table(state["squared"]), ())
         return Fitted(
             plan,
-            Totals(overall, state["repeats"], squared),
+            Totals(overall, state["weights"], squared),
             tables,
             shrinkages,
-            joints,
             timeline=timeline,
             library=state["library"],
             named=state["named"],
-            settled=state["settled"],
+            settled_weight=state["settled_weight"],
         )
 
-    def _timeline(self, entry: dict[str, Any]) -> Timeline:
+    def _timeline(self, past: Past, entry: dict[str, Any]) -> Timeline:
         times = _numbers(self.archive.table(entry["times"]), "time")
         _require((times[1:] > times[:-1]).all(), "times out of order")
-        return Timeline(self._history(entry["history"], 1, times), entry["family"])
+        return Timeline(past, self._history(entry["history"], 1, times), entry["family"])
 
     def _history(self, name: str, n_levels: int, times: np.ndarray) -> History:
         table = self.archive.table(name)
@@ -167,23 +150,13 @@ class TableReader:
         _require((stamps[1:] > stamps[:-1]).all(), "history out of order")
         return History(stamps, self._evidence(table, ()), times)
 
-    def _table(
-        self, key: Key, entry: dict[str, Any], above: dict[str, Table], timeline: Timeline | None
-    ) -> Table:
-        levels, table = self._levels(key, entry)
-        parents = history = None
-        if key.parent is not None:
-            parents = _indices(table, "parent", len(above[key.parent].levels))
+    def _table(self, part: Key, entry: dict[str, Any], timeline: Timeline | None) -> Table:
+        levels, table = self._levels(part, entry)
+        history = None
         if timeline is not None:
             history = self._history(entry["history"], len(levels), timeline.history.times)
-        return Table(levels, self._evidence(table, self.plan.quantiles(key)), parents, history)
-
-    def _effects(self, part: Key, entry: dict[str, Any]) -> Effects:
-        levels, table = self._levels(part, entry)
-        effects = self._by_target(table, "effect")
-        smoothings = tuple(map(_smoothing_from_json, entry["smoothings"]))
-        _require(len(smoothings) == len(self.plan.targets.each), "too few alphas")
-        return Effects(levels, _numbers(table, "weight"), effects, smoothings)
+        summaries = [EFFECT] if part.within else [s.name for s in self.plan.summarised(part)]
+        return Table(levels, self._evidence(table, summaries), history)
 
     def _levels(self, key: Key, entry: dict[str, Any]) -> tuple[Levels, pa.Table]:
         for name in entry["values"]:
@@ -199,13 +172,13 @@ class TableReader:
         _require(agree, f"the levels of {key.name!r} do not match their values")
         return levels, table
 
-    def _evidence(self, table: pa.Table, order: Iterable[str]) -> Evidence:
+    def _evidence(self, table: pa.Table, summaries: Iterable[str]) -> Evidence:
         return Evidence(
             _numbers(table, "weight"),
             self._by_target(table, "total"),
             None if self.plan.targets.all_classes else self._by_target(table, "squares"),
             _numbers(table, "rows") if "rows" in table.column_names else None,
-            {name: self._by_target(table, name) for name in order},
+            {name: self._by_target(table, name) for name in summaries},
             self._by_target(table, "anchored") if "anchored.0" in table.column_names else None,
         )
 

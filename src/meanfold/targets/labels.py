@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
-from meanfold.evidence.sums import Evidence, Totals
+from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.levels import BLOCK, blocks
 from meanfold.targets.target import Targets
 
@@ -22,14 +22,16 @@ class Labels:
     values: tuple[np.ndarray, ...]
     weight: Floats | None = None
     """None where every row weighs 1. A row whose label is not known weighs 0."""
-    repeats: bool = True
-    counted: bool = False
-    """Whether the weights are `meanfold.plan.weights.Meaning` counts."""
+    weights_are: Meaning = "repeats"
     anchored: tuple[np.ndarray, ...] | None = None
     """Where set, the values less the anchor of each row's level: see `Evidence.anchored`."""
 
     def __len__(self) -> int:
         return len(self.values[0])
+
+    @property
+    def repeats(self) -> bool:
+        return self.weights_are != "precisions"
 
     def take(self, rows: Integers | slice) -> "Labels":
         weight = None if self.weight is None else self.weight[rows]
@@ -38,7 +40,7 @@ class Labels:
         return replace(self, values=values, weight=weight, anchored=anchored)
 
     def anchored_in(self, sets: Integers, size: int) -> "Labels":
-        """Each amount measured from the point of its set's range that is nearest the centre."""
+        """Each amount measured from the point of its set's range that is nearest the offset."""
         if self.targets.all_classes:
             return self
         counted = slice(None) if self.weight is None else self.weight > 0
@@ -57,7 +59,7 @@ class Labels:
         return np.ones(len(self)) if self.weight is None else self.weight
 
     def columns(self) -> Floats:
-        """The target's k columns, not centred."""
+        """The target's k columns, with their offsets."""
         parts = [
             values == np.arange(target.width)[:, None] if target.kind == "multiclass" else [values]
             for target, values in zip(self.targets.each, self.values, strict=True)
@@ -67,17 +69,17 @@ class Labels:
     def each(self) -> Evidence:
         """The evidence of every row by itself."""
         weight = self.weights()
-        centred = self.columns() - np.array(self.targets.offsets)[:, None]
-        total = centred if self.weight is None else centred * weight
+        shifted = self.columns() - np.array(self.targets.offsets)[:, None]
+        total = shifted if self.weight is None else shifted * weight
         if self.anchored is None:
-            return Evidence(weight, total, None if self.targets.all_classes else total * centred)
+            return Evidence(weight, total, None if self.targets.all_classes else total * shifted)
         near = replace(self, values=self.anchored).columns()
         return Evidence(weight, total, near * weight * near, anchored=near * weight)
 
     @cached_property
     def totals(self) -> Totals:
         squared = self.overall_by(np.square) if self.has_uneven_weights else None
-        return Totals(self.overall, self.repeats, squared)
+        return Totals(self.overall, self.weights_are, squared)
 
     def overall_by(self, function: Callable[[Floats], Floats]) -> Evidence:
         """The evidence of all rows under a function of their weights."""
@@ -162,7 +164,7 @@ class Labels:
 
 
 def anchors(values: Floats, sets: Integers, size: int, offset: float = 0.0) -> Floats:
-    """For each set, the point between its least and greatest value that is nearest the centre."""
+    """For each set, the point between its least and greatest value that is nearest the offset."""
     low, high = np.full(size, np.inf), np.full(size, -np.inf)
     np.minimum.at(low, sets, values)
     np.maximum.at(high, sets, values)
@@ -170,9 +172,9 @@ def anchors(values: Floats, sets: Integers, size: int, offset: float = 0.0) -> F
 
 
 def _powers(values: np.ndarray, offset: float, weight: Floats | None) -> tuple[Floats, Floats]:
-    centred = values - offset if offset else values
-    weighted = centred if weight is None else centred * weight
-    return weighted, weighted * centred
+    shifted = values - offset if offset else values
+    weighted = shifted if weight is None else shifted * weight
+    return weighted, weighted * shifted
 
 
 def _stack(parts: Sequence[np.ndarray]) -> np.ndarray:

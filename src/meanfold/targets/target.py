@@ -67,7 +67,7 @@ class Targets:
 
     @cached_property
     def offsets(self) -> tuple[float, ...]:
-        """The centre of each column."""
+        """The offset of each column."""
         return tuple(self.each[owner].offset for owner in self.owners)
 
     @property

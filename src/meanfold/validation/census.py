@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
-from meanfold.engines.memory.members import member_values
-from meanfold.keys import Bins, Key
+from meanfold.keys import Coded, Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.validation.splits import Split
 
@@ -24,22 +23,19 @@ class KeyLevels:
 
     def __init__(self, key: Key, frame: Frame) -> None:
         self.key, self.n_rows = key, frame.n_rows
+        # An output of unknown source has no members, and all rows are alike to it.
+        alike = Coded(*Levels.of([Dictionary.of(pa.nulls(frame.n_rows))]))
+        self.levels, self.codes, self._items = key.code(frame) if key.members else alike
         self.rows: Integers = np.arange(frame.n_rows)
-        if key.items is not None:
-            self._items = key.items.explode(frame.column(key.columns[0]))
-            self.levels = Levels([self._items.dictionary])
-            real = self._items.is_item
-            self.codes, self.rows = self._items.codes[real], self._items.rows[real]
-        else:
-            # An output of unknown source has no members, and all rows are alike to it.
-            values = [member_values(frame, each) for each in key.members]
-            members = [Dictionary.of(each) for each in values or [pa.nulls(frame.n_rows)]]
-            self.levels, self.codes = Levels.of(members)
+        if self._items is not None:
+            self.codes, self.rows = (
+                by_entry[self._items.is_item] for by_entry in (self.codes, self._items.rows)
+            )
         self.sizes = np.bincount(self.codes, minlength=len(self.levels))
 
     def by_row(self) -> Integers:
         """One code a row. Rows of `Items` are alike if they hold the same items."""
-        if self.key.items is None:
+        if self._items is None:
             return self.codes
         marks = np.random.default_rng(0).integers(2**31, size=len(self.levels))
         sums = np.bincount(self._items.rows, marks[self._items.codes], self.n_rows)
@@ -54,11 +50,7 @@ class KeyLevels:
     def name(self, level: int) -> str:
         parts = []
         for member, values in zip(self.key.members, self.levels.columns(), strict=False):
-            value = values[level].as_py()
-            if value is not None and isinstance(member, Bins):
-                value = member.intervals()[int(value)]
-            if isinstance(value, bytes):
-                value = value.decode()
+            value = member.shown(values.slice(level, 1))[0].as_py()
             parts.append("(missing)" if value is None else str(value))
         return ", ".join(parts)
 
@@ -79,7 +71,9 @@ class Census:
 
     @classmethod
     def of(cls, key: Key, frame: Frame, split: Split) -> "Census":
-        if key.joint:  # its score is a sum over parts, so their combination need not be known
+        if (
+            key not in key.parts
+        ):  # its score is a sum over parts, so their combination need not be known
             parts = [cls.of(part, frame, split) for part in key.parts]
             unseen, rare = max(p.unseen for p in parts), max(p.rare for p in parts)
             return cls(sum(part.levels for part in parts), unseen, rare, 0, [])

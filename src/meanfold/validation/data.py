@@ -140,7 +140,7 @@ def read_data(
     parts = [part for encoder in encoders for part in parts_of(encoder)]
     schemes = [getattr(part, "cv", None) for part in parts if is_ours(part)]
     past = _past_among(schemes)
-    reader = TargetEncoder("all", cv=past or 5, target_type=kind)
+    reader = TargetEncoder("all", cv=past or 5).set_params(target_type=kind)
     reader.pos_label = stated_pos_label(encoders)
     group_column = groups if isinstance(groups, str) else None
     if group_column:  # by name it would be reserved, and it may be the only column
@@ -155,8 +155,8 @@ def read_data(
         guessed = read_training(params, X, y, sample_weight, groups).plan.targets
     origin = np.arange(rows.frame.n_rows)
     moments = None
-    if plan.past:
-        moments = plan.past.moments(rows.frame)[0].rank
+    if isinstance(plan.scheme, Past):
+        moments = plan.scheme.moments(rows.frame)[0].rank
     elif groups is None and any(map(_follows_row_order, schemes)):
         moments = origin
     weight_column = sample_weight if isinstance(sample_weight, str) else None
@@ -171,7 +171,7 @@ def read_data(
         group_column=group_column,
         copies=None,
         moments=moments,
-        time_column=plan.past.columns[0] if plan.past else None,
+        time_column=plan.scheme.time_column,
         guessed_kind=guessed.each[0].kind if len(guessed.each) == 1 else "auto",
         origin=origin,
         n_given=len(origin),

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from meanfold.errors import LeakageWarning, UnseenWarning
-from meanfold.schemes import Past, scheme_of
+from meanfold.schemes import scheme_of
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import Outputs
 from meanfold.validation.parts import is_ours, parts_of, plain
@@ -124,7 +124,7 @@ def _prepare(part: Any, data: Data, seed: int, reseed: bool) -> None:
     if is_positional(cv := params.get("cv")):
         changes["cv"] = restricted(cv, data)
     if is_ours(part):
-        if isinstance(cv, Past):
+        if hasattr(cv, "stale"):
             changes["cv"] = replace(cv, stale="freeze")
         if isinstance(params.get("unseen"), str) and params["unseen"] == "error":
             changes["unseen"] = "prior"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Mask
-from meanfold.keys import Items, Key
+from meanfold.keys import Items, Key, Plain
 from meanfold.validation.data import Data
 from meanfold.validation.outputs import Outputs, centred
 from meanfold.validation.parts import is_ours, plain
@@ -80,10 +80,10 @@ def _by_name(name: str | None, columns: list[str]) -> list[str]:
 def _key(members: list[str], output: str, data: Data) -> Key:
     lists = [name for name in members if data.frame.family(name) == "list"]
     if lists and len(members) == 1:
-        return Key((lists[0],), items=Items(lists[0]))
+        return Items(lists[0]).resolve(str)[0]
     if not members or lists:
-        return Key(tuple(name for name in members if name not in lists), alias=output)
-    return Key(tuple(members))
+        return Key(tuple(Plain(name) for name in members if name not in lists), alias=output)
+    return Key(tuple(map(Plain, members)))
 
 
 def _widest(training: Outputs, names: list[str]) -> list[str]:

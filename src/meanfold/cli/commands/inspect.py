@@ -18,7 +18,7 @@ def run(saved: Path, key: str | None, top: int) -> None:
     plan = encoder.state_.plan
     key = key if key in plan.key else {folded(n): n for n in plan.key}.get(folded(key), key)
     levels = level_table(replace(encoder.state_, library="pyarrow"), key)
-    members = 2 if plan.key[key].joint else len(plan.key[key].members)
+    members = len(plan.key[key].members) if plan.key[key] in plan.parts else 2
     largest = levels.sort_by([(levels.column_names[members], "descending")])[:top]
     rows = [
         [_shown(value, is_level=at < members) for at, value in enumerate(row.values())]

@@ -12,7 +12,7 @@ from meanfold.engines.lazy.evidence_columns import Parts, column_evidence, tally
 from meanfold.engines.lazy.formulas import Steps, expression
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
-from meanfold.keys import Key
+from meanfold.keys import ItemsKey, Key
 from meanfold.plan.outputs import Measure
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 from meanfold.state.evaluation import evaluate
@@ -41,7 +41,7 @@ class Result:
         self.frame = bound.begin(rows)
 
     def encode(self, family: Sequence[Key]) -> None:
-        if family[0].items:
+        if isinstance(family[0], ItemsKey):
             self._encode_items(family[0])
             return
         windows = []
@@ -62,14 +62,14 @@ class Result:
         above: dict[Measure, Operand] = {}
         steps.restart()
         for key, visible in zip(family, windows, strict=True):
-            order, estimates = list(plan.quantiles(key)), dict[Measure, Operand]()
+            names, estimates = [s.name for s in plan.summarised(key)], dict[Measure, Operand]()
             for parts, scale, measures in steps.ops.side_by_side(self._jobs(key, visible)):
                 own, found = evaluate(
                     plan,
-                    self.fitted.shrinkages[key.name],
+                    self.fitted.shrinkages[key.path],
                     measures,
-                    level=partial(column_evidence, steps.inputs(parts), quantiles=order),
-                    overall=partial(column_evidence, self.bound.overall, quantiles=order),
+                    level=partial(column_evidence, steps.inputs(parts), summarised=names),
+                    overall=partial(column_evidence, self.bound.overall, summarised=names),
                     scale=scale,
                     parents=above,
                     ops=steps.ops,
@@ -90,7 +90,7 @@ class Result:
             jobs.append((parts, self.bound.scale, [m for m in measures if m.window == window]))
         return jobs
 
-    def _encode_items(self, key: Key) -> None:
+    def _encode_items(self, key: ItemsKey) -> None:
         """Rows have no id to be put together again by, so each distinct list is summarised once."""
         on, prefix = [self.members.list_of(key), *self.bound.context], self._prefixes[key.name]
         entries = self.members.entries(key, tally(self.rows, on, {}))

@@ -18,6 +18,7 @@ from meanfold.targets.target import Targets
 Parts: TypeAlias = Mapping[str, Operand]
 
 WEIGHT = "weight"
+TIME = "moment"
 ROWS = "counted"
 """`Evidence.rows`, which only tables of all rows have."""
 
@@ -26,7 +27,7 @@ ROW_WEIGHT = weights.WEIGHT
 
 
 def label_column(target: int) -> str:
-    """In training rows: the label less its centre, the class's number, or 1 if it is positive."""
+    """In training rows: the label less its offset, the class's number, or 1 if it is positive."""
     return f"label{target}"
 
 
@@ -89,12 +90,12 @@ def less(whole: Parts, own: Parts) -> Parts:
     return {name: whole[name] - own[name] for name in whole}
 
 
-def column_evidence(parts: Parts, column: int, quantiles: Iterable[str] = ()) -> Evidence:
+def column_evidence(parts: Parts, column: int, summarised: Iterable[str] = ()) -> Evidence:
     """The evidence about one column of the target, as the formulas take it."""
-    order = {name: parts[_order_part(name, column)] for name in quantiles}
+    summaries = {name: parts[_summary_part(name, column)] for name in summarised}
     squares, anchored = parts.get(f"squares{column}"), parts.get(f"anchored{column}")
     return Evidence(
-        parts[WEIGHT], parts[f"total{column}"], squares, parts.get(ROWS), order, anchored
+        parts[WEIGHT], parts[f"total{column}"], squares, parts.get(ROWS), summaries, anchored
     )
 
 
@@ -106,8 +107,8 @@ def to_parts(plan: Plan, evidence: Evidence) -> dict[str, Floats]:
         parts |= {f"squares{column}": each for column, each in enumerate(evidence.squares)}
     if is_anchored(plan):
         parts |= {f"anchored{i}": each for i, each in enumerate(evidence.anchored_total)}
-    for name, values in evidence.order.items():
-        parts |= {_order_part(name, column): each for column, each in enumerate(values)}
+    for name, values in evidence.summaries.items():
+        parts |= {_summary_part(name, column): each for column, each in enumerate(values)}
     return {name: np.asarray(part, float) for name, part in parts.items()}
 
 
@@ -134,5 +135,5 @@ def to_evidence(table: pa.Table, targets: Targets, *, anchored: bool = False) ->
     )
 
 
-def _order_part(statistic: str, column: int) -> str:
+def _summary_part(statistic: str, column: int) -> str:
     return f"{statistic.replace('.', 'p')}_{column}"

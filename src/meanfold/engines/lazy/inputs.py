@@ -18,16 +18,19 @@ from meanfold.engines.lazy.evidence_columns import (
     own_parts,
     to_evidence,
 )
-from meanfold.engines.lazy.members import Members, fit_bins
+from meanfold.engines.lazy.members import Members
+from meanfold.engines.lazy.pooling import level_table
 from meanfold.engines.lazy.source import Source, count_of, is_fraction
+from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
 from meanfold.errors import listed
-from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys import Key, column_name
+from meanfold.evidence.sums import Evidence, Meaning, Totals
+from meanfold.keys import Key, Path, column_name
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import make_plan, require_groups_allowed
-from meanfold.plan.weights import Meaning, WeightedRows, read_weights
-from meanfold.schemes import Past
+from meanfold.plan.weights import WeightedRows, read_weights
+from meanfold.state.fitted import Fitted
+from meanfold.state.shrinkage import settle_shrinkage
 from meanfold.targets.column import TargetColumn
 from meanfold.targets.target import (
     MAX_CLASSES,
@@ -69,7 +72,7 @@ class Training:
     def own(self, key: Key | None = None) -> dict[str, nw.Expr]:
         """The evidence of each row or, for an `Items` key, of each entry."""
         weight = nw.col(ROW_WEIGHT)
-        if key is not None and key.items:
+        if key is not None and not key.has_one_level_a_row:
             weight = weight * (~nw.col(*self.members.on(key)).is_null()).cast(nw.Float64)
         return own_parts(self.plan, weight, {} if key is None else self._anchor_names(key))
 
@@ -78,7 +81,7 @@ class Training:
         return self.with_anchors(key, self.members.entries(key, rows))
 
     def with_anchors(self, key: Key, entries: Lazy) -> Lazy:
-        """Add the point of each level's range of labels that is nearest the centre."""
+        """Add the point of each level's range of labels that is nearest the offset."""
         names, engine, on = self._anchor_names(key), self.source.engine, self.members.on(key)
         if not names:
             return entries
@@ -102,7 +105,23 @@ class Training:
     def totals(self, overall: Evidence) -> Totals:
         weight = nw.col(ROW_WEIGHT)
         squared = self._overall_by(weight * weight) if self.uneven_weights else None
-        return Totals(overall, self.weights_are != "precisions", squared)
+        return Totals(overall, self.weights_are, squared)
+
+    def fitted(
+        self,
+        overall: Evidence,
+        stored: Mapping[Path, Stored],
+        timeline: StoredTimeline | None = None,
+    ) -> Fitted:
+        """The state whose tables stay in the engine."""
+        plan, engine, totals = self.plan, self.source.engine, self.totals(overall)
+        shrinkages = {}
+        for key in plan.keys:
+            parent = stored[above.path].totals if (above := plan.above(key)) else None
+            levels = partial(level_table, engine, plan, stored[key.path], parent)
+            shrinkages[key.path] = settle_shrinkage(plan, key, totals, levels)
+        tables = StoredTables(plan, engine, stored, timeline, weighted=self.weighted)
+        return Fitted(plan, totals, tables, shrinkages, timeline, engine.library)
 
     def unweighted(self) -> Evidence:
         return self._overall_by((nw.col(ROW_WEIGHT) > 0).cast(nw.Float64))
@@ -129,12 +148,11 @@ def read_training(
     grouped = [] if groups is None else [_name(source, groups, "groups")]
     if grouped:
         require_groups_allowed(options)
-    survey = _Survey(source, names, weights, allow_missing=isinstance(options.scheme, Past))
+    survey = _Survey(source, names, weights, allow_missing=options.scheme.takes_missing_labels)
     targets = Targets(tuple(survey.target(index, options) for index in range(len(names))))
     require_positive_class(targets, options.pos_label)
-    plan = make_plan(
-        params, options, source, [*names, *weights], grouped, targets, partial(fit_bins, source)
-    )
+    plan = make_plan(params, options, source, [*names, *weights], grouped, targets)
+    plan.require("lazy fit")
     members = Members(plan, source)
     labels = {label_column(i): _label(source, target) for i, target in enumerate(targets.each)}
     rows = members.added_to(source.frame).with_columns(survey.weight.alias(ROW_WEIGHT), **labels)
@@ -254,7 +272,7 @@ class _Survey:
         target = self._read(
             name, sample.take(np.repeat(np.arange(len(sample)), counts)), kind, None
         )
-        # The first labels need not be like the rest, and then their centre would cost digits.
+        # The first labels need not be like the rest, and then their offset would cost digits.
         typical = abs(self.found[f"mean{index}"] - target.offset) <= abs(target.offset) / 8
         return target if typical else replace(target, offset=0.0)
 

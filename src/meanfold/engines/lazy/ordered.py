@@ -8,9 +8,12 @@ import math
 from collections.abc import Sequence
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
+from meanfold.data.arithmetic import Floats, quantiles_of
+from meanfold.data.values import to_floats
 from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
-from meanfold.engines.lazy.evidence_columns import pooled, prefixed
+from meanfold.engines.lazy.evidence_columns import pooled, prefixed, tally
 
 _FEW_EDGES = 32
 _BLOCK = "block"
@@ -94,3 +97,26 @@ def over(frame: Lazy, columns: nw.Expr, by: Sequence[str], *order: str) -> Lazy:
     # sees through a plain constant.
     whole = frame.with_columns(whole=nw.col(order[0]).cast(nw.Float64) < -math.inf)
     return over(whole, columns, ["whole"], *order).drop("whole")
+
+
+def quantiles(engine: Engine, values: Lazy, shares: Sequence[float]) -> tuple[Floats, Floats]:
+    """The exact quantiles of the column ``value``, and its two largest distinct numbers.
+
+    Only the few values around each quantile are fetched. The shares are evenly spaced.
+    """
+    value, rank, count = nw.col("value"), nw.col("rank"), nw.col("count")
+    counts = engine.keep(tally(values, ["value"], {"count": nw.lit(1.0)}))
+    if not counts.length:
+        return np.empty(0), np.empty(0)
+    n_values = engine.number(counts.frame, count.sum())
+    edges = engine.block_edges(counts, "value")
+    ranked = running_sums(
+        engine, counts.frame.with_columns(rank=count), [], "value", ["rank"], edges
+    )
+    step = max(n_values - 1, 1) / (len(shares) + 1)
+    near = ((rank + 1) / step).floor() > ((rank - count - 2) / step).floor()
+    around = engine.fetch(ranked.filter(near).select(value, rank)).sort_by("value")
+    known, ranks = (to_floats(column.combine_chunks()) for column in around.columns)
+    top = engine.fetch(counts.frame.sort("value", descending=True).head(2), ["value"])[0]
+    found = quantiles_of(shares, n_values, lambda at: known[ranks.searchsorted(at, side="right")])
+    return found, np.sort(top.to_numpy())

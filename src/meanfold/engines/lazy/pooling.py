@@ -1,12 +1,10 @@
 """``smooth="auto"`` on an engine, which pools the levels by size and returns only the pools."""
 
-from collections.abc import Sequence
-
 import narwhals.stable.v2 as nw
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.values import to_floats
-from meanfold.engines.lazy.backends import SIZE, Relation
+from meanfold.engines.lazy.backends import SIZE, Engine, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROWS,
     WEIGHT,
@@ -16,17 +14,15 @@ from meanfold.engines.lazy.evidence_columns import (
     tally,
 )
 from meanfold.engines.lazy.formulas import arithmetic
-from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.schemes.scheme import look_up
+from meanfold.engines.lazy.stored import Stored
+from meanfold.plan.outputs import Plan
 from meanfold.smoothing.pooling import LevelTable, Sums
 
 
-def level_table(
-    training: Training, table: Relation, parent: Relation | None, on: Sequence[str]
-) -> LevelTable:
-    """``on`` are the columns of a level."""
-    engine, names = training.source.engine, part_names(training.plan)
-    each_column = range(len(training.plan.targets.owners))
+def level_table(engine: Engine, plan: Plan, own: Stored, parent: Relation | None) -> LevelTable:
+    table, on, names = own.totals, own.on, part_names(plan)
+    each_column = range(len(plan.targets.owners))
     levels, parents = table.frame.filter(nw.col(WEIGHT) > 0), None
     if parent is not None:
         levels, above = look_up(engine, levels, parent, on[:-1], names, "parent")
@@ -39,6 +35,6 @@ def level_table(
         pairs = zip(["levels", *sums], [SIZE, *private], strict=True)
         return {name: to_floats(fetched[column].combine_chunks()) for name, column in pairs}
 
-    parts = columns([*names, *[ROWS] * training.weighted])
-    own = [column_evidence(parts, column) for column in each_column]
-    return LevelTable(arithmetic(), own, parents, add_up)
+    parts = columns([*names, *[ROWS] * (ROWS in levels.collect_schema())])
+    evidence = [column_evidence(parts, column) for column in each_column]
+    return LevelTable(arithmetic(), evidence, parents, add_up)

@@ -7,7 +7,17 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import pyarrow as pa
 
-from meanfold.data.values import canonical, is_list, is_text, kind_of, value_type
+from meanfold.data.arithmetic import Floats
+from meanfold.data.values import (
+    SAMPLE,
+    canonical,
+    is_list,
+    is_text,
+    kind_of,
+    value_type,
+    were_float32,
+)
+from meanfold.engines.lazy import ordered
 from meanfold.engines.lazy.backends import Lazy, Native, engine_of
 from meanfold.errors import listed
 
@@ -58,6 +68,9 @@ class Source:
     def holds_objects(self, name: str) -> bool:
         return False
 
+    def holds_float32(self, name: str) -> bool:
+        return self.type(name) == pa.float32() and were_float32(self.first_rows([name], SAMPLE)[0])
+
     def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]:
         rows = self.frame.select(self.private[name] for name in names).head(count)
         return [canonical(column) for column in self.engine.fetch(rows).columns]
@@ -66,6 +79,10 @@ class Source:
         """A value of a column, if it has any, on which the checks of values in memory can run."""
         column = self.private[name]
         return canonical(self.engine.fetch(self.frame.select(column).drop_nulls().head(1))[0])
+
+    def quantiles(self, name: str, shares: Sequence[float]) -> tuple[Floats, Floats]:
+        finite = self.frame.select(value=self.number(name)).filter(nw.col("value").is_finite())
+        return ordered.quantiles(self.engine, finite, shares)
 
     def value_type(self, name: str) -> pa.DataType:
         """The type of `value`."""

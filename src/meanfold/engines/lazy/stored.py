@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -14,13 +13,13 @@ from meanfold.data.values import canonical
 from meanfold.engines.lazy.backends import Engine, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROWS,
+    TIME,
     WEIGHT,
     is_anchored,
     part_names,
     to_evidence,
 )
-from meanfold.engines.lazy.schemes.past import TIME
-from meanfold.keys import Key
+from meanfold.keys import Key, Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp
@@ -41,34 +40,28 @@ class Stored:
 class StoredTimeline(Timeline):
     """The evidence of all rows by time, which can be as long as the rows themselves."""
 
-    def __init__(self, engine: Engine, cells: Relation, plan: Plan, family: str) -> None:
+    def __init__(
+        self, past: Past, engine: Engine, cells: Relation, plan: Plan, family: str
+    ) -> None:
+        self.past, self.family, self.cells = past, family, cells
+        self._engine, self._plan = engine, plan
         ends = engine.fetch(cells.frame.select(start=nw.col(TIME).min(), end=nw.col(TIME).max()))
-        vars(self).update(family=family, cells=cells, _engine=engine, _plan=plan)
-        vars(self).update(_start=ends["start"][0].as_py(), _end=ends["end"].to_numpy())
-
-    cells: Relation
-    _engine: Engine
-    _plan: Plan
-    _start: float
-    _end: np.ndarray
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Timeline, (self.history, self.family)
+        self._start, self._end = ends["start"][0].as_py(), ends["end"].to_numpy()
 
     def __repr__(self) -> str:
         return f"<a timeline on {self._engine.name}>"
 
     @cached_property
-    def history(self) -> History:
+    def history(self) -> History:  # type: ignore[override]
         table = self._engine.fetch(self.cells.frame, [TIME, *part_names(self._plan)]).sort_by(TIME)
         evidence = to_evidence(table, self._plan.targets)
         return History(np.arange(len(table)), evidence, table[TIME].to_numpy())
 
     @property
     def end(self) -> np.ndarray:
-        return self._end
+        return np.asarray(self._end)
 
-    def require_no_stray_time(self, past: Past) -> None:
+    def require_no_stray_time(self) -> None:
         time, weight = nw.col(TIME), nw.col(WEIGHT)
 
         def divide(at: float) -> Divided:
@@ -80,17 +73,17 @@ class StoredTimeline(Timeline):
             )
             return tuple(self._engine.fetch(asked).to_pylist()[0].values())
 
-        past.require_no_stray_time(self.family, self._start, self._end.item(), divide)
+        self.past.require_no_stray_time(self.family, self._start, self._end.item(), divide)
 
 
-class StoredTables(Mapping[str, Table]):
-    """`Fitted.tables` after a fit on an engine. A copy or a pickle of it is a plain dict."""
+class StoredTables(Mapping[Path, Table]):
+    """`Fitted.tables` after a fit on an engine."""
 
     def __init__(
         self,
         plan: Plan,
         engine: Engine,
-        stored: Mapping[str, Stored],
+        stored: Mapping[Path, Stored],
         timeline: Timeline | None,
         *,
         weighted: bool,
@@ -98,24 +91,18 @@ class StoredTables(Mapping[str, Table]):
         self.stored = stored
         self._plan, self._engine, self._timeline = plan, engine, timeline
         self._counted = [ROWS] if weighted else []
-        self._fetched: dict[str, Table] = {}
+        self._fetched: dict[Path, Table] = {}
 
-    def __getitem__(self, name: str) -> Table:
-        if name not in self._fetched:
-            self._fetched[name] = self._fetch(self.stored[name], self._plan.key[name])
-        return self._fetched[name]
+    def __getitem__(self, path: Path) -> Table:
+        if path not in self._fetched:
+            self._fetched[path] = self._fetch(self.stored[path], self._plan.key[path[0]])
+        return self._fetched[path]
 
-    def __contains__(self, name: object) -> bool:
-        return name in self.stored
-
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Path]:
         return iter(self.stored)
 
     def __len__(self) -> int:
         return len(self.stored)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
 
     def _fetch(self, stored: Stored, key: Key) -> Table:
         anchored = is_anchored(self._plan) and self._plan.has_spread(key)
@@ -123,16 +110,13 @@ class StoredTables(Mapping[str, Table]):
         columns = [*stored.on, *part_names(self._plan)]
         table = self._engine.fetch(stored.totals.frame, [*columns, *self._counted])
         values = [canonical(table[name]) for name in stored.on]
-        if key.items:  # the blank is a level whether or not a row was empty
+        if not key.has_one_level_a_row:  # the blank is a level whether or not a row was empty
             blank = pa.nulls(1, values[0].type)
             dictionary, codes = Dictionary.of(pa.concat_arrays([values[0], blank]))
             levels, codes = Levels([dictionary]), codes[:-1]
         else:
             levels, codes = Levels.of([Dictionary.of(each) for each in values])
         fetched = Table(levels, read(table).pooled(codes, len(levels)))
-        if key.parent is not None:
-            parents = _find(self[key.parent].levels, levels.columns()[:-1])
-            fetched = replace(fetched, parents=parents.astype(np.int32))
         if stored.history is None or self._timeline is None:
             return fetched
         cells, times = (

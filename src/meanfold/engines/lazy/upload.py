@@ -18,12 +18,11 @@ from meanfold.data.values import (
     to_mask,
 )
 from meanfold.engines.lazy.backends import SIZE, Relation
-from meanfold.engines.lazy.evidence_columns import WEIGHT, to_parts
+from meanfold.engines.lazy.evidence_columns import TIME, WEIGHT, to_parts
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes.past import TIME
 from meanfold.engines.lazy.source import plain_type
 from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
-from meanfold.keys import Key
+from meanfold.keys import Key, Path
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, unstamp
@@ -35,17 +34,17 @@ class Uploads:
 
     def __init__(self, fitted: Fitted, members: Members) -> None:
         self.fitted, self.members, self.engine = fitted, members, members.engine
-        self._totals: dict[str, Relation] = {}
+        self._totals: dict[Path, Relation] = {}
 
     def totals(self, key: Key) -> Relation:
         if stored := self._in_place(key):
             return stored.totals
-        if key.name not in self._totals:
-            table = self.fitted.tables[key.name]
-            self._totals[key.name] = self.by_level(
+        if key.path not in self._totals:
+            table = self.fitted.tables[key.path]
+            self._totals[key.path] = self.by_level(
                 key, table.levels, to_parts(self.fitted.plan, table.evidence)
             )
-        return self._totals[key.name]
+        return self._totals[key.path]
 
     def history(self, key: Key | None) -> Relation:
         timeline = self.fitted.timeline
@@ -56,7 +55,7 @@ class Uploads:
             return self._upload(_by_time(self.fitted.plan, timeline.history))
         if (stored := self._in_place(key)) and stored.history:
             return stored.history
-        table = self.fitted.tables[key.name]
+        table = self.fitted.tables[key.path]
         assert table.history
         return self.by_level(
             key,
@@ -88,7 +87,7 @@ class Uploads:
         tables = self.fitted.tables
         if not isinstance(tables, StoredTables):
             return None
-        stored = tables.stored[key.name]
+        stored = tables.stored[key.path]
         usable = stored.types == self.members.types(key) and self.engine.holds(stored.totals.frame)
         return stored if usable else None
 

@@ -1,27 +1,26 @@
 """Encoding new rows in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.threads import Once, run_all, thread_count
-from meanfold.engines.memory.backfit import Model
-from meanfold.engines.memory.members import hardest_first, member_values
+from meanfold.data.threads import run_all, thread_count
+from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.errors import listed, refuse_unseen, warn
-from meanfold.keys import ItemEntries, Key, Member, column_of
-from meanfold.levels import Dictionary, Levels
-from meanfold.plan.outputs import Measure
+from meanfold.keys import Coded, ItemEntries, Key, Path
+from meanfold.plan.outputs import Measure, Output
 from meanfold.plan.planning import require_columns
-from meanfold.schemes.past import Horizon
+from meanfold.schemes.past import Horizon, Timeline
 from meanfold.state.fitted import Fitted
+from meanfold.state.lookups import Slot, build, lookup_of
 
-Watch = Callable[[Key, Levels, Integers, ItemEntries | None], None]
-"""Is shown the level of each row or item of a key."""
+Watch: TypeAlias = Callable[[Key, Coded], None]
+"""Is shown the level of each row or item of each of `Plan.parts`."""
 
 
 def read_new_rows(fitted: Fitted, X: Any) -> Frame:
@@ -49,110 +48,104 @@ def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = N
     result = Result(fitted.plan, frame, threads)
     if frame.n_rows:
         applier = _Applier(fitted, frame, result, watch)
+        encode = applier.in_time(fitted.timeline) if fitted.timeline else applier.look_up
         families = hardest_first(fitted.plan.families, frame, threads)
-        run_all([partial(applier.encode_family, family) for family in families], threads)
+        run_all([partial(encode, family) for family in families], threads)
     return result.to_native()
 
 
 class _Applier:
     def __init__(self, fitted: Fitted, frame: Frame, result: Result, watch: Watch | None) -> None:
-        self.fitted, self.plan, self.frame, self.result = fitted, fitted.plan, frame, result
-        self._watch = watch
+        self.fitted, self.frame, self.result, self._watch = fitted, frame, result, watch
         # Keys that share a member share its dictionary too, so it is looked up once for them all.
-        self._found: dict[tuple[int, Member], Once[Integers]] = {}
-        self._reused = len({m for key in self.plan.keys for m in key.members}) < sum(
-            len(key.members) for key in self.plan.keys
+        pairs = (
+            pair
+            for part in fitted.plan.parts
+            for pair in zip(fitted.tables[part.path].levels.members, part.members, strict=True)
         )
-        if (past := self.plan.past) and fitted.timeline:
-            self.moments, family = past.moments(frame)
-            past.require_family(fitted.timeline.family, family)
-            self.horizon = Horizon(past, fitted.timeline, self.moments.times)
-            past.require_fresh(int(self.horizon.is_stale[self.moments.rank].sum()))
+        self._found = Shared(lambda known, member: member.find(frame, known), pairs)
 
-    def encode_family(self, family: list[Key]) -> None:
-        if family[0].joint:
-            self._encode_joint(family[0])
-            return
-        above: dict[Measure, Floats] = {}
+    def look_up(self, family: list[Key]) -> None:
+        coded = {part.path: self._find(part) for key in family for part in key.parts}
         for key in family:
-            codes, items = self._levels(key)
-            table = self.fitted.tables[key.name]
-            self._check_seen(key, table.levels, codes, items)
-            if table.history is None:
-                above = self._look_up(key, codes, items, above, keep=key is not family[-1])
-            else:
-                stamps, cells, *_ = self.moments.spread(items.rows if items else None).cells(codes)
-                if key.parent is None:
-                    windows = self.horizon.windows(table.history, stamps, cells)
-                else:  # unseen levels share a code but not a parent, so they cannot share a cell
-                    windows = self.horizon.windows(table.history, stamps[cells], None)
-                shrinkages = self.fitted.shrinkages[key.name]
+            built = build(self.fitted, key, _Arrays(self.fitted, coded))
+            outputs = self.fitted.plan.outputs[key.name]
+            for measure, picked in {out.measure: built[out.name] for out in outputs}.items():
+                self.result.write(key, measure, *picked)
+
+    def in_time(self, timeline: Timeline) -> Callable[[list[Key]], None]:
+        """The same where each row sees the history as of its own time."""
+        moments, time_family = timeline.past.moments(self.frame)
+        timeline.past.require_family(timeline.family, time_family)
+        horizon = Horizon(timeline, moments.times)
+        timeline.past.require_fresh(int(horizon.is_stale[moments.rank].sum()))
+
+        def encode(family: list[Key]) -> None:
+            above: dict[Measure, Floats] = {}
+            for key in family:
+                (_, codes, items), history = self._find(key), self.fitted.tables[key.path].history
+                assert history
+                stamps, cells, *_ = moments.spread(items.rows if items else None).cells(codes)
+                if above:  # unseen levels share a code but not a parent, so not a cell either
+                    windows = horizon.windows(history, stamps[cells], None)
+                else:
+                    windows = horizon.windows(history, stamps, cells)
+                shrinkages = self.fitted.shrinkages[key.path]
                 above = self.result.write_visible(key, shrinkages, windows, above, items)
 
-    def _look_up(
-        self,
-        key: Key,
-        codes: Integers,
-        items: ItemEntries | None,
-        above: dict[Measure, Floats],
-        *,
-        keep: bool,
-    ) -> dict[Measure, Floats]:
-        """Write the values of the rows' levels and, for a child, return them by row."""
-        by_row = {}
-        for measure, values in self.fitted.values(key).items():
-            if self.fitted.inherits(key, measure):
-                by_row[measure] = np.where(codes < len(values) - 1, values[codes], above[measure])
-                self.result.write(key, measure, by_row[measure], None)
-                continue
-            self.result.write(key, measure, values, codes, items)
-            if keep:
-                by_row[measure] = values[codes]
-        return by_row
+        return encode
 
-    def _levels(self, key: Key) -> tuple[Integers, ItemEntries | None]:
-        levels = self.fitted.tables[key.name].levels
-        if key.items is None:
-            return self._find_levels(levels, key), None
-        items = key.items.explode(self.frame.column(key.columns[0]), self.result.run)
-        found = levels.members[0].find(items.dictionary.values, key.columns[0])
-        return found.take(items.codes), items
+    def _find(self, part: Key) -> Coded:
+        levels = self.fitted.tables[part.path].levels
+        coded = part.find(self.frame, levels, self._found, self.result.run)
+        if self.fitted.plan.options.refuse_unseen:
+            self._require_seen(part, coded)
+        elif self._watch:
+            self._watch(part, coded)
+        return coded
 
-    def _find_levels(self, levels: Levels, key: Key) -> Integers:
-        pairs = zip(levels.members, key.members, strict=True)
-        return levels.find([self._find(*pair) for pair in pairs])
-
-    def _find(self, dictionary: Dictionary, member: Member) -> Integers:
-        def find() -> Integers:
-            return dictionary.find(member_values(self.frame, member), column_of(member))
-
-        if not self._reused:
-            return find()
-        return self._found.setdefault((id(dictionary), member), Once(find))()
-
-    def _encode_joint(self, key: Key) -> None:
-        members = self.fitted.joints[key.name]
-        codes = []
-        for effects, part in zip(members, key.parts, strict=True):
-            codes.append(self._find_levels(effects.levels, part))
-            self._check_seen(part, effects.levels, codes[-1], None)
-        model = Model(self.fitted.means, [m.effects for m in members], [m.weight for m in members])
-        scores = model.score(codes, self.plan.options.unseen)
-        for measure in self.plan.measures[key.name]:
-            self.result.write(key, measure, scores[measure.column], None)
-
-    def _check_seen(
-        self, key: Key, levels: Levels, codes: Integers, items: ItemEntries | None
-    ) -> None:
-        if not self.plan.options.refuse_unseen:
-            if self._watch:
-                self._watch(key, levels, codes, items)
-            return
-        unseen = codes == len(levels)
+    def _require_seen(self, part: Key, coded: Coded) -> None:
+        unseen, items = coded.codes == len(coded.levels), coded.items
         if unseen.any():
             first = int(unseen.argmax())
             if items is None:
-                example = [self.frame.column(name)[first].as_py() for name in key.columns]
+                example = [self.frame.column(name)[first].as_py() for name in part.columns]
             else:
                 example = [items.dictionary.values[items.codes[first]].as_py()]
-            refuse_unseen(key.name, int(unseen.sum()), example)
+            refuse_unseen(part.name, int(unseen.sum()), example)
+
+
+class _Picked(NamedTuple):
+    """Entry ``i`` has the value ``values[codes[i]]``, which is not spelled out until it must be."""
+
+    values: Floats
+    codes: Integers | None = None
+    items: ItemEntries | None = None
+
+    def by_row(self) -> Floats:
+        return self.values if self.codes is None else self.values.take(self.codes)
+
+
+class _Arrays:
+    """The `meanfold.state.lookups.Builder` for arrays."""
+
+    def __init__(self, fitted: Fitted, coded: dict[Path, Coded]) -> None:
+        self._fitted, self._coded = fitted, coded
+
+    def first_seen(self, parts: Sequence[Key], slot: Slot) -> _Picked:
+        levels, codes, items = self._coded[parts[0].path]
+        own = _Picked(lookup_of(self._fitted, parts[0]).values[slot], codes, items)
+        if len(parts) == 1:
+            return own
+        above = self.first_seen(parts[1:], slot)
+        return _Picked(np.where(codes < len(levels), own.by_row(), above.by_row()))
+
+    def total(self, start: float, terms: Sequence[_Picked]) -> _Picked:
+        return _Picked(np.asarray(sum((term.by_row() for term in terms), start)))
+
+    def if_positive(self, test: _Picked, then: _Picked, otherwise: float) -> _Picked:
+        return _Picked(np.where(test.by_row() > 0, then.by_row(), otherwise))
+
+    def summaries(self, key: Key, outputs: Sequence[Output]) -> list[_Picked]:
+        """`Result.write` reduces the items, for all outputs of a measure in one pass."""
+        return [self.first_seen([key], output.measure) for output in outputs]

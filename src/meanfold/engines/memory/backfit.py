@@ -8,12 +8,12 @@ import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import Key
-from meanfold.levels import Levels
+from meanfold.keys import Coded, Key
+from meanfold.keys.joint import EFFECT
 from meanfold.plan.outputs import Plan
-from meanfold.smoothing.blend import Smoothing, blend
+from meanfold.smoothing.blend import Shrinkage, Smoothing, blend
 from meanfold.smoothing.pooling import LevelTable
-from meanfold.state.fitted import Effects
+from meanfold.state.fitted import Table
 from meanfold.state.shrinkage import settle_smoothing
 from meanfold.targets.labels import Labels
 
@@ -24,42 +24,33 @@ _TOLERANCE = 1e-4
 
 
 @dataclass(frozen=True)
-class Model:
-    """A score is the mean plus one effect for each member."""
-
+class _Model:
     mean: Floats
     effects: Sequence[Floats]
+    """For each part, by target column and level."""
     weights: Sequence[Floats]
-
-    def score(self, codes: Sequence[Integers], unseen: float | None) -> Floats:
-        """By target column and row. A code past the last level is an unseen one."""
-        scores = np.repeat(self.mean[:, None], len(codes[0]), axis=1)
-        for effects, member in zip(self.effects, codes, strict=True):
-            scores += effects.take(member, axis=1, mode="clip") * (member < effects.shape[1])
-        if unseen is not None:
-            pairs = zip(self.weights, codes, strict=True)
-            known = [(w.take(member, mode="clip") > 0) & (member < len(w)) for w, member in pairs]
-            scores[:, ~np.any(known, axis=0)] = unseen
-        return scores
 
 
 class Backfit:
     """The fit to all rows, which settles the alphas, and refits to parts of them."""
 
-    def __init__(
-        self, plan: Plan, key: Key, labels: Labels, members: Sequence[tuple[Levels, Integers]]
-    ) -> None:
+    def __init__(self, plan: Plan, key: Key, labels: Labels, members: Sequence[Coded]) -> None:
         self.plan, self.labels = plan, labels
-        self.paths = [[key.name, part.name] for part in key.parts]
-        self.levels = [levels for levels, _ in members]
-        self.codes = [codes.astype(np.intp) for _, codes in members]
+        self.paths = [part.path for part in key.parts]
+        self.levels = [member.levels for member in members]
+        self.codes = [member.codes.astype(np.intp) for member in members]
         self.columns = labels.columns()
         self.smoothings: list[tuple[Smoothing, ...]] = [() for _ in members]
         self.model = self._fit(slice(None), labels, estimating=True)
 
-    def effects(self) -> tuple[Effects, ...]:
-        parts = (self.levels, self.model.weights, self.model.effects, self.smoothings)
-        return tuple(Effects(*each) for each in zip(*parts, strict=True))
+    def table(self, part: int) -> Table:
+        levels, codes = self.levels[part], self.codes[part]
+        evidence = self.labels.tally(codes, len(levels)).map(lambda sums: sums.astype(float))
+        rows, effects = self.labels.count_rows(codes, len(levels)), self.model.effects[part]
+        return Table(levels, replace(evidence, rows=rows, summaries={EFFECT: effects}))
+
+    def shrinkages(self, part: int) -> tuple[Shrinkage, ...]:
+        return tuple(Shrinkage(self.smoothings[part][owner]) for owner in self.plan.targets.owners)
 
     def out_of_split(self, shares: Iterable[tuple[Floats | Integers, Integers]]) -> Floats:
         unseen = self.plan.options.unseen
@@ -76,11 +67,15 @@ class Backfit:
                 labels = replace(labels, weight=labels.weights() * times[train])
             if labels.weights().any():
                 model = self._fit(train, labels)
-                model = replace(model, mean=np.where(centred, self.model.mean, model.mean))
-                scores[:, test] = model.score([c[test] for c in self.codes], unseen)
+                own = np.where(centred, self.model.mean, model.mean)[:, None]
+                weight = np.zeros(len(test))
+                for part, codes in enumerate(self.codes):
+                    own = own + model.effects[part].take(codes[test], axis=1)
+                    weight += model.weights[part][codes[test]]
+                scores[:, test] = own if unseen is None else np.where(weight > 0, own, unseen)
         return scores
 
-    def _fit(self, rows: Integers | slice, labels: Labels, *, estimating: bool = False) -> Model:
+    def _fit(self, rows: Integers | slice, labels: Labels, *, estimating: bool = False) -> _Model:
         codes = [member[rows] for member in self.codes]
         weight = labels.weight
         residual = np.array(self.columns[:, rows], order="C")
@@ -123,7 +118,7 @@ class Backfit:
                 effects[member] = new
             if (moved <= settled).all():
                 break
-        return Model(mean, effects, weights)
+        return _Model(mean, effects, weights)
 
     def _smoothing(self, member: int, column: int) -> Smoothing:
         return self.smoothings[member][self.plan.targets.owners[column]]

@@ -1,34 +1,25 @@
 """Reading and checking the arguments of ``fit``."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import narwhals.stable.v2 as nw
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from narwhals.stable.v2 import dependencies
-
-from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.frames import Frame, is_categorical, read_frame, read_vector
-from meanfold.data.values import as_mixed, describe, is_list, kind_of, to_floats, to_mask
-from meanfold.keys import Bins, column_name
-from meanfold.levels import Dictionary
+from meanfold.data.frames import Frame, read_frame
+from meanfold.keys import column_name
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import make_plan, require_groups_allowed
-from meanfold.plan.weights import WEIGHT, WeightedRows, read_weights
-from meanfold.schemes import Past
+from meanfold.plan.reading import (
+    group_codes,
+    read_by_row,
+    read_labels,
+    target_columns,
+    with_meaning_of_weights,
+)
 from meanfold.schemes.scheme import TrainingRows
-from meanfold.targets.column import TargetColumn
-from meanfold.targets.labels import Labels
 from meanfold.targets.target import (
     Targets,
-    require_missing_together,
-    require_positive_class,
-    require_weights,
 )
 
 
@@ -61,34 +52,15 @@ def read_training(
     if sample_weight is not None:
         weight, name = read_by_row(frame, sample_weight, "sample_weight")
         named += name
-    group_codes, group_name = None, list[str]()
+    codes, group_name = None, list[str]()
     if groups is not None:
         require_groups_allowed(options)
         values, group_name = read_by_row(frame, groups, "groups")
-        group_codes = _group_codes(values)
+        codes = group_codes(values)
     labels = read_labels(columns, weight, options, targets)
-
-    def fit_bins(bins: Bins) -> Bins:
-        return bins.fitted_to(frame.column(str(bins.column)))
-
-    plan = make_plan(params, options, frame, named, group_name, labels.targets, fit_bins)
+    plan = make_plan(params, options, frame, named, group_name, labels.targets)
     labels = with_meaning_of_weights(plan, frame, labels)
-    return Training(plan, TrainingRows(frame, labels, group_codes, options.seed))
-
-
-def with_meaning_of_weights(plan: Plan, frame: Frame, labels: Labels) -> Labels:
-    if labels.weight is None:
-        return labels
-    targets = {f"label{number}": values for number, values in enumerate(labels.values)}
-
-    def with_columns(names: Sequence[str]) -> tuple[nw.LazyFrame[Any], list[str]]:
-        plain = [name for name in names if frame.family(name) != "list"]
-        cell = {f"cell{i}": Dictionary.of(frame.column(name))[1] for i, name in enumerate(plain)}
-        return nw.from_native(pa.table({WEIGHT: labels.weight, **targets, **cell})).lazy(), [*cell]
-
-    rows = WeightedRows(with_columns, list(targets), lambda found: found.collect().to_native())
-    meaning = read_weights(plan, rows, whole=labels.repeats)
-    return replace(labels, repeats=meaning != "precisions", counted=meaning == "counts")
+    return Training(plan, TrainingRows(frame, labels, codes, options.seed))
 
 
 def _require_rows(frame: Frame) -> None:
@@ -96,150 +68,3 @@ def _require_rows(frame: Frame) -> None:
     if not all(shape):
         what = "0 feature(s)" if frame.n_rows else "no rows: 0 sample(s)"
         raise ValueError(f"X has {what} (shape={shape}) while a minimum of 1 is required.")
-
-
-def target_columns(frame: Frame, y: Any) -> tuple[list[TargetColumn], list[str]]:
-    """Each target, and the names of those that are columns of X."""
-    if y is None:
-        raise ValueError(
-            "TargetEncoder requires y to be passed, but the target y is None. Give the labels, or "
-            "the name of their column."
-        )
-    if np.isscalar(y) or _is_list_of_names(frame, y):
-        given = [y] if np.isscalar(y) else y
-        names = [column_name(frame.names, each, "target") for each in given]
-        return [_column_of(frame, name, name) for name in names], names
-    _require_aligned(frame, y, "y")
-    y = _sized(y, "y")
-    nested = isinstance(y, list | tuple) and len(y) and np.ndim(y[0])
-    if not nested and len(getattr(y, "shape", "1")) == 1:
-        name = getattr(y, "name", None)
-        values = read_vector(list(y) if isinstance(y, tuple) else y)
-        columns = [TargetColumn(str(name or "y"), values, is_categorical(y))]
-    else:
-        table = read_frame(y)
-        names = table.names if table.library != "numpy" else [f"y{i}" for i in table.labels]
-        columns = [_column_of(table, *pair) for pair in zip(table.names, names, strict=True)]
-    _require_length(frame, len(columns[0].values) if columns else 0, "y")
-    _require_absent(frame, columns)
-    return columns, []
-
-
-def _column_of(frame: Frame, column: str, name: str) -> TargetColumn:
-    return TargetColumn(name, frame.column(column), frame.family(column) == "categorical")
-
-
-def _is_list_of_names(frame: Frame, y: Any) -> bool:
-    return (
-        isinstance(y, list | tuple)
-        and 0 < len(y) < len(frame.names)
-        and all(isinstance(each, str) for each in y)
-        and (
-            all(each in frame.position for each in y)
-            or (len(y) != frame.n_rows and any(each in frame.position for each in y))
-        )
-    )
-
-
-def _require_absent(frame: Frame, columns: list[TargetColumn]) -> None:
-    """A target that is still in X would be encoded, or handed to the model, as a feature."""
-    for column in columns:
-        if column.name in frame.position and _same(frame.column(column.name), column.values):
-            raise ValueError(
-                f"The target {column.name!r} is also a column of X, which would leak it. Drop it "
-                f"from X, or pass its name: y={column.name!r}."
-            )
-
-
-def _same(one: pa.Array, other: pa.Array) -> bool:
-    if kind_of(one.type) == kind_of(other.type) == "number":
-        return bool(np.array_equal(to_floats(one), to_floats(other), equal_nan=True))
-    return bool(one.equals(other))
-
-
-def read_by_row(frame: Frame, given: Any, role: str) -> tuple[pa.Array, list[str]]:
-    """A vector or the column that it names, and that name."""
-    if isinstance(given, str):
-        return frame.column(column_name(frame.names, given, role)), [given]
-    _require_aligned(frame, given, role)
-    given = _sized(given, role)
-    if len(getattr(given, "shape", "1")) != 1:
-        raise ValueError(
-            f"{role} must be a vector or a column's name, but has shape {given.shape}."
-        )
-    _require_length(frame, len(given), role)
-    return read_vector(given), []
-
-
-def _sized(given: Any, role: str) -> Any:
-    if isinstance(given, Mapping | Set) or not hasattr(given, "__len__"):
-        if not hasattr(given, "__array__"):
-            raise ValueError(
-                f"{role} must be a list, an array, a series or a column's name, not a "
-                f"{type(given).__name__}."
-            )
-        return np.asarray(given)
-    return given
-
-
-def _require_length(frame: Frame, length: int, role: str) -> None:
-    if length != frame.n_rows:
-        raise ValueError(
-            f"X has {frame.n_rows:,} rows but {role} has {length:,}. Give one value for each row."
-        )
-
-
-def _require_aligned(frame: Frame, given: Any, role: str) -> None:
-    indexed = dependencies.is_pandas_series(given) or dependencies.is_pandas_dataframe(given)
-    if frame.library != "pandas" or not indexed or len(given) != frame.n_rows:
-        return
-    own, other = frame.native.index, given.index
-    if not own.equals(other) and other.isin(own).all() and own.isin(other).all():
-        raise ValueError(
-            f"{role} has the same index labels as X in another order, and rows are matched by "
-            f"position. Pass {role}.loc[X.index] to match by label, or {role}.to_numpy()."
-        )
-
-
-def _group_codes(values: pa.Array) -> Integers:
-    """Codes in the groups' sort order, so that folds do not depend on the column's type."""
-    dictionary, codes = Dictionary.of(as_mixed(values) if is_list(values.type) else values)
-    rank = np.empty(len(dictionary), np.int32)
-    rank[pc.sort_indices(dictionary.values).to_numpy()] = np.arange(len(dictionary))
-    return rank.take(codes)
-
-
-def read_labels(
-    columns: list[TargetColumn], weights: pa.Array | None, options: Options, targets: Targets | None
-) -> Labels:
-    allow = isinstance(options.scheme, Past)
-    if targets is None:
-        read = [
-            c.read(options.target_type, options.pos_label, allow_missing=allow) for c in columns
-        ]
-        targets, values = Targets(tuple(each for each, _ in read)), [each for _, each in read]
-        require_positive_class(targets, options.pos_label)
-    elif len(columns) != len(targets.each):
-        raise ValueError(f"y has {len(columns)} target(s), but had {len(targets.each)} before.")
-    else:
-        pairs = zip(columns, targets.each, strict=True)
-        values = [column.read_as(target, allow_missing=allow) for column, target in pairs]
-    weight = None if weights is None else _weights(weights)
-    whole = weight is None or bool((weight == np.floor(weight)).all())
-    labels = Labels(targets, tuple(values), weight, whole)
-    if any(column.values.null_count for column in columns):
-        known = np.array([to_mask(column.values.is_valid()) for column in columns])
-        partly = int((known.any(axis=0) != known.all(axis=0)).sum())
-        require_missing_together([column.name for column in columns], partly)
-        labels = labels.only(known[0])
-    if labels.weight is not None:
-        require_weights(0, float(labels.weight.sum()))
-    return labels
-
-
-def _weights(values: pa.Array) -> Floats:
-    if kind_of(values.type) not in ("number", "missing"):
-        raise ValueError(f"sample_weight must be numbers, but holds {describe(values.type)}.")
-    weight = to_floats(values)
-    require_weights(int(np.count_nonzero(~(np.isfinite(weight) & (weight >= 0)))), 1)
-    return weight

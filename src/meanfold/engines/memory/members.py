@@ -2,24 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache, partial
 from typing import Generic, TypeVar
-
-import pyarrow as pa
 
 from meanfold.data.frames import Frame
 from meanfold.data.threads import Once
 from meanfold.data.values import decoded
-from meanfold.keys import Key, Member
+from meanfold.keys import Key
 
 T = TypeVar("T")
-
-
-def member_values(frame: Frame, member: Member) -> pa.Array:
-    if isinstance(member, str):
-        return frame.column(member)
-    return member.index(frame.column(str(member.column)))
 
 
 def hardest_first(families: list[list[Key]], frame: Frame, threads: int) -> list[list[Key]]:
@@ -30,7 +22,7 @@ def hardest_first(families: list[list[Key]], frame: Frame, threads: int) -> list
         return len(decoded(frame.column(column)[:4096]).unique())
 
     def cost(family: list[Key]) -> float:
-        if family[0].items or family[0].joint:
+        if not family[0].has_one_level_a_row:
             return math.inf
         return sum(variety(column) for key in family for column in key.columns)
 
@@ -40,13 +32,12 @@ def hardest_first(families: list[list[Key]], frame: Frame, threads: int) -> list
 
 
 class Shared(Generic[T]):
-    """A function of a member. Results are kept only for members that several keys have."""
+    """A function whose results are kept only for the arguments that will be asked for again."""
 
-    def __init__(self, keys: Iterable[Key], compute: Callable[[Member], T]) -> None:
-        parts = (part for key in keys if key.items is None for part in key.parts or [key])
-        uses = Counter(member for part in parts for member in part.members)
+    def __init__(self, compute: Callable[..., T], calls: Iterable[tuple[Hashable, ...]]) -> None:
         self._compute = compute
-        self._kept = {each: Once(partial(compute, each)) for each, n in uses.items() if n > 1}
+        repeated = (call for call, count in Counter(calls).items() if count > 1)
+        self._kept = {call: Once(partial(compute, *call)) for call in repeated}
 
-    def __call__(self, member: Member) -> T:
-        return self._kept[member]() if member in self._kept else self._compute(member)
+    def __call__(self, *call: Hashable) -> T:
+        return self._kept[call]() if call in self._kept else self._compute(*call)

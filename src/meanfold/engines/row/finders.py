@@ -5,16 +5,15 @@ row, so the rules for what is the same level, and what is refused, stay those of
 """
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.objects import from_objects
+from meanfold.data.objects import as_column
 from meanfold.data.values import is_text, kind_of
-from meanfold.keys import Bins, Items, Key, Member
+from meanfold.keys import Items, Key, Member
 from meanfold.levels import Dictionary, Levels
 
 Row: TypeAlias = Mapping[Any, Any]
@@ -26,12 +25,8 @@ _NUMBERS = frozenset({int, float, bool})
 _NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?efd" + np.typecodes["AllInteger"])
 
 
-def as_column(value: Any) -> pa.Array:
-    return from_objects(np.array([value]) if isinstance(value, np.generic) else [value])
-
-
 def level_finder(key: Key, levels: Levels) -> Finder:
-    finders = [_member_finder(*pair) for pair in zip(key.members, levels.members, strict=True)]
+    finders = [_value_finder(*pair) for pair in zip(key.members, levels.members, strict=True)]
     if not levels.codes:
         return finders[0]
     sizes, unseen = [len(member) + 1 for member in levels.members], len(levels)
@@ -50,13 +45,8 @@ def level_finder(key: Key, levels: Levels) -> Finder:
     return find
 
 
-def _member_finder(member: Member, dictionary: Dictionary) -> Finder:
-    if isinstance(member, Bins):
-        return _bin_finder(member, dictionary)
-    return _value_finder(member, dictionary)
-
-
-def _value_finder(name: str, dictionary: Dictionary) -> Finder:
+def _value_finder(member: Member, dictionary: Dictionary) -> Finder:
+    name, derive = str(member.column), member.for_one_row()
     kind, unseen = dictionary.values.type, len(dictionary)
     missing: int = unseen - dictionary.values.null_count
     text = _TEXT if is_text(kind) else ()
@@ -68,7 +58,7 @@ def _value_finder(name: str, dictionary: Dictionary) -> Finder:
     position: Callable[[Any, int], int] = positions.get
 
     def find(row: Row) -> int:
-        value = row[name]
+        value = given = row[name] if derive is None else derive(row[name])
         if type(value) in text:
             return position(value, unseen)
         if type(value) in _NUMPY_NUMBERS:
@@ -77,24 +67,7 @@ def _value_finder(name: str, dictionary: Dictionary) -> Finder:
             return missing
         if numeric and type(value) in _NUMBERS:
             return position(value, unseen)
-        return int(dictionary.find(as_column(row[name]), name)[0])
-
-    return find
-
-
-def _bin_finder(bins: Bins, dictionary: Dictionary) -> Finder:
-    name, edges = str(bins.column), bins.edges
-    codes: list[int] = dictionary.find(pa.array([*range(len(edges) + 1), None]), name).tolist()
-    missing = codes.pop()
-
-    def find(row: Row) -> int:
-        value = row[name]
-        if type(value) in _NUMPY_NUMBERS:
-            value = value.item()
-        if type(value) is float or (type(value) in _NUMBERS and abs(value) < 2**63):
-            return codes[bisect_left(edges, float(value))] if value == value else missing
-        index = None if value is None else bins.index(as_column(row[name]))[0].as_py()
-        return missing if index is None else codes[int(index)]
+        return int(dictionary.find(as_column(given), name)[0])
 
     return find
 

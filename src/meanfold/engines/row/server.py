@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame
+from meanfold.data.objects import as_column
 from meanfold.data.values import kind_of
 from meanfold.engines import memory
-from meanfold.engines.row.finders import Row, as_column
-from meanfold.engines.row.steps import Step, step_for
+from meanfold.engines.row.finders import Row
+from meanfold.engines.row.program import Program
 from meanfold.errors import choices, listed
-from meanfold.schemes import Past
 from meanfold.schemes.past import Timeline
 from meanfold.schemes.times import read_times, ticks
 from meanfold.state.fitted import Fitted
@@ -26,38 +26,29 @@ class Server:
 
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
-        self._steps: list[Step] | None = None
+        self._program: Program | None = None
         self._building = Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Server, (self.fitted,)  # without the look-up tables
-
     def encode(self, row: Row) -> dict[str, float]:
-        steps = self._steps or self._build()
+        program = self._program or self._build()
         if type(row) is not dict or not row.keys() >= self._needed:
             row = self._by_name(row)
         if self._is_after_history is not None and not self._is_after_history(row):
             return dict(memory.transform(self.fitted, _RowFrame(row, self._columns), 1))
-        encoded = self._blank.copy()
-        for step in steps:
-            step(row, encoded)
+        encoded = program.run(row)
         if self._rounded:
             return dict(zip(encoded, array("f", encoded.values()), strict=True))
         return encoded
 
-    def _build(self) -> list[Step]:
+    def _build(self) -> Program:
         with self._building:
-            if self._steps is None:
+            if self._program is None:
                 plan, timeline = self.fitted.plan, self.fitted.timeline
-                self._needed = {*plan.sources, *(plan.past.columns if plan.past else ())}
-                self._columns = [name for name in plan.columns if name in self._needed]
-                self._blank = dict.fromkeys(plan.encoded, 0.0)
+                self._columns, self._needed = plan.needed, set(plan.needed)
                 self._rounded = plan.options.dtype == "float32"
-                self._is_after_history = None
-                if plan.past and timeline:
-                    self._is_after_history = _after_history(plan.past, timeline)
-                self._steps = [step_for(self.fitted, family) for family in plan.families]
-            return self._steps
+                self._is_after_history = _after_history(timeline) if timeline else None
+                self._program = Program(self.fitted)
+            return self._program
 
     def _by_name(self, row: Any) -> Row:
         """The row under the names of the plan: labels as text, and positions if it had none."""
@@ -76,8 +67,9 @@ class Server:
         return named
 
 
-def _after_history(past: Past, timeline: Timeline) -> Callable[[Row], bool]:
+def _after_history(timeline: Timeline) -> Callable[[Row], bool]:
     """A test that holds only where a row sees the end of history, whose values are at hand."""
+    past = timeline.past
     fades = past.half_life is not None or any(each is not None for each in past.windows)
     if past.stale == "error" or (past.stale == "literal" and fades):
         return lambda row: False

@@ -1,6 +1,7 @@
 """Nodes that find the number of each row's level. An unseen level gets the one past the last."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -9,18 +10,37 @@ from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import conform, describe, to_floats
 from meanfold.export.onnx.graph import Graph, Tensor
 from meanfold.export.onnx.inputs import MISSING_INTEGER, MISSING_TEXT, as_numbers, dtype_for, filled
-from meanfold.keys import Bins, Member, column_of
+from meanfold.keys import Member
+from meanfold.keys.member import WORDS
 from meanfold.levels import Dictionary, Levels
+
+
+@dataclass(frozen=True)
+class OnnxColumn:
+    """An input of a graph, as `Member.onnx` gets it."""
+
+    value: Tensor
+    graph: Graph
+
+    def bin(self, edges: Sequence[float]) -> Tensor:
+        """The number of edges below the value."""
+        graph, number = self.graph, self.graph.cast(self.value, np.float64)
+        missing, index = (
+            _is_missing(graph, self.value, number),
+            _count_below(graph, number, np.array(edges)),
+        )
+        return Tensor(
+            graph.add("Where", missing, np.int64(MISSING_INTEGER), index), np.dtype(np.int64)
+        )
 
 
 def member_codes(graph: Graph, member: Member, dictionary: Dictionary, tensor: Tensor) -> str:
     """The code of each row in the dictionary of one member."""
-    name, values, size = column_of(member), dictionary.values, len(dictionary)
+    name, values, size = str(member.column), dictionary.values, len(dictionary)
+    if member.reads and (member.reads == "text") != (tensor.dtype.kind == "O"):
+        raise _wrong_input(name, WORDS[member.reads], tensor)
+    tensor = member.onnx(OnnxColumn(tensor, graph))
     is_text = tensor.dtype.kind == "O"
-    if isinstance(member, Bins):
-        if is_text:
-            raise _wrong_input(name, "numbers", tensor)
-        return _bin_codes(graph, member, dictionary, tensor)
     if values.null_count == size:
         values = pa.nulls(size, pa.large_string() if is_text else pa.int64())
     if is_text != (dtype_for(name, values.type).kind == "O"):
@@ -71,14 +91,6 @@ def _map(
     return graph.add(
         "LabelEncoder", source, label="", values_int64s=list(codes), default_int64=unseen, **given
     )
-
-
-def _bin_codes(graph: Graph, bins: Bins, dictionary: Dictionary, tensor: Tensor) -> str:
-    n_bins, value = len(bins.edges) + 1, graph.cast(tensor, np.float64)
-    codes = dictionary.find(pa.array([*range(n_bins), None], pa.int64()), str(bins.column))
-    index = _count_below(graph, value, np.array(bins.edges))
-    index = graph.add("Where", _is_missing(graph, tensor, value), np.int64(n_bins), index)
-    return graph.add("Gather", codes.astype(np.int64), index)
 
 
 def _float_codes(graph: Graph, name: str, dictionary: Dictionary, tensor: Tensor) -> str:

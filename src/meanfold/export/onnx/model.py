@@ -5,12 +5,14 @@ from itertools import count
 
 import numpy as np
 import onnx
+import pyarrow as pa
 from onnx import helper
 
 import meanfold
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
 from meanfold.export.onnx.inputs import dtype_for
+from meanfold.keys.member import TYPES
 from meanfold.state.fitted import Fitted
 
 
@@ -52,19 +54,18 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
 
 
 def _sources(fitted: Fitted) -> dict[str, Tensor]:
-    """A column has the type of its levels. One that is only binned is a double."""
-    dtypes = dict.fromkeys(fitted.plan.sources, np.dtype(np.float64))
-    if "" in dtypes:
+    """A column has the type of its levels or, if it has none, the type that its member reads."""
+    if "" in fitted.plan.sources:
         raise ValueError("A column with an empty name cannot be an ONNX input. Rename it.")
-    lookups = [each for own in exportable_lookups(fitted).values() for each in own]
-    binned = {m.column for each in lookups for m in each.key.members if not isinstance(m, str)}
-    for lookup in lookups:
+    kinds: dict[str, pa.DataType] = {}
+    for lookup in exportable_lookups(fitted):
         for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
-            if isinstance(member, str):
-                dtype = dtype_for(member, dictionary.values.type)
-                if member not in binned or dtype.kind != "O":
-                    dtypes[member] = dtype
-    return {name: Tensor(name, dtype) for name, dtype in dtypes.items()}
+            name, own = str(member.column), dictionary.values.type
+            if member.is_derived and kinds.get(name, pa.null()) == pa.null():
+                kinds[name] = TYPES[member.reads or "number"]
+            elif not member.is_derived and (name not in kinds or own != pa.null()):
+                kinds[name] = own
+    return {name: Tensor(name, dtype_for(name, kinds[name])) for name in fitted.plan.sources}
 
 
 def _described(name: str, dtype: np.dtype, width: int) -> onnx.ValueInfoProto:

@@ -6,6 +6,7 @@ from meanfold.export.sql import names
 from meanfold.export.sql.dialects import DIALECTS, Dialect, Sql, dialect_named
 from meanfold.export.sql.query import Query
 from meanfold.export.sql.tables import LookupTable, tables_of
+from meanfold.keys import Path
 from meanfold.state.fitted import Fitted
 
 __all__ = ["DIALECTS", "MAX_INLINE_CELLS", "lookup_sql", "lookup_tables", "to_sql"]
@@ -13,7 +14,7 @@ __all__ = ["DIALECTS", "MAX_INLINE_CELLS", "lookup_sql", "lookup_tables", "to_sq
 MAX_INLINE_CELLS = 1_000_000
 """Levels times their columns, over all keys, that one query may spell out."""
 
-_Tables = dict[str, list[LookupTable]]
+_Tables = dict[Path, LookupTable]
 
 
 def to_sql(
@@ -58,19 +59,16 @@ def lookup_tables(
 
 
 def _named(tables: _Tables, prefix: str, dialect: Dialect) -> dict[str, LookupTable]:
-    named = {f"{prefix}{table.number}": table for own in tables.values() for table in own}
+    named = {f"{prefix}{table.number}": table for table in tables.values()}
     names.require_distinct((names.table_parts(name, dialect)[-1] for name in named), dialect)
     return named
 
 
 def _require_inline_size(tables: _Tables) -> None:
-    sizes = {
-        key: sum(table.rows.num_rows * table.rows.num_columns for table in own)
-        for key, own in tables.items()
-    }
+    sizes = {path: table.rows.num_rows * table.rows.num_columns for path, table in tables.items()}
     if (total := sum(sizes.values())) > MAX_INLINE_CELLS:
         raise ValueError(
             f"The query would spell out {total:,} levels and values, most of them for the key "
-            f"{max(sizes, key=sizes.__getitem__)!r}, and the limit is {MAX_INLINE_CELLS:,}. Pass "
-            "lookup_prefix= to join tables instead; lookup_sql or lookup_tables gives them."
+            f"{max(sizes, key=sizes.__getitem__)[0]!r}, and the limit is {MAX_INLINE_CELLS:,}. "
+            "Pass lookup_prefix= to join tables instead; lookup_sql or lookup_tables gives them."
         )

@@ -23,7 +23,7 @@ from meanfold.export.sql.dialects import (
     integer,
     is_null,
 )
-from meanfold.keys import Bins, Member, column_of
+from meanfold.keys import Member
 
 _BRANCHES = 16
 """The most in one CASE. More bins are found by halving."""
@@ -43,28 +43,73 @@ class Match:
     read: Callable[[Sql], Sql]
 
 
+@dataclass(frozen=True)
+class SqlColumn:
+    """A column in a query, as `Member.sql` gets it."""
+
+    value: Sql
+    dialect: Dialect
+
+    @property
+    def text(self) -> Sql:
+        return self.dialect.as_text(self.value.copy())
+
+    def bin(self, edges: Sequence[float]) -> Sql:
+        """The number of edges below the value."""
+        dialect = self.dialect
+
+        def at_most(edge: float) -> Sql:
+            value = self.value.copy()
+            value = value if _is_single(pa.array([edge]))[0] else dialect.as_fetched(value)
+            return exp.LTE(this=dialect.cast(value, pa.float64()), expression=dialect.number(edge))
+
+        def search(edges: Sequence[float], first: int) -> Sql:
+            if len(edges) > _BRANCHES:
+                half = len(edges) // 2
+                below = search(edges[:half], first)
+                return case(
+                    [(at_most(edges[half]), below)], search(edges[half + 1 :], first + half + 1)
+                )
+            branches = [(at_most(edge), integer(first + i)) for i, edge in enumerate(edges)]
+            return case(branches, integer(first + len(edges))) if edges else integer(first)
+
+        return case([(is_null(dialect.as_double(self.value.copy())).not_(), search(edges, 0))])
+
+
 def matches(member: Member, levels: pa.Array, dialect: Dialect) -> list[Match]:
     """The comparisons that together tell a member's levels apart. Usually there is one."""
-    match, kind = partial(Match, column_of(member)), levels.type
-    if isinstance(member, Bins):
-        return [match(levels.cast(pa.int64()).fill_null(-1), partial(_bin, member, dialect))]
+    name = str(member.column)
+    if not member.is_derived:
+        return _matches(name, levels, dialect)
+    levels = levels.cast(member.derive(pa.nulls(0)).type)  # even if all are missing
+
+    def read(column: Sql) -> Sql:
+        derived = member.sql(SqlColumn(column, dialect))
+        return dialect.as_text(derived) if is_text(levels.type) else derived
+
+    return [Match(name, levels.cast(pa.large_string()) if is_text(levels.type) else levels, read)]
+
+
+def _matches(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
+    """For a column's own values, whose type in the database may not be what it was at fit."""
+    match, kind = partial(Match, name), levels.type
     if levels.null_count == len(levels):
         return [match(pa.repeat(1, len(levels)), partial(_is_missing, dialect))]
     if is_text(kind):
-        return [_texts(member, levels.cast(pa.large_string()), dialect)]
+        return [_texts(name, levels.cast(pa.large_string()), dialect)]
     if pa.types.is_floating(kind):
-        return [_floats(member, levels, dialect)]
+        return [_floats(name, levels, dialect)]
     if pa.types.is_boolean(kind):
         return [match(levels, lambda value: value)]
     if pa.types.is_integer(kind):
-        return _integers(member, levels, dialect)
+        return _integers(name, levels, dialect)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return [_moments(member, levels, dialect)]
+        return [_moments(name, levels, dialect)]
     if kind == MIXED:
         if isinstance(dialect, Postgres) and (addresses := _addresses(levels)):
             return [match(addresses, dialect.as_text)]
-        return _text_or_numbers(member, levels, dialect)
-    raise _refusal(member, describe(kind), dialect)
+        return _text_or_numbers(name, levels, dialect)
+    raise _refusal(name, describe(kind), dialect)
 
 
 def _refusal(column: str, what: str, dialect: Dialect) -> ValueError:
@@ -103,25 +148,6 @@ def _floats(name: str, levels: pa.Array, dialect: Dialect) -> Match:
     if (_is_single(known) | _is_single(pa.array(float32_twins(to_floats(known))))).all():
         return Match(name, levels, dialect.as_double)
     return Match(name, levels, lambda column: dialect.as_double(dialect.as_fetched(column)))
-
-
-def _bin(bins: Bins, dialect: Dialect, column: Sql) -> Sql:
-    """The number of the bin; -1 where the value is missing."""
-
-    def at_most(edge: float) -> Sql:
-        value = column.copy()
-        value = value if _is_single(pa.array([edge]))[0] else dialect.as_fetched(value)
-        return exp.LTE(this=dialect.cast(value, pa.float64()), expression=dialect.number(edge))
-
-    def search(edges: Sequence[float], first: int) -> Sql:
-        if len(edges) > _BRANCHES:
-            half = len(edges) // 2
-            below, above = search(edges[:half], first), search(edges[half + 1 :], first + half + 1)
-            return case([(at_most(edges[half]), below)], above)
-        branches = [(at_most(edge), integer(first + i)) for i, edge in enumerate(edges)]
-        return case(branches, integer(first + len(edges))) if edges else integer(first)
-
-    return case([(is_null(dialect.as_double(column)), integer(-1))], search(bins.edges, 0))
 
 
 def _is_missing(dialect: Dialect, column: Sql) -> Sql:

@@ -11,10 +11,9 @@ from sqlglot import exp
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Postgres, Spark, Sql, SQLite
 from meanfold.export.sql.matching import matches
-from meanfold.keys import Key
-from meanfold.plan.outputs import Measure
+from meanfold.keys import Key, Path
 from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import Lookup, lookups_of, require_no_history
+from meanfold.state.lookups import Lookup, Slot, lookup_of
 
 _CELLS_PER_INSERT = 20_000
 
@@ -36,11 +35,11 @@ class LookupTable:
         if isinstance(dialect, Postgres):
             self.rows = _without_nul(self.rows)
 
-    def value(self, what: Measure | str) -> Sql:
+    def value(self, what: Slot) -> Sql:
         """Null where the level is unseen."""
         return exp.column(self._value_names[what], self.alias)
 
-    def unseen(self, what: Measure | str) -> Sql:
+    def unseen(self, what: Slot) -> Sql:
         return self.dialect.number(self.lookup.values[what][-1])
 
     def condition(self, values: Sequence[Sql]) -> Sql:
@@ -108,18 +107,17 @@ def _without_nul(rows: pa.Table) -> pa.Table:
     return rows
 
 
-def tables_of(fitted: Fitted, dialect: Dialect) -> dict[str, list[LookupTable]]:
-    """By key."""
-    require_no_history(fitted, "SQL")
-    tables: dict[str, list[LookupTable]] = {}
-    count = 0
-    for key in fitted.plan.keys:
+def tables_of(fitted: Fitted, dialect: Dialect) -> dict[Path, LookupTable]:
+    plan, tables = fitted.plan, dict[Path, LookupTable]()
+    plan.require("SQL")
+    for key in plan.keys:
         _require_expressible(fitted, key, dialect)
-        lookups = lookups_of(fitted, key)
-        if fitted.plan.options.dtype == "float32" and not key.joint and not key.items:
-            lookups = [_rounded(each) for each in lookups]
-        tables[key.name] = [LookupTable(i, x, dialect) for i, x in enumerate(lookups, count + 1)]
-        count += len(lookups)
+        for part in key.parts:
+            lookup = lookup_of(fitted, part)
+            if plan.options.dtype == "float32" and key.has_one_level_a_row:
+                lookup = _rounded(lookup)
+            tables[part.path] = LookupTable(len(tables) + 1, lookup, dialect)
+    count = len(tables)
     if count > dialect.most_joins:
         raise ValueError(
             f"The encoder needs {count} look-up tables, but {dialect.title} joins at most "
@@ -135,19 +133,19 @@ def _rounded(lookup: Lookup) -> Lookup:
 
 
 def _require_expressible(fitted: Fitted, key: Key, dialect: Dialect) -> None:
-    options = fitted.plan.options
-    if key.items and not dialect.has_lists:
+    options, has_items = fitted.plan.options, not all(p.has_one_level_a_row for p in key.parts)
+    if has_items and not dialect.has_lists:
         raise ValueError(
-            f"The Items key {key.name!r} cannot be exported to {dialect.title}, which has no "
+            f"The {key.title} {key.name!r} cannot be exported to {dialect.title}, which has no "
             "lists. Use another dialect, or transform."
         )
-    if key.items and options.unseen in (np.inf, -np.inf):
+    if has_items and options.unseen in (np.inf, -np.inf):
         raise ValueError(
-            f"The Items key {key.name!r} cannot be exported to SQL with unseen={options.unseen}: "
+            f"The {key.title} {key.name!r} cannot be exported to SQL with unseen={options.unseen}: "
             "engines differ in how they summarise infinities. Use a finite number or NaN."
         )
-    if key.joint and options.dtype == "float32" and not dialect.has_float32:
+    if len(key.parts) > 1 and options.dtype == "float32" and not dialect.has_float32:
         raise ValueError(
-            f"The Joint key {key.name!r} cannot be exported to {dialect.title} with "
+            f"The {key.title} {key.name!r} cannot be exported to {dialect.title} with "
             "dtype='float32', as it cannot round a sum to that type. Use dtype='float64'."
         )

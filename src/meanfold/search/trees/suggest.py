@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from meanfold.data.arithmetic import Mask
 from meanfold.encoder import TargetEncoder
 from meanfold.errors import listed
-from meanfold.keys import Bins, Column, Cross, column_of
+from meanfold.keys import Bins, Column, Cross, Member
+from meanfold.keys.member import as_member
 from meanfold.search.auto import AutoTargetEncoder
 from meanfold.search.trees.splits import Splits, read_splits
 
@@ -33,7 +34,7 @@ _STRONG = 10
 class _Feature:
     """What a model's feature stands for. An encoding that cannot be crossed has no members."""
 
-    members: tuple[Column | Bins, ...]
+    members: tuple[Column | Member, ...]
     raw: bool = False
     """Whether it is a column as the user has it, so that split points apply to that column."""
 
@@ -86,15 +87,15 @@ def suggest_keys(
     splits = read_splits(model)
     reading = _Reading(splits, _features(splits, encoder, columns))
     keys = encoder.state_.plan.keys if isinstance(encoder, TargetEncoder) else ()
-    known = {frozenset(key.columns) for key in keys if not key.joint}
+    known = {frozenset(key.columns) for key in keys if key in key.parts}
     crosses = [each for each in reading.crosses() if _columns(each.members) not in known]
     bins = [each for each in reading.bins() if _columns([each]) not in known]
     crosses = crosses[: max(top - top // 2, top - len(bins))]
     return [*crosses, *bins[: top - len(crosses)]]
 
 
-def _columns(members: Iterable[Column | Bins]) -> frozenset[str]:
-    return frozenset(column_of(each) if isinstance(each, Bins) else str(each) for each in members)
+def _columns(members: Iterable[Column | Member]) -> frozenset[str]:
+    return frozenset(str(as_member(member).column) for member in members)
 
 
 def _unpack(pipeline: Pipeline, encoder: Any) -> tuple[Any, Any]:
@@ -156,7 +157,7 @@ def _encoded_features(encoder: Any, columns: Iterable[Any] | None) -> dict[str, 
     sources = {key.replaces for key in plan.keys}
     features = {name: _Feature((name,), raw=name not in sources) for name in plan.order}
     for key in plan.keys:
-        feature = _Feature(() if key.joint or key.items else key.members)
+        feature = _Feature(tuple(m.written() for m in key.members if key.has_one_level_a_row))
         features |= {output.name: feature for output in plan.outputs[key.name]}
     return features
 
@@ -211,7 +212,7 @@ class _Reading:
                 crosses.setdefault(_columns([*upper, *extra]), Cross(*upper, *extra))
         return list(crosses.values())
 
-    def _members(self, index: int) -> tuple[Column | Bins, ...]:
+    def _members(self, index: int) -> tuple[Column | Member, ...]:
         if index in self.points:
             return (self._bins(index, _MOST_EDGES_IN_A_CROSS),)
         return self.features[index].members

@@ -20,10 +20,12 @@ from meanfold.engines.lazy.evidence_columns import (
 from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.schemes.fold_assignment import FOLD, with_fold
 from meanfold.engines.lazy.schemes.leave_one_out import BoundLeaveOneOut
-from meanfold.engines.lazy.schemes.scheme import VisibleCells, look_up
+from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells, look_up
+from meanfold.errors import warn_of_nested_keys
 from meanfold.keys import Key
 from meanfold.schemes import Folds
 from meanfold.schemes.scheme import require_groups_apart
+from meanfold.state.fitted import Fitted
 
 _GROUP = "own_group"
 _WIDEST = 64
@@ -36,6 +38,8 @@ class BoundFolds(BoundLeaveOneOut):
     A few folds lie side by side in one table of levels, which takes one grouping and one join.
     Otherwise there is a second table, with a row for each level and fold.
     """
+
+    scheme = Folds
 
     def __init__(self, training: Training, folds: Folds) -> None:
         source, plan = training.source, training.plan
@@ -66,6 +70,16 @@ class BoundFolds(BoundLeaveOneOut):
         self._visible = prefixed("visible", ["scale", *shares])
         self.overall = {WEIGHT: 1.0} | {name: nw.col(self._visible[name]) for name in shares}
         self.scale = nw.col(self._visible["scale"])
+
+    @classmethod
+    def train(cls, training: Training) -> tuple[Fitted, BoundScheme]:
+        plan = training.plan
+        assert isinstance(plan.scheme, Folds)
+        bound = cls(training, plan.scheme)
+        fitted = bound.fitted()
+        bound.require_same_folds()
+        warn_of_nested_keys([key.name for key in plan.keys if bound.is_nested(key)])
+        return fitted, bound
 
     def _check(self, folds: Folds, n_used: int) -> None:
         source, groups = self.training.source, self.training.groups
@@ -131,7 +145,7 @@ class BoundFolds(BoundLeaveOneOut):
             last = by_fold.sort(FOLD, descending=True).head(_WIDEST // 2)
             return np.column_stack(self.engine.fetch(last, names).columns)[::-1]
 
-        key = next((key for key in plan.keys if not key.items), None)
+        key = next((key for key in plan.keys if key.has_one_level_a_row), None)
         if key is None:
             again = last_folds(tally(self.rows, [FOLD], self.training.own()))
         elif not self.side_by_side:

@@ -1,5 +1,7 @@
 """Leave one out: a row sees its level's evidence less its own."""
 
+from typing import ClassVar
+
 import narwhals.stable.v2 as nw
 
 from meanfold.engines.lazy.backends import Lazy, Relation
@@ -14,11 +16,16 @@ from meanfold.engines.lazy.evidence_columns import (
 )
 from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells, look_up
+from meanfold.engines.lazy.stored import Stored
 from meanfold.keys import Key
+from meanfold.schemes import LeaveOneOut, Scheme
+from meanfold.state.fitted import Fitted
 
 
 class BoundLeaveOneOut(BoundScheme):
     """A row sees every other row. It also gathers the tables of a plain ``fit``."""
+
+    scheme: ClassVar[type[Scheme]] = LeaveOneOut
 
     def __init__(
         self, training: Training, rows: Lazy | None = None, tallied: Lazy | None = None
@@ -39,6 +46,16 @@ class BoundLeaveOneOut(BoundScheme):
             self.engine.fetch(summands.select(nw.col(*parts).sum())), targets
         )
         self.overall = constants(training.plan, self.everything)
+
+    @classmethod
+    def train(cls, training: Training) -> tuple[Fitted, BoundScheme]:
+        bound = cls(training)
+        return bound.fitted(), bound
+
+    def fitted(self) -> Fitted:
+        members, keys = self.members, self.training.plan.keys
+        stored = {k.path: Stored(members.on(k), members.types(k), self.gather(k)) for k in keys}
+        return self.training.fitted(self.everything, stored)
 
     def gather(self, key: Key) -> Relation:
         """The evidence of each level over all rows."""

@@ -12,6 +12,7 @@ import pyarrow as pa
 from meanfold.data.values import canonical, kind_of
 from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
 from meanfold.engines.lazy.evidence_columns import (
+    TIME,
     WEIGHT,
     Parts,
     constants,
@@ -19,18 +20,21 @@ from meanfold.engines.lazy.evidence_columns import (
     pooled,
     prefixed,
     tally,
+    to_evidence,
 )
+from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.members import ITEM, Members
 from meanfold.engines.lazy.ordered import as_of, over, running_sums
 from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
 from meanfold.engines.lazy.source import Source, count_of
+from meanfold.engines.lazy.stored import Stored, StoredTimeline
+from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Key
 from meanfold.schemes import Past
 from meanfold.schemes.history import OLDEST
 from meanfold.schemes.times import earlier, read_times, require_times, ticks
 from meanfold.state.fitted import Fitted
 
-TIME = "moment"
 _LATEST, _ERA = "latest", "era"
 _ERA_HALF_LIVES = 256
 """Within so many half-lives, weights can be scaled to one origin without overflow."""
@@ -66,9 +70,36 @@ def with_time(source: Source, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
     return rows, Clock(kind_of(kind), is_float, n_rows)
 
 
+def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
+    plan, past = training.plan, training.plan.scheme
+    assert isinstance(past, Past)
+    members, engine = training.members, training.source.engine
+    rows, clock = with_time(training.source, training.rows, past)
+    past.require_durations_for(clock.family)
+    if pa.types.is_date(training.source.type(past.time_column)):
+        past.require_whole_day()
+
+    def labelled(cells: Relation) -> Relation:
+        return Relation(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)
+
+    parts = training.to_tally()
+    moments = engine.keep(tally(rows, [TIME], parts))
+    overall = to_evidence(engine.fetch(pooled(moments.frame, [], parts)), plan.targets)
+    stored = {}
+    for key in plan.keys:
+        on, entries = members.on(key), training.entries(key, rows)
+        cells = engine.keep(tally(entries, [*on, TIME], training.to_tally(key)))
+        totals = engine.keep(pooled(cells.frame, on, parts))
+        stored[key.path] = Stored(on, members.types(key), totals, labelled(cells))
+    timeline = StoredTimeline(past, engine, labelled(moments), plan, clock.family)
+    timeline.require_no_stray_time()
+    return training.fitted(overall, stored, timeline), rows, clock
+
+
 class BoundPast(BoundScheme):
     """Training rows and new rows alike see the fitted history."""
 
+    scheme = Past
     context = (TIME,)
 
     def __init__(
@@ -80,9 +111,8 @@ class BoundPast(BoundScheme):
         history: Callable[[Key | None], Relation],
     ) -> None:
         """``history`` gives the evidence by time of a key's levels or, for None, of all rows."""
-        assert fitted.plan.past
         assert fitted.timeline
-        self.past, self.members, self.engine = fitted.plan.past, members, members.engine
+        self.past, self.members, self.engine = fitted.timeline.past, members, members.engine
         self.rows, self.history, self.n_rows = rows, history, clock.n_rows
         past, self.names, whole = (
             self.past,
@@ -97,13 +127,22 @@ class BoundPast(BoundScheme):
         self.end = self.end.astype(float) if self.is_float else self.end
         self.now = self._earlier(self._time(), ticks(past.delay))
         self.is_stale = self.now > self.end.item()
-        exact = fitted.repeats and fitted.plan.targets.all_classes
+        exact = fitted.totals.repeats and fitted.plan.targets.all_classes
         self.grids = {} if exact or not any(self.windows) else _grids(whole)
         self._timeline = history(None)
         self.edges = self.engine.block_edges(self._timeline, TIME)
         self._before = self._running(self._timeline, [], self.names)
         seen = prefixed("before", self.names)
         self.overall = {name: nw.col(new).fill_null(whole[name]) for name, new in seen.items()}
+
+    @classmethod
+    def fit(cls, training: Training) -> Fitted:
+        return _fit_history(training)[0]
+
+    @classmethod
+    def train(cls, training: Training) -> tuple[Fitted, BoundScheme]:
+        (fitted, rows, clock), members = _fit_history(training), training.members
+        return fitted, cls(fitted, members, rows, clock, Uploads(fitted, members).history)
 
     def _time(self) -> nw.Expr:
         return nw.col(TIME).cast(nw.Float64 if self.is_float else nw.Int64)

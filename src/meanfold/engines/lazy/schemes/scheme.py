@@ -2,11 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 from meanfold.data.arithmetic import Operand
 from meanfold.engines.lazy.backends import Engine, Lazy, Relation
 from meanfold.engines.lazy.evidence_columns import Parts, found, prefixed
 from meanfold.keys import Key
+from meanfold.schemes import Scheme
+from meanfold.state.fitted import Fitted
+
+if TYPE_CHECKING:
+    from meanfold.engines.lazy.inputs import Training
 
 
 @dataclass(frozen=True)
@@ -21,11 +27,25 @@ class VisibleCells:
 class BoundScheme:
     """The base of the schemes, and of the look-up by which new rows see all training rows."""
 
+    scheme: ClassVar[type[Scheme]]
+    """The scheme whose lazy form this is."""
+    rows: Lazy
+    """The rows to encode, with the columns that the scheme adds."""
     overall: Parts
     """Of all visible rows, whatever their level; never empty."""
     scale: Operand = 1.0
     context: Sequence[str] = ()
     """The columns that decide, with its level, what a row sees."""
+
+    @classmethod
+    def fit(cls, training: "Training") -> Fitted:
+        """Only for a scheme with a time column, as no other changes the fitted state."""
+        raise NotImplementedError
+
+    @classmethod
+    def train(cls, training: "Training") -> tuple[Fitted, "BoundScheme"]:
+        """The fitted state, and the scheme bound to the training rows."""
+        raise NotImplementedError
 
     def begin(self, frame: Lazy) -> Lazy:
         """Add the columns that `overall` and `scale` read."""

@@ -1,0 +1,275 @@
+"""What every estimator does with its fitted state: serving, saving, pickling and export."""
+
+from collections.abc import Mapping
+from copy import copy, deepcopy
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from meanfold.alarms import Alarms
+from meanfold.data.frames import is_lazy
+from meanfold.engines.memory.apply import read_new_rows
+from meanfold.engines.row import Server
+from meanfold.errors import listed
+from meanfold.export.hooks import Skl2onnxHooks
+from meanfold.keys.choose import KeyEntry
+from meanfold.state.fitted import Fitted
+from meanfold.state.inspection import level_table, public_attributes
+
+if TYPE_CHECKING:
+    import onnx
+
+_STATE = ("state_", "_server", "_alarms", "_fit_params")
+"""What `Estimator._adopt` sets besides the public attributes. None of it is ever changed."""
+
+
+class Pickled(BaseEstimator):  # type: ignore[misc]
+    """An estimator whose pickle names no class of meanfold but its own."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        from meanfold import storage
+
+        return storage.to_state(self.__dict__, None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from meanfold import storage
+
+        self.__dict__.update(storage.from_state(state)[0])
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = memo[id(self)] = copy(self)
+        other.__dict__.update(
+            {k: deepcopy(v, memo) for k, v in vars(self).items() if k not in _STATE}
+        )
+        return other
+
+
+class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
+    """The base of estimators that hold a fitted state."""
+
+    state_: Fitted
+    notes_: dict[str, Any]
+    _fit_params: dict[str, Any]
+    _server: Server
+    _alarms: Alarms
+    n_jobs: str | int | None
+
+    def transform(self, X: Any) -> Any:
+        """Encode new rows from all training rows.
+
+        Columns are matched by name and returned in the order of the fit; any others are left out.
+        In memory, training rows give a `LeakageWarning`, and far more unseen levels than expected
+        an `UnseenWarning`.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).transform([["a"], ["new"]])
+        array([[4.5],
+               [6. ]])
+        """
+        fitted = self._fitted()
+        if is_lazy(X):
+            from meanfold.engines import lazy
+
+            return lazy.transform(fitted, X)
+        return self._alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
+
+    def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
+        """The encoded values of one row, as ``transform`` gives them, in microseconds.
+
+        ``row`` needs the columns of the keys, and the time under `Past`; others are ignored. The
+        first call builds look-up tables. Any number of threads may call it, even during a
+        ``partial_fit``.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> train = pa.table({"city": ["Tver", "Klin", "Tver"]})
+        >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).transform_one({"city": "Tver"})
+        {'city': 0.5}
+        """
+        self._fitted()
+        return self._server.encode(row)
+
+    def table(self, key: KeyEntry | None = None) -> Any:
+        """A key's levels as a frame: its column(s), ``count``, then what ``transform`` gives them.
+
+        ``key`` is its name or the key itself, and may be left out if there is only one. `Items`
+        shows each item, `Joint` the effects, and `Past` the values at the end of history.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> train = pa.table({"city": ["Tver", "Klin", "Tver"]})
+        >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).table("city").to_pydict()
+        {'city': ['Klin', 'Tver'], 'count': [1, 2], 'city_mean': [0.0, 0.5]}
+        """
+        return level_table(self._fitted(), key)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fitted encoder to one file, which `load` reads.
+
+        The file holds JSON and Arrow tables, and no code. It replaces an older one only once it
+        is wholly on disk. The parameters saved are those of the fit. If you set ``notes_`` to a
+        dict of plain JSON values, it is saved too.
+
+        Examples
+        --------
+        >>> import tempfile, meanfold as mf
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> path = f"{folder.name}/cities.meanfold"
+        >>> mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).save(path)
+        >>> mf.load(path).transform([["b"]])
+        array([[7.5]])
+        >>> folder.cleanup()
+        """
+        from meanfold import storage
+
+        fitted, notes = self._fitted(), getattr(self, "notes_", {})
+        storage.write(path, storage.Saved(fitted, self._fit_params, self._alarms, notes))
+
+    def to_sql(
+        self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
+    ) -> str:
+        """A ``SELECT`` from the table or view ``source`` that equals ``transform``.
+
+        ``dialect`` is "duckdb", "postgres", "sqlite" or "spark". The levels stand in the query or,
+        with ``lookup_prefix``, in the tables that `lookup_sql` or `lookup_tables` give for it.
+
+        Examples
+        --------
+        >>> import duckdb, pyarrow as pa, meanfold as mf
+        >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
+        >>> events = pa.table({"x0": ["Tver", "Omsk"]})
+        >>> sorted(duckdb.sql(encoder.to_sql("events")).fetchall())
+        [(4.5,), (6.0,)]
+        """
+        from meanfold.export.sql import to_sql
+
+        return to_sql(self._fitted(), source, dialect, lookup_prefix=lookup_prefix)
+
+    def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
+        """The statements that create and fill the tables which `to_sql` joins.
+
+        They replace nothing, so give each export a prefix of its own.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.TargetEncoder().fit([["Tver"], ["Klin"]], [0, 1]).lookup_sql("v1_")
+        ['CREATE TABLE "v1_1" ...', 'INSERT INTO "v1_1" VALUES ...']
+        """
+        from meanfold.export.sql import lookup_sql
+
+        return lookup_sql(self._fitted(), lookup_prefix, dialect)
+
+    def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, pa.Table]:
+        """The tables which `to_sql` joins, as Arrow tables by name, for a bulk loader.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
+        >>> encoder.lookup_tables("v1_")["v1_1"].to_pydict()
+        {'level_1': ['Tver', 'Klin'], 'value_1': [4.5, 7.5]}
+        """
+        from meanfold.export.sql import lookup_tables
+
+        return lookup_tables(self._fitted(), lookup_prefix, dialect)
+
+    def to_onnx(self) -> "onnx.ModelProto":
+        """An ONNX model of the encoded columns, with an ``[n, 1]`` input for each source column.
+
+        It needs the ``onnx`` extra. For a whole pipeline, call ``skl2onnx.to_onnx``.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
+        >>> [each.name for each in (*model.graph.input, *model.graph.output)]
+        ['city', 'encoded']
+        """
+        from meanfold.export.onnx import to_onnx
+
+        return to_onnx(self._fitted())
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """The names of the result's columns.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> encoder = mf.TargetEncoder(stats=["mean", "count"]).fit([["a"], ["b"]], [0, 1])
+        >>> encoder.get_feature_names_out(["city"]).tolist()
+        ['city_mean', 'city_count']
+        """
+        fitted = self._fitted()
+        plan = fitted.plan
+        if input_features is not None:
+            names = [str(name) for name in np.asarray(input_features, object)]
+            given = [name for name in names if name not in plan.label_columns]
+            if len(given) != len(plan.columns):
+                raise ValueError(
+                    "input_features should have length equal to the number of features "
+                    f"({len(plan.columns)}), got {len(given)}."
+                )
+            if fitted.named and tuple(given) != plan.columns:
+                raise ValueError(
+                    f"input_features is not equal to feature_names_in_: {listed(plan.columns)}."
+                )
+            plan = plan.renamed(given)
+        return np.array(plan.order, object)
+
+    def __getstate__(self) -> dict[str, Any]:
+        from meanfold import storage
+
+        if "state_" not in vars(self):
+            return super().__getstate__()
+        derived = {*_STATE, *public_attributes(self.state_)}
+        attributes = {name: value for name, value in vars(self).items() if name not in derived}
+        saved = storage.Saved(self.state_, self._fit_params, self._alarms, {})
+        return storage.to_state(attributes, saved)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        from meanfold import storage
+
+        attributes, saved = storage.from_state(state)
+        self.__dict__.update(attributes)
+        if saved is not None:
+            self._adopt(saved.fitted, saved.alarms, dict(saved.params))
+
+    def _fitted(self) -> Fitted:
+        if "state_" not in vars(self):
+            check_is_fitted(self, "state_")
+        return self.state_
+
+    def _adopt(
+        self, fitted: Fitted, alarms: Alarms | None = None, params: dict[str, Any] | None = None
+    ) -> Self:
+        """Take a new state in one step, so that a failed fit leaves the old one whole."""
+        state = public_attributes(fitted) | {
+            "state_": fitted,
+            "_server": Server(fitted),
+            "_alarms": alarms or Alarms(),
+            "_fit_params": params or _snapshot(self.get_params(deep=False)),
+        }
+        if not fitted.named:
+            self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(state)
+        return self
+
+
+def _snapshot(params: dict[str, Any]) -> dict[str, Any]:
+    """The parameters, safe from a later ``encoder.keys.append(...)``."""
+    return {k: copy(v) if isinstance(v, list | dict) else v for k, v in params.items()}

@@ -1,0 +1,165 @@
+"""Members: what a key reads from one column."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import Frame
+from meanfold.data.objects import as_column
+from meanfold.data.values import MIXED, canonical, decoded, describe, kind_of
+from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
+from meanfold.levels import Dictionary
+
+if TYPE_CHECKING:
+    from narwhals.stable.v2 import Expr
+
+    from meanfold.engines.lazy.members import LazyColumn
+    from meanfold.export.onnx.codes import OnnxColumn
+    from meanfold.export.onnx.graph import Tensor
+    from meanfold.export.sql.dialects import Sql
+    from meanfold.export.sql.matching import SqlColumn
+
+_FORMS = {"lazy fit": "expression", "lazy transform": "expression", "SQL": "sql", "ONNX": "onnx"}
+
+
+@dataclass(frozen=True)
+class Member(KeySpec):
+    """A function of one column, as a key or as a member of a cross, hierarchy or joint score.
+
+    A subclass is a frozen dataclass that defines `values`. It then fits, is saved and serves single
+    rows. `expression`, `sql` and `onnx` each open a further road, which is refused without them.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, pyarrow.compute as pc, meanfold as mf
+    >>> from meanfold.extend import Member
+    >>> class Length(Member):
+    ...     suffix, reads = "length", "text"
+    ...     def values(self, column):
+    ...         return pc.utf8_length(column)
+    >>> words = pa.table({"word": ["an", "at", "the"]})
+    >>> mf.TargetEncoder(Length("word"), smooth=0).fit(words, [1, 0, 1]).table().to_pydict()
+    {'word_length': [2, 3], 'count': [2, 1], 'word_length_mean': [0.5, 1.0]}
+    """
+
+    column: Column
+
+    suffix: ClassVar[str]
+    """Its label is ``<column>_<suffix>``."""
+    reads: ClassVar[str | None] = None
+    """The values that the column must hold: "text", "number" or "datetime". None is any."""
+    is_derived: ClassVar[bool] = True
+
+    @property
+    def label(self) -> str:
+        return f"{self.column}_{self.suffix}"
+
+    def fitted_to(self, table: Columns) -> Self:
+        """The same with what it learns from the training rows, without their labels."""
+        return self
+
+    def values(self, column: pa.Array) -> pa.Array:
+        """The level of each value of a column; null for a missing one."""
+        raise NotImplementedError
+
+    def expression(self, column: "LazyColumn") -> "Expr":
+        """`values` on a lazy engine."""
+        raise NotImplementedError
+
+    def sql(self, column: "SqlColumn") -> "Sql":
+        """`values` in a query."""
+        raise NotImplementedError
+
+    def onnx(self, column: "OnnxColumn") -> "Tensor":
+        """`values` in an ONNX graph."""
+        raise NotImplementedError
+
+    def for_one_row(self) -> Callable[[Any], Any] | None:
+        """`values` for one Python value. Override it to be faster than a column of one row."""
+        return lambda value: self.derive(as_column(value))[0].as_py()
+
+    def shown(self, levels: pa.Array) -> pa.Array:
+        """Levels as people read them."""
+        if levels.type != MIXED:
+            return levels
+        return pc.replace_substring_regex(levels.cast(pa.large_string()), "(?s)^<(.*)>$", r"\1")
+
+    def require_addable(self) -> None:
+        """Refuse what a first chunk taught it, if later rows could not be told apart by that."""
+
+    def require_same(self, other: Self) -> None:
+        """Before a merge, explain a difference in what two fits taught it."""
+
+    def resolve(self, name_of: Naming) -> list[Key]:
+        return [Key((self.named(name_of),))]
+
+    def written(self) -> "Column | Member":
+        """As a user would list it."""
+        return self if self.is_derived else self.column
+
+    def named(self, name_of: Naming) -> Self:
+        return replace(self, column=name_of(self.column))
+
+    def lacks(self, road: str) -> str | None:
+        form = _FORMS.get(road)
+        if form is None or getattr(type(self), form) is not getattr(Member, form):
+            return None
+        return f"{type(self).__name__} has no {form} method. Use transform on rows in memory"
+
+    def read(self, frame: Frame) -> pa.Array:
+        return self.derive(frame.column(str(self.column)))
+
+    def find(self, frame: Frame, known: Dictionary) -> Integers:
+        return known.find(self.read(frame), str(self.column))
+
+    def can_read(self, kind: pa.DataType) -> bool:
+        return kind_of(kind).endswith(self.reads or "")
+
+    def derive(self, column: pa.Array) -> pa.Array:
+        """`values`, for a column of any type."""
+        if self.reads and not self.can_read(column.type):
+            if column.null_count < len(column):
+                raise ValueError(
+                    f"{type(self).__name__}({self.column!r}) needs {WORDS[self.reads]}, but the "
+                    f"column holds {describe(column.type)}. Convert it, or use it as a plain key."
+                )
+            column = pa.nulls(len(column), TYPES[self.reads])
+        return canonical(self.values(decoded(column)))
+
+
+TYPES = {"text": pa.large_string(), "number": pa.float64(), "datetime": pa.timestamp("us")}
+"""A type for each of `Member.reads`."""
+WORDS = {"text": "text", "number": "numbers", "datetime": "dates or datetimes"}
+
+
+class Plain(Member):
+    """A column's own values."""
+
+    is_derived = False
+
+    @property
+    def label(self) -> str:
+        return str(self.column)
+
+    def derive(self, column: pa.Array) -> pa.Array:
+        return column
+
+    def expression(self, column: "LazyColumn") -> "Expr":
+        return column.value
+
+    def sql(self, column: "SqlColumn") -> "Sql":
+        return column.value
+
+    def onnx(self, column: "OnnxColumn") -> "Tensor":
+        return column.value
+
+    def for_one_row(self) -> None:
+        return None
+
+
+def as_member(member: Column | Member) -> Member:
+    return member if isinstance(member, Member) else Plain(member)
