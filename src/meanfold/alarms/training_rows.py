@@ -46,7 +46,7 @@ class TrainingSample:
     @classmethod
     def of(cls, plan: Plan, frame: Frame) -> "TrainingSample":
         """Empty where ``transform`` cannot show a row its own label."""
-        measures = (measure for each in plan.measures.values() for measure in each)
+        measures = (measure for own in plan.measures.values() for measure in own)
         if (
             plan.scheme.time_column is not None
             or not frame.n_rows
@@ -67,7 +67,7 @@ class TrainingSample:
         in_order = fingerprints(plan, frame, rows)
         prints = np.sort(in_order)
         copies = tuple(
-            (frame.n_rows, zlib.crc32(each.tobytes())) for each in _rare(in_order, prints)
+            (frame.n_rows, zlib.crc32(order.tobytes())) for order in _rare(in_order, prints)
         )
         return cls(frame.n_rows, prints, copies)
 
@@ -78,8 +78,10 @@ class TrainingSample:
             return self
         rate, rng = _sample_size(n_rows) / n_rows, np.random.default_rng(n_rows)
         kept = [
-            each.prints[rng.random(len(each.prints)) * len(each.prints) < rate * each.n_rows]
-            for each in (self, other)
+            sample.prints[
+                rng.random(len(sample.prints)) * len(sample.prints) < rate * sample.n_rows
+            ]
+            for sample in (self, other)
         ]
         copies = (self.copies + other.copies)[-_MOST_COPIES:]
         return TrainingSample(n_rows, np.sort(np.concatenate(kept)), copies)
@@ -89,7 +91,7 @@ class TrainingSample:
         return self._meets_witnesses(plan, frame) or self._is_copy(plan, frame)
 
     def _is_copy(self, plan: Plan, frame: Frame) -> bool:
-        alike = {each for each in self.copies if each[0] == frame.n_rows}
+        alike = {copy for copy in self.copies if copy[0] == frame.n_rows}
         return bool(alike) and not alike.isdisjoint(self.of(plan, frame).copies)
 
     def _meets_witnesses(self, plan: Plan, frame: Frame) -> bool:

@@ -45,7 +45,9 @@ def shares_in_new_groups(plan: Plan, frame: Frame, groups: Integers) -> dict[str
     _, groups, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
     shares = {}
     for key in (part for part in plan.parts if part.has_one_level_a_row):
-        levels, codes, _ = key.code(frame, lambda each: Dictionary.of(each.read(frame).take(rows)))
+        levels, codes, _ = key.code(
+            frame, lambda member: Dictionary.of(member.read(frame).take(rows))
+        )
         elsewhere = np.bincount(codes, ~is_nested(codes, len(levels), groups))
         own = np.bincount(groups, elsewhere[codes] == 0)
         worst = np.max(own / (sizes + _FEWEST_ROWS))  # a tiny group says little
@@ -112,7 +114,9 @@ class UnseenWatch:
             return
         first, *rest = sorted(self._findings, key=lambda f: (len(f.key.members), f.key.name))
         key = first.key
-        others = f" The same holds for {listed(each.key.name for each in rest)}." if rest else ""
+        others = (
+            f" The same holds for {listed(finding.key.name for finding in rest)}." if rest else ""
+        )
         warn(
             f"The key {key.name!r} was not seen at fit in {first.share:.0%} of these "
             f"{'rows' if key.has_one_level_a_row else 'items'}, where its training rows predict "
@@ -125,10 +129,10 @@ class UnseenWatch:
     def _values(self, key: Key, entries: Integers, items: ItemEntries | None) -> list[Values]:
         """The distinct values of some entries."""
         if items is None:
-            columns = [each.read(self._frame).take(entries) for each in key.members]
+            columns = [member.read(self._frame).take(entries) for member in key.members]
         else:
             columns = [items.dictionary.values.take(items.codes[entries])]
-        return list(dict.fromkeys(zip(*(each.to_pylist() for each in columns), strict=True)))
+        return list(dict.fromkeys(zip(*(column.to_pylist() for column in columns), strict=True)))
 
 
 def _expected_share(fitted: Fitted, key: Key) -> float:

@@ -185,7 +185,7 @@ class _ArrayFrame(Frame):
         """Whether a column can pass through as floats; long integer ids cannot."""
         column = self.column(name)
         if pa.types.is_integer(column.type) and column.null_count < len(column):
-            return all(abs(each) <= 2**53 for each in pc.min_max(column).as_py().values())
+            return all(abs(extreme) <= 2**53 for extreme in pc.min_max(column).as_py().values())
         return self.family(name) in ("number", "missing")
 
 
@@ -218,7 +218,7 @@ def read_frame(X: Any) -> Frame:
 def _is_one_column(X: Any, array: np.ndarray) -> bool:
     """Floats are more likely one row of measurements, and lists in a list are uneven rows."""
     if isinstance(X, list | tuple):
-        return not any(issubclass(each, list | tuple | dict) for each in set(map(type, X)))
+        return not any(issubclass(kind, list | tuple | dict) for kind in set(map(type, X)))
     return array.dtype.kind != "f"
 
 

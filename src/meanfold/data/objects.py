@@ -32,11 +32,11 @@ def from_objects(column: Any) -> pa.Array:
     types = set(map(type, column))
     if types <= _PLAIN:
         return _infer(column)
-    if any(issubclass(each, _LISTS) for each in types):
+    if any(issubclass(kind, _LISTS) for kind in types):
         return as_lists(column)
-    if any(issubclass(each, tuple | UUID) for each in types):
+    if any(issubclass(kind, tuple | UUID) for kind in types):
         return from_spelled(column)
-    if any(issubclass(each, date | np.datetime64 | np.timedelta64) for each in types):
+    if any(issubclass(kind, date | np.datetime64 | np.timedelta64) for kind in types):
         return _times(column)
     return _infer(column)
 

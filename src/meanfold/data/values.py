@@ -103,7 +103,7 @@ def spell(value: Any) -> bytes | None:
         whole = abs(number) != np.inf and number == int(number)
         return repr(int(number) if whole else float(number)).encode()
     if type(value).__name__ == "Interval":  # pandas makes the bounds floats beside a missing value
-        low, high = ((spell(each) or b"").decode() for each in (value.left, value.right))
+        low, high = ((spell(bound) or b"").decode() for bound in (value.left, value.right))
         value = f"{'(['[value.closed_left]}{low}, {high}{')]'[value.closed_right]}"
     return f"<{value}>".encode()
 
@@ -133,7 +133,7 @@ def spell_all(objects: Iterable[Any]) -> pa.Array:
 
 
 def unspell_all(array: pa.Array) -> list[Any]:
-    return [_unspell(each) for each in array.to_pylist()]
+    return [_unspell(spelled) for spelled in array.to_pylist()]
 
 
 def from_spelled(objects: Iterable[Any]) -> pa.Array:
@@ -152,7 +152,7 @@ def families_in(spelled: pa.Array) -> dict[str, int]:
     """Which of text, numbers and other objects are among `MIXED` values, and where first."""
     text, other = pc.starts_with(spelled, '"'), pc.starts_with(spelled, "<")
     flags = {"text": text, "number": pc.invert(pc.or_(text, other)), "object": other}
-    return {name: pc.index(each, True).as_py() for name, each in flags.items() if each.true_count}
+    return {name: pc.index(flag, True).as_py() for name, flag in flags.items() if flag.true_count}
 
 
 def float32_twins(numbers: Floats) -> Floats:
@@ -166,7 +166,7 @@ def float32_twins(numbers: Floats) -> Floats:
     wide = single.cast(pa.float64())
     short = single.cast(pa.string()).cast(pa.float64())
     # 1000000.25 prints as 1000000.2 in float32, but both are numbers that people write.
-    digits = [pc.utf8_length(each.cast(pa.string())).to_numpy() for each in (wide, short)]
+    digits = [pc.utf8_length(form.cast(pa.string())).to_numpy() for form in (wide, short)]
     has_two = digits[0] - digits[1] >= 3
     for one, other in ((wide, short), (short, wide)):
         found = has_two & (numbers[at] == one.to_numpy())

@@ -61,15 +61,15 @@ class Evidence:
     def map(self, function: Callable[..., Operand], *others: "Evidence") -> "Evidence":
         """Apply a function to each part, together with the same part of the others."""
         every = (self, *others)
-        plain = all(each.squares is None for each in every)
-        unanchored = all(each.anchored is None for each in every)
+        plain = all(one.squares is None for one in every)
+        unanchored = all(one.anchored is None for one in every)
         return Evidence(
-            function(*(each.weight for each in every)),
-            function(*(each.total for each in every)),
-            None if plain else function(*(each.sum_of_squares for each in every)),
-            None if self.rows is None else function(*(each.row_count for each in every)),
-            {name: function(*(each.summaries[name] for each in every)) for name in self.summaries},
-            None if unanchored else function(*(each.anchored_total for each in every)),
+            function(*(one.weight for one in every)),
+            function(*(one.total for one in every)),
+            None if plain else function(*(one.sum_of_squares for one in every)),
+            None if self.rows is None else function(*(one.row_count for one in every)),
+            {name: function(*(one.summaries[name] for one in every)) for name in self.summaries},
+            None if unanchored else function(*(one.anchored_total for one in every)),
         )
 
     @staticmethod

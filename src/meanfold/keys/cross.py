@@ -8,8 +8,8 @@ from meanfold.keys.member import Member, as_member
 
 
 def require_members(key: KeySpec, members: tuple[Any, ...], allowed: Any) -> None:
-    nested = [each for each in members if isinstance(each, list | tuple | KeySpec)]
-    valid = all(isinstance(each, allowed) for each in nested)
+    nested = [member for member in members if isinstance(member, list | tuple | KeySpec)]
+    valid = all(isinstance(member, allowed) for member in nested)
     if not valid or len(members) < 2 or len(set(members)) < len(members):
         raise ValueError(
             f"{key} needs two or more different columns or Bins, one per argument, as in "

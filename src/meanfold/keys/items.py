@@ -240,8 +240,8 @@ def _has_tuples(spelled: pa.Array) -> bool:
 
 def _joined(parts: Sequence[ItemEntries]) -> ItemEntries:
     values = [part.dictionary.values for part in parts]
-    kind = next((each.type for each in values if each.null_count < len(each)), pa.null())
-    dictionary, renumbered = Dictionary.of(pa.concat_arrays([each.cast(kind) for each in values]))
+    kind = next((items.type for items in values if items.null_count < len(items)), pa.null())
+    dictionary, renumbered = Dictionary.of(pa.concat_arrays([items.cast(kind) for items in values]))
     starts = np.cumsum([0, *map(len, values)])
     codes = [renumbered[at:].take(part.codes) for at, part in zip(starts, parts, strict=False)]
     return ItemEntries(

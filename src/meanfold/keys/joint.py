@@ -52,8 +52,8 @@ class Joint(KeySpec):
 
     def resolve(self, name_of: Naming) -> list[Key]:
         terms = [
-            each.named(name_of) if isinstance(each, Cross) else (as_member(each).named(name_of),)
-            for each in self.members
+            term.named(name_of) if isinstance(term, Cross) else (as_member(term).named(name_of),)
+            for term in self.members
         ]
         return [JointKey.of(terms, self.name)]
 

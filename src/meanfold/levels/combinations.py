@@ -20,7 +20,7 @@ def number_combinations(
     source = packed_words(codes, sizes)
     if (span := math.prod(sizes)) <= max(2 * source.rows, 1024):
         numbers, packed = number_small(source.read(slice(None))[:, 0].view(np.int64), span)
-        return numbers, tuple(each.astype(np.int32) for each in np.unravel_index(packed, sizes))
+        return numbers, tuple(member.astype(np.int32) for member in np.unravel_index(packed, sizes))
     numbers, examples = number_values(source)
     return numbers, tuple(member.take(examples) for member in codes)
 
@@ -40,7 +40,7 @@ class Levels:
         dictionaries, codes = zip(*members, strict=True)
         if len(members) == 1:
             return cls(dictionaries), codes[0]
-        numbers, combinations = number_combinations(codes, [len(each) for each in dictionaries])
+        numbers, combinations = number_combinations(codes, [len(values) for values in dictionaries])
         return cls(dictionaries, combinations), numbers
 
     def columns(self) -> list[pa.Array]:

@@ -122,7 +122,7 @@ class Dictionary:
         if self._index is not None and (words := value_words(column, self._index.width)):
             return self._index.find(words)
         if len(column) * 20 < size:  # long text: Arrow would hash every level again on each call
-            return np.array([self.positions.get(each, size) for each in column.to_pylist()])
+            return np.array([self.positions.get(value, size) for value in column.to_pylist()])
         found = pc.index_in(column, self._present)
         return np.array(found.fill_null(size))
 

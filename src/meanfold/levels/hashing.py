@@ -70,7 +70,7 @@ def number_values(source: WordSource, depth: int = 0) -> tuple[Integers, Integer
     lost_rows, lost_words = [], []
     # A short first block seats the frequent values, which spares the next the slow path.
     head = min(source.rows, BLOCK // 16)
-    rest = [slice(head + each.start, head + each.stop) for each in blocks(source.rows - head)]
+    rest = [slice(head + rows.start, head + rows.stop) for rows in blocks(source.rows - head)]
     for block in [slice(0, head), *rest]:
         words = source.read(block)
         slots = _slots(words, bits, depth)

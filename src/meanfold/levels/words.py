@@ -42,8 +42,8 @@ def text_buffers(array: pa.Array) -> tuple[Integers, Integers]:
 def _text_words(array: pa.Array, width: int | None) -> WordSource | None:
     offsets, data = text_buffers(array)
     if width is None:
-        lengths = (np.diff(offsets[each.start : each.stop + 1]) for each in blocks(len(array)))
-        width = max(-(-max((int(each.max()) for each in lengths), default=0) // 8), 1)
+        lengths = (np.diff(offsets[rows.start : rows.stop + 1]) for rows in blocks(len(array)))
+        width = max(-(-max((int(block.max()) for block in lengths), default=0) // 8), 1)
         if width > _WIDEST:
             return None
     size = 8 * width

@@ -46,5 +46,5 @@ def _add_up(number: Floats, sums: Sums) -> dict[str, Floats]:
     pools -= pools.min(initial=0)
     levels = np.bincount(pools)
     used = levels.nonzero()[0]
-    found = {name: np.bincount(pools, each)[used].astype(float) for name, each in sums.items()}
+    found = {name: np.bincount(pools, terms)[used].astype(float) for name, terms in sums.items()}
     return {"levels": levels[used].astype(float), **found}

@@ -56,7 +56,7 @@ def estimate_spread(
 
 def _fit_logarithms(pools: dict[str, Floats]) -> tuple[float, float]:
     """The alpha, in observations, and the typical variance."""
-    used = {name: each[pools["varied"] > 0] for name, each in pools.items()}
+    used = {name: sums[pools["varied"] > 0] for name, sums in pools.items()}
     varied, count = used["varied"], used["varied"].sum()
     if count < 2:
         return _MOST_ALPHA, np.inf

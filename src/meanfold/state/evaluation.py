@@ -93,13 +93,13 @@ def evaluate_cells(
             level=level.column,
             overall=overall.column,
             scale=scale,
-            parents={m: each.reshape(visible.shape)[..., block] for m, each in parents.items()},
+            parents={m: above.reshape(visible.shape)[..., block] for m, above in parents.items()},
             ops=ARRAYS,
         )
         for into, part in zip((estimates, values), found, strict=True):
             for measure in into:
                 into[measure][..., block] = part[measure]
     return (
-        {measure: each.ravel() for measure, each in estimates.items()},
-        {measure: each.ravel() for measure, each in values.items()},
+        {measure: cells.ravel() for measure, cells in estimates.items()},
+        {measure: cells.ravel() for measure, cells in values.items()},
     )

@@ -112,7 +112,7 @@ def public_attributes(fitted: Fitted) -> dict[str, Any]:
         if isinstance(plan.options.smooth, float | Sigmoid):
             return plan.options.smooth
         own = [fitted.shrinkages[part.path][span.start].smoothing for span in targets.spans]
-        own = [LARGEST_ALPHA * fitted.totals.unit if each == NO_EFFECT else each for each in own]
+        own = [LARGEST_ALPHA * fitted.totals.unit if alpha == NO_EFFECT else alpha for alpha in own]
         return own[0] if len(names) == 1 else dict(zip(names, own, strict=True))
 
     smooth = {

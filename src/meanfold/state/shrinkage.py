@@ -105,7 +105,7 @@ def _pools(table: LevelTable, totals: Totals, *, by_rows: bool) -> SizePools:
         sums[f"deviation{column}"], sums[f"squared{column}"] = deviation, deviation * deviation
         sums[f"within{column}"] = within
     if table.parents is not None:
-        sums = {name: each * has_siblings for name, each in sums.items()}
+        sums = {name: term * has_siblings for name, term in sums.items()}
     found = table.pooled(size, sums)
     levels = found.get("levels_with_siblings", found["levels"])
 

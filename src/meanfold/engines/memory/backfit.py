@@ -93,11 +93,13 @@ class Backfit:
             for member in np.argsort(sizes, kind="stable"):  # coarse keys first
                 own, old, level_weight = codes[member], effects[member], weights[member]
                 weighted = residual if weight is None else residual * weight
-                sums = np.array([np.bincount(own, each, sizes[member]) for each in weighted])
+                sums = np.array([np.bincount(own, column, sizes[member]) for column in weighted])
                 total = sums + old * level_weight  # of the residuals without this member's effects
                 if adjusting:
                     products = weighted * residual
-                    squares = np.array([np.bincount(own, each, sizes[member]) for each in products])
+                    squares = np.array(
+                        [np.bincount(own, column, sizes[member]) for column in products]
+                    )
                     squares += old * (sums + total)
                     counted = labels.count_rows(own, sizes[member])
                     leftover = partial(
@@ -108,8 +110,8 @@ class Backfit:
                     )
                 new = np.array(
                     [
-                        blend(each, level_weight, 0.0, self._smoothing(member, column), ARRAYS)
-                        for column, each in enumerate(total)
+                        blend(amount, level_weight, 0.0, self._smoothing(member, column), ARRAYS)
+                        for column, amount in enumerate(total)
                     ]
                 )
                 step = new - old

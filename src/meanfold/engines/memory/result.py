@@ -65,12 +65,18 @@ class Result:
         plan = self.plan
         has_child, estimates = plan.has_child(key), {}
         jobs: dict[int, tuple[VisibleCells, list[Measure]]] = {}
-        for each in plan.measures[key.name]:
-            visible = count if count and not each.statistic.uses_labels else windows[each.window]
-            jobs.setdefault(id(visible), (visible, []))[1].append(each)
+        for measure in plan.measures[key.name]:
+            visible = (
+                count if count and not measure.statistic.uses_labels else windows[measure.window]
+            )
+            jobs.setdefault(id(visible), (visible, []))[1].append(measure)
         for visible, measures in jobs.values():
             wanted = [*measures, *plan.means_under(measures)] if parents else []
-            priors = {each: _by_cell(parents[each], visible) for each in wanted if each in parents}
+            priors = {
+                measure: _by_cell(parents[measure], visible)
+                for measure in wanted
+                if measure in parents
+            }
             kept, values = evaluate_cells(
                 plan, shrinkages, visible, measures, priors, keep_estimates=has_child
             )

@@ -84,7 +84,7 @@ def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[An
             listed = value.split(items.sep)
         elif value is None:
             listed = []
-        if type(listed) is list and all(type(each) is own for each in listed):
+        if type(listed) is list and all(type(item) is own for item in listed):
             stripped = filter(None, map(str.strip, listed)) if own is str else listed
             return {item: position(item, unseen) for item in stripped} or {None: unseen - 1}
         entries = items.explode(as_column(value))

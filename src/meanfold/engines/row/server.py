@@ -70,7 +70,7 @@ class Server:
 def _after_history(timeline: Timeline) -> Callable[[Row], bool]:
     """A test that holds only where a row sees the end of history, whose values are at hand."""
     past = timeline.past
-    fades = past.half_life is not None or any(each is not None for each in past.windows)
+    fades = past.half_life is not None or any(window is not None for window in past.windows)
     if past.stale == "error" or (past.stale == "literal" and fades):
         return lambda row: False
     name, delay, end = str(past.time), ticks(past.delay), float(timeline.end[0])
