@@ -26,6 +26,7 @@ class Frame:
 
     def __init__(self, native: Any, labels: Sequence[Hashable]) -> None:
         self.native, self.labels, self.n_rows = native, list(labels), len(native)
+        self._vectors: dict[int, Any] = {}
         self.rename([str(label) for label in labels])
 
     def rename(self, names: Sequence[str]) -> None:
@@ -99,7 +100,9 @@ class Frame:
         raise NotImplementedError
 
     def _vector(self, index: int) -> Any:
-        return self.native[self.labels[index]]
+        if index not in self._vectors:
+            self._vectors[index] = self.native[self.labels[index]]
+        return self._vectors[index]
 
 
 class _ColumnarFrame(Frame):

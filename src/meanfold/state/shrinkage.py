@@ -108,14 +108,15 @@ def _pools(table: LevelTable, totals: Totals, *, by_rows: bool) -> SizePools:
         sums = {name: term * has_siblings for name, term in sums.items()}
     found = table.pooled(size, sums)
     levels = found.get("levels_with_siblings", found["levels"])
+    used = levels > 0
 
     def by_column(name: str) -> Floats:
-        return np.stack([found[f"{name}{i}"][levels > 0] for i in range(len(table.columns))])
+        return np.array([found[f"{name}{i}"] for i in range(len(table.columns))])[:, used]
 
     unit = 1.0 if by_rows else unit
     return SizePools(
-        levels=levels[levels > 0],
-        weight=found["size"][levels > 0] * unit,
+        levels=levels[used],
+        weight=found["size"][used] * unit,
         deviation=by_column("deviation"),
         squared=by_column("squared"),
         within=by_column("within").sum(axis=1),
