@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from meanfold.averaging import average_models as average_models
     from meanfold.encoder import TargetEncoder as TargetEncoder
     from meanfold.encoder import load as load
+    from meanfold.errors import DataError as DataError
     from meanfold.errors import LeakageWarning as LeakageWarning
+    from meanfold.errors import MeanfoldError as MeanfoldError
+    from meanfold.errors import ParameterError as ParameterError
     from meanfold.errors import UnseenWarning as UnseenWarning
     from meanfold.keys import Bins as Bins
     from meanfold.keys import Cross as Cross
@@ -32,7 +35,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "averaging": ["average_models"],
     "encoder": ["TargetEncoder", "load"],
-    "errors": ["LeakageWarning", "UnseenWarning"],
+    "errors": ["DataError", "LeakageWarning", "MeanfoldError", "ParameterError", "UnseenWarning"],
     "keys": ["Bins", "Cross", "Hierarchy", "Items", "Joint"],
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],

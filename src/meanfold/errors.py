@@ -1,13 +1,83 @@
-"""The warnings that meanfold gives, and the messages that its engines share."""
+"""Errors and warnings, and the messages that the engines share."""
 
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NoReturn
 
 
-class LeakageWarning(UserWarning):
+class Message(Exception):
+    """A problem and its remedy, kept apart from their values so that they can be worded anew.
+
+    Both are templates for `str.format` over ``fields``, so users' text goes in a field, never in
+    an f-string. Backticks mark the terms of the Python interface, for which the command has its
+    own. A problem without a remedy is plain text.
+    """
+
+    def __init__(self, problem: str = "", remedy: str | None = None, /, **fields: Any) -> None:
+        self.templates, self.fields = (problem, remedy), fields
+        self.parameter: str | None = fields.get("parameter")
+        self.column: str | None = fields.get("column")
+        self.remedy = remedy and self._filled(remedy, str)
+        super().__init__(self.worded(str))
+
+    def worded(self, translate: Callable[[str], str]) -> str:
+        """The message, with each marked term put through ``translate``."""
+        problem, remedy = self.templates
+        return problem if remedy is None else self._filled(f"{problem} {remedy}", translate)
+
+    def _filled(self, template: str, translate: Callable[[str], str]) -> str:
+        pieces = [piece.format(**self.fields) for piece in template.split("`")]
+        pieces[1::2] = map(translate, pieces[1::2])
+        return "".join(pieces)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), **self.fields), self.templates, vars(self)
+
+
+class MeanfoldError(Message, ValueError):
+    """A refusal with a ``remedy``, and the ``parameter`` and ``column`` that it concerns, or None.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> try:
+    ...     mf.TargetEncoder(noise=-1).fit([["Oslo"], ["Rome"]], [0, 1])
+    ... except mf.MeanfoldError as error:
+    ...     print(error.parameter)
+    noise
+    """
+
+
+class ParameterError(MeanfoldError):
+    """A parameter has a value that is not allowed, or that does not go with another.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> issubclass(mf.ParameterError, ValueError)
+    True
+    """
+
+
+class DataError(MeanfoldError):
+    """The rows cannot be encoded as the parameters ask.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> issubclass(mf.DataError, ValueError)
+    True
+    """
+
+
+class MeanfoldWarning(Message, UserWarning):
+    """A warning with the fields of `MeanfoldError`."""
+
+
+class LeakageWarning(MeanfoldWarning):
     """Rows are being encoded with statistics that contain their own labels.
 
     Examples
@@ -18,7 +88,7 @@ class LeakageWarning(UserWarning):
     """
 
 
-class UnseenWarning(UserWarning):
+class UnseenWarning(MeanfoldWarning):
     """Far more rows have a level not seen at fit than the training rows predict.
 
     Examples
@@ -39,12 +109,19 @@ class UnknownClassError(ValueError):
         )
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
+def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's code, however deep inside the library this is."""
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").startswith(("meanfold", "sklearn.utils")):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, category, stacklevel=level)
+
+
+def advise(
+    problem: str, remedy: str, category: type[MeanfoldWarning] = MeanfoldWarning, **fields: object
+) -> None:
+    """Warn with the templates and fields of a `Message`."""
+    warn(category(problem, remedy, **fields))
 
 
 def listed(names: Iterable[object], most: int = 10) -> str:
@@ -64,10 +141,14 @@ def choices(wanted: object, available: Iterable[str]) -> str:
 
 
 def refuse_unseen(key: str, count: int, example: Sequence[object]) -> NoReturn:
-    shown = example[0] if len(example) == 1 else tuple(example)
-    raise ValueError(
-        f"The key {key!r} has {count:,} value(s) not seen at fit, such as {shown!r}, and "
-        "unseen='error'. Refit with them, or use unseen='prior', a number or NaN."
+    raise DataError(
+        "The key {key!r} has {count:,} value(s) not seen at fit, such as {example!r}, and "
+        "`unseen='error'`.",
+        "Refit with them, or use `unseen='prior'`, a number or NaN.",
+        parameter="unseen",
+        key=key,
+        count=count,
+        example=example[0] if len(example) == 1 else tuple(example),
     )
 
 

@@ -87,7 +87,8 @@ def test_what_settles_it(meanfold, text, options, mean):
 @pytest.mark.parametrize(("format_", "seen"), [("%d/%m/%Y", [0, 2.5]), ("%m/%d/%Y", [7.5, 0])])
 def test_date_format_settles_the_order(meanfold, format_, seen):
     put("in.csv", "t,k,y\n02/01/2024,a,2.5\n01/02/2024,a,7.5\n")
-    meanfold(f"encode in.csv --target y --time t --unseen 0 --out out --date-format {format_}")
+    options = f"--time t --smooth 0 --unseen 0 --date-format {format_}"
+    meanfold(f"encode in.csv --target y {options} --out out")
     assert floats(read_csv("out/train.csv")["k"]) == pytest.approx(seen)
 
 

@@ -168,9 +168,8 @@ def test_date_spellings(meanfold, spelling):
 def test_offsets_and_afternoons_are_real_moments(meanfold):
     for first, second in [("09:00+02:00", "08:00Z"), ("10:00:00 AM", "01:00:00 PM")]:
         put("in.csv", f"t,k,y\n2024-05-01 {second},a,4.5\n2024-05-01 {first},a,1.5\n")
-        meanfold(
-            "encode in.csv --target y --time t --unseen nan --out out --format parquet --force"
-        )
+        options = "--time t --smooth 0 --unseen nan"
+        meanfold(f"encode in.csv --target y {options} --out out --format parquet --force")
         assert written()["k"] == [1.5, None]
 
 

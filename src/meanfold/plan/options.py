@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from meanfold.errors import listed
+from meanfold.errors import ParameterError, listed
 from meanfold.schemes import Scheme, scheme_of
 from meanfold.smoothing.blend import Sigmoid, Smoothing
 
@@ -58,36 +58,41 @@ class Options:
         )
 
 
-def _smooth(smooth: Any) -> Any:
+def _smooth(smooth: object) -> Smoothing | Literal["auto"] | dict[str, Any]:
     if isinstance(smooth, Mapping):
-        return {str(name): _smooth(each) for name, each in smooth.items()}
-    if isinstance(smooth, Sigmoid) or _is(smooth, "auto"):
+        return {str(name): _smooth(alpha) for name, alpha in smooth.items()}
+    if isinstance(smooth, Sigmoid):
         return smooth
-    allowed = "'auto', a number of 0 or more, Sigmoid(...), or a dict of those by key"
-    return _amount("smooth", smooth, allowed)
+    allowed = "'auto', a number of 0 or more, `Sigmoid(...), or a dict of those by key`"
+    return "auto" if _is(smooth, "auto") else _amount("smooth", smooth, allowed)
 
 
-def _is(value: Any, word: str) -> bool:
+def _is(value: object, word: str) -> bool:
     return isinstance(value, str) and value == word
 
 
 def _one_of(name: str, value: Any, allowed: tuple[Any, ...], others: str = "") -> Any:
     if (not np.isscalar(value) and value is not None) or value not in allowed:
-        raise ValueError(f"{name} must be {others}one of {listed(allowed)}, not {value!r}.")
+        raise _refused(name, value, f"{others}one of {listed(allowed)}")
     return value
 
 
-def _amount(name: str, value: Any, allowed: str) -> float:
+def _refused(parameter: str, value: object, allowed: str) -> ParameterError:
+    problem = "`{parameter}` must be " + allowed + ", not {value!r}."
+    return ParameterError(problem, "Correct it.", parameter=parameter, value=value)
+
+
+def _amount(name: str, value: object, allowed: str) -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-        raise ValueError(f"{name} must be {allowed}, not {value!r}.")
+        raise _refused(name, value, allowed)
     return float(value)
 
 
-def _float_type(dtype: Any) -> str:
+def _float_type(dtype: object) -> str:
     for name in ("float64", "float32"):
         if np.dtype(name) == dtype:
             return name
-    raise ValueError(f"dtype must be 'float64' or 'float32', not {dtype!r}.")
+    raise _refused("dtype", dtype, "'float64' or 'float32'")
 
 
 def seed_of(random_state: Seed) -> int:
@@ -98,7 +103,5 @@ def seed_of(random_state: Seed) -> int:
         return int(random_state.randint(2**31 - 1))
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31 - 1))
-    raise ValueError(
-        "random_state must be a whole number of 0 or more, None or a NumPy generator, "
-        f"not {random_state!r}."
-    )
+    allowed = "a whole number of 0 or more, None or a NumPy generator"
+    raise _refused("random_state", random_state, allowed)
