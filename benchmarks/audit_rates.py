@@ -27,13 +27,14 @@ class InSample(mf.TargetEncoder):
 
 def encoders(kind, seed):
     common = {"target_type": kind, "random_state": seed}
+    # The leaky ones have a fixed smooth: "auto" makes a key without effect constant, and harmless.
     return {
         "default": mf.TargetEncoder(**common),
         "10 folds, no smoothing": mf.TargetEncoder(cv=10, smooth=0, **common),
         "Expanding": mf.TargetEncoder(cv=mf.Expanding(), **common),
         "scikit-learn": preprocessing.TargetEncoder(target_type=kind),
-        "in-sample mean": InSample(**common),
-        "leave-one-out": mf.TargetEncoder(cv=mf.LeaveOneOut(), **common),
+        "in-sample mean": InSample(smooth=10, **common),
+        "leave-one-out": mf.TargetEncoder(cv=mf.LeaveOneOut(), smooth=10, **common),
     }
 
 

@@ -25,8 +25,17 @@ def test_the_default_is_not_flagged(kind, seed):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_leave_one_out_is_flagged_on_every_key(kind):
-    table = mf.audit(mf.TargetEncoder(cv=mf.LeaveOneOut()), *shops(1000, kind)).table
+    table = mf.audit(mf.TargetEncoder(cv=mf.LeaveOneOut(), smooth=10), *shops(1000, kind)).table
     assert table.verdict.tolist() == ["leak: within level"] * 3
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("wrap", [lambda encoder: encoder, make_pipeline])
+def test_estimated_smoothing_hides_no_leak_from_the_shuffles(kind, wrap):
+    # Estimated anew on shuffled labels, it would make every key constant, as it does the user.
+    X, y = shops(1000, kind)
+    report = mf.audit(wrap(mf.TargetEncoder(cv=mf.LeaveOneOut())), X[KEYS], y)
+    assert report.table.verdict.tolist() == ["leak: within level"] * 2 + ["no signal"]
 
 
 @pytest.mark.parametrize("kind", ["binary", "continuous"])
@@ -139,8 +148,9 @@ def test_weights():
     X, y = shops(800, "continuous")
     weight = np.random.default_rng(0).lognormal(size=800)
     assert mf.audit(mf.TargetEncoder(), X, y, sample_weight=weight).leaks == []
-    leaky = mf.TargetEncoder(cv=mf.LeaveOneOut())
-    assert mf.audit(leaky, X, y, sample_weight=weight).leaks == KEYS
+    for smooth, leaks in [(10, KEYS), ("auto", ["city", "shop"])]:
+        leaky = mf.TargetEncoder(cv=mf.LeaveOneOut(), smooth=smooth)
+        assert mf.audit(leaky, X, y, sample_weight=weight).leaks == leaks
 
 
 def drifting():
@@ -204,12 +214,26 @@ def test_a_count_that_is_one_lower_in_training_is_a_shift_and_no_leak(stats, wra
     assert "holds no label" in " ".join(str(report).split())
 
 
+class CountOutsideGroup:
+    """Of one level: all rows for a new row, and those of other groups for a training row."""
+
+    def fit(self, X, y, groups=None):
+        self.count = len(X)
+        return self
+
+    def fit_transform(self, X, y, groups=None):
+        return self.fit(X, y).transform(X) - np.bincount(groups)[groups]
+
+    def transform(self, X):
+        return np.full(len(X), self.count)
+
+
 def test_a_count_that_reveals_the_size_of_a_group_and_so_its_label_is_a_leak():
     sizes = np.random.default_rng(0).integers(1, 3, 1000)
     groups = np.repeat(np.arange(1000), sizes)
     X, y = pd.DataFrame({"k": ["a"] * len(groups)}), sizes[groups] == 2
-    report = mf.audit(mf.TargetEncoder(stats="count"), X, y, groups=groups)
-    assert report.table.verdict.tolist() == ["leak: gap"]
+    assert mf.audit(CountOutsideGroup(), X, y, groups=groups).table.verdict[0] == "leak: gap"
+    assert mf.audit(mf.TargetEncoder(stats="count"), X, y, groups=groups).leaks == []
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def report():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({KEY: rng.choice(LEVELS, 300), "two\nlines\x07": "a"})
     y = pd.Series(rng.choice(["$5 to $9", "_<i>\x01"], 300), name="$y$")
-    return mf.audit(mf.TargetEncoder(cv=mf.LeaveOneOut()), X, y)
+    return mf.audit(mf.TargetEncoder(cv=mf.LeaveOneOut(), smooth=10), X, y)
 
 
 def test_the_page_is_self_contained_and_names_stay_text(report, tmp_path):

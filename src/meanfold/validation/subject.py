@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -50,7 +50,10 @@ class Subject:
         return self.transform(data)
 
     def settled(self) -> Any:
-        """The encoder to refit on other labels. A search would choose anew, so it is its choice."""
+        """The encoder to refit on other labels, with the keys and alphas that the real ones gave.
+
+        A search or ``smooth="auto"`` would find nothing in shuffled labels, and so hide any leak.
+        """
         return _settled(self._given, self.encoder)
 
     def _fit_ours(self, data: Data) -> Any:
@@ -85,9 +88,11 @@ def takes(estimator: Any, name: str) -> bool:
 
 
 def _settled(given: Any, fitted: Any) -> Any:
-    if (chosen := plain(fitted)) is not fitted:
-        # Fixed splits must be the user's own again, not those cut down to this fit's rows.
-        return clone(chosen).set_params(cv=given.cv) if is_positional(given.cv) else chosen
+    if is_ours(fitted) and hasattr(fitted, "smooth_"):
+        # The user's own cv again, since fixed splits were cut down to this fit's rows.
+        encoder = clone(plain(fitted)).set_params(cv=given.cv)
+        is_estimated = isinstance(given.smooth, str | Mapping)
+        return encoder.set_params(smooth=fitted.smooth_) if is_estimated else encoder
     holders = ("named_steps", "named_transformers_", "named_transformers")
     steps = next((getattr(fitted, name) for name in holders if hasattr(fitted, name)), None)
     if steps is None:
