@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from meanfold import storage
 from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines.memory.apply import read_new_rows
@@ -29,17 +30,14 @@ _STATE = ("state_", "_server", "_alarms", "_fit_params")
 
 
 class Pickled(BaseEstimator):  # type: ignore[misc]
-    """An estimator whose pickle names no class of meanfold but its own."""
+    """An estimator whose pickle names no class of meanfold but its own. Copies are direct."""
 
     def __getstate__(self) -> dict[str, Any]:
-        from meanfold import storage
-
         return storage.to_state(self.__dict__, None)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from meanfold import storage
-
-        self.__dict__.update(storage.from_state(state)[0])
+        attributes, _ = storage.from_state(state)
+        self.__dict__.update(attributes)
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
@@ -48,9 +46,8 @@ class Pickled(BaseEstimator):  # type: ignore[misc]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         other = memo[id(self)] = copy(self)
-        other.__dict__.update(
-            {k: deepcopy(v, memo) for k, v in vars(self).items() if k not in _STATE}
-        )
+        changeable = {name: value for name, value in vars(self).items() if name not in _STATE}
+        other.__dict__.update(deepcopy(changeable, memo))
         return other
 
 
@@ -134,8 +131,6 @@ class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
         array([[7.5]])
         >>> folder.cleanup()
         """
-        from meanfold import storage
-
         fitted, notes = self._fitted(), getattr(self, "notes_", {})
         storage.write(path, storage.Saved(fitted, self._fit_params, self._alarms, notes))
 
@@ -197,7 +192,7 @@ class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
         --------
         >>> import pyarrow as pa, meanfold as mf
         >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
-        >>> [each.name for each in (*model.graph.input, *model.graph.output)]
+        >>> [port.name for port in (*model.graph.input, *model.graph.output)]
         ['city', 'encoded']
         """
         from meanfold.export.onnx import to_onnx
@@ -232,8 +227,6 @@ class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
         return np.array(plan.order, object)
 
     def __getstate__(self) -> dict[str, Any]:
-        from meanfold import storage
-
         if "state_" not in vars(self):
             return super().__getstate__()
         derived = {*_STATE, *public_attributes(self.state_)}
@@ -242,15 +235,13 @@ class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
         return storage.to_state(attributes, saved)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        from meanfold import storage
-
         attributes, saved = storage.from_state(state)
         self.__dict__.update(attributes)
         if saved is not None:
-            self._adopt(saved.fitted, saved.alarms, dict(saved.params))
+            self._adopt(saved.fitted, saved.alarms, saved.params)
 
     def _fitted(self) -> Fitted:
-        if "state_" not in vars(self):
+        if "state_" not in vars(self):  # check_is_fitted alone is too slow for transform_one
             check_is_fitted(self, "state_")
         return self.state_
 
@@ -272,4 +263,7 @@ class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
 
 def _snapshot(params: dict[str, Any]) -> dict[str, Any]:
     """The parameters, safe from a later ``encoder.keys.append(...)``."""
-    return {k: copy(v) if isinstance(v, list | dict) else v for k, v in params.items()}
+    return {
+        name: copy(value) if isinstance(value, list | dict) else value
+        for name, value in params.items()
+    }

@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -78,11 +79,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             os.close(folder)
 
 
+@dataclass
 class Archive:
     """An open file of a version that this release reads."""
 
-    def __init__(self, members: zipfile.ZipFile, description: dict[str, Any]) -> None:
-        self.members, self.description = members, description
+    members: zipfile.ZipFile
+    description: dict[str, Any]
 
     def table(self, name: str) -> pa.Table:
         table = pa.ipc.open_file(self.members.read(name)).read_all()  # read() checks the CRC

@@ -1,6 +1,5 @@
 """Files of version 1 as version 2, so that one reader and one set of formulas serve both."""
 
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,7 +19,7 @@ _UUID = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
 
 class FromVersion1(Archive):
     def __init__(self, old: Archive) -> None:
-        super().__init__(old.members, deepcopy(old.description))
+        super().__init__(old.members, old.description)
         parameters, plan, state = (self.description[n] for n in ("parameters", "plan", "state"))
         self.description["alarms"], parameters["weight_type"] = None, "auto"
         for target in plan["targets"]:
@@ -52,7 +51,7 @@ class FromVersion1(Archive):
         return table
 
 
-def _as_tuple(value: Any) -> Any:
+def _as_tuple(value: object) -> object:
     return {"type": "tuple", "value": value} if isinstance(value, list) else value
 
 
@@ -60,7 +59,7 @@ def _key(old: dict[str, Any]) -> dict[str, Any]:
     def members(key: dict[str, Any]) -> list[Any]:
         return [{"type": "Plain", "column": m} if isinstance(m, str) else m for m in key["members"]]
 
-    key = {"type": "Key", "members": members(old)}
+    key: dict[str, object] = {"type": "Key", "members": members(old)}
     key |= {name: old[name] for name in ("replaces", "parent", "alias")}
     if items := old["items"]:
         key |= {"type": "ItemsKey", "sep": items["sep"], "reduce": items["reduce"]}

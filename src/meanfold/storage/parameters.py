@@ -14,7 +14,7 @@ from sklearn import model_selection
 
 from meanfold.data.registry import Saveable
 from meanfold.errors import UnknownClassError
-from meanfold.schemes import scheme_of
+from meanfold.schemes import Cv, scheme_of
 from meanfold.schemes.times import ticks
 
 
@@ -30,7 +30,7 @@ class UnsavedSplitter(Saveable):
     def __repr__(self) -> str:
         return f"UnsavedSplitter({self.was!r})"
 
-    def split(self, *_: Any, **__: Any) -> NoReturn:
+    def split(self, *_: object, **__: object) -> NoReturn:
         raise ValueError(
             f"This encoder was fitted with cv={self.was}, which a saved file cannot hold. Give "
             "it again with set_params(cv=...) before fit_transform."
@@ -49,13 +49,13 @@ _SPLITTERS = (
 )
 
 
-def cv_to_json(cv: Any) -> Any:
+def cv_to_json(cv: Cv) -> Any:
     scheme = scheme_of(cv)
     cv = getattr(scheme, "splitter", cv)
     if type(cv) in _SPLITTERS:
         arguments = {name: getattr(cv, name) for name in inspect.signature(type(cv)).parameters}
         if all(value is None or np.isscalar(value) for value in arguments.values()):
-            return _call(cv, arguments)
+            return _as_call(cv, arguments)
     if isinstance(cv, numbers.Integral | Saveable):
         return to_json(cv)
     # Only its class: a splitter may print a memory address, a path or row numbers.
@@ -63,10 +63,12 @@ def cv_to_json(cv: Any) -> Any:
     return to_json(UnsavedSplitter(was))
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: object) -> Any:
     """JSON's own values stand for themselves; any other is an object with a ``type``."""
     if isinstance(value, timedelta | np.timedelta64):
         return {"type": "duration", "value": ticks(value)}
+    if isinstance(value, type) and issubclass(value, float | np.floating):
+        return np.dtype(value).name
     if isinstance(value, np.bool_ | np.number):
         value = value.item()
     if value is None or isinstance(value, str | int):
@@ -75,18 +77,35 @@ def to_json(value: Any) -> Any:
         number = float(value)
         return number if math.isfinite(number) else {"type": "float", "value": str(number)}
     if isinstance(value, Saveable) and is_dataclass(value):
-        return _call(value, {field.name: getattr(value, field.name) for field in fields(value)})
+        arguments = {field.name: getattr(value, field.name) for field in fields(value)}
+        if not value.is_built_in():
+            _require_loadable(type(value), arguments)
+        return _as_call(value, arguments)
     if isinstance(value, Mapping):
         return {"type": "dict", "value": [to_json(list(pair)) for pair in value.items()]}
     if isinstance(value, Iterable) and not isinstance(value, bytes):
-        items = [to_json(each) for each in value]
+        items = [to_json(item) for item in value]
         return {"type": "tuple", "value": items} if isinstance(value, tuple) else items
     if callable(value) or is_dataclass(value):
         raise TypeError(f"{value!r} cannot be saved: its class is not a Saveable dataclass.")
     return str(value)  # a column's label, such as a date: columns are matched by their text
 
 
-def _call(value: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _require_loadable(kind: type[Saveable], arguments: Mapping[str, object]) -> None:
+    """Refuse an object of a user's class that would be loaded as something else."""
+    name = kind.__name__
+    if (other := Saveable.by_name[name].__module__) != kind.__module__:
+        raise TypeError(f"{name} cannot be saved: {other} has a class of that name. Rename one.")
+    for field, value in arguments.items():
+        loaded = from_json(to_json(value))
+        if field == "type" or (loaded != value and repr(loaded) != repr(value)):  # NaN != NaN
+            raise TypeError(
+                f"{name} cannot be saved with its field {field!r}. A field must hold numbers, "
+                "text or tuples of those, and must not be named 'type'."
+            )
+
+
+def _as_call(value: object, arguments: Mapping[str, object]) -> dict[str, Any]:
     return {"type": type(value).__name__} | {
         name: to_json(list(field) if name in _LISTS and isinstance(field, tuple) else field)
         for name, field in arguments.items()
@@ -95,20 +114,19 @@ def _call(value: Any, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_json(value: Any) -> Any:
     if isinstance(value, list):
-        return [from_json(each) for each in value]
+        return [from_json(item) for item in value]
     if not isinstance(value, dict):
         return value
-    arguments = {name: from_json(each) for name, each in value.items()}
+    arguments = {name: from_json(field) for name, field in value.items()}
     name = arguments.pop("type")
     if name in _CONTAINERS:
         return _CONTAINERS[name](arguments["value"])
     kind = ({splitter.__name__: splitter for splitter in _SPLITTERS} | Saveable.by_name).get(name)
     if kind is None:
         raise UnknownClassError(name)
-    lists = {n: tuple(arguments[n]) for n in _LISTS if isinstance(arguments.get(n), list)}
-    arguments |= lists
-    takes_many = inspect.getfullargspec(kind).varargs
-    return kind(*(arguments.pop(takes_many) if takes_many else ()), **arguments)
+    arguments |= {n: tuple(arguments[n]) for n in _LISTS if isinstance(arguments.get(n), list)}
+    starred = inspect.getfullargspec(kind).varargs  # as in Cross(*members)
+    return kind(*(arguments.pop(starred) if starred else ()), **arguments)
 
 
 def _duration(nanoseconds: int) -> timedelta | np.timedelta64:

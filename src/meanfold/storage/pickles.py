@@ -1,7 +1,8 @@
 """The state of an estimator in a pickle: plain values, and the bytes of its saved file."""
 
 import io
-from dataclasses import fields, is_dataclass
+from collections.abc import Iterator
+from dataclasses import is_dataclass
 from typing import Any
 
 from meanfold.data.registry import Saveable
@@ -9,21 +10,21 @@ from meanfold.storage.archive import VERSION
 from meanfold.storage.parameters import from_json, to_json
 from meanfold.storage.saved import Saved, read_from, write_to
 
-_MARK = "meanfold"
+_MARK = "__meanfold_object__"
+"""The one key of a dict that stands for a key, a scheme or a statistic."""
 
 
 def to_state(attributes: dict[str, Any], saved: Saved | None) -> dict[str, Any]:
     """``attributes`` are the parameters as they are now, and whatever else the file lacks."""
-    file, classes = io.BytesIO(), dict[type, None]()
+    file = io.BytesIO()
     if saved is not None:
         write_to(file, saved)
-        _packed(saved.params, classes)
-    packed = _packed(attributes, classes)
-    # Users' own classes come first, so that unpickling imports them.
+    # Naming users' own classes makes unpickling import their modules, which registers them.
+    classes = _own_classes([attributes, saved.params if saved else None])
     return {
         "version": VERSION,
-        "classes": [*classes],
-        "attributes": packed,
+        "classes": list(dict.fromkeys(classes)),
+        "attributes": _packed(attributes),
         "file": file.getvalue(),
     }
 
@@ -40,23 +41,28 @@ def from_state(state: dict[str, Any]) -> tuple[dict[str, Any], Saved | None]:
     return _unpacked(state["attributes"]), saved
 
 
-def _packed(value: Any, classes: dict[type, None]) -> Any:
-    """Keys, schemes and statistics as JSON. All else, such as a splitter, is left to pickle."""
+def _own_classes(value: object) -> Iterator[type]:
     if isinstance(value, Saveable) and is_dataclass(value):
         if not value.is_built_in():
-            classes[type(value)] = None
-        _packed([getattr(value, field.name) for field in fields(value)], classes)
+            yield type(value)
+        value = vars(value)
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _own_classes(item)
+
+
+def _packed(value: Any) -> Any:
+    """Keys, schemes and statistics as JSON. All else, such as a splitter, is left to pickle."""
+    if isinstance(value, Saveable) and is_dataclass(value):
         return {_MARK: to_json(value)}
     if type(value) is dict:
-        return {name: _packed(item, classes) for name, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_packed(item, classes) for item in value)
-    return value
+        return {name: _packed(item) for name, item in value.items()}
+    return type(value)(map(_packed, value)) if type(value) in (list, tuple) else value
 
 
 def _unpacked(value: Any) -> Any:
     if type(value) is dict:
-        if list(value) == [_MARK] and isinstance(value[_MARK], dict):
+        if _MARK in value:
             return from_json(value[_MARK])
         return {name: _unpacked(item) for name, item in value.items()}
     return type(value)(map(_unpacked, value)) if type(value) in (list, tuple) else value

@@ -1,5 +1,6 @@
 """A plan as JSON."""
 
+from dataclasses import asdict
 from typing import Any
 
 from meanfold.plan.options import Options
@@ -17,17 +18,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         "label_columns": plan.label_columns,
         "keys": [to_json(key) for key in plan.keys],
         "stats": [to_json(plan.stats[key.name]) for key in plan.keys],
-        "targets": [
-            {
-                "name": target.name,
-                "kind": target.kind,
-                "classes": target.classes,
-                "positive": target.positive,
-                "offset": target.offset,
-                "labels": target.labels,
-            }
-            for target in plan.targets.each
-        ],
+        "targets": [asdict(target) for target in plan.targets.each],
     }
 
 

@@ -1,7 +1,6 @@
 """What a file holds, and writing and reading it."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -25,7 +24,7 @@ _SAMPLE = "training_sample.arrow"
 @dataclass(frozen=True)
 class Saved:
     fitted: Fitted
-    params: Mapping[str, Any]
+    params: dict[str, Any]
     """The encoder's parameters as they were at the fit."""
     alarms: Alarms
     notes: dict[str, Any]
@@ -85,16 +84,15 @@ def _read_alarms(archive: Archive, alarms: dict[str, Any] | None) -> Alarms:
 
 
 def _parameters_to_json(saved: Saved) -> dict[str, Any]:
-    options = saved.fitted.plan.options
-    params = {**saved.params, "dtype": options.dtype}
+    params = dict(saved.params)
     if isinstance(params["random_state"], np.random.Generator | np.random.RandomState):
-        params["random_state"] = options.seed  # what the fit drew from it
+        params["random_state"] = saved.fitted.plan.options.seed  # what the fit drew from it
     return {
         name: (cv_to_json if name == "cv" else to_json)(params[name]) for name in sorted(params)
     }
 
 
-def _require_plain(notes: Any) -> None:
+def _require_plain(notes: object) -> None:
     remedy = "notes_ must be a dict of plain JSON values (text, finite numbers, lists, dicts)"
     if not isinstance(notes, dict):
         raise ValueError(f"{remedy}, not a {type(notes).__name__}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class TableWriter:
             "tables": [self._table(fitted, part) for part in fitted.plan.parts],
         }
 
-    def _add(self, kind: str, columns: Mapping[str, Any]) -> str:
+    def _add(self, kind: str, columns: Mapping[str, np.ndarray | pa.Array]) -> str:
         name = f"{len(self.tables)}-{kind}.arrow"
         self.tables[name] = pa.table(dict(columns))
         return name
@@ -54,7 +55,7 @@ class TableWriter:
         }
 
     def _history(self, history: History) -> str:
-        levels, moments = (each.astype(np.int32) for each in unstamp(history.stamps))
+        levels, moments = (codes.astype(np.int32) for codes in unstamp(history.stamps))
         cells = {"level": levels, "moment": moments}
         return self._add("history", cells | _evidence_columns(history.evidence))
 
@@ -80,7 +81,7 @@ def _shrinkage_to_json(shrinkage: Shrinkage) -> dict[str, Any]:
 
 
 def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
-    centres = {name: float(each) for name, each in entry["centres"].items()}
+    centres = {name: float(centre) for name, centre in entry["centres"].items()}
     spread = entry["spread"] and Spread(**entry["spread"])
     smoothing = from_json(entry["smoothing"])
     return Shrinkage(
@@ -88,12 +89,12 @@ def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
     )
 
 
-def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, Any]:
+def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
     return {f"{name}.{number}": column for number, column in enumerate(columns)}
 
 
-def _evidence_columns(evidence: Evidence) -> dict[str, Any]:
-    evidence = evidence.map(lambda part: part.astype(float, copy=False))  # counts may be integers
+def _evidence_columns(evidence: Evidence) -> dict[str, np.ndarray]:
+    evidence = evidence.map(lambda sums: sums.astype(float, copy=False))  # counts may be integers
     columns = {"weight": evidence.weight} | _numbered("total", evidence.total)
     if evidence.squares is not None:
         columns |= _numbered("squares", evidence.squares)
@@ -111,15 +112,12 @@ class TableReader:
 
     def __init__(self, archive: Archive, plan: Plan) -> None:
         self.archive, self.plan = archive, plan
-        self._values: dict[str, Dictionary] = {}
+        # Keys that share a column share its values.
+        self._values = cache(lambda name: Dictionary(archive.table(name)["value"].combine_chunks()))
 
     def read(self, state: dict[str, Any]) -> Fitted:
         plan, tables, shrinkages = self.plan, {}, {}
-        timeline = (
-            self._timeline(plan.scheme, state["timeline"])
-            if isinstance(plan.scheme, Past)
-            else None
-        )
+        timeline = self._timeline(plan.scheme, state) if isinstance(plan.scheme, Past) else None
         for part, entry in zip(plan.parts, state["tables"], strict=True):
             tables[part.path] = self._table(part, entry, timeline)
             shrinkages[part.path] = tuple(map(_shrinkage_from_json, entry["shrinkages"]))
@@ -139,7 +137,8 @@ class TableReader:
             settled_weight=state["settled_weight"],
         )
 
-    def _timeline(self, past: Past, entry: dict[str, Any]) -> Timeline:
+    def _timeline(self, past: Past, state: dict[str, Any]) -> Timeline:
+        entry = state["timeline"]
         times = _numbers(self.archive.table(entry["times"]), "time")
         _require((times[1:] > times[:-1]).all(), "times out of order")
         return Timeline(past, self._history(entry["history"], 1, times), entry["family"])
@@ -159,14 +158,11 @@ class TableReader:
         return Table(levels, self._evidence(table, summaries), history)
 
     def _levels(self, key: Key, entry: dict[str, Any]) -> tuple[Levels, pa.Table]:
-        for name in entry["values"]:
-            if name not in self._values:
-                self._values[name] = Dictionary(self.archive.table(name)["value"].combine_chunks())
-        members = [self._values[name] for name in entry["values"]]
+        members = list(map(self._values, entry["values"]))
         table = self.archive.table(entry["levels"])
         crossed = members if len(members) > 1 else []
         levels = Levels(
-            members, [_indices(table, f"code.{i}", len(each)) for i, each in enumerate(crossed)]
+            members, [_indices(table, f"code.{i}", len(values)) for i, values in enumerate(crossed)]
         )
         agree = len(members) == len(key.members) and len(levels) == len(table)
         _require(agree, f"the levels of {key.name!r} do not match their values")
@@ -200,6 +196,6 @@ def _indices(table: pa.Table, name: str, size: int) -> Integers:
     return indices
 
 
-def _require(holds: Any, fault: str) -> None:
+def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
         raise ValueError(fault)
