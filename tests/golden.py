@@ -1,10 +1,11 @@
 """Encoders as a release saves them, with the outputs that it gave.
 
-Run this once for each release with a new format: ``python tests/golden.py FOLDER``. Later
-releases must read those files, so they are never written again.
+``make golden`` writes those of the current format. Once it is released, later releases must read
+those files, so they are never written again.
 """
 
-import sys
+import pickle
+import warnings
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from random import Random
@@ -14,6 +15,9 @@ import pandas as pd
 from sklearn.model_selection import TimeSeriesSplit
 
 import meanfold as mf
+from meanfold.storage.archive import VERSION
+
+FOLDER = Path(__file__).parent / "shipping" / "files" / f"version-{VERSION}"
 
 
 def rows(seed, n, later):
@@ -41,7 +45,7 @@ def rows(seed, n, later):
             "tags": draw("u;v", " v ;w", "", None, f"z{later};u"),
             "id": range(n),
             "day": day,
-            "when": [datetime(2024, 1, 1) + timedelta(days=each) for each in day],
+            "when": [datetime(2024, 1, 1) + timedelta(days=days) for days in day],
         }
     )
     amount = draw(*np.linspace(0, 2, 41)) + 2 * (X["top"] == "n") + (X["low"] == "i") + day / 9
@@ -95,7 +99,8 @@ NEW = rows(1, 24, later=1)[0]
 def train(name):
     params, target, weight = CASES[name]
     X, labels, weights = rows(0, 120, later=0)
-    encoder = mf.TargetEncoder(**{"keys": KEYS} | params)
+    weight_type = "frequency" if weight == "whole" else "auto"
+    encoder = mf.TargetEncoder(**{"keys": KEYS, "weight_type": weight_type} | params)
     encoder.fit_transform(X, labels[target], weights[weight])
     return encoder
 
@@ -104,10 +109,25 @@ def outputs(encoder):
     return encoder.transform(NEW)[list(encoder.transform_one(NEW.iloc[0].to_dict()))]
 
 
+def to_pickle():
+    """Estimators that hold no object of another library, whose pickles could go out of date."""
+    X, labels, _ = rows(0, 120, later=0)
+    auto = mf.AutoTargetEncoder(["top", mf.Bins("x", 2)]).fit(X[["top", "x"]], labels["binary"])
+    del auto.report_, auto.classes_, auto.feature_names_in_  # a frame and arrays
+    fitted = train("past").set_params(smooth=mf.Sigmoid(3, 2))
+    fitted.notes_ = {"rows": 120}
+    return {"fitted": fitted, "unfitted": mf.TargetEncoder([*KEYS, JOINT], cv=WEEKS), "auto": auto}
+
+
 if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    folder.mkdir()
+    warnings.simplefilter("ignore", mf.UnseenWarning)  # NEW has new levels on purpose
+    FOLDER.mkdir(exist_ok=True)
+    undated = {"method": "gzip", "mtime": 0}
     for name in CASES:
         encoder = train(name)
-        encoder.save(folder / f"{name}.meanfold")
-        outputs(encoder).to_csv(folder / f"{name}.csv.gz", index=False)
+        encoder.save(FOLDER / f"{name}.meanfold")
+        outputs(encoder).to_csv(FOLDER / f"{name}.csv.gz", index=False, compression=undated)
+    estimators = to_pickle()
+    (FOLDER / "estimators.pickle").write_bytes(pickle.dumps(estimators, protocol=5))
+    found = outputs(estimators["auto"].encoder_)
+    found.to_csv(FOLDER / "auto.csv.gz", index=False, compression=undated)
