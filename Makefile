@@ -6,12 +6,13 @@ PYTEST := pytest -q --numprocesses 2 --dist loadgroup
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python --resolution $(RESOLUTION)
 
-.PHONY: test test-oldest test-install demo bench format
+.PHONY: test test-oldest test-install demo bench format golden
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/$(PYTEST)
 
 demo: $(VENV)/.demo
@@ -23,6 +24,10 @@ bench: $(VENV)/.bench
 format: $(VENV)/.test
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# Only until the current file format is released: see tests/golden.py.
+golden: $(VENV)/.test
+	$(BIN)/python tests/golden.py
 
 # The tests again, on the lowest version of each dependency that pyproject.toml allows.
 # Types are not checked there, as they follow NumPy's current stubs.

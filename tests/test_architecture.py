@@ -1,33 +1,71 @@
-"""Imports point one way, by the layers that docs/contributing.md lists."""
+"""The shape of the package. Its layers are in pyproject.toml, where import-linter reads them."""
 
 import ast
-import graphlib
-import re
+import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
+
+import pytest
+
+from meanfold.data.registry import Saveable
+from meanfold.keys import Key, KeySpec, Member
+from meanfold.schemes import Scheme
 
 ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "src" / "meanfold"
 
-
-def imports():
-    """The parts of the package that each part imports, inside functions too."""
-    parts = {path.stem for path in SOURCE.iterdir() if not path.name.startswith(("_", "py."))}
-    found = {part: set() for part in parts}
-    for path in SOURCE.rglob("*.py"):
-        part = Path(path.relative_to(SOURCE).parts[0]).stem
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and part in parts:
-                names = [f"{node.module}.{alias.name}".split(".") for alias in node.names]
-                found[part] |= {name[1] for name in names if name[0] == "meanfold"} & parts - {part}
-    return found
+KINDS = {
+    name
+    for name, kind in Saveable.by_name.items()
+    if issubclass(kind, Key | KeySpec | Scheme) and kind not in (Key, KeySpec, Member, Scheme)
+}
 
 
-def test_imports_point_down():
-    page = (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8")
-    table = page[page.index("| Layer") : page.index("The formulas take")].splitlines()[2:-1]
-    layers = [re.findall(r"`(\w+)`", row.split("|")[2]) for row in table]
-    depth = {part: number for number, layer in enumerate(layers) for part in layer}
-    found = imports()
-    assert set(depth) == set(found)
-    assert not [(part, each) for part in found for each in found[part] if depth[each] < depth[part]]
-    graphlib.TopologicalSorter(found).prepare()  # raises on a cycle within a layer
+def asks_for_a_kind(node):
+    """Whether it tests for the class of one kind of key or scheme.
+
+    Reading what every kind declares, such as ``has_splits``, does not count: a new kind answers
+    that in its own file.
+    """
+    match node:
+        case ast.Call(func=ast.Name("isinstance" | "issubclass"), args=[_, classes]):
+            pass
+        case ast.MatchClass(cls=classes):
+            pass
+        case ast.Compare(left=ast.Call(func=ast.Name("type"))):
+            classes = node
+        case _:
+            return False
+    return any(getattr(n, "id", getattr(n, "attr", None)) in KINDS for n in ast.walk(classes))
+
+
+def test_few_files_ask_for_the_kind_of_a_key_or_scheme():
+    asking = [
+        str(path.relative_to(SOURCE))
+        for path in sorted(SOURCE.rglob("*.py"))
+        if path.relative_to(SOURCE).parts[0] not in ("keys", "schemes")
+        and any(map(asks_for_a_kind, ast.walk(ast.parse(path.read_text(encoding="utf-8")))))
+    ]
+    assert 0 < len(asking) <= 15, asking
+
+
+def test_few_modules_lie_at_the_root():
+    assert len(list(SOURCE.glob("*.py"))) <= 8
+
+
+@pytest.mark.parametrize("line", ["import meanfold.cli", "from ..cli import main"])
+def test_the_layers_refuse_an_import_that_points_up(line, tmp_path):
+    shutil.copytree(SOURCE, tmp_path / "meanfold", ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "meanfold" / "data" / "upward.py").write_text(line)
+    linter = Path(sys.executable).with_name("lint-imports")
+    result = subprocess.run(
+        [linter, "--no-cache", "--config", ROOT / "pyproject.toml"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1
+    assert "meanfold.data.upward -> meanfold.cli" in result.stdout
