@@ -192,6 +192,15 @@ def test_a_field_that_would_load_as_something_else_is_not_saved(own, tmp_path):
         mf.TargetEncoder(Dated("code")).fit(TRAIN, "y").save(tmp_path / "saved")
 
 
+def test_settings_outside_the_fields_are_refused():
+    with pytest.raises(TypeError, match=r"Handwritten.*@dataclass"):
+
+        class Handwritten(Member):
+            def __init__(self, column, length=1):
+                super().__init__(column)
+                self.length = length
+
+
 def test_a_name_stands_for_one_class(encoder, tmp_path):
     with pytest.raises(TypeError, match="meanfold has a class named Bins"):
         type("Bins", (Member,), {})
