@@ -48,15 +48,15 @@ class Member(KeySpec):
 
     column: Column
 
-    suffix: ClassVar[str]
-    """Its label is ``<column>_<suffix>``."""
+    suffix: ClassVar[str | None] = None
+    """Its label is ``<column>_<suffix>``; by default, the class's name in lower case."""
     reads: ClassVar[str | None] = None
     """The values that the column must hold: "text", "number" or "datetime". None is any."""
     is_derived: ClassVar[bool] = True
 
     @property
     def label(self) -> str:
-        return f"{self.column}_{self.suffix}"
+        return f"{self.column}_{self.suffix or type(self).__name__.lower()}"
 
     def fitted_to(self, table: Columns) -> Self:
         """The same with what it learns from the training rows, without their labels."""
@@ -64,7 +64,7 @@ class Member(KeySpec):
 
     def values(self, column: pa.Array) -> pa.Array:
         """The level of each value of a column; null for a missing one."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a values method.")
 
     def expression(self, column: "LazyColumn") -> "Expr":
         """`values` on a lazy engine."""
@@ -87,6 +87,8 @@ class Member(KeySpec):
         if levels.type != MIXED:
             return levels
         return pc.replace_substring_regex(levels.cast(pa.large_string()), "(?s)^<(.*)>$", r"\1")
+
+    # What follows is for meanfold's own use.
 
     def require_addable(self) -> None:
         """Refuse what a first chunk taught it, if later rows could not be told apart by that."""

@@ -63,11 +63,13 @@ def build(fitted: Fitted, key: Key, builder: Builder[T]) -> dict[str, T]:
     elif isinstance(key, JointKey):
         built = [_score(fitted, key, output.measure, builder) for output in outputs]
     else:
-        built = [builder.first_seen(_line(fitted, key, o.measure), o.measure) for o in outputs]
+        built = [
+            builder.first_seen(_with_fallbacks(fitted, key, o.measure), o.measure) for o in outputs
+        ]
     return {output.name: value for output, value in zip(outputs, built, strict=True)}
 
 
-def _line(fitted: Fitted, key: Key, measure: Measure) -> list[Key]:
+def _with_fallbacks(fitted: Fitted, key: Key, measure: Measure) -> list[Key]:
     """The key, and then those above it whose value an unseen level takes."""
     options, line = fitted.plan.options, [key]
     inherits = not (measure.statistic.is_total or options.refuse_unseen) and options.unseen is None
@@ -108,15 +110,17 @@ def _evaluated(fitted: Fitted, key: Key, table: Table) -> Lookup:
         parents = {measure: by_level[rows] for measure, by_level in parent.estimates.items()}
     estimates: dict[Measure, Floats] = {}
     values: dict[Measure, Floats] = {}
-    for window, visible in enumerate(_all_of(fitted, table)):
+    for window, visible in enumerate(_seen_by_new_rows(fitted, table)):
         measures = [measure for measure in plan.measures[key.name] if measure.window == window]
         shrinkages, keep = fitted.shrinkages[key.path], plan.has_child(key)
-        found = evaluate_cells(plan, shrinkages, visible, measures, parents, keep_estimates=keep)
-        estimates, values = estimates | found[0], values | found[1]
+        kept, own = evaluate_cells(
+            plan, shrinkages, visible, measures, parents, keep_estimates=keep
+        )
+        estimates, values = estimates | kept, values | own
     return Lookup(key, table.levels, dict(values.items()), estimates)
 
 
-def _all_of(fitted: Fitted, table: Table) -> list[VisibleCells]:
+def _seen_by_new_rows(fitted: Fitted, table: Table) -> list[VisibleCells]:
     """By window, what a new row sees of each level and of an unseen one."""
     size = len(table.levels) + 1
     if fitted.timeline and table.history:

@@ -36,15 +36,11 @@ class Extreme(OrderStatistic):
         return context.ops.where(level.weight > 0, level.summaries[self.name], prior)
 
 
-class Median(OrderStatistic):
+class _Smoothed(OrderStatistic):
     has_centre = True
 
     def prior(self, context: Context) -> Operand:
         return context.shrinkage.centres.get(self.name, super().prior(context))
-
-    def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
-        own = level.summaries[self.name] + self._drift(context)
-        return context.blend(own * level.weight, level, prior)
 
     def _drift(self, context: Context) -> Operand:
         """How far the visible quantile lies below its centre, up to three times the mean's way.
@@ -59,7 +55,13 @@ class Median(OrderStatistic):
         return where(own > most, most, where(own + most < 0, -1.0 * most, own))
 
 
-class Quantile(Median):
+class Median(_Smoothed):
+    def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
+        own = level.summaries[self.name] + self._drift(context)
+        return context.blend(own * level.weight, level, prior)
+
+
+class Quantile(_Smoothed):
     is_about_spread = True
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:

@@ -100,7 +100,7 @@ class Statistic(Saveable):
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
         """The estimate for a level, given the prior or the estimate for its parent."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs an estimate method.")
 
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
         """The estimate on the scale of the output."""
