@@ -22,8 +22,8 @@ from cli.samples import (
     put_xlsx,
     read_csv,
 )
-from meanfold.cli import new_rows
-from meanfold.cli.training import Training
+from meanfold.cli.jobs import new_rows
+from meanfold.cli.jobs.training import Training
 from meanfold.export import sql
 
 NEW = customers(25, seed=1)

@@ -9,7 +9,7 @@ from meanfold.alarms.unseen import UnseenWatch, shares_in_new_groups
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.engines import memory
-from meanfold.errors import LeakageWarning, warn
+from meanfold.errors import LeakageWarning, advise
 from meanfold.levels import Dictionary
 from meanfold.plan.outputs import Plan
 from meanfold.state.fitted import Fitted
@@ -43,8 +43,8 @@ class Alarms:
 
     def __add__(self, other: "Alarms") -> "Alarms":
         """For the rows of both. More groups only make fewer levels new."""
-        known = [each.group_shares for each in (self, other) if each.group_shares is not None]
-        shares = {key: min(each.get(key, 1) for each in known) for own in known for key in own}
+        known = [side.group_shares for side in (self, other) if side.group_shares is not None]
+        shares = {key: min(side.get(key, 1) for side in known) for own in known for key in own}
         return Alarms(self.sample + other.sample, shares if known else None)
 
     def transform(self, fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
@@ -52,12 +52,13 @@ class Alarms:
         unseen = UnseenWatch(fitted, frame, self.group_shares, self._expected)
         result = memory.transform(fitted, frame, n_jobs, unseen.see)
         if self.sample.is_among(fitted.plan, frame):
-            warn(
-                "transform was given rows that the encoder was fitted on, so their encodings "
-                "contain their own labels, and a model trained or scored on them looks better than "
-                "it is. Use what fit_transform returns for training rows, and transform only for "
-                "new ones.",
-                LeakageWarning,
+            advise(
+                "`transform was given` rows that the encoder was fitted on, so their encodings "
+                "contain their own labels, and a model trained or scored on them looks better "
+                "than it is.",
+                "Use `what fit_transform returns` for training rows, and `transform` only for new "
+                "ones.",
+                category=LeakageWarning,
             )
         unseen.warn()
         return result

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from types import FrameType
 
 from meanfold.cli.app import app
-from meanfold.cli.signals import handling_stops
-from meanfold.cli.terminal import Refusal, note
-from meanfold.cli.wording import explain, in_option_words
+from meanfold.cli.messages import explain, worded
+from meanfold.cli.process.signals import handling_stops
+from meanfold.cli.process.terminal import note
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     status = 0
     with handling_stops(stop), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: note(in_option_words(str(message)), "warning")
+        warnings.showwarning = lambda message, *_: note(worded(message), "warning")
         try:
             app(arguments, prog_name="meanfold")
         except SystemExit as end:
@@ -34,8 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except (Exception, KeyboardInterrupt) as error:
             # DuckDB turns an interrupt into an error of its own.
             if not stops:
-                message = str(error) if isinstance(error, Refusal) else explain(error)
-                if message is None:
+                if (message := explain(error)) is None:
                     raise
                 note(message, "error")
             status = 1

@@ -93,6 +93,11 @@ class Recipe:
     keep: Annotated[bool, Option("--keep", help="Keep the encoded source columns too.")] = False
     seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="For folds and noise.")] = 0
 
+    @property
+    def folds(self) -> bool:
+        """Whether rows go into a number of folds."""
+        return self.time is None and (self.cv or "5").isdecimal()
+
 
 @dataclass(frozen=True)
 class Reading:

@@ -11,6 +11,7 @@ import numpy as np
 from meanfold.errors import ParameterError, listed
 from meanfold.schemes import Scheme, scheme_of
 from meanfold.smoothing.blend import Sigmoid, Smoothing
+from meanfold.targets.target import TargetType
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
@@ -29,7 +30,7 @@ class Options:
     unseen: float | None
     """What stands for a level without evidence; None for the prior."""
     refuse_unseen: bool
-    target_type: str
+    target_type: TargetType
     pos_label: Any
     drop_class: str | None
     keep: bool

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import Any, cast
 
-from meanfold.errors import listed
+from meanfold.errors import ParameterError, listed
 from meanfold.keys import Key, Path
 from meanfold.plan.abilities import Road, refusal
 from meanfold.plan.options import Options
@@ -62,7 +62,7 @@ class Plan:
         self._require_classes()
         if repeated := [name for name, count in Counter(self.order).items() if count > 1]:
             raise ValueError(
-                f"The names of output columns clash: {listed(repeated)}. Rename the column of X, "
+                f"The names of output columns clash: {listed(repeated)}. Rename the column, "
                 "or drop the repeated key, statistic or window."
             )
 
@@ -112,10 +112,10 @@ class Plan:
         found: dict[str, dict[Measure, None]] = defaultdict(dict)
         for key in reversed(self.keys):
             own = dict.fromkeys(output.measure for output in self.outputs[key.name])
-            found[key.name] = own | found[key.name]
+            found[key.name] = own = own | found[key.name]
             if key.parent is not None:
-                blended = [each for each in found[key.name] if not each.statistic.is_total]
-                building = [each for each in blended if each.statistic.builds_on_mean]
+                blended = [measure for measure in own if not measure.statistic.is_total]
+                building = [measure for measure in blended if measure.statistic.builds_on_mean]
                 found[key.parent] = dict.fromkeys([*blended, *self.means_under(building)])
         return {key.name: tuple(found[key.name]) for key in self.keys}
 
@@ -134,7 +134,7 @@ class Plan:
     def encoded(self) -> dict[str, int]:
         """The number of each output, counting in the order of the result."""
         names = {output.name for outputs in self.outputs.values() for output in outputs}
-        return {name: i for i, name in enumerate(each for each in self.order if each in names)}
+        return {name: i for i, name in enumerate(name for name in self.order if name in names)}
 
     def outputs_of(self, key: Key, measure: Measure) -> Sequence[Output]:
         return self._by_measure.get((key.name, measure), ())
@@ -143,18 +143,21 @@ class Plan:
         """The key toward which a key is shrunk."""
         return None if key.parent is None else self.key[key.parent]
 
-    def statistics(self, key: Key) -> list[Statistic]:
-        """Those of a key's measures. A part of a key has none of its own."""
-        measures = self.measures[key.name] if key.within is None else ()
+    def statistics(self, *keys: Key) -> list[Statistic]:
+        """Those of the keys' measures. A part of a key has none of its own."""
+        measures = chain.from_iterable(self.measures[k.name] for k in keys if k.within is None)
         return list(dict.fromkeys(measure.statistic for measure in measures))
 
     def require(self, road: Road | Scheme) -> None:
         """Refuse a road that a key, a statistic or the scheme cannot take."""
-        statistics = (statistic for key in self.keys for statistic in self.statistics(key))
-        subjects: list[Key | Statistic | Scheme] = [*self.keys, *statistics, self.scheme]
+        subjects: list[Key | Statistic | Scheme] = [
+            *self.keys,
+            *self.statistics(*self.keys),
+            self.scheme,
+        ]
         for subject in subjects:
-            if message := refusal(subject, road):
-                raise ValueError(message)
+            if error := refusal(subject, road):
+                raise error
 
     def has_child(self, key: Key) -> bool:
         return key.name in self._parents
@@ -169,7 +172,7 @@ class Plan:
     def means_under(self, measures: Iterable[Measure]) -> list[Measure]:
         """The means that measures build on. Those of one target's classes go together."""
         spans, owners = self.targets.spans, self.targets.owners
-        wanted = dict.fromkeys((owners[each.column], each.window) for each in measures)
+        wanted = dict.fromkeys((owners[measure.column], measure.window) for measure in measures)
         return [
             Measure(MEAN, column, window)
             for owner, window in wanted
@@ -191,8 +194,7 @@ class Plan:
 
     def summarised(self, *keys: Key) -> list[Statistic]:
         """The statistics whose summaries the evidence of some keys must hold."""
-        statistics = dict.fromkeys(each for key in keys for each in self.statistics(key))
-        return [statistic for statistic in statistics if statistic.combines != "subtracts"]
+        return [stat for stat in self.statistics(*keys) if stat.combines != "subtracts"]
 
     def measure_name(self, key: Key, measure: Measure, *, spelled_out: bool = True) -> str:
         """``<key>[_<stat>][_<target>][_<class>][_<window>]``."""
@@ -260,9 +262,12 @@ class Plan:
 
     def _require_classes(self) -> None:
         for target in (target for target in self.targets.each if target.kind == "continuous"):
-            for statistic in (each for key in self.keys for each in self.statistics(key)):
+            for statistic in self.statistics(*self.keys):
                 if statistic.needs_classes:
-                    raise ValueError(
-                        f"{statistic.name!r} needs classes, but the target {target.name!r} is "
-                        "continuous. Use 'mean', or set target_type if the labels are classes."
+                    raise ParameterError(
+                        "{statistic!r} needs classes, but the target {column!r} is continuous.",
+                        "Use 'mean', or set `target_type` if the labels are classes.",
+                        parameter="stats",
+                        column=target.name,
+                        statistic=statistic.name,
                     )

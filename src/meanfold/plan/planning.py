@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from meanfold.data.arithmetic import ARRAYS
-from meanfold.errors import choices, listed
+from meanfold.errors import ParameterError, choices, listed
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Columns, Key, choose_keys
 from meanfold.plan.options import Options
@@ -50,9 +50,8 @@ def stats_by_key(stats: Stats, keys: Sequence[Key]) -> dict[str, KeyStats]:
         raise ValueError(
             f"stats names {unknown[0]!r}, which is no key. {choices(unknown[0], names)}"
         )
-    return dict[str, KeyStats].fromkeys(names, "mean") | {
-        str(k): _stat_names(v) for k, v in stats.items()
-    }
+    given = {str(name): _stat_names(asked) for name, asked in stats.items()}
+    return {name: given.get(name, "mean") for name in names}
 
 
 def _stat_names(stats: KeyStats) -> KeyStats:
@@ -66,25 +65,23 @@ def _stat_names(stats: KeyStats) -> KeyStats:
     return tuple(stats)
 
 
-def _require_known_names(smooth: Any, keys: Sequence[Key], targets: Targets) -> None:
+def _require_known_names(smooth: object, keys: Sequence[Key], targets: Targets) -> None:
     """``smooth`` names keys, then the members of a `Joint` key, then targets."""
 
-    def check(given: Any, known: dict[str, Any], what: str) -> None:
-        for name in given if isinstance(given, dict) else ():
-            if name not in known:
-                raise ValueError(
-                    f"smooth names {name!r}, which is no {what}. {choices(name, known)}"
-                )
-            check(given[name], *known[name])
+    def checked(given: object, known: Sequence[str], what: str) -> dict[str, object]:
+        named = given if isinstance(given, dict) else {}
+        for name in (name for name in named if name not in known):
+            raise ValueError(f"smooth names {name!r}, which is no {what}. {choices(name, known)}")
+        return named
 
-    by_target: tuple[dict[str, Any], str] = (
-        {each.name: ({}, "alpha") for each in targets.each},
-        "target",
-    )
-    by_key = {key.name: by_target for key in keys}
-    for key in (key for key in keys if key.parts != (key,)):
-        by_key[key.name] = {part.name: by_target for part in key.parts}, "member"
-    check(smooth, by_key, "key")
+    by_key = checked(smooth, [key.name for key in keys], "key")
+    for key in keys:
+        given = [by_key.get(key.name)]
+        if key.parts != (key,):
+            given = [*checked(given[0], [part.name for part in key.parts], "member").values()]
+        for by_target in given:
+            for alpha in checked(by_target, [t.name for t in targets.each], "target").values():
+                checked(alpha, [], "alpha")
 
 
 def require_groups_allowed(options: Options) -> None:
@@ -102,10 +99,11 @@ def require_count_hides_labels(
     shift = totals.means - plain.total[:, 0] / plain.weight
     by_chance = totals.unevenness * plain.scatter(ARRAYS)[:, 0] / plain.weight**2
     if (shift**2 > 12 * by_chance + 1e-24).any():  # about 3.5 standard errors
-        raise ValueError(
-            "'count' would leak under cv=LeaveOneOut(): within a level it spells out the row's own "
-            "weight, and sample_weight follows the label. Use cv=5 or Folds(...), whose count is "
-            "then out of fold."
+        raise ParameterError(
+            "'count' would leak under `cv=LeaveOneOut()`: within a level it spells out the row's "
+            "own weight, and `sample_weight` follows the label.",
+            "Use `cv=5 or Folds(...)`, whose count is then out of fold.",
+            parameter="cv",
         )
 
 

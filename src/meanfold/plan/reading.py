@@ -18,6 +18,7 @@ from meanfold.levels import Dictionary
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.plan.weights import WEIGHT, WeightedRows, read_weights
+from meanfold.schemes.scheme import TrainingRows, require_groups_apart
 from meanfold.targets.column import TargetColumn
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import (
@@ -26,6 +27,26 @@ from meanfold.targets.target import (
     require_positive_class,
     require_weights,
 )
+
+
+def read_rows(
+    frame: Frame, y: Any, sample_weight: Any, groups: Any, options: Options, targets: Targets | None
+) -> tuple[TrainingRows, list[str], list[str]]:
+    """The checked rows, the columns of X that are targets or weight, and that of the groups."""
+    if not all(shape := (frame.n_rows, len(frame.names))):
+        what = "0 feature(s)" if frame.n_rows else "no rows: 0 sample(s)"
+        raise ValueError(f"X has {what} (shape={shape}) while a minimum of 1 is required.")
+    columns, named = target_columns(frame, y)
+    weight, codes, group_name = None, None, list[str]()
+    if sample_weight is not None:
+        weight, weight_name = read_by_row(frame, sample_weight, "sample_weight")
+        named += weight_name
+    if groups is not None:
+        require_groups_apart(not options.scheme.has_splits, options.scheme)
+        values, group_name = read_by_row(frame, groups, "groups")
+        codes = _group_codes(values)
+    labels = read_labels(columns, weight, options, targets)
+    return TrainingRows(frame, labels, codes, options.seed), named, group_name
 
 
 def with_meaning_of_weights(plan: Plan, frame: Frame, labels: Labels) -> Labels:
@@ -51,7 +72,7 @@ def target_columns(frame: Frame, y: Any) -> tuple[list[TargetColumn], list[str]]
         )
     if np.isscalar(y) or _is_list_of_names(frame, y):
         given = [y] if np.isscalar(y) else y
-        names = [column_name(frame.names, each, "target") for each in given]
+        names = [column_name(frame.names, name, "target") for name in given]
         return [_column_of(frame, name, name) for name in names], names
     _require_aligned(frame, y, "y")
     y = _sized(y, "y")
@@ -73,16 +94,11 @@ def _column_of(frame: Frame, column: str, name: str) -> TargetColumn:
     return TargetColumn(name, frame.column(column), frame.family(column) == "categorical")
 
 
-def _is_list_of_names(frame: Frame, y: Any) -> bool:
-    return (
-        isinstance(y, list | tuple)
-        and 0 < len(y) < len(frame.names)
-        and all(isinstance(each, str) for each in y)
-        and (
-            all(each in frame.position for each in y)
-            or (len(y) != frame.n_rows and any(each in frame.position for each in y))
-        )
-    )
+def _is_list_of_names(frame: Frame, y: object) -> bool:
+    if not isinstance(y, list | tuple) or not 0 < len(y) < len(frame.names):
+        return False
+    found = [name in frame.position for name in y if isinstance(name, str)]
+    return len(found) == len(y) and (all(found) or (len(y) != frame.n_rows and any(found)))
 
 
 def _require_absent(frame: Frame, columns: list[TargetColumn]) -> None:
@@ -145,7 +161,7 @@ def _require_aligned(frame: Frame, given: Any, role: str) -> None:
         )
 
 
-def group_codes(values: pa.Array) -> Integers:
+def _group_codes(values: pa.Array) -> Integers:
     """Codes in the groups' sort order, so that folds do not depend on the column's type."""
     dictionary, codes = Dictionary.of(as_mixed(values) if is_list(values.type) else values)
     rank = np.empty(len(dictionary), np.int32)
@@ -161,7 +177,8 @@ def read_labels(
         read = [
             c.read(options.target_type, options.pos_label, allow_missing=allow) for c in columns
         ]
-        targets, values = Targets(tuple(each for each, _ in read)), [each for _, each in read]
+        targets = Targets(tuple(target for target, _ in read))
+        values = [numbers for _, numbers in read]
         require_positive_class(targets, options.pos_label)
     elif len(columns) != len(targets.each):
         raise ValueError(f"y has {len(columns)} target(s), but had {len(targets.each)} before.")

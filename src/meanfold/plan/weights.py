@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 from scipy import special
 
-from meanfold.errors import LeakageWarning, warn
+from meanfold.errors import DataError, LeakageWarning, advise
 from meanfold.evidence.sums import Meaning
 from meanfold.plan.outputs import Plan
 
@@ -35,9 +35,10 @@ def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
     """``whole`` says that no weight has a fraction."""
     stated = plan.options.weight_type
     if stated == "frequency" and not whole:
-        raise ValueError(
-            "weight_type='frequency' counts repeated rows, but sample_weight has fractions. Round "
-            "it, or use weight_type='precision'."
+        raise DataError(
+            "`weight_type='frequency'` counts repeated rows, but `sample_weight` has fractions.",
+            "Round it, or use `weight_type='precision'`.",
+            parameter="weight_type",
         )
     if stated == "precision" or not whole:
         return "precisions"
@@ -65,29 +66,36 @@ def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
     if found["squares"] <= _FEW_COPIES * found["sum"]:
         return "presumed repeats"
     if _are_group_means(plan, rows, found["n"]):
-        raise ValueError(
-            f"Each level of {plan.sources[0]!r} has one row, with a whole weight. If those are the "
-            "levels' means and sizes, they do not show how labels vary within a level, from which "
-            "smoothing is estimated. Give a row for each level and label with its count, or a "
-            "number for smooth. If each row is one observation, set weight_type='precision'."
+        raise DataError(
+            "Each level of {column!r} has one row, with a whole weight. If those are the levels' "
+            "means and sizes, they do not show how labels vary within a level, from which "
+            "smoothing is estimated.",
+            "Give a row for each level and label with its count, or a number for `smooth`. If "
+            "each row is one observation, set `weight_type='precision'`.",
+            parameter="weight_type",
+            column=plan.sources[0],
         )
     if found["ones"] < 0.2:  # counts of something that is not complete have many ones
         return "precisions"
-    raise ValueError(
-        "sample_weight holds whole numbers, and the rows do not show whether they are counts. That "
-        "decides how far small levels are trusted. Set weight_type='frequency' if a row stands for "
-        "so many observations with its label, or weight_type='precision' if it is one observation, "
-        "as with survey weights, exposures and importances."
+    raise DataError(
+        "`sample_weight` holds whole numbers, and the rows do not show whether they are counts. "
+        "That decides how far small levels are trusted.",
+        "Set `weight_type='frequency'` if a row stands for so many observations with its label, "
+        "or `weight_type='precision'` if it is one observation, as with survey weights, exposures "
+        "and importances.",
+        parameter="weight_type",
     )
 
 
 def warn_of_split_counts(plan: Plan) -> None:
     """For a scheme that can only deal whole rows."""
-    warn(
-        f"The rows are counts with a row for each label, and under cv={plan.options.scheme!r} a "
-        "row sees those of the other labels but none of its own observations. That turns training "
-        "values against the label. Use cv=5 in memory, which deals the observations to the folds.",
-        LeakageWarning,
+    advise(
+        "The rows are counts with a row for each label, and under `cv={scheme!r}` a row sees "
+        "those of the other labels but none of its own observations. That turns training values "
+        "against the label.",
+        "Use `cv=5 in memory`, which deals the observations to the folds.",
+        scheme=plan.scheme,
+        category=LeakageWarning,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.errors import LeakageWarning, warn
+from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
 from meanfold.keys.key import Column, Naming
 from meanfold.levels import Dictionary, number_combinations
 from meanfold.schemes.fold_assignment import deal_by_value, deal_groups, deal_rows
@@ -67,9 +67,11 @@ class Folds(Scheme):
 
     def __post_init__(self) -> None:
         if not isinstance(self.n_folds, numbers.Integral) or not 2 <= self.n_folds <= 10_000:
-            raise ValueError(
-                f"The number of folds must be a whole number from 2 to 10,000, not "
-                f"{self.n_folds!r}. For one fold a row, use LeaveOneOut()."
+            raise ParameterError(
+                "The number of folds must be a whole number from 2 to 10,000, not {count!r}.",
+                "For one fold a row, use `LeaveOneOut()`.",
+                parameter="cv",
+                count=self.n_folds,
             )
         if self.by is not None and self.column is not None:
             raise ValueError("Folds takes by= or column=, not both.")
@@ -99,7 +101,7 @@ class Folds(Scheme):
     def resolve(self, name_of: Naming) -> Self:
         if self.column is None:
             _warn_if_many(self, self.n_folds)
-        by, column = (None if each is None else name_of(each) for each in (self.by, self.column))
+        by, column = (None if name is None else name_of(name) for name in (self.by, self.column))
         return replace(self, by=by, column=column)
 
     def instead_on_engine(self, groups: str | None, adding_row_id: str) -> str | None:
@@ -118,9 +120,13 @@ class Folds(Scheme):
     def require_several(self, n_values: int) -> None:
         """Refuse a ``by`` or ``column`` column that cannot separate any rows."""
         if n_values < 2:
-            raise ValueError(
-                f"cv={self!r}: column {self.columns[0]!r} has a single value, so no row could see "
-                "any other. Use a column with at least two."
+            raise DataError(
+                "`cv={scheme!r}`: column {column!r} has a single value, so no row could see any "
+                "other.",
+                "Use a column with at least two.",
+                parameter="cv",
+                column=self.columns[0],
+                scheme=self,
             )
         if self.column is not None:
             _warn_if_many(self, n_values)
@@ -135,11 +141,8 @@ class Folds(Scheme):
     def bind(self, rows: TrainingRows) -> BoundScheme:
         groups = rows.groups
         if not self.columns:
-            bound = (
-                _BoundCounts
-                if rows.labels.weights_are == "counts" and groups is None
-                else _BoundFolds
-            )
+            counts = rows.labels.weights_are == "counts" and groups is None
+            bound = _BoundCounts if counts else _BoundFolds
             return bound(rows, self._draw(rows), self.n_folds, groups)
         dictionary, codes = Dictionary.of(rows.frame.column(self.columns[0]))
         self.require_several(len(dictionary))
@@ -163,10 +166,13 @@ class Folds(Scheme):
 
 def _warn_if_many(folds: Folds, count: int) -> None:
     if count > _MOST_SAFE_FOLDS:
-        warn(
-            f"cv={folds!r} makes {count:,} folds. So many come close to leave-one-out, whose "
-            "values tell a tree the labels. Use 5 to 20; for ids or groups, Folds(5, by=...).",
-            LeakageWarning,
+        advise(
+            "`cv={scheme!r}` makes {count:,} folds. So many come close to leave-one-out, whose "
+            "values tell a tree the labels.",
+            "Use 5 to 20; for ids or groups, `Folds(5, by=...)`.",
+            scheme=folds,
+            count=count,
+            category=LeakageWarning,
         )
 
 
@@ -183,9 +189,13 @@ class _BoundFolds(BoundScheme):
 
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
         if self.n_folds > MAX_REFITS:
-            raise ValueError(
-                f"Quantiles, min, max and Joint are computed afresh in every fold, so their limit "
-                f"is {MAX_REFITS} folds, not {self.n_folds:,}. Use fewer, as in Folds(5, by=...)."
+            raise ParameterError(
+                "Quantiles, min, max and Joint are computed afresh in every fold, so their limit "
+                "is {limit} folds, not {count:,}.",
+                "Use fewer; for ids or groups, `Folds(5, by=...)`.",
+                parameter="cv",
+                limit=MAX_REFITS,
+                count=self.n_folds,
             )
         for fold in range(self.n_folds):
             tested = self.folds == fold
@@ -199,9 +209,8 @@ class _BoundFolds(BoundScheme):
         else:
             gathered = self._gather_pairs(entries)
         if entries.counted and self._rows_are_alike:
-            return replace(
-                gathered, count=without_own_row(entries, gathered.total, self.rows.labels.overall)
-            )
+            count = without_own_row(entries, gathered.total, self.labels.overall)
+            return replace(gathered, count=count)
         return gathered
 
     @cached_property

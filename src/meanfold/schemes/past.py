@@ -10,6 +10,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import kind_of
+from meanfold.errors import DataError, ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Column, Naming
 from meanfold.schemes.history import History, Moments, unstamp
@@ -88,9 +89,13 @@ class Past(Scheme):
     def __post_init__(self) -> None:
         if isinstance(self.window, list):
             object.__setattr__(self, "window", tuple(self.window))
-        spans = [each for each in (*self.windows, self.half_life) if each is not None]
-        if not self.windows or ticks(self.delay) < 0 or any(ticks(each) <= 0 for each in spans):
-            raise ValueError(f"{self}: window and half_life must be above 0, and delay 0 or more.")
+        if not self.windows or ticks(self.delay) < 0 or min(self._lengths, default=1) <= 0:
+            raise ParameterError(
+                "`window` and `half_life` must be above 0, and `delay` 0 or more.",
+                "Correct `cv={scheme!r}`.",
+                parameter="cv",
+                scheme=self,
+            )
         if self.stale not in ("freeze", "literal", "error"):
             raise ValueError(f"stale must be 'freeze', 'literal' or 'error', not {self.stale!r}.")
 
@@ -104,6 +109,10 @@ class Past(Scheme):
         return self.window if isinstance(self.window, tuple) else (self.window,)
 
     @property
+    def _lengths(self) -> list[float]:
+        return [ticks(span) for span in (*self.windows, self.half_life) if span is not None]
+
+    @property
     def window_labels(self) -> tuple[str | None, ...]:
         return tuple(map(label, self.windows)) if isinstance(self.window, tuple) else (None,)
 
@@ -114,7 +123,7 @@ class Past(Scheme):
     @property
     def timing(self) -> tuple[object, ...]:
         durations = (*self.windows, self.delay, self.half_life)
-        return self.time, self.stale, *(None if each is None else ticks(each) for each in durations)
+        return self.time, self.stale, *(None if span is None else ticks(span) for span in durations)
 
     def instead_on_engine(self, groups: str | None, adding_row_id: str) -> None:
         return None
@@ -130,12 +139,12 @@ class Past(Scheme):
 
     def require_durations_for(self, family: str) -> None:
         """Refuse numbers as durations of datetimes, and the reverse."""
-        for each in (*self.windows, self.delay, self.half_life):
-            if each is not None and ticks(each) and is_calendar(each) == (family == "number"):
+        for span in (*self.windows, self.delay, self.half_life):
+            if span is not None and ticks(span) and is_calendar(span) == (family == "number"):
                 wanted = "a number" if family == "number" else "a timedelta or text such as '7d'"
                 raise ValueError(
                     f"The time column {self.time!r} holds {family} values, so a duration must be "
-                    f"{wanted}, not {each!r}."
+                    f"{wanted}, not {span!r}."
                 )
 
     def require_whole_day(self) -> None:
@@ -155,29 +164,34 @@ class Past(Scheme):
 
     def require_fresh(self, n_stale: int) -> None:
         if n_stale and self.stale == "error":
-            raise ValueError(
-                f"In {n_stale:,} row(s), {self.time!r} less the delay is after the last labelled "
-                "time, and stale='error'. Add newer history with partial_fit, or use "
-                "stale='freeze' or 'literal'."
+            raise DataError(
+                "In {count:,} row(s), {column!r} less the delay is after the last labelled time, "
+                "and stale='error'.",
+                "`Add newer history with partial_fit, or use stale='freeze' or 'literal'`.",
+                parameter="cv",
+                column=self.time,
+                count=n_stale,
             )
 
     def require_no_stray_time(
-        self, family: str, first: float, last: float, divide: "Callable[[float], Divided]"
+        self, family: str, first: float, last: float, divide: Callable[[float], Divided]
     ) -> None:
         """Refuse a few labels so far after the rest that frozen windows would hold only them.
 
         ``divide`` tells of the labelled times up to a time and after it.
         """
-        lengths = [ticks(each) for each in (*self.windows, self.half_life) if each is not None]
+        lengths = self._lengths
         if self.stale != "freeze" or not lengths or last - first <= _STRAY_GAP * min(lengths):
             return
         share, before, after = divide(first + (last - first) / (_STRAY_GAP + 1))
         if share >= 0.8 and after - before > _STRAY_GAP * max(before - first, min(lengths)):
-            late, usual = (shown_time(each, family) for each in (after, before))
-            raise ValueError(
-                f"The time column {self.time!r} has a few labelled rows from {late} on, long after "
-                f"all others, which end at {usual}. Later rows would see only those few. Correct "
-                "or drop them or, if the gap is real, use stale='literal'."
+            raise DataError(
+                "The time column {column!r} has a few labelled rows from {late} on, long after "
+                "all others, which end at {usual}. Later rows would see only those few.",
+                "Correct or drop them or, if the gap is real, `use stale='literal'`.",
+                column=self.time,
+                late=shown_time(after, family),
+                usual=shown_time(before, family),
             )
 
     def moments(self, frame: Frame) -> tuple[Moments, str]:
@@ -215,20 +229,13 @@ class Timeline:
         return self.history.times[self.history.stamps[-1:]]
 
     def require_no_stray_time(self) -> None:
-        times, stamps, weight = (
-            self.history.times,
-            self.history.stamps,
-            self.history.evidence.weight,
-        )
+        labelled, weight = self.history.times[self.history.stamps], self.history.evidence.weight
 
         def divide(time: float) -> Divided:
-            labelled = times[stamps]
             early = min(int(np.count_nonzero(labelled <= time)), len(labelled) - 1)
             return weight[:early].sum() / weight.sum(), *labelled[early - 1 : early + 1].tolist()
 
-        self.past.require_no_stray_time(
-            self.family, times[stamps[0]].item(), self.end.item(), divide
-        )
+        self.past.require_no_stray_time(self.family, labelled[0].item(), self.end.item(), divide)
 
 
 class Horizon:
@@ -250,11 +257,9 @@ class Horizon:
             return found
 
         self.stop = ranks(0)
-        self.starts = [None if each is None else ranks(ticks(each)) for each in past.windows]
-        everything = timeline.history.between(
-            np.array([0]), np.array([len(timeline.history.stamps)])
-        )
+        self.starts = [None if span is None else ranks(ticks(span)) for span in past.windows]
         labelled = timeline.history.stamps
+        everything = timeline.history.between(np.array([0]), np.array([len(labelled)]))
         stop = self.stop if len(labelled) == len(known) else np.searchsorted(labelled, self.stop)
         self.overall: Evidence = timeline.history.between(stop[:1] * 0, stop).or_else(everything)
 

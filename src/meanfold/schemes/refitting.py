@@ -18,7 +18,7 @@ class LevelTally:
 
     def __init__(self, entries: Entries) -> None:
         self.entries = entries
-        self._summaries = {each.name: each.summarise for each in entries.summarised}
+        self._summaries = {stat.name: stat.summarise for stat in entries.summarised}
         if self._summaries:
             self._sorted = SortedLabels(entries.labels.columns(), entries.codes, entries.n_levels)
 

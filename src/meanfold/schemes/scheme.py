@@ -17,10 +17,10 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Naming
 from meanfold.schemes.history import History
 from meanfold.statistics.statistic import Statistic
+from meanfold.targets.labels import Labels
 
 if TYPE_CHECKING:
     from meanfold.schemes.past import Timeline
-from meanfold.targets.labels import Labels
 
 
 @dataclass(frozen=True)
@@ -148,11 +148,8 @@ class Scheme(Saveable):
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that the scheme reads."""
-        return tuple(
-            name
-            for name in (self.time_column, self.group_column, self.fold_column)
-            if name is not None
-        )
+        names = (self.time_column, self.group_column, self.fold_column)
+        return tuple(name for name in names if name is not None)
 
     @property
     def is_random(self) -> bool:

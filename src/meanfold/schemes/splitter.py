@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from meanfold.data.arithmetic import Integers
 from meanfold.schemes.refitting import gather_by_splits
@@ -53,7 +54,7 @@ class Splitter(Scheme):
             )
         return _BoundSplits(labels, splits, rows.groups)
 
-    def _rows(self, part: Any, n_rows: int) -> Integers:
+    def _rows(self, part: ArrayLike, n_rows: int) -> Integers:
         rows = np.asarray(part)
         if rows.dtype == bool and rows.shape == (n_rows,):
             return np.flatnonzero(rows)

@@ -32,7 +32,7 @@ def is_calendar(duration: Duration) -> bool:
     return isinstance(duration, str | timedelta | np.timedelta64)
 
 
-def ticks(duration: Any) -> int | float:
+def ticks(duration: Duration) -> int | float:
     """A duration in the unit of its times; an int wherever it is whole."""
     if isinstance(duration, timedelta):
         return duration // timedelta(microseconds=1) * 1000

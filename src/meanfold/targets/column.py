@@ -1,7 +1,6 @@
 """Reading one target in memory: what kind it is, and its labels as numbers."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,11 +8,12 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import decoded, describe, kind_of, to_floats
-from meanfold.errors import listed
+from meanfold.errors import DataError, listed
 from meanfold.levels import Dictionary
 from meanfold.targets.target import (
     MOST_GUESSED,
     Target,
+    TargetType,
     class_target,
     guess_kind,
     require_few_classes,
@@ -30,7 +30,9 @@ class TargetColumn:
     values: pa.Array
     categorical: bool
 
-    def read(self, kind: str, pos_label: Any, *, allow_missing: bool) -> tuple[Target, np.ndarray]:
+    def read(
+        self, kind: TargetType, pos_label: object, *, allow_missing: bool
+    ) -> tuple[Target, np.ndarray]:
         """Decide what the target is, and turn it into numbers."""
         family = self._check(allow_missing)
         numeric = family == "number" and not self.categorical and self.values.type != pa.bool_()
@@ -48,8 +50,7 @@ class TargetColumn:
                 kind = guess_kind(self.name, values, n_rows, numeric=numeric, counts=counts)
             if kind != "continuous":
                 require_few_classes(self.name, len(distinct))
-                wanted: Any = kind
-                target = class_target(self.name, wanted, sorted(distinct.to_pylist()), pos_label)
+                target = class_target(self.name, kind, sorted(distinct.to_pylist()), pos_label)
                 if len(distinct) == 1:
                     warn_of_one_class(target, distinct[0].as_py())
                 return target, self._classes(target, distinct, codes)
@@ -78,9 +79,11 @@ class TargetColumn:
 
     def _amounts(self) -> Floats:
         if kind_of(self.values.type) != "number":
-            raise ValueError(
-                f"The target {self.name!r} holds text, which cannot be continuous. Convert it to "
-                "numbers, or set target_type='multiclass'."
+            raise DataError(
+                "The target {column!r} holds text, which cannot be continuous.",
+                "Convert it to numbers, or set `target_type='multiclass'`.",
+                parameter="target_type",
+                column=self.name,
             )
         return to_floats(decoded(self.values))
 

@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
 
@@ -35,8 +34,8 @@ class Labels:
 
     def take(self, rows: Integers | slice) -> "Labels":
         weight = None if self.weight is None else self.weight[rows]
-        anchored = self.anchored and tuple(each[rows] for each in self.anchored)
-        values = tuple(each[rows] for each in self.values)
+        anchored = self.anchored and tuple(near[rows] for near in self.anchored)
+        values = tuple(values[rows] for values in self.values)
         return replace(self, values=values, weight=weight, anchored=anchored)
 
     def anchored_in(self, sets: Integers, size: int) -> "Labels":
@@ -126,7 +125,7 @@ class Labels:
             # Few sets are cheap to add up, and a block of rows at a time needs no fresh memory.
             parts = (self.take(rows).tally(sets[rows], size) for rows in blocks(len(sets), step))
             return reduce(operator.add, parts)
-        weight: Any = None
+        weight: np.ndarray | None = None
         totals, squares, anchored = [], [], []
         for number, (target, values) in enumerate(zip(self.targets.each, self.values, strict=True)):
             if target.kind == "continuous":

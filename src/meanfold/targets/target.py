@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from meanfold.errors import listed, warn
+from meanfold.errors import DataError, ParameterError, advise, listed
 
 MAX_CLASSES = 1_000
 MOST_GUESSED = 100
@@ -24,6 +24,7 @@ _NO_AND_YES = (
 )
 
 TargetKind: TypeAlias = Literal["binary", "multiclass", "continuous"]
+TargetType: TypeAlias = Literal["auto"] | TargetKind
 
 
 @dataclass(frozen=True)
@@ -92,19 +93,28 @@ def guess_kind(
         return "binary"
     fills_range = values[0] in (0, 1) and values[-1] - values[0] == count - 1
     if count > _MOST_GUESSED_CLASSES and fills_range:
-        raise ValueError(
-            f"The target {name!r} holds every whole number from {values[0]:g} to {values[-1]:g}, "
-            "which may be class labels or amounts. Set target_type='multiclass' or "
-            "target_type='continuous'."
+        raise DataError(
+            "The target {column!r} holds every whole number from {low:g} to {high:g}, which may "
+            "be class labels or amounts.",
+            "Set `target_type='multiclass'` or `target_type='continuous'`.",
+            parameter="target_type",
+            column=name,
+            low=values[0],
+            high=values[-1],
         )
     few = 3 <= count <= _MOST_GUESSED_CLASSES and n_rows >= 2 * count
     if not few or not (fills_range or isinstance(values[0], int)):
         return "continuous"
     if doubt := _like_amounts(values, counts):
-        warn(
-            f"The target {name!r} is read as {count} classes, a column for each, but its values "
-            f"({listed(values, 5)}) {doubt}. Set target_type='continuous' for their mean, or "
-            "target_type='multiclass' if they are classes."
+        advise(
+            "The target {column!r} is read as {count} classes, a column for each, but its values "
+            "({values}) {doubt}.",
+            "Set `target_type='continuous'` for their mean, or `target_type='multiclass'` if they "
+            "are classes.",
+            column=name,
+            count=count,
+            values=listed(values, 5),
+            doubt=doubt,
         )
     return "multiclass"
 
@@ -121,10 +131,14 @@ def _like_amounts(values: Sequence[Any], counts: Sequence[int]) -> str | None:
 
 def require_few_classes(name: str, count: int) -> None:
     if count > MAX_CLASSES:
-        raise ValueError(
-            f"The target {name!r} has {count:,} classes, and the limit is {MAX_CLASSES:,}, as each "
-            "class adds a column to every key. Group the rare classes or, if these are amounts, "
-            "convert them to numbers and set target_type='continuous'."
+        raise DataError(
+            "The target {column!r} has {count:,} classes, and the limit is {limit:,}, as each "
+            "class adds a column to every key.",
+            "Group the rare classes or, if these are amounts, convert them to numbers and set "
+            "`target_type='continuous'`.",
+            column=name,
+            count=count,
+            limit=MAX_CLASSES,
         )
 
 
@@ -135,9 +149,14 @@ def class_target(name: str, kind: TargetKind, values: Sequence[Any], pos_label: 
     if kind == "multiclass":
         return Target(name, kind, tuple(classes), labels=class_labels(classes))
     if len(classes) > 2:
-        raise ValueError(
-            f"target_type='binary' needs two classes, but the target {name!r} has "
-            f"{len(classes):,}: {listed(classes)}. Use target_type='multiclass' or 'continuous'."
+        raise DataError(
+            "`target_type='binary'` needs two classes, but the target {column!r} has {count:,}: "
+            "{classes}.",
+            "Use `target_type='multiclass'` or `target_type='continuous'`.",
+            parameter="target_type",
+            column=name,
+            count=len(classes),
+            classes=listed(classes),
         )
     if len(classes) == 1:  # the other class did not occur, but it may be known all the same
         label = type(classes[0])
@@ -155,27 +174,31 @@ def _with_opposite(word: str) -> list[str]:
     """A word for no or yes and its opposite, written alike. Any other word stays alone."""
     for pair in _NO_AND_YES:
         for write in (str.lower, str.title, str.upper):
-            if word in (written := [write(each) for each in pair]):
+            if word in (written := list(map(write, pair))):
                 return written
     return [word]
 
 
-def warn_of_one_class(target: Target, label: Any) -> None:
+def warn_of_one_class(target: Target, label: object) -> None:
     counts_as = int(target.kind == "multiclass" or target.classes[target.positive] == label)
-    warn(
-        f"The target {target.name!r} has one class, {label!r}, which counts as {counts_as}, so no "
-        "level can differ from another. Check the labels. If more rows will follow, give "
-        "classes=[...] to partial_fit; pos_label says which of two classes counts as 1."
+    advise(
+        "The target {column!r} has one class, {label!r}, which counts as {counts_as}, so no level "
+        "can differ from another.",
+        "Check the labels.` If more rows will follow, give classes=[...] to partial_fit.` "
+        "`pos_label` says which of two classes counts as 1.",
+        column=target.name,
+        label=label,
+        counts_as=counts_as,
     )
 
 
-def class_text(value: Any) -> str:
+def class_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def class_labels(classes: Sequence[Any]) -> tuple[str, ...]:
     """The classes as distinct parts of column names that LightGBM and XGBoost accept."""
-    texts = [class_text(each) for each in classes]
+    texts = list(map(class_text, classes))
     labels = [
         "_".join(filter(None, _UNSAFE.split(text.replace("<=", "le").replace("<", "lt"))))
         for text in texts
@@ -191,20 +214,28 @@ def class_labels(classes: Sequence[Any]) -> tuple[str, ...]:
     return tuple(labels)
 
 
-def require_positive_class(targets: Targets, pos_label: Any) -> None:
+def require_positive_class(targets: Targets, pos_label: object) -> None:
     """Refuse a ``pos_label`` that no binary target has."""
     binary = [target for target in targets.each if target.kind == "binary"]
     if pos_label is None or any(pos_label in target.classes for target in binary):
         return
     if binary:
-        raise ValueError(
-            f"pos_label={pos_label!r} is not a class of the target {binary[0].name!r}. "
-            f"Use one of {listed(binary[0].classes)}."
+        raise ParameterError(
+            "`pos_label={label!r}` is not a class of the target {column!r}.",
+            "Use one of {classes}.",
+            parameter="pos_label",
+            column=binary[0].name,
+            label=pos_label,
+            classes=listed(binary[0].classes),
         )
     first = targets.each[0]
-    raise ValueError(
-        f"pos_label={pos_label!r} needs a binary target, but {first.name!r} is {first.kind}. "
-        "Leave it out, or make the target binary."
+    raise ParameterError(
+        "`pos_label={label!r}` needs a binary target, but {column!r} is {kind}.",
+        "Leave it out, or make the target binary.",
+        parameter="pos_label",
+        column=first.name,
+        label=pos_label,
+        kind=first.kind,
     )
 
 
@@ -236,4 +267,8 @@ def require_weights(invalid: int, total: float) -> None:
             "Give those rows a weight of 0 or more, or drop them."
         )
     if total == 0:
-        raise ValueError("sample_weight is zero for every labelled row; give some rows weight.")
+        raise DataError(
+            "`sample_weight` is zero for every labelled row.",
+            "Give some rows weight.",
+            parameter="sample_weight",
+        )

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 from meanfold.cli.files.formats import format_of
-from meanfold.cli.files.writing import Destination
-from meanfold.cli.new_rows import encode_new, needed_columns, read_new
+from meanfold.cli.jobs.new_rows import encode_new, read_new
+from meanfold.cli.jobs.report import say_unseen, say_written
+from meanfold.cli.jobs.saved import load_encoder, located
 from meanfold.cli.options import Reading
-from meanfold.cli.outputs import staged
-from meanfold.cli.report import say_unseen, say_written
-from meanfold.cli.saved import load_encoder, located
-from meanfold.cli.terminal import Refusal
-from meanfold.cli.workspace import workspace
+from meanfold.cli.process.staging import staged
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import workspace
 
 
 def run(saved: Path, rows: Path, out: Path, reading: Reading, force: bool) -> None:
@@ -22,8 +21,8 @@ def run(saved: Path, rows: Path, out: Path, reading: Reading, force: bool) -> No
         workspace(reading.memory_limit) as work,
     ):
         with work.step(f"Reading {saved}"):
-            encoder, habits = load_encoder(saved)
-        source = read_new(rows, needed_columns(encoder.state_), reading, work)
-        unseen = encode_new(encoder, source, habits, Destination.at(draft))
+            encoder, settings = load_encoder(saved)
+        source = read_new(rows, list(encoder.state_.plan.needed), reading, work)
+        unseen = encode_new(encoder, source, settings, draft)
     say_unseen(unseen)
     say_written(out, source.rows)

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 import meanfold as mf
+from meanfold.cli.jobs.training import GROUP, Training
 from meanfold.cli.options import Reading, Recipe
-from meanfold.cli.outputs import staged
-from meanfold.cli.terminal import note, say
-from meanfold.cli.training import GROUP, Training
-from meanfold.cli.workspace import workspace
+from meanfold.cli.process.staging import staged
+from meanfold.cli.process.terminal import note, say
+from meanfold.cli.process.workspace import workspace
 
 
 def run(train: Path, html: Path | None, recipe: Recipe, reading: Reading, force: bool) -> bool:

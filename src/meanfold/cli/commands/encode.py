@@ -3,18 +3,17 @@
 from copy import deepcopy
 from pathlib import Path
 
-from meanfold.cli.assembly import write_encoded
 from meanfold.cli.files.formats import format_of
-from meanfold.cli.files.writing import Destination
-from meanfold.cli.new_rows import encode_new, read_new
+from meanfold.cli.jobs.assembly import write_encoded
+from meanfold.cli.jobs.new_rows import encode_new, read_new
+from meanfold.cli.jobs.parameters import needing_memory
+from meanfold.cli.jobs.report import likely_ids, say_encoder, say_written
+from meanfold.cli.jobs.saved import FILE_NAME, save_encoder
+from meanfold.cli.jobs.training import GROUP, ROW, Training
 from meanfold.cli.options import Reading, Recipe
-from meanfold.cli.outputs import staged
-from meanfold.cli.report import likely_ids, say_encoder, say_written
-from meanfold.cli.saved import FILE_NAME, save_encoder
-from meanfold.cli.settings import needing_memory
-from meanfold.cli.terminal import Refusal, counted, note, say
-from meanfold.cli.training import GROUP, ROW, Training
-from meanfold.cli.workspace import quoted, workspace
+from meanfold.cli.process.staging import staged
+from meanfold.cli.process.terminal import Refusal, counted, note, say
+from meanfold.cli.process.workspace import quoted, workspace
 from meanfold.encoder import TargetEncoder
 
 
@@ -54,11 +53,11 @@ def run(
         with work.step(f"Encoding {train}"):
             encoder, table = _fit(training, in_memory)
         with work.step(f"Writing {paths[0].name}"):
-            write_encoded(cells, encoder.state_.plan, table, Destination.at(drafts[0]))
-            save_encoder(encoder, cells.habits, drafts[-1])
+            write_encoded(cells, encoder.state_.plan, table, drafts[0])
+            save_encoder(encoder, cells.settings, drafts[-1])
         unseen = None
         if new:
-            unseen = encode_new(encoder, new, deepcopy(cells.habits), Destination.at(drafts[1]))
+            unseen = encode_new(encoder, new, deepcopy(cells.settings), drafts[1])
         source = training.source
         busy = {*training.keys.values, *(column.name for column in training.roles.values())}
         ids = likely_ids(cells, [column for column in source.columns if column.name not in busy])

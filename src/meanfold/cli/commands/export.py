@@ -3,9 +3,9 @@
 import sys
 from pathlib import Path
 
-from meanfold.cli.outputs import staged
-from meanfold.cli.saved import load_encoder, located
-from meanfold.cli.terminal import Refusal, printable, say
+from meanfold.cli.jobs.saved import load_encoder, located
+from meanfold.cli.process.staging import staged
+from meanfold.cli.process.terminal import Refusal, printable, say
 
 
 def run(
@@ -30,7 +30,7 @@ def run(
         if dialect is None:
             return bytes(encoder.to_onnx().SerializeToString())
         if create and prefix is not None:
-            return "".join(f"{each};\n" for each in encoder.lookup_sql(prefix, dialect)).encode()
+            return "".join(f"{sql};\n" for sql in encoder.lookup_sql(prefix, dialect)).encode()
         return f"{encoder.to_sql(table, dialect, lookup_prefix=prefix)}\n".encode()
 
     if out is None and not onnx:

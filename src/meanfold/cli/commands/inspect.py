@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from meanfold.cli.files.header import folded
-from meanfold.cli.report import say_encoder
-from meanfold.cli.saved import load_encoder
-from meanfold.cli.terminal import counted, say, say_table
+from meanfold.cli.jobs.report import say_encoder
+from meanfold.cli.jobs.saved import load_encoder
+from meanfold.cli.process.terminal import counted, say, say_table
 from meanfold.state.inspection import level_table
 
 

@@ -19,8 +19,8 @@ from meanfold.cli.files.header import HEAD_ROWS, filled, find_header, matches, n
 from meanfold.cli.files.source import Column, Loaded
 from meanfold.cli.files.text import compression, is_utf8, lines
 from meanfold.cli.options import Reading
-from meanfold.cli.terminal import Refusal, counted
-from meanfold.cli.workspace import Workspace, exact_path, literal
+from meanfold.cli.process.terminal import Refusal, counted
+from meanfold.cli.process.workspace import Workspace, exact_path, literal
 
 LINE_LIMIT = 2_000_000
 """The bytes in one row: DuckDB's default, which also stops a stray quote from taking a file."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from meanfold.cli.terminal import Refusal
+from meanfold.cli.process.terminal import Refusal
 
 Family = Literal["delimited", "json", "parquet", "workbook"]
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from meanfold.cli.terminal import counted, note
+from meanfold.cli.process.terminal import counted, note
 
 HEAD_ROWS = 100
 """How far down a header is looked for."""

@@ -10,8 +10,8 @@ import duckdb
 from meanfold.cli.files.source import Column, Loaded
 from meanfold.cli.files.text import compression, is_utf8, lines
 from meanfold.cli.options import Reading
-from meanfold.cli.terminal import Refusal
-from meanfold.cli.workspace import Workspace, exact_path, literal
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import Workspace, exact_path, literal
 
 FIELD_LIMIT = 10_000
 """More distinct fields than this are data, such as ids, used as names."""

@@ -6,8 +6,8 @@ from pathlib import Path
 import duckdb
 
 from meanfold.cli.files.source import Column, Loaded
-from meanfold.cli.terminal import Refusal
-from meanfold.cli.workspace import Workspace, exact_path, quoted
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import Workspace, exact_path, quoted
 
 
 def read_parquet(path: Path, work: Workspace) -> Loaded:

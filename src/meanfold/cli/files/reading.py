@@ -12,8 +12,8 @@ from meanfold.cli.files.parquet import read_parquet
 from meanfold.cli.files.source import Column, Loaded, Source
 from meanfold.cli.files.workbook import read_workbook
 from meanfold.cli.options import Reading
-from meanfold.cli.terminal import Refusal, counted, note
-from meanfold.cli.workspace import Workspace, literal
+from meanfold.cli.process.terminal import Refusal, counted, note
+from meanfold.cli.process.workspace import Workspace, literal
 
 _TOTAL = r"(?i)\s*(grand total|totals?|totale|sum|summe|gesamt|somme|итого|合计|合計):?\s*"
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from meanfold.cli.files.formats import Format
 from meanfold.cli.files.header import folded
 from meanfold.cli.options import Reading
-from meanfold.cli.terminal import Refusal
-from meanfold.cli.workspace import Workspace
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import Workspace
 from meanfold.errors import choices
 
 

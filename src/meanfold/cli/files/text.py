@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from meanfold.cli.files.formats import format_of
-from meanfold.cli.terminal import Refusal
+from meanfold.cli.process.terminal import Refusal
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 from meanfold.cli.files.header import HEAD_ROWS, filled, find_header, matches, note_title
 from meanfold.cli.files.source import Column, Loaded
 from meanfold.cli.options import Reading
-from meanfold.cli.terminal import Refusal, note
-from meanfold.cli.workspace import Workspace
+from meanfold.cli.process.terminal import Refusal, note
+from meanfold.cli.process.workspace import Workspace
 from meanfold.errors import choices, listed
 
 _ERRORS = {"Div0": "#DIV/0!", "Name": "#NAME?", "Null": "#NULL!", "Num": "#NUM!"}

@@ -4,13 +4,12 @@ import datetime
 import math
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from meanfold.cli.files.formats import Format, format_of
-from meanfold.cli.terminal import Refusal
-from meanfold.cli.workspace import Workspace, literal
+from meanfold.cli.files.formats import format_of
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import Workspace, literal
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
@@ -22,30 +21,19 @@ _TIME_STYLES = {
 }
 
 
-@dataclass(frozen=True)
-class Destination:
-    path: Path
-    format: Format
-
-    @classmethod
-    def at(cls, path: Path) -> "Destination":
-        return cls(path, format_of(path))
-
-
-def write(
-    query: str, to: Destination, work: Workspace, separator: str, mixed: Collection[str]
-) -> None:
+def write(query: str, path: Path, work: Workspace, separator: str, mixed: Collection[str]) -> None:
     """Write a query's rows. In a workbook, the numbers in ``mixed`` text columns are numbers."""
-    if to.format.family == "workbook":
-        _write_workbook(query, to.path, work, mixed)
+    format_ = format_of(path)
+    if format_.family == "workbook":
+        _write_workbook(query, path, work, mixed)
         return
-    packing = "COMPRESSION " + ("gzip" if to.format.gzipped else "uncompressed")
+    packing = "COMPRESSION " + ("gzip" if format_.gzipped else "uncompressed")
     options = {
         "delimited": f"FORMAT csv, HEADER, SEP {literal(separator)}, {packing}",
         "json": f"FORMAT json, {packing}",
         "parquet": "FORMAT parquet, COMPRESSION zstd",
     }
-    work.db.execute(f"COPY ({query}) TO {literal(str(to.path))} ({options[to.format.family]})")
+    work.db.execute(f"COPY ({query}) TO {literal(str(path))} ({options[format_.family]})")
 
 
 def _write_workbook(query: str, path: Path, work: Workspace, mixed: Collection[str]) -> None:

@@ -17,7 +17,7 @@ _COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 
 
 @dataclass
-class Habits:
+class ReadSettings:
     """How the training file was read. They settle a later file that fits several readings.
 
     They are saved with the encoder. The dicts go by the `folded` name of a column.
@@ -37,10 +37,10 @@ class Cells:
     Where a column's profile shows that it needs no mending, the SQL does none.
     """
 
-    def __init__(self, source: Source, habits: Habits) -> None:
+    def __init__(self, source: Source, settings: ReadSettings) -> None:
         self.source = source
-        self.habits = habits
-        self.spaces = source.reading.spaces or habits.spaces
+        self.settings = settings
+        self.spaces = source.reading.spaces or settings.spaces
         self._profiles: dict[str, Profile] = {}
         self._levels: dict[str, int] = {}
 
@@ -125,7 +125,7 @@ class Cells:
                 f"which is no number with a decimal {mark}. Correct it, or check --decimal.",
             )
         if profile.marked:
-            self.habits.marks.setdefault(folded(column.name), mark)
+            self.settings.marks.setdefault(folded(column.name), mark)
         bare = mark == "point" and profile.bare >= profile.filled
         return f"CAST({text} AS DOUBLE)" if bare else to_number(text, mark)
 
@@ -151,10 +151,10 @@ class Cells:
             return column.value
         text, format_ = self.known(column), self.source.reading.date_format
         if not format_:
-            usual = self.habits.date_formats.get(folded(column.name), ISO)
+            usual = self.settings.date_formats.get(folded(column.name), ISO)
             compact = self._is_compact(column)
             format_ = "%Y%m%d" if compact else find_format(self.source, column, text, usual)
-        self.habits.date_formats.setdefault(folded(column.name), format_)
+        self.settings.date_formats.setdefault(folded(column.name), format_)
         return read_dates(self.source, column, text, format_)
 
     def is_guessed(self, column: Column) -> bool:
@@ -175,7 +175,7 @@ class Cells:
         """The decimal mark of a text column, or None if nothing tells."""
         source = self.source
         mark = source.reading.decimal or self.profile(column).mark or self.file_mark
-        mark = mark or self.habits.marks.get(folded(column.name))
+        mark = mark or self.settings.marks.get(folded(column.name))
         if mark or source.separator == ";":  # semicolons are the custom where commas are decimal
             return mark
         return None if source.has(f"contains({column.value}, ',')") else "point"

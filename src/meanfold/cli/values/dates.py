@@ -3,9 +3,9 @@
 import duckdb
 
 from meanfold.cli.files.source import Column, Source
-from meanfold.cli.terminal import Refusal
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import literal
 from meanfold.cli.values.spelling import fits
-from meanfold.cli.workspace import literal
 
 ISO = "iso"
 

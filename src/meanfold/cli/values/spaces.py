@@ -9,7 +9,7 @@ from collections.abc import Callable
 import pyarrow as pa
 
 from meanfold.cli.files.source import Column
-from meanfold.cli.terminal import Refusal, counted, note
+from meanfold.cli.process.terminal import Refusal, counted, note
 from meanfold.cli.values.cells import Cells
 from meanfold.cli.values.spelling import plain, tidy
 

@@ -1,6 +1,6 @@
 """How people spell values, as SQL over text."""
 
-from meanfold.cli.workspace import literal
+from meanfold.cli.process.workspace import literal
 
 _MISSING = r"(?i)#?n/?a|<na>|nan|nat|null|none|nil|\\n|[-\x{2013}\x{2014}?.]+|#[a-z/0]+[!?]"
 

@@ -2,11 +2,11 @@
 
 from meanfold.cli.files.source import Column
 from meanfold.cli.options import Recipe
-from meanfold.cli.terminal import Refusal
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import literal
 from meanfold.cli.values.cells import Cells
 from meanfold.cli.values.kinds import kind_of_type
 from meanfold.cli.values.spelling import is_missing_word
-from meanfold.cli.workspace import literal
 
 _AS_CLASSES = "--target-type multiclass"
 

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from meanfold.errors import DataError
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import DIALECTS, Dialect, Sql, dialect_named
 from meanfold.export.sql.query import Query
@@ -67,8 +68,13 @@ def _named(tables: _Tables, prefix: str, dialect: Dialect) -> dict[str, LookupTa
 def _require_inline_size(tables: _Tables) -> None:
     sizes = {path: table.rows.num_rows * table.rows.num_columns for path, table in tables.items()}
     if (total := sum(sizes.values())) > MAX_INLINE_CELLS:
-        raise ValueError(
-            f"The query would spell out {total:,} levels and values, most of them for the key "
-            f"{max(sizes, key=sizes.__getitem__)[0]!r}, and the limit is {MAX_INLINE_CELLS:,}. "
-            "Pass lookup_prefix= to join tables instead; lookup_sql or lookup_tables gives them."
+        raise DataError(
+            "The query would spell out {total:,} levels and values, most of them for the key "
+            "{key!r}, and the limit is {limit:,}.",
+            "`Pass lookup_prefix=` to join tables instead; `lookup_sql or lookup_tables` gives "
+            "them.",
+            parameter="lookup_prefix",
+            total=total,
+            key=max(sizes, key=sizes.__getitem__)[0],
+            limit=MAX_INLINE_CELLS,
         )

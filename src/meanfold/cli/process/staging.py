@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from meanfold.cli.signals import handling_stops
-from meanfold.cli.terminal import Refusal
+from meanfold.cli.process.signals import handling_stops
+from meanfold.cli.process.terminal import Refusal
 
 
 @contextmanager

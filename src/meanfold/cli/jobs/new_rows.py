@@ -7,21 +7,21 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from meanfold.cli.assembly import write_encoded
 from meanfold.cli.files.reading import read
 from meanfold.cli.files.source import Column, Source
-from meanfold.cli.files.writing import Destination
+from meanfold.cli.jobs.assembly import write_encoded
+from meanfold.cli.jobs.kinds import as_items
 from meanfold.cli.options import Reading
-from meanfold.cli.terminal import Refusal, note
-from meanfold.cli.values.cells import Cells, Habits
+from meanfold.cli.process.terminal import Refusal, note
+from meanfold.cli.process.workspace import Workspace, quoted
+from meanfold.cli.values.cells import Cells, ReadSettings
 from meanfold.cli.values.spaces import new_key
 from meanfold.cli.values.spelling import fits
-from meanfold.cli.workspace import Workspace, quoted
 from meanfold.data.frames import Frame, read_frame
 from meanfold.data.values import describe, kind_of
 from meanfold.encoder import TargetEncoder
 from meanfold.errors import LeakageWarning
-from meanfold.keys import ItemsKey, Key
+from meanfold.keys import Key
 from meanfold.keys.member import TYPES
 from meanfold.state.fitted import Fitted
 
@@ -39,17 +39,13 @@ def read_new(path: Path, columns: list[str], reading: Reading, work: Workspace) 
     return source
 
 
-def needed_columns(fitted: Fitted) -> list[str]:
-    return list(fitted.plan.needed)
-
-
 def encode_new(
-    encoder: TargetEncoder, source: Source, habits: Habits, to: Destination
+    encoder: TargetEncoder, source: Source, settings: ReadSettings, to: Path
 ) -> dict[str, float]:
     """Write the encoded file. Returns, by key, the share of rows or items that are unseen."""
-    fitted, work, cells = encoder.state_, source.work, Cells(source, habits)
+    fitted, work, cells = encoder.state_, source.work, Cells(source, settings)
     plan = fitted.plan
-    if habits.digest == source.digest() and not fitted.timeline:
+    if settings.digest == source.digest() and not fitted.timeline:
         note(
             f"{source.path} holds the training rows, so each encoding contains the row's own "
             "label. To train a model, use the train file that `meanfold encode` writes.",
@@ -73,7 +69,7 @@ def encode_new(
                 is_new = _is_unseen(fitted, key, frame)
                 unseen[key.name] += int(is_new.sum())
                 entries[key.name] += len(is_new)
-    with work.step(f"Writing {to.path.name}"):
+    with work.step(f"Writing {to.name}"):
         write_encoded(cells, plan, table, to)
     return {name: unseen[name] / count for name, count in entries.items() if count}
 
@@ -107,7 +103,7 @@ def _values(cells: Cells, fitted: Fitted) -> dict[str, str]:
 def _like(cells: Cells, column: Column, key: Key, levels: pa.Array) -> str:
     """A key column, read so that it can match these levels."""
     family = kind_of(levels.type)
-    items = key if isinstance(key, ItemsKey) else None
+    items = as_items(key)
     textual = family in ("text", "missing") or bool(items and items.sep)
     if items and (column.is_list or not items.sep):
         if column.is_list and cells.source.format.family == "parquet" and not textual:

@@ -4,12 +4,13 @@ from typing import Any
 
 from meanfold import Expanding, LeaveOneOut, Past, Sigmoid
 from meanfold.cli.options import Recipe, flag
-from meanfold.cli.terminal import Refusal
+from meanfold.cli.process.terminal import Refusal
 from meanfold.plan.options import Options
+from meanfold.schemes import Scheme
 from meanfold.statistics import statistic_of
 
 
-def settings(recipe: Recipe) -> dict[str, Any]:
+def encoder_parameters(recipe: Recipe) -> dict[str, Any]:
     """All parameters but ``keys`` and ``pos_label``. A mistake is refused before a file is read."""
     stats = _listed(recipe.stats) or ["mean"]
     for name in stats:
@@ -38,10 +39,9 @@ def needing_memory(recipe: Recipe) -> list[str]:
     return options + [f"--stats {name}" for name in ordered]
 
 
-def _scheme(recipe: Recipe) -> Any:
+def _scheme(recipe: Recipe) -> Scheme | int:
     given = [name for name in ("time", "fold", "cv", "group") if getattr(recipe, name) is not None]
-    folds = (recipe.cv or "5").isdecimal()
-    if len(given) > 1 and not (given == ["cv", "group"] and folds):
+    if len(given) > 1 and not (given == ["cv", "group"] and recipe.folds):
         raise Refusal(
             f"{flag(given[0])} {getattr(recipe, given[0])} and {flag(given[1])} each say whose "
             "labels a row may see. Give one of them."
@@ -57,14 +57,14 @@ def _scheme(recipe: Recipe) -> Any:
     for name in ("window", "delay", "half_life"):
         if getattr(recipe, name):
             raise Refusal(f"{flag(name)} needs --time, the column that says when a row happened.")
-    if folds:
+    if recipe.folds:
         return int(recipe.cv or 5)
     if recipe.cv not in ("loo", "expanding"):
         raise Refusal(f"--cv takes a number of folds, loo or expanding, not {recipe.cv!r}.")
     return LeaveOneOut() if recipe.cv == "loo" else Expanding()
 
 
-def _smoothing(text: str) -> Any:
+def _smoothing(text: str) -> Sigmoid | float | str:
     word, _, numbers = text.partition(":")
     try:
         if word == "sigmoid":
@@ -83,7 +83,7 @@ def _listed(given: list[str] | None) -> list[str]:
     return [part.strip() for text in given or [] for part in text.split(",")]
 
 
-def _number_or_word(text: str) -> Any:
+def _number_or_word(text: str) -> float | str:
     try:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:

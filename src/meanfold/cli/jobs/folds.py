@@ -4,7 +4,7 @@ import duckdb
 import numpy as np
 
 from meanfold.cli.files.source import Column, Source
-from meanfold.cli.terminal import Refusal, counted
+from meanfold.cli.process.terminal import Refusal, counted
 from meanfold.cli.values.cells import Cells
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 

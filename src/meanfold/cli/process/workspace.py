@@ -11,8 +11,8 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from meanfold.cli.signals import interrupting
-from meanfold.cli.terminal import Refusal, progress
+from meanfold.cli.process.signals import interrupting
+from meanfold.cli.process.terminal import Refusal, progress
 
 
 def quoted(name: str) -> str:

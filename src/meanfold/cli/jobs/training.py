@@ -8,16 +8,17 @@ import meanfold as mf
 from meanfold.cli.files.header import folded
 from meanfold.cli.files.reading import read
 from meanfold.cli.files.source import Column
-from meanfold.cli.folds import group_ids, require_several_folds
-from meanfold.cli.keys import Keys
+from meanfold.cli.jobs.folds import group_ids, require_several_folds
+from meanfold.cli.jobs.keys import Keys
+from meanfold.cli.jobs.parameters import encoder_parameters
 from meanfold.cli.options import Reading, Recipe, flag
-from meanfold.cli.settings import settings
-from meanfold.cli.terminal import Refusal
-from meanfold.cli.values.cells import Cells, Habits
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import Workspace, literal, quoted
+from meanfold.cli.values.cells import Cells, ReadSettings
 from meanfold.cli.values.spelling import tidy
 from meanfold.cli.values.target import read_target
-from meanfold.cli.workspace import Workspace, literal, quoted
 from meanfold.encoder import TargetEncoder
+from meanfold.schemes import Scheme, scheme_of
 
 # A header never starts with a space, so these are no column's names.
 ROW, GROUP = " row", " group"
@@ -33,23 +34,23 @@ class Training:
 
     def __init__(self, path: Path, recipe: Recipe, reading: Reading, work: Workspace) -> None:
         self.recipe, self.work = recipe, work
-        self._params = settings(recipe)
+        self._params = encoder_parameters(recipe)
         self.source = source = read(path, reading, [recipe.target], work)
         self.roles = self._find_roles()
         if not source.rows:
             raise Refusal(f"{path} has a header but no rows.")
         names = [column.name for column in source.columns]
-        habits = Habits(names, source.digest(), spaces=reading.spaces)
-        self.cells = cells = Cells(source, habits)
+        settings = ReadSettings(names, source.digest(), spaces=reading.spaces)
+        self.cells = cells = Cells(source, settings)
         with work.step(f"Checking {path}"):
-            habits.kinds = {folded(column.name): cells.kind(column) for column in source.columns}
+            settings.kinds = {folded(column.name): cells.kind(column) for column in source.columns}
             labels = read_target(cells, self.roles["target"], recipe)
             self.keys = Keys(cells, recipe, list(self.roles.values()))
             self._values = self.keys.values | self._role_values() | {self.target: labels}
             self._groups = None
             if group := self.roles.get("group"):
                 self._groups = group_ids(cells, group, self._params["cv"], recipe.seed)
-            elif isinstance(self._params["cv"], int) and "fold" not in self.roles:
+            elif recipe.folds and "fold" not in self.roles:
                 require_several_folds(source, self._params["cv"], recipe.seed)
 
     @property
@@ -104,7 +105,7 @@ class Training:
         classes = self.cells.levels(target) if self.recipe.target_type != "continuous" else 1
         stated = self.recipe.target_type == "multiclass" or self.cells.kind(target) == "text"
         width = classes if classes > 2 and (classes <= 20 or stated) else 1
-        stats, windows = self._params["stats"], getattr(self._params["cv"], "windows", [None])
+        stats, windows = self._params["stats"], scheme_of(self._params["cv"]).window_labels
         outputs = width * len(windows) * (1 if isinstance(stats, str) else len(stats))
         per_row = (len(self.keys.specs) + 1) * (_BYTES_PER_KEY + _BYTES_PER_OUTPUT * outputs)
         return self.work.memory() // (2 * per_row)
@@ -124,13 +125,13 @@ class Training:
         encoder.set_params(cv=scheme)
         return encoder._adopt(replace(fitted, plan=plan), encoder._alarms)
 
-    def _scheme(self, by: str | None) -> Any:
+    def _scheme(self, by: str | None) -> Scheme:
         scheme = self._params["cv"]
         if "time" in self.roles:
-            return replace(scheme, time=self.roles["time"].name)
+            return scheme_of(scheme).resolve(lambda _: self.roles["time"].name)
         if "fold" in self.roles:
             return mf.Folds(column=self.roles["fold"].name)
-        return mf.Folds(scheme, by=by) if isinstance(scheme, int) else scheme
+        return mf.Folds(scheme, by=by) if self.recipe.folds else scheme_of(scheme)
 
     def _find_roles(self) -> dict[str, Column]:
         roles: dict[str, Column] = {}
@@ -159,7 +160,7 @@ class Training:
             values[column_.name] = cells.text(column_, tidied=True)
         return values
 
-    def _positive(self) -> Any:
+    def _positive(self) -> object:
         """The label that --positive spells, in the target's own type."""
         if (text := self.recipe.positive) is None:
             return None

@@ -3,23 +3,25 @@
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
+from meanfold.cli.files.formats import Format, format_of
 from meanfold.cli.files.header import folded
 from meanfold.cli.files.source import Column
-from meanfold.cli.files.writing import Destination, write
-from meanfold.cli.terminal import Refusal
+from meanfold.cli.files.writing import write
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import quoted
 from meanfold.cli.values.cells import Cells
-from meanfold.cli.workspace import quoted
 from meanfold.errors import listed
 from meanfold.plan.outputs import Plan
 
 
-def write_encoded(cells: Cells, plan: Plan, table: str, to: Destination) -> None:
+def write_encoded(cells: Cells, plan: Plan, table: str, path: Path) -> None:
     """Write a source with the encoded columns of ``table``, which has its rows in their order."""
-    source = cells.source
+    source, to = cells.source, format_of(path)
     separator = _separator(cells, to)
     with_commas = (
-        to.format.family == "delimited" == source.format.family
+        to.family == "delimited" == source.format.family
         and separator != ","
         and (source.reading.decimal or cells.file_mark) == "comma"
     )
@@ -30,11 +32,11 @@ def write_encoded(cells: Cells, plan: Plan, table: str, to: Destination) -> None
             value = f"replace(CAST({value} AS VARCHAR), '.', ',')" if with_commas else value
         else:
             value = _passed(cells, column, to)
-            if to.format.family == "workbook" and _has_numbers_among_words(cells, column):
+            if to.family == "workbook" and _has_numbers_among_words(cells, column):
                 mixed.append(name)
         parts.append(f"{value} AS {quoted(name)}")
     query = f"SELECT {', '.join(parts)} FROM {source.table} POSITIONAL JOIN {table}"
-    write(query, to, source.work, separator, mixed)
+    write(query, path, source.work, separator, mixed)
 
 
 def _arranged(cells: Cells, plan: Plan) -> list[tuple[str, Column | None]]:
@@ -46,7 +48,7 @@ def _arranged(cells: Cells, plan: Plan) -> list[tuple[str, Column | None]]:
     others = {folded(column.name): column for column in source.columns}
     found = {
         name: others.pop(folded(name))
-        for name in cells.habits.columns or plan.columns
+        for name in cells.settings.columns or plan.columns
         if folded(name) in others
     }
     order = replace(plan, columns=tuple(found)).order
@@ -61,17 +63,17 @@ def _arranged(cells: Cells, plan: Plan) -> list[tuple[str, Column | None]]:
     return arranged
 
 
-def _separator(cells: Cells, to: Destination) -> str:
+def _separator(cells: Cells, to: Format) -> str:
     """A CSV file keeps its separator; a new one gets what its name says."""
     source = cells.source
-    tabs_wanted, tabs_named = (".tsv" in f.suffix for f in (to.format, source.format))
+    tabs_wanted, tabs_named = (".tsv" in f.suffix for f in (to, source.format))
     if source.separator and tabs_wanted == tabs_named:
         return source.separator
     return "\t" if tabs_wanted else ","
 
 
-def _passed(cells: Cells, column: Column, to: Destination) -> str:
-    family = to.format.family
+def _passed(cells: Cells, column: Column, to: Format) -> str:
+    family = to.family
     if family == "json" == cells.source.format.family:
         return column.stored
     if family in ("delimited", "workbook") and (column.is_list or column.is_nested):
@@ -88,7 +90,7 @@ def _passed(cells: Cells, column: Column, to: Destination) -> str:
 def _typed(cells: Cells, column: Column) -> str:
     """Text that is all numbers or booleans gets that type, and the training file's if it fits."""
     kind = cells.kind(column)
-    usual = cells.habits.kinds.get(folded(column.name), kind)
+    usual = cells.settings.kinds.get(folded(column.name), kind)
     wider = (kind, usual) == ("integer", "number") or usual in ("text", "amount")
     if wider or not cells.profile(column).known:
         kind = usual

@@ -6,7 +6,7 @@ from typing import Any
 from meanfold import Bins, Cross, Hierarchy, Items, Joint
 from meanfold.cli.files.source import Column
 from meanfold.cli.options import Recipe
-from meanfold.cli.terminal import Refusal, note
+from meanfold.cli.process.terminal import Refusal, note
 from meanfold.cli.values.cells import Cells
 from meanfold.cli.values.kinds import kind_of_type
 from meanfold.cli.values.spaces import training_key
@@ -31,7 +31,7 @@ class Keys:
         nested = [member for hierarchy in hierarchies for member in hierarchy.members]
         appended += [bins for bins in self._bins.values() if bins not in nested]
 
-        taken = {*nested, *(each.column for each in items)}
+        taken = {*nested, *(key.column for key in items)}
         others = [*items, *hierarchies, *appended]
         free = [c for c in self._source.columns if c not in reserved and c.name not in self._bins]
         chosen = self._plain(recipe.keys, [c for c in free if c.name not in taken], bool(others))
@@ -102,7 +102,7 @@ class Keys:
                 return column, text[at + 1 :]
         return self._source.column(text.partition(":")[0], f"named in {option}"), ""
 
-    def _combined(self, kind: Any, text: str) -> Any:
+    def _combined(self, kind: type[Cross | Hierarchy | Joint], text: str) -> Any:
         """A column that has --bins enters by its bins."""
         option = f"--{kind.__name__.lower()}"
         columns = list(self._columns(text, option))

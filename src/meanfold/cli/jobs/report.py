@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from meanfold.cli.files.source import Column
-from meanfold.cli.terminal import counted, say, say_table
+from meanfold.cli.jobs.kinds import scheme_title
+from meanfold.cli.process.terminal import counted, say, say_table
 from meanfold.cli.values.cells import Cells
 from meanfold.encoder import TargetEncoder
 from meanfold.errors import listed
 from meanfold.keys import Key
-from meanfold.schemes import Folds
 from meanfold.state.fitted import Fitted
 
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|no|nr|key|sku)$|code$|zip)|[a-z](Id|ID)$")
@@ -29,11 +28,7 @@ def say_encoder(encoder: TargetEncoder, unseen: Mapping[str, float] | None = Non
         elif target.kind == "multiclass":
             detail = f"{len(target.classes)} classes: {listed(target.classes)}"
         say(f"Target: {target.name} ({target.kind}, {detail})")
-    scheme = plan.options.scheme
-    if isinstance(scheme, Folds) and scheme.column is None:
-        say(f"Scheme: {scheme.n_folds} folds{f' by {scheme.by}' if scheme.by else ''}")
-    else:
-        say(f"Scheme: {scheme}")
+    say(f"Scheme: {scheme_title(plan.scheme)}")
     say()
     rows = []
     for key in plan.keys:
@@ -78,7 +73,7 @@ def _levels(fitted: Fitted, key: Key) -> str:
     return " + ".join(f"{np.count_nonzero(weight):,}" for weight in weights)
 
 
-def _alpha(smooth: Any) -> str:
+def _alpha(smooth: object) -> str:
     if isinstance(smooth, dict):
         return " / ".join(map(_alpha, smooth.values()))
     if not isinstance(smooth, float):

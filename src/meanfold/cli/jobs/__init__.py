@@ -1,0 +1,1 @@
+"""The steps that commands share: from options to an encoder, and from it to files."""

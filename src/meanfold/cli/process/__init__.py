@@ -1,0 +1,1 @@
+"""What a run holds: its terminal, signals, scratch database and unfinished outputs."""

@@ -1,0 +1,61 @@
+"""The command words the library's errors from their fields, and leaves users' names alone."""
+
+import pickle
+
+import pyarrow as pa
+import pytest
+
+import meanfold as mf
+from cli.samples import as_csv, put
+
+ROWS = [[f"k{i % 5}", "ab"[i % 2], i % 3 + 0.5, i, 1, 0] for i in range(40)]
+HEADER = ["k", "y", "w", "t", "one", "zero"]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("--noise -1", "--noise must be a number of 0 or more, not -1.0"),
+        ("--smooth -1", "--smooth must be 'auto', a number of 0 or more, or sigmoid:"),
+        ("--unseen what", "--unseen must be"),
+        ("--cv 1", "use --cv loo"),
+        ("--positive c", "--positive 'c' is not a class of the target 'y'"),
+        ("--weight w --weight-type frequency", "--weight-type frequency counts repeated rows"),
+        ("--weight zero", "--weight is zero"),
+        ("--stats median --cv loo", "'median' cannot be used with --cv loo"),
+        ("--stats median --time t", "Use --cv 5 or --fold."),
+        ("--stats sum --cv expanding", "Use --cv 5, or --time for a real time"),
+        ("--fold one", "--fold: column 'one' has a single value"),
+        ("--time t --window 0", "--window and --half-life must be above 0"),
+    ],
+)
+def test_options_stand_for_parameters(refused, options, said):
+    put("in.csv", as_csv(ROWS, HEADER))
+    assert said in refused(f"encode in.csv --target y --out out {options}")
+
+
+@pytest.mark.parametrize("name", ["sample_weight", "cv=5", "`X` {count}"])
+def test_a_key_keeps_its_name(refused, name):
+    put("in.csv", as_csv(ROWS, [name, *HEADER[1:]]))
+    put("new.csv", as_csv([["pos_label=1"]], [name]))
+    said = refused("encode in.csv --target y --test new.csv --unseen error --out out")
+    assert f"The key {name!r} has 1 value(s)" in said
+    assert "such as 'pos_label=1', and --unseen error." in said
+
+
+@pytest.mark.filterwarnings("default::UserWarning")
+def test_a_warning_names_options(meanfold):
+    put("in.csv", as_csv([["k", 10 ** (i % 3)] for i in range(40)], ["k", "sample_weight"]))
+    said = meanfold("encode in.csv --target sample_weight --out out").err
+    assert "The target 'sample_weight' is read as 3 classes" in said
+    assert "Set --target-type continuous for their mean" in said
+
+
+def test_fields_survive_a_pickle():
+    rows = pa.table({"k": ["a", "b"], "{y}": ["no", "yes"]})
+    with pytest.raises(ValueError, match="pos_label='maybe' is not a class") as caught:
+        mf.TargetEncoder(pos_label="maybe").fit(rows, "{y}")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (type(error), error.args) == (mf.ParameterError, caught.value.args)
+    assert (error.parameter, error.column) == ("pos_label", "{y}")
+    assert error.remedy == "Use one of 'no', 'yes'."
