@@ -174,12 +174,11 @@ def read_labels(
 ) -> Labels:
     allow = options.scheme.takes_missing_labels
     if targets is None:
-        read = [
-            c.read(options.target_type, options.pos_label, allow_missing=allow) for c in columns
-        ]
+        kind, positive = options.target_type, options.pos_label
+        read = [column.read(kind, positive, allow_missing=allow) for column in columns]
         targets = Targets(tuple(target for target, _ in read))
         values = [numbers for _, numbers in read]
-        require_positive_class(targets, options.pos_label)
+        require_positive_class(targets, positive)
     elif len(columns) != len(targets.each):
         raise ValueError(f"y has {len(columns)} target(s), but had {len(targets.each)} before.")
     else:

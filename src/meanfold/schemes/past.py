@@ -91,8 +91,8 @@ class Past(Scheme):
             object.__setattr__(self, "window", tuple(self.window))
         if not self.windows or ticks(self.delay) < 0 or min(self._lengths, default=1) <= 0:
             raise ParameterError(
-                "`window` and `half_life` must be above 0, and `delay` 0 or more.",
-                "Correct `cv={scheme!r}`.",
+                "`cv={scheme!r}`: `window` and `half_life` must be above 0, and `delay` 0 or more.",
+                "Correct the duration.",
                 parameter="cv",
                 scheme=self,
             )
@@ -229,13 +229,15 @@ class Timeline:
         return self.history.times[self.history.stamps[-1:]]
 
     def require_no_stray_time(self) -> None:
-        labelled, weight = self.history.times[self.history.stamps], self.history.evidence.weight
+        times, stamps = self.history.times, self.history.stamps
 
         def divide(time: float) -> Divided:
+            labelled, weight = times[stamps], self.history.evidence.weight
             early = min(int(np.count_nonzero(labelled <= time)), len(labelled) - 1)
             return weight[:early].sum() / weight.sum(), *labelled[early - 1 : early + 1].tolist()
 
-        self.past.require_no_stray_time(self.family, labelled[0].item(), self.end.item(), divide)
+        first, last = times[stamps[[0, -1]]].tolist()
+        self.past.require_no_stray_time(self.family, first, last, divide)
 
 
 class Horizon:

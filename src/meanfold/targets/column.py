@@ -1,6 +1,7 @@
 """Reading one target in memory: what kind it is, and its labels as numbers."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from meanfold.levels import Dictionary
 from meanfold.targets.target import (
     MOST_GUESSED,
     Target,
-    TargetType,
+    TargetKind,
     class_target,
     guess_kind,
     require_few_classes,
@@ -31,7 +32,7 @@ class TargetColumn:
     categorical: bool
 
     def read(
-        self, kind: TargetType, pos_label: object, *, allow_missing: bool
+        self, kind: str, pos_label: object, *, allow_missing: bool
     ) -> tuple[Target, np.ndarray]:
         """Decide what the target is, and turn it into numbers."""
         family = self._check(allow_missing)
@@ -50,7 +51,8 @@ class TargetColumn:
                 kind = guess_kind(self.name, values, n_rows, numeric=numeric, counts=counts)
             if kind != "continuous":
                 require_few_classes(self.name, len(distinct))
-                target = class_target(self.name, kind, sorted(distinct.to_pylist()), pos_label)
+                classes = sorted(distinct.to_pylist())
+                target = class_target(self.name, cast(TargetKind, kind), classes, pos_label)
                 if len(distinct) == 1:
                     warn_of_one_class(target, distinct[0].as_py())
                 return target, self._classes(target, distinct, codes)

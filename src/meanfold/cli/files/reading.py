@@ -37,8 +37,7 @@ def read(path: Path, reading: Reading, wanted: Collection[str], work: Workspace)
         if format_.family in ("delimited", "workbook"):
             loaded = _without_totals(path, _without_empty_rows(path, loaded, work), reading, work)
     (rows,) = work.first(f"SELECT count(*) FROM {loaded.table}")
-    table, columns, place, separator = loaded.table, loaded.columns, loaded.place, loaded.separator
-    return Source(path, format_, reading, work, table, columns, rows, place, separator)
+    return Source(**vars(loaded), path=path, format=format_, reading=reading, work=work, rows=rows)
 
 
 def _is_blank(column: Column) -> str:

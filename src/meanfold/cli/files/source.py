@@ -54,18 +54,15 @@ class Loaded:
     separator: str | None = None
 
 
-@dataclass(frozen=True)
-class Source:
+@dataclass(frozen=True, kw_only=True)
+class Source(Loaded):
+    """The ``rowid`` of its table numbers the data rows from 0, whatever stands between them."""
+
     path: Path
     format: Format
     reading: Reading
     work: Workspace
-    table: str
-    """Its ``rowid`` numbers the data rows from 0, whatever the file holds between them."""
-    columns: list[Column]
     rows: int
-    place: Callable[[int], str]
-    separator: str | None
 
     def find(self, name: str) -> Column | None:
         return next((c for c in self.columns if folded(c.name) == folded(name)), None)

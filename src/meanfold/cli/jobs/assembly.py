@@ -80,11 +80,9 @@ def _passed(cells: Cells, column: Column, to: Format) -> str:
         return f"CAST(to_json({column.value}) AS VARCHAR)"
     if family == "workbook" and column.type.startswith("DECIMAL"):
         return f"CAST({column.value} AS DOUBLE)"
-    if family != "delimited" and column.untyped:
-        return _typed(cells, column)
-    if family == "parquet" and _has_numbers_among_words(cells, column):
-        return _typed(cells, column)
-    return column.value
+    is_mixed = family == "parquet" and _has_numbers_among_words(cells, column)
+    needs_type = is_mixed or (family != "delimited" and column.untyped)
+    return _typed(cells, column) if needs_type else column.value
 
 
 def _typed(cells: Cells, column: Column) -> str:
