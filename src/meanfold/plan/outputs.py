@@ -266,7 +266,7 @@ class Plan:
                 if statistic.needs_classes:
                     raise ParameterError(
                         "{statistic!r} needs classes, but the target {column!r} is continuous.",
-                        "Use 'mean', or set `target_type` if the labels are classes.",
+                        "Use 'mean', or give `target_type` if the labels are classes.",
                         parameter="stats",
                         column=target.name,
                         statistic=statistic.name,
