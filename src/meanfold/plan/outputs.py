@@ -240,6 +240,11 @@ class Plan:
                     yield Output(f"{name}_{how}" if how else name, key.name, measure, how)
 
     @cached_property
+    def _statistics(self) -> dict[str, list[Statistic]]:
+        pairs = self.measures.items()
+        return {name: list(dict.fromkeys(m.statistic for m in own)) for name, own in pairs}
+
+    @cached_property
     def _by_measure(self) -> dict[tuple[str, Measure], list[Output]]:
         found = defaultdict(list)
         for outputs in self.outputs.values():
