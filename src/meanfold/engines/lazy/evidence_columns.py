@@ -1,4 +1,4 @@
-"""Evidence as columns. A *part* is one of them: a weight, or a sum for one target column."""
+"""Evidence as columns of sums: the weight, and those of each column of the target."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Operand
 from meanfold.data.values import to_floats
-from meanfold.engines.lazy.backends import SIZE, Lazy
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
 from meanfold.evidence.sums import Evidence
 from meanfold.plan import weights
 from meanfold.plan.outputs import Plan
 from meanfold.targets.target import Targets
 
-Parts: TypeAlias = Mapping[str, Operand]
+SumColumns: TypeAlias = Mapping[str, Operand]
 
 WEIGHT = "weight"
 TIME = "moment"
@@ -32,38 +32,38 @@ def label_column(target: int) -> str:
 
 
 def is_anchored(plan: Plan) -> bool:
-    """Whether tables have the parts of `Evidence.anchored`."""
+    """Whether tables have the sums of `Evidence.anchored`."""
     return not plan.targets.all_classes and any(map(plan.has_spread, plan.keys))
 
 
-def part_names(plan: Plan) -> list[str]:
-    """The parts that add."""
+def sum_names(plan: Plan) -> list[str]:
+    """The columns of evidence that every table has."""
     targets = plan.targets
     sums = ["total"] if targets.all_classes else ["total", "squares"]
     sums += ["anchored"] * is_anchored(plan)
     return [WEIGHT, *(f"{name}{column}" for name in sums for column in range(len(targets.owners)))]
 
 
-def own_parts(plan: Plan, weight: nw.Expr, anchors: Mapping[int, str]) -> dict[str, nw.Expr]:
+def own_sums(plan: Plan, weight: nw.Expr, anchors: Mapping[int, str]) -> dict[str, nw.Expr]:
     """The evidence of a training row by itself. ``anchors`` are columns, by target."""
     labels, near = [], []
     for index, target in enumerate(plan.targets.each):
         label = nw.col(label_column(index))
         own = [label]
         if target.kind == "multiclass":
-            own = [(label == float(each)).cast(nw.Float64) for each in range(target.width)]
+            own = [(label == float(code)).cast(nw.Float64) for code in range(target.width)]
         labels += own
         near += [label - nw.col(anchors[index]).fill_null(0.0)] if index in anchors else own
-    totals, anchored = ([each * weight for each in part] for part in (labels, near))
+    totals, anchored = ([value * weight for value in values] for values in (labels, near))
     squares = (total * label for total, label in zip(anchored, near, strict=True))
-    return dict(zip(part_names(plan), [weight, *totals, *squares, *anchored], strict=False))
+    return dict(zip(sum_names(plan), [weight, *totals, *squares, *anchored], strict=False))
 
 
-def tally(rows: Lazy, by: Sequence[str], parts: Mapping[str, nw.Expr]) -> Lazy:
-    """The sums of parts, and the number of rows, by some columns."""
-    narrow = rows.select(*by, **parts)
+def tally(rows: Lazy, by: Sequence[str], sums: Mapping[str, nw.Expr]) -> Lazy:
+    """The sums of expressions, and the number of rows, by some columns."""
+    narrow = rows.select(*by, **sums)
     size = nw.len().cast(nw.Int64).alias(SIZE)
-    return narrow.group_by(*by).agg(size, *(nw.col(name).sum() for name in parts))
+    return narrow.group_by(*by).agg(size, *(nw.col(name).sum() for name in sums))
 
 
 def pooled(table: Lazy, by: Sequence[str], names: Iterable[str]) -> Lazy:
@@ -77,48 +77,50 @@ def columns(names: Iterable[str]) -> dict[str, nw.Expr]:
 
 
 def prefixed(prefix: str, names: Iterable[str]) -> dict[str, str]:
-    """New names under which rows look parts up."""
+    """New names under which rows look sums up."""
     return {name: f"{prefix}_{name}" for name in names}
 
 
-def found(into: Mapping[str, str]) -> dict[str, nw.Expr]:
-    """The parts that were looked up; no match is no evidence."""
-    return {name: nw.col(new).fill_null(0.0) for name, new in into.items()}
+def look_up(
+    engine: Engine,
+    frame: Lazy,
+    table: Relation,
+    on: Sequence[str],
+    names: Sequence[str],
+    prefix: str,
+) -> tuple[Lazy, dict[str, nw.Expr]]:
+    """Put a table's sums beside the rows. No match is no evidence."""
+    into = prefixed(prefix, names)
+    sums = {name: nw.col(new).fill_null(0.0) for name, new in into.items()}
+    return engine.look_up(frame, table, on, into), sums
 
 
-def less(whole: Parts, own: Parts) -> Parts:
+def less(whole: SumColumns, own: SumColumns) -> SumColumns:
     return {name: whole[name] - own[name] for name in whole}
 
 
-def column_evidence(parts: Parts, column: int, summarised: Iterable[str] = ()) -> Evidence:
+def column_evidence(sums: SumColumns, column: int) -> Evidence:
     """The evidence about one column of the target, as the formulas take it."""
-    summaries = {name: parts[_summary_part(name, column)] for name in summarised}
-    squares, anchored = parts.get(f"squares{column}"), parts.get(f"anchored{column}")
-    return Evidence(
-        parts[WEIGHT], parts[f"total{column}"], squares, parts.get(ROWS), summaries, anchored
-    )
+    squares, anchored = sums.get(f"squares{column}"), sums.get(f"anchored{column}")
+    total, rows = sums[f"total{column}"], sums.get(ROWS)
+    return Evidence(sums[WEIGHT], total, squares, rows, anchored=anchored)
 
 
-def to_parts(plan: Plan, evidence: Evidence) -> dict[str, Floats]:
-    """Evidence in memory, by part."""
-    parts = {WEIGHT: evidence.weight}
-    parts |= {f"total{column}": each for column, each in enumerate(evidence.total)}
-    if evidence.squares is not None:
-        parts |= {f"squares{column}": each for column, each in enumerate(evidence.squares)}
-    if is_anchored(plan):
-        parts |= {f"anchored{i}": each for i, each in enumerate(evidence.anchored_total)}
-    for name, values in evidence.summaries.items():
-        parts |= {_summary_part(name, column): each for column, each in enumerate(values)}
-    return {name: np.asarray(part, float) for name, part in parts.items()}
+def to_sums(plan: Plan, evidence: Evidence) -> dict[str, Floats]:
+    """Evidence in memory, as columns."""
+    squares = () if evidence.squares is None else evidence.squares
+    sums = [evidence.weight, *evidence.total, *squares, *evidence.anchored_total]
+    pairs = zip(sum_names(plan), sums, strict=False)  # the last ones only if `is_anchored`
+    return {name: np.asarray(values, float) for name, values in pairs}
 
 
 def constants(plan: Plan, overall: Evidence) -> dict[str, float]:
-    """The parts of one set."""
-    return {name: float(part[0]) for name, part in to_parts(plan, overall).items()}
+    """The sums of one set."""
+    return {name: float(values[0]) for name, values in to_sums(plan, overall).items()}
 
 
 def to_evidence(table: pa.Table, targets: Targets, *, anchored: bool = False) -> Evidence:
-    """A fetched table's parts."""
+    """A fetched table's sums."""
 
     def read(name: str) -> Floats:
         return to_floats(table[name].combine_chunks())
@@ -133,7 +135,3 @@ def to_evidence(table: pa.Table, targets: Targets, *, anchored: bool = False) ->
         read(ROWS) if ROWS in table.column_names else None,
         anchored=by_column("anchored") if anchored else None,
     )
-
-
-def _summary_part(statistic: str, column: int) -> str:
-    return f"{statistic.replace('.', 'p')}_{column}"

@@ -3,20 +3,22 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import narwhals.stable.v2 as nw
 
 from meanfold.data.arithmetic import ARRAYS, Arithmetic, Operand
 from meanfold.engines.lazy.backends import Lazy
-from meanfold.engines.lazy.evidence_columns import Parts
+from meanfold.engines.lazy.evidence_columns import SumColumns
+
+T = TypeVar("T")
 
 
 def expression(operand: Operand) -> nw.Expr:
     return operand if isinstance(operand, nw.Expr) else nw.lit(float(operand))
 
 
-def arithmetic(named: Callable[[nw.Expr], nw.Expr] = lambda each: each) -> Arithmetic:
+def arithmetic(named: Callable[[nw.Expr], nw.Expr] = lambda value: value) -> Arithmetic:
     """For expressions, among which plain numbers are computed at once."""
 
     def where(condition: Operand, then: Operand, otherwise: Operand) -> Operand:
@@ -45,17 +47,19 @@ class Steps:
     def __init__(self) -> None:
         self._stages: dict[int, dict[str, nw.Expr]] = defaultdict(dict)
         self._depth = 0
-        self.ops = replace(arithmetic(self.named), named=self.named, side_by_side=self._each)
+        self.ops = replace(
+            arithmetic(self.named), named=self.named, side_by_side=self._side_by_side
+        )
 
-    def inputs(self, parts: Parts) -> Parts:
+    def inputs(self, sums: SumColumns) -> SumColumns:
         """Evidence as plain columns, whatever it took to arrive at it."""
-        return {name: self._name(part, 0) for name, part in parts.items()}
+        return {name: self._name(column, 0) for name, column in sums.items()}
 
     def restart(self) -> None:
         """Begin a formula that uses no earlier step but the inputs."""
         self._depth = 0
 
-    def _each(self, items: Iterable[Any]) -> Iterator[Any]:
+    def _side_by_side(self, items: Iterable[T]) -> Iterator[T]:
         start = deepest = self._depth
         for item in items:
             self._depth = start

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.values import canonical, describe, kind_of
-from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
+from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     ROWS,
     label_column,
-    own_parts,
+    own_sums,
     to_evidence,
 )
 from meanfold.engines.lazy.members import Members
@@ -74,7 +74,13 @@ class Training:
         weight = nw.col(ROW_WEIGHT)
         if key is not None and not key.has_one_level_a_row:
             weight = weight * (~nw.col(*self.members.on(key)).is_null()).cast(nw.Float64)
-        return own_parts(self.plan, weight, {} if key is None else self._anchor_names(key))
+        return own_sums(self.plan, weight, {} if key is None else self._anchor_names(key))
+
+    def to_tally(self, key: Key | None = None) -> dict[str, nw.Expr]:
+        """Each row's evidence, plus a row count when there are weights."""
+        own = self.own(key)
+        weight = next(iter(own.values()))
+        return own | {ROWS: (weight > 0).cast(nw.Float64)} if self.weighted else own
 
     def entries(self, key: Key, rows: Lazy) -> Lazy:
         """A key's entries, with all that `own` reads."""
@@ -90,8 +96,8 @@ class Training:
             labels = {name: nw.col(label_column(index)) for index, name in names.items()}
             ranges = counted.group_by(*on).agg(
                 nw.len().cast(nw.Int64).alias(SIZE),
-                *(each.min().alias(name) for name, each in labels.items()),
-                *(each.max().alias(f"{name}_top") for name, each in labels.items()),
+                *(label.min().alias(name) for name, label in labels.items()),
+                *(label.max().alias(f"{name}_top") for name, label in labels.items()),
             )
             nearest = (nw.col(n).clip(0.0) + nw.col(f"{n}_top").clip(None, 0.0) for n in labels)
             self._anchors[key.name] = engine.keep(ranges.select(*on, SIZE, *nearest))
@@ -100,7 +106,7 @@ class Training:
     def _anchor_names(self, key: Key) -> dict[int, str]:
         targets = enumerate(self.plan.targets.each if self.plan.has_spread(key) else ())
         number = self.plan.keys.index(key)
-        return {i: f"anchor{number}_{i}" for i, each in targets if each.kind == "continuous"}
+        return {i: f"anchor{number}_{i}" for i, target in targets if target.kind == "continuous"}
 
     def totals(self, overall: Evidence) -> Totals:
         weight = nw.col(ROW_WEIGHT)
@@ -127,23 +133,17 @@ class Training:
         return self._overall_by((nw.col(ROW_WEIGHT) > 0).cast(nw.Float64))
 
     def _overall_by(self, weight: nw.Expr) -> Evidence:
-        sums = self.rows.select(**own_parts(self.plan, weight, {})).select(nw.all().sum())
+        sums = self.rows.select(**own_sums(self.plan, weight, {})).select(nw.all().sum())
         return to_evidence(self.source.engine.fetch(sums), self.plan.targets)
-
-    def to_tally(self, key: Key | None = None) -> dict[str, nw.Expr]:
-        """The same with what only fitted tables keep."""
-        own = self.own(key)
-        weight = next(iter(own.values()))
-        return own | {ROWS: (weight > 0).cast(nw.Float64)} if self.weighted else own
 
 
 def read_training(
-    params: Mapping[str, Any], options: Options, X: Any, y: Any, sample_weight: Any, groups: Any
+    params: Mapping[str, Any], options: Options, X: Native, y: Any, sample_weight: Any, groups: Any
 ) -> Training:
     source = Source(X)
     name_of = partial(column_name, source.names, role="cv")
     options = replace(options, scheme=options.scheme.resolve(name_of))
-    names = [_name(source, each, "y") for each in (y if _is_names(source, y) else [y])]
+    names = [_name(source, name, "y") for name in (y if _is_names(source, y) else [y])]
     weights = [] if sample_weight is None else [_name(source, sample_weight, "sample_weight")]
     grouped = [] if groups is None else [_name(source, groups, "groups")]
     if grouped:
@@ -281,7 +281,7 @@ class _Survey:
         values, lengths = self.source.engine.fetch(counts).columns
         return canonical(values), lengths.to_numpy().astype(np.intp)
 
-    def _read(self, name: str, values: pa.Array, kind: str, pos_label: Any) -> Target:
+    def _read(self, name: str, values: pa.Array, kind: str, pos_label: object) -> Target:
         column = TargetColumn(name, values, self.source.family(name) == "categorical")
         return column.read(kind, pos_label, allow_missing=False)[0]
 

@@ -42,7 +42,7 @@ class Members:
 
     def __init__(self, plan: Plan, source: Source) -> None:
         self.source, self.engine = source, source.engine
-        self._lists = {
+        self._lists: dict[Key, str] = {
             key: f"list{index}" for index, key in enumerate(plan.keys) if isinstance(key, ItemsKey)
         }
         plain = (member for key in plan.keys if key not in self._lists for member in key.members)
@@ -58,8 +58,8 @@ class Members:
             return [kind.value_type if is_list(kind) else pa.string()]
         return [self._type(member) for member in key.members]
 
-    def list_of(self, key: ItemsKey) -> str:
-        """The column that holds the items of each row, as a list or as text."""
+    def list_of(self, key: Key) -> str:
+        """The column that holds all items of a row, as a list or as text."""
         return self._lists[key]
 
     def added_to(self, frame: Lazy) -> Lazy:
@@ -76,7 +76,7 @@ class Members:
         if not isinstance(key, ItemsKey):
             return rows
         sep = None if is_list(self.source.type(key.stem)) else key.sep or _NO_SEPARATOR
-        lists = rows.with_columns(nw.col(self.list_of(key)).alias(ITEM))
+        lists = rows.with_columns(nw.col(self._lists[key]).alias(ITEM))
         return self.engine.items(lists, ITEM, sep, self.types(key)[0])
 
     def _type(self, member: Member) -> pa.DataType:
@@ -86,7 +86,7 @@ class Members:
         is_single = self.source.type(name) == pa.float32()  # its tables do not fit a float64
         return pa.float32() if is_single else self.source.value_type(name)
 
-    def _list(self, key: ItemsKey) -> nw.Expr:
+    def _list(self, key: Key) -> nw.Expr:
         kind = self.source.value_type(key.stem)
         if is_list(kind):
             _require_plain(key.stem, kind.value_type)

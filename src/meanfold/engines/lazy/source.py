@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import narwhals.stable.v2 as nw
 import pyarrow as pa
+from narwhals.dtypes import DType
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.values import (
@@ -22,10 +22,10 @@ from meanfold.engines.lazy.backends import Lazy, Native, engine_of
 from meanfold.errors import listed
 
 _LONG_INTEGER = pa.decimal128(38)
-_CASTS: dict[pa.DataType, Any] = {
-    pa.string(): nw.String,
-    pa.int64(): nw.Int64,
-    pa.float64(): nw.Float64,
+_CASTS: dict[pa.DataType, DType] = {
+    pa.string(): nw.String(),
+    pa.int64(): nw.Int64(),
+    pa.float64(): nw.Float64(),
     _LONG_INTEGER: nw.Decimal(38, 0),
 }
 
@@ -103,7 +103,7 @@ class Source:
 
     def finish(self, frame: Lazy, columns: Mapping[str, nw.Expr]) -> Native:
         """The user's kind of frame, with the given columns."""
-        chosen = frame.select(each.alias(f"out{i}") for i, each in enumerate(columns.values()))
+        chosen = frame.select(value.alias(f"out{i}") for i, value in enumerate(columns.values()))
         return self.engine.renamed(chosen.to_native(), list(columns))
 
     def require_distinct(self, names: Sequence[str]) -> None:
@@ -135,7 +135,7 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 def cast(column: nw.Expr, kind: pa.DataType) -> nw.Expr:
     """Cast to a `plain_type`. Booleans and times are plain as they are."""
     if is_list(kind):
-        inner = (_CASTS | {pa.bool_(): nw.Boolean}).get(kind.value_type)
+        inner = (_CASTS | {pa.bool_(): nw.Boolean()}).get(kind.value_type)
         return column if inner is None else column.cast(nw.List(inner))
     return column.cast(_CASTS[kind]) if kind in _CASTS else column
 

@@ -16,9 +16,10 @@ from meanfold.engines.lazy.evidence_columns import (
     TIME,
     WEIGHT,
     is_anchored,
-    part_names,
+    sum_names,
     to_evidence,
 )
+from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key, Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
@@ -53,7 +54,7 @@ class StoredTimeline(Timeline):
 
     @cached_property
     def history(self) -> History:  # type: ignore[override]
-        table = self._engine.fetch(self.cells.frame, [TIME, *part_names(self._plan)]).sort_by(TIME)
+        table = self._engine.fetch(self.cells.frame, [TIME, *sum_names(self._plan)]).sort_by(TIME)
         evidence = to_evidence(table, self._plan.targets)
         return History(np.arange(len(table)), evidence, table[TIME].to_numpy())
 
@@ -107,7 +108,7 @@ class StoredTables(Mapping[Path, Table]):
     def _fetch(self, stored: Stored, key: Key) -> Table:
         anchored = is_anchored(self._plan) and self._plan.has_spread(key)
         read = partial(to_evidence, targets=self._plan.targets, anchored=anchored)
-        columns = [*stored.on, *part_names(self._plan)]
+        columns = [*stored.on, *sum_names(self._plan)]
         table = self._engine.fetch(stored.totals.frame, [*columns, *self._counted])
         values = [canonical(table[name]) for name in stored.on]
         if not key.has_one_level_a_row:  # the blank is a level whether or not a row was empty
@@ -115,14 +116,12 @@ class StoredTables(Mapping[Path, Table]):
             dictionary, codes = Dictionary.of(pa.concat_arrays([values[0], blank]))
             levels, codes = Levels([dictionary]), codes[:-1]
         else:
-            levels, codes = Levels.of([Dictionary.of(each) for each in values])
+            levels, codes = Levels.of([Dictionary.of(column) for column in values])
         fetched = Table(levels, read(table).pooled(codes, len(levels)))
         if stored.history is None or self._timeline is None:
             return fetched
-        cells, times = (
-            self._engine.fetch(stored.history.frame, [*columns, TIME]),
-            self._timeline.history.times,
-        )
+        cells = self._engine.fetch(stored.history.frame, [*columns, TIME])
+        times = self._timeline.history.times
         codes = _find(levels, [canonical(cells[name]) for name in stored.on])
         stamps = stamp(codes, np.searchsorted(times, cells[TIME].to_numpy()))
         order = np.argsort(stamps)
@@ -130,6 +129,11 @@ class StoredTables(Mapping[Path, Table]):
         return replace(fetched, history=history)
 
 
+def without_levels(key: Key, overall: Evidence) -> Table:
+    levels, codes = Levels.of([Dictionary.of(pa.nulls(0, pa.int64())) for _ in key.members])
+    return Table(levels, overall.take(codes))
+
+
 def _find(levels: Levels, values: Sequence[pa.Array]) -> Integers:
     pairs = zip(levels.members, values, strict=True)
-    return levels.find([dictionary.find(each, "") for dictionary, each in pairs])
+    return levels.find([dictionary.find(column, "") for dictionary, column in pairs])

@@ -5,32 +5,28 @@ from typing import Any
 
 from meanfold.engines.lazy.apply import require_result_names
 from meanfold.engines.lazy.backends import Native, engine_of
-from meanfold.engines.lazy.encode import Result
+from meanfold.engines.lazy.encode import encode
 from meanfold.engines.lazy.inputs import read_training
-from meanfold.engines.lazy.schemes.folds import BoundFolds
-from meanfold.engines.lazy.schemes.leave_one_out import BoundLeaveOneOut
-from meanfold.engines.lazy.schemes.past import BoundPast
-from meanfold.engines.lazy.schemes.scheme import BoundScheme
+from meanfold.engines.lazy.schemes import BoundLeaveOneOut, BoundScheme
 from meanfold.plan.abilities import refusal
 from meanfold.plan.options import Options
 from meanfold.plan.planning import require_count_hides_labels
 from meanfold.plan.weights import warn_of_split_counts
-from meanfold.schemes import Scheme
 from meanfold.state.fitted import Fitted
 
-_FORMS = {form.scheme: form for form in (BoundFolds, BoundLeaveOneOut, BoundPast)}
 
-
-def fit(params: Mapping[str, Any], X: Native, y: Any, sample_weight: Any, groups: Any) -> Fitted:
+def fit(
+    params: Mapping[str, Any], X: Native, y: object, sample_weight: object, groups: object
+) -> Fitted:
     training = read_training(params, Options.of(params), X, y, sample_weight, groups)
     scheme = training.plan.scheme
     if scheme.time_column is None:  # new rows see all training rows, whatever the scheme
         return BoundLeaveOneOut(training).fitted()
-    return _form_of(scheme).fit(training).settle()
+    return BoundScheme.form_of(scheme).fit(training).settle()
 
 
 def fit_transform(
-    params: Mapping[str, Any], X: Native, y: Any, sample_weight: Any, groups: Any
+    params: Mapping[str, Any], X: Native, y: object, sample_weight: object, groups: object
 ) -> tuple[Fitted, Native]:
     options = Options.of(params)
     if cause := refusal(options.scheme, "lazy fit_transform"):
@@ -40,17 +36,8 @@ def fit_transform(
     training = read_training(params, options, X, y, sample_weight, groups)
     plan = training.plan
     require_result_names(plan, training.source)
-    fitted, bound = _form_of(plan.scheme).train(training)
+    fitted, bound = BoundScheme.form_of(plan.scheme).train(training)
     require_count_hides_labels(plan, fitted.totals, training.unweighted)
     if training.weights_are == "counts" and not training.groups:
         warn_of_split_counts(plan)
-    result = Result(fitted, training.members, bound, bound.rows, noise=options.noise)
-    for family in plan.families:
-        result.encode(family)
-    return fitted.settle(), result.to_native()
-
-
-def _form_of(scheme: Scheme) -> type[BoundScheme]:
-    if type(scheme) not in _FORMS:
-        raise NotImplementedError(f"cv={scheme!r} has no form for lazy frames. Fit it in memory.")
-    return _FORMS[type(scheme)]
+    return fitted.settle(), encode(fitted, training.members, bound, options.noise)

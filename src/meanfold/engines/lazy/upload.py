@@ -18,12 +18,11 @@ from meanfold.data.values import (
     to_mask,
 )
 from meanfold.engines.lazy.backends import SIZE, Relation
-from meanfold.engines.lazy.evidence_columns import TIME, WEIGHT, to_parts
+from meanfold.engines.lazy.evidence_columns import TIME, WEIGHT, to_sums
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.source import plain_type
 from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
-from meanfold.keys import Key, Path
-from meanfold.levels import Levels
+from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, unstamp
 from meanfold.state.fitted import Fitted
@@ -34,17 +33,11 @@ class Uploads:
 
     def __init__(self, fitted: Fitted, members: Members) -> None:
         self.fitted, self.members, self.engine = fitted, members, members.engine
-        self._totals: dict[Path, Relation] = {}
 
-    def totals(self, key: Key) -> Relation:
-        if stored := self._in_place(key):
-            return stored.totals
-        if key.path not in self._totals:
-            table = self.fitted.tables[key.path]
-            self._totals[key.path] = self.by_level(
-                key, table.levels, to_parts(self.fitted.plan, table.evidence)
-            )
-        return self._totals[key.path]
+    def levels(self, key: Key) -> Relation:
+        """A row for each level. It has the sums too if it is `in_place`."""
+        stored = self.in_place(key)
+        return stored.totals if stored else self.by_level(key, {})
 
     def history(self, key: Key | None) -> Relation:
         timeline = self.fitted.timeline
@@ -53,21 +46,18 @@ class Uploads:
             if isinstance(timeline, StoredTimeline) and self.engine.holds(timeline.cells.frame):
                 return timeline.cells
             return self._upload(_by_time(self.fitted.plan, timeline.history))
-        if (stored := self._in_place(key)) and stored.history:
+        if (stored := self.in_place(key)) and stored.history:
             return stored.history
-        table = self.fitted.tables[key.path]
-        assert table.history
-        return self.by_level(
-            key,
-            table.levels,
-            _by_time(self.fitted.plan, table.history),
-            unstamp(table.history.stamps)[0],
-        )
+        history = self.fitted.tables[key.path].history
+        assert history
+        return self.by_level(key, _by_time(self.fitted.plan, history), unstamp(history.stamps)[0])
 
     def by_level(
-        self, key: Key, levels: Levels, parts: Mapping[str, Floats], codes: Integers | None = None
+        self, key: Key, numbers: Mapping[str, Floats], codes: Integers | None = None
     ) -> Relation:
-        """A table of parts, one row for each level or for each of ``codes``."""
+        """A table of numbers and their weight, one row for each level or for each of ``codes``."""
+        table = self.fitted.tables[key.path]
+        levels, numbers = table.levels, {WEIGHT: table.evidence.weight, **numbers}
         spellings, owners = levels.spellings()
         members, possible = {}, np.ones(len(owners), bool)
         described = zip(self.members.on(key), key.columns, self.members.types(key), strict=True)
@@ -77,13 +67,13 @@ class Uploads:
         codes = np.arange(len(levels)) if codes is None else codes
         kept, spelled = _matches(codes, owners, np.flatnonzero(possible))
         columns = {name: values.take(spelled) for name, values in members.items()}
-        return self._upload(columns | {name: part[kept] for name, part in parts.items()})
+        return self._upload(columns | {name: values[kept] for name, values in numbers.items()})
 
     def _upload(self, columns: Mapping[str, Floats]) -> Relation:
         size = np.minimum(columns[WEIGHT], 2.0**40).astype(np.int64)
         return self.engine.upload(pa.table({**columns, SIZE: size}))
 
-    def _in_place(self, key: Key) -> Stored | None:
+    def in_place(self, key: Key) -> Stored | None:
         tables = self.fitted.tables
         if not isinstance(tables, StoredTables):
             return None
@@ -125,7 +115,7 @@ def _matches(codes: Integers, owners: Integers, usable: Integers) -> tuple[Integ
 
 
 def _by_time(plan: Plan, history: History) -> dict[str, Floats]:
-    return {TIME: history.times[unstamp(history.stamps)[1]], **to_parts(plan, history.evidence)}
+    return {TIME: history.times[unstamp(history.stamps)[1]], **to_sums(plan, history.evidence)}
 
 
 def _unspelled(values: pa.Array, kind: pa.DataType) -> pa.Array:

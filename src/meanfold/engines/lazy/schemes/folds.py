@@ -10,9 +10,10 @@ from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     WEIGHT,
-    Parts,
+    SumColumns,
     columns,
     less,
+    look_up,
     pooled,
     prefixed,
     tally,
@@ -20,7 +21,7 @@ from meanfold.engines.lazy.evidence_columns import (
 from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.schemes.fold_assignment import FOLD, with_fold
 from meanfold.engines.lazy.schemes.leave_one_out import BoundLeaveOneOut
-from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells, look_up
+from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
 from meanfold.errors import warn_of_nested_keys
 from meanfold.keys import Key
 from meanfold.schemes import Folds
@@ -32,14 +33,12 @@ _WIDEST = 64
 """The most sums that a table holds side by side for the folds of a level."""
 
 
-class BoundFolds(BoundLeaveOneOut):
+class BoundFolds(BoundLeaveOneOut, scheme=Folds):
     """A row sees the other folds.
 
     A few folds lie side by side in one table of levels, which takes one grouping and one join.
     Otherwise there is a second table, with a row for each level and fold.
     """
-
-    scheme = Folds
 
     def __init__(self, training: Training, folds: Folds) -> None:
         source, plan = training.source, training.plan
@@ -110,18 +109,18 @@ class BoundFolds(BoundLeaveOneOut):
         return training.plan.is_counted(key) and not (training.uneven_weights or self._has_groups)
 
     def gather(self, key: Key) -> Relation:
-        on, parts = self.members.on(key), self.training.to_tally(key)
+        on, sums = self.members.on(key), self.training.to_tally(key)
         if not self.side_by_side:
             cells = self.cells[key.name] = self.engine.keep(self._tally(key, FOLD))
-            self.tables[key.name] = self.engine.keep(pooled(cells.frame, on, parts))
+            self.tables[key.name] = self.engine.keep(pooled(cells.frame, on, sums))
             return self.tables[key.name]
         by_fold = {
             f"{name}_{fold}": nw.when(nw.col(FOLD) == fold).then(nw.col(name)).otherwise(0.0)
             for name in self.names
             for fold in self.side_by_side
         }
-        entries = self.training.entries(key, self.rows).select(*on, FOLD, **parts)
-        rest = columns(name for name in parts if name not in self.names)
+        entries = self.training.entries(key, self.rows).select(*on, FOLD, **sums)
+        rest = columns(name for name in sums if name not in self.names)
         kept = self.engine.keep(tally(entries, on, by_fold | rest))
         totals = {name: sum(self._across(name)[1:], self._across(name)[0]) for name in self.names}
         self.tables[key.name] = Relation(kept.frame.with_columns(**totals), kept.length)
@@ -151,10 +150,10 @@ class BoundFolds(BoundLeaveOneOut):
         elif not self.side_by_side:
             again = last_folds(pooled(self.cells[key.name].frame, [FOLD], names))
         else:
-            sums = (each.sum() for name in names for each in self._across(name))
+            sums = (column.sum() for name in names for column in self._across(name))
             fetched = self.engine.fetch(self.tables[key.name].frame.select(sums))
             again = np.column_stack(fetched.columns).reshape(len(names), -1).T
-        first, again = (each[each[:, 0] > 0] for each in (last_folds(self._first_read), again))
+        first, again = (read[read[:, 0] > 0] for read in (last_folds(self._first_read), again))
         if first.shape != again.shape or (abs(first - again) > 1e-9 * largest).any():
             raise ValueError(
                 f"The rows of X, or their values of {self._folds.columns[0]!r}, changed between "
@@ -194,7 +193,7 @@ class BoundFolds(BoundLeaveOneOut):
             [others], {**others, WEIGHT: total - self.training.own(key)[WEIGHT]}
         )
 
-    def _join_across(self, frame: Lazy, key: Key, prefix: str) -> tuple[Lazy, nw.Expr, Parts]:
+    def _join_across(self, frame: Lazy, key: Key, prefix: str) -> tuple[Lazy, nw.Expr, SumColumns]:
         """The level's weight, and its evidence outside the row's fold."""
         wide = [f"{name}_{fold}" for name in self.names for fold in self.side_by_side]
         on, table = self.members.on(key), self.tables[key.name]
@@ -202,8 +201,8 @@ class BoundFolds(BoundLeaveOneOut):
         into, picked = prefixed(prefix, self.names), {}
         for name, new in into.items():
             seen = (
-                nw.when(nw.col(FOLD) != fold).then(part)
-                for fold, part in enumerate(self._across(name))
+                nw.when(nw.col(FOLD) != fold).then(column)
+                for fold, column in enumerate(self._across(name))
             )
             picked[new] = nw.sum_horizontal(seen)
         picked[f"{prefix}_all"] = nw.sum_horizontal(self._across(WEIGHT))

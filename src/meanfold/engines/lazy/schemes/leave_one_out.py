@@ -1,7 +1,5 @@
 """Leave one out: a row sees its level's evidence less its own."""
 
-from typing import ClassVar
-
 import narwhals.stable.v2 as nw
 
 from meanfold.engines.lazy.backends import Lazy, Relation
@@ -10,40 +8,36 @@ from meanfold.engines.lazy.evidence_columns import (
     constants,
     label_column,
     less,
-    part_names,
+    look_up,
+    sum_names,
     tally,
     to_evidence,
 )
 from meanfold.engines.lazy.inputs import Training
-from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells, look_up
+from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
 from meanfold.engines.lazy.stored import Stored
 from meanfold.keys import Key
-from meanfold.schemes import LeaveOneOut, Scheme
+from meanfold.schemes import LeaveOneOut
 from meanfold.state.fitted import Fitted
 
 
-class BoundLeaveOneOut(BoundScheme):
+class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
     """A row sees every other row. It also gathers the tables of a plain ``fit``."""
-
-    scheme: ClassVar[type[Scheme]] = LeaveOneOut
 
     def __init__(
         self, training: Training, rows: Lazy | None = None, tallied: Lazy | None = None
     ) -> None:
         """``rows`` may have further columns, and ``tallied`` is any tally of them at hand."""
-        self.training, self.members, self.engine = (
-            training,
-            training.members,
-            training.source.engine,
-        )
+        self.training, self.members = training, training.members
+        self.engine = training.source.engine
         self.rows = training.rows if rows is None else rows
-        targets, parts = training.plan.targets, training.to_tally()
-        self.names = part_names(training.plan)
+        targets, sums = training.plan.targets, training.to_tally()
+        self.names = sum_names(training.plan)
         self.context = [ROW_WEIGHT, *map(label_column, range(len(targets.each)))]
         self.tables: dict[str, Relation] = {}
-        summands = self.rows.select(label_column(0), **parts) if tallied is None else tallied
+        summands = self.rows.select(label_column(0), **sums) if tallied is None else tallied
         self.everything = to_evidence(
-            self.engine.fetch(summands.select(nw.col(*parts).sum())), targets
+            self.engine.fetch(summands.select(nw.col(*sums).sum())), targets
         )
         self.overall = constants(training.plan, self.everything)
 

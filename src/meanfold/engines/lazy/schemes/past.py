@@ -14,11 +14,11 @@ from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
 from meanfold.engines.lazy.evidence_columns import (
     TIME,
     WEIGHT,
-    Parts,
+    SumColumns,
     constants,
-    part_names,
     pooled,
     prefixed,
+    sum_names,
     tally,
     to_evidence,
 )
@@ -82,24 +82,23 @@ def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
     def labelled(cells: Relation) -> Relation:
         return Relation(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)
 
-    parts = training.to_tally()
-    moments = engine.keep(tally(rows, [TIME], parts))
-    overall = to_evidence(engine.fetch(pooled(moments.frame, [], parts)), plan.targets)
+    sums = training.to_tally()
+    moments = engine.keep(tally(rows, [TIME], sums))
+    overall = to_evidence(engine.fetch(pooled(moments.frame, [], sums)), plan.targets)
     stored = {}
     for key in plan.keys:
         on, entries = members.on(key), training.entries(key, rows)
         cells = engine.keep(tally(entries, [*on, TIME], training.to_tally(key)))
-        totals = engine.keep(pooled(cells.frame, on, parts))
+        totals = engine.keep(pooled(cells.frame, on, sums))
         stored[key.path] = Stored(on, members.types(key), totals, labelled(cells))
     timeline = StoredTimeline(past, engine, labelled(moments), plan, clock.family)
     timeline.require_no_stray_time()
     return training.fitted(overall, stored, timeline), rows, clock
 
 
-class BoundPast(BoundScheme):
+class BoundPast(BoundScheme, scheme=Past):
     """Training rows and new rows alike see the fitted history."""
 
-    scheme = Past
     context = (TIME,)
 
     def __init__(
@@ -114,15 +113,12 @@ class BoundPast(BoundScheme):
         assert fitted.timeline
         self.past, self.members, self.engine = fitted.timeline.past, members, members.engine
         self.rows, self.history, self.n_rows = rows, history, clock.n_rows
-        past, self.names, whole = (
-            self.past,
-            part_names(fitted.plan),
-            constants(fitted.plan, fitted.overall),
-        )
+        past, whole = self.past, constants(fitted.plan, fitted.overall)
+        self.names = sum_names(fitted.plan)
         self.half_life = None if past.half_life is None else ticks(past.half_life)
-        self.windows = [None if each is None else ticks(each) for each in past.windows]
+        self.windows = [None if window is None else ticks(window) for window in past.windows]
         self.end = fitted.timeline.end
-        fractional = any(isinstance(each, float) for each in (ticks(past.delay), *self.windows))
+        fractional = any(isinstance(span, float) for span in (ticks(past.delay), *self.windows))
         self.is_float = clock.is_float or fractional or self.end.dtype.kind == "f"
         self.end = self.end.astype(float) if self.is_float else self.end
         self.now = self._earlier(self._time(), ticks(past.delay))
@@ -182,7 +178,7 @@ class BoundPast(BoundScheme):
             read[length] = {name: nw.col(new) for name, new in into.items()}
         between = self._between if self.half_life is None else self._decayed_between
         return frame, VisibleCells(
-            [between(read[0], read[each] if each else None) for each in self.windows]
+            [between(read[0], read[window] if window else None) for window in self.windows]
         )
 
     def _read(
@@ -215,7 +211,7 @@ class BoundPast(BoundScheme):
         return pooled(cells, [*on, TIME], names) if self.is_float else cells
 
     def _split(self, history: Relation) -> tuple[Relation, list[str]]:
-        """A window is the difference of two long sums, so each part is summed in two pieces.
+        """A window is the difference of two long sums, so each column is summed in two pieces.
 
         One lies on a grid on which addition is exact, and the rest is too small to lose digits.
         """
@@ -226,7 +222,7 @@ class BoundPast(BoundScheme):
         frame = history.frame.with_columns(**pieces) if pieces else history.frame
         return Relation(frame, history.length), list(pieces or self.names)
 
-    def _between(self, stop: Parts, start: Parts | None) -> Parts:
+    def _between(self, stop: SumColumns, start: SumColumns | None) -> SumColumns:
         def difference(name: str) -> nw.Expr:
             last: nw.Expr = stop[name].fill_null(0.0)
             return last if start is None else last - start[name].fill_null(0.0)
@@ -266,19 +262,19 @@ class BoundPast(BoundScheme):
         }
         return engine.keep(sums.select(*on, TIME, time.alias(_LATEST), SIZE, **faded))
 
-    def _decayed_between(self, stop: Parts, start: Parts | None) -> Parts:
+    def _decayed_between(self, stop: SumColumns, start: SumColumns | None) -> SumColumns:
         now = self.now.clip(None, self.end.item()) if self.past.stale == "freeze" else self.now
-        fade, parts = self._fade(now - stop[_LATEST], OLDEST), {}
+        fade, sums = self._fade(now - stop[_LATEST], OLDEST), {}
         for name in self.names:
-            part = stop[name]
+            within = stop[name]
             if start is not None:  # exactly 0 where both are the same moment
-                part -= (start[name] * self._fade(stop[_LATEST] - start[_LATEST])).fill_null(0.0)
-            parts[name] = (part * fade).fill_null(0.0)
-        return parts
+                within -= (start[name] * self._fade(stop[_LATEST] - start[_LATEST])).fill_null(0.0)
+            sums[name] = (within * fade).fill_null(0.0)
+        return sums
 
 
-def _grids(whole: Parts) -> dict[str, float]:
-    """For each part, a power of two whose multiples add exactly up to the largest possible sum."""
+def _grids(whole: SumColumns) -> dict[str, float]:
+    """For each column, a power of two whose multiples add exactly up to its largest sum."""
     grids = {}
     for name, total in whole.items():
         squares = whole.get(re.sub("total|anchored", "squares", name), total)

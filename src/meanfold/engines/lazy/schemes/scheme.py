@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from meanfold.data.arithmetic import Operand
-from meanfold.engines.lazy.backends import Engine, Lazy, Relation
-from meanfold.engines.lazy.evidence_columns import Parts, found, prefixed
+from meanfold.engines.lazy.backends import Lazy
+from meanfold.engines.lazy.evidence_columns import SumColumns
 from meanfold.keys import Key
 from meanfold.schemes import Scheme
 from meanfold.state.fitted import Fitted
@@ -19,23 +19,34 @@ if TYPE_CHECKING:
 class VisibleCells:
     """What a row sees of its level, as expressions."""
 
-    windows: Sequence[Parts]
-    count: Parts | None = None
+    windows: Sequence[SumColumns]
+    count: SumColumns | None = None
     """Where ``count`` sees more than the statistics of labels do."""
 
 
 class BoundScheme:
-    """The base of the schemes, and of the look-up by which new rows see all training rows."""
+    """The lazy form of a scheme. ``class Form(BoundScheme, scheme=Folds)`` registers one."""
 
-    scheme: ClassVar[type[Scheme]]
-    """The scheme whose lazy form this is."""
+    _forms: ClassVar[dict[type[Scheme], type["BoundScheme"]]] = {}
+
     rows: Lazy
     """The rows to encode, with the columns that the scheme adds."""
-    overall: Parts
+    overall: SumColumns
     """Of all visible rows, whatever their level; never empty."""
     scale: Operand = 1.0
     context: Sequence[str] = ()
     """The columns that decide, with its level, what a row sees."""
+
+    def __init_subclass__(cls, *, scheme: type[Scheme]) -> None:
+        cls._forms[scheme] = cls
+
+    @classmethod
+    def form_of(cls, scheme: Scheme) -> type["BoundScheme"]:
+        if type(scheme) not in cls._forms:
+            raise NotImplementedError(
+                f"cv={scheme!r} has no form for lazy frames. Fit it in memory."
+            )
+        return cls._forms[type(scheme)]
 
     @classmethod
     def fit(cls, training: "Training") -> Fitted:
@@ -57,16 +68,3 @@ class BoundScheme:
         ``entries`` are the same rows before any join, for a scheme that must read them twice.
         """
         raise NotImplementedError
-
-
-def look_up(
-    engine: Engine,
-    frame: Lazy,
-    table: Relation,
-    on: Sequence[str],
-    names: Sequence[str],
-    prefix: str,
-) -> tuple[Lazy, Parts]:
-    """Put a table's parts beside the rows."""
-    into = prefixed(prefix, names)
-    return engine.look_up(frame, table, on, into), found(into)

@@ -1,0 +1,111 @@
+"""The look-up model on an engine: each look-up is a join with a table of values by level."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import narwhals.stable.v2 as nw
+
+from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
+from meanfold.engines.lazy.encode import evaluate_family
+from meanfold.engines.lazy.evidence_columns import columns, constants, look_up, sum_names, tally
+from meanfold.engines.lazy.formulas import Steps
+from meanfold.engines.lazy.items import with_summaries
+from meanfold.engines.lazy.schemes import VisibleCells
+from meanfold.engines.lazy.stored import without_levels
+from meanfold.engines.lazy.upload import Uploads
+from meanfold.keys import Key, Path
+from meanfold.plan.outputs import Output
+from meanfold.state.fitted import Fitted
+from meanfold.state.lookups import Lookup, Slot, lookup_of
+
+
+class _Values(NamedTuple):
+    table: Relation
+    names: dict[Slot, str]
+    lookup: Lookup
+    """Only for the values of an unseen level."""
+
+
+class Joins:
+    """The `meanfold.state.lookups.Builder` whose expressions read the columns of ``frame``."""
+
+    def __init__(self, uploads: Uploads, rows: Lazy) -> None:
+        self.frame = self._rows = rows
+        self._uploads, self._fitted, self._members = uploads, uploads.fitted, uploads.members
+        self._engine, self._plan = uploads.engine, uploads.fitted.plan
+        self._tables: dict[Path, _Values] = {}
+        self._joined: set[Path] = set()
+
+    def first_seen(self, parts: Sequence[Key], slot: Slot) -> nw.Expr:
+        for part in parts:
+            if part.path not in self._joined:
+                self._joined.add(part.path)
+                self.frame = self._join(self.frame, part)
+        return self._first_of(parts, slot)
+
+    def total(self, start: float, terms: Sequence[nw.Expr]) -> nw.Expr:
+        return nw.sum_horizontal(terms) + start
+
+    def if_positive(self, test: nw.Expr, then: nw.Expr, otherwise: float) -> nw.Expr:
+        return nw.when(test > 0).then(then).otherwise(otherwise)
+
+    def summaries(self, key: Key, outputs: Sequence[Output]) -> list[nw.Expr]:
+        on = [self._members.list_of(key)]
+        items = self._join(self._members.entries(key, tally(self._rows, on, {})), key)
+        values = {output.measure: self._first_of([key], output.measure) for output in outputs}
+        self.frame, summaries = with_summaries(
+            self._engine, self._plan, key, self.frame, items=items, values=values, on=on
+        )
+        return [summaries[output.name] for output in outputs]
+
+    def table(self, part: Key) -> Relation:
+        if part.path not in self._tables:
+            stored = self._uploads.in_place(part)
+            self._tables[part.path] = (
+                self._computed(part, stored.totals) if stored else self._uploaded(part)
+            )
+        return self._tables[part.path].table
+
+    def _join(self, frame: Lazy, part: Key) -> Lazy:
+        table = self.table(part)
+        into = {name: name for name in self._tables[part.path].names.values()}
+        return self._engine.look_up(frame, table, self._members.on(part), into)
+
+    def _first_of(self, parts: Sequence[Key], slot: Slot) -> nw.Expr:
+        tables = [self._tables[part.path] for part in parts]
+        unseen = float(tables[-1].lookup.values[slot][-1])
+        return nw.coalesce(*(table.names[slot] for table in tables), nw.lit(unseen))
+
+    def _names(self, part: Key, lookup: Lookup) -> dict[Slot, str]:
+        number = self._plan.parts.index(part)
+        return {slot: f"part{number}_{index}" for index, slot in enumerate(lookup.values)}
+
+    def _uploaded(self, part: Key) -> _Values:
+        lookup = lookup_of(self._fitted, part)
+        names = self._names(part, lookup)
+        values = {name: lookup.values[slot] for slot, name in names.items()}
+        return _Values(self._uploads.by_level(part, values), names, lookup)
+
+    def _computed(self, key: Key, totals: Relation) -> _Values:
+        """From evidence that is in the engine, and stays there."""
+        plan, on, sums = self._plan, self._members.on, sum_names(self._plan)
+        levels, line, visible = totals.frame, [key], [VisibleCells([columns(sums)])]
+        while above := plan.above(line[0]):
+            table, prefix = self._uploads.levels(above), f"above{len(line)}"
+            levels, found = look_up(self._engine, levels, table, on(above), sums, prefix)
+            line, visible = [above, *line], [VisibleCells([found]), *visible]
+        steps, overall = Steps(), constants(plan, self._fitted.overall)
+        values = evaluate_family(self._fitted, line, visible, steps, overall=overall)[-1]
+        lookup = lookup_of(self._without_levels, key)
+        names = self._names(key, lookup)
+        named = {names[measure]: value for measure, value in values.items()}
+        frame = steps.added_to(levels).select(*on(key), SIZE, **named)
+        return _Values(Relation(frame, totals.length), names, lookup)
+
+    @cached_property
+    def _without_levels(self) -> Fitted:
+        """Its look-ups give the values of unseen levels, with no table fetched."""
+        tables = {key.path: without_levels(key, self._fitted.overall) for key in self._plan.keys}
+        return replace(self._fitted, tables=tables)
