@@ -71,7 +71,7 @@ class _Sum:
         if first.timeline and second.timeline:
             first.timeline.past.require_family(first.timeline.family, second.timeline.family)
             histories = first.timeline.history, second.timeline.history
-            self.times, self.moments = _sorted_union([each.times for each in histories])
+            self.times, self.moments = _sorted_union([history.times for history in histories])
             self.timeline = Timeline(
                 first.timeline.past, self._history(histories, _ONE_SET), first.timeline.family
             )
@@ -89,8 +89,8 @@ class _Sum:
 
     def _totals(self) -> Totals:
         sides = [side.totals for side in self.sides]
-        overall = self._sum(self._rebased([each.evidence for each in sides]), _ONE_SET, 1)
-        squared = self._rebased([each.squared_evidence for each in sides])
+        overall = self._sum(self._rebased([side.evidence for side in sides]), _ONE_SET, 1)
+        squared = self._rebased([side.squared_evidence for side in sides])
         meaning = min((side.weights_are for side in sides), key=get_args(Meaning).index)
         return Totals(overall, meaning, self._sum(squared, _ONE_SET, 1))
 
@@ -112,7 +112,7 @@ class _Sum:
         places: Sequence[Integers],
         shifts: Sequence[Floats | None] = (None, None),
     ) -> History:
-        sides, renumbered = self._rebased([each.evidence for each in histories]), []
+        sides, renumbered = self._rebased([history.evidence for history in histories]), []
         for side, (history, shift) in enumerate(zip(histories, shifts, strict=True)):
             level, moment = unstamp(history.stamps)
             renumbered.append(stamp(places[side].take(level), self.moments[side].take(moment)))
@@ -122,7 +122,7 @@ class _Sum:
 
     def _rebased(self, sides: Sequence[Evidence]) -> list[Evidence]:
         pairs = zip(sides, self.sides, strict=True)
-        return [rebased(each, side.plan.targets, self.plan.targets) for each, side in pairs]
+        return [rebased(own, side.plan.targets, self.plan.targets) for own, side in pairs]
 
     def _sum(self, sides: Sequence[Evidence], places: Sequence[Integers], size: int) -> Evidence:
         """Set ``i`` of a side goes into set ``places[side][i]`` of ``size``."""

@@ -41,7 +41,7 @@ from meanfold.targets.target import (
 
 
 def first_chunk(
-    params: Mapping[str, Any], X: Any, y: Any, sample_weight: Any, classes: Any
+    params: Mapping[str, Any], X: object, y: Any, sample_weight: object, classes: Any
 ) -> tuple[Fitted, Frame]:
     """A plain fit, except that the classes may be stated. It settles keys, edges and targets."""
     _require_in_memory(X)
@@ -63,9 +63,9 @@ def first_chunk(
 def add_chunk(
     fitted: Fitted,
     params: Mapping[str, Any],
-    X: Any,
+    X: object,
     y: Any,
-    sample_weight: Any,
+    sample_weight: object,
     classes: Any,
     *,
     reestimate: bool,
@@ -98,7 +98,7 @@ def add_chunk(
     return add(fitted, chunk, reestimate=reestimate), frame
 
 
-def _require_in_memory(X: Any) -> None:
+def _require_in_memory(X: object) -> None:
     if is_lazy(X):
         raise TypeError(
             "partial_fit takes rows in memory, but X is a lazy frame. Collect it, or fit a second "
@@ -132,7 +132,7 @@ def _by_target(classes: Any, n_targets: int) -> list[list[Any] | None]:
             "classes must be a list of every class or, for several targets, one such list for "
             f"each (None to read it from the rows), not {classes!r}."
         )
-    return [None if each is None else _sorted_classes(each) for each in given]
+    return [None if own is None else _sorted_classes(own) for own in given]
 
 
 def _sorted_classes(classes: Any) -> list[Any]:
@@ -164,7 +164,7 @@ def _require_same_classes(targets: Targets, classes: Any) -> None:
             )
 
 
-def _read_rows(fitted: Fitted, X: Any) -> Frame:
+def _read_rows(fitted: Fitted, X: object) -> Frame:
     frame, plan = read_frame(X), fitted.plan
     if not fitted.named and plan.label_columns and len(frame.names) > len(plan.columns):
         require_columns(plan, frame.names)  # an array that holds its target, as it did at fit
@@ -172,7 +172,7 @@ def _read_rows(fitted: Fitted, X: Any) -> Frame:
     return read_new_rows(fitted, X)
 
 
-def _read_weights(plan: Plan, frame: Frame, sample_weight: Any) -> pa.Array | None:
+def _read_weights(plan: Plan, frame: Frame, sample_weight: object) -> pa.Array | None:
     if sample_weight is not None:
         return read_by_row(frame, sample_weight, "sample_weight")[0]
     for name in set(plan.label_columns) - {target.name for target in plan.targets.each}:

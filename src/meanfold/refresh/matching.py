@@ -89,12 +89,12 @@ def _unseen(plan: Plan) -> str:
     return str(plan.options.unseen)
 
 
-def _same(what: str, one: Any, other: Any, remedy: str | None = None) -> None:
+def _same(what: str, one: object, other: object, remedy: str | None = None) -> None:
     if one != other:
         _refuse(what, one, other, remedy)
 
 
-def _refuse(what: str, one: Any, other: Any, remedy: str | None = None) -> NoReturn:
+def _refuse(what: str, one: object, other: object, remedy: str | None = None) -> NoReturn:
     first, second = (f"[{listed(v, 20)}]" if isinstance(v, list) else repr(v) for v in (one, other))
     raise ValueError(
         f"The encoders cannot be merged: they differ in {what}, {first} against {second}. "

@@ -24,7 +24,7 @@ def joint_targets(first: Fitted, second: Fitted) -> Targets:
     weights = np.concatenate([first.overall.weight, second.overall.weight])
     shares, means = weights / weights.sum(), np.array([first.means, second.means])
     variances = np.array(
-        [each.overall.scatter(ARRAYS)[:, 0] / each.overall.weight for each in (first, second)]
+        [side.overall.scatter(ARRAYS)[:, 0] / side.overall.weight for side in (first, second)]
     )
     mean = shares @ means
     spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
@@ -69,8 +69,8 @@ def common_anchors(
     own = [ARRAYS.ratio(side.total - side.anchored_total, side.weight) for side in sides]
     counted = np.concatenate([side.weight for side in sides]) > 0
     levels = np.concatenate(places)[counted]
-    common = np.array([anchors(each[counted], levels, size) for each in np.hstack(own)])
-    return [each - common[:, at] for each, at in zip(own, places, strict=True)]
+    common = np.array([anchors(row[counted], levels, size) for row in np.hstack(own)])
+    return [anchor - common[:, at] for anchor, at in zip(own, places, strict=True)]
 
 
 def reanchored(evidence: Evidence, shift: Floats | None) -> Evidence:

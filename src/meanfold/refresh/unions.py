@@ -41,8 +41,8 @@ class LevelUniter:
         dictionaries = [member.whole for member in members]
         if not first.codes:
             return Union(Levels(dictionaries), members[0].first, members[0].second)
-        old = [each.first.take(codes) for each, codes in zip(members, first.codes, strict=True)]
-        new = [each.second.take(codes) for each, codes in zip(members, second.codes, strict=True)]
+        old = [union.first.take(codes) for union, codes in zip(members, first.codes, strict=True)]
+        new = [union.second.take(codes) for union, codes in zip(members, second.codes, strict=True)]
         places, added = _place(Levels(dictionaries, new).find(old), len(second))
         codes = [np.concatenate([one, other[added]]) for one, other in zip(old, new, strict=True)]
         return Union(Levels(dictionaries, codes), np.arange(len(first), dtype=np.int32), places)
@@ -87,7 +87,7 @@ def _in_one_type(old: pa.Array, new: pa.Array, name: str) -> tuple[pa.Array, pa.
         if is_text(old.type):
             return old.cast(pa.large_string()), new.cast(pa.large_string())
         for kind in (old.type, new.type):
-            cast = [conform(each, kind) for each in (old, new)]
+            cast = [conform(side, kind) for side in (old, new)]
             if not any(inexact is not None and inexact.any() for _, inexact in cast):
                 return cast[0][0], cast[1][0]
         if kind_of(old.type) != "number":

@@ -1,7 +1,8 @@
 """The engine for lazy frames: polars, DuckDB and Spark, through narwhals.
 
 A fit groups the rows into a table of evidence for each key, which stays in the engine. A result is
-a lazy plan: the scheme joins what each row may see, and the statistics are expressions over that.
+a lazy plan. Under a scheme, it joins what each row may see, and the statistics are expressions over
+that. New rows without a timeline look their values up by level.
 """
 
 from meanfold.engines.lazy.apply import transform

@@ -47,9 +47,7 @@ class Steps:
     def __init__(self) -> None:
         self._stages: dict[int, dict[str, nw.Expr]] = defaultdict(dict)
         self._depth = 0
-        self.ops = replace(
-            arithmetic(self.named), named=self.named, side_by_side=self._side_by_side
-        )
+        self.ops = replace(arithmetic(self.named), named=self.named, side_by_side=self._alongside)
 
     def inputs(self, sums: SumColumns) -> SumColumns:
         """Evidence as plain columns, whatever it took to arrive at it."""
@@ -59,7 +57,7 @@ class Steps:
         """Begin a formula that uses no earlier step but the inputs."""
         self._depth = 0
 
-    def _side_by_side(self, items: Iterable[T]) -> Iterator[T]:
+    def _alongside(self, items: Iterable[T]) -> Iterator[T]:
         start = deepest = self._depth
         for item in items:
             self._depth = start

@@ -25,13 +25,10 @@ class OnnxColumn:
     def bin(self, edges: Sequence[float]) -> Tensor:
         """The number of edges below the value."""
         graph, number = self.graph, self.graph.cast(self.value, np.float64)
-        missing, index = (
-            _is_missing(graph, self.value, number),
-            _count_below(graph, number, np.array(edges)),
-        )
-        return Tensor(
-            graph.add("Where", missing, np.int64(MISSING_INTEGER), index), np.dtype(np.int64)
-        )
+        missing = _is_missing(graph, self.value, number)
+        below = _count_below(graph, number, np.array(edges))
+        index = graph.add("Where", missing, np.int64(MISSING_INTEGER), below)
+        return Tensor(index, np.dtype(np.int64))
 
 
 def member_codes(graph: Graph, member: Member, dictionary: Dictionary, tensor: Tensor) -> str:

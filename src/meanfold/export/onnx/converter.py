@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from onnx import helper
+from skl2onnx.common._container import ModelComponentContainer
+from skl2onnx.common._topology import Operator, Scope, Variable
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,24 +17,24 @@ from meanfold.state.fitted import Fitted
 
 _TENSOR_TYPES = {"float64": DoubleTensorType, "float32": FloatTensorType}
 
-_Place = tuple[Any, int]
+_Place = tuple[Variable, int]
 """A variable of skl2onnx, and a column of it."""
 
 
-def parse(scope: Any, inputs: Sequence[Any]) -> list[Any]:
+def parse(scope: Scope, inputs: Sequence[Variable]) -> list[Variable]:
     """Declare one matrix of what ``transform`` returns.
 
     skl2onnx's trees take only floats, and its other steps expect one type throughout. So the matrix
     is of doubles only where the model has doubles that go round the encoder.
     """
-    own = {each.onnx_name for each in _unmerged(inputs)}
-    others = [each.type for each in scope.input_variables if each.onnx_name not in own]
-    is_double = any(isinstance(each, DoubleTensorType) for each in others)
+    own = {variable.onnx_name for variable in _unmerged(inputs)}
+    others = [given.type for given in scope.input_variables if given.onnx_name not in own]
+    is_double = any(isinstance(kind, DoubleTensorType) for kind in others)
     kind = DoubleTensorType() if is_double else FloatTensorType()
     return [scope.declare_local_variable("encoded", kind)]
 
 
-def calculate_shape(operator: Any) -> None:
+def calculate_shape(operator: Operator) -> None:
     fitted, output = _fitted(operator.raw_operator), operator.outputs[0]
     if output.is_leaf:  # no later step to please
         output.type = _TENSOR_TYPES[fitted.plan.options.dtype]()
@@ -40,7 +42,7 @@ def calculate_shape(operator: Any) -> None:
     output.type.shape = [operator.inputs[0].get_first_dimension(), width]
 
 
-def convert(scope: Any, operator: Any, container: Any) -> None:
+def convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
     if container.target_opset < OPSET:
         raise ValueError(f"meanfold needs a target_opset of {OPSET} or more.")
     fitted, graph = _fitted(operator.raw_operator), Graph(scope.get_unique_variable_name)
@@ -59,9 +61,9 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
     _hand_over(graph, container)
 
 
-def _hand_over(graph: Graph, container: Any) -> None:
-    for each in graph.constants:
-        container.add_initializer(each.name, each.data_type, list(each.dims), each)
+def _hand_over(graph: Graph, container: ModelComponentContainer) -> None:
+    for constant in graph.constants:
+        container.add_initializer(constant.name, constant.data_type, list(constant.dims), constant)
     for node in graph.nodes:
         container.check_white_black_list(node.op_type)
         container.node_domain_version_pair_sets.add(
@@ -77,7 +79,7 @@ def _fitted(encoder: Any) -> Fitted:
     return fitted
 
 
-def _unmerged(variables: Sequence[Any]) -> Iterator[Any]:
+def _unmerged(variables: Sequence[Variable]) -> Iterator[Variable]:
     """For a ColumnTransformer, skl2onnx casts columns to one type, which loses digits."""
     for variable in variables:
         makers = variable.operators_outputs_
@@ -87,20 +89,20 @@ def _unmerged(variables: Sequence[Any]) -> Iterator[Any]:
             yield variable
 
 
-def _places(fitted: Fitted, inputs: Sequence[Any]) -> dict[str, _Place]:
+def _places(fitted: Fitted, inputs: Sequence[Variable]) -> dict[str, _Place]:
     """Where each column is: by name if the inputs are named after them, else by position."""
     plan, variables = fitted.plan, list(_unmerged(inputs))
-    shapes = [each.type.shape for each in variables]
+    shapes = [variable.type.shape for variable in variables]
     if any(len(shape) != 2 or not shape[1] for shape in shapes):
         raise ValueError(
             f"The encoder's ONNX inputs need shapes of a known width, such as [None, 1]: {shapes}."
         )
-    by_name = {each.raw_name: (each, 0) for each in variables if each.type.shape[1] == 1}
+    by_name = {given.raw_name: (given, 0) for given in variables if given.type.shape[1] == 1}
     needed = set(plan.columns) - set(plan.optional)
     if needed <= set(by_name):
         return {name: by_name[name] for name in plan.columns if name in by_name}
-    places = [(each, index) for each in variables for index in range(each.type.shape[1])]
-    names = [each.raw_name for each, _ in places]
+    places = [(given, index) for given in variables for index in range(given.type.shape[1])]
+    names = [variable.raw_name for variable, _ in places]
     if len(places) == len(plan.columns) and all(
         given == name or given not in plan.columns or not fitted.named
         for given, name in zip(names, plan.columns, strict=True)
@@ -117,12 +119,12 @@ def _order(fitted: Fitted, places: dict[str, _Place]) -> list[str]:
     return [name for name in fitted.plan.order if name in fitted.plan.encoded or name in places]
 
 
-def _tensor(graph: Graph, variable: Any, index: int) -> Tensor:
+def _tensor(graph: Graph, variable: Variable, index: int) -> Tensor:
     name = variable.full_name
     return Tensor(
         name if variable.type.shape[1] == 1 else graph.column(name, index), _dtype(variable)
     )
 
 
-def _dtype(variable: Any) -> np.dtype:
+def _dtype(variable: Variable) -> np.dtype:
     return helper.tensor_dtype_to_np_dtype(variable.type.to_onnx_type().tensor_type.elem_type)

@@ -41,7 +41,7 @@ class Encoding:
         self.graph, self.fitted, self.plan, self.sources = graph, fitted, fitted.plan, sources
         self._found: dict[tuple[int, Member], str] = {}
         self._gathered: dict[tuple[Path, Slot], str] = {}
-        self._codes = {each.key.path: self._code(each) for each in exportable_lookups(fitted)}
+        self._codes = {own.key.path: self._code(own) for own in exportable_lookups(fitted)}
 
     def outputs(self) -> dict[str, Tensor]:
         """By name, in the encoder's ``dtype``."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 OPSET = 13
@@ -30,9 +31,9 @@ class Graph:
         self.constants: list[onnx.TensorProto] = []
         self._unique = unique
 
-    def add(self, operator: str, *inputs: Any, label: str = "", **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: ArrayLike, label: str = "", **attributes: Any) -> str:
         """Add a node and name its output. An input that is not a name becomes a constant."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
         output = self._unique(f"meanfold_{operator}")
         domain = ML_DOMAIN if operator == "LabelEncoder" else None
         name = f"{output} {label}".strip()
@@ -41,7 +42,7 @@ class Graph:
         )
         return output
 
-    def cast(self, tensor: Tensor, dtype: Any) -> str:
+    def cast(self, tensor: Tensor, dtype: DTypeLike) -> str:
         if tensor.dtype == dtype:
             return tensor.name
         return self.add("Cast", tensor.name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -49,7 +50,7 @@ class Graph:
     def column(self, matrix: str, index: int) -> str:
         return self.add("Gather", matrix, np.array([index], np.int64), axis=1)
 
-    def _constant(self, values: Any) -> str:
+    def _constant(self, values: ArrayLike) -> str:
         name = self._unique("meanfold_constant")
         self.constants.append(numpy_helper.from_array(np.asarray(values), name))
         return name

@@ -1,7 +1,5 @@
 """Columns as tensors, which have one type each and no null."""
 
-from typing import Any
-
 import numpy as np
 import onnx
 import pyarrow as pa
@@ -53,7 +51,7 @@ def filled(name: str, values: pa.Array, dtype: np.dtype) -> np.ndarray:
     """Values that the tensor's type can hold, with the stand-in where they are missing."""
     if dtype.kind == "f":
         return np.asarray(values.to_numpy(zero_copy_only=False), dtype)
-    stand_ins: dict[str, Any] = {"object": MISSING_TEXT, "int64": MISSING_INTEGER, "uint64": 2**63}
+    stand_ins = {"object": MISSING_TEXT, "int64": MISSING_INTEGER, "uint64": 2**63}
     if dtype.name in stand_ins:
         stand_in = pa.scalar(stand_ins[dtype.name], values.type)
         if pc.equal(values, stand_in).true_count:
@@ -70,7 +68,7 @@ def filled(name: str, values: pa.Array, dtype: np.dtype) -> np.ndarray:
     return np.asarray(values.to_numpy(zero_copy_only=False), dtype)
 
 
-def feed(model: onnx.ModelProto, X: Any) -> dict[str, np.ndarray]:
+def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
     """The columns of a table as the ``[n, 1]`` inputs of a model, with missing values filled in.
 
     Examples
@@ -81,11 +79,11 @@ def feed(model: onnx.ModelProto, X: Any) -> dict[str, np.ndarray]:
     [['Tver'], ['__missing__']]
     """
     frame, tensors = read_frame(X), {}
-    for each in model.graph.input:
-        name = each.name
+    for declared in model.graph.input:
+        name = declared.name
         if name not in frame.position:
             raise ValueError(f"X lacks the model's input {name!r}. {choices(name, frame.names)}")
-        dtype = onnx.helper.tensor_dtype_to_np_dtype(each.type.tensor_type.elem_type)
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         values = _typed(name, decoded(frame.column(name)), dtype)
         tensors[name] = filled(name, values, dtype).reshape(-1, 1)
     return tensors

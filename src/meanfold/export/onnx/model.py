@@ -40,7 +40,7 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
         helper.make_graph(
             graph.nodes,
             "TargetEncoder",
-            [_described(name, each.dtype, 1) for name, each in sources.items()],
+            [_described(name, tensor.dtype, 1) for name, tensor in sources.items()],
             [_described(result, dtype, len(outputs))],
             graph.constants,
         ),

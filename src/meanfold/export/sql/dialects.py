@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -56,7 +56,9 @@ class Dialect:
     def lay_out(self, query: exp.Select) -> str:
         """A line for each column and each join. sqlglot's own layout takes one for each bracket."""
         columns = ",\n".join(f"  {self.write(column)}" for column in query.expressions)
-        clauses = [self.write(each).strip() for each in (query.args["from_"], *query.args["joins"])]
+        clauses = [
+            self.write(clause).strip() for clause in (query.args["from_"], *query.args["joins"])
+        ]
         return "\n".join(["SELECT", columns, *clauses])
 
     def fold(self, name: str) -> bytes:
@@ -71,7 +73,7 @@ class Dialect:
 
     def literals(self, values: pa.Array) -> list[Sql]:
         """A literal for each value. Dates and times are text, which still needs a cast."""
-        write: Any = integer
+        write: Callable[[Any], Sql] = integer
         if pa.types.is_temporal(values.type):
             values = values.cast(pa.large_string())
         if values.type == pa.large_string():
@@ -80,7 +82,7 @@ class Dialect:
             write = self.number
         elif values.type == pa.bool_():
             write = exp.convert
-        return [exp.Null() if each is None else write(each) for each in values.to_pylist()]
+        return [exp.Null() if value is None else write(value) for value in values.to_pylist()]
 
     def number(self, value: float) -> Sql:
         """A literal that gives the double back. Without an exponent it would be a decimal."""
@@ -221,7 +223,7 @@ class Postgres(Dialect):
     def same(self, value: Sql, level: Sql, kind: pa.DataType) -> Sql:
         # IS NOT DISTINCT FROM would compare every row with every level.
         filler = self.cast(self.text("epoch" if pa.types.is_temporal(kind) else "0"), kind)
-        filled = [call("COALESCE", each.copy(), filler.copy()) for each in (value, level)]
+        filled = [call("COALESCE", side.copy(), filler.copy()) for side in (value, level)]
         return exp.and_(is_null(value).eq(is_null(level)), filled[0].eq(filled[1]), copy=False)
 
     def fail(self, message: str, missing: Sql) -> Sql:
@@ -274,14 +276,16 @@ class Spark(Dialect):
         return call("RAISE_ERROR", self.text(message))
 
     def split(self, value: Sql, separator: str) -> Sql:
-        pattern = "".join(rf"\x{{{ord(each):x}}}" for each in separator)  # Java's regex syntax
+        pattern = "".join(
+            rf"\x{{{ord(character):x}}}" for character in separator
+        )  # Java's regex syntax
         return call("SPLIT", value, self.text(pattern))
 
     def explode(self, values: Sql) -> Sql:
         return call("EXPLODE", values)
 
 
-DIALECTS = {each.name: each for each in (DuckDB(), Postgres(), SQLite(), Spark())}
+DIALECTS = {dialect.name: dialect for dialect in (DuckDB(), Postgres(), SQLite(), Spark())}
 
 
 def dialect_named(name: str) -> Dialect:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from sqlglot import exp
 
 from meanfold.data.values import MIXED, is_text
+from meanfold.engines.lazy.backends.engine import WHITESPACE
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Sql, call, case, is_null
 from meanfold.export.sql.tables import LookupTable
@@ -72,7 +71,7 @@ def _item(table: LookupTable, item: Sql, *, is_split: bool) -> Sql:
     """An item as it is compared: stripped if it is text, and null if it is none."""
     dialect, kind = table.dialect, table.lookup.levels.members[0].values.type
     if is_split or is_text(kind) or pa.types.is_null(kind):
-        stripped = dialect.strip(dialect.as_text(item), _white_space())
+        stripped = dialect.strip(dialect.as_text(item), WHITESPACE)
         return call("NULLIF", stripped, dialect.text(""))
     if kind == MIXED:
         raise ValueError(
@@ -99,10 +98,3 @@ def _aggregate(value: Sql, reduce: str, dialect: Dialect) -> Sql:
     least, most = call("MIN", value.copy()), call("MAX", value.copy())
     exact = least.copy() if reduce == "mean" else dialect.number(0.0)
     return case([(least.eq(most), exact)], summary)
-
-
-@cache
-def _white_space() -> str:
-    """The characters that `Items` strips. Unicode has none after the ideographic space."""
-    characters = pa.array([chr(code) for code in range(ord("\u3000") + 1)])
-    return "".join(characters.filter(pc.equal(pc.utf8_trim_whitespace(characters), "")).to_pylist())

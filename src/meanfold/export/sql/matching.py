@@ -193,7 +193,7 @@ def _iso_text(dialect: Dialect, column: Sql) -> Sql:
     """SQLite keeps a time as text, in many spellings. What is finer than a level matches none."""
     spelled = call("STRFTIME", dialect.text("%Y-%m-%d %H:%M:%f"), column.copy())
     patterns = (f"*.[0-9][0-9][0-9]{'0' * zeros}[1-9]*" for zeros in range(6))
-    finer = [exp.Glob(this=column.copy(), expression=dialect.text(each)) for each in patterns]
+    finer = [exp.Glob(this=column.copy(), expression=dialect.text(glob)) for glob in patterns]
     return case([(exp.or_(*finer), column.copy())], call("COALESCE", spelled, column))
 
 
@@ -207,7 +207,7 @@ def _addresses(levels: pa.Array) -> pa.Array | None:
         return socket.inet_ntop(family, address.packed) + slash + bits
 
     try:
-        return pa.array([each and printed(each) for each in levels.to_pylist()], pa.large_string())
+        return pa.array([raw and printed(raw) for raw in levels.to_pylist()], pa.large_string())
     except ValueError:
         return None
 
@@ -222,7 +222,7 @@ def _text_or_numbers(name: str, levels: pa.Array, dialect: Dialect) -> list[Matc
     digits = pc.if_else(quoted, None, spelled)
     numbers = digits.cast(pa.float64())
     long = digits.filter(pc.and_(pc.is_finite(numbers), pc.greater_equal(pc.abs(numbers), 2.0**53)))
-    if any(int(each) != float(each) for each in long.to_pylist()):
+    if any(int(number) != float(number) for number in long.to_pylist()):
         raise _refusal(name, "mixed values, with integers too long for a double", dialect)
 
     def text(column: Sql) -> Sql:

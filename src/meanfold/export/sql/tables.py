@@ -28,19 +28,19 @@ class LookupTable:
         pairs = zip(lookup.key.members, spellings, strict=True)
         found = [match for member, levels in pairs for match in matches(member, levels, dialect)]
         self.matches = {f"level_{i}": match for i, match in enumerate(found, 1)}
-        self._value_names = {what: f"value_{i}" for i, what in enumerate(lookup.values, 1)}
+        self._value_names = {slot: f"value_{i}" for i, slot in enumerate(lookup.values, 1)}
         columns = {name: match.levels for name, match in self.matches.items()}
-        columns |= {name: lookup.values[what][owners] for what, name in self._value_names.items()}
+        columns |= {name: lookup.values[slot][owners] for slot, name in self._value_names.items()}
         self.rows = pa.table(columns)
         if isinstance(dialect, Postgres):
             self.rows = _without_nul(self.rows)
 
-    def value(self, what: Slot) -> Sql:
+    def value(self, slot: Slot) -> Sql:
         """Null where the level is unseen."""
-        return exp.column(self._value_names[what], self.alias)
+        return exp.column(self._value_names[slot], self.alias)
 
-    def unseen(self, what: Slot) -> Sql:
-        return self.dialect.number(self.lookup.values[what][-1])
+    def unseen(self, slot: Slot) -> Sql:
+        return self.dialect.number(self.lookup.values[slot][-1])
 
     def condition(self, values: Sequence[Sql]) -> Sql:
         """The join's condition, given what each of `matches` reads from a row."""
@@ -57,7 +57,7 @@ class LookupTable:
         """The table as a query."""
         rows, dialect = self.rows, self.dialect
         if not len(rows):
-            blanks = [(each.name, dialect.cast(exp.Null(), each.type)) for each in rows.schema]
+            blanks = [(f.name, dialect.cast(exp.Null(), f.type)) for f in rows.schema]
             return exp.select(*(value.as_(name) for name, value in blanks)).where(exp.false())
         own = [f"column{i}" for i in range(1, rows.num_columns + 1)]  # SQLite allows no others
         values, columns = self._values(rows), [exp.column(name) for name in own]
@@ -69,7 +69,7 @@ class LookupTable:
             return query.group_by(*own[: len(self.matches)], copy=False)
         exp.alias_(values, "levels", table=own, copy=False)
         pairs = zip(rows.schema, columns, strict=True)
-        return names.select(((f.name, dialect.cast(each, f.type)) for f, each in pairs), values)
+        return names.select(((f.name, dialect.cast(value, f.type)) for f, value in pairs), values)
 
     def statements(self, name: str) -> Iterator[Sql]:
         """What creates the table and fills it."""
@@ -79,7 +79,7 @@ class LookupTable:
             for field in self.rows.schema
         ]
         if isinstance(dialect, SQLite):  # which would otherwise build an index for every query
-            levels = exp.Schema(expressions=[exp.to_identifier(each) for each in self.matches])
+            levels = exp.Schema(expressions=[exp.to_identifier(level) for level in self.matches])
             columns.append(exp.UniqueColumnConstraint(this=levels))
         yield exp.Create(this=exp.Schema(this=target.copy(), expressions=columns), kind="TABLE")
         step = max(_CELLS_PER_INSERT // self.rows.num_columns, 1)
@@ -93,7 +93,7 @@ class LookupTable:
         for column in rows.columns:
             literals = self.dialect.literals(column)
             if isinstance(self.dialect, Spark) and pa.types.is_temporal(column.type):
-                literals = [self.dialect.cast(each, column.type) for each in literals]
+                literals = [self.dialect.cast(text, column.type) for text in literals]
             columns.append(literals)
         tuples = [exp.Tuple(expressions=list(row)) for row in zip(*columns, strict=True)]
         return exp.Values(expressions=tuples)
@@ -128,7 +128,7 @@ def tables_of(fitted: Fitted, dialect: Dialect) -> dict[Path, LookupTable]:
 
 def _rounded(lookup: Lookup) -> Lookup:
     """Doubles that are float32 values, so that they are right on SQLite too."""
-    values = {what: each.astype(np.float32).astype(float) for what, each in lookup.values.items()}
+    values = {slot: own.astype(np.float32).astype(float) for slot, own in lookup.values.items()}
     return replace(lookup, values=values)
 
 

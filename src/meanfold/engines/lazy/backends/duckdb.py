@@ -120,9 +120,6 @@ class DuckDB(Engine):
         items += _EXACT * (kind == pa.string())
         return wrap(distinct.project(f"* REPLACE ({items} AS {column})"))
 
-    def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:
-        return wrap(frame.to_native().with_columns(**columns))
-
     def col(self, name: str) -> Native:
         return duckdb.ColumnExpression(name)
 

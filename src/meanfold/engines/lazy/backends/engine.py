@@ -96,7 +96,7 @@ class Engine:
 
     def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:
         """``with_columns`` for the native expressions that the methods below return."""
-        raise NotImplementedError
+        return wrap(frame.to_native().with_columns(**columns))
 
     def col(self, name: str) -> Native:
         raise NotImplementedError

@@ -54,9 +54,6 @@ class Polars(Engine):
         distinct = frame.to_native().with_columns(lists.list.drop_nulls().list.unique())
         return wrap(distinct.explode(column, empty_as_null=True))
 
-    def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:
-        return wrap(frame.to_native().with_columns(**columns))
-
     def col(self, name: str) -> Native:
         return pl.col(name)
 
