@@ -1,6 +1,6 @@
 """The look-up model on an engine: each look-up is a join with a table of values by level."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,14 +18,13 @@ from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Output
 from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import Lookup, Slot, lookup_of
+from meanfold.state.lookups import Slot, lookup_of
 
 
 class _Values(NamedTuple):
     table: Relation
     names: dict[Slot, str]
-    lookup: Lookup
-    """Only for the values of an unseen level."""
+    unseen: dict[Slot, float]
 
 
 class Joins:
@@ -61,11 +60,17 @@ class Joins:
         return [summaries[output.name] for output in outputs]
 
     def table(self, part: Key) -> Relation:
+        """The values of each level."""
         if part.path not in self._tables:
-            stored = self._uploads.in_place(part)
-            self._tables[part.path] = (
-                self._computed(part, stored.totals) if stored else self._uploaded(part)
-            )
+            stored, number = self._uploads.in_place(part), self._plan.parts.index(part)
+            lookup = lookup_of(self._without_levels if stored else self._fitted, part)
+            names = {slot: f"part{number}_{index}" for index, slot in enumerate(lookup.values)}
+            if stored:
+                table = self._computed(part, stored.totals, names)
+            else:
+                table = self._uploads.by_level(part, {names[s]: lookup.values[s] for s in names})
+            unseen = {slot: float(values[-1]) for slot, values in lookup.values.items()}
+            self._tables[part.path] = _Values(table, names, unseen)
         return self._tables[part.path].table
 
     def _join(self, frame: Lazy, part: Key) -> Lazy:
@@ -75,20 +80,10 @@ class Joins:
 
     def _first_of(self, parts: Sequence[Key], slot: Slot) -> nw.Expr:
         tables = [self._tables[part.path] for part in parts]
-        unseen = float(tables[-1].lookup.values[slot][-1])
-        return nw.coalesce(*(table.names[slot] for table in tables), nw.lit(unseen))
+        seen = (table.names[slot] for table in tables)
+        return nw.coalesce(*seen, nw.lit(tables[-1].unseen[slot]))
 
-    def _names(self, part: Key, lookup: Lookup) -> dict[Slot, str]:
-        number = self._plan.parts.index(part)
-        return {slot: f"part{number}_{index}" for index, slot in enumerate(lookup.values)}
-
-    def _uploaded(self, part: Key) -> _Values:
-        lookup = lookup_of(self._fitted, part)
-        names = self._names(part, lookup)
-        values = {name: lookup.values[slot] for slot, name in names.items()}
-        return _Values(self._uploads.by_level(part, values), names, lookup)
-
-    def _computed(self, key: Key, totals: Relation) -> _Values:
+    def _computed(self, key: Key, totals: Relation, names: Mapping[Slot, str]) -> Relation:
         """From evidence that is in the engine, and stays there."""
         plan, on, sums = self._plan, self._members.on, sum_names(self._plan)
         levels, line, visible = totals.frame, [key], [VisibleCells([columns(sums)])]
@@ -98,11 +93,8 @@ class Joins:
             line, visible = [above, *line], [VisibleCells([found]), *visible]
         steps, overall = Steps(), constants(plan, self._fitted.overall)
         values = evaluate_family(self._fitted, line, visible, steps, overall=overall)[-1]
-        lookup = lookup_of(self._without_levels, key)
-        names = self._names(key, lookup)
         named = {names[measure]: value for measure, value in values.items()}
-        frame = steps.added_to(levels).select(*on(key), SIZE, **named)
-        return _Values(Relation(frame, totals.length), names, lookup)
+        return Relation(steps.added_to(levels).select(*on(key), SIZE, **named), totals.length)
 
     @cached_property
     def _without_levels(self) -> Fitted:
