@@ -1,10 +1,10 @@
 """The estimator that chooses its own keys."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -24,7 +24,7 @@ from meanfold.search.copies import copied_records
 from meanfold.search.limits import Limits
 from meanfold.search.progress import Progress
 from meanfold.search.sample import numeric_columns
-from meanfold.search.selection import Outcome, Search
+from meanfold.search.selection import Search
 from meanfold.search.trials import report
 from meanfold.smoothing.blend import Sigmoid
 from meanfold.statistics import Stats
@@ -108,9 +108,9 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         max_candidates: int = 4000,
         max_depth: int | None = None,
         max_rows: int = 100_000,
-        bins: Any = (8, 64),
+        bins: int | Sequence[int] = (8, 64),
         column_cost: float = 50.0,
-        progress: bool | str = "auto",
+        progress: bool | Literal["auto"] = "auto",
         stats: Stats = "mean",
         cv: Cv = 5,
         smooth: str | float | Sigmoid | Mapping[str, Any] = "auto",
@@ -156,8 +156,8 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         >>> mf.AutoTargetEncoder().fit([["a"], ["b"]] * 5, [0, 1] * 5).encoder_
         TargetEncoder(keys=['x0'])
         """
-        encoder, outcome, groups = self._search(X, y, sample_weight, groups)
-        return self._adopt(encoder.fit(X, y, sample_weight, groups), outcome)
+        encoder, search, groups = self._search(X, y, sample_weight, groups)
+        return self._adopt(encoder.fit(X, y, sample_weight, groups), search)
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
@@ -172,9 +172,9 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         >>> mf.AutoTargetEncoder().fit_transform([["a"], ["b"]] * 5, [0, 1] * 5).shape
         (10, 1)
         """
-        encoder, outcome, groups = self._search(X, y, sample_weight, groups)
+        encoder, search, groups = self._search(X, y, sample_weight, groups)
         result = encoder.fit_transform(X, y, sample_weight, groups)
-        self._adopt(encoder, outcome)
+        self._adopt(encoder, search)
         return result
 
     def transform(self, X: Any) -> Any:
@@ -189,7 +189,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         check_is_fitted(self)
         return self.encoder_.transform(X)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """The names of the result's columns.
 
         Examples
@@ -203,7 +203,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
 
     def _search(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[TargetEncoder, Outcome, Any]:
+    ) -> tuple[TargetEncoder, Search, Any]:
         """The choice, the search behind it, and the groups to fit it with."""
         limits = Limits.of(vars(self))
         self._check(X)
@@ -215,18 +215,18 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         training = memory.read_training(params, X, y, sample_weight, groups)
         copies = _copies_in(training)
         progress = Progress(self.progress, limits.max_candidates)
-        outcome = Search(training, copies, limits, progress).run()
-        added = outcome.plan.keys[len(training.plan.keys) :]
+        search = Search(training, copies, limits, progress).run()
+        added = search.plan.keys[len(training.plan.keys) :]
         if added and copies is not None and training.plan.scheme.is_dealt:
             groups = copies  # or the small levels of an added key would show a row its own copy
         params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
-        stats = outcome.plan.stats.items()
+        stats = search.plan.stats.items()
         params["stats"] = {
-            name: list(each) if isinstance(each, tuple) else each
-            for name, each in stats
-            if each != "mean"
+            name: list(asked) if isinstance(asked, tuple) else asked
+            for name, asked in stats
+            if asked != "mean"
         } or "mean"
-        return TargetEncoder(**params), outcome, groups
+        return TargetEncoder(**params), search, groups
 
     def _check(self, X: Any) -> None:
         if is_lazy(X):
@@ -243,11 +243,11 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
                 "in a new way, which a cross would refuse. Use unseen='prior', a number or NaN."
             )
 
-    def _adopt(self, encoder: TargetEncoder, outcome: Outcome) -> Self:
+    def _adopt(self, encoder: TargetEncoder, search: Search) -> Self:
         """Take the new state in one step, so that a failed fit leaves the old one whole."""
         state = {name: vars(encoder)[name] for name in _SHARED_ATTRIBUTES if name in vars(encoder)}
-        state["report_"] = report(outcome.trials, encoder.state_.library)
-        state["n_candidates_"], state["n_rows_searched_"] = outcome.n_screened, outcome.n_rows
+        state["report_"] = report(search.trials, encoder.state_.library)
+        state["n_candidates_"], state["n_rows_searched_"] = search.n_screened, search.sample.n_rows
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(state, encoder_=encoder)
         return self
@@ -259,12 +259,12 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
 def _copies_in(training: memory.Training) -> Integers | None:
     """Copies that nothing keeps together yet: no groups, no time and no column of folds."""
     plan, rows = training.plan, training.rows
-    if rows.groups is not None or plan.options.scheme.columns:
+    if rows.groups is not None or plan.scheme.columns:
         return None
     return copied_records(rows.frame, [*plan.sources, *numeric_columns(training)], rows.labels)
 
 
-def _given_keys(keys: Any, plan: Plan) -> list[Any]:
+def _given_keys(keys: Keys, plan: Plan) -> list[Any]:
     """The ``keys`` parameter as a list, with the columns that a default stands for spelled out."""
     if keys is None or (isinstance(keys, str) and keys == "all"):
         return [key.columns[0] for key in plan.keys]

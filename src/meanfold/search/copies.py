@@ -29,7 +29,7 @@ def copied_records(frame: Frame, columns: Iterable[str], labels: Labels) -> Inte
     scalars = [name for name in columns if frame.family(name) not in ("list", "mixed", "complex")]
     if not scalars:
         return None
-    targets = [pa.array(each.astype(float)) for each in labels.values]
+    targets = [pa.array(labelled.astype(float)) for labelled in labels.values]
     arrays = [*map(frame.column, scalars), *targets]
     marks = [_marks(values, seed) for seed, values in enumerate(arrays)]
     repeats = _Repeats(marks[: len(scalars)], np.sum(marks[len(scalars) :], axis=0))
@@ -48,7 +48,7 @@ class _Repeats:
     """For each row, how many others are its twins, and how many of those agree in label."""
 
     def __init__(self, columns: list[Integers], label: Integers) -> None:
-        self._columns = [each for each in columns if (each != each[0]).any()]
+        self._columns = [marks for marks in columns if (marks != marks[0]).any()]
         self._record, self._label = np.sum(columns, axis=0), label
         self.records = _codes(self._record)
         self.twins, self._identical = _others(self._record), _others(self._record + label)

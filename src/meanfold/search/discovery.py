@@ -10,12 +10,12 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.keys import Key
 from meanfold.search.factors import Factor
+from meanfold.search.gain import Gain, GainModel
 from meanfold.search.progress import Progress
 from meanfold.search.proposals import Combination, Proposals
 from meanfold.search.sample import Sample
 from meanfold.search.screen import screen
-from meanfold.search.stack import Gain, Stack
-from meanfold.search.trials import Trial, least_z
+from meanfold.search.trials import Kind, Trial, least_z
 
 _DEEPER_ROUNDS = 4
 _MEASURED_A_ROUND = 30
@@ -45,28 +45,30 @@ class Candidate:
         statistic, encodings = sample.encodings(levels, codes)
         return cls(key, len(levels), encodings, sample.clusters(levels, codes), statistic)
 
-    def gain(self, stack: Stack) -> Gain:
-        gains = (stack.gain(encoding, self.clusters) for encoding in self.encodings)
+    def gain(self, model: GainModel) -> Gain:
+        gains = (model.gain(encoding, self.clusters) for encoding in self.encodings)
         return max(gains, key=lambda gain: gain.share)
 
-    def add_to(self, stack: Stack) -> None:
+    def add_to(self, model: GainModel) -> None:
         for encoding in self.encodings:
-            stack.add(encoding)
+            model.add(encoding)
 
 
 class Discovery:
-    """Forward selection. Every finding joins the stack, so that later ones must add to it."""
+    """Forward selection. Every finding joins the model, so that later ones must add to it."""
 
     def __init__(
-        self, sample: Sample, factors: Sequence[Factor], stack: Stack, progress: Progress
+        self, sample: Sample, factors: Sequence[Factor], model: GainModel, progress: Progress
     ) -> None:
-        self._sample, self._factors, self._stack, self._progress = sample, factors, stack, progress
+        self._sample, self._factors, self._model, self._progress = sample, factors, model, progress
         self.trials: dict[Key, Trial] = {}
         self.found: list[Candidate] = []
         self._seen: set[Combination] = set()
         self._scores: dict[Combination, float] = {}
         self._encoded: dict[Combination, Candidate] = {}  # many return in the next round
-        self._given = {frozenset(key.members) for key in sample.plan.keys if key in key.parts}
+        self._given = {
+            frozenset(key.members) for key in sample.plan.keys if key.has_one_level_a_row
+        }
 
     @property
     def n_screened(self) -> int:
@@ -96,7 +98,9 @@ class Discovery:
                 self._screen(whole, budget - self.n_screened)
                 probes = proposals.probes(self._sample.n_rows, rng)
                 self._screen(probes, (budget - self.n_screened) * 2 // 3)
-                shortlist += [self._trim(each, proposals, budget) for each in self._best(_PURSUED)]
+                shortlist += [
+                    self._trim(other, proposals, budget) for other in self._best(_PURSUED)
+                ]
                 shortlist += self._best(_MEASURED_A_ROUND // 3)
             # Repeats that disagree get a low score from the screen, so they are measured anyway.
             accepted = self._select([*shortlist, *(c for c in whole if c in self._seen)])
@@ -104,11 +108,11 @@ class Discovery:
                 break
 
     def _start_round(self, carried: Iterable[Combination]) -> None:
-        self._residual = self._stack.residual * self._stack.root
+        self._residual = self._model.weighted_residual
         self._scores = {cross: self._score(cross) for cross in carried}
 
     def _screen(self, crosses: Iterable[Combination], most: int) -> None:
-        for cross in islice((each for each in crosses if each not in self._seen), most):
+        for cross in islice((other for other in crosses if other not in self._seen), most):
             self._seen.add(cross)
             self._scores[cross] = self._score(cross)
 
@@ -125,7 +129,7 @@ class Discovery:
         while True:
             smaller = list(proposals.smaller(cross))
             self._screen(smaller, budget - self.n_screened)
-            scored = [each for each in smaller if each in self._scores]
+            scored = [other for other in smaller if other in self._scores]
             best = max(scored, key=self._scores.__getitem__, default=None)
             if best is None or self._scores[best] < _AS_GOOD * self._scores[cross]:
                 return cross
@@ -134,27 +138,27 @@ class Discovery:
     def _select(self, crosses: Iterable[Combination]) -> list[Combination]:
         """Accept the best cross again and again. Gains mostly fall, so few are measured twice."""
         keys = {cross: self._key(cross) for cross in sorted(crosses, key=len)}
-        self._encoded = open_ = {
+        self._encoded = candidates = {
             cross: self._encoded.get(cross) or Candidate.of(self._sample, key)
             for cross, key in keys.items()
             if frozenset(key.members) not in self._given
         }
-        shares = {cross: self._share_if_real(candidate) for cross, candidate in open_.items()}
+        shares = {cross: self._share_if_real(candidate) for cross, candidate in candidates.items()}
         accepted: list[Combination] = []
         fresh = set(shares)
         while any(shares.values()) and len(accepted) < _ACCEPTED_A_ROUND:
             highest = max(shares.values())
             best = next(cross for cross, share in shares.items() if share >= _AS_GOOD * highest)
             if best in fresh:
-                self._accept(open_[best])
+                self._accept(candidates[best])
                 accepted.append(best)
                 del shares[best]
                 fresh.clear()
             else:
-                shares[best] = self._share_if_real(open_[best])
+                shares[best] = self._share_if_real(candidates[best])
                 fresh.add(best)
-        for cross in fresh.symmetric_difference(shares):  # so that the record is up to date
-            self._measure(open_[cross])
+        for cross in shares.keys() - fresh:  # so that the record is up to date
+            self._measure(candidates[cross])
         return accepted
 
     def _share_if_real(self, candidate: Candidate) -> float:
@@ -166,13 +170,13 @@ class Discovery:
 
     def _measure(self, candidate: Candidate) -> Gain:
         self._progress.update(self.n_screened, len(self.found))
-        key, gain = candidate.key, candidate.gain(self._stack)
-        kind = "bins" if len(key.members) == 1 else "cross"
-        self.trials[key] = Trial(kind, key, candidate.n_levels, gain)  # type: ignore[arg-type]
+        key, gain = candidate.key, candidate.gain(self._model)
+        kind: Kind = "bins" if len(key.members) == 1 else "cross"
+        self.trials[key] = Trial(kind, key, candidate.n_levels, gain)
         return gain
 
     def _accept(self, candidate: Candidate) -> None:
-        candidate.add_to(self._stack)
+        candidate.add_to(self._model)
         self.found.append(candidate)
         self._given.add(frozenset(candidate.key.members))
 

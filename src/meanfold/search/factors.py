@@ -32,14 +32,18 @@ def find_factors(sample: Sample, bins: Sequence[int], taken: Collection[str]) ->
     for column in sample.numeric:
         if column not in (member.column for member in given):
             found |= _binnings(sample, column, sorted(set(bins)), taken)
-    factors = [Factor(each, len(sample.coded(each)[0]), alone) for each, alone in found.items()]
+    factors = [
+        Factor(member, len(sample.coded(member)[0]), alone) for member, alone in found.items()
+    ]
     return [factor for factor in factors if factor.n_levels > 1]
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
     """A name for a key, such that none of its outputs can have one that is ``taken``."""
     free = (f"{name}{'' if number == 1 else f'_{number}'}" for number in count(1))
-    return next(each for each in free if not any(_stems(other, each) for other in taken))
+    return next(
+        candidate for candidate in free if not any(_stems(other, candidate) for other in taken)
+    )
 
 
 def _stems(name: str, stem: str) -> bool:
@@ -61,5 +65,5 @@ def _binnings(
         # Quantiles would merge rare values. Whole numbers as few as these are levels as they are.
         each_value = named(distinct[:-1].tolist())
         return {each_value if sample.frame.has_fractions(column) else Plain(column): each_value}
-    ways = [named(counts[0]), *(named(each, each) for each in counts[1:])]
-    return {each: each for each in ways}
+    ways = [named(counts[0]), *(named(n_bins, n_bins) for n_bins in counts[1:])]
+    return {way: way for way in ways}

@@ -23,16 +23,16 @@ class Limits:
             raise ValueError(f"column_cost must be a number of 0 or more, not {cost!r}.")
         bins = params["bins"] if isinstance(params["bins"], list | tuple) else [params["bins"]]
         return cls(
-            max_new_columns=_whole("max_new_columns", params["max_new_columns"], 0),
-            max_candidates=_whole("max_candidates", params["max_candidates"], 0),
-            max_depth=None if depth is None else _whole("max_depth", depth, 1),
-            max_rows=_whole("max_rows", params["max_rows"], 100),
-            bins=tuple(_whole("Each entry of bins", each, 2) for each in bins),
+            max_new_columns=whole_number("max_new_columns", params["max_new_columns"], 0),
+            max_candidates=whole_number("max_candidates", params["max_candidates"], 0),
+            max_depth=None if depth is None else whole_number("max_depth", depth, 1),
+            max_rows=whole_number("max_rows", params["max_rows"], 100),
+            bins=tuple(whole_number("Each entry of bins", count, 2) for count in bins),
             column_cost=float(cost),
         )
 
 
-def _whole(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: object, least: int) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}.")
     return int(value)

@@ -17,7 +17,6 @@ from meanfold.levels import Dictionary, Levels, number_combinations
 from meanfold.plan.abilities import refusal
 from meanfold.plan.outputs import Measure
 from meanfold.schemes import Folds, Past, Scheme, Splitter
-from meanfold.schemes.past import BoundPast
 from meanfold.schemes.scheme import Entries, TrainingRows, VisibleCells
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.pooling import LevelTable
@@ -45,7 +44,7 @@ class Sample:
         chosen = _choose_rows(training, max_rows)
         self.n_rows, self.labels = len(chosen), rows.labels.take(chosen)
         self.numeric = numeric_columns(training)
-        needed = [*plan.sources, *plan.options.scheme.columns, *self.numeric]
+        needed = [*plan.sources, *plan.scheme.columns, *self.numeric]
         columns = {name: rows.frame.column(name).take(chosen) for name in needed}
         self.frame = read_frame(pa.table(columns))
         groups = rows.groups if copies is None else copies
@@ -62,17 +61,15 @@ class Sample:
         )
         self.plan = replace(plan, options=options)
         self._scheme = options.scheme.bind(self._rows)
+        self.groups = self._scheme.groups
+        self._means = [Measure(MEAN, column) for column in range(len(plan.targets.owners))]
         self._coded: dict[Member, tuple[Dictionary, Integers]] = {}
-
-    @property
-    def groups(self) -> Integers | None:
-        return self._scheme.groups
 
     @property
     def can_refit(self) -> bool:
         """Whether the scheme is few enough splits for a `Joint` key."""
         try:
-            return self.plan.options.scheme.has_splits and bool(next(self._scheme.splits()))
+            return self.plan.scheme.has_splits and bool(next(self._scheme.splits()))
         except ValueError:
             return False
 
@@ -82,9 +79,9 @@ class Sample:
 
         They are groups or moments. None where the rows are independent.
         """
-        if self.plan.scheme.time_column and isinstance(self._scheme, BoundPast):
-            return self._scheme.moments.rank
-        if self.groups is None and (columns := self.plan.options.scheme.columns):
+        if isinstance(self.plan.scheme, Past):
+            return self.plan.scheme.moments(self.frame)[0].rank
+        if self.groups is None and (columns := self.plan.scheme.columns):
             return self.coded(Plain(columns[0]))[1]
         return self.groups
 
@@ -131,7 +128,7 @@ class Sample:
             shrinkages = [replace(own, centres={"mean": mean}) for own, mean in pairs]
         has_diff = self.plan.targets.all_classes and not refusal(DIFF, plan.scheme)
         statistic = DIFF if flat and has_diff and self.is_sparse(len(levels)) else MEAN
-        measures = [Measure(statistic, column) for column in range(len(self.plan.targets.owners))]
+        measures = [Measure(statistic, mean.column) for mean in self._means]
         values = [self._values(visible, measures, shrinkages) for visible in gathered.windows]
         return None if flat and statistic is MEAN else statistic.name, values
 
@@ -147,8 +144,7 @@ class Sample:
     def prior(self) -> Floats:
         """The mean of all that each row may see."""
         gathered = self._scheme.gather(Entries(np.zeros(self.n_rows, np.int32), 1, self.labels))
-        measures = [Measure(MEAN, column) for column in range(len(self.plan.targets.owners))]
-        return self._values(gathered.windows[0], measures)
+        return self._values(gathered.windows[0], self._means)
 
     def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
         """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""
@@ -167,7 +163,7 @@ class Sample:
     def _values(
         self, visible: VisibleCells, measures: list[Measure], shrinkages: Sequence[Shrinkage] = ()
     ) -> Floats:
-        shrinkages = shrinkages or [Shrinkage(0.0)] * len(self.plan.targets.owners)
+        shrinkages = shrinkages or [Shrinkage(0.0)] * len(self._means)
         _, found = evaluate_cells(self.plan, shrinkages, visible, measures, {})
         by_cell = np.array(list(found.values()))
         return by_cell if visible.cells is None else by_cell.take(visible.cells, axis=1)
@@ -179,7 +175,7 @@ def numeric_columns(training: memory.Training) -> list[str]:
     return [
         name
         for name in plan.columns
-        if name not in {*plan.optional, *plan.options.scheme.columns}
+        if name not in {*plan.optional, *plan.scheme.columns}
         and name not in {key.replaces for key in plan.keys}
         and training.rows.frame.family(name) == "number"
     ]
@@ -191,7 +187,7 @@ def _choose_rows(training: memory.Training, max_rows: int) -> Integers:
     usable = np.flatnonzero(rows.labels.weights())
     if len(usable) <= size:
         return usable
-    if isinstance(scheme := plan.options.scheme, Past):
+    if isinstance(scheme := plan.scheme, Past):
         # Random rows would thin out every window. The latest are a whole stretch of history.
         rank = scheme.moments(rows.frame)[0].rank[usable]
         return np.sort(usable[np.argsort(rank, kind="stable")[-size:]])
@@ -199,10 +195,9 @@ def _choose_rows(training: memory.Training, max_rows: int) -> Integers:
 
 
 def _scheme_for(training: memory.Training, chosen: Integers, *, has_copies: bool) -> Scheme:
-    scheme, rows = training.plan.options.scheme, training.rows
-    if scheme.leaves_one_out:
-        return Folds()  # two leave-one-out columns can spell out the label, which looks like gain
-    if has_copies and not isinstance(scheme, Folds):
+    scheme, rows = training.plan.scheme, training.rows
+    # Two leave-one-out columns can spell out the label, which looks like gain.
+    if scheme.leaves_one_out or (has_copies and not scheme.is_dealt):
         return Folds()
     if not isinstance(scheme, Splitter):
         return scheme

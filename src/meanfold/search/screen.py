@@ -26,4 +26,4 @@ def screen(residual: Floats, codes: Integers, n_levels: int, blocks: Integers | 
 
 
 def _sums(values: Floats, sets: Integers, size: int) -> Floats:
-    return np.array([np.bincount(sets, each, size) for each in values])
+    return np.array([np.bincount(sets, by_row, size) for by_row in values])

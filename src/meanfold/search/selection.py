@@ -1,7 +1,7 @@
 """A whole search: what the given keys explain, what more is found, and what earns a column."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -13,59 +13,50 @@ from meanfold.plan.abilities import refusal
 from meanfold.plan.outputs import Plan
 from meanfold.search.discovery import Candidate, Discovery
 from meanfold.search.factors import find_factors, unused_name
+from meanfold.search.gain import Gain, GainModel
 from meanfold.search.limits import Limits
 from meanfold.search.progress import Progress
 from meanfold.search.proposals import Proposals
 from meanfold.search.sample import COUNT, Sample
 from meanfold.search.screen import screen
-from meanfold.search.stack import Gain, Stack
 from meanfold.search.trials import Trial, least_z
-from meanfold.statistics import Statistic
+from meanfold.statistics import KeyStats, Statistic
 
 _HINT_Z = 2.5
 """Enough for a count or a member of the joint score, which do little harm where they are idle."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    plan: Plan
-    """The given plan with what was added."""
-    trials: list[Trial]
-    n_rows: int
-    n_screened: int
-
-
 class Search:
+    """Once it has run, ``plan`` is the given plan with what was added, and ``trials`` says why."""
+
     def __init__(
         self, training: Training, copies: Integers | None, limits: Limits, progress: Progress
     ) -> None:
-        self._given = self._plan = training.plan
+        self._given = self.plan = training.plan
         self._limits, self._progress = limits, progress
         self._rng = np.random.default_rng([training.rows.seed, 0, 1])
         self._taken = {*training.rows.frame.names, *self._given.key, *self._given.order}
-        self._sample = Sample(training, copies, limits.max_rows)
-        self._stack = Stack(self._sample.labels)
-        self._trials: list[Trial] = []
-        # With groups or weights a count is out of fold, and a poor measure of size.
-        scheme, sample = training.plan.scheme, self._sample
-        uneven = sample.labels.has_uneven_weights and scheme.time_column is None
-        self._may_count = sample.groups is None and not uneven and not refusal(COUNT, scheme)
+        self.sample = Sample(training, copies, limits.max_rows)
+        self._model = GainModel(self.sample.labels)
+        self.trials: list[Trial] = []
 
-    def run(self) -> Outcome:
-        sample, limits = self._sample, self._limits
+    def run(self) -> Self:
+        sample, limits = self.sample, self._limits
         factors = find_factors(sample, limits.bins, self._taken)
         self._add_numbers()
-        residual = self._stack.residual * self._stack.root
+        residual = self._model.weighted_residual
         coded = (sample.coded(factor.member) for factor in factors)
-        strength = [screen(residual, codes, len(each), sample.blocks) for each, codes in coded]
+        strength = [
+            screen(residual, codes, len(dictionary), sample.blocks) for dictionary, codes in coded
+        ]
         alone = self._add_given_keys()
 
-        discovery = Discovery(sample, factors, self._stack.copy(), self._progress)
+        discovery = Discovery(sample, factors, self._model.copy(), self._progress)
         discovery.find_bins()
         proposals = Proposals(factors, strength, limits.max_depth or len(factors))
         discovery.find_crosses(proposals, limits.max_candidates, self._rng)
-        self._trials += discovery.trials.values()
-        found = [(discovery.trials[each.key], each) for each in discovery.found]
+        self.trials += discovery.trials.values()
+        found = [(discovery.trials[candidate.key], candidate) for candidate in discovery.found]
 
         parts = [key for key, gain in alone.items() if gain.z >= _HINT_Z]
         parts += [trial.key for trial, _ in found if trial.gain.z > 0]
@@ -76,34 +67,34 @@ class Search:
         added = [trial.key for trial, _ in found if trial.decision == "added"]
         useful = [key for key, gain in alone.items() if gain.z >= least_z(len(alone))]
         self._offer_counts([*alone, *added], lenient=useful)
-        self._progress.finish(self._columns_added(self._plan))
-        return Outcome(self._plan, self._trials, sample.n_rows, discovery.n_screened)
+        self._progress.finish(self._columns_added(self.plan))
+        self.n_screened = discovery.n_screened
+        return self
 
     def _add_numbers(self) -> None:
         """A model gets the numeric columns anyway, so their straight-line effect is no gain."""
-        self._stack.add(self._sample.prior())
-        for column in self._sample.numeric:
-            values = to_floats(self._sample.frame.column(column))
+        self._model.add(self.sample.prior())
+        for column in self.sample.numeric:
+            values = to_floats(self.sample.frame.column(column))
             if (finite := np.isfinite(values)).any() and (top := np.abs(values[finite]).max()):
                 values = values / top  # their squares must not overflow
-                self._stack.add(np.where(finite, values, np.median(values[finite]))[None])
+                self._model.add(np.where(finite, values, np.median(values[finite]))[None])
 
     def _add_given_keys(self) -> dict[Key, Gain]:
         """Returns the gain of each by itself, of those that have one level a row."""
-        before, alone = self._stack.copy(), {}
-        for key, encodings in zip(
-            self._given.keys, self._sample.encode(self._given.keys), strict=True
-        ):
+        before, alone = self._model.copy(), {}
+        sample, keys = self.sample, self._given.keys
+        for key, encodings in zip(keys, sample.encode(keys), strict=True):
             if key.has_one_level_a_row:
-                clusters = self._sample.clusters(*self._sample.levels(key.members))
+                clusters = sample.clusters(*sample.levels(key.members))
                 alone[key] = Candidate(key, 0, encodings, clusters).gain(before)
             for encoding in encodings:
-                self._stack.add(encoding)
+                self._model.add(encoding)
         return alone
 
     def _joint_of(self, keys: list[Key]) -> Key | None:
         terms = list(dict.fromkeys(key.members for key in keys))
-        if len(terms) < 2 or not (self._given.options.scheme.has_splits and self._sample.can_refit):
+        if len(terms) < 2 or not (self._given.scheme.has_splits and self.sample.can_refit):
             return None
         return JointKey.of(terms, unused_name("joint", self._taken))
 
@@ -111,43 +102,44 @@ class Search:
         """The largest gains first. Room is left for the joint score, which carries all the rest."""
         width = self._width(self._with_key(reserve)) if reserve else 0
         spare = width if width < self._limits.max_new_columns else 0
-        for trial, candidate in sorted(found, key=lambda each: -each[0].gain.share):
+        for trial, candidate in sorted(found, key=lambda offer: -offer[0].gain.share):
             if candidate.statistic is None:
                 trial.decision = "too small"
             elif self._adopt(trial, self._with_key(trial.key, candidate.statistic), spare=spare):
-                candidate.add_to(self._stack)
+                candidate.add_to(self._model)
 
     def _offer_joint(self, joint: Key) -> None:
-        [[scores]] = self._sample.encode([joint])
-        trial = Trial("joint", joint, None, self._stack.gain(scores))
+        [[scores]] = self.sample.encode([joint])
+        trial = Trial("joint", joint, None, self._model.gain(scores))
         if trial.gain.z >= _HINT_Z and self._adopt(trial, self._with_key(joint)):
-            self._stack.add(scores)
-            for other in self._trials:
-                if (
-                    other.decision != "added"
-                    and replace(other.key, within=joint.name) in joint.parts
-                ):
+            self._model.add(scores)
+            terms = {part.members for part in joint.parts}
+            for other in self.trials:
+                if other.decision != "added" and other.key.members in terms:
                     other.decision = "in joint"
-        self._trials.append(trial)
+        self.trials.append(trial)
 
     def _offer_counts(self, keys: list[Key], lenient: list[Key]) -> None:
         """A count holds no label, so beside a mean that is known to help a hint is enough."""
-        if not self._may_count:
+        # With groups or weights a count is out of fold, and a poor measure of size.
+        scheme = self._given.scheme
+        uneven = self.sample.labels.has_uneven_weights and scheme.time_column is None
+        if self.sample.groups is not None or uneven or refusal(COUNT, scheme):
             return
         counts = [self._count_of(key) for key in keys if "count" not in self._stats(key)]
-        for count in sorted(counts, key=lambda each: -each.gain(self._stack).share):
-            key, gain = count.key, count.gain(self._stack)
+        for count in sorted(counts, key=lambda offer: -offer.gain(self._model).share):
+            key, gain = count.key, count.gain(self._model)
             trial = Trial("count", key, count.n_levels, gain)
-            self._trials.append(trial)
+            self.trials.append(trial)
             if abs(gain.z) < (_HINT_Z if key in lenient else least_z(len(keys))):
                 continue
-            plan = self._changed(self._plan.keys, {key.name: (*self._stats(key), "count")})
+            plan = self._changed(self.plan.keys, {key.name: (*self._stats(key), "count")})
             if self._adopt(trial, plan, free=key in lenient):
-                count.add_to(self._stack)
+                count.add_to(self._model)
 
     def _count_of(self, key: Key) -> Candidate:
         """The best use of a count: as a size, as rarity, or as a reason to doubt the mean."""
-        sample = self._sample
+        sample = self.sample
         levels, codes = sample.levels(key.members)
         statistic, encodings = sample.encodings(levels, codes)
         uses = []
@@ -158,7 +150,7 @@ class Search:
             if statistic == "mean":
                 uses.append((rarity - rarity.mean()) * (means - means.mean(axis=1, keepdims=True)))
         clusters = sample.clusters(levels, codes)
-        best = max(uses, key=lambda use: abs(self._stack.gain(use, clusters).z))
+        best = max(uses, key=lambda use: abs(self._model.gain(use, clusters).z))
         return Candidate(key, len(levels), [best], clusters)
 
     def _adopt(
@@ -172,29 +164,29 @@ class Search:
         elif self._columns_added(plan) + spare > self._limits.max_new_columns:
             trial.decision = "over budget"
         else:
-            trial.decision, self._plan = "added", plan
+            trial.decision, self.plan = "added", plan
         return trial.decision == "added"
 
     def _with_key(self, key: Key, statistic: str = "mean") -> Plan | None:
-        if key.name in self._plan.key:
+        if key.name in self.plan.key:
             return None
         # As a list, another statistic shows in the output's name.
         stats = statistic if statistic == "mean" else (statistic,)
-        return self._changed((*self._plan.keys, key), {key.name: stats})
+        return self._changed((*self.plan.keys, key), {key.name: stats})
 
-    def _changed(self, keys: tuple[Key, ...], stats: dict[str, Any]) -> Plan | None:
+    def _changed(self, keys: tuple[Key, ...], stats: dict[str, KeyStats]) -> Plan | None:
         """None where a new output would have the name of a column, such as ``city_count``."""
         try:
-            return replace(self._plan, keys=keys, stats={**self._plan.stats, **stats})
+            return replace(self.plan, keys=keys, stats={**self.plan.stats, **stats})
         except ValueError:
             return None
 
     def _stats(self, key: Key) -> tuple[str | Statistic, ...]:
-        stats = self._plan.stats[key.name]
+        stats = self.plan.stats[key.name]
         return (stats,) if isinstance(stats, str | Statistic) else tuple(stats)
 
     def _width(self, plan: Plan | None) -> int:
-        return 0 if plan is None else len(plan.encoded) - len(self._plan.encoded)
+        return 0 if plan is None else len(plan.encoded) - len(self.plan.encoded)
 
     def _columns_added(self, plan: Plan) -> int:
         return len(plan.encoded) - len(self._given.encoded)

@@ -10,12 +10,12 @@ from scipy import special
 
 from meanfold.data.frames import make_frame
 from meanfold.keys import Key
-from meanfold.search.stack import Gain
+from meanfold.search.gain import Gain
 
 _FALSE_SHARE = 0.02
 """The aim for the share of findings that are chance and, on noise, the chance of any."""
 
-
+Kind: TypeAlias = Literal["bins", "cross", "joint", "count"]
 Decision: TypeAlias = Literal[
     "added", "in joint", "over budget", "name taken", "too small", "no gain"
 ]
@@ -23,7 +23,7 @@ Decision: TypeAlias = Literal[
 
 @dataclass
 class Trial:
-    kind: Literal["bins", "cross", "joint", "count"]
+    kind: Kind
     key: Key
     n_levels: int | None
     gain: Gain
@@ -44,13 +44,13 @@ def least_z(n_tried: int, n_found: int = 0) -> float:
 def report(trials: Sequence[Trial], library: str) -> Any:
     """What is used comes first, and then the largest gain."""
     places = {"added": 0, "in joint": 1}
-    rows = sorted(trials, key=lambda each: (places.get(each.decision, 2), -each.gain.share))
+    rows = sorted(trials, key=lambda trial: (places.get(trial.decision, 2), -trial.gain.share))
     columns = {
-        "key": pa.array([each.key.name for each in rows], pa.string()),
-        "kind": pa.array([each.kind for each in rows], pa.string()),
-        "levels": pa.array([each.n_levels for each in rows], pa.int64()),
-        "gain": pa.array([100 * each.gain.share for each in rows], pa.float64()),
-        "z": pa.array([each.gain.z for each in rows], pa.float64()),
-        "decision": pa.array([each.decision for each in rows], pa.string()),
+        "key": pa.array([trial.key.name for trial in rows], pa.string()),
+        "kind": pa.array([trial.kind for trial in rows], pa.string()),
+        "levels": pa.array([trial.n_levels for trial in rows], pa.int64()),
+        "gain": pa.array([100 * trial.gain.share for trial in rows], pa.float64()),
+        "z": pa.array([trial.gain.z for trial in rows], pa.float64()),
+        "decision": pa.array([trial.decision for trial in rows], pa.string()),
     }
     return make_frame(columns, library)

@@ -1,10 +1,10 @@
 """Cross-validation of encoders, each fitted inside the outer folds."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
@@ -12,29 +12,38 @@ from sklearn.utils import get_tags
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import make_frame
-from meanfold.plan.options import seed_of
-from meanfold.validation.data import Data, read_data, stated_pos_label, stated_target_type
+from meanfold.plan.options import Seed, seed_of
+from meanfold.schemes import Cv
+from meanfold.validation.encoded_rows import EncodedRows
+from meanfold.validation.encoders import (
+    Encoder,
+    estimators_in,
+    require_encoder,
+    stated_pos_label,
+    stated_target_type,
+)
 from meanfold.validation.features import as_features
-from meanfold.validation.outputs import Outputs
-from meanfold.validation.parts import parts_of, require_encoder
-from meanfold.validation.splits import outer_folds
-from meanfold.validation.subject import Subject, takes
+from meanfold.validation.fitted_copy import FittedCopy, takes
+from meanfold.validation.labelled_rows import LabelledRows, read_labelled_rows
+from meanfold.validation.outer_splits import outer_folds
 
 BASELINE = "ordinal"
 
+Scoring: TypeAlias = str | Callable[..., float] | None
+
 
 def compare(
-    encoders: Mapping[str, Any],
+    encoders: Mapping[str, Encoder],
     X: Any,
     y: Any,
-    model: Any = None,
-    cv: Any = None,
+    model: BaseEstimator | None = None,
+    cv: Cv | None = None,
     *,
     groups: Any = None,
     sample_weight: Any = None,
-    scoring: Any = None,
+    scoring: Scoring = None,
     target_type: str = "auto",
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Any:
     """Score encoders beside ordinal codes, fitting each one inside every outer fold.
 
@@ -85,22 +94,22 @@ def compare(
     _require_encoders(encoders)
     data = _read(list(encoders.values()), X, y, model, sample_weight, groups, target_type)
     seed = seed_of(random_state)
-    judge = _Judge(model, scoring, data, seed)
+    score = _ModelScorer(model, scoring, data, seed)
     splits = outer_folds(data, cv, np.random.default_rng([seed, 1]))
     names = [BASELINE, *map(str, encoders)]
     results = np.empty((3, len(names), len(splits)))
     for fold, split in enumerate(splits):
         train, test = (data.take(rows) for rows in split)
-        plain = (Outputs(part.features(), None, len(part)) for part in (train, test))
-        results[:, 0, fold] = judge(train, test, *plain)
+        plain = (EncodedRows(side.features(), None, len(side)) for side in (train, test))
+        results[:, 0, fold] = score(train, test, *plain)
         for row, (name, encoder) in enumerate(encoders.items(), 1):
             try:
-                subject = Subject(encoder, train, seed)
-                outputs = subject.training, subject.transform(test)
+                fitted = FittedCopy(encoder, train, seed)
+                outputs = fitted.training, fitted.transform(test)
             except Exception as error:
                 error.add_note(f"Raised by the encoder {name!r} in outer fold {fold + 1}.")
                 raise
-            results[:, row, fold] = judge(train, test, *outputs)
+            results[:, row, fold] = score(train, test, *outputs)
     scores, training, widths = results
     gains = scores - scores[0]
     columns = {
@@ -115,7 +124,7 @@ def compare(
     return make_frame(columns, data.frame.library)
 
 
-def _require_encoders(encoders: Any) -> None:
+def _require_encoders(encoders: object) -> None:
     if not isinstance(encoders, Mapping) or not encoders:
         raise TypeError("encoders must be a dict such as {'default': TargetEncoder()}.")
     if BASELINE in encoders:
@@ -125,44 +134,47 @@ def _require_encoders(encoders: Any) -> None:
 
 
 def _read(
-    encoders: list[Any], X: Any, y: Any, model: Any, weight: Any, groups: Any, target_type: str
-) -> Data:
+    encoders: list[Encoder],
+    X: Any,
+    y: Any,
+    model: BaseEstimator,
+    weight: Any,
+    groups: Any,
+    target_type: str,
+) -> LabelledRows:
     is_estimator = hasattr(model, "__sklearn_tags__")
     if model is not None and not (is_estimator and (is_classifier(model) or is_regressor(model))):
         raise TypeError(f"model must be a scikit-learn classifier or regressor, not {model!r}.")
     kind = target_type
     if model is None:
         kind = stated_target_type(encoders, target_type)
-    elif kind == "auto" and is_classifier(model) and stated_pos_label(encoders) is not None:
+    elif kind == "auto" and is_classifier(model) and stated_pos_label(*encoders) is not None:
         kind = "binary"
     elif kind == "auto":
         kind = "continuous" if is_regressor(model) else "multiclass"
-    data = read_data(encoders, X, y, weight, groups, kind, target_type)
-    first, *others = data.labels.targets.each
-    if others:
-        raise ValueError(f"y has {len(others) + 1} targets, but compare scores one. Choose one.")
-    if (
-        target_type == "auto"
-        and first.kind == "multiclass"
-        and model is not None
-        and len(first.classes) == 2
-    ):
-        return read_data(encoders, X, y, weight, groups, "binary", target_type)
+    data = read_labelled_rows(encoders, X, y, weight, groups, kind, target_type)
+    if (n_targets := len(data.labels.values)) > 1:
+        raise ValueError(f"y has {n_targets} targets, but compare scores one. Choose one.")
+    is_from_model = model is not None and target_type == "auto"
+    if is_from_model and kind == "multiclass" and len(data.first_target.classes) == 2:
+        return read_labelled_rows(encoders, X, y, weight, groups, "binary", target_type)
     return data
 
 
-class _Judge:
+class _ModelScorer:
     """Fits the model on the training rows of a fold, and scores it on both parts."""
 
-    def __init__(self, model: Any, scoring: Any, data: Data, seed: int) -> None:
-        target = data.labels.targets.each[0]
+    def __init__(
+        self, model: BaseEstimator, scoring: Scoring, data: LabelledRows, seed: int
+    ) -> None:
+        target = data.first_target
         self.has_classes = target.kind != "continuous"
         if model is None:
             model = _default_model(self.has_classes, len(data))
         self.model = clone(model)
-        for part in parts_of(self.model):
-            if part.get_params(deep=False).get("random_state", 0) is None:
-                part.set_params(random_state=seed % 2**32)
+        for step in estimators_in(self.model):
+            if step.get_params(deep=False).get("random_state", 0) is None:
+                step.set_params(random_state=seed % 2**32)
         self.scorer = None if scoring is None else get_scorer(scoring)
         fractional = any(isinstance(c, float) and not c.is_integer() for c in target.classes)
         if is_classifier(model) and (fractional or not self.has_classes):
@@ -191,7 +203,7 @@ class _Judge:
             )
 
     def __call__(
-        self, train: Data, test: Data, training: Outputs, encoded: Outputs
+        self, train: LabelledRows, test: LabelledRows, training: EncodedRows, encoded: EncodedRows
     ) -> tuple[float, float, int]:
         """The held-out score, the training score and the number of features."""
         allow_missing = get_tags(self.model).input_tags.allow_nan
@@ -200,7 +212,7 @@ class _Judge:
         model = clone(self.model).fit(known, train.labels.values[0], **weights)
         return self._score(model, new, test), self._score(model, known, train), known.shape[1]
 
-    def _score(self, model: Any, features: Floats, data: Data) -> float:
+    def _score(self, model: BaseEstimator, features: Floats, data: LabelledRows) -> float:
         y, weight = data.labels.values[0], data.labels.weights()
         if self.scorer is not None:
             weights = {} if _weights(data) is None else {"sample_weight": weight}
@@ -221,12 +233,12 @@ class _Judge:
         return float(100 * (1 - np.log(own) @ weight / (np.log(shares) @ weight)))
 
 
-def _weights(data: Data) -> Floats | None:
+def _weights(data: LabelledRows) -> Floats | None:
     """None where all are 1, as when rows without a label were the only ones to differ."""
     return None if (data.labels.weights() == 1).all() else data.labels.weight
 
 
-def _default_model(has_classes: bool, n_rows: int) -> Any:
+def _default_model(has_classes: bool, n_rows: int) -> BaseEstimator:
     kind = HistGradientBoostingClassifier if has_classes else HistGradientBoostingRegressor
     return kind(
         max_iter=150,

@@ -7,19 +7,21 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats
 from meanfold.data.values import canonical, conform, decoded, is_list, kind_of, to_floats
 from meanfold.levels import Dictionary
-from meanfold.validation.outputs import Outputs
+from meanfold.validation.encoded_rows import EncodedRows
 
 _TEMPORAL = ("datetime", "zoned datetime", "duration", "time of day")
 
 
-def as_features(train: Outputs, test: Outputs, *, allow_missing: bool) -> tuple[Floats, Floats]:
+def as_features(
+    train: EncodedRows, test: EncodedRows, *, allow_missing: bool
+) -> tuple[Floats, Floats]:
     """Both tables by row and column. Codes and fill values come from the training rows alone."""
     if train.names != test.names:
         raise ValueError(
             f"The encoder gave {len(train.names)} columns for the training rows and "
             f"{len(test.names)}, or other ones, for new rows. It must give the same for both."
         )
-    shapes = [(each.frame.n_rows, len(train.names)) for each in (train, test)]
+    shapes = [(side.frame.n_rows, len(train.names)) for side in (train, test)]
     known, new = (np.empty(shape, order="F") for shape in shapes)
     for index, name in enumerate(train.names):
         pair = _numbers(train.frame.column(name), test.frame.column(name), name)

@@ -1,6 +1,5 @@
 """Keys read from the trees of a fitted model."""
 
-import numbers
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from sklearn import preprocessing
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,7 +17,8 @@ from meanfold.errors import listed
 from meanfold.keys import Bins, Column, Cross, Member
 from meanfold.keys.member import as_member
 from meanfold.search.auto import AutoTargetEncoder
-from meanfold.search.trees.splits import Splits, read_splits
+from meanfold.search.limits import whole_number
+from meanfold.search.trees.models import TreeSplits, read_splits
 
 T = TypeVar("T", bound=Hashable)
 
@@ -40,7 +41,11 @@ class _Feature:
 
 
 def suggest_keys(
-    model: Any, top: int = 10, encoder: Any = None, *, columns: Iterable[Any] | None = None
+    model: Any,
+    top: int = 10,
+    encoder: BaseEstimator | None = None,
+    *,
+    columns: Iterable[Hashable] | None = None,
 ) -> list[Bins | Cross]:
     """Read the bins and crosses that a fitted tree model has been building by itself.
 
@@ -77,19 +82,18 @@ def suggest_keys(
     >>> mf.suggest_keys(forest, top=1)
     [Cross('x1', 'x3')]
     """
-    if not isinstance(top, numbers.Integral) or top < 1:
-        raise ValueError(f"top must be a whole number of 1 or more, not {top!r}.")
+    top = whole_number("top", top, 1)
     if isinstance(model, Pipeline):
         model, encoder = _unpack(model, encoder)
     if isinstance(encoder, AutoTargetEncoder):
         check_is_fitted(encoder)
         encoder = encoder.encoder_
     splits = read_splits(model)
-    reading = _Reading(splits, _features(splits, encoder, columns))
+    counts = _SplitCounts(splits, _features(splits, encoder, columns))
     keys = encoder.state_.plan.keys if isinstance(encoder, TargetEncoder) else ()
-    known = {frozenset(key.columns) for key in keys if key in key.parts}
-    crosses = [each for each in reading.crosses() if _columns(each.members) not in known]
-    bins = [each for each in reading.bins() if _columns([each]) not in known]
+    known = {frozenset(key.columns) for key in keys if key.has_one_level_a_row}
+    crosses = [cross for cross in counts.crosses() if _columns(cross.members) not in known]
+    bins = [binned for binned in counts.bins() if _columns([binned]) not in known]
     crosses = crosses[: max(top - top // 2, top - len(bins))]
     return [*crosses, *bins[: top - len(crosses)]]
 
@@ -98,7 +102,7 @@ def _columns(members: Iterable[Column | Member]) -> frozenset[str]:
     return frozenset(str(as_member(member).column) for member in members)
 
 
-def _unpack(pipeline: Pipeline, encoder: Any) -> tuple[Any, Any]:
+def _unpack(pipeline: Pipeline, encoder: BaseEstimator | None) -> tuple[Any, Any]:
     *before, model = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
     if len(before) + (encoder is not None) > 1:
         raise ValueError(
@@ -109,7 +113,7 @@ def _unpack(pipeline: Pipeline, encoder: Any) -> tuple[Any, Any]:
     return model, before[0] if before else encoder
 
 
-def _names(given: Iterable[Any] | None, kept: Iterable[str] | None, count: int) -> list[str]:
+def _names(given: Iterable[Hashable] | None, kept: Iterable[str] | None, count: int) -> list[str]:
     """Never positions, which a frame with numbers for names would read as other columns."""
     known = kept if given is None else given
     names = [f"x{index}" for index in range(count)] if known is None else list(map(str, known))
@@ -121,7 +125,9 @@ def _names(given: Iterable[Any] | None, kept: Iterable[str] | None, count: int) 
     return names
 
 
-def _features(splits: Splits, encoder: Any, columns: Iterable[Any] | None) -> list[_Feature]:
+def _features(
+    splits: TreeSplits, encoder: BaseEstimator | None, columns: Iterable[Hashable] | None
+) -> list[_Feature]:
     if encoder is None:
         names = _names(columns, splits.names, splits.n_features)
         return [_Feature((name,), raw=True) for name in names]
@@ -139,7 +145,9 @@ def _features(splits: Splits, encoder: Any, columns: Iterable[Any] | None) -> li
     return list(by_name.values())
 
 
-def _encoded_features(encoder: Any, columns: Iterable[Any] | None) -> dict[str, _Feature]:
+def _encoded_features(
+    encoder: BaseEstimator, columns: Iterable[Hashable] | None
+) -> dict[str, _Feature]:
     """By the name of each output of the encoder, in their order."""
     if isinstance(encoder, preprocessing.OrdinalEncoder | preprocessing.TargetEncoder):
         outputs = encoder.get_feature_names_out()
@@ -169,8 +177,8 @@ def _by_frequency(values: Sequence[T], strong: Mask) -> list[T]:
     return sorted(everywhere, key=lambda value: (-among_strong[value], -everywhere[value]))
 
 
-class _Reading:
-    def __init__(self, splits: Splits, features: list[_Feature]) -> None:
+class _SplitCounts:
+    def __init__(self, splits: TreeSplits, features: list[_Feature]) -> None:
         self.splits, self.features = splits, features
         self.strong = splits.gain > _STRONG * (np.median(splits.gain) if len(splits.gain) else 0)
         self.points: dict[int, list[float]] = {}
@@ -207,7 +215,7 @@ class _Reading:
         crosses: dict[frozenset[str], Cross] = {}
         for pair in _by_frequency(pairs, self.strong[below]):
             upper, lower = map(self._members, divmod(pair, len(same)))
-            extra = [each for each in lower if not _columns([each]) <= _columns(upper)]
+            extra = [member for member in lower if not _columns([member]) <= _columns(upper)]
             if upper and extra:
                 crosses.setdefault(_columns([*upper, *extra]), Cross(*upper, *extra))
         return list(crosses.values())
@@ -218,5 +226,5 @@ class _Reading:
         return self.features[index].members
 
     def _bins(self, index: int, most: int) -> Bins:
-        column: Any = self.features[index].members[0]
+        column = as_member(self.features[index].members[0]).column
         return Bins(column, sorted(self.points[index][:most]))

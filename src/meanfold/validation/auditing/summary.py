@@ -5,8 +5,8 @@ import textwrap
 from rich.cells import cell_len
 
 from meanfold.errors import listed
-from meanfold.validation.census import RARE
-from meanfold.validation.findings import LEAKS, Finding, Setting
+from meanfold.validation.auditing.findings import LEAKS, Finding, Setting
+from meanfold.validation.auditing.level_counts import RARE
 
 HEADER = ("key", "verdict", "train", "fresh", "shuffled", "levels", "unseen", "rare")
 LEGEND = (
@@ -20,11 +20,13 @@ _WIDTH = 88
 def shown(text: str, most: int = 200) -> str:
     """Users' text on one line, with any character that a screen would obey spelled out."""
     text = text if len(text) <= most else text[: most - 3] + "..."
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return "".join(
+        character if character.isprintable() else repr(character)[1:-1] for character in text
+    )
 
 
 def headline(findings: list[Finding]) -> str:
-    leaking, total = sum(each.leak is not None for each in findings), len(findings)
+    leaking, total = sum(finding.leak is not None for finding in findings), len(findings)
     keys = f"{total:,} key{'s' * (total != 1)}"
     if not leaking:
         return f"No leak found in {keys}"
@@ -34,19 +36,19 @@ def headline(findings: list[Finding]) -> str:
 def cells(finding: Finding) -> list[str]:
     """A key's line of the table."""
     skills = (finding.train_skill, finding.fresh_skill, finding.shuffled_skill)
-    census = finding.census
+    counts = finding.counts
     return [
         shown(finding.key),
         finding.verdict,
-        *(f"{each:z.1f}" for each in skills),
-        f"{census.levels:,}",
-        *(f"{each:.1%}" for each in (census.unseen, census.rare)),
+        *(f"{skill:z.1f}" for skill in skills),
+        f"{counts.levels:,}",
+        *(f"{share:.1%}" for share in (counts.unseen, counts.rare)),
     ]
 
 
 def leaks_by_kind(findings: list[Finding]) -> list[tuple[str, str, str]]:
     """For each kind of leak that was found: its name, its keys and the advice."""
-    keys = {kind: [each.key for each in findings if each.leak == kind] for kind in LEAKS}
+    keys = {kind: [finding.key for finding in findings if finding.leak == kind] for kind in LEAKS}
     return [(kind, listed(names), LEAKS[kind]) for kind, names in keys.items() if names]
 
 
@@ -60,13 +62,13 @@ def summary(findings: list[Finding], setting: Setting) -> str:
     ]
     for kind, keys, advice in leaks_by_kind(findings):
         paragraphs.append(f"Leak ({kind}) in {keys}:\n{_indented(advice)}")
-    for each in findings:
-        if each.census.lookalikes:
+    for finding in findings:
+        if finding.counts.lookalikes:
             lines = [
-                f"In {each.key!r}, {each.census.lookalikes:,} level(s) differ from another only "
-                "in case or spaces:"
+                f"In {finding.key!r}, {finding.counts.lookalikes:,} level(s) differ from another "
+                "only in case or spaces:"
             ]
-            for levels in each.census.examples[:3]:
+            for levels in finding.counts.examples[:3]:
                 lines.append("  " + ", ".join(shown(repr(name), 60) for name, _ in levels))
             paragraphs.append("\n".join(lines))
     paragraphs += [textwrap.fill(note, _WIDTH) for note in setting.notes]

@@ -1,14 +1,13 @@
 """What an audit found, as plain data, and the words for it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from meanfold.errors import listed
-from meanfold.validation.census import Census
-from meanfold.validation.data import Data
-from meanfold.validation.portraits import Portrait
+from meanfold.validation.auditing.level_counts import LevelCounts
+from meanfold.validation.auditing.plot_data import PlotData
+from meanfold.validation.labelled_rows import LabelledRows
 
 FALSE_ALARMS = 0.001
 """The chance, over all keys and tests of an audit, that the tests allow of flagging in error."""
@@ -65,8 +64,8 @@ class Finding:
     """Whether an output follows the label one way on training rows and the other on fresh ones."""
     p_values: dict[str, float]
     """By test, each corrected for all the tests of the audit."""
-    census: Census
-    portrait: Portrait
+    counts: LevelCounts
+    plot_data: PlotData
 
     @property
     def leak(self) -> str | None:
@@ -103,13 +102,19 @@ class Setting:
 
     @classmethod
     def of(
-        cls, encoder: Any, data: Data, train: Data, fresh: Data, told: list[str], n_shuffles: int
+        cls,
+        encoder: object,
+        data: LabelledRows,
+        train: LabelledRows,
+        fresh: LabelledRows,
+        told: list[str],
+        n_shuffles: int,
     ) -> "Setting":
         how = "drawn at random"
         if data.moments is not None:
             how = f"the latest by {data.time_column!r}" if data.time_column else "the last"
-        elif data.groups is not None:
-            how = f"from {len(np.unique(fresh.groups)):,} other group(s)"  # type: ignore[arg-type]
+        elif fresh.groups is not None:
+            how = f"from {len(np.unique(fresh.groups)):,} other group(s)"
         rows = f"{len(train):,} training rows and {len(fresh):,} fresh ones, {how}"
         notes = []
         if len(train) + len(fresh) < len(data):
@@ -126,7 +131,9 @@ class Setting:
         weighted = np.ptp(data.labels.weights()) > 0
         if weighted and "sample_weight" not in told:
             notes.append("The encoder takes no weights, so they only weigh the scores.")
-        targets = ", ".join(f"{each.name!r} ({each.kind})" for each in data.labels.targets.each)
+        targets = ", ".join(
+            f"{target.name!r} ({target.kind})" for target in data.labels.targets.each
+        )
         named = hasattr(encoder, "get_params")  # another object's repr may hold its address
         name = " ".join(repr(encoder).split()) if named else type(encoder).__name__
         return cls(name, targets, rows, n_shuffles, notes)

@@ -1,15 +1,14 @@
 """A small tree that predicts the label from one key's outputs, on training rows and fresh ones."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import stats
 from sklearn.tree import DecisionTreeRegressor
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.validation.data import Data
-from meanfold.validation.outputs import centred, leaning
+from meanfold.validation.encoded_rows import centred, leaning
+from meanfold.validation.labelled_rows import LabelledRows
 
 GAP_ALLOWED = 1.0
 """Points of skill. Training and fresh rows never have quite the same distribution of values."""
@@ -29,16 +28,6 @@ class Scores:
     predicted: Floats
     """By row: the first label column, on its own scale."""
 
-    @classmethod
-    def of(cls, reading: "_LabelReading", predicted: Floats, data: Data) -> "Scores":
-        labels = reading(data)
-        units = np.arange(len(data)) if data.units is None else data.units
-        units, weight = np.unique(units, return_inverse=True)[1], data.labels.weights()
-        loss = (labels**2).sum(axis=1)
-        gain = loss - ((labels - predicted) ** 2).sum(axis=1)
-        sums: list[Any] = [np.bincount(units, weight * each) for each in (gain, loss, 1.0)]
-        return cls(sums[0], sums[1], sums[2], reading.restore(predicted))
-
     @property
     def skill(self) -> float:
         """The percentage of the squared error that the probe removes."""
@@ -48,14 +37,14 @@ class Scores:
 class Probe:
     """Trees fitted on halves of the training rows, so that no row is scored by its own tree."""
 
-    def __init__(self, values: Floats, train: Data, halves: Integers) -> None:
-        self._reading = _LabelReading(train)
+    def __init__(self, values: Floats, train: LabelledRows, halves: Integers) -> None:
+        self._scaler = _LabelScaler(train)
         known = np.where(np.isnan(values).all(axis=1, keepdims=True), 0, values)
         spread = centred(values).std(axis=1)
         # Trees work in float32, and would lose small differences on a large offset.
         self._offset = np.nanmedian(known, axis=1)
         self._scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-        features, labels = self._features(values), self._reading(train)
+        features, labels = self._features(values), self._scaler(train)
         weight = train.labels.weights()
         self._trees, predicted = [], np.zeros_like(labels)
         for held in (halves == 0, halves != 0):
@@ -66,12 +55,23 @@ class Probe:
         weighted = predicted * weight[:, None]
         energy = (weighted * predicted).sum()
         self._trust = np.clip((weighted * labels).sum() / energy, 0, 1) if energy else 0.0
-        self.training = Scores.of(self._reading, self._trust * predicted, train)
+        self.training = self._scores(self._trust * predicted, train)
 
-    def score(self, values: Floats, fresh: Data) -> Scores:
+    def score(self, values: Floats, fresh: LabelledRows) -> Scores:
         features = self._features(values)
         predicted = np.mean([tree.predict(features) for tree in self._trees], axis=0)
-        return Scores.of(self._reading, self._trust * predicted.reshape(len(fresh), -1), fresh)
+        return self._scores(self._trust * predicted.reshape(len(fresh), -1), fresh)
+
+    def _scores(self, predicted: Floats, data: LabelledRows) -> Scores:
+        labels, weight = self._scaler(data), data.labels.weights()
+        units = np.arange(len(data)) if data.units is None else data.units
+        units = np.unique(units, return_inverse=True)[1]
+        loss = (labels**2).sum(axis=1)
+        gain = loss - ((labels - predicted) ** 2).sum(axis=1)
+        gains, losses, weights = (
+            np.asarray(np.bincount(units, weight * term), float) for term in (gain, loss, 1.0)
+        )
+        return Scores(gains, losses, weights, self._scaler.restore(predicted))
 
     def _features(self, values: Floats) -> Floats:
         return np.asarray(np.clip((values.T - self._offset) * self._scale, -1e30, 1e30))
@@ -80,17 +80,17 @@ class Probe:
 def gap_p_value(training: Scores, fresh: Scores) -> float:
     """A one-sided t-test of "training rows gain at most `GAP_ALLOWED` more than fresh ones"."""
     both = (training, fresh)
-    freedom = min(len(each.gain) for each in both) - 1
+    freedom = min(len(side.gain) for side in both) - 1
     if freedom < 1 or training.skill - fresh.skill <= GAP_ALLOWED:
         return 1.0
-    weight = sum(each.weight.sum() for each in both)
-    means = [each.gain.sum() / each.weight.sum() for each in both]
+    weight = sum(side.weight.sum() for side in both)
+    means = [side.gain.sum() / side.weight.sum() for side in both]
     squares = [((e.gain - m * e.weight) ** 2).sum() for e, m in zip(both, means, strict=True)]
     # Gains are skewed, so a side that happens to lack the large ones understates its own variance.
     # Each side therefore gets the larger of its own and the pooled variance.
     variance = sum(
-        max(own, sum(squares) * each.weight.sum() / weight) / each.weight.sum() ** 2
-        for own, each in zip(squares, both, strict=True)
+        max(own, sum(squares) * side.weight.sum() / weight) / side.weight.sum() ** 2
+        for own, side in zip(squares, both, strict=True)
     )
     excess = means[0] - means[1] - GAP_ALLOWED / 100 * sum(e.loss.sum() for e in both) / weight
     if variance == 0:
@@ -104,18 +104,22 @@ def has_signal(training: Scores, fresh: Scores) -> bool:
     return fresh.skill >= _NOTABLE_SKILL and bool(gain.sum() > 2 * gain.std() * np.sqrt(len(gain)))
 
 
-def is_reversed(training: Floats, fresh: Floats, train_rows: Data, fresh_rows: Data) -> bool:
+def is_reversed(
+    training: Floats, fresh: Floats, train_rows: LabelledRows, fresh_rows: LabelledRows
+) -> bool:
     """Whether the output that best follows the label on fresh rows runs against it in training."""
     scores = []
     for values, rows in ((training, train_rows), (fresh, fresh_rows)):
-        labels = centred(np.concatenate(label_columns(rows, train_rows, _MOST_CLASSES)))
+        labels = centred(np.concatenate(label_columns(rows, train_rows)))
         scores.append((leaning(centred(values), labels) * np.sqrt(len(rows))).ravel())
     best = np.argmax(np.abs(scores[1]))
-    before, after = (each[best] for each in scores)
+    before, after = (side[best] for side in scores)
     return bool(before * after < 0 and min(abs(before), abs(after)) > _REVERSED_Z)
 
 
-def label_columns(data: Data, like: Data, most_classes: int) -> list[Floats]:
+def label_columns(
+    data: LabelledRows, like: LabelledRows, most_classes: int = _MOST_CLASSES
+) -> list[Floats]:
     """For each target, by column and row: the label, or the classes most frequent in ``like``."""
     columns = []
     every = zip(data.labels.targets.each, data.labels.values, like.labels.values, strict=True)
@@ -128,16 +132,15 @@ def label_columns(data: Data, like: Data, most_classes: int) -> list[Floats]:
     return columns
 
 
-class _LabelReading:
+class _LabelScaler:
     """Labels by row and column, centred, with each target at variance 1 on the training rows."""
 
-    def __init__(self, train: Data) -> None:
+    def __init__(self, train: LabelledRows) -> None:
         self._train, self._forms = train, []
         weight = train.labels.weights()
-        targets = zip(
-            train.labels.targets.each, label_columns(train, train, _MOST_CLASSES), strict=True
-        )
-        for target, columns in targets:
+        for target, columns in zip(
+            train.labels.targets.each, label_columns(train, train), strict=True
+        ):
             low, high = -np.inf, np.inf
             if target.kind == "continuous":  # or a few outliers would decide every score
                 tails = np.quantile(columns, [0.005, 0.995])
@@ -147,10 +150,10 @@ class _LabelReading:
             spread = np.sqrt(np.average((columns - mean) ** 2, axis=1, weights=weight).sum())
             self._forms.append((low, high, mean, spread or 1.0))
 
-    def __call__(self, data: Data) -> Floats:
-        targets = zip(label_columns(data, self._train, _MOST_CLASSES), self._forms, strict=True)
-        parts = [(each.clip(low, high) - mean) / sd for each, (low, high, mean, sd) in targets]
-        return np.ascontiguousarray(np.concatenate(parts).T)
+    def __call__(self, data: LabelledRows) -> Floats:
+        targets = zip(label_columns(data, self._train), self._forms, strict=True)
+        scaled = [(values.clip(low, high) - mean) / sd for values, (low, high, mean, sd) in targets]
+        return np.ascontiguousarray(np.concatenate(scaled).T)
 
     def restore(self, labels: Floats) -> Floats:
         """The first column on its own scale."""

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse, stats
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.validation.data import Data
-from meanfold.validation.outputs import centred, leaning
-from meanfold.validation.probe import label_columns
+from meanfold.validation.auditing.probe import label_columns
+from meanfold.validation.encoded_rows import centred, leaning
+from meanfold.validation.labelled_rows import LabelledRows
 
 FOLDS_ALLOWED = 20
 """Out-of-fold values differ within a level too, and tend to leave-one-out as folds get many."""
@@ -25,7 +25,7 @@ _LEAST_SHARE = 0.25
 _NEAR_BEST = 0.7
 
 
-def tested_columns(data: Data) -> Floats:
+def tested_columns(data: LabelledRows) -> Floats:
     """The label columns that the tests use, by column and row."""
     columns = label_columns(data, data, most_classes=2)
     for target, values in zip(data.labels.targets.each, data.labels.values, strict=True):
@@ -35,7 +35,7 @@ def tested_columns(data: Data) -> Floats:
     return centred(np.concatenate(columns))
 
 
-def count_tests(n_outputs: int, data: Data) -> int:
+def count_tests(n_outputs: int, data: LabelledRows) -> int:
     return _QUESTIONS * n_outputs * len(tested_columns(data))
 
 

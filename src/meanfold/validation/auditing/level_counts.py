@@ -1,21 +1,24 @@
 """What the levels of a key are like, whatever encodes them. No label is read."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.arithmetic import Integers
+from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
 from meanfold.keys import Coded, Key
 from meanfold.levels import Dictionary, Levels
-from meanfold.validation.splits import Split
+from meanfold.validation.outer_splits import Split
 
 RARE = 5
 """A level with fewer rows than this is rare."""
 _EXAMPLES = 8
+
+Spellings: TypeAlias = list[tuple[str, int]]
 
 
 class KeyLevels:
@@ -43,20 +46,20 @@ class KeyLevels:
 
     def ranks(self) -> Integers:
         """The ordinal code of each level: its place in sort order."""
-        columns = {str(index): each for index, each in enumerate(self.levels.columns())}
+        columns = {str(index): values for index, values in enumerate(self.levels.columns())}
         order = pc.sort_indices(pa.table(columns), [(name, "ascending") for name in columns])
         return np.argsort(order.to_numpy())
 
     def name(self, level: int) -> str:
-        parts = []
+        words = []
         for member, values in zip(self.key.members, self.levels.columns(), strict=False):
             value = member.shown(values.slice(level, 1))[0].as_py()
-            parts.append("(missing)" if value is None else str(value))
-        return ", ".join(parts)
+            words.append("(missing)" if value is None else str(value))
+        return ", ".join(words)
 
 
 @dataclass(frozen=True)
-class Census:
+class LevelCounts:
     """Counts over all rows, sampled or not."""
 
     levels: int
@@ -66,39 +69,37 @@ class Census:
     """The share of rows (or items) in a rare level."""
     lookalikes: int
     """The levels that would go if case and spaces were ignored."""
-    examples: list[list[tuple[str, int]]]
+    examples: list[Spellings]
     """The largest sets of such levels, with their sizes."""
 
     @classmethod
-    def of(cls, key: Key, frame: Frame, split: Split) -> "Census":
-        if (
-            key not in key.parts
-        ):  # its score is a sum over parts, so their combination need not be known
-            parts = [cls.of(part, frame, split) for part in key.parts]
-            unseen, rare = max(p.unseen for p in parts), max(p.rare for p in parts)
-            return cls(sum(part.levels for part in parts), unseen, rare, 0, [])
-        found = KeyLevels(key, frame)
-        codes, sizes = found.codes, found.sizes
+    def of(cls, key: Key, frame: Frame, split: Split) -> "LevelCounts":
+        """A score is a sum over parts, so the combination of their levels need not be known."""
         is_fresh = np.zeros(frame.n_rows, bool)
         is_fresh[split[1]] = True
-        is_fresh = is_fresh[found.rows]
-        seen = np.bincount(codes[~is_fresh], minlength=len(sizes)) > 0
-        # A cross inherits the spellings of its columns; the last of a hierarchy is its own.
-        own = len(key.members) == 1 or key.parent is not None
-        spellings = KeyLevels(Key(key.members[-1:]), frame) if key.parent else found
+        parts = [KeyLevels(part, frame) for part in key.parts]
         return cls(
-            int(np.count_nonzero(sizes)),
-            _share(~seen[codes[is_fresh]]),
-            _share(sizes[codes] < RARE),
-            *(_lookalikes(spellings) if own else (0, [])),
+            sum(int(np.count_nonzero(part.sizes)) for part in parts),
+            max(_unseen_share(part.codes, is_fresh[part.rows]) for part in parts),
+            max(_share(part.sizes[part.codes] < RARE) for part in parts),
+            *_lookalikes(key, parts[0], frame),
         )
 
 
-def _share(flags: np.ndarray) -> float:
+def _unseen_share(codes: Integers, is_fresh: Mask) -> float:
+    return _share(np.isin(codes[is_fresh], codes[~is_fresh], invert=True))
+
+
+def _share(flags: Mask) -> float:
     return float(flags.mean()) if len(flags) else 0.0
 
 
-def _lookalikes(found: KeyLevels) -> tuple[int, list[list[tuple[str, int]]]]:
+def _lookalikes(key: Key, found: KeyLevels, frame: Frame) -> tuple[int, list[Spellings]]:
+    """Of the column that a key is named after. A cross only inherits those of its columns."""
+    if len(key.members) != 1:
+        if not key.members or key.name != key.members[-1].label:
+            return 0, []
+        found = KeyLevels(Key(key.members[-1:]), frame)
     values, sizes = found.levels.columns()[0], found.sizes
     if not is_text(values.type):
         return 0, []
@@ -106,8 +107,8 @@ def _lookalikes(found: KeyLevels) -> tuple[int, list[list[tuple[str, int]]]]:
     distinct, sets = Dictionary.of(plain)
     rows = np.bincount(sets, sizes) * (np.bincount(sets) > 1)
     examples = []
-    for each in np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), _EXAMPLES)]:
-        levels = np.flatnonzero(sets == each)
+    for alike in np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), _EXAMPLES)]:
+        levels = np.flatnonzero(sets == alike)
         levels = levels[np.argsort(-sizes[levels], kind="stable")[:_EXAMPLES]]
         examples.append([(values[level].as_py(), int(sizes[level])) for level in levels])
     return len(values) - len(distinct), examples

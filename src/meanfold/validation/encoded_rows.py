@@ -10,14 +10,15 @@ from scipy import sparse
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import read_frame
 from meanfold.data.values import kind_of, to_floats
+from meanfold.validation.encoders import Encoder
 
 MAX_DENSE_VALUES = 200_000_000
 
 
-class Outputs:
+class EncodedRows:
     """The result of ``transform`` or ``fit_transform``."""
 
-    def __init__(self, result: Any, encoder: Any, n_rows: int) -> None:
+    def __init__(self, result: Any, encoder: Encoder, n_rows: int) -> None:
         if sparse.issparse(result):
             if result.shape[0] * result.shape[1] > MAX_DENSE_VALUES:
                 raise ValueError(

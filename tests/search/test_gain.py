@@ -5,14 +5,14 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
+from meanfold.search.gain import GainModel
 from meanfold.search.screen import screen
-from meanfold.search.stack import Stack
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Target, Targets
 
 
-def stack_of(y, weight=None):
-    return Stack(Labels(Targets((Target("y", "continuous"),)), (y,), weight))
+def model_of(y, weight=None):
+    return GainModel(Labels(Targets((Target("y", "continuous"),)), (y,), weight))
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -21,13 +21,13 @@ def test_gain_is_the_rise_in_r_squared(weighted):
     columns = rng.normal(size=(25, 400)) + rng.normal(size=400)
     y = rng.normal(size=25) @ columns + rng.normal(size=400)
     weight = rng.uniform(0.1, 3, 400) if weighted else np.ones(400)
-    stack, before = stack_of(y, weight if weighted else None), 0.0
+    model, before = model_of(y, weight if weighted else None), 0.0
     for index, column in enumerate(columns):
         after = sm.WLS(y, sm.add_constant(columns[: index + 1].T), weight).fit().rsquared
-        assert stack.gain(column[None]).share == pytest.approx(after - before, abs=1e-5)
-        stack.add(column[None])
+        assert model.gain(column[None]).share == pytest.approx(after - before, abs=1e-5)
+        model.add(column[None])
         before = after
-    assert stack.gain((3 * columns[4] - columns[20] + 7)[None]).share == 0
+    assert model.gain((3 * columns[4] - columns[20] + 7)[None]).share == 0
 
 
 def test_clusters_give_the_cluster_robust_test():
@@ -37,8 +37,8 @@ def test_clusters_give_the_cluster_robust_test():
     y = 0.5 * x + rng.normal(size=30)[clusters]
     fit = sm.OLS(y, sm.add_constant(x)).fit(cov_type="cluster", cov_kwds={"groups": clusters})
     expected = stats.norm.isf(stats.t.sf(fit.tvalues[1], 29))
-    assert stack_of(y).gain(x[None], clusters).z == pytest.approx(expected, rel=0.01)
-    assert stack_of(y).gain(x[None]).z > 2 * expected
+    assert model_of(y).gain(x[None], clusters).z == pytest.approx(expected, rel=0.01)
+    assert model_of(y).gain(x[None]).z > 2 * expected
 
 
 @pytest.mark.parametrize("blocked", [False, True])

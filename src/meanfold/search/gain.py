@@ -26,7 +26,7 @@ class Gain:
     """The coefficient over its standard error; negative if it points away from the labels."""
 
 
-class Stack:
+class GainModel:
     """A fit for each target column, held as an orthonormal basis and what it leaves over.
 
     Rows are scaled by the root of their weight, and each target by its spread.
@@ -34,7 +34,7 @@ class Stack:
 
     def __init__(self, labels: Labels) -> None:
         self._share = labels.weights() / labels.weights().sum()
-        self.root = np.sqrt(self._share)
+        self._root = np.sqrt(self._share)
         columns = self._centred(labels.columns())
         scale = np.zeros((len(columns), 1))
         for span in labels.targets.spans:
@@ -44,7 +44,12 @@ class Stack:
         self._basis = np.empty((len(columns), 16, len(labels)), np.float32)
         self._size = 0
 
-    def copy(self) -> "Stack":
+    @property
+    def weighted_residual(self) -> Floats:
+        """What is left of each row, times its share of the weight."""
+        return np.asarray(self.residual * self._root)
+
+    def copy(self) -> "GainModel":
         twin = copy.copy(self)
         twin._basis = self._basis.copy()
         return twin
@@ -79,7 +84,7 @@ class Stack:
     def _centred(self, values: Floats) -> Floats:
         values = values - values[:, :1]  # makes a constant exactly 0
         values -= (values @ self._share)[:, None]
-        return np.asarray(values * self.root)
+        return np.asarray(values * self._root)
 
     def _unit(self, encoding: Floats) -> Floats:
         centred = self._centred(encoding)

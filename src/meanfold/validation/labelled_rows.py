@@ -16,14 +16,15 @@ from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory import read_training
 from meanfold.keys import column_name
-from meanfold.schemes import Expanding, Past
+from meanfold.schemes import Cv, Expanding, Past
 from meanfold.search.copies import copied_records
 from meanfold.targets.labels import Labels
-from meanfold.validation.parts import is_ours, parts_of
+from meanfold.targets.target import Target
+from meanfold.validation.encoders import Encoder, our_encoders, stated_pos_label
 
 
 @dataclass(frozen=True)
-class Data:
+class LabelledRows:
     """Rows of X with all that belongs to them."""
 
     frame: Frame
@@ -54,6 +55,10 @@ class Data:
         """Rows with one number here are held out together."""
         return self.copies if self.groups is None else self.groups
 
+    @property
+    def first_target(self) -> Target:
+        return self.labels.targets.each[0]
+
     @cached_property
     def feature_names(self) -> list[str]:
         named = {*self.target_columns, self.weight_column}
@@ -76,7 +81,7 @@ class Data:
             return y.set_axis(self.frame.native.index)
         return y
 
-    def take(self, rows: Integers) -> "Data":
+    def take(self, rows: Integers) -> "LabelledRows":
         return replace(
             self,
             frame=read_frame(_take(self.frame.native, rows)),
@@ -88,14 +93,14 @@ class Data:
             origin=self.origin[rows],
         )
 
-    def with_labels_of(self, rows: Integers) -> "Data":
+    def with_labels_of(self, rows: Integers) -> "LabelledRows":
         """The same rows and weights, with the labels of other rows."""
         labels = replace(self.labels.take(rows), weight=self.labels.weight)
         if self.y is not None:
             return replace(self, y=_take(self.y, rows), labels=labels)
         return replace(self.with_values_of(rows, self.target_columns), labels=labels)
 
-    def with_values_of(self, rows: Integers, columns: Sequence[str]) -> "Data":
+    def with_values_of(self, rows: Integers, columns: Sequence[str]) -> "LabelledRows":
         """The same rows, with the values of other rows in some columns."""
         native, positions = self.frame.native, [self.frame.position[name] for name in columns]
         if self.frame.library == "numpy":
@@ -119,15 +124,15 @@ class Data:
         return native.select(list(names))
 
 
-def read_data(
-    encoders: Sequence[Any],
+def read_labelled_rows(
+    encoders: Sequence[Encoder],
     X: Any,
     y: Any,
     sample_weight: Any,
     groups: Any,
     kind: str,
     target_type: str,
-) -> Data:
+) -> LabelledRows:
     """Check the arguments as ``fit`` would, and keep the rows that have a label and a weight.
 
     The labels are read as ``kind``. ``target_type`` is what the caller asked for.
@@ -137,11 +142,11 @@ def read_data(
             "X is a lazy frame, but its rows are needed in memory. Pass it, or a sample of it, as "
             "a pandas, polars or PyArrow table."
         )
-    parts = [part for encoder in encoders for part in parts_of(encoder)]
-    schemes = [getattr(part, "cv", None) for part in parts if is_ours(part)]
+    ours = our_encoders(*encoders)
+    schemes = [encoder.cv for encoder in ours]
     past = _past_among(schemes)
     reader = TargetEncoder("all", cv=past or 5).set_params(target_type=kind)
-    reader.pos_label = stated_pos_label(encoders)
+    reader.pos_label = stated_pos_label(*encoders)
     group_column = groups if isinstance(groups, str) else None
     if group_column:  # by name it would be reserved, and it may be the only column
         frame = read_frame(X)
@@ -149,7 +154,7 @@ def read_data(
     training = read_training(vars(reader), X, y, sample_weight, groups)
     plan, rows = training.plan, training.rows
     guessed = plan.targets
-    guesses = any(is_ours(part) and part.target_type == "auto" for part in parts)
+    guesses = any(encoder.target_type == "auto" for encoder in ours)
     if guesses and target_type == "auto" and kind != "auto":
         params = vars(reader) | {"target_type": "auto"}
         guessed = read_training(params, X, y, sample_weight, groups).plan.targets
@@ -161,7 +166,7 @@ def read_data(
         moments = origin
     weight_column = sample_weight if isinstance(sample_weight, str) else None
     target_columns = tuple(name for name in plan.label_columns if name != weight_column)
-    data = Data(
+    data = LabelledRows(
         frame=rows.frame,
         y=None if target_columns else y,
         labels=rows.labels,
@@ -189,20 +194,12 @@ def read_data(
     return replace(data, copies=copied_records(data.frame, data.feature_names, data.labels))
 
 
-def stated_target_type(encoders: Sequence[Any], target_type: str) -> str:
-    """The caller's ``target_type`` or, failing that, the first that an encoder states."""
-    stated = [getattr(part, "target_type", None) for each in encoders for part in parts_of(each)]
-    kinds = ("binary", "multiclass", "continuous")
-    return target_type if target_type != "auto" else next((k for k in stated if k in kinds), "auto")
+def with_frozen_history(cv: Cv) -> Cv:
+    """Held-out rows are later than all training rows, and must still see the end of history."""
+    return replace(cv, stale="freeze") if isinstance(cv, Past) else cv
 
 
-def stated_pos_label(encoders: Sequence[Any]) -> Any:
-    """The first positive class that one of our encoders states, or None."""
-    stated = (part.pos_label for each in encoders for part in parts_of(each) if is_ours(part))
-    return next((label for label in stated if label is not None), None)
-
-
-def _past_among(schemes: Sequence[Any]) -> Past | None:
+def _past_among(schemes: Sequence[Cv]) -> Past | None:
     pasts = {str(scheme.time): scheme for scheme in schemes if isinstance(scheme, Past)}
     if len(pasts) > 1:
         raise ValueError(
@@ -212,7 +209,7 @@ def _past_among(schemes: Sequence[Any]) -> Past | None:
     return next(iter(pasts.values()), None)
 
 
-def _follows_row_order(scheme: Any) -> bool:
+def _follows_row_order(scheme: Cv) -> bool:
     in_order = isinstance(scheme, Expanding) and not scheme.shuffle
     return in_order or isinstance(scheme, TimeSeriesSplit)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from meanfold.data.frames import make_frame
-from meanfold.validation.findings import Finding, Setting
-from meanfold.validation.summary import summary
+from meanfold.validation.auditing.findings import Finding, Setting
+from meanfold.validation.auditing.summary import summary
 
 
 class Audit:
@@ -28,26 +28,26 @@ class Audit:
     @property
     def leaks(self) -> list[str]:
         """The names of the keys that leak."""
-        return [each.key for each in self._findings if each.leak]
+        return [finding.key for finding in self._findings if finding.leak]
 
     @property
     def table(self) -> Any:
         """A row per key, as a frame of the library that X came from."""
         rows = [
             {
-                "key": each.key,
-                "leaks": each.leak is not None,
-                "verdict": each.verdict,
-                "train_skill": each.train_skill,
-                "fresh_skill": each.fresh_skill,
-                "shuffled_skill": each.shuffled_skill,
-                "p_value": min(each.p_values.values()),
-                "levels": each.census.levels,
-                "unseen": each.census.unseen,
-                "rare": each.census.rare,
-                "lookalikes": each.census.lookalikes,
+                "key": finding.key,
+                "leaks": finding.leak is not None,
+                "verdict": finding.verdict,
+                "train_skill": finding.train_skill,
+                "fresh_skill": finding.fresh_skill,
+                "shuffled_skill": finding.shuffled_skill,
+                "p_value": min(finding.p_values.values()),
+                "levels": finding.counts.levels,
+                "unseen": finding.counts.unseen,
+                "rare": finding.counts.rare,
+                "lookalikes": finding.counts.lookalikes,
             }
-            for each in self._findings
+            for finding in self._findings
         ]
         return make_frame({name: [row[name] for row in rows] for name in rows[0]}, self._library)
 
@@ -61,9 +61,7 @@ class Audit:
                 "The page needs matplotlib and Jinja2. In a clone of meanfold, run: "
                 'pip install ".[report]"'
             )
-        from meanfold.validation.page import render
-
-        page = render(self._findings, self._setting, whole=True)
+        page = self._render(whole=True)
         if path is None:
             return page
         Path(path).write_text(page, encoding="utf-8")
@@ -73,11 +71,12 @@ class Audit:
         return summary(self._findings, self._setting)
 
     def _repr_html_(self) -> str | None:
-        if not _can_draw():
-            return None  # the notebook then shows the text
-        from meanfold.validation.page import render
+        return self._render(whole=False) if _can_draw() else None  # None shows the text
 
-        return render(self._findings, self._setting, whole=False)
+    def _render(self, *, whole: bool) -> str:
+        from meanfold.validation.auditing.page import render
+
+        return render(self._findings, self._setting, whole=whole)
 
 
 def _can_draw() -> bool:

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from meanfold.data.arithmetic import Floats, Integers
-from meanfold.validation.census import KeyLevels
-from meanfold.validation.data import Data
-from meanfold.validation.outputs import centred
-from meanfold.validation.probe import Scores
-from meanfold.validation.tracing import Trace
+from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.keys import Key
+from meanfold.validation.auditing.level_counts import KeyLevels
+from meanfold.validation.auditing.probe import Scores
+from meanfold.validation.encoded_rows import centred
+from meanfold.validation.labelled_rows import LabelledRows
 
 _BARS = 24
 _POINTS = 400
@@ -24,7 +24,7 @@ class Histograms:
     shares: Floats
 
     @classmethod
-    def of(cls, values: Floats, side: np.ndarray, weight: Floats, edges: Floats) -> "Histograms":
+    def of(cls, values: Floats, side: Mask, weight: Floats, edges: Floats) -> "Histograms":
         known, values = ~np.isnan(values), values.clip(edges[0], edges[-1])
         sides = (known & ~side, known & side)
         sums = np.array([np.histogram(values[s], edges, weights=weight[s])[0] for s in sides])
@@ -43,16 +43,14 @@ class Curve:
     def of(cls, values: Floats, label: Floats, weight: Floats) -> "Curve":
         count = min(max(len(values) // 100, 2), _STEPS)
         # The middle of the range is an edge too, so that a few extreme predictions stand alone.
-        edges = [
-            *np.quantile(values, np.arange(1, count) / count),
-            values.min() + np.ptp(values) / 2,
-        ]
+        middle = values.min() + np.ptp(values) / 2
+        edges = [*np.quantile(values, np.arange(1, count) / count), middle]
         steps = np.unique(np.searchsorted(np.sort(edges), values), return_inverse=True)[1]
         return cls(_means(steps, values, weight), _means(steps, label, weight))
 
 
 @dataclass(frozen=True)
-class Shrinkage:
+class LevelMeans:
     """Some levels of all sizes, the largest first."""
 
     sizes: Integers
@@ -62,7 +60,7 @@ class Shrinkage:
     """The names of the first few."""
 
     @classmethod
-    def of(cls, found: KeyLevels, values: Floats, label: Floats, weight: Floats) -> "Shrinkage":
+    def of(cls, found: KeyLevels, values: Floats, label: Floats, weight: Floats) -> "LevelMeans":
         known = ~np.isnan(values[found.rows])
         rows = found.rows[known]
         levels, codes = np.unique(found.codes[known], return_inverse=True)
@@ -70,12 +68,14 @@ class Shrinkage:
         order = np.argsort(-sizes, kind="stable")
         if len(order) > _POINTS:  # sizes are skewed, so the few large levels are all kept
             order = order[np.unique(np.geomspace(1, len(order), _POINTS).astype(int) - 1)]
-        raw, encoded = (_means(codes, each[rows], weight[rows])[order] for each in (label, values))
-        return cls(sizes[order], raw, encoded, [found.name(each) for each in levels[order[:5]]])
+        raw, encoded = (
+            _means(codes, by_row[rows], weight[rows])[order] for by_row in (label, values)
+        )
+        return cls(sizes[order], raw, encoded, [found.name(level) for level in levels[order[:5]]])
 
 
 @dataclass(frozen=True)
-class Portrait:
+class PlotData:
     """One output of a key against one column of the first target."""
 
     output: str
@@ -88,20 +88,21 @@ class Portrait:
     """Whether the output is on the label's scale."""
     ordinal: Histograms
     encoded: Histograms
-    shrinkage: Shrinkage
+    shrinkage: LevelMeans
     training: Curve
     fresh: Curve
 
     @classmethod
     def of(
         cls,
-        each: Trace,
-        train: Data,
-        fresh: Data,
+        key: Key,
+        outputs: list[str],
+        train: LabelledRows,
+        fresh: LabelledRows,
         in_sample: Floats,
         held_out: Floats,
         scores: tuple[Scores, Scores],
-    ) -> "Portrait":
+    ) -> "PlotData":
         """The arrays are the key's outputs by column and row; the scores are on both parts."""
         weight, fresh_weight = train.labels.weights(), fresh.labels.weights()
         title, sides, label, fresh_label, cut = _shown_label(train, fresh)
@@ -110,15 +111,15 @@ class Portrait:
         likeness = deviations @ (label - label.mean()) / np.where(norms > 0, norms, 1)
         # The first that is about as good as the best, since a plain mean usually comes first.
         best = int(np.argmax(likeness >= likeness.max() - 0.1 * abs(likeness.max())))
-        found = KeyLevels(each.key, train.frame)
-        shrinkage = Shrinkage.of(found, in_sample[best], label, weight)
+        found = KeyLevels(key, train.frame)
+        shrinkage = LevelMeans.of(found, in_sample[best], label, weight)
         prior = float(np.average(label, weights=weight))
         typical = np.nan_to_num(in_sample[best], nan=prior).mean()
-        codes, n_codes = _ordinal_codes(KeyLevels(each.key, fresh.frame))
+        codes, n_codes = _ordinal_codes(KeyLevels(key, fresh.frame))
         step = -(-n_codes // _BARS)  # whole, or bars would hold unequal numbers of codes
         side, edges = fresh_label > cut, np.arange(0, n_codes + step, step) - 0.5
         return cls(
-            output=each.outputs[best],
+            output=outputs[best],
             label=title,
             sides=sides,
             prior=prior,
@@ -132,9 +133,11 @@ class Portrait:
         )
 
 
-def _shown_label(train: Data, fresh: Data) -> tuple[str, tuple[str, str], Floats, Floats, float]:
+def _shown_label(
+    train: LabelledRows, fresh: LabelledRows
+) -> tuple[str, tuple[str, str], Floats, Floats, float]:
     """A title, the names of two sides, the label in both parts, and where the sides part."""
-    target = train.labels.targets.each[0]
+    target = train.first_target
     own, other = train.labels.values[0], fresh.labels.values[0]
     if target.kind == "continuous":
         cut = float(np.median(own))
@@ -146,10 +149,8 @@ def _shown_label(train: Data, fresh: Data) -> tuple[str, tuple[str, str], Floats
         shown = int(np.argmax(np.bincount(own)))
         name, rest = target.classes[shown], "other classes"
     title = f"share of {target.name} = {name}"
-    sides = tuple(
-        each if isinstance(each, str) else f"{target.name} = {each}" for each in (rest, name)
-    )
-    return title, (sides[0], sides[1]), 1.0 * (own == shown), 1.0 * (other == shown), 0.5
+    low, high = (c if isinstance(c, str) else f"{target.name} = {c}" for c in (rest, name))
+    return title, (low, high), 1.0 * (own == shown), 1.0 * (other == shown), 0.5
 
 
 def _ordinal_codes(found: KeyLevels) -> tuple[Floats, int]:

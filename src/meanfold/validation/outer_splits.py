@@ -8,22 +8,21 @@ import numpy as np
 
 from meanfold.data.arithmetic import Integers
 from meanfold.schemes.fold_assignment import deal_groups, deal_rows
-from meanfold.validation.data import Data
+from meanfold.validation.labelled_rows import LabelledRows
 
 Split: TypeAlias = tuple[Integers, Integers]
 
 
-def deal(data: Data, n_folds: int, rng: np.random.Generator) -> Integers:
+def deal(data: LabelledRows, n_folds: int, rng: np.random.Generator) -> Integers:
     """The fold of each row, stratified for classes, with each group or set of copies in one."""
-    first = data.labels.targets.each[0]
-    classes = None if first.kind == "continuous" else data.labels.values[0]
+    classes = None if data.first_target.kind == "continuous" else data.labels.values[0]
     if data.units is None:
         return deal_rows(len(data), classes, n_folds, rng)
     groups = np.unique(data.units, return_inverse=True)[1]
     return deal_groups(groups, classes, n_folds, rng).take(groups)
 
 
-def hold_out(data: Data, rng: np.random.Generator) -> Split:
+def hold_out(data: LabelledRows, rng: np.random.Generator) -> Split:
     """Training rows, and about a quarter of the rows as fresh ones."""
     if data.moments is not None:
         blocks = _periods(data.moments, 4)
@@ -39,7 +38,7 @@ def hold_out(data: Data, rng: np.random.Generator) -> Split:
     return np.flatnonzero(~fresh), np.flatnonzero(fresh)
 
 
-def thin(data: Data, split: Split, max_rows: int, rng: np.random.Generator) -> Split:
+def thin(data: LabelledRows, split: Split, max_rows: int, rng: np.random.Generator) -> Split:
     """At most ``max_rows`` of a split, in order: whole groups, or the rows nearest in time."""
     train, fresh = split
     if len(train) + len(fresh) <= max_rows:
@@ -62,7 +61,7 @@ def thin(data: Data, split: Split, max_rows: int, rng: np.random.Generator) -> S
     return first(train, max_rows - len(fresh)), fresh
 
 
-def outer_folds(data: Data, cv: Any, rng: np.random.Generator) -> list[Split]:
+def outer_folds(data: LabelledRows, cv: Any, rng: np.random.Generator) -> list[Split]:
     """The splits that ``cv`` stands for."""
     cv = 5 if cv is None else cv
     if isinstance(cv, numbers.Integral) and int(cv) >= 2:
@@ -84,12 +83,12 @@ def outer_folds(data: Data, cv: Any, rng: np.random.Generator) -> list[Split]:
     return splits
 
 
-def is_positional(cv: Any) -> bool:
+def is_positional(cv: object) -> bool:
     """Whether splits are fixed row numbers, which hold only for the X they were made for."""
     return isinstance(cv, list | tuple) or hasattr(cv, "test_fold")
 
 
-def restricted(cv: Any, data: Data) -> list[Split]:
+def restricted(cv: Any, data: LabelledRows) -> list[Split]:
     """Splits of the user's X, as splits of the rows of it that are in ``data``."""
     given = np.arange(data.n_given)
     try:
@@ -107,12 +106,12 @@ def restricted(cv: Any, data: Data) -> list[Split]:
         ) from None
 
 
-def _draw(data: Data, n_folds: int, rng: np.random.Generator) -> list[Split]:
+def _draw(data: LabelledRows, n_folds: int, rng: np.random.Generator) -> list[Split]:
     if data.moments is not None:
         blocks = _periods(data.moments, n_folds + 1)
         return [
-            (np.flatnonzero(blocks < each), np.flatnonzero(blocks == each))
-            for each in np.unique(blocks)[1:]
+            (np.flatnonzero(blocks < period), np.flatnonzero(blocks == period))
+            for period in np.unique(blocks)[1:]
         ]
     folds = deal(data, n_folds, rng)
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
@@ -131,7 +130,7 @@ def _periods(moments: Integers, count: int) -> Integers:
     return np.searchsorted(starts, moments, side="right")
 
 
-def _check(data: Data, split: Split) -> None:
+def _check(data: LabelledRows, split: Split) -> None:
     train, test = split
     if not len(train) or not len(test) or np.isin(test, train).any():
         raise ValueError("cv has a split whose parts overlap or lack labelled rows. Correct it.")

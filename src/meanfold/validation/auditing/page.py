@@ -4,17 +4,17 @@ from importlib import resources
 
 import jinja2
 
-from meanfold.validation import summary
-from meanfold.validation.census import RARE
-from meanfold.validation.findings import FALSE_ALARMS, Finding, Setting
-from meanfold.validation.plots import images
+from meanfold.validation.auditing import summary
+from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting
+from meanfold.validation.auditing.level_counts import RARE
+from meanfold.validation.auditing.plots import images
 
 MOST_PLOTTED = 24
 
 
 def render(findings: list[Finding], setting: Setting, *, whole: bool) -> str:
     """A whole page, or the part of one that a notebook shows."""
-    ranked = sorted(findings, key=lambda each: (not each.leak, -each.fresh_skill))
+    ranked = sorted(findings, key=lambda finding: (not finding.leak, -finding.fresh_skill))
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -25,9 +25,9 @@ def render(findings: list[Finding], setting: Setting, *, whole: bool) -> str:
         setting=setting,
         headline=summary.headline(findings),
         leaks=summary.leaks_by_kind(findings),
-        rows=[(each, summary.cells(each)) for each in ranked],
-        plotted=[(each, images(each.portrait)) for each in ranked[:MOST_PLOTTED]],
-        longest=max(1, *(max(each.train_skill, each.fresh_skill) for each in findings)),
+        rows=[(finding, summary.cells(finding)) for finding in ranked],
+        plotted=[(finding, images(finding.plot_data)) for finding in ranked[:MOST_PLOTTED]],
+        longest=max(1, *(max(finding.train_skill, finding.fresh_skill) for finding in findings)),
         rare=RARE,
         false_alarms=FALSE_ALARMS,
     )

@@ -1,64 +1,59 @@
 """Which outputs belong to which key: read from our encoders, found by experiment in others."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Mask
 from meanfold.keys import Items, Key, Plain
-from meanfold.validation.data import Data
-from meanfold.validation.outputs import Outputs, centred
-from meanfold.validation.parts import is_ours, plain
-from meanfold.validation.subject import Subject
+from meanfold.validation.encoded_rows import EncodedRows, centred
+from meanfold.validation.encoders import chosen_by, is_ours
+from meanfold.validation.fitted_copy import FittedCopy
+from meanfold.validation.labelled_rows import LabelledRows
 
 MAX_OUTPUTS = 32
 """Of a wider key (many classes, one-hot), the outputs that vary most are examined."""
 _TRACED_ROWS = 2_000
 
 
-@dataclass(frozen=True)
-class Trace:
-    """A key and its encoded columns."""
-
-    key: Key
-    outputs: list[str]
-
-
-def trace(subject: Subject, shuffled: Subject, data: Data) -> list[Trace]:
-    """The keys of an encoder that was fitted on ``data``, and again with shuffled labels."""
-    if is_ours(subject.encoder):
-        plan = plain(subject.encoder).state_.plan
-        found = {key: [each.name for each in plan.outputs[key.name]] for key in plan.keys}
+def trace_keys(
+    fitted: FittedCopy, shuffled: FittedCopy, data: LabelledRows
+) -> dict[Key, list[str]]:
+    """The outputs by key of an encoder that was fitted on ``data``, and on shuffled labels."""
+    if is_ours(fitted.encoder):
+        plan = chosen_by(fitted.encoder).state_.plan
+        found = {key: [output.name for output in plan.outputs[key.name]] for key in plan.keys}
     else:
-        found = _by_experiment(subject, shuffled.training, data)
+        found = _by_experiment(fitted, shuffled.training, data)
     if not found:
         raise ValueError(
-            f"{type(subject.encoder).__name__} returned no numeric column, so there is nothing to "
+            f"{type(fitted.encoder).__name__} returned no numeric column, so there is nothing to "
             "audit. Check that it is set to encode a column of X."
         )
-    return [Trace(key, _widest(subject.training, names)) for key, names in found.items()]
+    return {key: _widest(fitted.training, names) for key, names in found.items()}
 
 
-def _by_experiment(subject: Subject, shuffled: Outputs, data: Data) -> dict[Key, list[str]]:
+def _by_experiment(
+    fitted: FittedCopy, shuffled: EncodedRows, data: LabelledRows
+) -> dict[Key, list[str]]:
     """Names say little after a pipeline, so move one column at a time and see what follows."""
-    training = subject.training
+    training = fitted.training
     names = [name for name in training.names if training.is_numeric(name)]
     rng = np.random.default_rng(0)
     some = data.take(np.sort(rng.permutation(len(data))[:_TRACED_ROWS]))
-    before = subject.transform(some).numbers(names)
-    steady = ~differ(before, subject.transform(some).numbers(names))
+    before = fitted.transform(some).numbers(names)
+    steady = ~differ(before, fitted.transform(some).numbers(names))
     sources: dict[str, list[str]] = {name: [] for name in names}
     columns = [name for name in data.feature_names if name != data.time_column]
     for column in columns:
-        moved = subject.transform(some.with_values_of(rng.permutation(len(some)), [column]))
+        moved = fitted.transform(some.with_values_of(rng.permutation(len(some)), [column]))
         for index in np.flatnonzero(differ(before, moved.numbers(names)) & steady):
             sources[names[index]].append(column)
     learned: dict[Key, list[str]] = defaultdict(list)
     others: dict[Key, list[str]] = defaultdict(list)
     for name in names:
         members = sources[name] or _by_name(name if training.named else None, columns)
-        textual = any(data.frame.family(each) in ("text", "categorical") for each in members)
+        textual = any(data.frame.family(member) in ("text", "categorical") for member in members)
         encodes = textual or differ(training.numbers([name]), shuffled.numbers([name]))[0]
         (learned if encodes else others)[_key(members, name, data)].append(name)
     return learned or others
@@ -77,7 +72,7 @@ def _by_name(name: str | None, columns: list[str]) -> list[str]:
     return [max(matches, key=len)] if matches else []
 
 
-def _key(members: list[str], output: str, data: Data) -> Key:
+def _key(members: list[str], output: str, data: LabelledRows) -> Key:
     lists = [name for name in members if data.frame.family(name) == "list"]
     if lists and len(members) == 1:
         return Items(lists[0]).resolve(str)[0]
@@ -86,7 +81,7 @@ def _key(members: list[str], output: str, data: Data) -> Key:
     return Key(tuple(map(Plain, members)))
 
 
-def _widest(training: Outputs, names: list[str]) -> list[str]:
+def _widest(training: EncodedRows, names: list[str]) -> list[str]:
     if len(names) <= MAX_OUTPUTS:
         return names
     spread = np.array([centred(training.numbers([name])).std() for name in names])

@@ -4,7 +4,6 @@ import inspect
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,58 +13,60 @@ from sklearn.utils.metadata_routing import MetadataRouter
 
 from meanfold.errors import LeakageWarning, UnseenWarning
 from meanfold.schemes import scheme_of
-from meanfold.validation.data import Data
-from meanfold.validation.outputs import Outputs
-from meanfold.validation.parts import is_ours, parts_of, plain
-from meanfold.validation.splits import is_positional, restricted
+from meanfold.validation.encoded_rows import EncodedRows
+from meanfold.validation.encoders import Encoder, chosen_by, estimators_in, is_ours
+from meanfold.validation.labelled_rows import LabelledRows, with_frozen_history
+from meanfold.validation.outer_splits import is_positional, restricted
 
 
-class Subject:
+class FittedCopy:
     """A copy of an encoder, fitted on some rows. The user's own object is never touched."""
 
-    def __init__(self, encoder: Any, data: Data, seed: int, *, reseed: bool = False) -> None:
+    def __init__(
+        self, encoder: Encoder, data: LabelledRows, seed: int, *, reseed: bool = False
+    ) -> None:
         """``reseed`` overrides the seeds that the user set, not only those left open."""
         self.encoder, self.seed, self._given = clone(encoder, safe=False), seed, encoder
-        for part in parts_of(self.encoder):
-            _prepare(part, data, seed, reseed)
-        self.told: dict[str, Any] = {}
+        for step in estimators_in(self.encoder):
+            _prepare(step, data, seed, reseed)
+        self.told: dict[str, object] = {}
         with _seeded(seed):
             result = self._fit_ours(data) if is_ours(encoder) else self._fit_foreign(data)
-        self.training = Outputs(result, self.encoder, len(data))
+        self.training = EncodedRows(result, self.encoder, len(data))
 
-    def transform(self, data: Data) -> Outputs:
+    def transform(self, data: LabelledRows) -> EncodedRows:
         by_name = is_ours(self.encoder) and data.frame.library != "numpy"
         with _seeded(self.seed), warnings.catch_warnings():
             # The rows are of our choosing: other groups, later times, or the training rows again.
             warnings.simplefilter("ignore", LeakageWarning)
             warnings.simplefilter("ignore", UnseenWarning)
             result = self.encoder.transform(data.frame.native if by_name else data.features())
-        return Outputs(result, self.encoder, len(data))
+        return EncodedRows(result, self.encoder, len(data))
 
-    def in_sample(self, data: Data) -> Outputs:
+    def in_sample(self, data: LabelledRows) -> EncodedRows:
         """What ``transform`` gives the training rows, as if they came again after the last one."""
         if data.time_column and data.moments is not None:
             last = np.full(len(data), np.argmax(data.moments))
             data = data.with_values_of(last, [data.time_column])
         return self.transform(data)
 
-    def settled(self) -> Any:
+    def settled(self) -> Encoder:
         """The encoder to refit on other labels, with the keys and alphas that the real ones gave.
 
         A search or ``smooth="auto"`` would find nothing in shuffled labels, and so hide any leak.
         """
         return _settled(self._given, self.encoder)
 
-    def _fit_ours(self, data: Data) -> Any:
+    def _fit_ours(self, data: LabelledRows) -> Any:
         if data.labels.weight is not None:
             self.told["sample_weight"] = data.weight_column or data.labels.weight
-        if data.groups is not None and scheme_of(self.encoder.cv).has_splits:
+        if data.groups is not None and takes(self.encoder, "groups"):
             self.told["groups"] = data.group_column or data.groups
         names = list(data.target_columns)
         y = names[0] if len(names) == 1 else names or data.target()
         return self.encoder.fit_transform(data.frame.native, y, **self.told)
 
-    def _fit_foreign(self, data: Data) -> Any:
+    def _fit_foreign(self, data: LabelledRows) -> Any:
         encoder, X, y = self.encoder, data.features(), data.target()
         offered = {"sample_weight": data.labels.weight, "groups": data.groups}
         offered = {name: value for name, value in offered.items() if value is not None}
@@ -87,10 +88,10 @@ def takes(estimator: Any, name: str) -> bool:
     return name in inspect.signature(estimator.fit).parameters
 
 
-def _settled(given: Any, fitted: Any) -> Any:
+def _settled(given: Encoder, fitted: Encoder) -> Encoder:
     if is_ours(fitted) and hasattr(fitted, "smooth_"):
         # The user's own cv again, since fixed splits were cut down to this fit's rows.
-        encoder = clone(plain(fitted)).set_params(cv=given.cv)
+        encoder = clone(chosen_by(fitted)).set_params(cv=given.cv)
         is_estimated = isinstance(given.smooth, str | Mapping)
         return encoder.set_params(smooth=fitted.smooth_) if is_estimated else encoder
     holders = ("named_steps", "named_transformers_", "named_transformers")
@@ -102,42 +103,41 @@ def _settled(given: Any, fitted: Any) -> Any:
     return clone(given).set_params(**settled)
 
 
-def _routed(encoder: Any, names: list[str]) -> set[str]:
+def _routed(encoder: Encoder, names: list[str]) -> set[str]:
     """Have the steps of a composite ask for what they can use, and say what reaches any."""
     if not hasattr(encoder, "get_metadata_routing"):
         return set()
     with config_context(enable_metadata_routing=True):
-        for part in parts_of(encoder)[1:]:
-            named = [name for name in names if name in inspect.signature(part.fit).parameters]
-            if named and hasattr(part, "set_fit_request"):
-                part.set_fit_request(**{name: takes(part, name) for name in named})
+        for step in estimators_in(encoder)[1:]:
+            named = [name for name in names if name in inspect.signature(step.fit).parameters]
+            if named and hasattr(step, "set_fit_request"):
+                step.set_fit_request(**{name: takes(step, name) for name in named})
         router = encoder.get_metadata_routing()
         if not isinstance(router, MetadataRouter):
             return set()
         return set(router.consumes("fit_transform", names))
 
 
-def _prepare(part: Any, data: Data, seed: int, reseed: bool) -> None:
+def _prepare(step: Any, data: LabelledRows, seed: int, reseed: bool) -> None:
     """Make one estimator fit for a part of the rows, whose held-out rest it must then encode."""
-    if not hasattr(part, "get_params"):
+    if not hasattr(step, "get_params"):
         return
-    params, changes = part.get_params(deep=False), dict[str, Any]()
+    params, changes = step.get_params(deep=False), dict[str, Any]()
     if "random_state" in params:
         state = params["random_state"]
         if state is None or (reseed and not isinstance(state, str)):
             changes["random_state"] = seed
     if is_positional(cv := params.get("cv")):
         changes["cv"] = restricted(cv, data)
-    if is_ours(part):
-        if hasattr(cv, "stale"):
-            changes["cv"] = replace(cv, stale="freeze")
-        if isinstance(params.get("unseen"), str) and params["unseen"] == "error":
+    if is_ours(step):
+        changes.setdefault("cv", with_frozen_history(step.cv))
+        if step.unseen == "error":
             changes["unseen"] = "prior"
         # A part of the rows could be taken for another kind of target than the whole.
-        if params.get("target_type") == "auto":
+        if step.target_type == "auto":
             changes["target_type"] = data.guessed_kind
     if changes:
-        part.set_params(**changes)
+        step.set_params(**changes)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ class _Tree(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Splits:
+class TreeSplits:
     """Every split of every tree."""
 
     names: list[str] | None
@@ -38,7 +38,7 @@ class Splits:
     """The features that the model knows to have fractional values."""
 
 
-def read_splits(model: Any) -> Splits:
+def read_splits(model: Any) -> TreeSplits:
     """Read a model. Its library is told from its classes, so that none has to be imported."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
     if hasattr(model, "fit") and "sklearn" in libraries:
@@ -72,16 +72,18 @@ def _gather(
     names: Sequence[str] | None,
     n_features: int,
     fractional: Iterable[int] = (),
-) -> Splits:
-    parts: list[tuple[Any, ...]] = [(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0))]
+) -> TreeSplits:
+    by_tree: list[tuple[np.ndarray, ...]] = [
+        (np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0))
+    ]
     for tree in trees:
         inner = tree.left >= 0
         above = np.full(len(inner), -1)
         above[tree.left[inner]] = above[tree.right[inner]] = tree.feature[inner]
-        parts.append((tree.feature[inner], above[inner], tree.point[inner], tree.gain[inner]))
-    feature, above, point, gain = map(np.concatenate, zip(*parts, strict=True))
+        by_tree.append((tree.feature[inner], above[inner], tree.point[inner], tree.gain[inner]))
+    feature, above, point, gain = map(np.concatenate, zip(*by_tree, strict=True))
     known = None if names is None else [str(name) for name in names]
-    return Splits(known, n_features, feature, above, point, gain, frozenset(fractional))
+    return TreeSplits(known, n_features, feature, above, point, gain, frozenset(fractional))
 
 
 def _plain_tree(member: Any, shown: Integers | None) -> _Tree:
@@ -108,7 +110,7 @@ def _histogram_trees(model: Any) -> Iterator[_Tree]:
             )
 
 
-def _read_lightgbm(booster: Any) -> Splits:
+def _read_lightgbm(booster: Any) -> TreeSplits:
     dump = booster.dump_model()
     names = dump["feature_names"]
     ranges = dump["feature_infos"]
@@ -117,7 +119,7 @@ def _read_lightgbm(booster: Any) -> Splits:
         for index, name in enumerate(names)
         if name in ranges and (ranges[name]["min_value"] % 1 or ranges[name]["max_value"] % 1)
     ]
-    trees = (_lightgbm_tree(each["tree_structure"]) for each in dump["tree_info"])
+    trees = (_lightgbm_tree(tree["tree_structure"]) for tree in dump["tree_info"])
     unnamed = names == [f"Column_{index}" for index in range(len(names))]
     return _gather(trees, None if unnamed else names, len(names), fractional)
 
@@ -134,7 +136,7 @@ def _lightgbm_tree(root: dict[str, Any]) -> _Tree:
     return _Tree(*map(np.array, zip(*rows, strict=True)))
 
 
-def _read_xgboost(booster: Any) -> Splits:
+def _read_xgboost(booster: Any) -> TreeSplits:
     inner = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     model = inner.get("gbtree", inner)["model"]  # DART wraps the trees once more
     if "trees" not in model:

@@ -1,0 +1,1 @@
+"""The leak tests, and the summary and page that show what they found."""
