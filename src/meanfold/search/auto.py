@@ -27,17 +27,9 @@ from meanfold.search.sample import numeric_columns
 from meanfold.search.selection import Search
 from meanfold.search.trials import report
 from meanfold.smoothing.blend import Sigmoid
+from meanfold.state.inspection import public_attributes
 from meanfold.statistics import Stats
 from meanfold.targets.target import TargetKind
-
-_SHARED_ATTRIBUTES = (
-    "classes_",
-    "feature_names_in_",
-    "n_features_in_",
-    "smooth_",
-    "target_mean_",
-    "target_type_",
-)
 
 
 class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
@@ -205,7 +197,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         self, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[TargetEncoder, Search, Any]:
         """The choice, the search behind it, and the groups to fit it with."""
-        limits = Limits.of(vars(self))
+        limits = Limits(vars(self))
         self._check(X)
         params = {name: getattr(self, name) for name in TargetEncoder().get_params()}
         params["random_state"] = seed_of(self.random_state)
@@ -245,7 +237,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
 
     def _adopt(self, encoder: TargetEncoder, search: Search) -> Self:
         """Take the new state in one step, so that a failed fit leaves the old one whole."""
-        state = {name: vars(encoder)[name] for name in _SHARED_ATTRIBUTES if name in vars(encoder)}
+        state = public_attributes(encoder.state_)
         state["report_"] = report(search.trials, encoder.state_.library)
         state["n_candidates_"], state["n_rows_searched_"] = search.n_screened, search.sample.n_rows
         self.__dict__.pop("feature_names_in_", None)

@@ -3,33 +3,21 @@
 import math
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 
-@dataclass(frozen=True)
 class Limits:
-    max_new_columns: int
-    max_candidates: int
-    max_depth: int | None
-    max_rows: int
-    bins: tuple[int, ...]
-    column_cost: float
-
-    @classmethod
-    def of(cls, params: Mapping[str, Any]) -> "Limits":
+    def __init__(self, params: Mapping[str, Any]) -> None:
         depth, cost = params["max_depth"], params["column_cost"]
         if not isinstance(cost, numbers.Real) or not 0 <= float(cost) < math.inf:
             raise ValueError(f"column_cost must be a number of 0 or more, not {cost!r}.")
         bins = params["bins"] if isinstance(params["bins"], list | tuple) else [params["bins"]]
-        return cls(
-            max_new_columns=whole_number("max_new_columns", params["max_new_columns"], 0),
-            max_candidates=whole_number("max_candidates", params["max_candidates"], 0),
-            max_depth=None if depth is None else whole_number("max_depth", depth, 1),
-            max_rows=whole_number("max_rows", params["max_rows"], 100),
-            bins=tuple(whole_number("Each entry of bins", count, 2) for count in bins),
-            column_cost=float(cost),
-        )
+        self.max_new_columns = whole_number("max_new_columns", params["max_new_columns"], 0)
+        self.max_candidates = whole_number("max_candidates", params["max_candidates"], 0)
+        self.max_depth = None if depth is None else whole_number("max_depth", depth, 1)
+        self.max_rows = whole_number("max_rows", params["max_rows"], 100)
+        self.bins = tuple(whole_number("Each entry of bins", count, 2) for count in bins)
+        self.column_cost = float(cost)
 
 
 def whole_number(name: str, value: object, least: int) -> int:

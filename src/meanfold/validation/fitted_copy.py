@@ -26,7 +26,7 @@ class FittedCopy:
         self, encoder: Encoder, data: LabelledRows, seed: int, *, reseed: bool = False
     ) -> None:
         """``reseed`` overrides the seeds that the user set, not only those left open."""
-        self.encoder, self.seed, self._given = clone(encoder, safe=False), seed, encoder
+        self.encoder, self.seed, self.given = clone(encoder, safe=False), seed, encoder
         for step in estimators_in(self.encoder):
             _prepare(step, data, seed, reseed)
         self.told: dict[str, object] = {}
@@ -55,7 +55,7 @@ class FittedCopy:
 
         A search or ``smooth="auto"`` would find nothing in shuffled labels, and so hide any leak.
         """
-        return _settled(self._given, self.encoder)
+        return _settled(self.given, self.encoder)
 
     def _fit_ours(self, data: LabelledRows) -> Any:
         if data.labels.weight is not None:

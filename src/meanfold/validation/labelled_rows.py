@@ -145,19 +145,17 @@ def read_labelled_rows(
     ours = our_encoders(*encoders)
     schemes = [encoder.cv for encoder in ours]
     past = _past_among(schemes)
-    reader = TargetEncoder("all", cv=past or 5).set_params(target_type=kind)
-    reader.pos_label = stated_pos_label(*encoders)
+    reader = TargetEncoder("all", cv=past or 5, pos_label=stated_pos_label(*encoders))
     group_column = groups if isinstance(groups, str) else None
     if group_column:  # by name it would be reserved, and it may be the only column
         frame = read_frame(X)
         groups = frame.column(column_name(frame.names, group_column, "groups"))
-    training = read_training(vars(reader), X, y, sample_weight, groups)
+    training = read_training(vars(reader) | {"target_type": kind}, X, y, sample_weight, groups)
     plan, rows = training.plan, training.rows
     guessed = plan.targets
     guesses = any(encoder.target_type == "auto" for encoder in ours)
     if guesses and target_type == "auto" and kind != "auto":
-        params = vars(reader) | {"target_type": "auto"}
-        guessed = read_training(params, X, y, sample_weight, groups).plan.targets
+        guessed = read_training(vars(reader), X, y, sample_weight, groups).plan.targets
     origin = np.arange(rows.frame.n_rows)
     moments = None
     if isinstance(plan.scheme, Past):

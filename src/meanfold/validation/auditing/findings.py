@@ -7,6 +7,7 @@ import numpy as np
 from meanfold.errors import listed
 from meanfold.validation.auditing.level_counts import LevelCounts
 from meanfold.validation.auditing.plot_data import PlotData
+from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows
 
 FALSE_ALARMS = 0.001
@@ -85,39 +86,21 @@ class Finding:
         return "useful" if self.has_signal else "no signal"
 
 
-def notes_on(findings: list[Finding]) -> list[str]:
-    keys = {verdict: [f.key for f in findings if f.verdict == verdict] for verdict in _NOTES}
-    return [f"In {listed(names)}, {_NOTES[verdict]}" for verdict, names in keys.items() if names]
-
-
-@dataclass(frozen=True)
 class Setting:
     """How the audit was run, in sentences."""
 
-    encoder: str
-    target: str
-    rows: str
-    n_shuffles: int
-    notes: list[str]
-
-    @classmethod
-    def of(
-        cls,
-        encoder: object,
-        data: LabelledRows,
-        train: LabelledRows,
-        fresh: LabelledRows,
-        told: list[str],
-        n_shuffles: int,
-    ) -> "Setting":
+    def __init__(
+        self, fitted: FittedCopy, data: LabelledRows, fresh: LabelledRows, n_shuffles: int
+    ) -> None:
+        self.n_shuffles, n_train = n_shuffles, fitted.training.frame.n_rows
         how = "drawn at random"
         if data.moments is not None:
             how = f"the latest by {data.time_column!r}" if data.time_column else "the last"
         elif fresh.groups is not None:
             how = f"from {len(np.unique(fresh.groups)):,} other group(s)"
-        rows = f"{len(train):,} training rows and {len(fresh):,} fresh ones, {how}"
-        notes = []
-        if len(train) + len(fresh) < len(data):
+        self.rows = f"{n_train:,} training rows and {len(fresh):,} fresh ones, {how}"
+        self.notes = notes = list[str]()
+        if n_train + len(fresh) < len(data):
             notes.append(
                 f"Skills come from a sample of the {len(data):,} rows, which understates keys with "
                 "many small levels. Levels are counted on all rows."
@@ -126,14 +109,19 @@ class Setting:
             notes.append("Some rows are copies of others, so each was held out with its copies.")
         if data.moments is not None:
             notes.append("Later rows can be harder because of drift, so a gap alone is no leak.")
-        if data.groups is not None and "groups" not in told:
+        if data.groups is not None and "groups" not in fitted.told:
             notes.append("The encoder takes no groups, so they only decided which rows are fresh.")
         weighted = np.ptp(data.labels.weights()) > 0
-        if weighted and "sample_weight" not in told:
+        if weighted and "sample_weight" not in fitted.told:
             notes.append("The encoder takes no weights, so they only weigh the scores.")
-        targets = ", ".join(
+        self.target = ", ".join(
             f"{target.name!r} ({target.kind})" for target in data.labels.targets.each
         )
+        encoder = fitted.given
         named = hasattr(encoder, "get_params")  # another object's repr may hold its address
-        name = " ".join(repr(encoder).split()) if named else type(encoder).__name__
-        return cls(name, targets, rows, n_shuffles, notes)
+        self.encoder = " ".join(repr(encoder).split()) if named else type(encoder).__name__
+
+    def add_notes_on(self, findings: list[Finding]) -> None:
+        for verdict, note in _NOTES.items():
+            if keys := [finding.key for finding in findings if finding.verdict == verdict]:
+                self.notes.append(f"In {listed(keys)}, {note}")

@@ -1,6 +1,5 @@
 """The audit: fit an encoder on real and on shuffled labels, and judge each of its keys."""
 
-import numbers
 import warnings
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.keys import Key
 from meanfold.plan.options import Seed, seed_of
+from meanfold.search.limits import whole_number
 from meanfold.validation.auditing.audit_report import Audit
-from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting, notes_on
+from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting
 from meanfold.validation.auditing.level_counts import KeyLevels, LevelCounts
 from meanfold.validation.auditing.plot_data import PlotData
 from meanfold.validation.auditing.probe import Probe, gap_p_value, has_signal, is_reversed
@@ -78,10 +78,8 @@ def audit(
     []
     """
     require_encoder(encoder)
-    if max_rows is not None and not (
-        isinstance(max_rows, numbers.Integral) and max_rows >= MIN_ROWS
-    ):
-        raise ValueError(f"max_rows must be None or at least {MIN_ROWS}, not {max_rows!r}.")
+    if max_rows is not None:
+        whole_number("max_rows", max_rows, MIN_ROWS)
     kind = stated_target_type([encoder], target_type)
     data = read_labelled_rows([encoder], X, y, sample_weight, groups, kind, target_type)
     if len(data) < MIN_ROWS:
@@ -96,9 +94,9 @@ def audit(
     train, fresh = (data.take(rows) for rows in thin(data, split, max_rows or len(data), rng))
     fitted = FittedCopy(encoder, train, seed)
     tests = _LeakTests(fitted, train, fresh, rng)
-    findings = [tests.finding(key, LevelCounts.of(key, data.frame, split)) for key in tests.outputs]
-    setting = Setting.of(encoder, data, train, fresh, list(fitted.told), tests.n_shuffles)
-    setting.notes.extend(notes_on(findings))
+    findings = [tests.finding(key, LevelCounts(key, data.frame, split)) for key in tests.outputs]
+    setting = Setting(fitted, data, fresh, tests.n_shuffles)
+    setting.add_notes_on(findings)
     return Audit(findings, setting, data.frame.library)
 
 
@@ -153,7 +151,7 @@ class _LeakTests:
             reversed="gap" in p_values and is_reversed(training, fresh, self.train, self.fresh),
             p_values={name: min(value, 1.0) for name, value in p_values.items()},
             counts=counts,
-            plot_data=PlotData.of(
+            plot_data=PlotData(
                 key, names, self.train, self.fresh, in_sample, fresh, (probe.training, scores)
             ),
         )

@@ -1,6 +1,5 @@
 """What the levels of a key are like, whatever encodes them. No label is read."""
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +18,7 @@ RARE = 5
 _EXAMPLES = 8
 
 Spellings: TypeAlias = list[tuple[str, int]]
+"""Levels that differ only in case or spaces, with their sizes."""
 
 
 class KeyLevels:
@@ -58,32 +58,18 @@ class KeyLevels:
         return ", ".join(words)
 
 
-@dataclass(frozen=True)
 class LevelCounts:
-    """Counts over all rows, sampled or not."""
+    """The columns of `Audit.table` that describe levels, over all rows, sampled or not."""
 
-    levels: int
-    unseen: float
-    """The share of fresh rows (or their items) whose level no training row has."""
-    rare: float
-    """The share of rows (or items) in a rare level."""
-    lookalikes: int
-    """The levels that would go if case and spaces were ignored."""
-    examples: list[Spellings]
-    """The largest sets of such levels, with their sizes."""
-
-    @classmethod
-    def of(cls, key: Key, frame: Frame, split: Split) -> "LevelCounts":
-        """A score is a sum over parts, so the combination of their levels need not be known."""
+    def __init__(self, key: Key, frame: Frame, split: Split) -> None:
         is_fresh = np.zeros(frame.n_rows, bool)
         is_fresh[split[1]] = True
+        # A score is a sum over parts, so the combination of their levels need not be known.
         parts = [KeyLevels(part, frame) for part in key.parts]
-        return cls(
-            sum(int(np.count_nonzero(part.sizes)) for part in parts),
-            max(_unseen_share(part.codes, is_fresh[part.rows]) for part in parts),
-            max(_share(part.sizes[part.codes] < RARE) for part in parts),
-            *_lookalikes(key, parts[0], frame),
-        )
+        self.levels = sum(int(np.count_nonzero(part.sizes)) for part in parts)
+        self.unseen = max(_unseen_share(part.codes, is_fresh[part.rows]) for part in parts)
+        self.rare = max(_share(part.sizes[part.codes] < RARE) for part in parts)
+        self.lookalikes, self.examples = _lookalikes(key, parts[0], frame)
 
 
 def _unseen_share(codes: Integers, is_fresh: Mask) -> float:

@@ -1,7 +1,5 @@
 """The numbers behind a key's plots: small summaries, so that a report holds no rows."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
@@ -16,51 +14,33 @@ _POINTS = 400
 _STEPS = 8
 
 
-@dataclass(frozen=True)
 class Histograms:
     """The distribution of a feature within each of two classes."""
 
-    edges: Floats
-    shares: Floats
-
-    @classmethod
-    def of(cls, values: Floats, side: Mask, weight: Floats, edges: Floats) -> "Histograms":
+    def __init__(self, values: Floats, side: Mask, weight: Floats, edges: Floats) -> None:
         known, values = ~np.isnan(values), values.clip(edges[0], edges[-1])
         sides = (known & ~side, known & side)
         sums = np.array([np.histogram(values[s], edges, weights=weight[s])[0] for s in sides])
         totals = sums.sum(axis=1, keepdims=True)
-        return cls(edges, sums / np.where(totals > 0, totals, 1))
+        self.edges, self.shares = edges, sums / np.where(totals > 0, totals, 1)
 
 
-@dataclass(frozen=True)
 class Curve:
     """The mean label in steps of the probe's rising prediction."""
 
-    predicted: Floats
-    label: Floats
-
-    @classmethod
-    def of(cls, values: Floats, label: Floats, weight: Floats) -> "Curve":
+    def __init__(self, values: Floats, label: Floats, weight: Floats) -> None:
         count = min(max(len(values) // 100, 2), _STEPS)
         # The middle of the range is an edge too, so that a few extreme predictions stand alone.
         middle = values.min() + np.ptp(values) / 2
         edges = [*np.quantile(values, np.arange(1, count) / count), middle]
         steps = np.unique(np.searchsorted(np.sort(edges), values), return_inverse=True)[1]
-        return cls(_means(steps, values, weight), _means(steps, label, weight))
+        self.predicted, self.label = _means(steps, values, weight), _means(steps, label, weight)
 
 
-@dataclass(frozen=True)
 class LevelMeans:
     """Some levels of all sizes, the largest first."""
 
-    sizes: Integers
-    raw: Floats
-    encoded: Floats
-    largest: list[str]
-    """The names of the first few."""
-
-    @classmethod
-    def of(cls, found: KeyLevels, values: Floats, label: Floats, weight: Floats) -> "LevelMeans":
+    def __init__(self, found: KeyLevels, values: Floats, label: Floats, weight: Floats) -> None:
         known = ~np.isnan(values[found.rows])
         rows = found.rows[known]
         levels, codes = np.unique(found.codes[known], return_inverse=True)
@@ -68,33 +48,17 @@ class LevelMeans:
         order = np.argsort(-sizes, kind="stable")
         if len(order) > _POINTS:  # sizes are skewed, so the few large levels are all kept
             order = order[np.unique(np.geomspace(1, len(order), _POINTS).astype(int) - 1)]
-        raw, encoded = (
-            _means(codes, by_row[rows], weight[rows])[order] for by_row in (label, values)
-        )
-        return cls(sizes[order], raw, encoded, [found.name(level) for level in levels[order[:5]]])
+        self.sizes = sizes[order]
+        self.raw = _means(codes, label[rows], weight[rows])[order]
+        self.encoded = _means(codes, values[rows], weight[rows])[order]
+        self.largest = [found.name(level) for level in levels[order[:5]]]
 
 
-@dataclass(frozen=True)
 class PlotData:
     """One output of a key against one column of the first target."""
 
-    output: str
-    label: str
-    sides: tuple[str, str]
-    prior: float
-    spread: float
-    """The label's standard deviation."""
-    is_mean: bool
-    """Whether the output is on the label's scale."""
-    ordinal: Histograms
-    encoded: Histograms
-    shrinkage: LevelMeans
-    training: Curve
-    fresh: Curve
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         key: Key,
         outputs: list[str],
         train: LabelledRows,
@@ -102,35 +66,29 @@ class PlotData:
         in_sample: Floats,
         held_out: Floats,
         scores: tuple[Scores, Scores],
-    ) -> "PlotData":
+    ) -> None:
         """The arrays are the key's outputs by column and row; the scores are on both parts."""
         weight, fresh_weight = train.labels.weights(), fresh.labels.weights()
-        title, sides, label, fresh_label, cut = _shown_label(train, fresh)
+        self.label, self.sides, label, fresh_label, cut = _shown_label(train, fresh)
         deviations = centred(in_sample)
         norms = np.linalg.norm(deviations, axis=1)
         likeness = deviations @ (label - label.mean()) / np.where(norms > 0, norms, 1)
         # The first that is about as good as the best, since a plain mean usually comes first.
         best = int(np.argmax(likeness >= likeness.max() - 0.1 * abs(likeness.max())))
         found = KeyLevels(key, train.frame)
-        shrinkage = LevelMeans.of(found, in_sample[best], label, weight)
-        prior = float(np.average(label, weights=weight))
-        typical = np.nan_to_num(in_sample[best], nan=prior).mean()
+        self.shrinkage = LevelMeans(found, in_sample[best], label, weight)
+        self.prior = float(np.average(label, weights=weight))
+        typical = np.nan_to_num(in_sample[best], nan=self.prior).mean()
         codes, n_codes = _ordinal_codes(KeyLevels(key, fresh.frame))
         step = -(-n_codes // _BARS)  # whole, or bars would hold unequal numbers of codes
         side, edges = fresh_label > cut, np.arange(0, n_codes + step, step) - 0.5
-        return cls(
-            output=outputs[best],
-            label=title,
-            sides=sides,
-            prior=prior,
-            spread=float(label.std()),
-            is_mean=bool(abs(typical - prior) <= 0.25 * label.std()),
-            ordinal=Histograms.of(codes, side, fresh_weight, edges),
-            encoded=Histograms.of(held_out[best], side, fresh_weight, _edges(held_out[best])),
-            shrinkage=shrinkage,
-            training=Curve.of(scores[0].predicted, label, weight),
-            fresh=Curve.of(scores[1].predicted, fresh_label, fresh_weight),
-        )
+        self.output = outputs[best]
+        self.spread = float(label.std())
+        self.is_mean = abs(typical - self.prior) <= 0.25 * self.spread  # on the label's scale
+        self.ordinal = Histograms(codes, side, fresh_weight, edges)
+        self.encoded = Histograms(held_out[best], side, fresh_weight, _edges(held_out[best]))
+        self.training = Curve(scores[0].predicted, label, weight)
+        self.fresh = Curve(scores[1].predicted, fresh_label, fresh_weight)
 
 
 def _shown_label(
