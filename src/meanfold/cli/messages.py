@@ -11,6 +11,7 @@ TERMS = {
     "groups": "--group",
     "sample_weight": "--weight",
     "pos_label": "--positive",
+    "AutoTargetEncoder": "--auto",
     "Past": "--time",
     "LeaveOneOut()": "--cv loo",
     "Folds(5, by=...)": "--group",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from meanfold.errors import ParameterError
 from meanfold.keys.cross import Cross, require_members
 from meanfold.keys.key import Column, Key, KeySpec, Naming
 from meanfold.keys.member import Member, as_member
@@ -84,8 +85,11 @@ class JointKey(Key):
 
     def statistics(self, asked: Sequence[Statistic]) -> Sequence[Statistic]:
         if MEAN not in asked:
-            raise ValueError(
-                f"The Joint key {self.name!r} is a mean, so stats must include 'mean'."
+            raise ParameterError(
+                "The Joint key {key!r} is a mean, so `stats` must include 'mean'.",
+                "Add it.",
+                parameter="stats",
+                key=self.name,
             )
         return [MEAN]
 

@@ -145,8 +145,8 @@ class Plan:
 
     def statistics(self, *keys: Key) -> list[Statistic]:
         """Those of the keys' measures. A part of a key has none of its own."""
-        measures = chain.from_iterable(self.measures[k.name] for k in keys if k.within is None)
-        return list(dict.fromkeys(measure.statistic for measure in measures))
+        own = chain.from_iterable(self._statistics[k.name] for k in keys if k.within is None)
+        return list(dict.fromkeys(own))
 
     def require(self, road: Road | Scheme) -> None:
         """Refuse a road that a key, a statistic or the scheme cannot take."""

@@ -13,6 +13,7 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import is_lazy
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
+from meanfold.errors import ParameterError
 from meanfold.estimator import Pickled
 from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.keys import Keys
@@ -230,9 +231,11 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         if self.progress not in ("auto", True, False):
             raise ValueError(f"progress must be 'auto', True or False, not {self.progress!r}.")
         if isinstance(self.unseen, str) and self.unseen == "error":
-            raise ValueError(
-                "AutoTargetEncoder cannot take unseen='error': new rows often combine known values "
-                "in a new way, which a cross would refuse. Use unseen='prior', a number or NaN."
+            raise ParameterError(
+                "`AutoTargetEncoder` cannot take `unseen='error'`: new rows often combine known "
+                "values in a new way, which a cross would refuse.",
+                "Use `unseen='prior'`, a number or NaN.",
+                parameter="unseen",
             )
 
     def _adopt(self, encoder: TargetEncoder, search: Search) -> Self:

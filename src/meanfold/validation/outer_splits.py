@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from meanfold.data.arithmetic import Integers
+from meanfold.errors import DataError
 from meanfold.schemes.fold_assignment import deal_groups, deal_rows
 from meanfold.validation.labelled_rows import LabelledRows
 
@@ -29,9 +30,12 @@ def hold_out(data: LabelledRows, rng: np.random.Generator) -> Split:
         fresh = blocks == blocks.max()
     else:
         if data.groups is not None and (count := len(np.unique(data.groups))) < 4:
-            raise ValueError(
-                f"groups has {count} value(s), but an audit holds whole groups out and needs at "
-                "least 4. Use finer groups, or leave groups out."
+            raise DataError(
+                "`groups` has {count} value(s), but an audit holds whole groups out and needs at "
+                "least 4.",
+                "Use finer groups, or leave `groups` out.",
+                parameter="groups",
+                count=count,
             )
         folds = deal(data, 4, rng)
         fresh = folds == np.argmin(np.abs(np.bincount(folds) - len(data) / 4))

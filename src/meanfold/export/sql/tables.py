@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
+from meanfold.errors import ParameterError
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Postgres, Spark, Sql, SQLite
 from meanfold.export.sql.matching import matches
@@ -140,9 +141,14 @@ def _require_expressible(fitted: Fitted, key: Key, dialect: Dialect) -> None:
             "lists. Use another dialect, or transform."
         )
     if has_items and options.unseen in (np.inf, -np.inf):
-        raise ValueError(
-            f"The {key.title} {key.name!r} cannot be exported to SQL with unseen={options.unseen}: "
-            "engines differ in how they summarise infinities. Use a finite number or NaN."
+        raise ParameterError(
+            "The {title} {key!r} cannot be exported to SQL with `unseen={value}`: engines differ "
+            "in how they summarise infinities.",
+            "Use a finite number or NaN.",
+            parameter="unseen",
+            title=key.title,
+            key=key.name,
+            value=options.unseen,
         )
     if len(key.parts) > 1 and options.dtype == "float32" and not dialect.has_float32:
         raise ValueError(

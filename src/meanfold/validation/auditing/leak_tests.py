@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.errors import DataError
 from meanfold.keys import Key
 from meanfold.plan.options import Seed, seed_of
 from meanfold.search.limits import whole_number
@@ -83,9 +84,11 @@ def audit(
     kind = stated_target_type([encoder], target_type)
     data = read_labelled_rows([encoder], X, y, sample_weight, groups, kind, target_type)
     if len(data) < MIN_ROWS:
-        raise ValueError(
-            f"X has {len(data)} labelled row(s), too few to tell a leak from chance. An audit "
-            f"needs at least {MIN_ROWS}."
+        raise DataError(
+            "`X` has {count} labelled row(s), too few to tell a leak from chance.",
+            "An audit needs at least {least}.",
+            count=len(data),
+            least=MIN_ROWS,
         )
     seed = seed_of(random_state)
     # Not the stream from which an encoder with the same seed draws its folds.
