@@ -30,10 +30,10 @@ class TargetEncoder(Estimator):
 
     Parameters
     ----------
-    keys : column, key, list of those or "all", optional
+    keys : column, key, selector, list of those or "all", optional
         What to encode: columns, `Cross` (or a tuple in the list), `Bins`, `Items`, `Hierarchy` or
         `Joint`. By default every text, categorical and list column or, if there is none, every
-        column. Other columns pass through.
+        column. A selector, such as ``make_column_selector``, is called with X at fit.
     stats : str, list of str or dict, default="mean"
         Any of ``mean``, ``woe``, ``woe100``, ``sum``, ``diff``, ``count``, ``var``, ``std``,
         ``median``, ``q1`` to ``q99``, ``min`` and ``max``. A dict chooses by the name of the key,
@@ -59,6 +59,9 @@ class TargetEncoder(Estimator):
         Give k - 1 columns for k classes.
     keep : bool, default=False
         Keep the source columns too.
+    remainder : {"passthrough", "drop", "numbers"}, default="passthrough"
+        Which other columns come out: all, none, or the numeric ones without the time, fold and
+        group columns.
     dtype : {"float64", "float32"}, default="float64"
     random_state : int, NumPy generator or None, default=0
         Decides the folds, the order of `Expanding` and the noise.
@@ -105,6 +108,7 @@ class TargetEncoder(Estimator):
         pos_label: str | float | None = None,
         drop_class: Literal["first", "last"] | None = None,
         keep: bool = False,
+        remainder: Literal["passthrough", "drop", "numbers"] = "passthrough",
         dtype: DTypeLike = "float64",
         random_state: Seed = 0,
         n_jobs: str | int | None = "auto",
@@ -120,6 +124,7 @@ class TargetEncoder(Estimator):
         self.pos_label = pos_label
         self.drop_class = drop_class
         self.keep = keep
+        self.remainder = remainder
         self.dtype = dtype
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -217,7 +222,7 @@ class TargetEncoder(Estimator):
 
         params, chunk = self.get_params(deep=False), (X, y, sample_weight, classes)
         if "state_" in vars(self):
-            refresh.require_unchanged(self._fit_params, params)
+            refresh.require_unchanged(self._fit_params, self._as_selected(params))
             fitted, frame = refresh.add_chunk(self.state_, params, *chunk, reestimate=reestimate)
             alarms, at_fit = self._alarms, self._fit_params
         else:
@@ -245,7 +250,7 @@ class TargetEncoder(Estimator):
         if not isinstance(other, TargetEncoder):
             raise TypeError(f"merge takes a fitted TargetEncoder, not a {type(other).__name__}.")
         states = self._fitted(), other._fitted()
-        refresh.require_unchanged(self._fit_params, self.get_params(deep=False))
+        refresh.require_unchanged(self._fit_params, self._as_selected(self.get_params(deep=False)))
         merged: Self = clone(self)
         if hasattr(self, "notes_"):
             merged.notes_ = deepcopy(self.notes_)

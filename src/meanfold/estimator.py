@@ -32,8 +32,18 @@ _STATE = ("state_", "_server", "_alarms", "_fit_params")
 class Pickled(BaseEstimator):  # type: ignore[misc]
     """An estimator whose pickle names no class of meanfold but its own. Copies are direct."""
 
+    _selection: tuple[Any, list[Any] | None] = (None, None)
+    """``keys`` as it was at fit and, if it held a selector, what it stood for."""
+
+    def _as_selected(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Parameters or attributes, with the fit's selection in place of its selectors."""
+        given, selected = self._selection
+        plain = {name: value for name, value in values.items() if name != "_selection"}
+        is_selection = selected is not None and values["keys"] is given
+        return plain | {"keys": selected} if is_selection else plain
+
     def __getstate__(self) -> dict[str, Any]:
-        return storage.to_state(self.__dict__, None)
+        return storage.to_state(self._as_selected(vars(self)), None)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         attributes, _ = storage.from_state(state)
@@ -232,7 +242,7 @@ class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
         derived = {*_STATE, *public_attributes(self.state_)}
         attributes = {name: value for name, value in vars(self).items() if name not in derived}
         saved = storage.Saved(self.state_, self._fit_params, self._alarms, {})
-        return storage.to_state(attributes, saved)
+        return storage.to_state(self._as_selected(attributes), saved)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         attributes, saved = storage.from_state(state)
@@ -249,11 +259,13 @@ class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
         self, fitted: Fitted, alarms: Alarms | None = None, params: dict[str, Any] | None = None
     ) -> Self:
         """Take a new state in one step, so that a failed fit leaves the old one whole."""
+        now = self.get_params(deep=False)
+        self._selection = (now["keys"], fitted.plan.selected)
         state = public_attributes(fitted) | {
             "state_": fitted,
             "_server": Server(fitted),
             "_alarms": alarms or Alarms(),
-            "_fit_params": params or _snapshot(self.get_params(deep=False)),
+            "_fit_params": params or _snapshot(self._as_selected(now)),
         }
         if not fitted.named:
             self.__dict__.pop("feature_names_in_", None)

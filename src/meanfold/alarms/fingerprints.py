@@ -37,7 +37,7 @@ def draw_rows(n_rows: int, size: float, seed: int) -> Integers:
 def fingerprints(plan: Plan, frame: Frame, rows: Integers) -> Fingerprints:
     """Of the rows at these positions. Columns that pass through tell rows of equal keys apart."""
     left_out = {*plan.sources, *plan.optional}
-    others = [name for name in plan.columns if name not in left_out]
+    others = [name for name in plan.columns if name not in left_out and name in frame.position]
     mixed = np.zeros(len(rows), np.uint64)
     for name in _spread(plan.sources):
         mixed = _mix(mixed + _hash(frame.column(name).take(rows)))

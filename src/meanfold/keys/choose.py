@@ -2,7 +2,7 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -20,7 +20,8 @@ from meanfold.keys.member import Member, Plain
 KEYS_BY_DEFAULT = ("text", "categorical", "list", "mixed")
 
 KeyEntry: TypeAlias = Column | KeySpec | tuple[Column | Member, ...]
-Keys: TypeAlias = KeyEntry | Iterable[KeyEntry] | None
+Selector: TypeAlias = Callable[[Any], Any]
+Keys: TypeAlias = KeyEntry | Selector | Iterable[KeyEntry | Selector] | None
 """The ``keys`` parameter."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import pyarrow as pa
 
@@ -33,6 +33,8 @@ class Columns(Protocol):
     """What keys need to know of a table, in memory or on an engine."""
 
     names: list[str]
+    native: Any
+    """The table as the user gave it."""
 
     def family(self, name: str) -> str:
         """``"categorical"``, or a family of `meanfold.data.values.kind_of`."""

@@ -16,6 +16,7 @@ from meanfold.targets.target import TargetType
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 _WEIGHT_TYPES = ("auto", "frequency", "precision")
+_REMAINDERS = ("passthrough", "drop", "numbers")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Options:
     pos_label: Any
     drop_class: str | None
     keep: bool
+    remainder: str
     dtype: str
     seed: int
 
@@ -54,6 +56,7 @@ class Options:
             pos_label=params["pos_label"],
             drop_class=_one_of("drop_class", params["drop_class"], (None, "first", "last")),
             keep=bool(_one_of("keep", params["keep"], (False, True))),
+            remainder=_one_of("remainder", params["remainder"], _REMAINDERS),
             dtype=_float_type(params["dtype"]),
             seed=seed_of(params["random_state"]),
         )

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, product
 from typing import Any, cast
@@ -56,6 +56,10 @@ class Plan:
     stats: Mapping[str, KeyStats]
     """By key. A lone name, unlike a tuple, may be left out of the outputs' names."""
     targets: Targets
+    dropped: tuple[str, ...] = ()
+    """The columns that ``remainder`` does not let through."""
+    selected: list[Any] | None = field(default=None, compare=False)
+    """What ``keys`` stood for, if it held a selector. A file has that as its parameter."""
 
     def __post_init__(self) -> None:
         self.require(self.scheme)
@@ -92,6 +96,17 @@ class Plan:
         return tuple(name for name in self.columns if name in read)
 
     @cached_property
+    def unused(self) -> frozenset[str]:
+        """The columns that ``transform`` neither reads nor returns."""
+        return frozenset(self.dropped) - set(self.needed)
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        """The columns that new rows must have."""
+        spare = self.unused.union(self.optional)
+        return tuple(name for name in self.columns if name not in spare)
+
+    @cached_property
     def families(self) -> list[list[Key]]:
         """The keys, with those of one hierarchy together."""
         families: list[list[Key]] = []
@@ -125,9 +140,10 @@ class Plan:
         placed: dict[str | None, list[str]] = defaultdict(list)
         for key in self.keys:
             placed[key.replaces] += [output.name for output in self.outputs[key.name]]
-        order = []
+        kept = self.sources if self.options.keep else ()
+        gone, order = {*placed, *self.dropped}.difference(kept), []
         for column in self.columns:
-            order += [column] * (self.options.keep or column not in placed) + placed.get(column, [])
+            order += [column] * (column not in gone) + placed.get(column, [])
         return (*order, *placed.get(None, ()))
 
     @cached_property
@@ -217,7 +233,8 @@ class Plan:
         names = dict(zip(self.columns, columns, strict=True))
         keys = tuple(key.renamed(names) for key in self.keys)
         stats = {new.name: self.stats[old.name] for old, new in zip(self.keys, keys, strict=True)}
-        return replace(self, columns=tuple(columns), keys=keys, stats=stats)
+        dropped = tuple(names[name] for name in self.dropped)
+        return replace(self, columns=tuple(columns), keys=keys, stats=stats, dropped=dropped)
 
     def require_size(self, n_rows: int) -> None:
         if n_rows * len(self.encoded) > MAX_OUTPUT_VALUES or n_rows >= 2**31:

@@ -8,6 +8,7 @@ from meanfold.data.arithmetic import ARRAYS
 from meanfold.errors import ParameterError, choices, listed
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Columns, Key, choose_keys
+from meanfold.keys.selectors import selected_keys
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import require_groups_apart
@@ -26,19 +27,32 @@ def make_plan(
     """The plan for a table on any engine. ``named`` are its target and weight columns."""
     reserved = [*options.scheme.columns, *group_name]
     fitted = cache(lambda member: member.fitted_to(columns))
-    chosen = choose_keys(params["keys"], columns, named, reserved)
+    selected = selected_keys(params["keys"], columns, named, reserved)
+    chosen = choose_keys(params["keys"] if selected is None else selected, columns, named, reserved)
     keys = tuple(key.with_members(fitted) for key in chosen)
     needed = {options.scheme.time_column, *(column for key in keys for column in key.columns)}
     _require_known_names(options.smooth, keys, targets)
+    features = tuple(name for name in columns.names if name not in named)
     return Plan(
         options,
-        columns=tuple(name for name in columns.names if name not in named),
+        columns=features,
         optional=tuple(name for name in reserved if name not in needed),
         label_columns=tuple(named),
         keys=keys,
         stats=stats_by_key(params["stats"], keys),
         targets=targets,
+        dropped=dropped_columns(options.remainder, columns, features, reserved),
+        selected=selected,
     )
+
+
+def dropped_columns(
+    remainder: str, columns: Columns, names: Sequence[str], reserved: Sequence[str]
+) -> tuple[str, ...]:
+    """Those of ``names`` that ``remainder`` does not let through."""
+    if remainder == "numbers":
+        return tuple(n for n in names if n in reserved or columns.family(n) != "number")
+    return tuple(names) if remainder == "drop" else ()
 
 
 def stats_by_key(stats: Stats, keys: Sequence[Key]) -> dict[str, KeyStats]:
@@ -109,8 +123,8 @@ def require_count_hides_labels(
 
 def require_columns(plan: Plan, names: Sequence[str]) -> None:
     """Refuse new rows that lack a column of the fit."""
-    present = {*names, *plan.optional}
-    if missing := [name for name in plan.columns if name not in present]:
+    present = set(names)
+    if missing := [name for name in plan.required if name not in present]:
         raise ValueError(
             f"X lacks the column(s) {listed(missing)} that it had at fit. "
             f"{choices(missing[0], names)}"

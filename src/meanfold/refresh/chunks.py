@@ -211,7 +211,7 @@ def _new_categories(fitted: Fitted, frame: Frame) -> list[str]:
         is_category = frame.family(name) in KEYS_BY_DEFAULT
         return is_category == categories and frame.column(name).null_count < frame.n_rows
 
-    found = [n for n in plan.columns if n not in reserved and holds(n, categories=True)]
+    found = [n for n in plan.required if n not in reserved and holds(n, categories=True)]
     empty = {name for name, values in keys.items() if values.null_count == len(values)}
     # Numbers are keys only for want of categories.
     if empty.intersection(found) and any(holds(name, categories=False) for name in keys):

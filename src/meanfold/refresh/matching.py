@@ -31,7 +31,8 @@ def require_same_plan(one: Plan, other: Plan) -> None:
     for key in one.keys:
         _require_same_key(key, other.key[key.name])
         _same(f"stats of {key.name!r}", one.stats[key.name], other.stats[key.name])
-    _same("columns", _required(one), _required(other), "Fit both on the same columns.")
+    _same("remainder", one.options.remainder, other.options.remainder)
+    _same("columns", sorted(one.required), sorted(other.required), "Fit both on the same columns.")
     _require_same_targets(one, other)
     if one.scheme.timing != other.scheme.timing:
         _refuse("cv", one.options.scheme, other.options.scheme)
@@ -76,10 +77,6 @@ def _require_same_targets(one: Plan, other: Plan) -> None:
         _same("classes", list(own.classes), list(theirs.classes), remedy)
         if own.kind == "binary":
             _same("pos_label", own.classes[own.positive], theirs.classes[theirs.positive])
-
-
-def _required(plan: Plan) -> list[str]:
-    return sorted(set(plan.columns) - set(plan.optional))
 
 
 def _unseen(plan: Plan) -> str:

@@ -41,7 +41,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
 
     Parameters
     ----------
-    keys : column, key, list of those or "all", optional
+    keys : column, key, selector, list of those or "all", optional
         As in `TargetEncoder`. Crosses are made of these keys' columns and the numeric columns.
     max_new_columns : int, default=40
         The most output columns to add to those of the given keys.
@@ -63,7 +63,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         The statistics of the given keys. Added keys get their own.
     cv, smooth, weight_type, noise, unseen, target_type, pos_label, drop_class, keep, dtype
         As in `TargetEncoder`, except that ``unseen="error"`` is refused.
-    random_state, n_jobs
+    remainder, random_state, n_jobs
         As in `TargetEncoder`.
 
     Attributes
@@ -114,6 +114,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         pos_label: str | float | None = None,
         drop_class: Literal["first", "last"] | None = None,
         keep: bool = False,
+        remainder: Literal["passthrough", "drop", "numbers"] = "passthrough",
         dtype: DTypeLike = "float64",
         random_state: Seed = 0,
         n_jobs: str | int | None = "auto",
@@ -136,6 +137,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         self.pos_label = pos_label
         self.drop_class = drop_class
         self.keep = keep
+        self.remainder = remainder
         self.dtype = dtype
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -244,7 +246,7 @@ class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: igno
         state["report_"] = report(search.trials, encoder.state_.library)
         state["n_candidates_"], state["n_rows_searched_"] = search.n_screened, search.sample.n_rows
         self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(state, encoder_=encoder)
+        self.__dict__.update(state, encoder_=encoder, _selection=(self.keys, search.plan.selected))
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -261,6 +263,8 @@ def _copies_in(training: memory.Training) -> Integers | None:
 
 def _given_keys(keys: Keys, plan: Plan) -> list[Any]:
     """The ``keys`` parameter as a list, with the columns that a default stands for spelled out."""
+    if plan.selected is not None:
+        return plan.selected
     if keys is None or (isinstance(keys, str) and keys == "all"):
         return [key.columns[0] for key in plan.keys]
     return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]

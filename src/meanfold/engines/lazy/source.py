@@ -36,6 +36,7 @@ class Source:
     def __init__(self, native: Native) -> None:
         if not hasattr(native, "filter"):
             raise TypeError(f"X must be a table, not a {type(native).__name__}.")
+        self.native = native
         self.engine = engine = engine_of(native)
         self.rename(engine.names(native))
         self.frame: Lazy = nw.from_native(engine.renamed(native, list(self.private.values())))

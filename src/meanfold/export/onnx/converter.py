@@ -98,8 +98,7 @@ def _places(fitted: Fitted, inputs: Sequence[Variable]) -> dict[str, _Place]:
             f"The encoder's ONNX inputs need shapes of a known width, such as [None, 1]: {shapes}."
         )
     by_name = {given.raw_name: (given, 0) for given in variables if given.type.shape[1] == 1}
-    needed = set(plan.columns) - set(plan.optional)
-    if needed <= set(by_name):
+    if set(plan.required) <= set(by_name):
         return {name: by_name[name] for name in plan.columns if name in by_name}
     places = [(given, index) for given in variables for index in range(given.type.shape[1])]
     names = [variable.raw_name for variable, _ in places]

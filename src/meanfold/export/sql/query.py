@@ -41,7 +41,8 @@ class Query:
         # New rows have their ids and groups, but were never dealt into folds.
         absent = {plan.scheme.fold_column} - set(plan.sources)
         order = [name for name in plan.order if name in plan.encoded or name not in absent]
-        names.require_distinct([name for name in plan.columns if name not in absent], self.dialect)
+        used = [name for name in plan.columns if name not in absent and name not in plan.unused]
+        names.require_distinct(used, self.dialect)
         names.require_distinct(order, self.dialect)
         encoded: dict[str, Sql] = {}
         for key in plan.keys:
