@@ -26,6 +26,7 @@ from meanfold.plan.reading import (
 from meanfold.refresh.addition import add, reestimated
 from meanfold.refresh.matching import require_same_names
 from meanfold.schemes.history import History
+from meanfold.schemes.past import Timeline
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.state.fitted import Fitted
 from meanfold.targets.column import TargetColumn
@@ -94,7 +95,8 @@ def add_chunk(
     else:
         # One fit on all rows would know these rows' levels, so they are fitted with stand-ins.
         stand_ins = tuple(np.zeros(frame.n_rows, np.int8) for _ in columns)
-        chunk = _only_levels(_fit(plan, frame, Labels(plan.targets, stand_ins), params))
+        labels = Labels(plan.targets, stand_ins)
+        chunk = _only_levels(_fit(plan, frame, labels, params, labelled=False))
     return add(fitted, chunk, reestimate=reestimate), frame
 
 
@@ -238,9 +240,11 @@ def _with_own_offset(column: TargetColumn, target: Target, plan: Plan) -> Target
     return replace(target, offset=own.offset)
 
 
-def _fit(plan: Plan, frame: Frame, labels: Labels, params: Mapping[str, Any]) -> Fitted:
+def _fit(
+    plan: Plan, frame: Frame, labels: Labels, params: Mapping[str, Any], *, labelled: bool = True
+) -> Fitted:
     # A chunk alone settles nothing.
-    options = replace(plan.options, smooth=0.0, scheme=plan.scheme.for_chunk())
+    options = replace(plan.options, smooth=0.0, scheme=plan.scheme.for_chunk(labelled=labelled))
     plan = replace(plan, options=options, targets=labels.targets)
     rows = TrainingRows(frame, labels, None, options.seed)
     return memory.fit(memory.Training(plan, rows), params["n_jobs"])
@@ -257,7 +261,8 @@ def _only_levels(chunk: Fitted) -> Fitted:
         name: replace(t, evidence=emptied(t.evidence), history=t.history and forgotten(t.history))
         for name, t in chunk.tables.items()
     }
-    timeline = chunk.timeline and replace(chunk.timeline, history=forgotten(chunk.timeline.history))
+    if timeline := chunk.timeline:
+        timeline = Timeline(timeline.past, forgotten(timeline.history), timeline.family)
     return replace(
         chunk, totals=Totals(emptied(chunk.overall), "repeats"), tables=tables, timeline=timeline
     )

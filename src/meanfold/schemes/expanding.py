@@ -47,4 +47,4 @@ class Expanding(Scheme):
         rank[order] = places
         moments = Moments(places, rank, order)  # it is the past, with the place for a time
         past = Past("place", stale="literal")
-        return BoundPast(Timeline.of(past, moments, rows.labels, "number"), moments)
+        return BoundPast(Timeline.of(past, moments, rows.labels, "number"), moments, moments)

@@ -14,6 +14,7 @@ from meanfold.errors import DataError, ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Column, Naming
 from meanfold.schemes.history import History, Moments, unstamp
+from meanfold.schemes.label_times import read_label_times
 from meanfold.schemes.scheme import (
     BoundScheme,
     Entries,
@@ -51,6 +52,8 @@ class Past(Scheme):
     all rows before ``t - delay``. A missing label means "not known yet": the row is encoded but is
     no evidence. ``transform`` applies the same rule to the fitted history.
 
+    With ``known``, each label counts from its own time: a row sees ``t - window <= known < t``.
+
     Durations are numbers for a numeric time; else a ``timedelta`` or text such as ``"7d"``.
 
     Parameters
@@ -61,6 +64,9 @@ class Past(Scheme):
         How far back to look; by default, all the way. A list gives outputs for each.
     delay : duration, default=0
         How long it takes for a label to become known.
+    known : str or int, optional
+        In place of ``delay``, the column of the times at which labels became known. It may be
+        missing where the label is, and new rows need not have it.
     half_life : duration, optional
         Weigh a label by ``0.5 ** (age / half_life)``, its age counted from ``t - delay``.
     stale : {"freeze", "literal", "error"}, default="freeze"
@@ -81,6 +87,7 @@ class Past(Scheme):
     _: KW_ONLY
     window: Duration | Sequence[Duration | None] | None = None
     delay: Duration = 0
+    known: Column | None = None
     half_life: Duration | None = None
     stale: Stale = "freeze"
 
@@ -93,6 +100,13 @@ class Past(Scheme):
             raise ParameterError(
                 "`cv={scheme!r}`: `window` and `half_life` must be above 0, and `delay` 0 or more.",
                 "Correct the duration.",
+                parameter="cv",
+                scheme=self,
+            )
+        if self.known is not None and ticks(self.delay):
+            raise ParameterError(
+                "`cv={scheme!r}`: `known` and `delay` both say when a label becomes known.",
+                "Leave out `delay`, or add it to the column.",
                 parameter="cv",
                 scheme=self,
             )
@@ -121,9 +135,19 @@ class Past(Scheme):
         return str(self.time)
 
     @property
+    def label_time_column(self) -> str:
+        """The column from whose times labels count."""
+        return str(self.time if self.known is None else self.known)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([self.time_column, self.label_time_column]))
+
+    @property
     def timing(self) -> tuple[object, ...]:
         durations = (*self.windows, self.delay, self.half_life)
-        return self.time, self.stale, *(None if span is None else ticks(span) for span in durations)
+        lengths = (None if span is None else ticks(span) for span in durations)
+        return self.time, self.known, self.stale, *lengths
 
     def instead_on_engine(self, groups: str | None, adding_row_id: str) -> None:
         return None
@@ -131,11 +155,12 @@ class Past(Scheme):
     def can_become(self, other: object) -> bool:
         return isinstance(other, Past) and other == replace(self, stale=other.stale)
 
-    def for_chunk(self) -> Self:
-        return replace(self, stale="literal")
+    def for_chunk(self, *, labelled: bool) -> Self:
+        return replace(self, stale="literal", known=self.known if labelled else None)
 
     def resolve(self, name_of: Naming) -> Self:
-        return replace(self, time=name_of(self.time))
+        known = None if self.known is None else name_of(self.known)
+        return replace(self, time=name_of(self.time), known=known)
 
     def require_durations_for(self, family: str) -> None:
         """Refuse numbers as durations of datetimes, and the reverse."""
@@ -151,8 +176,9 @@ class Past(Scheme):
         for window in self.windows:
             if window is not None and ticks(window) < ticks("1d"):
                 raise ValueError(
-                    f"The time column {self.time!r} holds dates, so a window of {window!r} would "
-                    "be empty. Give at least '1d'; 'm' is minutes, and a month is '30d'."
+                    f"The time column {self.label_time_column!r} holds dates, so a window of "
+                    f"{window!r} would be empty. Give at least '1d'; 'm' is minutes, and a month "
+                    "is '30d'."
                 )
 
     def require_family(self, fitted: str, given: str) -> None:
@@ -189,7 +215,7 @@ class Past(Scheme):
                 "The time column {column!r} has a few labelled rows from {late} on, long after "
                 "all others, which end at {usual}. Later rows would see only those few.",
                 "Correct or drop them or, if the gap is real, `use stale='literal'`.",
-                column=self.time,
+                column=self.label_time_column,
                 late=shown_time(after, family),
                 usual=shown_time(before, family),
             )
@@ -202,26 +228,33 @@ class Past(Scheme):
     def bind(self, rows: TrainingRows) -> "BoundPast":
         moments, family = self.moments(rows.frame)
         self.require_durations_for(family)
-        if pa.types.is_date(rows.frame.column(str(self.time)).type):
+        known = moments
+        if self.known is not None:
+            labelled = rows.labels.weights() > 0
+            times = read_label_times(rows.frame, self.time_column, str(self.known), labelled)
+            known = Moments.of(times)
+        if pa.types.is_date(rows.frame.column(self.label_time_column).type):
             self.require_whole_day()
-        timeline = Timeline.of(self, moments, rows.labels, family)
+        timeline = Timeline.of(self, known, rows.labels, family)
         timeline.require_no_stray_time()
-        return BoundPast(timeline, moments)
+        return BoundPast(timeline, moments, known)
 
 
-@dataclass
 class Timeline:
     """The history of all rows as one level. The histories of keys share its times."""
 
-    past: Past
-    history: History
-    family: str
-    """Of the time column: "number", "datetime" or "zoned datetime"."""
+    def __init__(self, past: Past, history: History, family: str) -> None:
+        """``family`` is that of the time column: "number", "datetime" or "zoned datetime"."""
+        self.past, self._history, self.family = past, history, family
 
     @classmethod
     def of(cls, past: Past, moments: Moments, labels: Labels, family: str) -> "Timeline":
         evidence = labels.tally(moments.rank, len(moments.times))
         return cls(past, History(np.arange(len(moments.times)), evidence, moments.times), family)
+
+    @property
+    def history(self) -> History:
+        return self._history
 
     @property
     def end(self) -> np.ndarray:
@@ -289,13 +322,16 @@ class Horizon:
 
 
 class BoundPast(BoundScheme):
-    def __init__(self, timeline: Timeline, moments: Moments) -> None:
-        self.timeline, self.moments = timeline, moments
+    def __init__(self, timeline: Timeline, moments: Moments, known: Moments) -> None:
+        """Rows happened at ``moments``, and their labels count from ``known``."""
+        self.timeline, self.moments, self.known = timeline, moments, known
         self.horizon = Horizon(timeline, moments.times)
 
     def gather(self, entries: Entries) -> KeyEvidence:
-        stamps, cells, rows, ordered = self.moments.spread(entries.rows).cells(entries.codes)
+        stamps, cells, rows, ordered = self.known.spread(entries.rows).cells(entries.codes)
         own = entries.labels.take(rows).tally(ordered, len(stamps))
-        history = History(stamps, own, self.moments.times)
+        history = History(stamps, own, self.known.times)
+        if self.known is not self.moments:
+            stamps, cells, *_ = self.moments.spread(entries.rows).cells(entries.codes)
         total = entries.labels.tally(entries.codes, entries.n_levels)
         return KeyEvidence(total, self.horizon.windows(history, stamps, cells), history=history)

@@ -173,7 +173,7 @@ class Scheme(Saveable):
         """Whether a fitted encoder can change to another ``cv`` without a refit."""
         return False
 
-    def for_chunk(self) -> Self:
+    def for_chunk(self, *, labelled: bool) -> Self:
         """The scheme for rows that are added to a fit, which are judged only with it."""
         return self
 

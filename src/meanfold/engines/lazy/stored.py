@@ -53,7 +53,7 @@ class StoredTimeline(Timeline):
         return f"<a timeline on {self._engine.name}>"
 
     @cached_property
-    def history(self) -> History:  # type: ignore[override]
+    def history(self) -> History:
         table = self._engine.fetch(self.cells.frame, [TIME, *sum_names(self._plan)]).sort_by(TIME)
         evidence = to_evidence(table, self._plan.targets)
         return History(np.arange(len(table)), evidence, table[TIME].to_numpy())

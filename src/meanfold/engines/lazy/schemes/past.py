@@ -12,6 +12,7 @@ import pyarrow as pa
 from meanfold.data.values import canonical, kind_of
 from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
 from meanfold.engines.lazy.evidence_columns import (
+    ROW_WEIGHT,
     TIME,
     WEIGHT,
     SumColumns,
@@ -32,10 +33,15 @@ from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Key
 from meanfold.schemes import Past
 from meanfold.schemes.history import OLDEST
+from meanfold.schemes.label_times import (
+    require_label_times,
+    require_labels_follow_rows,
+    require_same_family,
+)
 from meanfold.schemes.times import earlier, read_times, require_times, ticks
 from meanfold.state.fitted import Fitted
 
-_LATEST, _ERA = "latest", "era"
+_KNOWN, _LATEST, _ERA = "known", "latest", "era"
 _ERA_HALF_LIVES = 256
 """Within so many half-lives, weights can be scaled to one origin without overflow."""
 
@@ -51,23 +57,47 @@ class Clock:
 
 def with_time(source: Source, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
     """Check the time column in one pass, and add it as `read_times` would give it."""
-    name, engine = str(past.time), source.engine
+    name, kind = past.time_column, source.value_type(past.time_column)
+    n_rows, n_missing = _count_times(source, source.frame, name)
+    require_times(name, kind_of(kind), n_missing)
+    return _as_numbers(source, rows, name, TIME), Clock(kind_of(kind), kind == pa.float64(), n_rows)
+
+
+def _count_times(source: Source, rows: Lazy, name: str) -> tuple[int, int]:
+    """How many rows there are, and how many of them have no time."""
     time, kind = source.value(name), source.value_type(name)
-    is_float = kind == pa.float64()
-    valid = time.is_finite() if is_float else ~time.is_null()
-    asked = {"rows": nw.len(), "valid": count_of(valid)}
+    valid = time.is_finite().fill_null(False) if kind == pa.float64() else ~time.is_null()
+    asked = {"rows": nw.len(), "missing": count_of(~valid)}
     if kind_of(kind) in ("number", "datetime", "zoned datetime"):
         asked |= {"first": time.min(), "last": time.max()}
-    found = engine.fetch(source.frame.select(**asked))
-    n_rows, n_valid = found["rows"][0].as_py(), found["valid"][0].as_py()
-    require_times(name, kind_of(kind), n_rows - n_valid)
-    for extreme in ("first", "last"):
-        read_times(canonical(found[extreme].drop_null()), name)  # refuses what would overflow
-    if kind_of(kind) == "number":
-        rows = rows.with_columns(time.cast(nw.Float64 if is_float else nw.Int64).alias(TIME))
-    else:
-        rows = engine.add(rows, {TIME: engine.epoch(source.private[name], kind, "ns")})
-    return rows, Clock(kind_of(kind), is_float, n_rows)
+    found = source.engine.fetch(rows.select(**asked))
+    n_rows, n_missing = found["rows"][0].as_py(), found["missing"][0].as_py()
+    for extreme in () if n_missing else found.columns[2:]:
+        read_times(canonical(extreme.drop_null()), name)  # refuses what would overflow
+    return n_rows, n_missing
+
+
+def _as_numbers(source: Source, rows: Lazy, name: str, into: str) -> Lazy:
+    engine, kind = source.engine, source.value_type(name)
+    if kind_of(kind) != "number":
+        return engine.add(rows, {into: engine.epoch(source.private[name], kind, "ns")})
+    number = nw.Float64 if kind == pa.float64() else nw.Int64
+    return rows.with_columns(source.value(name).cast(number).alias(into))
+
+
+def _at_label_times(source: Source, rows: Lazy, time: str, known: str) -> Lazy:
+    """The rows, each at the time that `read_label_times` would give it."""
+    labelled, kinds = nw.col(ROW_WEIGHT) > 0, [source.value_type(name) for name in (time, known)]
+    require_label_times(known, _count_times(source, rows.filter(labelled), known)[1])
+    require_same_family(time, known, *map(kind_of, kinds))
+    rows = _as_numbers(source, rows, known, _KNOWN)
+    own, given = (
+        nw.col(name).cast(nw.Float64 if pa.float64() in kinds else nw.Int64)
+        for name in (TIME, _KNOWN)
+    )
+    n_early = source.engine.number(rows.filter(labelled), count_of(given < own))
+    require_labels_follow_rows(time, known, n_early)
+    return rows.with_columns(nw.when(labelled).then(given).otherwise(own).alias(TIME))
 
 
 def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
@@ -76,18 +106,21 @@ def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
     members, engine = training.members, training.source.engine
     rows, clock = with_time(training.source, training.rows, past)
     past.require_durations_for(clock.family)
-    if pa.types.is_date(training.source.type(past.time_column)):
+    known = rows
+    if past.known is not None:
+        known = _at_label_times(training.source, rows, past.time_column, str(past.known))
+    if pa.types.is_date(training.source.type(past.label_time_column)):
         past.require_whole_day()
 
     def labelled(cells: Relation) -> Relation:
         return Relation(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)
 
     sums = training.to_tally()
-    moments = engine.keep(tally(rows, [TIME], sums))
+    moments = engine.keep(tally(known, [TIME], sums))
     overall = to_evidence(engine.fetch(pooled(moments.frame, [], sums)), plan.targets)
     stored = {}
     for key in plan.keys:
-        on, entries = members.on(key), training.entries(key, rows)
+        on, entries = members.on(key), training.entries(key, known)
         cells = engine.keep(tally(entries, [*on, TIME], training.to_tally(key)))
         totals = engine.keep(pooled(cells.frame, on, sums))
         stored[key.path] = Stored(on, members.types(key), totals, labelled(cells))
