@@ -1,18 +1,22 @@
 """What every estimator does with its fitted state: serving, saving, pickling and export."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy, deepcopy
+from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
+from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from meanfold import storage
 from meanfold.alarms import Alarms
+from meanfold.data.containers import as_container
 from meanfold.data.frames import is_lazy
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.engines.row import Server
@@ -61,7 +65,65 @@ class Pickled(BaseEstimator):  # type: ignore[misc]
         return other
 
 
-class Estimator(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
+def _with_chosen_output(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def wrapped(self: "Transformer", X: Any, *args: Any, **kwargs: Any) -> Any:
+        everywhere = get_config()["transform_output"]
+        library = vars(self).get("_sklearn_output_config", {}).get("transform", everywhere)
+        if library == everywhere == "default":
+            return method(self, X, *args, **kwargs)
+        with config_context(transform_output="default"):  # for the estimators inside this one
+            result = method(self, X, *args, **kwargs)
+        if library == "default" or is_lazy(result):
+            return result
+        return as_container(result, library, self.get_feature_names_out().tolist())
+
+    return wrapped
+
+
+class Transformer(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
+    """A step of scikit-learn, whose own ``set_output`` knows neither Arrow nor lazy frames."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs | {"auto_wrap_output_keys": None})
+        for name in {"transform", "fit_transform"}.intersection(vars(cls)):
+            setattr(cls, name, _with_chosen_output(vars(cls)[name]))
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Return ``"pandas"`` or ``"polars"`` frames, or by ``"default"`` the kind that was given.
+
+        A lazy frame stays lazy.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> encoder = mf.TargetEncoder(smooth=0).set_output(transform="pandas")
+        >>> encoder.fit([["a"], ["b"]], [4.5, 7.5]).transform([["b"]])
+            x0
+        0  7.5
+        """
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}  # where clone looks for it
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        """For scikit-learn: what was requested, and ``groups`` if a splitter in ``cv`` needs them.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> from sklearn.model_selection import GroupKFold
+        >>> mf.TargetEncoder(cv=GroupKFold()).get_metadata_routing().fit.requests["groups"]
+        True
+        """
+        routing = super().get_metadata_routing()
+        alias = get_routing_for_object(vars(self).get("cv")).split.requests.get("groups")
+        if alias and routing.fit.requests.get("groups") is None:
+            routing.fit.add_request(param="groups", alias=alias)
+        return routing
+
+
+class Estimator(Transformer):
     """The base of estimators that hold a fitted state."""
 
     state_: Fitted

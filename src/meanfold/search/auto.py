@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,8 +13,7 @@ from meanfold.data.frames import is_lazy
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.errors import ParameterError
-from meanfold.estimator import Pickled
-from meanfold.export.hooks import Skl2onnxHooks
+from meanfold.estimator import Transformer
 from meanfold.keys import Keys
 from meanfold.keys.choose import as_written
 from meanfold.plan.options import Seed, seed_of
@@ -33,7 +31,7 @@ from meanfold.statistics import Stats
 from meanfold.targets.target import TargetKind
 
 
-class AutoTargetEncoder(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
+class AutoTargetEncoder(Transformer):
     """A `TargetEncoder` that also finds the crosses, bins, counts and joint score worth having.
 
     The given keys are always encoded. A candidate is added if its out-of-fold encoding explains

@@ -93,12 +93,12 @@ class GainModel:
 
     def _novel(self, unit: Floats) -> Floats:
         basis = self._basis[:, : self._size]
-        known = np.vecmat(np.matvec(basis, unit), basis)
+        known = ((basis @ unit[:, :, None]).swapaxes(1, 2) @ basis)[:, 0]
         return _normalised(unit - known, _SMALLEST_NOVELTY)
 
 
 def _normalised(vectors: Floats, shortest: float) -> Floats:
-    length = np.sqrt(np.vecdot(vectors, vectors))[:, None]
+    length = np.sqrt(vectors[:, None] @ vectors[:, :, None])[:, 0]
     factor = np.divide(1, length, out=np.zeros_like(length), where=length > shortest)
     return np.asarray(vectors * factor)
 
