@@ -16,10 +16,14 @@ if TYPE_CHECKING:
     from meanfold.errors import ParameterError as ParameterError
     from meanfold.errors import UnseenWarning as UnseenWarning
     from meanfold.keys import Bins as Bins
+    from meanfold.keys import Calendar as Calendar
     from meanfold.keys import Cross as Cross
+    from meanfold.keys import Days as Days
+    from meanfold.keys import Exact as Exact
     from meanfold.keys import Hierarchy as Hierarchy
     from meanfold.keys import Items as Items
     from meanfold.keys import Joint as Joint
+    from meanfold.keys import Tokens as Tokens
     from meanfold.schemes import Expanding as Expanding
     from meanfold.schemes import Folds as Folds
     from meanfold.schemes import LeaveOneOut as LeaveOneOut
@@ -36,7 +40,7 @@ _HOMES = {
     "averaging": ["average_models"],
     "encoder": ["TargetEncoder", "load"],
     "errors": ["DataError", "LeakageWarning", "MeanfoldError", "ParameterError", "UnseenWarning"],
-    "keys": ["Bins", "Cross", "Hierarchy", "Items", "Joint"],
+    "keys": ["Bins", "Calendar", "Cross", "Days", "Exact", "Hierarchy", "Items", "Joint", "Tokens"],
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],
     "smoothing.blend": ["Sigmoid"],

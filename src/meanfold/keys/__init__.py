@@ -1,20 +1,25 @@
 """Keys: which rows are alike. They never look at the target."""
 
 from meanfold.keys.bins import Bins
+from meanfold.keys.calendar import Calendar, Days, NumberKey
 from meanfold.keys.choose import Keys, choose_keys, column_name
 from meanfold.keys.cross import Cross
 from meanfold.keys.hierarchy import Hierarchy
 from meanfold.keys.items import ItemEntries, Items, ItemsKey
-from meanfold.keys.joint import Joint, JointKey
+from meanfold.keys.joint import Joint, JointKey, ScoreKey
 from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Path
-from meanfold.keys.member import Member, Plain
+from meanfold.keys.member import Exact, Member, Plain
+from meanfold.keys.tokens import Tokens, TokensKey, Vocabulary
 
 __all__ = [
     "Bins",
+    "Calendar",
     "Coded",
     "Column",
     "Columns",
     "Cross",
+    "Days",
+    "Exact",
     "Hierarchy",
     "ItemEntries",
     "Items",
@@ -25,8 +30,13 @@ __all__ = [
     "KeySpec",
     "Keys",
     "Member",
+    "NumberKey",
     "Path",
     "Plain",
+    "ScoreKey",
+    "Tokens",
+    "TokensKey",
+    "Vocabulary",
     "choose_keys",
     "column_name",
 ]

@@ -16,6 +16,7 @@ from meanfold.keys.items import Items, ItemsKey
 from meanfold.keys.joint import Joint, JointKey
 from meanfold.keys.key import Column, Columns, Key, KeySpec
 from meanfold.keys.member import Member, Plain
+from meanfold.keys.tokens import Tokens, TokensKey
 
 KEYS_BY_DEFAULT = ("text", "categorical", "list", "mixed")
 
@@ -65,11 +66,15 @@ def as_spec(entry: Any, names: Collection[str]) -> Any:
 
 
 def as_written(key: Key) -> Any:
-    """A cross, joint score or single member as a user would list it."""
+    """Any key but those of a hierarchy, as a user would list it."""
+    if isinstance(key, ItemsKey):
+        return key.spec
+    if isinstance(key, TokensKey):
+        return Tokens(key.columns[0], name=key.alias)
     if isinstance(key, JointKey):
         return Joint(*map(as_written, key.parts), name=key.alias)
     members = [member.written() for member in key.members]
-    return Cross(*members) if len(members) > 1 else members[0]
+    return Cross(*members, name=key.alias) if len(members) > 1 else members[0]
 
 
 def _entries(keys: Any, free: list[str]) -> list[Any]:

@@ -34,10 +34,12 @@ class Combination(KeySpec):
         return tuple(as_member(member).named(name_of) for member in self.members)
 
 
+@dataclass(frozen=True, init=False, repr=False)
 class Cross(Combination):
     """The combination of several columns, or `Bins` of them, as one key.
 
-    Its outputs are appended as ``a_x_b``. Inside a list of keys, a tuple means the same.
+    Its outputs are appended as ``a_x_b``, or under ``name``. Inside a list of keys, a tuple means
+    the same.
 
     Examples
     --------
@@ -48,5 +50,16 @@ class Cross(Combination):
     [{'p': 1, 'q': 0, 'p_x_q': 1.0}]
     """
 
+    name: str | None = None
+
+    def __init__(self, *members: Column | Member, name: str | None = None) -> None:
+        object.__setattr__(self, "name", name)
+        super().__init__(*members)
+
+    def __repr__(self) -> str:
+        return (
+            f"{super().__repr__()[:-1]}, name={self.name!r})" if self.name else super().__repr__()
+        )
+
     def resolve(self, name_of: Naming) -> list[Key]:
-        return [Key(self.named(name_of))]
+        return [Key(self.named(name_of), alias=self.name)]

@@ -59,16 +59,32 @@ class Joint(KeySpec):
         return [JointKey.of(terms, self.name)]
 
 
+class ScoreKey(Key):
+    """The training mean plus effects of its parts' levels, which are fitted together."""
+
+    combines = "refits"
+    has_one_level_a_row = False
+
+    def statistics(self, asked: Sequence[Statistic]) -> Sequence[Statistic]:
+        if MEAN not in asked:
+            raise ParameterError(
+                "The {title} {key!r} is a mean, so `stats` must include 'mean'.",
+                "Add it.",
+                parameter="stats",
+                title=self.title,
+                key=self.name,
+            )
+        return [MEAN]
+
+
 @dataclass(frozen=True)
-class JointKey(Key):
-    """A score: the training mean plus an effect for the level of each part."""
+class JointKey(ScoreKey):
+    """A score with one level of each part in a row."""
 
     terms: tuple[tuple[Member, ...], ...] = ()
     """The members of each part."""
 
     title = "Joint key"
-    combines = "refits"
-    has_one_level_a_row = False
 
     @classmethod
     def of(cls, terms: Sequence[tuple[Member, ...]], name: str | None) -> Self:
@@ -82,16 +98,6 @@ class JointKey(Key):
     @cached_property
     def parts(self) -> tuple[Key, ...]:
         return tuple(Key(term, within=self.name) for term in self.terms)
-
-    def statistics(self, asked: Sequence[Statistic]) -> Sequence[Statistic]:
-        if MEAN not in asked:
-            raise ParameterError(
-                "The Joint key {key!r} is a mean, so `stats` must include 'mean'.",
-                "Add it.",
-                parameter="stats",
-                key=self.name,
-            )
-        return [MEAN]
 
     def with_members(self, change: Callable[[Member], Member]) -> Self:
         terms = tuple(tuple(map(change, term)) for term in self.terms)

@@ -163,5 +163,28 @@ class Plain(Member):
         return None
 
 
+class Exact(Plain):
+    """A column's own values as a key that leaves the column in place, named ``<column>_exact``.
+
+    It is for whole numbers that may be both an amount and an id.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> mf.TargetEncoder(mf.Exact(0), smooth=0).fit([[7], [9]], [0, 1]).transform([[9]])
+    array([[9., 1.]])
+    """
+
+    def __repr__(self) -> str:
+        return f"Exact({self.column!r})"
+
+    @property
+    def label(self) -> str:
+        return f"{self.column}_exact"
+
+    def written(self) -> Self:
+        return self
+
+
 def as_member(member: Column | Member) -> Member:
     return member if isinstance(member, Member) else Plain(member)

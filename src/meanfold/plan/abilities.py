@@ -36,12 +36,12 @@ def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> Parameter
         problem = "{road} cannot add to {lower}: it is fitted from all rows at once."
         lower = name[0].lower() + name[1:]
         return refused(problem, "Call fit on all rows, or leave it out.", road=road, lower=lower)
-    elif road == "lazy fit" and subject.combines != "subtracts":
-        problem = "{name} cannot be fitted on a lazy frame, as it is not made of sums."
-        return refused(problem, f"Leave it out, or {_IN_MEMORY}.")
     elif isinstance(subject, Key) and (reason := subject.lacks(road)):
         where = f"exported to {road}" if road in ("SQL", "ONNX") else "used on a lazy frame"
         return refused(f"{name} cannot be {where}: {reason}.")
+    elif road == "lazy fit" and subject.combines != "subtracts":
+        problem = "{name} cannot be fitted on a lazy frame, as it is not made of sums."
+        return refused(problem, f"Leave it out, or {_IN_MEMORY}.")
     return None
 
 

@@ -56,6 +56,8 @@ class Plan:
     stats: Mapping[str, KeyStats]
     """By key. A lone name, unlike a tuple, may be left out of the outputs' names."""
     targets: Targets
+    numbers: tuple[Key, ...] = ()
+    """Each is an output as it is, such as the days of a date. They are not among the ``keys``."""
     dropped: tuple[str, ...] = ()
     """The columns that ``remainder`` does not let through."""
     selected: list[Any] | None = field(default=None, compare=False)
@@ -86,7 +88,7 @@ class Plan:
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """The columns that keys read, in the order of X."""
-        read = {column for key in self.keys for column in key.columns}
+        read = {column for key in (*self.keys, *self.numbers) for column in key.columns}
         return tuple(name for name in self.columns if name in read)
 
     @cached_property
@@ -138,6 +140,8 @@ class Plan:
     def order(self) -> tuple[str, ...]:
         """The names of the result's columns, encoded and passed through."""
         placed: dict[str | None, list[str]] = defaultdict(list)
+        for number in self.numbers:
+            placed[number.replaces].append(number.name)
         for key in self.keys:
             placed[key.replaces] += [output.name for output in self.outputs[key.name]]
         kept = self.sources if self.options.keep else ()
@@ -150,6 +154,7 @@ class Plan:
     def encoded(self) -> dict[str, int]:
         """The number of each output, counting in the order of the result."""
         names = {output.name for outputs in self.outputs.values() for output in outputs}
+        names |= {number.name for number in self.numbers}
         return {name: i for i, name in enumerate(name for name in self.order if name in names)}
 
     def outputs_of(self, key: Key, measure: Measure) -> Sequence[Output]:
@@ -234,7 +239,10 @@ class Plan:
         keys = tuple(key.renamed(names) for key in self.keys)
         stats = {new.name: self.stats[old.name] for old, new in zip(self.keys, keys, strict=True)}
         dropped = tuple(names[name] for name in self.dropped)
-        return replace(self, columns=tuple(columns), keys=keys, stats=stats, dropped=dropped)
+        numbers = tuple(number.renamed(names) for number in self.numbers)
+        return replace(
+            self, columns=tuple(columns), keys=keys, numbers=numbers, stats=stats, dropped=dropped
+        )
 
     def require_size(self, n_rows: int) -> None:
         if n_rows * len(self.encoded) > MAX_OUTPUT_VALUES or n_rows >= 2**31:

@@ -7,7 +7,7 @@ from typing import Any
 from meanfold.data.arithmetic import ARRAYS
 from meanfold.errors import ParameterError, choices, listed
 from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys import Columns, Key, choose_keys
+from meanfold.keys import Columns, Key, NumberKey, choose_keys
 from meanfold.keys.selectors import selected_keys
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
@@ -29,8 +29,8 @@ def make_plan(
     fitted = cache(lambda member: member.fitted_to(columns))
     selected = selected_keys(params["keys"], columns, named, reserved)
     chosen = choose_keys(params["keys"] if selected is None else selected, columns, named, reserved)
-    keys = tuple(key.with_members(fitted) for key in chosen)
-    needed = {options.scheme.time_column, *(column for key in keys for column in key.columns)}
+    keys, numbers = keys_and_numbers([key.with_members(fitted) for key in chosen])
+    needed = {options.scheme.time_column, *(column for key in chosen for column in key.columns)}
     _require_known_names(options.smooth, keys, targets)
     features = tuple(name for name in columns.names if name not in named)
     return Plan(
@@ -41,9 +41,15 @@ def make_plan(
         keys=keys,
         stats=stats_by_key(params["stats"], keys),
         targets=targets,
+        numbers=numbers,
         dropped=dropped_columns(options.remainder, columns, features, reserved),
         selected=selected,
     )
+
+
+def keys_and_numbers(keys: Sequence[Key]) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
+    numbers = tuple(key for key in keys if isinstance(key, NumberKey))
+    return tuple(key for key in keys if key not in numbers), numbers
 
 
 def dropped_columns(

@@ -27,7 +27,8 @@ def require_unchanged(at_fit: Mapping[str, Any], now: Mapping[str, Any]) -> None
 
 def require_same_plan(one: Plan, other: Plan) -> None:
     """Settings that only shape training output (folds, noise, the seed) may differ."""
-    _same("keys", sorted(one.key), sorted(other.key), "Give both the same keys.")
+    names = [sorted(key.name for key in (*plan.keys, *plan.numbers)) for plan in (one, other)]
+    _same("keys", names[0], names[1], "Give both the same keys.")
     for key in one.keys:
         _require_same_key(key, other.key[key.name])
         _same(f"stats of {key.name!r}", one.stats[key.name], other.stats[key.name])

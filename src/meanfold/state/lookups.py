@@ -5,12 +5,12 @@ Whatever applies a fitted encoder implements `Builder`, and needs to know no kin
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats
-from meanfold.keys import ItemsKey, JointKey, Key
+from meanfold.keys import ItemsKey, Key, ScoreKey, Vocabulary
 from meanfold.keys.joint import EFFECT
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Measure, Output
@@ -55,12 +55,19 @@ class Builder(Protocol[T]):
         """For each output, its reduction of the values of a row's items."""
 
 
+class TextBuilder(Builder[T], Protocol[T]):
+    """A builder that has the text at hand. The others refuse `Tokens` before they start."""
+
+    def over_tokens(self, part: Vocabulary, slot: Slot) -> T:
+        """The sum of the values of a row's tokens, over the root of their number."""
+
+
 def build(fitted: Fitted, key: Key, builder: Builder[T]) -> dict[str, T]:
     """A key's outputs by name."""
     outputs = fitted.plan.outputs[key.name]
     if isinstance(key, ItemsKey):
         built = builder.summaries(key, outputs)
-    elif isinstance(key, JointKey):
+    elif isinstance(key, ScoreKey):
         built = [_score(fitted, key, output.measure, builder) for output in outputs]
     else:
         built = [
@@ -79,8 +86,13 @@ def _with_fallbacks(fitted: Fitted, key: Key, measure: Measure) -> list[Key]:
 
 
 def _score(fitted: Fitted, key: Key, measure: Measure, builder: Builder[T]) -> T:
+    def term(part: Key, slot: Slot) -> T:
+        if isinstance(part, Vocabulary):
+            return cast(TextBuilder[T], builder).over_tokens(part, slot)
+        return builder.first_seen([part], slot)
+
     def total(start: float, slot: Slot) -> T:
-        return builder.total(start, [builder.first_seen([part], slot) for part in key.parts])
+        return builder.total(start, [term(part, slot) for part in key.parts])
 
     score, unseen = total(float(fitted.means[measure.column]), measure), fitted.plan.options.unseen
     return score if unseen is None else builder.if_positive(total(0, _HAS_EVIDENCE), score, unseen)

@@ -5,6 +5,7 @@ from typing import Any
 
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import keys_and_numbers
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.targets.target import Target, Targets
 
@@ -17,7 +18,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
         "optional_columns": plan.optional,
         "dropped_columns": plan.dropped,
         "label_columns": plan.label_columns,
-        "keys": [to_json(key) for key in plan.keys],
+        "keys": [to_json(key) for key in (*plan.keys, *plan.numbers)],
         "stats": [to_json(plan.stats[key.name]) for key in plan.keys],
         "targets": [asdict(target) for target in plan.targets.each],
     }
@@ -25,7 +26,7 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
 
 def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
     """``params`` are those of the fit; the plan adds what the fit settled."""
-    keys, stats = tuple(from_json(plan["keys"])), from_json(plan["stats"])
+    (keys, numbers), stats = keys_and_numbers(from_json(plan["keys"])), from_json(plan["stats"])
     return Plan(
         Options.of(params | {"cv": from_json(plan["cv"]), "random_state": plan["seed"]}),
         columns=tuple(plan["columns"]),
@@ -33,6 +34,7 @@ def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
         dropped=tuple(plan["dropped_columns"]),
         label_columns=tuple(plan["label_columns"]),
         keys=keys,
+        numbers=numbers,
         stats={key.name: own for key, own in zip(keys, stats, strict=True)},
         targets=Targets(tuple(map(_target_from_json, plan["targets"]))),
     )

@@ -39,7 +39,7 @@ def transform(fitted: Fitted, X: Native) -> Native:
         _require_seen(members, rows, part, joins.table(part))
     for key in plan.keys:
         outputs |= build(fitted, key, joins)
-    return result(plan, source, source.engine.boundary(joins.frame), outputs)
+    return result(plan, members, source.engine.boundary(joins.frame), outputs)
 
 
 def _read_new_rows(fitted: Fitted, X: Native) -> Source:

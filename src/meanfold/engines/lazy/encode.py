@@ -14,7 +14,6 @@ from meanfold.engines.lazy.formulas import Steps, expression
 from meanfold.engines.lazy.items import with_summaries
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes import BoundScheme, VisibleCells
-from meanfold.engines.lazy.source import Source
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
@@ -50,7 +49,7 @@ def encode(fitted: Fitted, members: Members, bound: BoundScheme, noise: float = 
     frame = steps.added_to(engine.boundary(frame))
     if noise:
         frame = _add_noise(engine, plan, frame, outputs, noise)
-    return result(plan, members.source, frame, outputs)
+    return result(plan, members, frame, outputs)
 
 
 def evaluate_family(
@@ -99,10 +98,11 @@ def _by_evidence(
     return jobs
 
 
-def result(plan: Plan, source: Source, frame: Lazy, outputs: Mapping[str, nw.Expr]) -> Native:
+def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.Expr]) -> Native:
     """The user's kind of frame, with the outputs among the columns that pass through."""
     dtype = nw.Float64 if plan.options.dtype == "float64" else nw.Float32
-    columns = {}
+    numbers = {key.name: nw.col(members.on(key)[0]).fill_null(np.nan) for key in plan.numbers}
+    source, outputs, columns = members.source, {**outputs, **numbers}, {}
     for name in (*plan.order, *plan.label_columns):
         if name in outputs:
             columns[name] = outputs[name].cast(dtype)

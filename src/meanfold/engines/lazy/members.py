@@ -1,6 +1,6 @@
 """The members of keys as columns of an engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import narwhals.stable.v2 as nw
 import pyarrow as pa
@@ -36,6 +36,23 @@ class LazyColumn:
         self.frame = with_bin(self._source.engine, self.frame, self._into, number, edges)
         return nw.col(self._into)
 
+    def of_seconds(self, formula: Callable[[nw.Expr], nw.Expr]) -> nw.Expr:
+        """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
+        engine, day, micros = self._source.engine, f"{self._into}_day", f"{self._into}_micros"
+        value, kind, clock = self.value, self.type, nw.lit(0)
+        if kind == pa.string():
+            text = nw.when(value != "").then(value)
+            value, kind = text.str.slice(0, 10).str.to_date("%Y-%m-%d"), pa.date32()
+            zone = text.str.replace_all(r"^.{10}[T ]?[0-9:.]*", "")
+            ahead = _seconds_in(zone) * nw.when(zone.str.starts_with("-")).then(-1).otherwise(1)
+            clock = _seconds_in(text.str.slice(10).str.replace_all("[.Z+-].*", "")) - ahead
+        frame = self.frame.with_columns(value.alias(day))
+        frame = engine.add(frame, {micros: engine.epoch(day, kind, "us")})
+        whole = nw.col(micros) - (nw.col(micros) % 10**6 + 10**6) % 10**6
+        seconds = (whole // 10**6 + clock).cast(nw.Int64).alias(self._into)
+        self.frame = frame.with_columns(seconds).drop(day, micros)
+        return formula(nw.col(self._into))
+
 
 class Members:
     """Names a column for each member, the same for every frame that a plan meets."""
@@ -45,7 +62,8 @@ class Members:
         self._lists: dict[Key, str] = {
             key: f"list{index}" for index, key in enumerate(plan.keys) if isinstance(key, ItemsKey)
         }
-        plain = (member for key in plan.keys if key not in self._lists for member in key.members)
+        keys = (key for key in (*plan.keys, *plan.numbers) if key not in self._lists)
+        plain = (member for key in keys for member in key.members)
         self._names = {member: f"member{i}" for i, member in enumerate(dict.fromkeys(plain))}
 
     def on(self, key: Key) -> list[str]:
@@ -94,6 +112,13 @@ class Members:
             key.check(self.source)  # refuses all but an empty column
             return self.source.value(key.stem).cast(nw.String)
         return self.source.value(key.stem)
+
+
+def _seconds_in(clock: nw.Expr) -> nw.Expr:
+    """Of text such as ``14:05`` or ``+0200``."""
+    digits = nw.concat_str(clock.str.replace_all("[^0-9]", ""), nw.lit("000000"))
+    hours, minutes, seconds = (digits.str.slice(at, 2).cast(nw.Int64) for at in (0, 2, 4))
+    return hours * 3600 + minutes * 60 + seconds
 
 
 def _require_plain(name: str, kind: pa.DataType) -> None:

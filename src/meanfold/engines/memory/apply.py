@@ -1,7 +1,7 @@
 """Encoding new rows in memory."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from meanfold.data.threads import run_all, thread_count
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.errors import listed, refuse_unseen, warn
-from meanfold.keys import Coded, ItemEntries, Key, Path
+from meanfold.keys import Coded, ItemEntries, Key, Path, Vocabulary
 from meanfold.plan.outputs import Measure, Output
 from meanfold.plan.planning import require_columns
 from meanfold.schemes.past import Horizon, Timeline
@@ -66,9 +66,10 @@ class _Applier:
         self._found = Shared(lambda known, member: member.find(frame, known), pairs)
 
     def look_up(self, family: list[Key]) -> None:
-        coded = {part.path: self._find(part) for key in family for part in key.parts}
+        parts = (part for key in family for part in key.parts if not isinstance(part, Vocabulary))
+        coded = {part.path: self._find(part) for part in parts}
         for key in family:
-            built = build(self.fitted, key, _Arrays(self.fitted, coded))
+            built = build(self.fitted, key, _Arrays(self.fitted, self.frame, coded))
             outputs = self.fitted.plan.outputs[key.name]
             for measure, picked in {out.measure: built[out.name] for out in outputs}.items():
                 self.result.write(key, measure, *picked)
@@ -129,8 +130,9 @@ class _Picked(NamedTuple):
 class _Arrays:
     """The `meanfold.state.lookups.Builder` for arrays."""
 
-    def __init__(self, fitted: Fitted, coded: dict[Path, Coded]) -> None:
+    def __init__(self, fitted: Fitted, frame: Frame, coded: dict[Path, Coded]) -> None:
         self._fitted, self._coded = fitted, coded
+        self._texts = cache(lambda part: part.texts(frame))
 
     def first_seen(self, parts: Sequence[Key], slot: Slot) -> _Picked:
         levels, codes, items = self._coded[parts[0].path]
@@ -139,6 +141,11 @@ class _Arrays:
             return own
         above = self.first_seen(parts[1:], slot)
         return _Picked(np.where(codes < len(levels), own.by_row(), above.by_row()))
+
+    def over_tokens(self, part: Vocabulary, slot: Slot) -> _Picked:
+        lookup, (texts, codes) = lookup_of(self._fitted, part), self._texts(part)
+        known = lookup.levels.members[0].find(texts.tokens, part.name)
+        return _Picked(texts.scores(lookup.values[slot][known, None])[:, 0], codes)
 
     def total(self, start: float, terms: Sequence[_Picked]) -> _Picked:
         return _Picked(np.asarray(sum((term.by_row() for term in terms), start)))

@@ -8,6 +8,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.threads import spare_threads
+from meanfold.data.values import to_floats
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import blocks
 from meanfold.plan.outputs import Measure, Plan
@@ -24,6 +25,8 @@ class Result:
         self.plan, self.frame = plan, frame
         self.run = spare_threads(threads, len(plan.families))
         self.block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
+        for number in plan.numbers:
+            self.block[plan.encoded[number.name]] = to_floats(number.members[0].read(frame))
 
     def write(
         self,

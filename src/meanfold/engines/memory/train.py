@@ -13,9 +13,10 @@ from meanfold.engines.memory.backfit import Backfit
 from meanfold.engines.memory.inputs import Training
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
+from meanfold.engines.memory.ridge import Ridge
 from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence.sums import Totals
-from meanfold.keys import Coded, Key, Path
+from meanfold.keys import Coded, Key, Path, Vocabulary
 from meanfold.levels import Dictionary
 from meanfold.plan.outputs import Measure
 from meanfold.plan.planning import require_count_hides_labels
@@ -87,7 +88,7 @@ class _Trainer:
         estimates: dict[Measure, Floats] = {}
         for key in family:
             if key.combines == "refits":
-                self._train_joint(key)
+                self._train_score(key)
             else:
                 estimates = self._train(key, estimates)
             if self.result is not None:
@@ -126,13 +127,17 @@ class _Trainer:
             labels = labels.anchored_in(coded.codes, size)
         return Entries(coded.codes, size, labels, rows, plan.summarised(key), plan.is_counted(key))
 
-    def _train_joint(self, key: Key) -> None:
-        members = [part.code(self.rows.frame, self.coded) for part in key.parts]
-        backfit = Backfit(self.plan, key, self.labels, members)
+    def _train_score(self, key: Key) -> None:
+        model: Ridge | Backfit
+        if isinstance(first := key.parts[0], Vocabulary):
+            model = Ridge(self.plan, first, self.rows)
+        else:
+            members = [part.code(self.rows.frame, self.coded) for part in key.parts]
+            model = Backfit(self.plan, key, self.labels, members)
         for index, part in enumerate(key.parts):
-            self.tables[part.path] = backfit.table(index)
-            self.shrinkages[part.path] = backfit.shrinkages(index)
+            self.tables[part.path] = model.table(index)
+            self.shrinkages[part.path] = model.shrinkages(index)
         if self.result is not None:
-            scores = backfit.out_of_split(self.scheme().shares())
+            scores = model.out_of_split(self.scheme().shares())
             for measure in self.plan.measures[key.name]:
                 self.result.write(key, measure, scores[measure.column], None)

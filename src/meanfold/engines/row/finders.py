@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.objects import as_column
+from meanfold.data.texts import tokens_of
 from meanfold.data.values import is_text, kind_of
-from meanfold.keys import Items, Key, Member
+from meanfold.keys import Items, Key, Member, Vocabulary
 from meanfold.levels import Dictionary, Levels
 
 Row: TypeAlias = Mapping[Any, Any]
@@ -92,3 +93,21 @@ def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[An
         return dict(zip(values.to_pylist(), dictionary.find(values, name).tolist(), strict=True))
 
     return find
+
+
+def token_finder(part: Vocabulary, dictionary: Dictionary) -> Callable[[Row], list[int]]:
+    """The code of each token of a row."""
+    name, position, unseen = part.columns[0], dictionary.positions.get, len(dictionary)
+
+    def find(row: Row) -> list[int]:
+        text = (
+            row[name] if type(row[name]) is str else part.as_text(as_column(row[name]))[0].as_py()
+        )
+        return [position(token, unseen) for token in tokens_of(text or "")]
+
+    return find
+
+
+def number_finder(member: Member) -> Callable[[Row], float]:
+    name, derive = str(member.column), member.for_one_row() or float
+    return lambda row: math.nan if (number := derive(row[name])) is None else number

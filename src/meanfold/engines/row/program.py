@@ -1,15 +1,17 @@
 """The look-ups and recipes of a fitted state as plain functions of one row."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats
-from meanfold.engines.row.finders import Row, item_finder, level_finder
+from meanfold.engines.row.finders import Row, item_finder, level_finder, number_finder, token_finder
 from meanfold.errors import refuse_unseen
-from meanfold.keys import ItemEntries, ItemsKey, Key, Path
+from meanfold.keys import ItemEntries, ItemsKey, Key, Path, Vocabulary
 from meanfold.plan.outputs import Measure, Output
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import Slot, build, lookup_of
@@ -42,6 +44,9 @@ class Program:
         steps: dict[str, Step] = {}
         for key in plan.keys:
             steps |= build(fitted, key, self)
+        for number in plan.numbers:
+            steps[number.name] = itemgetter(len(self._finders))
+            self._finders.append(number_finder(number.members[0]))
         self._blank = dict.fromkeys(plan.encoded, 0.0)
         self._picks = [
             (name, step.finder, step.by_level)
@@ -67,6 +72,14 @@ class Program:
             return _Pick(at, by_level)
         above = self.first_seen(parts[1:], slot)
         return lambda found: above(found) if found[at] == unseen else by_level[found[at]]
+
+    def over_tokens(self, part: Vocabulary, slot: Slot) -> Step:
+        lookup = lookup_of(self._fitted, part)
+        if part.path not in self._places:
+            self._places[part.path] = len(self._finders)
+            self._finders.append(token_finder(part, lookup.levels.members[0]))
+        values, at = lookup.values[slot], self._places[part.path]
+        return lambda found: float(values[found[at]].sum()) / math.sqrt(len(found[at]) or 1)
 
     def total(self, start: float, terms: Sequence[Step]) -> Step:
         def add(found: Found) -> float:

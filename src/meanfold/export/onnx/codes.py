@@ -1,6 +1,6 @@
 """Nodes that find the number of each row's level. An unseen level gets the one past the last."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import conform, describe, to_floats
-from meanfold.export.onnx.graph import Graph, Tensor
+from meanfold.export.onnx.graph import Graph, Tensor, Whole
 from meanfold.export.onnx.inputs import MISSING_INTEGER, MISSING_TEXT, as_numbers, dtype_for, filled
 from meanfold.keys import Member
 from meanfold.keys.member import WORDS
@@ -30,13 +30,27 @@ class OnnxColumn:
         index = graph.add("Where", missing, np.int64(MISSING_INTEGER), below)
         return Tensor(index, np.dtype(np.int64))
 
+    def of_seconds(self, formula: Callable[[Whole], Whole]) -> Tensor:
+        """A formula of the whole seconds since 1970, of an input in microseconds."""
+        graph, wide = self.graph, np.dtype(np.int64)
+        micros = Whole(graph, Tensor(graph.cast(self.value, wide), wide))
+        found = formula((micros + micros % 10**6 * -1) // 10**6).tensor
+        missing = _is_missing(graph, self.value, graph.cast(self.value, np.float64))
+        stand_in = np.float64(np.nan) if found.dtype.kind == "f" else np.int64(MISSING_INTEGER)
+        return Tensor(graph.add("Where", missing, stand_in, found.name), found.dtype)
+
+
+def member_values(graph: Graph, member: Member, tensor: Tensor) -> Tensor:
+    if member.reads and (member.reads == "text") != (tensor.dtype.kind == "O"):
+        remedy = "type int64, in microseconds" if member.reads == "datetime" else "that type"
+        raise _wrong_input(str(member.column), WORDS[member.reads], tensor, remedy)
+    return member.onnx(OnnxColumn(tensor, graph))
+
 
 def member_codes(graph: Graph, member: Member, dictionary: Dictionary, tensor: Tensor) -> str:
     """The code of each row in the dictionary of one member."""
     name, values, size = str(member.column), dictionary.values, len(dictionary)
-    if member.reads and (member.reads == "text") != (tensor.dtype.kind == "O"):
-        raise _wrong_input(name, WORDS[member.reads], tensor)
-    tensor = member.onnx(OnnxColumn(tensor, graph))
+    tensor = member_values(graph, member, tensor)
     is_text = tensor.dtype.kind == "O"
     if values.null_count == size:
         values = pa.nulls(size, pa.large_string() if is_text else pa.int64())

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from meanfold.export.onnx.codes import level_codes, member_codes
+from meanfold.export.onnx.codes import level_codes, member_codes, member_values
 from meanfold.export.onnx.graph import Graph, Tensor
 from meanfold.keys import Key, Member, Path
 from meanfold.plan.outputs import Output
@@ -46,10 +46,15 @@ class Encoding:
     def outputs(self) -> dict[str, Tensor]:
         """By name, in the encoder's ``dtype``."""
         dtype, double = np.dtype(self.plan.options.dtype), np.dtype(np.float64)
+        found = {
+            key.name: member_values(self.graph, key.members[0], self.sources[key.columns[0]]).name
+            for key in self.plan.numbers
+        }
+        for key in self.plan.keys:
+            found |= build(self.fitted, key, self)
         return {
             name: Tensor(self.graph.cast(Tensor(value, double), dtype), dtype)
-            for key in self.plan.keys
-            for name, value in build(self.fitted, key, self).items()
+            for name, value in found.items()
         }
 
     def first_seen(self, parts: Sequence[Key], slot: Slot) -> str:

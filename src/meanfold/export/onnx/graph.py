@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partialmethod
 from typing import Any
 
 import numpy as np
@@ -54,3 +55,23 @@ class Graph:
         name = self._unique("meanfold_constant")
         self.constants.append(numpy_helper.from_array(np.asarray(values), name))
         return name
+
+
+@dataclass(frozen=True)
+class Whole:
+    """Integers in a graph, under Python's operators."""
+
+    graph: Graph
+    tensor: Tensor
+
+    def _apply(self, operator: str, other: "Whole | int") -> "Whole":
+        dtype = self.tensor.dtype
+        operand = other.tensor.name if isinstance(other, Whole) else dtype.type(other)
+        return Whole(self.graph, Tensor(self.graph.add(operator, self.tensor.name, operand), dtype))
+
+    __add__, __mul__ = partialmethod(_apply, "Add"), partialmethod(_apply, "Mul")
+    __floordiv__, __mod__ = partialmethod(_apply, "Div"), partialmethod(_apply, "Mod")
+
+    def __truediv__(self, other: int) -> "Whole":
+        double = Tensor(self.graph.cast(self.tensor, np.float64), np.dtype(np.float64))
+        return Whole(self.graph, double)._apply("Div", other)

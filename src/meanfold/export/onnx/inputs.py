@@ -5,6 +5,7 @@ import onnx
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold.data.dates import holds_dates, seconds_of
 from meanfold.data.frames import read_frame
 from meanfold.data.values import conform, decoded, describe, is_text, kind_of, require_comparable
 from meanfold.errors import choices
@@ -93,6 +94,8 @@ def _typed(name: str, values: pa.Array, dtype: np.dtype) -> pa.Array:
     kind = pa.large_string() if dtype.kind == "O" else pa.from_numpy_dtype(dtype)
     if values.null_count == len(values):
         return pa.nulls(len(values), kind)
+    if dtype == np.int64 and is_text(values.type) and holds_dates(values):
+        return pc.multiply(seconds_of(values, name), 10**6)
     dtype_for(name, values.type)
     if not is_text(kind):
         values = as_numbers(name, values)

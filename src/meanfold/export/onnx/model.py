@@ -23,7 +23,7 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
     list in the model's metadata, under ``"columns"``.
     """
     sources, plan, numbers = _sources(fitted), fitted.plan, count(1)
-    if not plan.keys:
+    if not plan.encoded:
         raise ValueError("The encoder has no keys, so a model would have no output. Name a key.")
 
     def unique(hint: str) -> str:
@@ -57,7 +57,7 @@ def _sources(fitted: Fitted) -> dict[str, Tensor]:
     """A column has the type of its levels or, if it has none, the type that its member reads."""
     if "" in fitted.plan.sources:
         raise ValueError("A column with an empty name cannot be an ONNX input. Rename it.")
-    kinds: dict[str, pa.DataType] = {}
+    kinds = {number.columns[0]: TYPES["datetime"] for number in fitted.plan.numbers}
     for lookup in exportable_lookups(fitted):
         for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
             name, own = str(member.column), dictionary.values.type

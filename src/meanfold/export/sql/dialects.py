@@ -118,6 +118,16 @@ class Dialect:
         """A number as the engine's drivers hand it to Python."""
         return value
 
+    def seconds(self, value: Sql) -> Sql:
+        """Since 1970 and rounded down, whatever the session's zone. Without a zone it is UTC."""
+        text = call("NULLIF", self.cast(value.copy(), pa.large_string()), self.text(""))
+        zoned = exp.RegexpLike(this=text.copy(), expression=self.text(":.*[Z+-]"))
+        with_zone, without = (
+            exp.Extract(this=exp.var("EPOCH"), expression=self.cast(text.copy(), kind))
+            for kind in (pa.timestamp("us", "UTC"), pa.timestamp("us"))
+        )
+        return call("FLOOR", case([(zoned, with_zone)], without))
+
     def type_of(self, value: Sql) -> Sql:
         return call("TYPEOF", value)
 
@@ -259,6 +269,16 @@ class SQLite(Dialect):
         failure = self.fail(message, call("NULLIF", value.copy(), value.copy()))
         return case([(is_number, self.cast(value, pa.float64()))], failure)
 
+    def seconds(self, value: Sql) -> Sql:
+        message = (
+            "meanfold: a column of dates holds what is not ISO text, such as 2024-03-31 14:05."
+        )
+        text = call("NULLIF", self.as_text(value.copy()), self.text(""))
+        is_iso = exp.Glob(this=text.copy(), expression=self.text("????-??-??*"))
+        seconds = case([(is_iso, call("STRFTIME", self.text("%s"), text.copy()))])
+        failure = self.fail(message, call("NULLIF", text.copy(), text.copy()))
+        return case([(is_null(text).not_(), call("COALESCE", seconds, failure))])
+
     def fail(self, message: str, missing: Sql) -> Sql:
         # RAISE is for triggers only, but a bad JSON path is an error that quotes the path.
         return call("JSON_EXTRACT", self.text("{}"), call("COALESCE", missing, self.text(message)))
@@ -271,6 +291,18 @@ class Spark(Dialect):
 
     def fold(self, name: str) -> bytes:
         return name.lower().encode()
+
+    def seconds(self, value: Sql) -> Sql:
+        text = call("NULLIF", self.as_text(value.copy()), self.text(""))
+        for pattern, full in (
+            ("^(.{10})$", "$1 00:00"),
+            ("^(.{16})([Z+-]|$)", "$1:00$2"),
+            ("^(.{11}[0-9:.]+)$", "$1Z"),
+        ):
+            text = call("REGEXP_REPLACE", text, self.text(pattern), self.text(full))
+        is_zoned = self.type_of(value.copy()).eq("timestamp")  # it prints in the session's zone
+        moments = [call("TO_TIMESTAMP", given) for given in (value.copy(), text)]
+        return call("UNIX_SECONDS", case([(is_zoned, moments[0])], moments[1]))
 
     def fail(self, message: str, missing: Sql) -> Sql:
         return call("RAISE_ERROR", self.text(message))

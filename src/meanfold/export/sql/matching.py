@@ -54,6 +54,10 @@ class SqlColumn:
     def text(self) -> Sql:
         return self.dialect.as_text(self.value.copy())
 
+    def of_seconds(self, formula: Callable[[Sql], Sql]) -> Sql:
+        """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
+        return formula(self.dialect.cast(self.dialect.seconds(self.value), pa.int64()))
+
     def bin(self, edges: Sequence[float]) -> Sql:
         """The number of edges below the value."""
         dialect = self.dialect

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from meanfold.export.sql import items, names
 from meanfold.export.sql.dialects import Dialect, Sql, call, case
+from meanfold.export.sql.matching import SqlColumn
 from meanfold.export.sql.tables import LookupTable
 from meanfold.keys import ItemsKey, Key, Path
 from meanfold.plan.outputs import Output
@@ -50,6 +51,10 @@ class Query:
                 read = [match.read(self._column(match.column)) for match in table.matches.values()]
                 self._join(self._relation(table), table.condition(read))
             encoded |= build(self.fitted, key, self)
+        for key in plan.numbers:
+            encoded[key.name] = key.members[0].sql(
+                SqlColumn(self._column(key.columns[0]), self.dialect)
+            )
         columns = [
             exp.Alias(
                 this=self._typed(encoded[name]) if name in encoded else self._column(name),

@@ -1,0 +1,47 @@
+"""Dates, typed or as ISO 8601 text, as whole seconds since 1970. A zone is turned into UTC."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.data.values import decoded, is_text, kind_of
+
+ISO = re.compile(r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?$")
+
+
+def seconds_of(column: pa.Array, name: str) -> pa.Array:
+    """Rounded down. Empty text is missing, and any other text that is no date is refused."""
+    if not is_text(column.type):
+        moments = column.cast(
+            pa.timestamp("s" if pa.types.is_date(column.type) else column.type.unit)
+        )
+        return pc.floor_temporal(moments, unit="second").cast(pa.timestamp("s")).cast(pa.int64())
+    distinct = column.dictionary_encode()
+    texts = pc.if_else(pc.equal(distinct.dictionary, ""), None, distinct.dictionary)
+    remedy = "Give dates such as '2024-03-31' or '2024-03-31 14:05', or convert the column's type."
+    if len(others := texts.filter(pc.invert(pc.match_substring_regex(texts, ISO.pattern)))):
+        raise ValueError(f"Column {name!r} holds {others[0].as_py()!r}, not an ISO date. {remedy}")
+    # Arrow reads text with a zone or text without, but not both at once.
+    for pattern, full in (
+        (r"\.\d+", ""),
+        (r"^(.{10})$", r"\1T00:00"),
+        (r"^(.{11}[\d:]+)$", r"\1Z"),
+    ):
+        texts = pc.replace_substring_regex(texts, pattern, full)
+    try:
+        return texts.cast(pa.timestamp("s", "UTC")).cast(pa.int64()).take(distinct.indices)
+    except pa.ArrowInvalid as error:
+        raise ValueError(
+            f"Column {name!r} holds a date that does not exist ({error}). {remedy}"
+        ) from None
+
+
+def holds_dates(column: pa.Array) -> bool:
+    """Whether it is typed as dates, or is text of which all that is not missing is ISO dates."""
+    if kind_of(column.type) != "text":
+        return kind_of(column.type).endswith("datetime")
+    try:
+        return bool(seconds_of(decoded(column), "").null_count < len(column))
+    except ValueError:
+        return False

@@ -1,0 +1,181 @@
+"""Dates as keys and as numbers.
+
+Every formula is integer arithmetic on the seconds since 1970, so all engines agree on it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from meanfold.data.dates import ISO, seconds_of
+from meanfold.data.objects import as_column
+from meanfold.data.values import kind_of, to_mask
+from meanfold.errors import choices
+from meanfold.keys.key import Columns, Key, Naming
+from meanfold.keys.member import Member
+
+if TYPE_CHECKING:
+    from narwhals.stable.v2 import Expr
+
+    from meanfold.engines.lazy.members import LazyColumn
+    from meanfold.export.onnx.codes import OnnxColumn
+    from meanfold.export.onnx.graph import Tensor
+    from meanfold.export.sql.dialects import Sql
+    from meanfold.export.sql.matching import SqlColumn
+
+_DAY = 86_400
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def _days(seconds: Any) -> Any:
+    """Since Monday, 1 January of the year 1. Engines differ in how they divide negative numbers."""
+    return (seconds + (_EPOCH.toordinal() - 1) * _DAY) // _DAY
+
+
+def _quarter_days(days: Any) -> Any:
+    """Into the century, of which every fourth is a day longer (Neri and Schneider, 2023)."""
+    return (days * 4 + 3) % 146_097 // 4 * 4 + 3
+
+
+def _into_year(days: Any) -> Any:
+    return _quarter_days(days) % 1461 // 4
+
+
+def _fifth_days(days: Any) -> Any:
+    """Since 1 March, from which every five months have 153 days."""
+    return _into_year(days + 306) * 5 + 2
+
+
+_PARTS: dict[str, Callable[[Any], Any]] = {
+    "year": lambda s: (_days(s) * 4 + 3) // 146_097 * 100 + _quarter_days(_days(s)) // 1461 + 1,
+    "month": lambda s: (_fifth_days(_days(s)) // 153 + 2) % 12 + 1,
+    "day": lambda s: _fifth_days(_days(s)) % 153 // 5 + 1,
+    "weekday": lambda s: _days(s) % 7 + 1,
+    "hour": lambda s: (s + (_EPOCH.toordinal() - 1) * _DAY) % _DAY // 3600,
+    "week": lambda s: _into_year(_days(s) // 7 * 7 + 3) // 7 + 1,  # that of its Thursday
+    "dayofyear": lambda s: _into_year(_days(s)) + 1,
+}
+
+
+class OfDate(Member):
+    """A function of a date, which is typed or ISO 8601 text."""
+
+    reads = "datetime"
+
+    def of_seconds(self, seconds: Any) -> Any:
+        """On an integer, an array or an expression."""
+        raise NotImplementedError
+
+    def can_read(self, kind: pa.DataType) -> bool:
+        return super().can_read(kind) or kind_of(kind) == "text"
+
+    def fitted_to(self, table: Columns) -> Self:
+        self.derive(table.first_rows([str(self.column)], 1)[0])  # refuses what is no date
+        return self
+
+    def values(self, column: pa.Array) -> pa.Array:
+        seconds = seconds_of(column, str(self.column))
+        found = self.of_seconds(seconds.fill_null(0).to_numpy())
+        return pa.array(found, mask=to_mask(seconds.is_null()))
+
+    def expression(self, column: "LazyColumn") -> "Expr":
+        return column.of_seconds(self.of_seconds)
+
+    def sql(self, column: "SqlColumn") -> "Sql":
+        return column.of_seconds(self.of_seconds)
+
+    def onnx(self, column: "OnnxColumn") -> "Tensor":
+        return column.of_seconds(self.of_seconds)
+
+    def for_one_row(self) -> Callable[[Any], Any]:
+        def derive(value: Any) -> Any:
+            moment = _moment(value) if type(value) in (str, date, datetime) else None
+            if moment is None:
+                return None if value is None else self.derive(as_column(value))[0].as_py()
+            return self.of_seconds((moment - _EPOCH) // timedelta(seconds=1))
+
+        return derive
+
+
+def _moment(value: str | date) -> datetime | None:
+    """None for text that Python alone cannot be trusted with."""
+    if isinstance(value, str) and not ISO.fullmatch(value):
+        return None
+    try:
+        moment = datetime.fromisoformat(str(value))
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Calendar(OfDate):
+    """A part of a date, as a key or as a member of one. It is named ``<column>_<part>``.
+
+    The column holds dates, datetimes or ISO 8601 text such as ``2024-03-31 14:05``. Times with a
+    zone or an offset are read in UTC.
+
+    Parameters
+    ----------
+    column : str or int
+    part : {"year", "month", "day", "weekday", "hour", "week", "dayofyear"}
+        ``weekday`` runs from 1 for Monday to 7, and ``week`` is the ISO week.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> sales = pa.table({"date": ["2024-03-29", "2024-03-30", "2024-04-06"]})
+    >>> encoder = mf.TargetEncoder(mf.Calendar("date", "weekday"), smooth=0)
+    >>> encoder.fit(sales, [10.0, 30.0, 50.0]).transform_one({"date": "2025-01-04"})
+    {'date_weekday': 40.0}
+    """
+
+    part: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.part, str) or self.part not in _PARTS:
+            raise ValueError(
+                f"Calendar({self.column!r}) has no part {self.part!r}. {choices(self.part, _PARTS)}"
+            )
+
+    def __repr__(self) -> str:
+        return f"Calendar({self.column!r}, {self.part!r})"
+
+    @property
+    def label(self) -> str:
+        return f"{self.column}_{self.part}"
+
+    def of_seconds(self, seconds: Any) -> Any:
+        return _PARTS[self.part](seconds)
+
+
+class Days(OfDate):
+    """A date as a number: the days since 1970, with the time of day as a fraction.
+
+    Listed among the keys, it takes the column's place as ``<column>_days``. It reads no label, and
+    is NaN for a missing date. The column is read as by `Calendar`.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> sales = pa.table({"date": ["1970-01-03 12:00", "2024-03-30"]})
+    >>> mf.TargetEncoder(mf.Days("date")).fit(sales, [0, 1]).transform(sales).to_pydict()
+    {'date_days': [2.5, 19812.0]}
+    """
+
+    def __repr__(self) -> str:
+        return f"Days({self.column!r})"
+
+    def of_seconds(self, seconds: Any) -> Any:
+        return seconds / _DAY
+
+    def resolve(self, name_of: Naming) -> list[Key]:
+        return [NumberKey((self.named(name_of),), replaces=name_of(self.column))]
+
+
+@dataclass(frozen=True)
+class NumberKey(Key):
+    """The value of its one member is the output, so it has no levels and no evidence."""

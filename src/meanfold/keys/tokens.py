@@ -1,0 +1,94 @@
+"""Free text as a key."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+
+from meanfold.data.arithmetic import Integers
+from meanfold.data.frames import Frame
+from meanfold.data.texts import Texts
+from meanfold.data.values import describe, kind_of
+from meanfold.keys.joint import ScoreKey
+from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
+from meanfold.keys.member import Plain
+from meanfold.levels import Dictionary
+
+
+@dataclass(frozen=True)
+class Tokens(KeySpec):
+    """One score from the words of a text and the runs of characters within them.
+
+    The score is the prior plus a shrunk effect for each token, fitted together by ridge regression
+    and again in every fold. So it scores text that was never seen, in any script. Case and
+    punctuation are ignored. The output is appended as ``<column>_tokens``. For classes it is on the
+    scale of a probability but, being a sum, can leave [0, 1].
+
+    Parameters
+    ----------
+    column : str or int
+    name : str, optional
+        In place of ``<column>_tokens``.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> jobs = pa.table({"title": ["Senior nurse", "Junior nurse", "Senior cook", "Junior cook"]})
+    >>> encoder = mf.TargetEncoder(mf.Tokens("title"), smooth=0.1).fit(jobs, [70, 50, 60, 40.5])
+    >>> round(encoder.transform_one({"title": "SENIOR-driver"})["title_tokens"])
+    59
+    """
+
+    column: Column
+    name: str | None = field(default=None, kw_only=True)
+
+    def __repr__(self) -> str:
+        return f"Tokens({self.column!r}{f', name={self.name!r}' if self.name else ''})"
+
+    def resolve(self, name_of: Naming) -> list[Key]:
+        return [TokensKey((Plain(name_of(self.column)),), alias=self.name)]
+
+
+@dataclass(frozen=True)
+class TokensKey(ScoreKey):
+    """A score with one part, whose levels are tokens."""
+
+    title = "Tokens key"
+
+    @cached_property
+    def name(self) -> str:
+        return self.alias or f"{self.columns[0]}_tokens"
+
+    @cached_property
+    def parts(self) -> tuple["Vocabulary"]:
+        return (Vocabulary(self.members, within=self.name),)
+
+    def lacks(self, road: str) -> str | None:
+        if not road.startswith(("lazy", "SQL", "ONNX")):
+            return None
+        return (
+            "it cuts text into tokens in Python. Use transform in memory or transform_one, or "
+            "leave it out, as AutoTargetEncoder(tokens=False) does"
+        )
+
+    def check(self, table: Columns) -> None:
+        self.parts[0].as_text(table.example(self.columns[0]))
+
+
+class Vocabulary(Key):
+    """Each token of its one member is a level."""
+
+    has_one_level_a_row = False
+
+    def as_text(self, column: pa.Array) -> pa.Array:
+        if kind_of(column.type) != "text" and column.null_count < len(column):
+            raise ValueError(
+                f"Tokens({self.columns[0]!r}) needs text, but the column holds "
+                f"{describe(column.type)}. Convert it, or use it as a plain key."
+            )
+        return column
+
+    def texts(self, frame: Frame) -> tuple[Texts, Integers]:
+        """The distinct texts, and which of them each row has."""
+        distinct, codes = Dictionary.of(self.as_text(frame.column(self.columns[0])))
+        return Texts.of(distinct.values), codes

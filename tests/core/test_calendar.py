@@ -1,0 +1,159 @@
+"""Parts of dates, and dates as numbers, against Python's own calendar on every road."""
+
+import sqlite3
+from datetime import UTC, date, datetime, timedelta
+
+import duckdb
+import numpy as np
+import onnxruntime
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import meanfold as mf
+from meanfold.export.onnx import feed
+
+PARTS = {
+    "year": lambda t: t.year,
+    "month": lambda t: t.month,
+    "day": lambda t: t.day,
+    "weekday": lambda t: t.isoweekday(),
+    "hour": lambda t: t.hour,
+    "week": lambda t: t.isocalendar().week,
+    "dayofyear": lambda t: t.timetuple().tm_yday,
+}
+KEYS = [mf.Days("at"), *(mf.Calendar("at", part) for part in PARTS)]
+TEXTS = [
+    *("2024-02-29", "2021-01-03 23:59", "2019-12-30T00:00:01", "1969-12-31 23:59:59.75"),
+    *("1900-03-01T05:06:07Z", "2024-12-31 23:30:00-02:00", "2000-01-01T01:15+05:30", "", None),
+]
+
+
+def in_utc(text):
+    if not text:
+        return None
+    moment = datetime.fromisoformat(text)
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+MOMENTS = [in_utc(text) for text in TEXTS]
+COLUMNS = {
+    "text": pa.array(TEXTS),
+    "zoned": pa.array(MOMENTS, pa.timestamp("us", "Asia/Tokyo")),
+    "naive": pa.array([t and t.replace(tzinfo=None) for t in MOMENTS], pa.timestamp("ns")),
+    "date": pa.array([t and t.date() for t in MOMENTS]),
+}
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_a_part_is_that_of_pythons_calendar(part):
+    moments = [datetime(1, 1, 1) + timedelta(hours=hours) for hours in range(0, 87_000_000, 1009)]
+    moments += [datetime(1999, 12, 1) + timedelta(days=days) for days in range(3000)]
+    found = mf.Calendar("at", part).derive(pa.array(moments)).to_pylist()
+    assert found == list(map(PARTS[part], moments))
+
+
+@pytest.mark.parametrize("kind", ["text", "zoned", "naive"])
+def test_every_spelling_is_read_in_utc(kind):
+    for part, of in PARTS.items():
+        found = mf.Calendar("at", part).derive(COLUMNS[kind]).to_pylist()
+        assert found == [t and of(t) for t in MOMENTS]
+    days = [t and t.timestamp() // 1 / 86400 for t in MOMENTS]
+    assert mf.Days("at").derive(COLUMNS[kind]).to_pylist() == days
+
+
+def through_duckdb_sql(encoder, rows, tmp_path):
+    connection = duckdb.connect(config={"threads": 1})
+    connection.execute("SET TimeZone = 'America/New_York'")
+    connection.register("events", rows)
+    return connection.sql(encoder.to_sql("events")).df().sort_values("id")
+
+
+def through_duckdb(encoder, rows, tmp_path):
+    connection = duckdb.connect()
+    connection.execute("SET TimeZone = 'America/New_York'")
+    return encoder.transform(connection.from_arrow(rows)).df().sort_values("id")
+
+
+def through_sqlite(encoder, rows, tmp_path):
+    connection = sqlite3.connect(":memory:")
+    texts = [(row["id"], row["at"] and str(row["at"])) for row in rows.to_pylist()]
+    connection.execute('CREATE TABLE events (id, "at")')
+    connection.executemany("INSERT INTO events VALUES (?, ?)", texts)
+    found = pd.read_sql(encoder.to_sql("events", "sqlite"), connection).sort_values("id")
+    connection.close()
+    return found
+
+
+def through_polars(encoder, rows, tmp_path):
+    return encoder.transform(pl.from_arrow(rows).lazy()).sort("id").collect().to_pandas()
+
+
+def through_onnx(encoder, rows, tmp_path):
+    model = encoder.to_onnx()
+    [values] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed(model, rows))
+    return pd.DataFrame(values, columns=encoder.get_feature_names_out()[1:])
+
+
+def through_a_file_by_row(encoder, rows, tmp_path):
+    encoder.save(tmp_path / "dates.meanfold")
+    return pd.DataFrame(map(mf.load(tmp_path / "dates.meanfold").transform_one, rows.to_pylist()))
+
+
+@pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
+@pytest.mark.parametrize("kind", COLUMNS)
+@pytest.mark.parametrize(
+    "road",
+    [
+        through_duckdb_sql,
+        through_duckdb,
+        through_sqlite,
+        through_polars,
+        through_onnx,
+        through_a_file_by_row,
+    ],
+)
+def test_every_road_gives_the_numbers_of_transform(road, kind, tmp_path):
+    rows = pa.table({"id": range(len(TEXTS)), "at": COLUMNS[kind]})
+    encoder = mf.TargetEncoder(KEYS, smooth=0).fit(rows, np.arange(len(TEXTS)) ** 1.5)
+    expected = encoder.transform(rows).to_pandas().drop(columns="id")
+    assert list(expected) == [f"at_{name}" for name in ("days", *PARTS)]
+    np.testing.assert_allclose(road(encoder, rows, tmp_path)[list(expected)], expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("cv", [mf.Folds(column="fold"), mf.Past("id")])
+def test_an_engine_trains_as_memory_does(cv):
+    days = [str(date(2024, 1, 1) + timedelta(days=3 * step)) for step in range(60)]
+    rows = pl.DataFrame(
+        {"id": range(60), "at": days, "fold": [0, 1] * 30, "y": np.arange(60) ** 0.5}
+    )
+    keys = [mf.Days("at"), ("fold", mf.Calendar("at", "weekday")), mf.Calendar("at", "month")]
+    expected = mf.TargetEncoder(keys, cv=cv, smooth=1).fit_transform(rows, "y")
+    found = mf.TargetEncoder(keys, cv=cv, smooth=1).fit_transform(rows.lazy(), "y")
+    np.testing.assert_allclose(found.sort("id").collect().select(expected.columns), expected)
+
+
+def test_chunks_keep_the_number():
+    rows = pa.table({"at": ["1970-01-02", "1970-01-09"]})
+    encoder = mf.TargetEncoder([mf.Days("at"), mf.Calendar("at", "weekday")], smooth=0)
+    encoder.partial_fit(rows, [1.5, 2.5]).partial_fit(rows, [3.5, 4.5])
+    assert encoder.transform_one({"at": "1970-01-16"}) == {"at_days": 15.0, "at_weekday": 3.0}
+    with pytest.raises(ValueError, match="cannot be merged"):
+        encoder.merge(
+            mf.TargetEncoder(mf.Calendar("at", "weekday"), smooth=0).fit(rows, [1.5, 2.5])
+        )
+
+
+@pytest.mark.parametrize("value", ["31/03/2024", "2024-02-30", "20240331", 20240331])
+def test_what_is_no_date_is_refused(value):
+    encoder = mf.TargetEncoder(mf.Calendar("at", "month"))
+    with pytest.raises(ValueError, match="'at'"):
+        encoder.fit(pa.table({"at": [value] * 2}), [0, 1])
+    with pytest.raises(ValueError, match="'at'"):
+        encoder.fit(pa.table({"at": ["2024-03-31"] * 2}), [0, 1]).transform_one({"at": value})
+
+
+def test_an_unknown_part_is_refused():
+    with pytest.raises(ValueError, match="weekday"):
+        mf.Calendar("at", "weakday")
