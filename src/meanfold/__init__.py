@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from meanfold.keys import Hierarchy as Hierarchy
     from meanfold.keys import Items as Items
     from meanfold.keys import Joint as Joint
+    from meanfold.keys import OptimalBins as OptimalBins
     from meanfold.keys import Tokens as Tokens
     from meanfold.schemes import Expanding as Expanding
     from meanfold.schemes import Folds as Folds
@@ -40,7 +41,7 @@ _HOMES = {
     "averaging": ["average_models"],
     "encoder": ["TargetEncoder", "load"],
     "errors": ["DataError", "LeakageWarning", "MeanfoldError", "ParameterError", "UnseenWarning"],
-    "keys": ["Bins", "Calendar", "Cross", "Days", "Exact", "Hierarchy", "Items", "Joint", "Tokens"],
+    "keys": ["Bins", "Calendar", "Cross", "Days", "Exact", "Hierarchy", "Items", "Joint", "OptimalBins", "Tokens"],
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],
     "smoothing.blend": ["Sigmoid"],

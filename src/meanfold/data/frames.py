@@ -81,10 +81,12 @@ class Frame:
         """Enough of a column for the checks of its values: in memory, all of it."""
         return self.column(name)
 
-    def quantiles(self, name: str, shares: Sequence[float]) -> tuple[Floats, Floats]:
+    def quantiles(
+        self, name: str, shares: Sequence[float], without: Sequence[float]
+    ) -> tuple[Floats, Floats]:
         """Of a column's finite numbers: the quantiles, and the two largest distinct ones."""
         values = to_floats(self.column(name))
-        ordered = np.sort(values[np.isfinite(values)])
+        ordered = np.sort(values[np.isfinite(values) & ~np.isin(values, without)])
         if not len(ordered):
             return ordered, ordered
         top = int(np.searchsorted(ordered, ordered[-1]))

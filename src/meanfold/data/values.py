@@ -162,6 +162,8 @@ def float32_twins(numbers: Floats) -> Floats:
     """
     twins = numbers.copy()
     at = np.flatnonzero(np.floor(numbers) < numbers)
+    if not len(at):
+        return twins
     single = pa.array(numbers[at].astype(np.float32))
     wide = single.cast(pa.float64())
     short = single.cast(pa.string()).cast(pa.float64())

@@ -1,4 +1,4 @@
-"""Keys: which rows are alike. They never look at the target."""
+"""Keys: which rows are alike. Only `OptimalBins` looks at the target."""
 
 from meanfold.keys.bins import Bins
 from meanfold.keys.calendar import Calendar, Days, NumberKey
@@ -9,6 +9,7 @@ from meanfold.keys.items import ItemEntries, Items, ItemsKey
 from meanfold.keys.joint import Joint, JointKey, ScoreKey
 from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Path
 from meanfold.keys.member import Exact, Member, Plain
+from meanfold.keys.optimal import OptimalBins
 from meanfold.keys.tokens import Tokens, TokensKey, Vocabulary
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Keys",
     "Member",
     "NumberKey",
+    "OptimalBins",
     "Path",
     "Plain",
     "ScoreKey",

@@ -4,12 +4,15 @@ import numbers
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from meanfold.data.arithmetic import Floats
 from meanfold.data.objects import as_column
 from meanfold.data.values import float32_twins, to_floats
 from meanfold.errors import listed
@@ -40,6 +43,8 @@ class Bins(Member):
     column : str or int
     bins : int or list of float, default=10
         The number of quantile bins (ties can make them fewer), or the edges between the bins.
+    special : list of float, optional
+        Values such as -9 for "no record". Each is a bin of its own, and moves no quantile.
     name : str, optional
         In place of ``<column>_bin``, to bin one column in two ways.
 
@@ -53,6 +58,7 @@ class Bins(Member):
     """
 
     bins: int | Sequence[float] = 10
+    special: Sequence[float] = field(default=(), kw_only=True)
     name: str | None = field(default=None, kw_only=True)
 
     reads = "number"
@@ -73,10 +79,13 @@ class Bins(Member):
                 f"{MAX_BINS:,}, or a list of edges that increase."
             )
         object.__setattr__(self, "bins", bins)
+        object.__setattr__(self, "special", special_values(self, self.special))
 
     def __repr__(self) -> str:
         bins = self.bins if isinstance(self.bins, int) else list(self.bins)
-        return f"Bins({self.column!r}, {bins}{f', name={self.name!r}' if self.name else ''})"
+        given = {"special": list(self.special), "name": self.name}
+        rest = "".join(f", {name}={value!r}" for name, value in given.items() if value)
+        return f"Bins({self.column!r}, {bins}{rest})"
 
     @property
     def label(self) -> str:
@@ -88,6 +97,13 @@ class Bins(Member):
         assert not isinstance(self.bins, int)
         return tuple(self.bins)
 
+    @cached_property
+    def special_bins(self) -> dict[float, int]:
+        """The bin of each special value, in either of its forms. They follow the intervals."""
+        values, first = np.array(self.special, float), len(self.edges) + 1
+        forms = (form.tolist() for form in (float32_twins(values), values))
+        return {value: bin for form in forms for bin, value in enumerate(form, first)}
+
     def fitted_to(self, table: Columns) -> Self:
         name = str(self.column)
         if table.family(name) != "number":
@@ -95,7 +111,11 @@ class Bins(Member):
         edges = np.array(
             self._at_quantiles(table) if isinstance(self.bins, int) else self.bins, float
         )
-        if table.holds_float32(name):  # a bin holds both forms of the number at its upper edge
+        return self.cut_at(edges, is_single=table.holds_float32(name))
+
+    def cut_at(self, edges: Floats, *, is_single: bool) -> Self:
+        """The same with other edges, for a column that may be of float32."""
+        if is_single:  # a bin holds both forms of the number at its upper edge
             edges = np.maximum(edges, float32_twins(edges))
         return replace(self, bins=np.unique(edges).tolist())
 
@@ -105,7 +125,8 @@ class Bins(Member):
         """
         assert isinstance(self.bins, int)
         shares = [step / self.bins for step in range(1, self.bins)]
-        quantiles, top = table.quantiles(str(self.column), shares)
+        special = list(replace(self, bins=()).special_bins)
+        quantiles, top = table.quantiles(str(self.column), shares, special)
         if not len(top):
             return []
         return [*quantiles[quantiles < top[-1]], *(top[:-1] if quantiles[-1] >= top[-1] else ())]
@@ -129,23 +150,28 @@ class Bins(Member):
         """The bin of each value, from 0."""
         values = to_floats(column)
         missing = np.isnan(values) if column.null_count else None
-        return pa.array(np.searchsorted(self.edges, values), pa.int64(), mask=missing)
+        bins = np.searchsorted(self.edges, values)
+        for value, bin in self.special_bins.items():
+            bins[values == value] = bin
+        return pa.array(bins, pa.int64(), mask=missing)
 
     def expression(self, column: "LazyColumn") -> "Expr":
-        return column.bin(self.edges)
+        return column.bin(self.edges, self.special_bins)
 
     def sql(self, column: "SqlColumn") -> "Sql":
-        return column.bin(self.edges)
+        return column.bin(self.edges, self.special_bins)
 
     def onnx(self, column: "OnnxColumn") -> "Tensor":
-        return column.bin(self.edges)
+        return column.bin(self.edges, self.special_bins)
 
     def for_one_row(self) -> Callable[[Any], Any]:
-        edges = self.edges
+        edges, special = self.edges, self.special_bins
 
         def bin_of(value: Any) -> Any:
             number = value.item() if isinstance(value, np.integer | np.floating) else value
             if type(number) is float or (type(number) is int and abs(number) < 2**63):
+                if number in special:
+                    return special[number]
                 return bisect_left(edges, float(number)) if number == number else None
             return None if value is None else self.derive(as_column(value))[0].as_py()
 
@@ -155,4 +181,25 @@ class Bins(Member):
         forms = zip(self.edges, float32_twins(np.array(self.edges, float)), strict=True)
         edges = (min(f"{edge:.15g}", f"{twin:.15g}", key=len) for edge, twin in forms)
         intervals = [f"({low}, {high}]" for low, high in pairwise(["-inf", *edges, "inf"])]
-        return pa.array(intervals).take(levels.cast(pa.int64()))
+        special = [f"{value:.15g}" for value in self.special]
+        return pa.array(intervals + special).take(levels.cast(pa.int64()))
+
+    def bounds(self, levels: pa.Array) -> tuple[Floats, Floats]:
+        ends = pa.array([[-np.inf, *self.edges], [*self.edges, np.inf]])
+        inside = pc.if_else(pc.less_equal(levels.cast(pa.int64()), len(self.edges)), levels, None)
+        low, high = (to_floats(end.values.take(inside.cast(pa.int64()))) for end in ends)
+        return low, high
+
+
+def special_values(key: Member, given: Any, *, text: bool = False) -> tuple[Any, ...]:
+    """The ``special`` parameter as distinct plain values."""
+    values = list(dict.fromkeys(np.array(given, object, ndmin=1).ravel().tolist()))
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    for value in values:
+        is_number = isinstance(value, int | float) and np.isfinite(value)
+        if not (is_number or (text and isinstance(value, str))):
+            raise ValueError(
+                f"{type(key).__name__}({key.column!r}) got {value!r} in special. List finite "
+                "numbers, such as [-9, -8]. Missing values are always a bin of their own."
+            )
+    return tuple(values)

@@ -51,8 +51,10 @@ class Columns(Protocol):
     def example(self, name: str) -> pa.Array:
         """Enough of a column for the checks of its values."""
 
-    def quantiles(self, name: str, shares: Sequence[float]) -> tuple[Floats, Floats]:
-        """Of a column's finite numbers: the quantiles, and the two largest distinct ones."""
+    def quantiles(
+        self, name: str, shares: Sequence[float], without: Sequence[float]
+    ) -> tuple[Floats, Floats]:
+        """Of a column's other finite numbers: the quantiles, and the two largest distinct ones."""
 
 
 class Coded(NamedTuple):
@@ -102,6 +104,11 @@ class Key(Saveable):
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(str(member.column) for member in self.members)
+
+    @property
+    def reads_labels(self) -> bool:
+        """Whether its levels are yet to be chosen from the labels."""
+        return any(member.reads_labels for member in self.members)
 
     @property
     def parts(self) -> tuple["Key", ...]:

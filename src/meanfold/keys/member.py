@@ -1,16 +1,18 @@
 """Members: what a key reads from one column."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.arithmetic import Integers
+from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column
 from meanfold.data.values import MIXED, canonical, decoded, describe, kind_of
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
 from meanfold.levels import Dictionary
 
@@ -24,6 +26,17 @@ if TYPE_CHECKING:
     from meanfold.export.sql.matching import SqlColumn
 
 _FORMS = {"lazy fit": "expression", "lazy transform": "expression", "SQL": "sql", "ONNX": "onnx"}
+
+
+class ValueEvidence(NamedTuple):
+    """What some rows say about each distinct value of a column."""
+
+    values: pa.Array
+    """In sort order."""
+    evidence: Evidence
+    totals: Totals
+    may_be_listed: Mask | bool
+    """False for a value that ``min_count`` keeps out of exports."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,8 @@ class Member(KeySpec):
     reads: ClassVar[str | None] = None
     """The values that the column must hold: "text", "number" or "datetime". None is any."""
     is_derived: ClassVar[bool] = True
+    reads_labels: ClassVar[bool] = False
+    """Whether a fit replaces it by one that is `chosen`."""
 
     @property
     def label(self) -> str:
@@ -89,6 +104,19 @@ class Member(KeySpec):
         return pc.replace_substring_regex(levels.cast(pa.large_string()), "(?s)^<(.*)>$", r"\1")
 
     # What follows is for meanfold's own use.
+
+    def chosen(self, table: Columns, views: Sequence[ValueEvidence]) -> list["Member"]:
+        """For each view of the labels, the member that it makes of this one."""
+        raise NotImplementedError
+
+    @property
+    def has_trend(self) -> bool:
+        """Whether the values of the chosen levels must keep the order of their rates."""
+        return False
+
+    def bounds(self, levels: pa.Array) -> tuple[Floats, Floats]:
+        """Where each level begins and ends; NaN for one that is no interval."""
+        return np.full(len(levels), np.nan), np.full(len(levels), np.nan)
 
     def require_addable(self) -> None:
         """Refuse what a first chunk taught it, if later rows could not be told apart by that."""

@@ -23,6 +23,8 @@ def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> Parameter
     if isinstance(subject, Key):
         name, parameter = f"The {subject.title} {name}", "keys"
     refused = partial(ParameterError, parameter=parameter, name=name)
+    if isinstance(subject, Key) and subject.reads_labels and (error := _of_chosen(subject, road)):
+        return error
     if isinstance(road, Scheme):
         start = "{name} cannot be used with `cv={scheme!r}`: "
         if subject.combines != "subtracts" and not road.has_splits:
@@ -42,6 +44,21 @@ def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> Parameter
     elif road == "lazy fit" and subject.combines != "subtracts":
         problem = "{name} cannot be fitted on a lazy frame, as it is not made of sums."
         return refused(problem, f"Leave it out, or {_IN_MEMORY}.")
+    return None
+
+
+def _of_chosen(key: Key, road: Road | Scheme) -> ParameterError | None:
+    member = next(member for member in key.members if member.reads_labels)
+    refused = partial(ParameterError, parameter="keys", member=member, name=key.name, scheme=road)
+    start = "{member!r} is chosen from the labels, again in every fold, so it cannot "
+    if key.parent is not None or key.parts != (key,):
+        remedy = "Use it alone or in a `Cross`, or use `Bins` there."
+        return refused(start + "be in a `Hierarchy` or a `Joint` key, as in {name!r}.", remedy)
+    if isinstance(road, Scheme) and not road.has_splits:
+        remedy = "Use `cv=5, Folds(...) or a splitter such as TimeSeriesSplit`, or `Bins`."
+        return refused(start + "be used with `cv={scheme!r}`.", remedy)
+    if road == "lazy fit":
+        return refused(start + "be fitted on a lazy frame.", f"Use `Bins`, or {_IN_MEMORY}.")
     return None
 
 

@@ -32,6 +32,7 @@ def make_plan(
     keys, numbers = keys_and_numbers([key.with_members(fitted) for key in chosen])
     needed = {options.scheme.time_column, *(column for key in chosen for column in key.columns)}
     _require_known_names(options.smooth, keys, targets)
+    _require_one_rate(keys, targets)
     features = tuple(name for name in columns.names if name not in named)
     return Plan(
         options,
@@ -83,6 +84,19 @@ def _stat_names(stats: KeyStats) -> KeyStats:
             f"not {stats!r}."
         )
     return tuple(stats)
+
+
+def _require_one_rate(keys: Sequence[Key], targets: Targets) -> None:
+    chosen = [member for key in keys for member in key.members if member.reads_labels]
+    if chosen and len(targets.owners) > 1:
+        raise ParameterError(
+            "{member!r} follows one target, of two classes or of amounts, but there are {count} "
+            "classes or targets.",
+            "Use `Bins`, a single target, or `target_type='continuous'` if the labels are amounts.",
+            parameter="keys",
+            member=chosen[0],
+            count=len(targets.owners),
+        )
 
 
 def _require_known_names(smooth: object, keys: Sequence[Key], targets: Targets) -> None:

@@ -28,7 +28,7 @@ class Factor:
 def find_factors(sample: Sample, bins: Sequence[int], taken: Collection[str]) -> list[Factor]:
     """The factors with more than one level. No new name is among those ``taken``."""
     given = [m for part in sample.plan.parts if part.has_one_level_a_row for m in part.members]
-    found: dict[Member, Bins | None] = dict.fromkeys(given)
+    found: dict[Member, Bins | None] = {m: None for m in given if not m.reads_labels}
     for column in sample.numeric:
         if column not in (member.column for member in given):
             found |= _binnings(sample, column, sorted(set(bins)), taken)

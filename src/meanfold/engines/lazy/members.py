@@ -1,6 +1,6 @@
 """The members of keys as columns of an engine."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import narwhals.stable.v2 as nw
 import pyarrow as pa
@@ -30,11 +30,23 @@ class LazyColumn:
         _require_plain(self._name, self.type)
         return self._source.value(self._name)
 
-    def bin(self, edges: Sequence[float]) -> nw.Expr:
-        """The number of edges below the value."""
+    def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> nw.Expr:
+        """The number of edges below the value, unless it is special."""
         number = self._source.number(self._name)
         self.frame = with_bin(self._source.engine, self.frame, self._into, number, edges)
-        return nw.col(self._into)
+        found = nw.col(self._into)
+        for value, bin in special.items():
+            found = nw.when(number == value).then(nw.lit(bin, nw.Int64)).otherwise(found)
+        return found
+
+    def group(self, groups: Sequence[Sequence[object]]) -> nw.Expr:
+        """The number of the group that lists the value, or else the number of groups."""
+        found = nw.when(~self.value.is_null()).then(nw.lit(len(groups)))
+        for number, values in enumerate(groups):
+            if values:
+                listed = self.value.is_in(list(values))
+                found = nw.when(listed).then(nw.lit(number)).otherwise(found)  # type: ignore[assignment]
+        return found.cast(nw.Int64)
 
     def of_seconds(self, formula: Callable[[nw.Expr], nw.Expr]) -> nw.Expr:
         """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""

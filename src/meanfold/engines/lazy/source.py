@@ -81,8 +81,11 @@ class Source:
         column = self.private[name]
         return canonical(self.engine.fetch(self.frame.select(column).drop_nulls().head(1))[0])
 
-    def quantiles(self, name: str, shares: Sequence[float]) -> tuple[Floats, Floats]:
+    def quantiles(
+        self, name: str, shares: Sequence[float], without: Sequence[float]
+    ) -> tuple[Floats, Floats]:
         finite = self.frame.select(value=self.number(name)).filter(nw.col("value").is_finite())
+        finite = finite.filter(~nw.col("value").is_in(without)) if without else finite
         return ordered.quantiles(self.engine, finite, shares)
 
     def value_type(self, name: str) -> pa.DataType:

@@ -10,6 +10,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats
 from meanfold.data.threads import Once, run_all, spare_threads, thread_count
 from meanfold.engines.memory.backfit import Backfit
+from meanfold.engines.memory.chosen import Choices, splits_of
 from meanfold.engines.memory.inputs import Training
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
@@ -52,8 +53,11 @@ class _Trainer:
         members = ((member,) for part in self.plan.parts for member in part.members)
         self.coded = Shared(lambda member: Dictionary.of(member.read(frame)), members)
         self.has_timeline = self.plan.scheme.time_column is not None
-        self.needs_scheme = result is not None or self.has_timeline
+        chooses = any(key.reads_labels for key in self.plan.keys)
+        self.needs_scheme = result is not None or self.has_timeline or chooses
         self.scheme = Once(partial(self.plan.scheme.bind, self.rows))
+        self.splits = Once(lambda: splits_of(self.scheme()))
+        self.chosen: dict[Key, Key] = {}
         self.totals = Once(self._totals)
         self.tables: dict[Path, Table] = {}
         self.shrinkages: dict[Path, tuple[Shrinkage, ...]] = {}
@@ -66,8 +70,9 @@ class _Trainer:
         tasks += [partial(self._train_family, family) for family in families]
         run_all(tasks, threads)
         warn_of_nested_keys([key.name for key in plan.keys if key.name in self.nested])
+        keys = tuple(self.chosen.get(key, key) for key in plan.keys)
         fitted = Fitted(
-            plan,
+            replace(plan, keys=keys) if self.chosen else plan,
             self.totals(),
             self.tables,
             self.shrinkages,
@@ -97,9 +102,18 @@ class _Trainer:
     def _train(self, key: Key, above: dict[Measure, Floats]) -> dict[Measure, Floats]:
         """``above``, and what is returned, are the estimates of each row for a child."""
         run = spare_threads(self.threads, len(self.plan.families))
-        coded = key.code(self.rows.frame, self.coded, run)
+        choices = None
+        if key.reads_labels:
+            choices = Choices(self.plan, key, self.rows, self.splits(), self.coded)
+        coded = choices.code() if choices else key.code(self.rows.frame, self.coded, run)
         entries = self._entries(key, coded)
-        if self.needs_scheme:
+        if choices:
+            visible = choices.gather(partial(self._entries, key))
+            gathered, self.chosen[key] = (
+                KeyEvidence(LevelTally(entries).tally(), [visible]),
+                choices.key,
+            )
+        elif self.needs_scheme:
             gathered = self.scheme().gather(entries)
         else:
             gathered = KeyEvidence(LevelTally(entries).tally(), [])
@@ -109,6 +123,8 @@ class _Trainer:
         self.tables[key.path] = Table(coded.levels, evidence, history)
         levels = partial(levels_with_weight, self.plan, self.tables, key)
         own = self.shrinkages[key.path] = settle_shrinkage(self.plan, key, self.totals(), levels)
+        if choices and self.plan.given_smoothing(key.path, 0) is None:
+            own = self.shrinkages[key.path] = (choices.tempered(own[0], self.tables[key.path]),)
         if self.result is None:
             return {}
         if (groups := self.scheme().groups) is not None and is_nested(

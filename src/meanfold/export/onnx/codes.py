@@ -1,6 +1,6 @@
 """Nodes that find the number of each row's level. An unseen level gets the one past the last."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import conform, describe, to_floats
 from meanfold.export.onnx.graph import Graph, Tensor, Whole
 from meanfold.export.onnx.inputs import MISSING_INTEGER, MISSING_TEXT, as_numbers, dtype_for, filled
-from meanfold.keys import Member
+from meanfold.keys import Member, Plain
 from meanfold.keys.member import WORDS
 from meanfold.levels import Dictionary, Levels
 
@@ -22,13 +22,23 @@ class OnnxColumn:
     value: Tensor
     graph: Graph
 
-    def bin(self, edges: Sequence[float]) -> Tensor:
-        """The number of edges below the value."""
+    def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> Tensor:
+        """The number of edges below the value, unless it is special."""
         graph, number = self.graph, self.graph.cast(self.value, np.float64)
         missing = _is_missing(graph, self.value, number)
         below = _count_below(graph, number, np.array(edges))
+        for value, bin in special.items():
+            is_special = graph.add("Equal", number, np.float64(value))
+            below = graph.add("Where", is_special, np.int64(bin), below)
         index = graph.add("Where", missing, np.int64(MISSING_INTEGER), below)
         return Tensor(index, np.dtype(np.int64))
+
+    def group(self, name: str, values: pa.Array, groups: Integers) -> Tensor:
+        """The group of each of some values. The last entry of ``groups`` is for any other."""
+        known = Dictionary(pa.concat_arrays([values, pa.nulls(1, values.type)]))
+        codes = member_codes(self.graph, Plain(name), known, self.value)
+        by_code = np.insert(groups.astype(np.int64), len(values), MISSING_INTEGER)
+        return Tensor(self.graph.add("Gather", by_code, codes), np.dtype(np.int64))
 
     def of_seconds(self, formula: Callable[[Whole], Whole]) -> Tensor:
         """A formula of the whole seconds since 1970, of an input in microseconds."""

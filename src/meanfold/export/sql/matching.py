@@ -2,15 +2,16 @@
 
 import ipaddress
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlglot import exp
 
-from meanfold.data.arithmetic import Mask
+from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
 from meanfold.export.sql.dialects import (
     LONG_INTEGER,
@@ -58,26 +59,38 @@ class SqlColumn:
         """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
         return formula(self.dialect.cast(self.dialect.seconds(self.value), pa.int64()))
 
-    def bin(self, edges: Sequence[float]) -> Sql:
-        """The number of edges below the value."""
+    def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> Sql:
+        """The number of edges below the value, unless it is special."""
         dialect = self.dialect
 
-        def at_most(edge: float) -> Sql:
+        def compared(edge: float, how: type[exp.Binary] = exp.LTE) -> Sql:
             value = self.value.copy()
             value = value if _is_single(pa.array([edge]))[0] else dialect.as_fetched(value)
-            return exp.LTE(this=dialect.cast(value, pa.float64()), expression=dialect.number(edge))
+            return how(this=dialect.cast(value, pa.float64()), expression=dialect.number(edge))
 
         def search(edges: Sequence[float], first: int) -> Sql:
             if len(edges) > _BRANCHES:
                 half = len(edges) // 2
                 below = search(edges[:half], first)
                 return case(
-                    [(at_most(edges[half]), below)], search(edges[half + 1 :], first + half + 1)
+                    [(compared(edges[half]), below)], search(edges[half + 1 :], first + half + 1)
                 )
-            branches = [(at_most(edge), integer(first + i)) for i, edge in enumerate(edges)]
+            branches = [(compared(edge), integer(first + i)) for i, edge in enumerate(edges)]
             return case(branches, integer(first + len(edges))) if edges else integer(first)
 
-        return case([(is_null(dialect.as_double(self.value.copy())).not_(), search(edges, 0))])
+        apart = [(compared(value, exp.EQ), integer(bin)) for value, bin in special.items()]
+        is_number = is_null(dialect.as_double(self.value.copy())).not_()
+        return case([*apart, (is_number, search(edges, 0))])
+
+    def group(self, name: str, values: pa.Array, groups: Integers) -> Sql:
+        """The group of each of some values. The last entry of ``groups`` is for any other."""
+        match, branches = _matches(name, values, self.dialect)[-1], []
+        for group in range(groups[-1]):
+            listed = self.dialect.literals(match.levels.take(np.flatnonzero(groups == group)))
+            is_listed = exp.In(this=match.read(self.value.copy()), expressions=listed)
+            branches.append((is_listed, integer(group)))
+        read = match.read(self.value.copy()) if len(values) else self.value
+        return case([*branches, (is_null(read).not_(), integer(int(groups[-1])))])
 
 
 def matches(member: Member, levels: pa.Array, dialect: Dialect) -> list[Match]:
