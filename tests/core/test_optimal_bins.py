@@ -62,7 +62,9 @@ def test_the_bins_are_the_best_of_all(trend, binary, min_share, max_bins):
         tried = (worth(np.searchsorted(cuts, x), y, weight, binary) for cuts in every)
         best = max(g for g, rates, s in tried if follows(rates, trend) and s.min() >= min_share)
         key = mf.OptimalBins("x", trend=trend, min_share=min_share, max_bins=max_bins)
-        gain, rates, shares = worth(bins_of(key, pd.DataFrame({"x": x}), y, weight), y, weight, binary)
+        gain, rates, shares = worth(
+            bins_of(key, pd.DataFrame({"x": x}), y, weight), y, weight, binary
+        )
         assert gain == pytest.approx(best)
         assert follows(rates, trend)
         assert shares.min() >= min_share
@@ -121,7 +123,9 @@ def test_every_road_gives_the_same(key):
         np.testing.assert_allclose(values, found["memory"], err_msg=road)
 
 
-@pytest.mark.parametrize("frame", [pa.table, lambda c: pl.LazyFrame(c), lambda c: duckdb.from_arrow(pa.table(c))])
+@pytest.mark.parametrize(
+    "frame", [pa.table, lambda c: pl.LazyFrame(c), lambda c: duckdb.from_arrow(pa.table(c))]
+)
 def test_special_values_are_bins_of_their_own_and_move_no_quantile(frame):
     x = np.array([-9] * 6 + [-0.1, 1, 2, 3, 4, 5], np.float32)
     encoder = mf.TargetEncoder(mf.Bins("x", 2, special=[-9, -0.1]))

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.objects import as_column
-from meanfold.data.values import kind_of, to_mask
-from meanfold.keys.member import Member
+from meanfold.data.values import to_mask
+from meanfold.keys.member import TYPES, Member
 from meanfold.levels import Dictionary
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class MergedLevels(Member):
 
     groups: tuple[tuple[str | float, ...], ...] = ()
     name: str | None = field(default=None, kw_only=True)
+    reads: str = field(default="text", kw_only=True)  # type: ignore[misc]
 
     suffix = "bin"
 
@@ -42,15 +43,13 @@ class MergedLevels(Member):
 
     @cached_property
     def listed(self) -> Dictionary:
-        return Dictionary(pa.array(chain.from_iterable(self.groups)))
+        values = list(chain.from_iterable(self.groups))
+        return Dictionary(pa.array(values, None if values else TYPES[self.reads]))
 
     @cached_property
     def bins(self) -> Integers:
         """The bin of each listed value, and last that of any other."""
         return np.repeat(np.arange(len(self.groups) + 1), [*map(len, self.groups), 1])
-
-    def can_read(self, kind: pa.DataType) -> bool:
-        return kind_of(kind) == kind_of(self.listed.values.type)
 
     def values(self, column: pa.Array) -> pa.Array:
         codes = self.listed.find(column, str(self.column))

@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from typing import Literal, Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask
@@ -107,6 +108,10 @@ class OptimalBins(Member):
             )
         return self
 
+    def values(self, column: pa.Array) -> pa.Array:
+        """Until bins are chosen, every value is a level."""
+        return column
+
     def chosen(self, table: Columns, views: Sequence[ValueEvidence]) -> list[Member]:
         if len(views) > _AT_A_TIME:
             return self.chosen(table, views[:_AT_A_TIME]) + self.chosen(table, views[_AT_A_TIME:])
@@ -126,6 +131,7 @@ class OptimalBins(Member):
         is_ordinary: Mask = to_mask(values.is_valid())
         if self.special and is_ordinary.any():
             is_ordinary = is_ordinary & ~np.isin(values.to_numpy(False), np.array(self.special))
+        reads = "number" if kind_of(values.type) == "number" else "text"
         lines, members = [], list[Member]()
         for view in views:
             line = np.flatnonzero(is_ordinary & view.may_be_listed & (view.evidence.weight > 0))
@@ -135,7 +141,7 @@ class OptimalBins(Member):
             parts = [np.sort(part) for part in np.split(line, cuts) if len(part)]
             groups = [tuple(values.take(part).to_pylist()) for part in parts]
             groups += [(value,) for value in self.special]
-            members.append(MergedLevels(self.column, tuple(groups), name=self.name))
+            members.append(MergedLevels(self.column, tuple(groups), name=self.name, reads=reads))
         return members
 
     def _cuts(
