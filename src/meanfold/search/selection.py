@@ -93,7 +93,7 @@ class Search:
         return alone
 
     def _joint_of(self, keys: list[Key]) -> Key | None:
-        terms = list(dict.fromkeys(key.members for key in keys))
+        terms = list(dict.fromkeys(key.members for key in keys if not key.reads_labels))
         if len(terms) < 2 or not (self._given.scheme.has_splits and self.sample.can_refit):
             return None
         return JointKey.of(terms, unused_name("joint", self._taken))
