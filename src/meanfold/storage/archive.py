@@ -1,5 +1,6 @@
 """The container: a ZIP archive, written atomically and checked as it is read."""
 
+import io
 import json
 import os
 import secrets
@@ -7,7 +8,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -42,7 +43,8 @@ def write_archive(
 ) -> None:
     text = json.dumps({"version": VERSION, **description}, indent=1, allow_nan=False)
     options = pa.ipc.IpcWriteOptions(compression="zstd")
-    with zipfile.ZipFile(file, "w") as archive:
+    whole = io.BytesIO()  # ZipFile seeks back to each header, which some mounted stores forbid
+    with zipfile.ZipFile(whole, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same encoder always gives the same bytes.
         archive.writestr(zipfile.ZipInfo(DESCRIPTION), text)
         for name, table in tables:
@@ -50,6 +52,7 @@ def write_archive(
             with pa.ipc.new_file(sink, table.schema, options=options) as writer:
                 writer.write_table(table)
             archive.writestr(zipfile.ZipInfo(name), memoryview(sink.getvalue()))
+    file.write(whole.getbuffer())
 
 
 @contextmanager
@@ -71,7 +74,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-    if os.name == "posix":  # the rename is durable only once the folder is
+    # The rename is durable only once the folder is, but not every file system can sync a folder.
+    with suppress(OSError):
         folder = os.open(target.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
