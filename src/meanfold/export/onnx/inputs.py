@@ -1,5 +1,7 @@
 """Columns as tensors, which have one type each and no null."""
 
+import re
+
 import numpy as np
 import onnx
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pyarrow.compute as pc
 from meanfold.data.dates import holds_dates, seconds_of
 from meanfold.data.frames import read_frame
 from meanfold.data.values import conform, decoded, describe, is_text, kind_of, require_comparable
-from meanfold.errors import choices
+from meanfold.errors import choices, listed
 
 MISSING_TEXT = "__missing__"
 """What stands for a missing value in a text input."""
@@ -80,14 +82,30 @@ def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
     [['Tver'], ['__missing__']]
     """
     frame, tensors = read_frame(X), {}
+    spell = _as_skl2onnx_spells if model.producer_name == "skl2onnx" else str
+    spelled: dict[str, list[str]] = {}
+    for name in frame.names:
+        spelled.setdefault(spell(name), []).append(name)
     for declared in model.graph.input:
-        name = declared.name
-        if name not in frame.position:
-            raise ValueError(f"X lacks the model's input {name!r}. {choices(name, frame.names)}")
+        name = _column_for(declared.name, spelled)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         values = _typed(name, decoded(frame.column(name)), dtype)
-        tensors[name] = filled(name, values, dtype).reshape(-1, 1)
+        tensors[declared.name] = filled(name, values, dtype).reshape(-1, 1)
     return tensors
+
+
+def _as_skl2onnx_spells(name: str) -> str:
+    return re.sub(r"^(?=[0-9])|[^\w+]", "_", name)
+
+
+def _column_for(name: str, spelled: dict[str, list[str]]) -> str:
+    if name not in spelled:
+        raise ValueError(f"X lacks the model's input {name!r}. {choices(name, spelled)}")
+    if len(spelled[name]) > 1:
+        raise ValueError(
+            f"skl2onnx spells the columns {listed(spelled[name])} alike, as {name!r}. Rename one."
+        )
+    return spelled[name][0]
 
 
 def _typed(name: str, values: pa.Array, dtype: np.dtype) -> pa.Array:

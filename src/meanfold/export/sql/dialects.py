@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from sqlglot import exp
 
-from meanfold.errors import choices
+from meanfold.errors import DataError, choices
 
 Sql = exp.Expr
 
@@ -42,6 +42,9 @@ class Dialect:
     title: ClassVar[str]
     quote: ClassVar[str] = '"'
     most_joins: ClassVar[float] = math.inf
+    most_columns: ClassVar[float] = math.inf
+    """Of a result."""
+    most_table_columns: ClassVar[float] = math.inf
     number_format: ClassVar[str] = ""
     """By default the shortest digits that identify a double."""
     has_lists: ClassVar[bool] = True
@@ -60,6 +63,18 @@ class Dialect:
             self.write(clause).strip() for clause in (query.args["from_"], *query.args["joins"])
         ]
         return "\n".join(["SELECT", columns, *clauses])
+
+    def require_width(self, what: str, columns: int, most: float) -> None:
+        if columns > most:
+            raise DataError(
+                "{what} would have {columns:,} columns, but {title} allows at most {most:,}.",
+                "Use fewer keys, statistics or classes, or another dialect.",
+                parameter="dialect",
+                what=what,
+                columns=columns,
+                title=self.title,
+                most=most,
+            )
 
     def fold(self, name: str) -> bytes:
         """What is left of a name when the engine compares it with another."""
@@ -199,6 +214,7 @@ class DuckDB(Dialect):
 
 class Postgres(Dialect):
     name, title = "postgres", "PostgreSQL"
+    most_columns, most_table_columns = 1664, 1600
 
     def fold(self, name: str) -> bytes:
         return name.encode()[:63].decode(errors="ignore").encode()
@@ -247,6 +263,7 @@ class Postgres(Dialect):
 class SQLite(Dialect):
     name, title = "sqlite", "SQLite"
     most_joins = 63
+    most_columns = most_table_columns = 2000
     number_format = ".18g"  # its parser rounds twice, and can miss from the shortest digits
     has_lists = has_float32 = False
     text_types = ("text",)

@@ -45,6 +45,7 @@ class Query:
         used = [name for name in plan.columns if name not in absent and name not in plan.unused]
         names.require_distinct(used, self.dialect)
         names.require_distinct(order, self.dialect)
+        self.dialect.require_width("The query's result", len(order), self.dialect.most_columns)
         encoded: dict[str, Sql] = {}
         for key in plan.keys:
             for table in (self.tables[part.path] for part in key.parts if part.has_one_level_a_row):

@@ -33,6 +33,8 @@ class LookupTable:
         columns = {name: match.levels for name, match in self.matches.items()}
         columns |= {name: lookup.values[slot][owners] for slot, name in self._value_names.items()}
         self.rows = pa.table(columns)
+        what = f"The look-up table of {lookup.key.name!r}"
+        dialect.require_width(what, len(columns), dialect.most_table_columns)
         if isinstance(dialect, Postgres):
             self.rows = _without_nul(self.rows)
 
