@@ -5,6 +5,13 @@ import pytest
 from libraries import LIBRARIES
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+
+@pytest.fixture(autouse=True)
+def skip_what_needs_a_newer_release(monkeypatch):
+    """``make test-oldest`` also runs on releases that are too old for engines and for SQL."""
+    monkeypatch.setattr("meanfold.data.versions.MeanfoldError", lambda why, _: pytest.skip(why))
 
 
 def pytest_configure(config):

@@ -22,7 +22,9 @@ def lazy(engine, table):
     from pyspark.sql.pandas.types import from_arrow_schema
 
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-    return session().createDataFrame(table if len(table) else [], schema).localCheckpoint()
+    if not (len(table) and hasattr(session().range(0), "toArrow")):  # as on Spark 3.5
+        table = list(zip(*table.to_pydict().values(), strict=True))
+    return session().createDataFrame(table, schema).localCheckpoint()
 
 
 def as_if_large(monkeypatch, hot):
@@ -36,8 +38,12 @@ def collect(frame):
     """An Arrow table, in the order of its ``id`` column if it has one."""
     if isinstance(frame, pl.LazyFrame):
         table = frame.collect().to_arrow()
+    elif isinstance(frame, duckdb.DuckDBPyRelation):
+        table = frame.to_arrow_table()
+    elif hasattr(frame, "toArrow"):
+        table = frame.toArrow()
     else:
-        table = frame.toArrow() if hasattr(frame, "toArrow") else frame.to_arrow_table()
+        table = pa.Table.from_batches(frame._collect_as_arrow())
     return table.take(pa.compute.sort_indices(table["id"])) if "id" in table.schema.names else table
 
 

@@ -1,7 +1,8 @@
 """One local Spark session for each test process.
 
 Import the ``spark`` fixture, or call `session`, and mark the test with `on_spark` so that parallel
-runs start Spark in one worker only.
+runs start Spark in one worker only. ``MEANFOLD_TEST_SPARK`` can ask for a ``cluster`` of separate
+processes, or for a session through Spark ``connect``.
 """
 
 import functools
@@ -9,6 +10,7 @@ import os
 import shutil
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -40,7 +42,16 @@ def session():
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    return sql.SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
+    builder, kind = sql.SparkSession.builder, os.environ.get("MEANFOLD_TEST_SPARK", "local")
+    if kind == "connect":
+        settings["spark.connect.grpc.binding.address"] = "127.0.0.1"
+        return builder.remote("local[2]").config(map=settings).getOrCreate()
+    if kind == "cluster":  # whose workers start their executors by a script in Spark's folder
+        os.environ["SPARK_HOME"] = str(Path(sql.__file__).parents[1])
+        os.environ["SPARK_SCALA_VERSION"] = "2.13"
+        settings["spark.executor.extraJavaOptions"] = settings["spark.driver.extraJavaOptions"]
+    master = {"local": "local[2]", "cluster": "local-cluster[2,1,1024]"}[kind]
+    return builder.master(master).config(map=settings).getOrCreate()
 
 
 @pytest.fixture(scope="session")

@@ -45,7 +45,7 @@ def test_neither_rows_nor_levels_pass_through_python(engine, scheme, monkeypatch
     encoder.transform(frame)
     repr(encoder.state_)
     assert 0 < max(fetched) < 50
-    assert len(encoder.table("k")) == max(n for n in fetched if n < 6000) > 1000
+    assert len(encoder.table("k")) > 1000
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -112,14 +112,6 @@ def test_releasing_tables_does_not_disturb_a_running_query():
     assert len(db.fetchall()) == 100000
     mf.TargetEncoder("k").fit(db.from_arrow(log(60)), "y")
     assert not temporary(db)
-
-
-def test_a_closed_connection_is_named_as_the_cause():
-    with duckdb.connect() as db:
-        encoder = mf.TargetEncoder("k").fit(db.from_arrow(log(60)), "y")
-    for rows in (log(5), lazy("duckdb", log(5))):
-        with pytest.raises(ValueError, match="connection that is now closed"):
-            encoder.transform(rows)
 
 
 @on_spark

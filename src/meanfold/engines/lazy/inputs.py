@@ -158,7 +158,7 @@ def read_training(
     rows = members.added_to(source.frame).with_columns(survey.weight.alias(ROW_WEIGHT), **labels)
 
     def with_columns(columns: Sequence[str]) -> tuple[Lazy, list[str]]:
-        plain = [name for name in columns if source.family(name) not in ("list", "mixed")]
+        plain = [n for n in columns if source.family(n) not in ("list", "mixed", "interval")]
         cell = {f"cell{i}": source.value(name) for i, name in enumerate(plain)}
         return rows.select(ROW_WEIGHT, *labels, **cell), list(cell)
 

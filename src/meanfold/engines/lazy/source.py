@@ -58,9 +58,9 @@ class Source:
         return self._types[name]
 
     def family(self, name: str) -> str:
-        return (
-            "categorical" if pa.types.is_dictionary(self.type(name)) else kind_of(self.type(name))
-        )
+        if pa.types.is_interval(kind := self.type(name)):
+            return "interval"
+        return "categorical" if pa.types.is_dictionary(kind) else kind_of(kind)
 
     def has_fractions(self, name: str) -> bool:
         is_float = self.value_type(name) == pa.float64()

@@ -45,7 +45,7 @@ class StoredTimeline(Timeline):
         self, past: Past, engine: Engine, cells: Relation, plan: Plan, family: str
     ) -> None:
         self.past, self.family, self.cells = past, family, cells
-        self._engine, self._plan = engine, plan
+        self._engine, self._plan, self._read = engine, plan, engine.reader(cells)
         ends = engine.fetch(cells.frame.select(start=nw.col(TIME).min(), end=nw.col(TIME).max()))
         self._start, self._end = ends["start"][0].as_py(), ends["end"].to_numpy()
 
@@ -54,7 +54,7 @@ class StoredTimeline(Timeline):
 
     @cached_property
     def history(self) -> History:
-        table = self._engine.fetch(self.cells.frame, [TIME, *sum_names(self._plan)]).sort_by(TIME)
+        table = self._read([TIME, *sum_names(self._plan)]).sort_by(TIME)
         evidence = to_evidence(table, self._plan.targets)
         return History(np.arange(len(table)), evidence, table[TIME].to_numpy())
 
@@ -90,7 +90,11 @@ class StoredTables(Mapping[Path, Table]):
         weighted: bool,
     ) -> None:
         self.stored = stored
-        self._plan, self._engine, self._timeline = plan, engine, timeline
+        self._plan, self._timeline = plan, timeline
+        self._totals = {path: engine.reader(own.totals) for path, own in stored.items()}
+        self._cells = {
+            path: engine.reader(own.history) for path, own in stored.items() if own.history
+        }
         self._counted = [ROWS] if weighted else []
         self._fetched: dict[Path, Table] = {}
 
@@ -109,7 +113,7 @@ class StoredTables(Mapping[Path, Table]):
         anchored = is_anchored(self._plan) and self._plan.has_spread(key)
         read = partial(to_evidence, targets=self._plan.targets, anchored=anchored)
         columns = [*stored.on, *sum_names(self._plan)]
-        table = self._engine.fetch(stored.totals.frame, [*columns, *self._counted])
+        table = self._totals[key.path]([*columns, *self._counted])
         values = [canonical(table[name]) for name in stored.on]
         if not key.has_one_level_a_row:  # the blank is a level whether or not a row was empty
             blank = pa.nulls(1, values[0].type)
@@ -120,7 +124,7 @@ class StoredTables(Mapping[Path, Table]):
         fetched = Table(levels, read(table).pooled(codes, len(levels)))
         if stored.history is None or self._timeline is None:
             return fetched
-        cells = self._engine.fetch(stored.history.frame, [*columns, TIME])
+        cells = self._cells[key.path]([*columns, TIME])
         times = self._timeline.history.times
         codes = _find(levels, [canonical(cells[name]) for name in stored.on])
         stamps = stamp(codes, np.searchsorted(times, cells[TIME].to_numpy()))

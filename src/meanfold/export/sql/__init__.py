@@ -1,5 +1,12 @@
 """A fitted encoder as SQL, for DuckDB, PostgreSQL, SQLite and Spark."""
 
+import sqlglot
+
+from meanfold.data.versions import require_version
+
+require_version("SQL export", "sqlglot", sqlglot.__version__, "30.0")  # type: ignore[attr-defined]
+# ruff: noqa: E402
+
 import pyarrow as pa
 
 from meanfold.errors import DataError

@@ -1,10 +1,14 @@
 """All that differs between polars, DuckDB and Spark. Everything else is written in narwhals."""
 
+import narwhals
 from narwhals.stable.v2 import dependencies
 
+from meanfold.data.versions import require_version
 from meanfold.engines.lazy.backends.engine import SIZE, Engine, Lazy, Native, Relation
 
 __all__ = ["SIZE", "Engine", "Lazy", "Native", "Relation", "engine_of"]
+
+require_version("Encoding on an engine", "narwhals", narwhals.__version__, "2.16")
 
 
 def engine_of(native: Native) -> Engine:

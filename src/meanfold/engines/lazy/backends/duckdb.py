@@ -1,6 +1,8 @@
 """DuckDB relations."""
 
 import secrets
+import tempfile
+import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
@@ -8,9 +10,22 @@ from typing import ClassVar
 import duckdb
 import pyarrow as pa
 
-from meanfold.engines.lazy.backends.engine import WHITESPACE, Engine, Lazy, Native, Relation, wrap
+from meanfold.data.versions import require_version
+from meanfold.engines.lazy.backends.engine import (
+    WHITESPACE,
+    Engine,
+    Lazy,
+    Native,
+    Reader,
+    Relation,
+    wrap,
+)
 
 _EXACT = ' COLLATE "binary"'
+
+_BYTES_IN_MEMORY = 2**23
+"""A larger copy of a table goes to disk."""
+_BATCH = 2**17
 
 
 class DuckDB(Engine):
@@ -22,10 +37,11 @@ class DuckDB(Engine):
     """Tables that are yet to be dropped, as their connection was busy."""
 
     def __init__(self, relation: Native) -> None:
+        require_version("Encoding on DuckDB", "duckdb", duckdb.__version__, "2.0")
         # What a statement returns is on the same connection, yet free of the relation's sources.
         self._anchor = relation.query("meanfold_rows", "DROP TABLE IF EXISTS temp.meanfold_none")
         for name, anchor in list(self._unused.items()):
-            if self._shares_connection(anchor):
+            if self._can_join(anchor):
                 self._drop(self._unused.pop(name), name)
 
     def renamed(self, native: Native, names: Sequence[str]) -> Native:
@@ -41,12 +57,13 @@ class DuckDB(Engine):
         }
 
     def holds(self, frame: Lazy) -> bool:
-        return frame.implementation.is_duckdb() and self._shares_connection(frame.to_native())
+        return frame.implementation.is_duckdb() and self._can_join(frame.to_native())
 
-    def _shares_connection(self, relation: Native) -> bool:
+    def _can_join(self, relation: Native) -> bool:
+        """Not if it is on another connection, or if a rollback took its table."""
         try:
             self._anchor.set_alias("own").cross(relation)
-        except (duckdb.InvalidInputException, duckdb.ConnectionException):
+        except (duckdb.InvalidInputException, duckdb.ConnectionException, duckdb.CatalogException):
             return False
         return True
 
@@ -87,15 +104,22 @@ class DuckDB(Engine):
     def _to_arrow(self, native: Native) -> pa.Table:
         return native.to_arrow_table()
 
-    def fetch(self, frame: Lazy, columns: Sequence[str] = ()) -> pa.Table:
-        try:
-            self._anchor.limit(0)
-        except duckdb.ConnectionException as error:
-            raise ValueError(
-                "The encoder's tables were on a DuckDB connection that is now closed. Call save "
-                "before closing it, or fit again."
-            ) from error
-        return super().fetch(frame, columns)
+    def reader(self, table: Relation) -> Reader:
+        # Later the connection may be busy, rolled back or closed, so a copy is streamed out now.
+        file, lock = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY), threading.Lock()  # noqa: SIM115
+
+        def read(columns: Sequence[str]) -> pa.Table:
+            with lock:
+                file.seek(0)
+                return pa.ipc.open_stream(file).read_all().select(list(columns))
+
+        weakref.finalize(read, file.close)
+        batches = table.frame.to_native().to_arrow_reader(_BATCH)
+        options = pa.ipc.IpcWriteOptions(compression="lz4")
+        with batches, pa.ipc.new_stream(file, batches.schema, options=options) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        return read
 
     def look_up(
         self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]

@@ -1,7 +1,8 @@
 """What an engine must do beyond what narwhals can say for all of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -10,6 +11,9 @@ import pyarrow as pa
 Lazy: TypeAlias = nw.LazyFrame[Any]
 Native: TypeAlias = Any
 """A frame or an expression of the engine's own."""
+
+Reader: TypeAlias = Callable[[Sequence[str]], pa.Table]
+"""Brings some columns of one table into Python."""
 
 SIZE = "size"
 """In a table that rows look up, about how many rows will match each entry."""
@@ -61,8 +65,12 @@ class Engine:
         raise NotImplementedError
 
     def fetch(self, frame: Lazy, columns: Sequence[str] = ()) -> pa.Table:
-        """Bring a table, or some of its columns, into Python. Nothing else does."""
+        """Bring a table, or some of its columns, into Python."""
         return self._to_arrow((frame.select(*columns) if columns else frame).to_native())
+
+    def reader(self, table: Relation) -> Reader:
+        """`fetch` for a fitted table, which may be called at any later time and from any thread."""
+        return partial(self.fetch, table.frame)
 
     def _to_arrow(self, native: Native) -> pa.Table:
         raise NotImplementedError

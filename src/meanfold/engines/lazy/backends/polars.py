@@ -5,12 +5,23 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 import pyarrow as pa
 
-from meanfold.engines.lazy.backends.engine import WHITESPACE, Engine, Lazy, Native, Relation, wrap
+from meanfold.data.versions import require_version
+from meanfold.engines.lazy.backends.engine import (
+    WHITESPACE,
+    Engine,
+    Lazy,
+    Native,
+    Relation,
+    wrap,
+)
 
 
 class Polars(Engine):
     name, library, ignores_case = "polars", "polars", False
     adding_row_id = "X.with_row_index('row_id'), right after the scan"
+
+    def __init__(self) -> None:
+        require_version("Encoding a LazyFrame", "polars", pl.__version__, "1.36")
 
     def names(self, native: Native) -> list[str]:
         return list(native.collect_schema())

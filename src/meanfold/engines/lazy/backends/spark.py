@@ -6,9 +6,13 @@ from functools import reduce
 from operator import and_
 
 import pyarrow as pa
+import pyspark
+from narwhals.stable.v2.dependencies import is_pyspark_connect_dataframe
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
 
+from meanfold.data.versions import require_version
 from meanfold.engines.lazy.backends.engine import (
     SIZE,
     WHITESPACE,
@@ -35,6 +39,12 @@ class Spark(Engine):
 
     def __init__(self, frame: Native) -> None:
         self.session = frame.sparkSession
+        self._is_remote = is_pyspark_connect_dataframe(frame)
+        # Spark 4 does, and so do some vendors' builds of 3.5.
+        self._speaks_arrow = hasattr(type(frame), "toArrow")
+        require_version("Encoding on Spark", "pyspark", pyspark.__version__, "3.5")
+        if self._is_remote and not self._speaks_arrow:  # nor can it checkpoint
+            require_version("Spark Connect", "pyspark", pyspark.__version__, "4.0")
         self._may_broadcast = _BROADCAST_VALUES
 
     def renamed(self, native: Native, names: Sequence[str]) -> Native:
@@ -47,20 +57,29 @@ class Spark(Engine):
         # Unlike a cache, a checkpoint is never recomputed from files that may have changed. Spark
         # removes it once no frame refers to it.
         native = frame.to_native()
-        durable = self.session.conf.get("spark.checkpoint.dir", None)
+        if self._is_remote:
+            durable = self.session.conf.get("spark.checkpoint.dir", None)
+        else:
+            durable = self.session.sparkContext.getCheckpointDir()
         kept = native.checkpoint() if durable else native.localCheckpoint()
         return Relation(wrap(kept), kept.count())
 
     def upload(self, table: pa.Table) -> Relation:
         schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
-        rows = table if len(table) else []  # it cannot read an empty Arrow table
+        rows = table
+        if not (self._speaks_arrow and len(table)):  # no Spark reads an empty Arrow table
+            rows = list(zip(*table.to_pydict().values(), strict=True))
         return Relation(wrap(self.session.createDataFrame(rows, schema)), len(table))
 
     def _to_arrow(self, native: Native) -> pa.Table:
-        return native.toArrow()
+        if self._speaks_arrow:
+            return native.toArrow()
+        if batches := native._collect_as_arrow():
+            return pa.Table.from_batches(batches)
+        return pa.schema((f.name, _arrow_type(f.dataType)) for f in native.schema).empty_table()
 
     def type_of(self, frame: Lazy, column: str) -> pa.DataType:
-        return to_arrow_type(frame.to_native().schema[column].dataType, timezone="UTC")
+        return _arrow_type(frame.to_native().schema[column].dataType)
 
     def boundary(self, frame: Lazy) -> Lazy:
         # Spark compiles a chain of steps into one method, which soon grows too long for the JVM
@@ -133,3 +152,16 @@ class Spark(Engine):
 
     def row_number(self) -> Native:
         return F.monotonically_increasing_id()
+
+
+def _arrow_type(kind: T.DataType) -> pa.DataType:
+    """pyspark's own function differs by version, and fails on types that only pass through."""
+    if isinstance(kind, T.TimestampType):
+        return pa.timestamp("us", "UTC")
+    if isinstance(kind, T.ArrayType):
+        return pa.list_(_arrow_type(kind.elementType))
+    if kind.simpleString().startswith("interval") and not isinstance(kind, T.DayTimeIntervalType):
+        return pa.month_day_nano_interval()
+    if isinstance(kind, T.StructType | T.MapType | T.UserDefinedType):
+        return pa.struct([])
+    return to_arrow_type(kind)
