@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from meanfold.aggregator import Aggregator as Aggregator
     from meanfold.averaging import average_models as average_models
     from meanfold.encoder import TargetEncoder as TargetEncoder
     from meanfold.encoder import load as load
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
+    "aggregator": ["Aggregator"],
     "averaging": ["average_models"],
     "encoder": ["TargetEncoder", "load"],
     "errors": ["DataError", "LeakageWarning", "MeanfoldError", "ParameterError", "UnseenWarning"],

@@ -1,15 +1,15 @@
 """The estimator: parameters and methods. The work is done by the engines."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal, Self
 
 from numpy.typing import DTypeLike
-from sklearn.base import clone
 from sklearn.utils import Tags
 
+from meanfold import refresh, storage
+from meanfold.aggregator import Aggregator
 from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
@@ -218,8 +218,6 @@ class TargetEncoder(Estimator):
         >>> encoder.partial_fit([["a"], ["b"]], ["yes", "yes"]).transform([["a"], ["b"]]).ravel()
         array([0.5, 1. ])
         """
-        from meanfold import refresh
-
         params, chunk = self.get_params(deep=False), (X, y, sample_weight, classes)
         if "state_" in vars(self):
             refresh.require_unchanged(self._fit_params, self._as_selected(params))
@@ -229,6 +227,30 @@ class TargetEncoder(Estimator):
             fitted, frame = refresh.first_chunk(params, *chunk)
             alarms, at_fit = Alarms(), None
         return self._adopt(fitted, alarms + Alarms.of(fitted.plan, frame), at_fit)
+
+    def retract(
+        self, X: Any, y: Any, sample_weight: Any = None, *, reestimate: bool = False
+    ) -> Self:
+        """Take rows out again, as if they had never been added.
+
+        A level that is left without rows disappears. As in `partial_fit`, settled alphas and the
+        centre are kept unless ``reestimate`` is set. Rows that cannot have been added are refused,
+        as are quantiles, ``min``, ``max`` and `Joint`. A refusal changes nothing.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> encoder = mf.TargetEncoder(smooth=0).fit([["a"], ["a"], ["b"]], [1.5, 2.5, 9.5])
+        >>> encoder.retract([["a"]], [2.5]).transform([["a"]])
+        array([[1.5]])
+        """
+        state, params = self._whole(), self.get_params(deep=False)
+        refresh.require_unchanged(self._fit_params, self._as_selected(params))
+        fitted, frame = refresh.retract_chunk(
+            state, params, X, y, sample_weight, reestimate=reestimate
+        )
+        alarms = replace(self._alarms, sample=self._alarms.sample.without(fitted.plan, frame))
+        return self._adopt(fitted, alarms, self._fit_params)
 
     def merge(self, other: "TargetEncoder", *, reestimate: bool = False) -> Self:
         """A new encoder with the evidence of both. Neither is changed.
@@ -245,15 +267,10 @@ class TargetEncoder(Estimator):
         >>> monday.merge(tuesday).transform([["a"], ["b"], ["c"]]).ravel()
         array([3. , 2.5, 9.5])
         """
-        from meanfold import refresh
-
         if not isinstance(other, TargetEncoder):
             raise TypeError(f"merge takes a fitted TargetEncoder, not a {type(other).__name__}.")
         states = self._fitted(), other._fitted()
-        refresh.require_unchanged(self._fit_params, self._as_selected(self.get_params(deep=False)))
-        merged: Self = clone(self)
-        if hasattr(self, "notes_"):
-            merged.notes_ = deepcopy(self.notes_)
+        merged = self._like_this()
         fitted = refresh.merge(*states, reestimate=reestimate)
         return merged._adopt(fitted, self._alarms + other._alarms, self._fit_params)
 
@@ -285,8 +302,8 @@ class TargetEncoder(Estimator):
         return tags
 
 
-def load(path: str | PathLike[str]) -> TargetEncoder:
-    """Read an encoder that `TargetEncoder.save` wrote. No code in the file is run.
+def load(path: str | PathLike[str]) -> Any:
+    """Read the `TargetEncoder` or `Aggregator` that ``save`` wrote. No code in the file is run.
 
     Raises
     ------
@@ -301,9 +318,8 @@ def load(path: str | PathLike[str]) -> TargetEncoder:
     ...     mf.load(f"{folder}/cities.meanfold")
     TargetEncoder(smooth=2)
     """
-    from meanfold import storage
-
     saved = storage.read(path)
-    encoder = TargetEncoder(**saved.params)._adopt(saved.fitted, saved.alarms)
+    kind = Aggregator if saved.fitted.plan.estimator == Aggregator.__name__ else TargetEncoder
+    encoder = kind(**saved.params)._adopt(saved.fitted, saved.alarms)
     encoder.notes_ = saved.notes
     return encoder

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn import config_context, get_config
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
-from meanfold import storage
+from meanfold import refresh, storage
 from meanfold.alarms import Alarms
 from meanfold.data.containers import as_container
 from meanfold.data.frames import is_lazy
@@ -23,14 +23,15 @@ from meanfold.engines.row import Server
 from meanfold.errors import listed
 from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.keys.choose import KeyEntry
+from meanfold.keys.key import Column
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import level_table, public_attributes
 
 if TYPE_CHECKING:
     import onnx
 
-_STATE = ("state_", "_server", "_alarms", "_fit_params")
-"""What `Estimator._adopt` sets besides the public attributes. None of it is ever changed."""
+_STATE = ("state_", "_server", "_alarms", "_fit_params", "_observed")
+"""What `Estimator._adopt` sets besides the public attributes. A copy shares it."""
 
 
 class Pickled(BaseEstimator):  # type: ignore[misc]
@@ -168,8 +169,41 @@ class Estimator(Transformer):
         >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).transform_one({"city": "Tver"})
         {'city': 0.5}
         """
-        self._fitted()
+        self._require_fitted()
         return self._server.encode(row)
+
+    def forget(self, column: Column, values: Any) -> Self:
+        """Remove some values of a column from every key that reads it, as if they were unseen.
+
+        No file, pickle or export that is made afterwards holds them. Their rows stay in the prior
+        and in other keys; ``retract`` takes rows out. Values that are not known are ignored.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> encoder = mf.TargetEncoder().fit(pa.table({"user": ["ann", "bo"]}), [0, 1])
+        >>> encoder.forget("user", ["ann"]).table()["user"].to_pylist()
+        ['bo']
+        """
+        fitted = refresh.forget(self._whole(), column, values, getattr(self, "notes_", {}))
+        alarms = Alarms(group_shares=self._alarms.group_shares)  # fingerprints are made of values
+        return self._adopt(fitted, alarms, self._fit_params)
+
+    def trim(self, before: Any) -> Self:
+        """Under `Past`, fold the history before a time into one record a level.
+
+        Rows whose windows start at ``before`` or later get the same numbers, and others are
+        refused. ``before`` is a number, a date or datetime, or ISO 8601 text.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> sales = pa.table({"day": [1, 2, 3], "user": ["a"] * 3})
+        >>> encoder = mf.TargetEncoder(stats="count", cv=mf.Past("day")).fit(sales, [0, 1, 0])
+        >>> encoder.trim(3).transform_one({"day": 3, "user": "a"})
+        {'user': 2.0}
+        """
+        return self._become(refresh.trim(self._whole(), before))
 
     def table(self, key: KeyEntry | None = None) -> Any:
         """A key's levels as a frame: its column(s), ``count``, then what ``transform`` gives them.
@@ -203,7 +237,7 @@ class Estimator(Transformer):
         array([[7.5]])
         >>> folder.cleanup()
         """
-        fitted, notes = self._fitted(), getattr(self, "notes_", {})
+        fitted, notes = self._whole(), getattr(self, "notes_", {})
         storage.write(path, storage.Saved(fitted, self._fit_params, self._alarms, notes))
 
     def to_sql(
@@ -303,7 +337,7 @@ class Estimator(Transformer):
             return super().__getstate__()
         derived = {*_STATE, *public_attributes(self.state_)}
         attributes = {name: value for name, value in vars(self).items() if name not in derived}
-        saved = storage.Saved(self.state_, self._fit_params, self._alarms, {})
+        saved = storage.Saved(self._whole(), self._fit_params, self._alarms, {})
         return storage.to_state(self._as_selected(attributes), saved)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -312,10 +346,33 @@ class Estimator(Transformer):
         if saved is not None:
             self._adopt(saved.fitted, saved.alarms, saved.params)
 
-    def _fitted(self) -> Fitted:
+    def _require_fitted(self) -> None:
         if "state_" not in vars(self):  # check_is_fitted alone is too slow for transform_one
             check_is_fitted(self, "state_")
+
+    def _whole(self) -> Fitted:
+        """The state that is saved and refreshed."""
+        self._require_fitted()
         return self.state_
+
+    def _fitted(self) -> Fitted:
+        """The state that is applied and exported."""
+        return self._whole()
+
+    def _served_by(self, fitted: Fitted) -> dict[str, Any]:
+        return {"state_": fitted, "_server": Server(fitted)}
+
+    def _like_this(self) -> Self:
+        """An unfitted estimator with the same parameters and notes."""
+        refresh.require_unchanged(self._fit_params, self._as_selected(self.get_params(deep=False)))
+        other: Self = clone(self)
+        if hasattr(self, "notes_"):
+            other.notes_ = deepcopy(self.notes_)
+        return other
+
+    def _become(self, fitted: Fitted) -> Self:
+        """Take a refreshed state, which is still of the parameters of the fit."""
+        return self._adopt(fitted, self._alarms, self._fit_params)
 
     def _adopt(
         self, fitted: Fitted, alarms: Alarms | None = None, params: dict[str, Any] | None = None
@@ -323,12 +380,14 @@ class Estimator(Transformer):
         """Take a new state in one step, so that a failed fit leaves the old one whole."""
         now = self.get_params(deep=False)
         self._selection = (now["keys"], fitted.plan.selected)
-        state = public_attributes(fitted) | {
-            "state_": fitted,
-            "_server": Server(fitted),
-            "_alarms": alarms or Alarms(),
-            "_fit_params": params or _snapshot(self._as_selected(now)),
-        }
+        state = (
+            public_attributes(fitted)
+            | self._served_by(fitted)
+            | {
+                "_alarms": alarms or Alarms(),
+                "_fit_params": params or _snapshot(self._as_selected(now)),
+            }
+        )
         if not fitted.named:
             self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(state)

@@ -86,6 +86,13 @@ class TrainingSample:
         copies = (self.copies + other.copies)[-_MOST_COPIES:]
         return TrainingSample(n_rows, np.sort(np.concatenate(kept)), copies)
 
+    def without(self, plan: Plan, frame: Frame) -> "TrainingSample":
+        """The sample after some of its rows were taken out."""
+        if not self.n_rows or not frame.n_rows:
+            return self
+        gone = np.isin(self.prints, fingerprints(plan, frame, np.arange(frame.n_rows)))
+        return TrainingSample(max(self.n_rows - frame.n_rows, 0), self.prints[~gone])
+
     def is_among(self, plan: Plan, frame: Frame) -> bool:
         """Whether many of a frame's rows are training rows, far more than chance explains."""
         return self._meets_witnesses(plan, frame) or self._is_copy(plan, frame)

@@ -1,7 +1,7 @@
 """The operations that let one formula serve NumPy arrays and engine expressions alike."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,6 +37,7 @@ class Arithmetic:
 
 
 ARRAYS = Arithmetic(where=np.where, clip=np.clip, log=np.log, exp=np.exp)
+NUMBERS = replace(ARRAYS, where=lambda test, then, otherwise: then if test else otherwise)
 
 
 def interpolate(low: Operand, high: Operand, fraction: Operand) -> Operand:

@@ -9,7 +9,14 @@ from meanfold.schemes import Scheme
 from meanfold.statistics import Statistic
 
 Road: TypeAlias = Literal[
-    "lazy fit", "lazy fit_transform", "lazy transform", "partial_fit", "merge", "SQL", "ONNX"
+    "lazy fit",
+    "lazy fit_transform",
+    "lazy transform",
+    "partial_fit",
+    "merge",
+    "retract",
+    "SQL",
+    "ONNX",
 ]
 
 _IN_MEMORY = "fit in memory, on a sample if need be: that encoder transforms lazy frames too"
@@ -41,6 +48,9 @@ def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> Parameter
     elif isinstance(subject, Key) and (reason := subject.lacks(road)):
         where = f"exported to {road}" if road in ("SQL", "ONNX") else "used on a lazy frame"
         return refused(f"{name} cannot be {where}: {reason}.")
+    elif road == "retract" and subject.combines != "subtracts":
+        problem = "{name} does not subtract, so retract cannot take rows out of it."
+        return refused(problem, "Call fit on the remaining rows, or leave it out.")
     elif road == "lazy fit" and subject.combines != "subtracts":
         problem = "{name} cannot be fitted on a lazy frame, as it is not made of sums."
         return refused(problem, f"Leave it out, or {_IN_MEMORY}.")

@@ -1,11 +1,11 @@
 """The plan of an encoding: its keys, its outputs and their places among the columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, product
-from typing import Any, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 from meanfold.errors import ParameterError, listed
 from meanfold.keys import Key, Path
@@ -40,6 +40,13 @@ class Output:
     """How the items of a row are summarised."""
 
 
+class Relation(NamedTuple):
+    """An output is ``operation(the row's number in the column, its level's value)``."""
+
+    column: str
+    operation: Callable[[Any, Any], Any]
+
+
 @dataclass(frozen=True)
 class Plan:
     """Everything about an encoding that is settled before any evidence is gathered."""
@@ -62,6 +69,9 @@ class Plan:
     """The columns that ``remainder`` does not let through."""
     selected: list[Any] | None = field(default=None, compare=False)
     """What ``keys`` stood for, if it held a selector. A file has that as its parameter."""
+
+    estimator: ClassVar[str] = "TargetEncoder"
+    options_of = staticmethod(Options.of)
 
     def __post_init__(self) -> None:
         self.require(self.scheme)
@@ -156,6 +166,11 @@ class Plan:
         names = {output.name for outputs in self.outputs.values() for output in outputs}
         names |= {number.name for number in self.numbers}
         return {name: i for i, name in enumerate(name for name in self.order if name in names)}
+
+    @cached_property
+    def related(self) -> dict[str, Relation]:
+        """The outputs that depend on a number of the row itself, by name."""
+        return {}
 
     def outputs_of(self, key: Key, measure: Measure) -> Sequence[Output]:
         return self._by_measure.get((key.name, measure), ())

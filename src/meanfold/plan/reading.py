@@ -33,10 +33,7 @@ def read_rows(
     frame: Frame, y: Any, sample_weight: Any, groups: Any, options: Options, targets: Targets | None
 ) -> tuple[TrainingRows, list[str], list[str]]:
     """The checked rows, the columns of X that are targets or weight, and that of the groups."""
-    if not all(shape := (frame.n_rows, len(frame.names))):
-        what = "0 feature(s)" if frame.n_rows else "no rows: 0 sample(s)"
-        raise ValueError(f"X has {what} (shape={shape}) while a minimum of 1 is required.")
-    columns, named = target_columns(frame, y)
+    columns, named = target_columns(require_rows(frame), y)
     weight, codes, group_name = None, None, list[str]()
     if sample_weight is not None:
         weight, weight_name = read_by_row(frame, sample_weight, "sample_weight")
@@ -47,6 +44,13 @@ def read_rows(
         codes = _group_codes(values)
     labels = read_labels(columns, weight, options, targets)
     return TrainingRows(frame, labels, codes, options.seed), named, group_name
+
+
+def require_rows(frame: Frame) -> Frame:
+    if not all(shape := (frame.n_rows, len(frame.names))):
+        what = "0 feature(s)" if frame.n_rows else "no rows: 0 sample(s)"
+        raise ValueError(f"X has {what} (shape={shape}) while a minimum of 1 is required.")
+    return frame
 
 
 def with_meaning_of_weights(plan: Plan, frame: Frame, labels: Labels) -> Labels:

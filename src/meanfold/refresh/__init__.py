@@ -1,7 +1,21 @@
-"""Adding evidence to a fitted state: ``partial_fit`` and ``merge``. No state is ever changed."""
+"""Adding evidence to a fitted state, and taking it out again. No state is ever changed."""
 
-from meanfold.refresh.addition import merge
-from meanfold.refresh.chunks import add_chunk, first_chunk
+from meanfold.refresh.addition import add, merge
+from meanfold.refresh.chunks import add_chunk, first_chunk, require_in_memory, retract_chunk
+from meanfold.refresh.forgetting import forget
 from meanfold.refresh.matching import require_unchanged
+from meanfold.refresh.subtraction import subtract
+from meanfold.refresh.trimming import trim
 
-__all__ = ["add_chunk", "first_chunk", "merge", "require_unchanged"]
+__all__ = [
+    "add",
+    "add_chunk",
+    "first_chunk",
+    "forget",
+    "merge",
+    "require_in_memory",
+    "require_unchanged",
+    "retract_chunk",
+    "subtract",
+    "trim",
+]

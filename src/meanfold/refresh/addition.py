@@ -12,6 +12,7 @@ from meanfold.data.sorting import run_starts
 from meanfold.errors import listed, warn
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.keys import Key
+from meanfold.plan.outputs import Plan
 from meanfold.refresh.matching import require_same_plan
 from meanfold.refresh.offsets import common_anchors, joint_targets, reanchored, rebased
 from meanfold.refresh.unions import LevelUniter
@@ -19,6 +20,7 @@ from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
 from meanfold.state.fitted import Fitted, Table, levels_with_weight
 from meanfold.state.shrinkage import settle_shrinkage
+from meanfold.targets.target import Targets
 
 _MOST_GROWTH = 1.25
 _ONE_SET = (np.zeros(1, np.intp),) * 2
@@ -33,7 +35,9 @@ def merge(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
 
 def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The same for states that are known to match. The second may have no evidence at all."""
-    fitted = _Sum(first, second).fitted()
+    fitted = Sum(first, second, joint_targets(first, second)).fitted()
+    if fitted.timeline:
+        fitted.timeline.require_no_stray_time()
     if reestimate or first.settled_weight is None:
         return reestimated(fitted)
     _warn_of_grown_totals(fitted, first.settled_weight)
@@ -61,12 +65,13 @@ def _warn_of_grown_totals(fitted: Fitted, settled_weight: float) -> None:
         )
 
 
-class _Sum:
-    def __init__(self, first: Fitted, second: Fitted) -> None:
+class Sum:
+    """Two states on the same levels, times and offsets, so that they add set by set."""
+
+    def __init__(self, first: Fitted, second: Fitted, targets: Targets) -> None:
         self.sides = first, second
-        self.plan = replace(first.plan, targets=joint_targets(first, second))
+        self.plan = replace(first.plan, targets=targets)
         self.unite = LevelUniter()
-        self.combine = {s.name: s.combine() for s in self.plan.summarised(*self.plan.keys)}
         self.timeline: Timeline | None = None
         if first.timeline and second.timeline:
             first.timeline.past.require_family(first.timeline.family, second.timeline.family)
@@ -75,7 +80,6 @@ class _Sum:
             self.timeline = Timeline(
                 first.timeline.past, self._history(histories, _ONE_SET), first.timeline.family
             )
-            self.timeline.require_no_stray_time()
 
     def fitted(self) -> Fitted:
         tables = {key.path: self._table(key) for key in self.plan.keys}
@@ -85,6 +89,7 @@ class _Sum:
             totals=self._totals(),
             tables=tables,
             timeline=self.timeline,
+            trimmed=max((s.trimmed for s in self.sides if s.trimmed is not None), default=None),
         )
 
     def _totals(self) -> Totals:
@@ -129,14 +134,18 @@ class _Sum:
         old, new = sides
         if new.rows is not None:
             old = replace(old, rows=old.row_count)
-        both, into = Evidence.joined([old, new]), np.concatenate(places)
-        summaries = {}
-        for name, values in both.summaries.items():
-            joined = np.full((len(values), size), np.nan)
-            for column, own in zip(joined, np.where(both.weight > 0, values, np.nan), strict=True):
-                self.combine[name].at(column, into, own)
-            summaries[name] = np.where(np.isnan(joined), 0.0, joined)
-        return replace(replace(both, summaries={}).pooled(into, size), summaries=summaries)
+        return pooled(self.plan, Evidence.joined([old, new]), np.concatenate(places), size)
+
+
+def pooled(plan: Plan, sets: Evidence, into: Integers, size: int) -> Evidence:
+    """`Evidence.pooled`, with the summaries joined as their statistics say."""
+    combine, summaries = {s.name: s.combine() for s in plan.summarised(*plan.keys)}, {}
+    for name, values in sets.summaries.items():
+        joined = np.full((len(values), size), np.nan)
+        for column, own in zip(joined, np.where(sets.weight > 0, values, np.nan), strict=True):
+            combine[name].at(column, into, own)
+        summaries[name] = np.where(np.isnan(joined), 0.0, joined)
+    return replace(replace(sets, summaries={}).pooled(into, size), summaries=summaries)
 
 
 def _sorted_union(sides: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Integers]]:

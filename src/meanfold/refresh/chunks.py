@@ -1,4 +1,4 @@
-"""Reading the arguments of ``partial_fit``."""
+"""Reading the arguments of ``partial_fit`` and ``retract``."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,6 +25,7 @@ from meanfold.plan.reading import (
 )
 from meanfold.refresh.addition import add, reestimated
 from meanfold.refresh.matching import require_same_names
+from meanfold.refresh.subtraction import subtract
 from meanfold.schemes.history import History
 from meanfold.schemes.past import Timeline
 from meanfold.schemes.scheme import TrainingRows
@@ -45,7 +46,7 @@ def first_chunk(
     params: Mapping[str, Any], X: object, y: Any, sample_weight: object, classes: Any
 ) -> tuple[Fitted, Frame]:
     """A plain fit, except that the classes may be stated. It settles keys, edges and targets."""
-    _require_in_memory(X)
+    require_in_memory(X, "partial_fit")
     targets = None
     if classes is not None:
         options, columns = Options.of(params), target_columns(read_frame(X), y)[0]
@@ -72,14 +73,41 @@ def add_chunk(
     reestimate: bool,
 ) -> tuple[Fitted, Frame]:
     """The state after more rows, which are read by the plan of the first."""
-    plan = fitted.plan
-    _require_in_memory(X)
-    plan.require("partial_fit")
+    require_in_memory(X, "partial_fit")
+    fitted.plan.require("partial_fit")
     if classes is not None:
-        _require_same_classes(plan.targets, classes)
-    frame = _read_rows(fitted, X)
-    if not frame.n_rows and (np.isscalar(y) or not len(y) or plan.label_columns):
+        _require_same_classes(fitted.plan.targets, classes)
+    chunk, frame = _read_chunk(fitted, params, X, y, sample_weight)
+    if chunk is None:
         return reestimated(fitted) if reestimate else fitted, frame
+    return add(fitted, chunk, reestimate=reestimate), frame
+
+
+def retract_chunk(
+    fitted: Fitted,
+    params: Mapping[str, Any],
+    X: object,
+    y: Any,
+    sample_weight: object,
+    *,
+    reestimate: bool,
+) -> tuple[Fitted, Frame]:
+    """The state without some of its rows."""
+    require_in_memory(X, "retract")
+    fitted.plan.require("retract")
+    chunk, frame = _read_chunk(fitted, params, X, y, sample_weight)
+    if chunk is None:
+        return reestimated(fitted) if reestimate else fitted, frame
+    return subtract(fitted, chunk, reestimate=reestimate), frame
+
+
+def _read_chunk(
+    fitted: Fitted, params: Mapping[str, Any], X: object, y: Any, sample_weight: object
+) -> tuple[Fitted | None, Frame]:
+    """The state of some rows alone, if there are any."""
+    plan, frame = fitted.plan, _read_rows(fitted, X)
+    if not frame.n_rows and (np.isscalar(y) or not len(y) or plan.label_columns):
+        return None, frame
     _require_same_keys(fitted, frame, by_default=params["keys"] is None)
     columns, named = target_columns(frame, y)
     before, now = [t.name for t in plan.targets.each], [column.name for column in columns]
@@ -97,15 +125,13 @@ def add_chunk(
         stand_ins = tuple(np.zeros(frame.n_rows, np.int8) for _ in columns)
         labels = Labels(plan.targets, stand_ins)
         chunk = _only_levels(_fit(plan, frame, labels, params, labelled=False))
-    return add(fitted, chunk, reestimate=reestimate), frame
+    return chunk, frame
 
 
-def _require_in_memory(X: object) -> None:
+def require_in_memory(X: object, road: str) -> None:
     if is_lazy(X):
-        raise TypeError(
-            "partial_fit takes rows in memory, but X is a lazy frame. Collect it, or fit a second "
-            "encoder on it and call merge."
-        )
+        other = ", or fit a second encoder on it and call merge" if road == "partial_fit" else ""
+        raise TypeError(f"{road} takes rows in memory, but X is a lazy frame. Collect it{other}.")
 
 
 def _require_evident_type(labels: Labels) -> None:

@@ -14,7 +14,7 @@ _ONLY_FOR_TRAINING = {"cv", "noise", "random_state", "n_jobs", "weight_type"}
 
 def require_unchanged(at_fit: Mapping[str, Any], now: Mapping[str, Any]) -> None:
     """Refuse parameters that were set after the fit, which more evidence would not honour."""
-    timed = any(scheme_of(params["cv"]).timing for params in (at_fit, now))
+    timed = any(scheme_of(own["cv"]).timing for own in (at_fit, now) if "cv" in own)
     for name in at_fit:
         if name in _ONLY_FOR_TRAINING and not (timed and name == "cv"):
             continue
@@ -36,7 +36,7 @@ def require_same_plan(one: Plan, other: Plan) -> None:
     _same("columns", sorted(one.required), sorted(other.required), "Fit both on the same columns.")
     _require_same_targets(one, other)
     if one.scheme.timing != other.scheme.timing:
-        _refuse("cv", one.options.scheme, other.options.scheme)
+        _refuse("cv" if one.estimator == Plan.estimator else "past", one.scheme, other.scheme)
     for name in ("smooth", "drop_class", "keep", "dtype"):
         _same(name, getattr(one.options, name), getattr(other.options, name))
     _same("unseen", _unseen(one), _unseen(other))

@@ -69,6 +69,11 @@ def shown_time(time: float, family: str) -> str:
     return str(time if family == "number" else np.datetime64(int(time) // _SECOND, "s"))
 
 
+def in_seconds(length: Any, family: str) -> Any:
+    """A difference of dates or datetimes in seconds, and one of numbers as it is."""
+    return length / (1 if family == "number" else _SECOND)
+
+
 def require_times(name: str, family: str, missing: int) -> None:
     """Refuse a time column with gaps, or of a family (see `kind_of`) that has no order in time."""
     if missing:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from meanfold.data.arithmetic import Floats
+from meanfold.errors import DataError
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key, Path
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History
 from meanfold.schemes.past import Past, Timeline
+from meanfold.schemes.times import shown_time, ticks
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.pooling import LevelTable
 
@@ -46,6 +48,8 @@ class Fitted:
     settled_weight: float | None = None
     """The weight of all rows when a model was trained on the outputs, if one may have been. A
     refresh then keeps the shrinkages."""
+    trimmed: float | None = None
+    """The time before which the history was folded, so that no window may start earlier."""
     cache: dict[Path, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     """The look-ups that were computed so far."""
 
@@ -60,6 +64,26 @@ class Fitted:
 
     def settle(self) -> "Fitted":
         return replace(self, settled_weight=float(self.overall.weight[0]))
+
+    def window_start(self, now: float) -> float:
+        """Where the longest of the windows that end at a time begins. One of all time has none."""
+        assert self.timeline
+        return now - max((ticks(w) for w in self.timeline.past.windows if w is not None), default=0)
+
+    def require_untrimmed_for(self, time: float) -> None:
+        """Refuse a row of this time if its windows would start in the folded history."""
+        if self.timeline and self.trimmed is not None:
+            self.require_untrimmed(self.window_start(time - ticks(self.timeline.past.delay)))
+
+    def require_untrimmed(self, start: float) -> None:
+        if self.timeline and self.trimmed is not None and start < self.trimmed:
+            raise DataError(
+                "These rows need the history from {start} on, but it was trimmed before {limit}.",
+                "Leave out the early rows, or use a copy from before the trim.",
+                column=self.timeline.past.time_column,
+                start=shown_time(start, self.timeline.family),
+                limit=shown_time(self.trimmed, self.timeline.family),
+            )
 
     def with_stale_of(self, other: Past) -> "Fitted":
         """The same history under another rule for the rows after its end."""

@@ -26,7 +26,7 @@ def level_table(fitted: Fitted, wanted: Any) -> Any:
         return make_frame(_effects_table(fitted, key), fitted.library)
     order, columns, count = _sorted_levels(fitted, key)
     columns["count_" if "count" in columns else "count"] = count
-    for output in plan.outputs[key.name]:
+    for output in (out for out in plan.outputs[key.name] if out.name not in plan.related):
         # The key's own column is in the table too, so the statistic is named where they clash.
         clashes = output.reduce is not None or output.name in columns
         name = plan.measure_name(key, output.measure) if clashes else output.name
@@ -104,6 +104,11 @@ def public_attributes(fitted: Fitted) -> dict[str, Any]:
     """The attributes that scikit-learn users expect. Several targets make lists or dicts."""
     plan, targets = fitted.plan, fitted.plan.targets
     names = [target.name for target in targets.each]
+    attributes: dict[str, Any] = {"n_features_in_": len(plan.columns)}
+    if fitted.named:
+        attributes["feature_names_in_"] = np.array(plan.columns, object)
+    if plan.estimator != Plan.estimator:  # the rest is about a target
+        return attributes
 
     def per_target(values: list[Any]) -> Any:
         return values[0] if len(names) == 1 else values
@@ -123,7 +128,7 @@ def public_attributes(fitted: Fitted) -> dict[str, Any]:
     for by_column in fitted.shrinkages.values():  # after a refresh, the centre is the older mean
         pairs = zip(by_column, means, strict=True)
         means = np.array([shrinkage.centres.get("mean", mean) for shrinkage, mean in pairs])
-    attributes = {
+    return attributes | {
         "target_type_": per_target([target.kind for target in targets.each]),
         "classes_": per_target([np.array(t.classes) if t.classes else None for t in targets.each]),
         "target_mean_": per_target(
@@ -133,8 +138,4 @@ def public_attributes(fitted: Fitted) -> dict[str, Any]:
             ]
         ),
         "smooth_": smooth,
-        "n_features_in_": len(plan.columns),
     }
-    if fitted.named:
-        attributes["feature_names_in_"] = np.array(plan.columns, object)
-    return attributes

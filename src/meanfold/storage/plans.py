@@ -3,15 +3,18 @@
 from dataclasses import asdict
 from typing import Any
 
-from meanfold.plan.options import Options
+from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import keys_and_numbers
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.targets.target import Target, Targets
 
+_PLANS: dict[str, type[Plan]] = {kind.estimator: kind for kind in (Plan, AggregatePlan)}
+
 
 def plan_to_json(plan: Plan) -> dict[str, Any]:
     return {
+        "estimator": plan.estimator,
         "cv": cv_to_json(plan.options.scheme),
         "seed": plan.options.seed,
         "columns": plan.columns,
@@ -27,8 +30,9 @@ def plan_to_json(plan: Plan) -> dict[str, Any]:
 def plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
     """``params`` are those of the fit; the plan adds what the fit settled."""
     (keys, numbers), stats = keys_and_numbers(from_json(plan["keys"])), from_json(plan["stats"])
-    return Plan(
-        Options.of(params | {"cv": from_json(plan["cv"]), "random_state": plan["seed"]}),
+    kind = _PLANS[plan.get("estimator", Plan.estimator)]
+    return kind(
+        kind.options_of(params | {"cv": from_json(plan["cv"]), "random_state": plan["seed"]}),
         columns=tuple(plan["columns"]),
         optional=tuple(plan["optional_columns"]),
         dropped=tuple(plan["dropped_columns"]),

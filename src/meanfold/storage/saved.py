@@ -85,7 +85,7 @@ def _read_alarms(archive: Archive, alarms: dict[str, Any] | None) -> Alarms:
 
 def _parameters_to_json(saved: Saved) -> dict[str, Any]:
     params = dict(saved.params)
-    if isinstance(params["random_state"], np.random.Generator | np.random.RandomState):
+    if isinstance(params.get("random_state"), np.random.Generator | np.random.RandomState):
         params["random_state"] = saved.fitted.plan.options.seed  # what the fit drew from it
     return {
         name: (cv_to_json if name == "cv" else to_json)(params[name]) for name in sorted(params)

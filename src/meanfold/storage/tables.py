@@ -34,6 +34,7 @@ class TableWriter:
         self.state: dict[str, Any] = {
             "weights": fitted.totals.weights_are,
             "settled_weight": fitted.settled_weight,
+            "trimmed": fitted.trimmed,
             "library": fitted.library,
             "named": fitted.named,
             "overall": self._add("overall", _evidence_columns(fitted.overall)),
@@ -135,6 +136,7 @@ class TableReader:
             library=state["library"],
             named=state["named"],
             settled_weight=state["settled_weight"],
+            trimmed=state.get("trimmed"),
         )
 
     def _timeline(self, past: Past, state: dict[str, Any]) -> Timeline:
@@ -143,18 +145,22 @@ class TableReader:
         _require((times[1:] > times[:-1]).all(), "times out of order")
         return Timeline(past, self._history(entry["history"], 1, times), entry["family"])
 
-    def _history(self, name: str, n_levels: int, times: np.ndarray) -> History:
+    def _history(
+        self, name: str, n_levels: int, times: np.ndarray, summaries: Iterable[str] = ()
+    ) -> History:
         table = self.archive.table(name)
         stamps = stamp(_indices(table, "level", n_levels), _indices(table, "moment", len(times)))
         _require((stamps[1:] > stamps[:-1]).all(), "history out of order")
-        return History(stamps, self._evidence(table, ()), times)
+        return History(stamps, self._evidence(table, summaries), times)
 
     def _table(self, part: Key, entry: dict[str, Any], timeline: Timeline | None) -> Table:
         levels, table = self._levels(part, entry)
+        summaries = [EFFECT] if part.within else [s.name for s in self.plan.summarised(part)]
         history = None
         if timeline is not None:
-            history = self._history(entry["history"], len(levels), timeline.history.times)
-        summaries = [EFFECT] if part.within else [s.name for s in self.plan.summarised(part)]
+            history = self._history(
+                entry["history"], len(levels), timeline.history.times, summaries
+            )
         return Table(levels, self._evidence(table, summaries), history)
 
     def _levels(self, key: Key, entry: dict[str, Any]) -> tuple[Levels, pa.Table]:

@@ -7,7 +7,7 @@ from meanfold.engines.lazy.encode import encode, result
 from meanfold.engines.lazy.evidence_columns import tally
 from meanfold.engines.lazy.lookups import Joins
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes.past import BoundPast, with_time
+from meanfold.engines.lazy.schemes.past import BoundPast, require_on_timeline, with_time
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.errors import listed, refuse_unseen
@@ -19,15 +19,13 @@ from meanfold.state.lookups import build
 
 
 def transform(fitted: Fitted, X: Native) -> Native:
-    plan, source = fitted.plan, _read_new_rows(fitted, X)
-    plan.require("lazy transform")
-    require_result_names(plan, source)
+    plan, source = fitted.plan, read_new_rows(fitted, X)
     members = Members(plan, source)
     rows, uploads = members.added_to(source.frame), Uploads(fitted, members)
     if fitted.timeline:
         past = fitted.timeline.past
         rows, clock = with_time(source, rows, past)
-        past.require_family(fitted.timeline.family, clock.family)
+        require_on_timeline(fitted, source.engine, rows, clock)
         bound = BoundPast(fitted, members, rows, clock, uploads.history)
         if past.stale == "error":
             past.require_fresh(source.engine.number(rows, count_of(bound.is_stale)))
@@ -42,7 +40,7 @@ def transform(fitted: Fitted, X: Native) -> Native:
     return result(plan, members, source.engine.boundary(joins.frame), outputs)
 
 
-def _read_new_rows(fitted: Fitted, X: Native) -> Source:
+def read_new_rows(fitted: Fitted, X: Native) -> Source:
     source, columns = Source(X), fitted.plan.columns
     if fitted.named:
         require_columns(fitted.plan, source.names)
@@ -53,6 +51,8 @@ def _read_new_rows(fitted: Fitted, X: Native) -> Source:
             f"X has {len(source.names)} columns, but the encoder was fitted on {len(columns)} "
             f"without names, which are matched by position: {listed(columns)}."
         )
+    fitted.plan.require("lazy transform")
+    require_result_names(fitted.plan, source)
     return source
 
 

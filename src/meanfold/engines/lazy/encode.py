@@ -103,6 +103,8 @@ def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.E
     dtype = nw.Float64 if plan.options.dtype == "float64" else nw.Float32
     numbers = {key.name: nw.col(members.on(key)[0]).fill_null(np.nan) for key in plan.numbers}
     source, outputs, columns = members.source, {**outputs, **numbers}, {}
+    for name, (column, operation) in plan.related.items():
+        outputs[name] = operation(source.number(column), outputs[name]).fill_null(np.nan)
     for name in (*plan.order, *plan.label_columns):
         if name in outputs:
             columns[name] = outputs[name].cast(dtype)

@@ -74,7 +74,7 @@ class Training:
         weight = nw.col(ROW_WEIGHT)
         if key is not None and not key.has_one_level_a_row:
             weight = weight * (~nw.col(*self.members.on(key)).is_null()).cast(nw.Float64)
-        return own_sums(self.plan, weight, {} if key is None else self._anchor_names(key))
+        return own_sums(self.plan, weight, {} if key is None else self.anchor_names(key))
 
     def to_tally(self, key: Key | None = None) -> dict[str, nw.Expr]:
         """Each row's evidence, plus a row count when there are weights."""
@@ -88,7 +88,7 @@ class Training:
 
     def with_anchors(self, key: Key, entries: Lazy) -> Lazy:
         """Add the point of each level's range of labels that is nearest the offset."""
-        names, engine, on = self._anchor_names(key), self.source.engine, self.members.on(key)
+        names, engine, on = self.anchor_names(key), self.source.engine, self.members.on(key)
         if not names:
             return entries
         if key.name not in self._anchors:
@@ -103,7 +103,7 @@ class Training:
             self._anchors[key.name] = engine.keep(ranges.select(*on, SIZE, *nearest))
         return engine.look_up(entries, self._anchors[key.name], on, {n: n for n in names.values()})
 
-    def _anchor_names(self, key: Key) -> dict[int, str]:
+    def anchor_names(self, key: Key) -> dict[int, str]:
         targets = enumerate(self.plan.targets.each if self.plan.has_spread(key) else ())
         number = self.plan.keys.index(key)
         return {i: f"anchor{number}_{i}" for i, target in targets if target.kind == "continuous"}

@@ -25,18 +25,18 @@ Watch: TypeAlias = Callable[[Key, Coded], None]
 
 def read_new_rows(fitted: Fitted, X: Any) -> Frame:
     """New rows, with their columns named as at fit."""
-    frame, columns = read_frame(X), fitted.plan.columns
+    frame, columns, name = read_frame(X), fitted.plan.columns, fitted.plan.estimator
     if fitted.named and frame.library != "numpy":
         require_columns(fitted.plan, frame.names)
         return frame
     if len(frame.names) != len(columns):
         raise ValueError(
-            f"X has {len(frame.names)} features, but TargetEncoder is expecting {len(columns)} "
+            f"X has {len(frame.names)} features, but {name} is expecting {len(columns)} "
             f"features as input. Columns without names are matched by position: {listed(columns)}."
         )
     if fitted.named and not columns[0].isdigit():
         warn(
-            "X does not have valid feature names, but TargetEncoder was fitted with feature "
+            f"X does not have valid feature names, but {name} was fitted with feature "
             "names. Its columns are matched by position.",
         )
     frame.rename(columns)
@@ -78,6 +78,7 @@ class _Applier:
         """The same where each row sees the history as of its own time."""
         moments, time_family = timeline.past.moments(self.frame)
         timeline.past.require_family(timeline.family, time_family)
+        self.fitted.require_untrimmed_for(moments.times[0].item())
         horizon = Horizon(timeline, moments.times)
         timeline.past.require_fresh(int(horizon.is_stale[moments.rank].sum()))
 

@@ -11,6 +11,7 @@ from meanfold.data.threads import spare_threads
 from meanfold.data.values import to_floats
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import blocks
+from meanfold.plan.aggregates import read_amounts
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.scheme import VisibleCells
 from meanfold.smoothing.blend import Shrinkage
@@ -100,6 +101,9 @@ class Result:
 
     def to_native(self) -> Any:
         plan, present = self.plan, self.frame.position
+        for name, (column, operation) in plan.related.items():
+            values = self.block[plan.encoded[name]]
+            values[:] = operation(read_amounts(self.frame.column(column), column), values)
         order = [name for name in plan.order if name in plan.encoded or name in present]
         return self.frame.with_columns(order, list(plan.encoded), self.block)
 

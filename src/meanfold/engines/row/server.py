@@ -10,13 +10,12 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame
-from meanfold.data.objects import as_column
+from meanfold.data.objects import as_column, from_objects
 from meanfold.data.values import kind_of
 from meanfold.engines import memory
 from meanfold.engines.row.finders import Row
 from meanfold.engines.row.program import Program
 from meanfold.errors import choices, listed
-from meanfold.schemes.past import Timeline
 from meanfold.schemes.times import read_times, ticks
 from meanfold.state.fitted import Fitted
 
@@ -28,13 +27,15 @@ class Server:
         self.fitted = fitted
         self._program: Program | None = None
         self._building = Lock()
+        self._columns = fitted.plan.needed
+        self._needed = set(self._columns)
 
     def encode(self, row: Row) -> dict[str, float]:
         program = self._program or self._build()
         if type(row) is not dict or not row.keys() >= self._needed:
-            row = self._by_name(row)
+            row = self._by_name(row, self._columns)
         if self._is_after_history is not None and not self._is_after_history(row):
-            return dict(memory.transform(self.fitted, _RowFrame(row, self._columns), 1))
+            return dict(memory.transform(self.fitted, RowsFrame([row], self._columns), 1))
         encoded = program.run(row)
         if self._rounded:
             return dict(zip(encoded, array("f", encoded.values()), strict=True))
@@ -44,22 +45,21 @@ class Server:
         with self._building:
             if self._program is None:
                 plan, timeline = self.fitted.plan, self.fitted.timeline
-                self._columns, self._needed = plan.needed, set(plan.needed)
                 self._rounded = plan.options.dtype == "float32"
-                self._is_after_history = _after_history(timeline) if timeline else None
+                self._is_after_history = _after_history(self.fitted) if timeline else None
                 self._program = Program(self.fitted)
             return self._program
 
-    def _by_name(self, row: Any) -> Row:
+    def _by_name(self, row: Any, columns: Sequence[str]) -> Row:
         """The row under the names of the plan: labels as text, and positions if it had none."""
         if not hasattr(row, "items") or hasattr(row, "columns"):  # a data frame has items too
             raise TypeError(
-                f"transform_one takes a dict with a value for each of {listed(self._columns)}, "
+                f"transform_one takes a dict with a value for each of {listed(columns)}, "
                 f"not a {type(row).__name__}. For a table, use transform."
             )
         by_position = {} if self.fitted.named else dict(enumerate(self.fitted.plan.columns))
         named = {by_position.get(label, str(label)): value for label, value in row.items()}
-        if missing := [name for name in self._columns if name not in named]:
+        if missing := [name for name in columns if name not in named]:
             raise ValueError(
                 f"The row lacks {listed(missing)}; for a missing value give None. "
                 f"{choices(missing[0], named)}"
@@ -67,18 +67,22 @@ class Server:
         return named
 
 
-def _after_history(timeline: Timeline) -> Callable[[Row], bool]:
+def _after_history(fitted: Fitted) -> Callable[[Row], bool]:
     """A test that holds only where a row sees the end of history, whose values are at hand."""
-    past = timeline.past
+    assert fitted.timeline
+    timeline, past = fitted.timeline, fitted.timeline.past
     fades = past.half_life is not None or any(window is not None for window in past.windows)
     if past.stale == "error" or (past.stale == "literal" and fades):
         return lambda row: False
     name, delay, end = str(past.time), ticks(past.delay), float(timeline.end[0])
 
     def is_after(row: Row) -> bool:
-        time, family = _read_time(row[name], name)
+        time, family = read_time(row[name], name)
+        if family != timeline.family:
+            return False
+        fitted.require_untrimmed_for(time)
         # As floats, a time too close to tell is not after, and takes the exact way.
-        return family == timeline.family and float(time - delay) > end
+        return float(time - delay) > end
 
     return is_after
 
@@ -86,26 +90,29 @@ def _after_history(timeline: Timeline) -> Callable[[Row], bool]:
 _EPOCHS = {"datetime": datetime(1970, 1, 1), "zoned datetime": datetime(1970, 1, 1, tzinfo=UTC)}
 
 
-def _read_time(value: Any, name: str) -> tuple[int | float, str]:
+def read_time(value: Any, name: str) -> tuple[int | float, str]:
     if type(value) in (int, float) and abs(value) < 2**63:
         return value, "number"
     if type(value) is datetime and 1678 <= value.year <= 2261:
         family = "datetime" if value.utcoffset() is None else "zoned datetime"
         return ticks(value - _EPOCHS[family]), family
+    if type(value).__name__ == "Timestamp" and 1678 <= value.year <= 2261:  # of pandas
+        return value.value, "datetime" if value.tzinfo is None else "zoned datetime"
     column = as_column(value)
     return read_times(column, name).item(), kind_of(column.type)
 
 
-class _RowFrame(Frame):
-    """A row as a table of one, whose result is a dict."""
+class RowsFrame(Frame):
+    """Rows as a table, whose result is a dict of its first row."""
 
     library = "python"
 
-    def __init__(self, row: Row, names: Sequence[str]) -> None:
-        super().__init__([row], names)
+    def __init__(self, rows: Sequence[Row], names: Sequence[str]) -> None:
+        super().__init__(rows, names)
 
     def column(self, name: str) -> pa.Array:
-        return as_column(self.native[0][name])
+        values = [row[name] for row in self.native]
+        return as_column(values[0]) if len(values) == 1 else from_objects(values)
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         return dict(zip(names, values[:, 0].tolist(), strict=True))

@@ -75,7 +75,7 @@ def _hand_over(graph: Graph, container: ModelComponentContainer) -> None:
 
 def _fitted(encoder: Any) -> Fitted:
     check_is_fitted(encoder)
-    fitted: Fitted = getattr(encoder, "encoder_", encoder).state_
+    fitted: Fitted = getattr(encoder, "encoder_", encoder)._fitted()
     return fitted
 
 

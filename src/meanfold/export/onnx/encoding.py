@@ -1,5 +1,6 @@
 """Nodes that turn source columns into encoded ones."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
@@ -14,6 +15,7 @@ from meanfold.state.lookups import Lookup, Slot, build, lookup_of
 
 MAX_BYTES = 2**31 - 2**24
 """An ONNX file is one protocol buffer, which ends at 2 GiB."""
+_OPERATORS: dict[object, str] = {operator.sub: "Sub", operator.truediv: "Div"}
 
 
 def exportable_lookups(fitted: Fitted) -> list[Lookup]:
@@ -52,6 +54,9 @@ class Encoding:
         }
         for key in self.plan.keys:
             found |= build(self.fitted, key, self)
+        for name, (column, operation) in self.plan.related.items():
+            own = self.graph.cast(self.sources[column], double)
+            found[name] = self.graph.add(_OPERATORS[operation], own, found[name])
         return {
             name: Tensor(self.graph.cast(Tensor(value, double), dtype), dtype)
             for name, value in found.items()

@@ -39,7 +39,7 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
     model = helper.make_model(
         helper.make_graph(
             graph.nodes,
-            "TargetEncoder",
+            plan.estimator,
             [_described(name, tensor.dtype, 1) for name, tensor in sources.items()],
             [_described(result, dtype, len(outputs))],
             graph.constants,
@@ -65,7 +65,9 @@ def _sources(fitted: Fitted) -> dict[str, Tensor]:
                 kinds[name] = TYPES[member.reads or "number"]
             elif not member.is_derived and (name not in kinds or own != pa.null()):
                 kinds[name] = own
-    return {name: Tensor(name, dtype_for(name, kinds[name])) for name in fitted.plan.sources}
+    kinds = {relation.column: pa.float64() for relation in fitted.plan.related.values()} | kinds
+    names = [name for name in fitted.plan.columns if name in kinds]
+    return {name: Tensor(name, dtype_for(name, kinds[name])) for name in names}
 
 
 def _described(name: str, dtype: np.dtype, width: int) -> onnx.ValueInfoProto:

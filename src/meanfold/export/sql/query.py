@@ -56,6 +56,9 @@ class Query:
             encoded[key.name] = key.members[0].sql(
                 SqlColumn(self._column(key.columns[0]), self.dialect)
             )
+        for name, (column, operation) in plan.related.items():
+            own = self.dialect.cast(self._column(column), pa.float64())
+            encoded[name] = operation(own, encoded[name])
         columns = [
             exp.Alias(
                 this=self._typed(encoded[name]) if name in encoded else self._column(name),

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.values import canonical, kind_of
-from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     TIME,
@@ -61,6 +61,14 @@ def with_time(source: Source, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
     n_rows, n_missing = _count_times(source, source.frame, name)
     require_times(name, kind_of(kind), n_missing)
     return _as_numbers(source, rows, name, TIME), Clock(kind_of(kind), kind == pa.float64(), n_rows)
+
+
+def require_on_timeline(fitted: Fitted, engine: Engine, rows: Lazy, clock: Clock) -> None:
+    """Refuse new rows of another kind of time, or too early for a trimmed history."""
+    assert fitted.timeline
+    fitted.timeline.past.require_family(fitted.timeline.family, clock.family)
+    if fitted.trimmed is not None and clock.n_rows:
+        fitted.require_untrimmed_for(engine.fetch(rows.select(nw.col(TIME).min()))[0][0].as_py())
 
 
 def _count_times(source: Source, rows: Lazy, name: str) -> tuple[int, int]:
@@ -157,7 +165,7 @@ class BoundPast(BoundScheme, scheme=Past):
         self.now = self._earlier(self._time(), ticks(past.delay))
         self.is_stale = self.now > self.end.item()
         exact = fitted.totals.repeats and fitted.plan.targets.all_classes
-        self.grids = {} if exact or not any(self.windows) else _grids(whole)
+        self.grids = {} if exact or not any(self.windows) else exact_grids(whole)
         self._timeline = history(None)
         self.edges = self.engine.block_edges(self._timeline, TIME)
         self._before = self._running(self._timeline, [], self.names)
@@ -306,7 +314,7 @@ class BoundPast(BoundScheme, scheme=Past):
         return sums
 
 
-def _grids(whole: SumColumns) -> dict[str, float]:
+def exact_grids(whole: SumColumns) -> dict[str, float]:
     """For each column, a power of two whose multiples add exactly up to its largest sum."""
     grids = {}
     for name, total in whole.items():

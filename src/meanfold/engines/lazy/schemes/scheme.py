@@ -37,8 +37,9 @@ class BoundScheme:
     context: Sequence[str] = ()
     """The columns that decide, with its level, what a row sees."""
 
-    def __init_subclass__(cls, *, scheme: type[Scheme]) -> None:
-        cls._forms[scheme] = cls
+    def __init_subclass__(cls, *, scheme: type[Scheme] | None = None) -> None:
+        if scheme is not None:
+            cls._forms[scheme] = cls
 
     @classmethod
     def form_of(cls, scheme: Scheme) -> type["BoundScheme"]:

@@ -1,0 +1,76 @@
+"""Folding old history into one record a level."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.data.objects import as_column
+from meanfold.data.sorting import number_runs, run_starts
+from meanfold.data.values import kind_of
+from meanfold.errors import ParameterError
+from meanfold.plan.outputs import Plan
+from meanfold.refresh.addition import pooled
+from meanfold.refresh.pruning import without_idle_times
+from meanfold.schemes.history import History, unstamp
+from meanfold.schemes.past import Timeline
+from meanfold.schemes.times import read_times, ticks
+from meanfold.state.fitted import Fitted
+
+
+def trim(fitted: Fitted, before: Any) -> Fitted:
+    if not (timeline := fitted.timeline):
+        raise ParameterError("There is no history to trim.", "Only a fit under Past keeps one.")
+    past, limit = timeline.past, _read_time(before, timeline.family)
+    # The windows at the end of history stay whole, as later rows may be frozen there.
+    cut = min(limit, fitted.window_start(timeline.end.item()))
+    half_life = None if past.half_life is None else ticks(past.half_life)
+    tables = {
+        path: replace(t, history=t.history and _folded(fitted.plan, t.history, cut, half_life))
+        for path, t in fitted.tables.items()
+    }
+    # The prior never fades. Its first moment stays, to tell how long the history is.
+    overall = _folded(fitted.plan, timeline.history, cut, None, spared=1)
+    return without_idle_times(
+        replace(
+            fitted,
+            tables=tables,
+            timeline=Timeline(past, overall, timeline.family),
+            trimmed=limit if fitted.trimmed is None else max(limit, fitted.trimmed),
+        )
+    )
+
+
+def _read_time(before: Any, family: str) -> float:
+    column = as_column(before)
+    try:
+        if isinstance(before, str) and family != "number":
+            column = column.cast(pa.timestamp("ns", None if family == "datetime" else "UTC"))
+        if kind_of(column.type) == family:
+            time: float = read_times(column, "before").item()
+            return time
+    except ValueError:
+        pass
+    raise ParameterError(
+        "`before` must be a {family}, as the times of the fit are, not {value!r}.",
+        "Correct it.",
+        parameter="before",
+        family=family,
+        value=before,
+    )
+
+
+def _folded(
+    plan: Plan, history: History, cut: float, half_life: float | None, spared: int = 0
+) -> History:
+    """A level's cells before the cut become one at the time of the last, faded to that time."""
+    levels, moments = unstamp(history.stamps)
+    times, evidence = history.times[moments], history.evidence
+    opens = run_starts(levels) | (times >= cut)
+    opens[: spared + 1] = True
+    into, last = number_runs(opens), np.flatnonzero(np.roll(opens, -1))
+    if half_life is not None:
+        fade = np.exp2((times - times[last][into]) / half_life)
+        evidence = evidence.map(lambda part: part * fade)
+    return History(history.stamps[last], pooled(plan, evidence, into, len(last)), history.times)
