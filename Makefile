@@ -1,12 +1,13 @@
 # Each target sets up what it needs in .venv. Only Python 3.11+ and make are assumed.
 PYTHON ?= python3
 VENV ?= .venv
-RESOLUTION ?= highest
+OLDEST ?= .venv-oldest
 PYTEST := pytest -q --numprocesses 2 --dist loadgroup
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python --resolution $(RESOLUTION)
+INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python
+INSTALL_OLDEST := $(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct
 
-.PHONY: test test-oldest test-install demo bench format golden
+.PHONY: test test-oldest test-spark test-install demo bench format golden
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -29,11 +30,24 @@ format: $(VENV)/.test
 golden: $(VENV)/.test
 	$(BIN)/python tests/golden.py
 
-# The tests again, on the lowest version of each dependency that pyproject.toml allows.
-# Types are not checked there, as they follow NumPy's current stubs.
-test-oldest:
-	$(MAKE) .venv-oldest/.test VENV=.venv-oldest RESOLUTION=lowest-direct
-	.venv-oldest/bin/$(PYTEST)
+# The tests again, on the lowest version of each dependency that pyproject.toml allows, and then
+# with the lowest that engines and SQL accept. Types are not checked, as they follow current stubs.
+test-oldest: TESTS ?= tests/cli tests/core tests/search tests/shipping tests/validation
+test-oldest: ENGINE_TESTS ?= tests/cli tests/engines tests/export
+test-oldest: $(OLDEST)/.test
+	$(OLDEST)/bin/$(PYTEST) $(TESTS)
+	PYTHONPATH=$(abspath $(OLDEST)/engines) $(OLDEST)/bin/$(PYTEST) $(ENGINE_TESTS)
+
+# Each is a requirement of pyspark and a kind of session, which tests/spark_session.py starts.
+test-spark: SPARKS ?= ==3.5.0/local ==4.0.0/local /local /cluster [connect]/connect
+test-spark: | $(BIN)/uv
+	set -ef; for spark in $(SPARKS); do \
+		echo "pyspark$$spark"; \
+		MEANFOLD_TEST_SPARK=$${spark#*/} $(BIN)/uv run --quiet --isolated --no-project \
+			--python $(BIN)/python --with-editable . --with "pyspark$${spark%/*}" \
+			--with "pandas<3,polars,pytest,pytest-xdist,setuptools" \
+			pytest -q tests/engines/test_spark_deployments.py; \
+	done
 
 test-install: PYTHONS ?= 3.11 3.13
 test-install: | $(BIN)/uv
@@ -46,4 +60,11 @@ $(BIN)/uv:
 $(VENV)/.test $(VENV)/.bench: EXTRAS := [onnx,report,spark]
 $(VENV)/.test $(VENV)/.bench $(VENV)/.demo: $(VENV)/.%: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable ".$(EXTRAS)" --group $*
+	touch $@
+
+$(OLDEST)/.test: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(INSTALL_OLDEST) --editable ".[onnx,report]" --group test
+	$(INSTALL_OLDEST) --editable ".[onnx,report]" --upgrade --compile-bytecode # what test tools held up
+	$(INSTALL_OLDEST) --target $(OLDEST)/engines --no-deps --group engines
 	touch $@

@@ -3,18 +3,15 @@ import os
 import pytest
 
 from libraries import LIBRARIES
+from meanfold.data import versions
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
-@pytest.fixture(autouse=True)
-def skip_what_needs_a_newer_release(monkeypatch):
-    """``make test-oldest`` also runs on releases that are too old for engines and for SQL."""
-    monkeypatch.setattr("meanfold.data.versions.MeanfoldError", lambda why, _: pytest.skip(why))
-
-
 def pytest_configure(config):
+    # `make test-oldest` also runs on releases that engines and SQL refuse. Those tests then skip.
+    versions.MeanfoldError = lambda why, _: pytest.skip(why, allow_module_level=True)
     config.addinivalue_line("markers", "on_training_rows: transforms training rows on purpose")
 
 
