@@ -4,11 +4,16 @@ import category_encoders as ce
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
+from packaging.version import Version
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.preprocessing import TargetEncoder
 
 import meanfold as mf
+
+OLD_FOLDS = {"cv": 4, "random_state": 3}
+"""The same folds, for the releases whose encoder takes no splitter."""
 
 
 def data(kind):
@@ -27,7 +32,8 @@ def data(kind):
 def test_scikit_learn(kind, smooth):
     X, y, new = data(kind)
     cv = (KFold if kind == "continuous" else StratifiedKFold)(4, shuffle=True, random_state=3)
-    ours, theirs = mf.TargetEncoder(cv=cv, smooth=smooth), TargetEncoder(cv=cv, smooth=smooth)
+    folds = {"cv": cv} if Version(sklearn.__version__) >= Version("1.9") else OLD_FOLDS
+    ours, theirs = mf.TargetEncoder(cv=cv, smooth=smooth), TargetEncoder(**folds, smooth=smooth)
     assert_allclose(ours.fit_transform(X, y), theirs.fit_transform(X, y), 0, 1e-9)
     assert_allclose(ours.transform(new), theirs.transform(new), 0, 1e-9)
     assert_allclose(ours.target_mean_, theirs.target_mean_)
