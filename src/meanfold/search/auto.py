@@ -1,37 +1,36 @@
 """The estimator that chooses its own keys."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any, Literal, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import is_lazy
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.errors import ParameterError
-from meanfold.estimator import Transformer
+from meanfold.estimator import Estimator
 from meanfold.keys import Keys
 from meanfold.keys.choose import as_written
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
 from meanfold.schemes import Cv
-from meanfold.search.copies import copied_records
+from meanfold.search.columns import categories_in, with_dates_as_numbers
 from meanfold.search.limits import Limits
 from meanfold.search.progress import Progress
-from meanfold.search.sample import numeric_columns
 from meanfold.search.selection import Search
 from meanfold.search.trials import report
 from meanfold.smoothing.blend import Sigmoid
+from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import public_attributes
 from meanfold.statistics import Stats
 from meanfold.targets.target import TargetKind
 
 
-class AutoTargetEncoder(Transformer):
+class AutoTargetEncoder(Estimator):
     """A `TargetEncoder` that also finds the crosses, bins, counts and joint score worth having.
 
     The given keys are always encoded. A candidate is added if its out-of-fold encoding explains
@@ -90,6 +89,13 @@ class AutoTargetEncoder(Transformer):
     """
 
     encoder_: TargetEncoder
+    tokens = True  # for pickles that have no such parameter
+
+    # The methods of a fitted estimator work on the state of the encoder that was chosen.
+    state_ = property(attrgetter("encoder_.state_"))  # type: ignore[assignment]
+    _server = property(attrgetter("encoder_._server"))  # type: ignore[assignment]
+    _alarms = property(attrgetter("encoder_._alarms"))  # type: ignore[assignment]
+    _fit_params = property(attrgetter("encoder_._fit_params"))  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -101,6 +107,7 @@ class AutoTargetEncoder(Transformer):
         max_rows: int = 100_000,
         bins: int | Sequence[int] = (8, 64),
         column_cost: float = 50.0,
+        tokens: bool = True,
         progress: bool | Literal["auto"] = "auto",
         stats: Stats = "mean",
         cv: Cv = 5,
@@ -124,6 +131,7 @@ class AutoTargetEncoder(Transformer):
         self.max_rows = max_rows
         self.bins = bins
         self.column_cost = column_cost
+        self.tokens = tokens
         self.progress = progress
         self.stats = stats
         self.cv = cv
@@ -150,7 +158,7 @@ class AutoTargetEncoder(Transformer):
         TargetEncoder(keys=['x0'])
         """
         encoder, search, groups = self._search(X, y, sample_weight, groups)
-        return self._adopt(encoder.fit(X, y, sample_weight, groups), search)
+        return self._take(encoder.fit(X, y, sample_weight, groups), search)
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
@@ -167,32 +175,8 @@ class AutoTargetEncoder(Transformer):
         """
         encoder, search, groups = self._search(X, y, sample_weight, groups)
         result = encoder.fit_transform(X, y, sample_weight, groups)
-        self._adopt(encoder, search)
+        self._take(encoder, search)
         return result
-
-    def transform(self, X: Any) -> Any:
-        """Encode new rows from all training rows.
-
-        Examples
-        --------
-        >>> import meanfold as mf
-        >>> mf.AutoTargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).transform([["b"]])
-        array([[7.5]])
-        """
-        check_is_fitted(self)
-        return self.encoder_.transform(X)
-
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """The names of the result's columns.
-
-        Examples
-        --------
-        >>> import meanfold as mf
-        >>> mf.AutoTargetEncoder().fit([["a"], ["b"]], [0, 1]).get_feature_names_out(["city"])
-        array(['city'], dtype=object)
-        """
-        check_is_fitted(self)
-        return self.encoder_.get_feature_names_out(input_features)
 
     def _search(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
@@ -205,13 +189,17 @@ class AutoTargetEncoder(Transformer):
         for name in ("keys", "cv"):  # both the search and the fit read them
             if isinstance(params[name], Iterator):
                 params[name] = list(params[name])
+        if self.keys is None:
+            params["keys"] = categories_in
         training = memory.read_training(params, X, y, sample_weight, groups)
-        copies = _copies_in(training)
+        if self.keys is None:
+            training = with_dates_as_numbers(training)
         progress = Progress(self.progress, limits.max_candidates)
-        search = Search(training, copies, limits, progress).run()
+        search = Search(training, limits, progress).run()
         added = search.plan.keys[len(training.plan.keys) :]
-        if added and copies is not None and training.plan.scheme.is_dealt:
-            groups = copies  # or the small levels of an added key would show a row its own copy
+        if added and search.copies is not None and training.plan.scheme.is_dealt:
+            groups = search.copies  # or an added key would show a row its own copy
+        added = (*training.plan.numbers, *added) if self.keys is None else added
         params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
         stats = search.plan.stats.items()
         params["stats"] = {
@@ -238,31 +226,29 @@ class AutoTargetEncoder(Transformer):
                 parameter="unseen",
             )
 
-    def _adopt(self, encoder: TargetEncoder, search: Search) -> Self:
+    def _take(self, encoder: TargetEncoder, search: Search) -> Self:
         """Take the new state in one step, so that a failed fit leaves the old one whole."""
         state = public_attributes(encoder.state_)
-        state["report_"] = report(search.trials, encoder.state_.library)
+        state["report_"] = report(search.trials, search.readings, encoder.state_.library)
         state["n_candidates_"], state["n_rows_searched_"] = search.n_screened, search.sample.n_rows
+        selected = None if self.keys is None else search.plan.selected
         self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(state, encoder_=encoder, _selection=(self.keys, search.plan.selected))
+        self.__dict__.update(state, encoder_=encoder, _selection=(self.keys, selected))
         return self
+
+    def _fitted(self) -> Fitted:
+        if "encoder_" not in vars(self):
+            check_is_fitted(self, "encoder_")
+        return self.encoder_.state_
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(TargetEncoder())
-
-
-def _copies_in(training: memory.Training) -> Integers | None:
-    """Copies that nothing keeps together yet: no groups, no time and no column of folds."""
-    plan, rows = training.plan, training.rows
-    if rows.groups is not None or plan.scheme.columns:
-        return None
-    return copied_records(rows.frame, [*plan.sources, *numeric_columns(training)], rows.labels)
 
 
 def _given_keys(keys: Keys, plan: Plan) -> list[Any]:
     """The ``keys`` parameter as a list, with the columns that a default stands for spelled out."""
     if plan.selected is not None:
         return plan.selected
-    if keys is None or (isinstance(keys, str) and keys == "all"):
+    if isinstance(keys, str) and keys == "all":
         return [key.columns[0] for key in plan.keys]
     return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]

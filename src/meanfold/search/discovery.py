@@ -8,7 +8,7 @@ from itertools import chain, islice
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.keys import Key
+from meanfold.keys import Bins, Calendar, Exact, Key
 from meanfold.search.factors import Factor
 from meanfold.search.gain import Gain, GainModel
 from meanfold.search.progress import Progress
@@ -17,6 +17,7 @@ from meanfold.search.sample import Sample
 from meanfold.search.screen import screen
 from meanfold.search.trials import Kind, Trial, least_z
 
+_KINDS: dict[type, Kind] = {Bins: "bins", Exact: "exact", Calendar: "calendar"}
 _DEEPER_ROUNDS = 4
 _MEASURED_A_ROUND = 30
 _ACCEPTED_A_ROUND = 6
@@ -74,8 +75,8 @@ class Discovery:
     def n_screened(self) -> int:
         return len(self._seen)
 
-    def find_bins(self) -> None:
-        """Coarse bins come first, so finer ones have to add to them."""
+    def find_singles(self) -> None:
+        """Coarse bins come first, so finer ones and exact values have to add to them."""
         keys = [Key((factor.alone,)) for factor in self._factors if factor.alone]
         for key in keys:
             candidate = Candidate.of(self._sample, key)
@@ -171,7 +172,7 @@ class Discovery:
     def _measure(self, candidate: Candidate) -> Gain:
         self._progress.update(self.n_screened, len(self.found))
         key, gain = candidate.key, candidate.gain(self._model)
-        kind: Kind = "bins" if len(key.members) == 1 else "cross"
+        kind = _KINDS[type(key.members[0])] if len(key.members) == 1 else "cross"
         self.trials[key] = Trial(kind, key, candidate.n_levels, gain)
         return gain
 

@@ -1,14 +1,21 @@
-"""What candidate keys are made of: the columns of the given keys, and bins of the numeric ones."""
+"""What candidate keys are made of: the given keys' columns, numbers, and parts of dates."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
 
 from meanfold.data.values import to_floats
-from meanfold.keys import Bins, Member, Plain
+from meanfold.keys import Bins, Calendar, Exact, Key, Member, Plain
+from meanfold.search.columns import Reading
 from meanfold.search.sample import Sample
+
+_DATE_PARTS = ("year", "month", "weekday", "hour", "day", "week", "dayofyear")
+"""Coarse ones first, so that finer ones have to add to them."""
+_MOST_DISTINCT = 0.9
+"""With more levels than this share of the rows, a level says next to nothing of another row."""
+_LONGEST_NAME = 48
 
 
 @dataclass(frozen=True)
@@ -17,25 +24,46 @@ class Factor:
 
     member: Member
     n_levels: int
-    alone: Bins | None = None
-    """For a numeric column, the key that encodes it by itself and leaves it in the output."""
+    alone: Member | None = None
+    """Unless it is given, the key that encodes it by itself and leaves its column in the output."""
+    is_crossed: bool = True
 
     @property
     def column(self) -> str:
-        return str(self.member.column)
+        """A cross reads it once, so that parts of a date never spell out the date."""
+        is_hour = isinstance(self.member, Calendar) and self.member.part == "hour"
+        return self.member.label if is_hour else str(self.member.column)
 
 
-def find_factors(sample: Sample, bins: Sequence[int], taken: Collection[str]) -> list[Factor]:
+def find_factors(
+    sample: Sample, readings: Mapping[str, Reading], bins: Sequence[int], taken: Collection[str]
+) -> list[Factor]:
     """The factors with more than one level. No new name is among those ``taken``."""
     given = [m for part in sample.plan.parts if part.has_one_level_a_row for m in part.members]
-    found: dict[Member, Bins | None] = {m: None for m in given if not m.reads_labels}
+    found: dict[Member, Member | None] = {m: None for m in given if not m.reads_labels}
     for column in sample.numeric:
         if column not in (member.column for member in given):
             found |= _binnings(sample, column, sorted(set(bins)), taken)
-    factors = [
-        Factor(member, len(sample.coded(member)[0]), alone) for member, alone in found.items()
-    ]
-    return [factor for factor in factors if factor.n_levels > 1]
+            if readings[column] == "whole numbers" and bins:
+                found.setdefault(Plain(column), Exact(column))
+    for column in (name for name, reading in readings.items() if reading == "date"):
+        parts = (Calendar(column, part) for part in _DATE_PARTS)
+        found |= {part: part for part in parts if part not in found}
+    factors = []
+    for member, alone in found.items():
+        n_levels = len(sample.coded(member)[0])
+        if 1 < n_levels <= _MOST_DISTINCT * sample.n_rows:
+            factors.append(Factor(member, n_levels, alone, readings[str(member.column)] != "id"))
+    return factors
+
+
+def with_short_name(key: Key, taken: Collection[str]) -> Key:
+    """A wide cross is named after its first members, as in ``a_x_b_x_5_more``."""
+    if len(key.name) <= _LONGEST_NAME or len(key.members) < 3:
+        return key
+    first = Key(key.members[: 2 if len(Key(key.members[:2]).name) < _LONGEST_NAME - 9 else 1])
+    name = f"{first.name}_x_{len(key.members) - len(first.members)}_more"
+    return replace(key, alias=unused_name(name, taken))
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:

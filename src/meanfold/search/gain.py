@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +33,9 @@ class GainModel:
     Rows are scaled by the root of their weight, and each target by its spread.
     """
 
-    def __init__(self, labels: Labels) -> None:
+    def __init__(self, labels: Labels, judged: Integers | slice = slice(None)) -> None:
+        """Encodings are of all rows, but only the ``judged`` ones count."""
+        self._judged, self._n_rows, labels = judged, len(labels), labels.take(judged)
         self._share = labels.weights() / labels.weights().sum()
         self._root = np.sqrt(self._share)
         columns = self._centred(labels.columns())
@@ -47,7 +50,9 @@ class GainModel:
     @property
     def weighted_residual(self) -> Floats:
         """What is left of each row, times its share of the weight."""
-        return np.asarray(self.residual * self._root)
+        residual = np.zeros((len(self.residual), self._n_rows))
+        residual[:, self._judged] = self.residual * self._root
+        return residual
 
     def copy(self) -> "GainModel":
         twin = copy.copy(self)
@@ -68,7 +73,7 @@ class GainModel:
         # rows' own errors miss the rare cases that happened not to occur, so the larger counts.
         z = by_row.sum() / math.sqrt(max(by_row @ by_row, loss / len(by_row)))
         if clusters is not None:
-            errors = by_row - coefficients @ (novel * novel)
+            clusters, errors = clusters[self._judged], by_row - coefficients @ (novel * novel)
             z = math.copysign(min(abs(z), _clustered_z(by_row.sum(), errors, clusters)), z)
         return Gain(share, -len(by_row) * math.log1p(-share / loss), float(z))
 
@@ -81,13 +86,22 @@ class GainModel:
         self._size += 1
         self.residual = self.residual - novel * (novel * self.residual).sum(axis=1, keepdims=True)
 
+    def add_all(self, encodings: Sequence[Floats]) -> Gain:
+        """Add them one by one. Their gain together has the z of the clearest."""
+        gains = []
+        for encoding in encodings:
+            gains.append(self.gain(encoding))
+            self.add(encoding)
+        share, worth = sum(gain.share for gain in gains), sum(gain.worth for gain in gains)
+        return Gain(share, worth, max(gain.z for gain in gains))
+
     def _centred(self, values: Floats) -> Floats:
         values = values - values[:, :1]  # makes a constant exactly 0
         values -= (values @ self._share)[:, None]
         return np.asarray(values * self._root)
 
     def _unit(self, encoding: Floats) -> Floats:
-        centred = self._centred(encoding)
+        centred = self._centred(encoding[:, self._judged])
         unit = _normalised(centred, 0.0).astype(np.float32)
         return np.broadcast_to(unit, self.residual.shape)
 
@@ -105,7 +119,7 @@ def _normalised(vectors: Floats, shortest: float) -> Floats:
 
 def _clustered_z(coefficient: float, errors: Floats, clusters: Integers) -> float:
     """The normal score as unlikely as the cluster-robust t statistic (Liang and Zeger, 1986)."""
-    sums = np.bincount(clusters, errors)
+    sums = np.bincount(clusters, errors)[np.bincount(clusters) > 0]
     if len(sums) < 2:
         return 0.0
     t = abs(coefficient) / math.sqrt(sums @ sums * len(sums) / (len(sums) - 1) + 1e-300)

@@ -17,6 +17,9 @@ class Limits:
         self.max_depth = None if depth is None else whole_number("max_depth", depth, 1)
         self.max_rows = whole_number("max_rows", params["max_rows"], 100)
         self.bins = tuple(whole_number("Each entry of bins", count, 2) for count in bins)
+        if params["tokens"] not in (True, False):
+            raise ValueError(f"tokens must be True or False, not {params['tokens']!r}.")
+        self.tokens = bool(params["tokens"])
         self.column_cost = float(cost)
 
 

@@ -19,7 +19,8 @@ class Proposals:
 
     def __init__(self, factors: Sequence[Factor], strength: Sequence[float], depth: int) -> None:
         self._factors, self._depth = factors, depth
-        self._ranked = sorted(range(len(factors)), key=lambda index: -strength[index])
+        self._crossed = [index for index, factor in enumerate(factors) if factor.is_crossed]
+        self._ranked = sorted(self._crossed, key=lambda index: -strength[index])
 
     def pairs(self) -> Iterator[Combination]:
         ranked = self._ranked
@@ -27,8 +28,8 @@ class Proposals:
 
     def whole_rows(self) -> Iterator[Combination]:
         """All given keys at once, then with all numbers too. These find repeated records."""
-        given = [i for i, factor in enumerate(self._factors) if factor.alone is None]
-        finest = {f.column: i for i, f in enumerate(self._factors) if f.alone is not None}
+        given = [i for i in self._crossed if self._factors[i].alone is None]
+        finest = {self._factors[i].column: i for i in self._crossed if i not in given}
         return self._valid([given, [*given, *finest.values()]])
 
     def probes(self, n_rows: int, rng: np.random.Generator) -> Iterator[Combination]:
@@ -41,7 +42,7 @@ class Proposals:
         repeats = 0
         while repeats < _PATIENCE:
             room, chosen = n_rows / _ROWS_PER_PROBED_LEVEL, dict[str, int]()
-            for index in rng.permutation(len(self._factors)).tolist():
+            for index in rng.permutation(self._crossed).tolist():
                 factor = self._factors[index]
                 if factor.n_levels <= room and factor.column not in chosen:
                     room, chosen[factor.column] = room / factor.n_levels, index

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import read_frame
+from meanfold.data.values import to_floats
 from meanfold.engines import memory
 from meanfold.keys import Key, Member, Plain
 from meanfold.levels import Dictionary, Levels, number_combinations
@@ -18,11 +19,13 @@ from meanfold.plan.abilities import refusal
 from meanfold.plan.outputs import Measure
 from meanfold.schemes import Folds, Past, Scheme, Splitter
 from meanfold.schemes.scheme import Entries, TrainingRows, VisibleCells
+from meanfold.search.columns import numeric_columns
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.state.evaluation import evaluate_cells
 from meanfold.state.shrinkage import settle_smoothing
 from meanfold.statistics import statistic_of
+from meanfold.targets.labels import Labels
 
 _MOST_LABEL_VALUES = 1_000_000
 """Rows times target columns. The search holds that much for each column that it has accepted."""
@@ -42,7 +45,7 @@ class Sample:
         """Rows with one number in ``copies`` are searched as a group, whatever the scheme."""
         plan, rows = training.plan, training.rows
         chosen = _choose_rows(training, max_rows)
-        self.n_rows, self.labels = len(chosen), rows.labels.take(chosen)
+        self.n_rows, self.labels = len(chosen), _tamed(rows.labels.take(chosen))
         self.numeric = numeric_columns(training)
         needed = [*plan.sources, *plan.scheme.columns, *self.numeric]
         columns = {name: rows.frame.column(name).take(chosen) for name in needed}
@@ -84,6 +87,18 @@ class Sample:
         if self.groups is None and (columns := self.plan.scheme.columns):
             return self.coded(Plain(columns[0]))[1]
         return self.groups
+
+    @cached_property
+    def judged(self) -> Integers | slice:
+        """The rows on which gain is measured. Under `Past`, new rows are most like the latest."""
+        if not isinstance(self.plan.scheme, Past) or self.blocks is None:
+            return slice(None)
+        return np.flatnonzero(self.blocks >= np.sort(self.blocks)[self.n_rows // 2])
+
+    def numbers(self) -> list[Floats]:
+        """What reaches the model without labels: the numeric columns, and dates as days."""
+        members = [*map(Plain, self.numeric), *(key.members[0] for key in self.plan.numbers)]
+        return [to_floats(member.read(self.frame)) for member in members]
 
     def coded(self, member: Member) -> tuple[Dictionary, Integers]:
         if member not in self._coded:
@@ -149,7 +164,7 @@ class Sample:
     def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
         """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""
         keys = tuple(key.with_members(lambda member: member.fitted_to(self.frame)) for key in keys)
-        plan = replace(self.plan, keys=keys, stats={key.name: "mean" for key in keys})
+        plan = replace(self.plan, keys=keys, numbers=(), stats={key.name: "mean" for key in keys})
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
             _, table = memory.fit_transform(memory.Training(plan, self._rows), 1)
@@ -169,16 +184,19 @@ class Sample:
         return by_cell if visible.cells is None else by_cell.take(visible.cells, axis=1)
 
 
-def numeric_columns(training: memory.Training) -> list[str]:
-    """Those that reach the model as they are."""
-    plan = training.plan
-    return [
-        name
-        for name in plan.columns
-        if name not in {*plan.optional, *plan.scheme.columns}
-        and name not in {key.replaces for key in plan.keys}
-        and training.rows.frame.family(name) == "number"
-    ]
+def _tamed(labels: Labels) -> Labels:
+    """Where a few amounts hold most of the variance, their tails are drawn in as by a logarithm."""
+    tamed = []
+    for target, values in zip(labels.targets.each, labels.values, strict=True):
+        if target.kind == "continuous" and np.ptp(values):
+            middle = np.median(values)
+            distance = np.sort(np.abs(values - middle))
+            squares = (distance / distance[-1]) ** 2
+            if squares[len(squares) - len(squares) // 100 :].sum() > squares.sum() / 2:
+                usual = np.median(distance[distance > 0])
+                values = middle + usual * np.arcsinh((values - middle) / usual)
+        tamed.append(values)
+    return replace(labels, values=tuple(tamed))
 
 
 def _choose_rows(training: memory.Training, max_rows: int) -> Integers:

@@ -6,43 +6,46 @@ from typing import Self
 import numpy as np
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.values import to_floats
+from meanfold.data.values import kind_of
 from meanfold.engines.memory import Training
-from meanfold.keys import JointKey, Key
+from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey
 from meanfold.plan.abilities import refusal
 from meanfold.plan.outputs import Plan
+from meanfold.search.columns import Reading, readings, separator_of
+from meanfold.search.copies import copied_records
 from meanfold.search.discovery import Candidate, Discovery
-from meanfold.search.factors import find_factors, unused_name
+from meanfold.search.factors import find_factors, unused_name, with_short_name
 from meanfold.search.gain import Gain, GainModel
 from meanfold.search.limits import Limits
 from meanfold.search.progress import Progress
 from meanfold.search.proposals import Proposals
 from meanfold.search.sample import COUNT, Sample
 from meanfold.search.screen import screen
-from meanfold.search.trials import Trial, least_z
+from meanfold.search.trials import Kind, Trial, least_z
 from meanfold.statistics import KeyStats, Statistic
 
 _HINT_Z = 2.5
 """Enough for a count or a member of the joint score, which do little harm where they are idle."""
+_SUMMARIES = ("mean", "min", "max")
 
 
 class Search:
     """Once it has run, ``plan`` is the given plan with what was added, and ``trials`` says why."""
 
-    def __init__(
-        self, training: Training, copies: Integers | None, limits: Limits, progress: Progress
-    ) -> None:
+    def __init__(self, training: Training, limits: Limits, progress: Progress) -> None:
         self._given = self.plan = training.plan
         self._limits, self._progress = limits, progress
         self._rng = np.random.default_rng([training.rows.seed, 0, 1])
         self._taken = {*training.rows.frame.names, *self._given.key, *self._given.order}
-        self.sample = Sample(training, copies, limits.max_rows)
-        self._model = GainModel(self.sample.labels)
+        self.readings = readings(training)
+        self.copies = _copies_in(training, self.readings)
+        self.sample = Sample(training, self.copies, limits.max_rows)
+        self._model = GainModel(self.sample.labels, self.sample.judged)
         self.trials: list[Trial] = []
 
     def run(self) -> Self:
         sample, limits = self.sample, self._limits
-        factors = find_factors(sample, limits.bins, self._taken)
+        factors = find_factors(sample, self.readings, limits.bins, self._taken)
         self._add_numbers()
         residual = self._model.weighted_residual
         coded = (sample.coded(factor.member) for factor in factors)
@@ -50,9 +53,10 @@ class Search:
             screen(residual, codes, len(dictionary), sample.blocks) for dictionary, codes in coded
         ]
         alone = self._add_given_keys()
+        self._offer_texts()
 
         discovery = Discovery(sample, factors, self._model.copy(), self._progress)
-        discovery.find_bins()
+        discovery.find_singles()
         proposals = Proposals(factors, strength, limits.max_depth or len(factors))
         discovery.find_crosses(proposals, limits.max_candidates, self._rng)
         self.trials += discovery.trials.values()
@@ -74,8 +78,7 @@ class Search:
     def _add_numbers(self) -> None:
         """A model gets the numeric columns anyway, so their straight-line effect is no gain."""
         self._model.add(self.sample.prior())
-        for column in self.sample.numeric:
-            values = to_floats(self.sample.frame.column(column))
+        for values in self.sample.numbers():
             if (finite := np.isfinite(values)).any() and (top := np.abs(values[finite]).max()):
                 values = values / top  # their squares must not overflow
                 self._model.add(np.where(finite, values, np.median(values[finite]))[None])
@@ -92,6 +95,28 @@ class Search:
                 self._model.add(encoding)
         return alone
 
+    def _offer_texts(self) -> None:
+        """What the parts of a text add to the text as a whole: its items, and then its tokens."""
+        sample, wholes = self.sample, [key for key in self._given.keys if key.has_one_level_a_row]
+        texts = [key.replaces for key in wholes if key.replaces]
+        texts = [name for name in texts if kind_of(sample.frame.column(name).type) == "text"]
+        offers: list[tuple[Kind, Key]] = []
+        for name in texts:
+            if self.readings[name] == "list" and (sep := separator_of(sample.frame.column(name))):
+                own = (Plain(name),), name, None, None, f"{name}_items"
+                offers.append(("items", ItemsKey(*own, sep=sep, reduce=_SUMMARIES)))
+        if self._limits.tokens and sample.can_refit:
+            worded = (name for name in texts if self.readings[name] in ("text", "list"))
+            offers += [("tokens", TokensKey((Plain(name),))) for name in worded]
+        for kind, key in offers:
+            if self._with_key(key) is None:
+                continue
+            [encodings], model = sample.encode([key]), self._model.copy()
+            trial = Trial(kind, key, None, model.add_all(encodings))
+            self.trials.append(trial)
+            if trial.gain.z >= least_z(len(offers)) and self._adopt(trial, self._with_key(key)):
+                self._model = model
+
     def _joint_of(self, keys: list[Key]) -> Key | None:
         terms = list(dict.fromkeys(key.members for key in keys if not key.reads_labels))
         if len(terms) < 2 or not (self._given.scheme.has_splits and self.sample.can_refit):
@@ -103,6 +128,7 @@ class Search:
         width = self._width(self._with_key(reserve)) if reserve else 0
         spare = width if width < self._limits.max_new_columns else 0
         for trial, candidate in sorted(found, key=lambda offer: -offer[0].gain.share):
+            trial.key = with_short_name(trial.key, {*self._taken, *self.plan.key})
             if candidate.statistic is None:
                 trial.decision = "too small"
             elif self._adopt(trial, self._with_key(trial.key, candidate.statistic), spare=spare):
@@ -171,7 +197,7 @@ class Search:
         if key.name in self.plan.key:
             return None
         # As a list, another statistic shows in the output's name.
-        stats = statistic if statistic == "mean" else (statistic,)
+        stats = statistic if statistic == "mean" and not key.replaces else (statistic,)
         return self._changed((*self.plan.keys, key), {key.name: stats})
 
     def _changed(self, keys: tuple[Key, ...], stats: dict[str, KeyStats]) -> Plan | None:
@@ -190,3 +216,15 @@ class Search:
 
     def _columns_added(self, plan: Plan) -> int:
         return len(plan.encoded) - len(self._given.encoded)
+
+
+def _copies_in(training: Training, readings: dict[str, Reading]) -> Integers | None:
+    """Copies that nothing keeps together yet: no groups, no time and no column of folds.
+
+    Rows may have been numbered after they were copied, so ids do not tell them apart.
+    """
+    rows = training.rows
+    if rows.groups is not None or training.plan.scheme.columns:
+        return None
+    columns = [name for name, reading in readings.items() if reading != "id"]
+    return copied_records(rows.frame, columns, rows.labels)

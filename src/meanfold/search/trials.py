@@ -1,7 +1,7 @@
 """The record of a search: each candidate that was measured, and what became of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -15,7 +15,7 @@ from meanfold.search.gain import Gain
 _FALSE_SHARE = 0.02
 """The aim for the share of findings that are chance and, on noise, the chance of any."""
 
-Kind: TypeAlias = Literal["bins", "cross", "joint", "count"]
+Kind: TypeAlias = Literal["bins", "exact", "calendar", "tokens", "items", "cross", "joint", "count"]
 Decision: TypeAlias = Literal[
     "added", "in joint", "over budget", "name taken", "too small", "no gain"
 ]
@@ -41,16 +41,17 @@ def least_z(n_tried: int, n_found: int = 0) -> float:
     return float(-special.ndtri(chance)) * math.sqrt(2)
 
 
-def report(trials: Sequence[Trial], library: str) -> Any:
-    """What is used comes first, and then the largest gain."""
+def report(trials: Sequence[Trial], readings: Mapping[str, str], library: str) -> Any:
+    """What is used comes first, then the largest gain, and last what each column was taken for."""
     places = {"added": 0, "in joint": 1}
     rows = sorted(trials, key=lambda trial: (places.get(trial.decision, 2), -trial.gain.share))
+    blanks, read_as = [None] * len(readings), [f"read as {kind}" for kind in readings.values()]
     columns = {
-        "key": pa.array([trial.key.name for trial in rows], pa.string()),
-        "kind": pa.array([trial.kind for trial in rows], pa.string()),
-        "levels": pa.array([trial.n_levels for trial in rows], pa.int64()),
-        "gain": pa.array([100 * trial.gain.share for trial in rows], pa.float64()),
-        "z": pa.array([trial.gain.z for trial in rows], pa.float64()),
-        "decision": pa.array([trial.decision for trial in rows], pa.string()),
+        "key": pa.array([*(trial.key.name for trial in rows), *readings], pa.string()),
+        "kind": pa.array([trial.kind for trial in rows] + ["column"] * len(blanks), pa.string()),
+        "levels": pa.array([trial.n_levels for trial in rows] + blanks, pa.int64()),
+        "gain": pa.array([100 * trial.gain.share for trial in rows] + blanks, pa.float64()),
+        "z": pa.array([trial.gain.z for trial in rows] + blanks, pa.float64()),
+        "decision": pa.array([trial.decision for trial in rows] + read_as, pa.string()),
     }
     return make_frame(columns, library)
