@@ -200,7 +200,8 @@ def test_awkward_data(n_rows, target):
     )
     y = np.full(n_rows, 0.1) if target == "constant" else rng.normal(size=n_rows)
     result = mf.AutoTargetEncoder().fit_transform(X, y)
-    pd.testing.assert_frame_equal(result, mf.TargetEncoder().fit_transform(X, y))
+    plain = mf.TargetEncoder(["id", "same", "mixed", mf.Days("when")])
+    pd.testing.assert_frame_equal(result, plain.fit_transform(X, y))
 
 
 @pytest.mark.parametrize(

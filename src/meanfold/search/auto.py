@@ -92,10 +92,10 @@ class AutoTargetEncoder(Estimator):
     tokens = True  # for pickles that have no such parameter
 
     # The methods of a fitted estimator work on the state of the encoder that was chosen.
-    state_ = property(attrgetter("encoder_.state_"))  # type: ignore[assignment]
-    _server = property(attrgetter("encoder_._server"))  # type: ignore[assignment]
-    _alarms = property(attrgetter("encoder_._alarms"))  # type: ignore[assignment]
-    _fit_params = property(attrgetter("encoder_._fit_params"))  # type: ignore[assignment]
+    state_ = property(attrgetter("encoder_.state_"))
+    _server = property(attrgetter("encoder_._server"))
+    _alarms = property(attrgetter("encoder_._alarms"))
+    _fit_params = property(attrgetter("encoder_._fit_params"))
 
     def __init__(
         self,

@@ -139,9 +139,9 @@ class Search:
         trial = Trial("joint", joint, None, self._model.gain(scores))
         if trial.gain.z >= _HINT_Z and self._adopt(trial, self._with_key(joint)):
             self._model.add(scores)
-            terms = {part.members for part in joint.parts}
+            terms = {Key(part.members) for part in joint.parts}
             for other in self.trials:
-                if other.decision != "added" and other.key.members in terms:
+                if other.decision != "added" and replace(other.key, alias=None) in terms:
                     other.decision = "in joint"
         self.trials.append(trial)
 
