@@ -130,3 +130,15 @@ def test_a_time_zone_cannot_appear_later():
     encoder = mf.TargetEncoder(cv=mf.Past("t")).fit(X, [0, 1])
     with pytest.raises(ValueError, match="time zone"):
         encoder.transform(X.assign(t=X["t"].dt.tz_localize("UTC")))
+
+
+@pytest.mark.parametrize("delay", [0, 3])
+@pytest.mark.parametrize("n_times", [40, 10**6])
+def test_windows_of_many_rows_with_a_hot_level_and_ties(n_times, delay):
+    rng, n, window = np.random.default_rng(0), 150_000, n_times // 10
+    key, time = rng.integers(50, size=n) * rng.integers(2, size=n), rng.integers(n_times, size=n)
+    y, past = rng.integers(2, size=n), mf.Past("t", window=window, delay=delay)
+    place = key * 2 * n_times + time  # levels lie apart on one axis
+    positives = np.sort(place[y == 1])
+    stop, start = (np.searchsorted(positives, place - delay - back) for back in (0, window))
+    assert_array_equal(encode(key, y, cv=past, t=time, stats="sum"), stop - start)

@@ -43,8 +43,6 @@ class Expanding(Scheme):
     def bind(self, rows: TrainingRows) -> BoundScheme:
         places = np.arange(len(rows.labels))
         order = np.random.default_rng(rows.seed).permutation(places) if self.shuffle else places
-        rank = np.empty(len(places), np.int32)
-        rank[order] = places
-        moments = Moments(places, rank, order)  # it is the past, with the place for a time
+        moments = Moments(places, order, places)  # it is the past, with the place for a time
         past = Past("place", stale="literal")
         return BoundPast(Timeline.of(past, moments, rows.labels, "number"), moments, moments)

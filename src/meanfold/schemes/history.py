@@ -1,18 +1,24 @@
 """Evidence by level and moment, and its sums over any stretch of time."""
 
+import operator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
-from meanfold.data.sorting import number_runs, run_starts, stable_order
+from meanfold.data.sorting import number_runs, run_starts, sort_with_order
 from meanfold.evidence.sums import Evidence
 from meanfold.levels import blocks
+from meanfold.schemes.times import position
+from meanfold.targets.labels import Labels
 
 OLDEST = 900.0
 """Half-lives after which a level's labels fade no further, so that their mean stays defined."""
+
+STEP = 1 << 15
+"""Rows at a time, as fresh memory costs more than arithmetic."""
 
 
 @dataclass(frozen=True)
@@ -21,48 +27,58 @@ class Moments:
 
     times: np.ndarray
     """The distinct times, in order."""
-    rank: Integers
-    """The position of each row's time among them."""
     order: Integers
     """The rows in order of time."""
+    ordered: Integers
+    """The rank of each of those: the position of its time among the distinct ones."""
 
     @classmethod
     def of(cls, times: np.ndarray) -> "Moments":
-        order = _order_by_time(times)
-        ordered = times.take(order)
+        ordered, order = _sort_times(times)
         new = run_starts(ordered)
-        rank = np.empty(len(times), np.int32)
-        rank[order] = number_runs(new)
-        return cls(ordered[new], rank, order)
+        return cls(ordered[new], order, number_runs(new))
+
+    @cached_property
+    def rank(self) -> Integers:
+        """By row."""
+        return self.ordered.take(self._places)
+
+    @cached_property
+    def _places(self) -> Integers:
+        """Where each row is in the order of time."""
+        places = np.empty(len(self.order), np.int32)
+        places[self.order] = np.arange(len(places), dtype=np.int32)
+        return places
 
     @cached_property
     def _in_order(self) -> Integers:
         """Rank and row as one integer, in order of time, so that one look-up fetches both."""
-        return stamp(self.rank.take(self.order), self.order)
+        return stamp(self.ordered, self.order)
 
     def spread(self, rows: Integers | None) -> "Moments":
         """The moments of entries, given their rows."""
         if rows is None:
             return self
-        rank = self.rank.take(rows)
-        return Moments(self.times, rank, stable_order(rank))
+        ordered, order = sort_with_order(self.rank.take(rows))
+        return Moments(self.times, order, ordered)
 
     def cells(self, codes: Integers) -> "Cells":
         """A cell for each distinct (level, moment) of the rows."""
-        stamps, rows = np.empty(len(codes), np.int64), np.empty(len(codes), np.int32)
-        for block in blocks(len(codes)):  # in blocks, as fresh memory costs more than arithmetic
-            places = np.arange(block.start, block.stop)
-            stamps[block] = stamp(codes.take(self.order[block]), places)
+        stamps, size = stamp(codes, self._places), 0
         stamps.sort()
-        for block in blocks(len(codes)):
+        of_row, rows, ordered = (np.empty(len(codes), np.int32) for _ in range(3))
+        for block in blocks(len(codes), STEP):
             levels, places = unstamp(stamps[block])
-            ranks, rows[block] = unstamp(self._in_order.take(places))
-            stamps[block] = stamp(levels, ranks)
-        new = run_starts(stamps)
-        ordered = number_runs(new)
-        of_row = np.empty(len(codes), np.int32)
-        of_row[rows] = ordered
-        return Cells(stamps if new.all() else stamps[new], of_row, rows, ordered)
+            ranks, own_rows = unstamp(self._in_order.take(places))
+            own = stamp(levels, ranks)
+            new = run_starts(own)
+            new[0] = not size or own[0] != stamps[size - 1]
+            rows[block], ordered[block] = own_rows, np.cumsum(new, dtype=np.int32) + (size - 1)
+            of_row[own_rows] = ordered[block]
+            first, size = size, int(ordered[block.stop - 1]) + 1
+            stamps[first:size] = own[new]  # over what has been read
+        stamps.resize(size, refcheck=False)
+        return Cells(stamps, of_row, rows, ordered)
 
 
 class Cells(NamedTuple):
@@ -75,17 +91,39 @@ class Cells(NamedTuple):
     """The cell of each of those."""
 
 
-def _order_by_time(times: np.ndarray) -> Integers:
+def tally_in_order(labels: Labels, rows: Integers, cells: Integers) -> Evidence:
+    """The evidence of cells, given the rows in their order and the cell of each of those."""
+
+    size = int(cells[-1]) + 1 if len(cells) else 0
+
+    def room(part: np.ndarray) -> np.ndarray:
+        return np.zeros((*part.shape[:-1], size), np.int32 if part.dtype.kind == "i" else float)
+
+    whole = labels.take(rows[:1]).tally(cells[:1], 1).map(room)
+    for block in blocks(len(rows), STEP):
+        first, stop = int(cells[block.start]), int(cells[block.stop - 1]) + 1
+        own = labels.take(rows[block].astype(np.intp)).tally(cells[block] - first, stop - first)
+        whole.block(slice(first, stop)).map(operator.iadd, own)
+    return whole
+
+
+def _sort_times(times: np.ndarray) -> tuple[np.ndarray, Integers]:
+    """The times in order, and the rows in that order."""
     if (times[1:] >= times[:-1]).all():
-        return np.arange(len(times))
-    if times.dtype.kind == "i" and int(times.max()) - int(times.min()) < 1 << 63:
-        ticks = times - times.min()
-        ticks //= max(int(np.gcd.reduce(ticks[:1000])), 1)  # whole seconds or days, as a rule
-        if ticks.max() < 1 << 31:
-            order = stable_order(ticks)
-            if ((ordered := times.take(order))[1:] >= ordered[:-1]).all():
-                return order
-    return np.argsort(times)
+        return times, np.arange(len(times))
+    first, last = times.min().item(), times.max().item()
+    if times.dtype.kind == "i" and last - first < 1 << 63:
+        unit = max(int(np.gcd.reduce(times[:1000] - first)), 1)  # whole seconds or days, as a rule
+        ticks = times - first
+        ticks //= unit
+        is_exact = all((ticks[at] * unit + first == times[at]).all() for at in blocks(len(times)))
+        if is_exact and (last - first) // unit < 1 << 31:
+            ticks, order = sort_with_order(ticks)
+            ticks *= unit
+            ticks += first
+            return ticks, order
+    order = np.argsort(times)
+    return times.take(order), order
 
 
 def stamp(levels: Integers, ranks: Integers) -> Integers:
@@ -111,11 +149,11 @@ class History:
 
     def position(self, levels: Integers, ranks: Integers) -> Integers:
         """How many cells come before each (level, rank). Sorted questions are much the fastest."""
-        wanted = stamp(levels, ranks)
-        low, high = np.searchsorted(self.stamps, [wanted.min(), wanted.max()])
-        if np.array_equal(self.stamps[low : high + 1], wanted):  # training rows without a delay
-            return np.arange(low, high + 1)
-        return np.asarray(np.searchsorted(self.stamps[low:high], wanted) + low)
+        return position(self.stamps, stamp(levels, ranks))
+
+    def before(self, stop: Integers | slice) -> Evidence:
+        """The sum of all cells up to ``stop``."""
+        return self._running.map(lambda parts: reduce(operator.add, (p[..., stop] for p in parts)))
 
     def between(self, start: Integers, stop: Integers) -> Evidence:
         """The sum of the cells from ``start`` up to ``stop``."""
@@ -171,7 +209,7 @@ def _running_sums(values: np.ndarray) -> list[Floats]:
         parts = [coarse, rest] if (rest := values - coarse).any() else [coarse]
     sums = [np.zeros((*values.shape[:-1], values.shape[-1] + 1), values.dtype) for _ in parts]
     for part, into in zip(parts, sums, strict=True):
-        np.cumsum(part, axis=-1, out=into[..., 1:])
+        np.cumsum(part, axis=-1, dtype=part.dtype, out=into[..., 1:])
     return sums
 
 

@@ -1,5 +1,6 @@
 """Point in time: a row sees labels that were known when it happened."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Literal, Self, TypeAlias
@@ -7,13 +8,13 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Integers
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import kind_of
 from meanfold.errors import DataError, ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Column, Naming
-from meanfold.schemes.history import History, Moments, unstamp
+from meanfold.schemes.history import History, Moments, tally_in_order, unstamp
 from meanfold.schemes.label_times import read_label_times
 from meanfold.schemes.scheme import (
     BoundScheme,
@@ -249,7 +250,7 @@ class Timeline:
 
     @classmethod
     def of(cls, past: Past, moments: Moments, labels: Labels, family: str) -> "Timeline":
-        evidence = labels.tally(moments.rank, len(moments.times))
+        evidence = tally_in_order(labels, moments.order, moments.ordered)
         return cls(past, History(np.arange(len(moments.times)), evidence, moments.times), family)
 
     @property
@@ -265,9 +266,10 @@ class Timeline:
         times, stamps = self.history.times, self.history.stamps
 
         def divide(time: float) -> Divided:
-            labelled, weight = times[stamps], self.history.evidence.weight
-            early = min(int(np.count_nonzero(labelled <= time)), len(labelled) - 1)
-            return weight[:early].sum() / weight.sum(), *labelled[early - 1 : early + 1].tolist()
+            weight = self.history.evidence.weight
+            early = min(bisect_right(stamps, time, key=times.__getitem__), len(stamps) - 1)
+            before, after = times[stamps[[early - 1, early]]].tolist()
+            return weight[:early].sum() / weight.sum(), before, after
 
         first, last = times[stamps[[0, -1]]].tolist()
         self.past.require_no_stray_time(self.family, first, last, divide)
@@ -294,9 +296,10 @@ class Horizon:
         self.stop = ranks(0)
         self.starts = [None if span is None else ranks(ticks(span)) for span in past.windows]
         labelled = timeline.history.stamps
-        everything = timeline.history.between(np.array([0]), np.array([len(labelled)]))
-        stop = self.stop if len(labelled) == len(known) else np.searchsorted(labelled, self.stop)
-        self.overall: Evidence = timeline.history.between(stop[:1] * 0, stop).or_else(everything)
+        self._is_own = self.now is known and len(labelled) == len(known)
+        stop = slice(-1) if self._is_own else position(labelled, self.stop)
+        everything = timeline.history.before(slice(-1, None))
+        self.overall: Evidence = timeline.history.before(stop).or_else(everything)
 
     def windows(
         self, history: History, stamps: Integers, cells: Integers | None
@@ -306,7 +309,10 @@ class Horizon:
         def visible(starts: Integers | None) -> VisibleCells:
             def see(block: slice) -> VisibleEvidence:
                 levels, moments = unstamp(stamps[block])
-                stop = history.position(levels, self.stop.take(moments))
+                if self._is_own and stamps is history.stamps:  # each cell sees those before it
+                    stop = np.arange(block.start, block.stop)
+                else:
+                    stop = history.position(levels, self.stop.take(moments))
                 first = np.zeros(1, np.int32) if starts is None else starts.take(moments)
                 start = history.position(levels, first)
                 if self.half_life is None:
@@ -314,11 +320,15 @@ class Horizon:
                 else:
                     now = self.now.take(moments)
                     level = history.decayed_between(start, stop, now, self.half_life)
-                return VisibleEvidence(level, self.overall.take(moments))
+                return VisibleEvidence(level, self.overall.take(moments).map(_as_floats))
 
             return VisibleCells((len(stamps),), cells, see)
 
         return [visible(starts) for starts in self.starts]
+
+
+def _as_floats(counts: np.ndarray) -> Floats:
+    return counts.astype(float, copy=False)
 
 
 class BoundPast(BoundScheme):
@@ -329,8 +339,7 @@ class BoundPast(BoundScheme):
 
     def gather(self, entries: Entries) -> KeyEvidence:
         stamps, cells, rows, ordered = self.known.spread(entries.rows).cells(entries.codes)
-        own = entries.labels.take(rows).tally(ordered, len(stamps))
-        history = History(stamps, own, self.known.times)
+        history = History(stamps, tally_in_order(entries.labels, rows, ordered), self.known.times)
         if self.known is not self.moments:
             stamps, cells, *_ = self.moments.spread(entries.rows).cells(entries.codes)
         total = entries.labels.tally(entries.codes, entries.n_levels)

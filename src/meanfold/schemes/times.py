@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.values import decoded, describe, kind_of
+from meanfold.levels import blocks
 
 Duration: TypeAlias = float | str | timedelta | np.timedelta64
 
+_WORTH_MERGING = 1000
 _SECOND = 10**9
 _UNITS = {
     "w": 604_800 * _SECOND,
@@ -118,7 +120,20 @@ def position(
         return np.arange(len(known))
     if known.dtype.kind == "i" and times.dtype.kind == "f" and (np.abs(times) < 2**53).all():
         times = (np.ceil if side == "left" else np.floor)(times).astype(np.int64)
-    return np.searchsorted(known, times, side)
+    if side == "right" or len(times) < _WORTH_MERGING:
+        return np.searchsorted(known, times, side)
+    return np.concatenate([_merged(known, times[block]) for block in blocks(len(times))])
+
+
+def _merged(known: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The same for many times. If they are in order, merging beats a search for each."""
+    low, high = np.searchsorted(known, [times.min(), times.max()])
+    if np.array_equal(known[low : high + 1], times):  # training rows without a delay
+        return np.arange(low, high + 1)
+    if high - low > 2 * len(times) or (times[1:] < times[:-1]).any():
+        return np.asarray(np.searchsorted(known[low:high], times) + low)
+    order = np.argsort(np.concatenate([times, known[low:high]]), kind="stable")
+    return np.flatnonzero(order < len(times)) - np.arange(-low, len(times) - low)
 
 
 def earlier(times: np.ndarray, length: int | float) -> np.ndarray:
