@@ -97,7 +97,7 @@ class Past(Scheme):
     def __post_init__(self) -> None:
         if isinstance(self.window, list):
             object.__setattr__(self, "window", tuple(self.window))
-        if not self.windows or ticks(self.delay) < 0 or min(self._lengths, default=1) <= 0:
+        if not self.windows or ticks(self.delay) < 0 or min(self.lengths, default=1) <= 0:
             raise ParameterError(
                 "`cv={scheme!r}`: `window` and `half_life` must be above 0, and `delay` 0 or more.",
                 "Correct the duration.",
@@ -124,7 +124,7 @@ class Past(Scheme):
         return self.window if isinstance(self.window, tuple) else (self.window,)
 
     @property
-    def _lengths(self) -> list[float]:
+    def lengths(self) -> list[float]:
         return [ticks(span) for span in (*self.windows, self.half_life) if span is not None]
 
     @property
@@ -207,7 +207,7 @@ class Past(Scheme):
 
         ``divide`` tells of the labelled times up to a time and after it.
         """
-        lengths = self._lengths
+        lengths = self.lengths
         if self.stale != "freeze" or not lengths or last - first <= _STRAY_GAP * min(lengths):
             return
         share, before, after = divide(first + (last - first) / (_STRAY_GAP + 1))

@@ -141,6 +141,11 @@ class Scheme(Saveable):
         return (None,)
 
     @property
+    def lengths(self) -> list[float]:
+        """Its windows and half-life, in the unit of its times."""
+        return []
+
+    @property
     def timing(self) -> tuple[object, ...] | None:
         """What the values of new rows depend on. It must agree for evidence to add."""
         return None

@@ -8,6 +8,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Arithmetic, Floats, Operand
 from meanfold.evidence.sums import Evidence
+from meanfold.smoothing.drift import Pairs
 
 _POOLS_PER_LOG = 64
 
@@ -25,6 +26,8 @@ class LevelTable:
     """In a hierarchy, the same for the level above each."""
     add_up: Callable[[Operand, Sums], dict[str, Floats]]
     """Sums by the floor of a number, in its order, with the number of levels under ``levels``."""
+    pairs: Pairs | None = None
+    """Where the levels have a history."""
 
     @classmethod
     def of(cls, evidence: Evidence, parents: Evidence | None = None) -> "LevelTable":

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from meanfold.schemes.past import Past, Timeline
 from meanfold.schemes.times import shown_time, ticks
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.pooling import LevelTable
+from meanfold.state.pairs import sum_pairs
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,11 @@ class Fitted:
 
 def levels_with_weight(plan: Plan, tables: Mapping[Path, Table], key: Key) -> LevelTable:
     table, above = tables[key.path], plan.above(key)
-    if above is None:
-        return LevelTable.of(table.evidence)
-    parent = tables[above.path]
-    return LevelTable.of(table.evidence, parent.evidence.take(parent.levels.above(table.levels)))
+    parents = None
+    if above is not None:
+        parent = tables[above.path]
+        parents = parent.evidence.take(parent.levels.above(table.levels))
+    pairs = None
+    if table.history and plan.scheme.lengths:
+        pairs = cache(partial(sum_pairs, table.evidence, table.history, plan.targets.spans))
+    return replace(LevelTable.of(table.evidence, parents), pairs=pairs)

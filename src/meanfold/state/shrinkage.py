@@ -12,6 +12,7 @@ from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Plan
 from meanfold.plan.weights import FEWEST_ROWS
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Smoothing, Spread
+from meanfold.smoothing.drift import with_drift
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.smoothing.reml import LARGEST_ALPHA, SizePools, estimate_alpha
 from meanfold.smoothing.spread import estimate_spread
@@ -55,6 +56,8 @@ def settle_smoothing(
             smoothing = estimate_alpha(pools(False), span)
             if is_doubted and smoothing != NO_EFFECT:
                 smoothing = _checked(smoothing, pools(True), span, totals)
+            if pairs := levels().pairs:
+                smoothing = with_drift(smoothing, pairs, plan.scheme.lengths, totals, owner, span)
         elif isinstance(plan.options.smooth, dict) and isinstance(smoothing, float):
             smoothing = NO_EFFECT if smoothing >= LARGEST_ALPHA * totals.unit else smoothing
         found.append(smoothing)

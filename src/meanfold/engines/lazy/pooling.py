@@ -1,5 +1,7 @@
 """``smooth="auto"`` on an engine, which pools the levels by size and returns only the pools."""
 
+from functools import cache, partial
+
 import narwhals.stable.v2 as nw
 
 from meanfold.data.arithmetic import Floats
@@ -7,16 +9,19 @@ from meanfold.data.values import to_floats
 from meanfold.engines.lazy.backends import SIZE, Engine, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROWS,
+    TIME,
     WEIGHT,
     column_evidence,
     columns,
     look_up,
+    prefixed,
     sum_names,
     tally,
 )
 from meanfold.engines.lazy.formulas import arithmetic
 from meanfold.engines.lazy.stored import Stored
 from meanfold.plan.outputs import Plan
+from meanfold.smoothing.drift import LEAD, MOST_LEVELS, fewest_rows, pair_terms
 from meanfold.smoothing.pooling import LevelTable, Sums
 
 
@@ -37,4 +42,36 @@ def level_table(engine: Engine, plan: Plan, own: Stored, parent: Relation | None
 
     own_sums = columns([*names, *[ROWS] * (ROWS in levels.collect_schema())])
     evidence = [column_evidence(own_sums, column) for column in target_columns]
-    return LevelTable(arithmetic(), evidence, parents, add_up)
+    pairs = cache(partial(_sum_pairs, engine, plan, own)) if own.history else None
+    return LevelTable(arithmetic(), evidence, parents, add_up, pairs)
+
+
+def _sum_pairs(engine: Engine, plan: Plan, own: Stored, length: float) -> dict[str, float]:
+    """As `meanfold.state.pairs.sum_pairs` does in memory."""
+    assert own.history
+    cells, levels, time = own.history.frame, own.totals.frame, nw.col(TIME)
+    rows = ROWS if ROWS in levels.collect_schema() else WEIGHT
+    [ends] = engine.fetch(cells.select(first=time.min(), last=time.max())).to_pylist()
+    if ends["first"] is None:
+        return {}
+    largest = engine.fetch(levels.select(rows).top_k(MOST_LEVELS, by=rows))[rows].to_pylist()
+    least = max(min(largest), fewest_rows(ends["first"], ends["last"], length))
+    if max(largest) < least:
+        return {}
+    stretch = ((time - ends["first"]).cast(nw.Float64) / float(length) + LEAD).floor()
+    names = sum_names(plan)[: 1 + len(plan.targets.owners)]  # the weight and the totals
+    sides = [prefixed(side, names) for side in ("early", "late")]
+    sums = {
+        new: nw.col(name) * (stretch % 2 == number).cast(nw.Float64)
+        for number, side in enumerate(sides)
+        for name, new in side.items()
+    }
+    pairs = tally(cells.with_columns(pair=(stretch / 2).floor()), [*own.on, "pair"], sums)
+    chosen = Relation(levels.filter(nw.col(rows) >= least), own.totals.length)
+    pairs, level = look_up(engine, pairs, chosen, own.on, names, "level")
+    every = [*({name: nw.col(new) for name, new in side.items()} for side in sides), level]
+    terms = pair_terms([partial(column_evidence, side) for side in every], plan.targets.spans)
+    filled = pairs.filter(*(side[WEIGHT] > 0 for side in every))
+    found: dict[str, float]
+    [found] = engine.fetch(filled.select(**terms).select(nw.all().sum())).to_pylist()
+    return found if found["size"] else {}
