@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from meanfold.smoothing.blend import Sigmoid as Sigmoid
     from meanfold.validation import audit as audit
     from meanfold.validation import compare as compare
+    from meanfold.validation import scorecard as scorecard
 
 __version__ = "0.1.0"
 
@@ -58,7 +59,7 @@ _HOMES = {
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],
     "smoothing.blend": ["Sigmoid"],
-    "validation": ["audit", "compare"],
+    "validation": ["audit", "compare", "scorecard"],
 }
 
 if not TYPE_CHECKING:

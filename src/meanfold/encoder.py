@@ -48,6 +48,9 @@ class TargetEncoder(Estimator):
     weight_type : {"auto", "frequency", "precision"}, default="auto"
         Whether a row of ``sample_weight`` w stands for w observations or for one. ``"auto"`` takes
         whole weights for repeated rows unless the data contradicts it.
+    min_count : int, default=1
+        Levels with fewer training rows are pooled into one, which unseen levels get too. No table
+        or export lists them.
     noise : float, default=0.0
         Multiply each training value made of labels by a draw from N(1, noise).
     unseen : "prior", "error" or float, default="prior"
@@ -102,6 +105,7 @@ class TargetEncoder(Estimator):
         cv: Cv = 5,
         smooth: str | float | Sigmoid | Mapping[str, Any] = "auto",
         weight_type: Literal["auto", "frequency", "precision"] = "auto",
+        min_count: int = 1,
         noise: float = 0.0,
         unseen: str | float = "prior",
         target_type: TargetKind | Literal["auto"] = "auto",
@@ -118,6 +122,7 @@ class TargetEncoder(Estimator):
         self.cv = cv
         self.smooth = smooth
         self.weight_type = weight_type
+        self.min_count = min_count
         self.noise = noise
         self.unseen = unseen
         self.target_type = target_type

@@ -17,18 +17,23 @@ from sklearn.utils.validation import check_is_fitted
 from meanfold import refresh, storage
 from meanfold.alarms import Alarms
 from meanfold.data.containers import as_container
-from meanfold.data.frames import is_lazy
-from meanfold.engines.memory.apply import read_new_rows
+from meanfold.data.display import require_extra
+from meanfold.data.frames import is_lazy, make_frame
+from meanfold.engines.memory.apply import level_counts, read_new_rows
 from meanfold.engines.row import Server
 from meanfold.errors import listed
 from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.keys.choose import KeyEntry
 from meanfold.keys.key import Column
+from meanfold.state.drift import drift
 from meanfold.state.fitted import Fitted
-from meanfold.state.inspection import level_table, public_attributes
+from meanfold.state.inspection import find_key, level_table, public_attributes
+from meanfold.state.small_levels import served
+from meanfold.state.summary import summary, summary_html
 
 if TYPE_CHECKING:
     import onnx
+    from matplotlib.figure import Figure
 
 _STATE = ("state_", "_server", "_alarms", "_fit_params", "_observed")
 """What `Estimator._adopt` sets besides the public attributes. A copy shares it."""
@@ -205,11 +210,13 @@ class Estimator(Transformer):
         """
         return self._become(refresh.trim(self._whole(), before))
 
-    def table(self, key: KeyEntry | None = None) -> Any:
+    def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
         """A key's levels as a frame: its column(s), ``count``, then what ``transform`` gives them.
 
         ``key`` is its name or the key itself, and may be left out if there is only one. `Items`
         shows each item, `Joint` the effects, and `Past` the values at the end of history.
+        ``detail`` adds each level's ``share`` and unsmoothed ``rate``; for a binary target
+        ``positives``, ``negatives`` and ``iv``; and for bins ``low`` and ``high``.
 
         Examples
         --------
@@ -218,7 +225,62 @@ class Estimator(Transformer):
         >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).table("city").to_pydict()
         {'city': ['Klin', 'Tver'], 'count': [1, 2], 'city_mean': [0.0, 0.5]}
         """
-        return level_table(self._fitted(), key)
+        return level_table(self._fitted(), key, detail=detail)
+
+    def summary(self) -> Any:
+        """For each key: ``kind``, ``levels``, ``alpha``, ``iv`` and the share of ``rare`` rows.
+
+        ``iv`` is the information value on the training rows, for a binary target. A level is rare
+        below 5 rows or ``min_count``. A notebook shows this for a fitted encoder.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> train = pa.table({"city": ["Tver"] * 6 + ["Klin"] * 2})
+        >>> mf.TargetEncoder(smooth=1).fit(train, [1, 0] * 4).summary().to_pylist()
+        [{'key': 'city', 'kind': 'column', 'levels': 2, 'alpha': 1.0, 'iv': 0.0, 'rare': 0.25}]
+        """
+        fitted = self._fitted()
+        return make_frame(summary(fitted), fitted.library)
+
+    def drift(self, X: Any) -> Any:
+        """How far rows, in memory or lazy, are from the training rows: a row for each key.
+
+        ``unseen`` is the share of rows without a level, ``psi`` the population stability index,
+        and ``shift`` how far the mean output moved, in its deviations on the training rows.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> encoder = mf.TargetEncoder(smooth=0).fit(pa.table({"city": ["Tver", "Klin"]}), [1, 0])
+        >>> encoder.drift(pa.table({"city": ["Tver", "Tver", "Klin", "Omsk"]})).to_pylist()
+        [{'key': 'city', 'unseen': 0.25, 'psi': 0.17..., 'shift': 0.25}]
+        """
+        fitted, count = self._fitted(), level_counts
+        if is_lazy(X):
+            from meanfold.engines.lazy.counts import level_counts as count
+        return make_frame(drift(served(fitted), fitted, count(served(fitted), X)), fitted.library)
+
+    def plot(self, key: KeyEntry | None = None) -> "Figure":
+        """A figure of a key's level sizes, rates and encoded values. It needs the ``report`` extra.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> len(mf.TargetEncoder().fit([["a"], ["b"]], [0, 1]).plot().axes)
+        3
+        """
+        fitted = served(self._fitted())
+        require_extra("plot", "matplotlib")
+        from meanfold.state.plot import plot
+
+        return plot(fitted, find_key(fitted.plan, key))
+
+    def _html_repr(self) -> str:
+        """What scikit-learn's ``_repr_html_`` and ``_repr_mimebundle_`` show."""
+        if "state_" in vars(self):
+            return summary_html(self.state_, type(self).__name__)
+        return str(super()._html_repr())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted encoder to one file, which `load` reads.

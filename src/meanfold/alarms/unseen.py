@@ -141,10 +141,11 @@ def _expected_share(fitted: Fitted, key: Key) -> float:
     New rows may be like the training rows with or without their weights, so the larger counts.
     """
     evidence = fitted.tables[key.path].evidence
-    is_alone, n_rows = evidence.row_count == 1, float(evidence.row_count.sum())
+    rows = evidence.row_count  # without one of its rows, a level of min_count rows is not listed
+    is_alone, n_rows = (rows > 0) & (rows <= fitted.plan.options.min_count), float(rows.sum())
     if not n_rows:
         return 1.0
-    alone = int(np.count_nonzero(is_alone))
+    alone = int(rows[is_alone].sum())
     by_weight = float(evidence.weight[is_alone].sum() / evidence.weight.sum())
     return max((alone + 3 * math.sqrt(alone) + 3) / n_rows, by_weight)
 

@@ -131,6 +131,11 @@ class Totals:
     def repeats(self) -> bool:
         return self.weights_are != "precisions"
 
+    def sizes(self, sets: Evidence) -> Floats:
+        """The rows of each set. Weights count as rows only if they are known to be repeats."""
+        are_rows = self.weights_are in ("counts", "repeats")
+        return np.asarray(sets.weight if are_rows else sets.row_count)
+
     @property
     def row_weight(self) -> float:
         return float(self.evidence.weight.sum() / self.evidence.row_count.sum())

@@ -61,7 +61,7 @@ class Bins(Member):
     special: Sequence[float] = field(default=(), kw_only=True)
     name: str | None = field(default=None, kw_only=True)
 
-    reads = "number"
+    reads, kind = "number", "bins"
 
     def __post_init__(self) -> None:
         bins: Any = self.bins

@@ -35,7 +35,7 @@ class ValueEvidence(NamedTuple):
     """In sort order."""
     evidence: Evidence
     totals: Totals
-    may_be_listed: Mask | bool
+    may_be_listed: Mask
     """False for a value that ``min_count`` keeps out of exports."""
 
 
@@ -65,6 +65,8 @@ class Member(KeySpec):
     """Its label is ``<column>_<suffix>``; by default, the class's name in lower case."""
     reads: ClassVar[str | None] = None
     """The values that the column must hold: "text", "number" or "datetime". None is any."""
+    kind: ClassVar[str] = "derived"
+    """What ``summary`` calls it."""
     is_derived: ClassVar[bool] = True
     reads_labels: ClassVar[bool] = False
     """Whether a fit replaces it by one that is `chosen`."""
@@ -169,7 +171,7 @@ WORDS = {"text": "text", "number": "numbers", "datetime": "dates or datetimes"}
 class Plain(Member):
     """A column's own values."""
 
-    is_derived = False
+    is_derived, kind = False, "column"
 
     @property
     def label(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
+from meanfold.data.display import OTHER
 from meanfold.data.objects import as_column
 from meanfold.data.values import to_mask
 from meanfold.keys.member import TYPES, Member
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
     from meanfold.export.sql.dialects import Sql
     from meanfold.export.sql.matching import SqlColumn
 
-OTHER = "(other)"
-
 
 @dataclass(frozen=True)
 class MergedLevels(Member):
@@ -35,7 +34,7 @@ class MergedLevels(Member):
     name: str | None = field(default=None, kw_only=True)
     reads: str = field(default="text", kw_only=True)  # type: ignore[misc]
 
-    suffix = "bin"
+    suffix, kind = "bin", "merged levels"
 
     @property
     def label(self) -> str:

@@ -50,6 +50,13 @@ class Levels:
         pairs = zip(self.members, self.codes, strict=True)
         return [member.values.take(codes) for member, codes in pairs]
 
+    def take(self, levels: Integers) -> "Levels":
+        """Some of the levels, given in rising order, with only the values that they use."""
+        used = [np.unique(own.take(levels), return_inverse=True) for own in self.codes]
+        pairs = zip(self.members, [values for values, _ in used] or [levels], strict=True)
+        members = [Dictionary(member.values.take(values)) for member, values in pairs]
+        return Levels(members, [codes for _, codes in used])
+
     def spellings(self) -> tuple[list[pa.Array], Integers]:
         """Like `columns`, with more rows for `Dictionary.twins`, and the level of each row."""
         columns, levels = self.columns(), np.arange(len(self))

@@ -57,6 +57,21 @@ def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> Parameter
     return None
 
 
+def refusal_to_pool(subject: Key | Statistic | Scheme) -> ParameterError | None:
+    """Why ``min_count`` cannot be used with something. None if it can."""
+    refused, remedy = partial(ParameterError, parameter="min_count"), "Leave out one of the two."
+    if isinstance(subject, Scheme):
+        problem = (
+            "`min_count` cannot be used with `cv={scheme!r}`: whether a level stays small depends "
+            "on later rows, which an earlier row must not know of."
+        )
+        return refused(problem, remedy, scheme=subject) if subject.time_column else None
+    problem = (
+        "`min_count` cannot be used with {name!r}: it is not made of sums that could be pooled."
+    )
+    return None if subject.combines == "subtracts" else refused(problem, remedy, name=subject.name)
+
+
 def _of_chosen(key: Key, road: Road | Scheme) -> ParameterError | None:
     member = next(member for member in key.members if member.reads_labels)
     refused = partial(ParameterError, parameter="keys", member=member, name=key.name, scheme=road)

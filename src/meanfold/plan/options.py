@@ -27,6 +27,7 @@ class Options:
     smooth: Smoothing | Literal["auto"] | dict[str, Any]
     """A dict has the form of ``smooth_``."""
     weight_type: str
+    min_count: int
     noise: float
     unseen: float | None
     """What stands for a level without evidence; None for the prior."""
@@ -49,6 +50,7 @@ class Options:
             scheme=scheme_of(params["cv"]),
             smooth=_smooth(params["smooth"]),
             weight_type=_one_of("weight_type", params["weight_type"], _WEIGHT_TYPES),
+            min_count=_min_count(params.get("min_count", 1), unseen),
             noise=_amount("noise", params["noise"], "a number of 0 or more"),
             unseen=None if isinstance(unseen, str) else float(unseen),
             refuse_unseen=_is(unseen, "error"),
@@ -69,6 +71,20 @@ def _smooth(smooth: object) -> Smoothing | Literal["auto"] | dict[str, Any]:
         return smooth
     allowed = "'auto', a number of 0 or more, `Sigmoid(...), or a dict of those by key`"
     return "auto" if _is(smooth, "auto") else _amount("smooth", smooth, allowed)
+
+
+def _min_count(count: object, unseen: object) -> int:
+    if not isinstance(count, numbers.Integral) or int(count) < 1:
+        raise _refused("min_count", count, "a whole number of 1 or more")
+    if int(count) > 1 and not _is(unseen, "prior"):
+        raise ParameterError(
+            "`min_count` cannot be used with `unseen={unseen!r}`: exports do not list small "
+            "levels, so they could not tell them from unseen ones.",
+            "Leave out one of the two.",
+            parameter="min_count",
+            unseen=unseen,
+        )
+    return int(count)
 
 
 def _is(value: object, word: str) -> bool:

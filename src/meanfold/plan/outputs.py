@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 from meanfold.errors import ParameterError, listed
 from meanfold.keys import Key, Path
-from meanfold.plan.abilities import Road, refusal
+from meanfold.plan.abilities import Road, refusal, refusal_to_pool
 from meanfold.plan.options import Options
 from meanfold.schemes import Scheme
 from meanfold.smoothing.blend import Smoothing
@@ -193,6 +193,8 @@ class Plan:
         ]
         for subject in subjects:
             if error := refusal(subject, road):
+                raise error
+            if self.options.min_count > 1 and (error := refusal_to_pool(subject)):
                 raise error
 
     def has_child(self, key: Key) -> bool:

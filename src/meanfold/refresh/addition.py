@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import get_args
 
 import numpy as np
@@ -18,8 +17,8 @@ from meanfold.refresh.offsets import common_anchors, joint_targets, reanchored, 
 from meanfold.refresh.unions import LevelUniter
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
-from meanfold.state.fitted import Fitted, Table, levels_with_weight
-from meanfold.state.shrinkage import settle_shrinkage
+from meanfold.state.fitted import Fitted, Table
+from meanfold.state.shrinkage import with_estimates
 from meanfold.targets.target import Targets
 
 _MOST_GROWTH = 1.25
@@ -45,11 +44,7 @@ def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
 
 
 def reestimated(fitted: Fitted) -> Fitted:
-    plan, shrinkages = fitted.plan, {}
-    for key in plan.keys:
-        levels = partial(levels_with_weight, plan, fitted.tables, key)
-        shrinkages[key.path] = settle_shrinkage(plan, key, fitted.totals, levels)
-    fitted = replace(fitted, shrinkages=shrinkages)
+    fitted = with_estimates(fitted)
     return fitted if fitted.settled_weight is None else fitted.settle()
 
 

@@ -37,7 +37,7 @@ def require_same_plan(one: Plan, other: Plan) -> None:
     _require_same_targets(one, other)
     if one.scheme.timing != other.scheme.timing:
         _refuse("cv" if one.estimator == Plan.estimator else "past", one.scheme, other.scheme)
-    for name in ("smooth", "drop_class", "keep", "dtype"):
+    for name in ("smooth", "min_count", "drop_class", "keep", "dtype"):
         _same(name, getattr(one.options, name), getattr(other.options, name))
     _same("unseen", _unseen(one), _unseen(other))
 

@@ -60,7 +60,7 @@ class AutoTargetEncoder(Estimator):
         The statistics of the given keys. Added keys get their own.
     cv, smooth, weight_type, noise, unseen, target_type, pos_label, drop_class, keep, dtype
         As in `TargetEncoder`, except that ``unseen="error"`` is refused.
-    remainder, random_state, n_jobs
+    min_count, remainder, random_state, n_jobs
         As in `TargetEncoder`.
 
     Attributes
@@ -113,6 +113,7 @@ class AutoTargetEncoder(Estimator):
         cv: Cv = 5,
         smooth: str | float | Sigmoid | Mapping[str, Any] = "auto",
         weight_type: Literal["auto", "frequency", "precision"] = "auto",
+        min_count: int = 1,
         noise: float = 0.0,
         unseen: str | float = "prior",
         target_type: TargetKind | Literal["auto"] = "auto",
@@ -137,6 +138,7 @@ class AutoTargetEncoder(Estimator):
         self.cv = cv
         self.smooth = smooth
         self.weight_type = weight_type
+        self.min_count = min_count
         self.noise = noise
         self.unseen = unseen
         self.target_type = target_type

@@ -30,6 +30,12 @@ class Table:
     """Over all rows. A level may have none, if its rows have no weight or no label."""
     history: History | None = None
     """Where the state has a timeline, the same evidence by moment."""
+    pool: Evidence | None = None
+    """Where small levels were taken out, their evidence as one set. Unseen levels get it."""
+
+    @property
+    def with_pool(self) -> Evidence:
+        return Evidence.joined([self.evidence, self.pool]) if self.pool else self.evidence
 
 
 @dataclass(frozen=True)
@@ -105,4 +111,4 @@ def levels_with_weight(plan: Plan, tables: Mapping[Path, Table], key: Key) -> Le
     pairs = None
     if table.history and plan.scheme.lengths:
         pairs = cache(partial(sum_pairs, table.evidence, table.history, plan.targets.spans))
-    return replace(LevelTable.of(table.evidence, parents), pairs=pairs)
+    return replace(LevelTable.of(table.with_pool, parents), pairs=pairs)

@@ -6,65 +6,120 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold.data.arithmetic import Floats
+from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
 from meanfold.data.values import MIXED, to_mask
 from meanfold.errors import choices, listed
-from meanfold.keys import Key, KeySpec, column_name
+from meanfold.keys import Bins, Key, KeySpec, column_name
 from meanfold.keys.choose import as_spec
-from meanfold.plan.outputs import Plan
+from meanfold.plan.outputs import Measure, Plan
 from meanfold.smoothing.blend import NO_EFFECT, Sigmoid
 from meanfold.smoothing.reml import LARGEST_ALPHA
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import lookup_of
+from meanfold.state.small_levels import served
+from meanfold.statistics import MEAN
+from meanfold.statistics.information import information_value
 
 
-def level_table(fitted: Fitted, wanted: Any) -> Any:
+class LevelRows:
+    """A key's levels in sort order, as people read them. The pool of small levels is last."""
+
+    def __init__(self, fitted: Fitted, part: Key) -> None:
+        self._fitted, self._part, table = fitted, part, fitted.tables[part.path]
+        members = table.levels.columns()
+        order = _sort_order(members)
+        if not part.has_one_level_a_row:  # the blank stands for no item
+            order = order[to_mask(members[0].is_valid())[order]]
+        self.has_pool = table.pool is not None
+        self.order = np.append(order, len(table.levels)) if self.has_pool else order
+        self.is_pool = self.order == len(table.levels)
+        self._levels = [values.take(pa.array(self.order, mask=self.is_pool)) for values in members]
+        self.evidence = table.with_pool.take(self.order)
+        weight = self.evidence.weight
+        self.count = weight.astype(np.int64) if fitted.totals.repeats else weight
+
+    def members(self) -> dict[str, pa.Array]:
+        pairs = zip(self._part.members, self._levels, strict=True)
+        return {member.label: member.shown(values) for member, values in pairs}
+
+    def names(self) -> pa.Array:
+        texts = (values.cast(pa.string()).fill_null(MISSING) for values in self.members().values())
+        return pc.if_else(self.is_pool, OTHER, pc.binary_join_element_wise(*texts, ", "))
+
+    def bounds(self) -> tuple[Floats, Floats]:
+        return self._part.members[-1].bounds(self._levels[-1])
+
+    def values(self, measure: Measure) -> Floats:
+        return lookup_of(self._fitted, self._part).values[measure].take(self.order)
+
+    def rate(self, column: int) -> Floats:
+        """The mean of a target column, without smoothing."""
+        weight = np.where(self.evidence.weight > 0, self.evidence.weight, np.nan)
+        return np.asarray(
+            self.evidence.total[column] / weight + self._fitted.plan.targets.offsets[column]
+        )
+
+    def details(self) -> dict[str, Floats]:
+        fitted, key, weight = self._fitted, self._part, self.evidence.weight
+        columns = {}
+        if [member.kind for member in key.members] == [Bins.kind]:
+            columns["low"], columns["high"] = self.bounds()
+        columns["share"] = weight / fitted.overall.weight[0]
+        for column in range(len(fitted.plan.targets.owners)):
+            name = fitted.plan.measure_name(key, Measure(MEAN, column), spelled_out=False)
+            suffix = "" if len(fitted.plan.targets.owners) == 1 else name.removeprefix(key.stem)
+            columns[f"rate{suffix}"] = self.rate(column)
+        if is_binary(fitted):
+            positives = self.evidence.total[0].astype(self.count.dtype)
+            columns |= {"positives": positives, "negatives": self.count - positives}
+            columns["iv"] = information_value(weight, positives, fitted.totals)
+        return columns
+
+
+def is_binary(fitted: Fitted) -> bool:
+    return [target.kind for target in fitted.plan.targets.each] == ["binary"]
+
+
+def level_table(fitted: Fitted, wanted: Any, *, detail: bool = False) -> Any:
     """A key's levels in sort order, with their weight and their encoding."""
-    plan = fitted.plan
-    key = _find_key(plan, wanted)
+    plan, fitted = fitted.plan, served(fitted)
+    key = find_key(plan, wanted)
     if key.parts != (key,):
-        return make_frame(_effects_table(fitted, key), fitted.library)
-    order, columns, count = _sorted_levels(fitted, key)
-    columns["count_" if "count" in columns else "count"] = count
+        return make_frame(_effects_table(fitted, key, detail=detail), fitted.library)
+    rows = LevelRows(fitted, key)
+    columns = rows.members()
+    added = {"pooled": rows.is_pool} if plan.options.min_count > 1 else {}
+    added |= {"count": rows.count, **(rows.details() if detail else {})}
+    columns |= {f"{name}_" if name in columns else name: own for name, own in added.items()}
     for output in (out for out in plan.outputs[key.name] if out.name not in plan.related):
         # The key's own column is in the table too, so the statistic is named where they clash.
         clashes = output.reduce is not None or output.name in columns
         name = plan.measure_name(key, output.measure) if clashes else output.name
-        columns[name] = lookup_of(fitted, key).values[output.measure][order]
+        columns[name] = rows.values(output.measure)
     return make_frame(columns, fitted.library)
 
 
-def _effects_table(fitted: Fitted, key: Key) -> dict[str, pa.ChunkedArray]:
+def _effects_table(fitted: Fitted, key: Key, *, detail: bool) -> dict[str, pa.ChunkedArray]:
     parts = []
     for part in key.parts:
-        order, members, count = _sorted_levels(fitted, part)
-        texts = [values.cast(pa.string()) for values in members.values()]
+        rows = LevelRows(fitted, part)
+        texts = [values.cast(pa.string()) for values in rows.members().values()]
         columns = {
-            "member": pa.repeat(part.name, len(order)),
+            "member": pa.repeat(part.name, len(rows.order)),
             "level": pc.binary_join_element_wise(*texts, ", ", null_handling="replace"),
-            "count": count,
+            "count": rows.count,
+            **(rows.details() if detail else {}),
         }
         for output in fitted.plan.outputs[key.name]:
-            columns[output.name] = lookup_of(fitted, part).values[output.measure][order]
+            columns[output.name] = rows.values(output.measure)
         parts.append(pa.table(columns))
-    whole = pa.concat_tables(parts)
+    whole = pa.concat_tables(parts, promote_options="default")
     return dict(zip(whole.column_names, whole.columns, strict=True))
 
 
-def _sorted_levels(fitted: Fitted, part: Key) -> tuple[np.ndarray, dict[str, pa.Array], np.ndarray]:
-    """The levels in sort order, the value of each member as people read it, and the weight."""
-    table = fitted.tables[part.path]
-    members = table.levels.columns()
-    order = _sort_order(members)
-    if not part.has_one_level_a_row:  # the blank stands for no item
-        order = order[to_mask(members[0].is_valid())[order]]
-    pairs = zip(part.members, members, strict=True)
-    shown = {member.label: member.shown(values.take(order)) for member, values in pairs}
-    weight = table.evidence.weight[order]
-    return order, shown, weight.astype(np.int64) if fitted.totals.repeats else weight
-
-
-def _find_key(plan: Plan, wanted: Any) -> Key:
+def find_key(plan: Plan, wanted: Any) -> Key:
     name = str(wanted)
     if not plan.keys:
         raise ValueError("The encoder has no keys, so it has no table. Name a column in keys.")

@@ -71,12 +71,12 @@ def build(fitted: Fitted, key: Key, builder: Builder[T]) -> dict[str, T]:
         built = [_score(fitted, key, output.measure, builder) for output in outputs]
     else:
         built = [
-            builder.first_seen(_with_fallbacks(fitted, key, o.measure), o.measure) for o in outputs
+            builder.first_seen(with_fallbacks(fitted, key, o.measure), o.measure) for o in outputs
         ]
     return {output.name: value for output, value in zip(outputs, built, strict=True)}
 
 
-def _with_fallbacks(fitted: Fitted, key: Key, measure: Measure) -> list[Key]:
+def with_fallbacks(fitted: Fitted, key: Key, measure: Measure) -> list[Key]:
     """The key, and then those above it whose value an unseen level takes."""
     options, line = fitted.plan.options, [key]
     inherits = not (measure.statistic.is_total or options.refuse_unseen) and options.unseen is None
@@ -138,7 +138,9 @@ def _seen_by_new_rows(fitted: Fitted, table: Table) -> list[VisibleCells]:
     if fitted.timeline and table.history:
         stamps = stamp(np.arange(size), np.zeros(1, np.intp))
         return Horizon(fitted.timeline, None).windows(table.history, stamps, None)
-    padded = table.evidence.map(lambda part: np.insert(part, size - 1, 0, axis=-1))
+    padded = table.with_pool
+    if not table.pool:
+        padded = padded.map(lambda part: np.insert(part, size - 1, 0, axis=-1))
     return [
         VisibleCells((size,), None, lambda at: VisibleEvidence(padded.block(at), fitted.overall))
     ]

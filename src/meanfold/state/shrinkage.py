@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,9 +16,20 @@ from meanfold.smoothing.drift import with_drift
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.smoothing.reml import LARGEST_ALPHA, SizePools, estimate_alpha
 from meanfold.smoothing.spread import estimate_spread
+from meanfold.state.fitted import Fitted, levels_with_weight
+from meanfold.state.small_levels import served
 from meanfold.statistics.quantiles import Quantile
 
 _TRUST_THAT_MATTERS = 0.2
+
+
+def with_estimates(fitted: Fitted) -> Fitted:
+    """The state with the shrinkages that its own tables give."""
+    plan, tables, shrinkages = fitted.plan, served(fitted).tables, {}
+    for key in plan.keys:
+        levels = partial(levels_with_weight, plan, tables, key)
+        shrinkages[key.path] = settle_shrinkage(plan, key, fitted.totals, levels)
+    return replace(fitted, shrinkages=shrinkages)
 
 
 def settle_shrinkage(

@@ -22,6 +22,7 @@ class FromVersion1(Archive):
         super().__init__(old.members, old.description)
         parameters, plan, state = (self.description[n] for n in ("parameters", "plan", "state"))
         self.description["alarms"], parameters["weight_type"] = None, "auto"
+        parameters["min_count"] = 1
         parameters["remainder"], plan["dropped_columns"] = "passthrough", []
         for target in plan["targets"]:
             classes = target["classes"] if target["kind"] == "multiclass" else []

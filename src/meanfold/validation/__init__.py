@@ -3,5 +3,6 @@
 from meanfold.validation.auditing.audit_report import Audit
 from meanfold.validation.auditing.leak_tests import audit
 from meanfold.validation.comparison import compare
+from meanfold.validation.scorecards import scorecard
 
-__all__ = ["Audit", "audit", "compare"]
+__all__ = ["Audit", "audit", "compare", "scorecard"]

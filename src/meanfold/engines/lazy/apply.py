@@ -16,9 +16,11 @@ from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import require_columns
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import build
+from meanfold.state.small_levels import served
 
 
 def transform(fitted: Fitted, X: Native) -> Native:
+    fitted = served(fitted)
     plan, source = fitted.plan, read_new_rows(fitted, X)
     members = Members(plan, source)
     rows, uploads = members.added_to(source.frame), Uploads(fitted, members)

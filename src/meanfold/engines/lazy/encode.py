@@ -34,14 +34,14 @@ def encode(fitted: Fitted, members: Members, bound: BoundScheme, noise: float = 
         if key.has_one_level_a_row:
             for key in family:
                 frame, cells = bound.join(frame, rows, key, prefixes[key.name])
-                visible.append(cells)
+                visible.append(_only(cells, members.has_evidence(key)))
             for key, values in zip(family, values_of(family, visible, steps), strict=True):
                 outputs |= {out.name: values[out.measure] for out in plan.outputs[key.name]}
         else:
             on, item_steps = [members.list_of(key), *bound.context], Steps()
             entries = members.entries(key, tally(rows, on, {}))
             items, cells = bound.join(bound.begin(entries), entries, key, prefixes[key.name])
-            [values] = values_of([key], [cells], item_steps)
+            [values] = values_of([key], [_only(cells, members.has_evidence(key))], item_steps)
             frame, summaries = with_summaries(
                 engine, plan, key, frame, items=item_steps.added_to(items), values=values, on=on
             )
@@ -50,6 +50,16 @@ def encode(fitted: Fitted, members: Members, bound: BoundScheme, noise: float = 
     if noise:
         frame = _add_noise(engine, plan, frame, outputs, noise)
     return result(plan, members, frame, outputs)
+
+
+def _only(cells: VisibleCells, sees: nw.Expr | None) -> VisibleCells:
+    if sees is None:
+        return cells
+
+    def seen(sums: SumColumns) -> SumColumns:
+        return {name: nw.when(sees).then(value).otherwise(0.0) for name, value in sums.items()}
+
+    return VisibleCells(list(map(seen, cells.windows)), cells.count and seen(cells.count))
 
 
 def evaluate_family(

@@ -109,6 +109,10 @@ class Members:
         lists = rows.with_columns(nw.col(self._lists[key]).alias(ITEM))
         return self.engine.items(lists, ITEM, sep, self.types(key)[0])
 
+    def has_evidence(self, key: Key) -> nw.Expr | None:
+        """Which entries may see their level's evidence. None is all."""
+        return None
+
     def _type(self, member: Member) -> pa.DataType:
         name = str(member.column)
         if member.is_derived:

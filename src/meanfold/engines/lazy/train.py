@@ -8,6 +8,7 @@ from meanfold.engines.lazy.backends import Native, engine_of
 from meanfold.engines.lazy.encode import encode
 from meanfold.engines.lazy.inputs import read_training
 from meanfold.engines.lazy.schemes import BoundLeaveOneOut, BoundScheme
+from meanfold.engines.lazy.small_levels import fit_all_levels, pooled
 from meanfold.plan.abilities import refusal
 from meanfold.plan.options import Options
 from meanfold.plan.planning import require_count_hides_labels
@@ -20,6 +21,8 @@ def fit(
 ) -> Fitted:
     training = read_training(params, Options.of(params), X, y, sample_weight, groups)
     scheme = training.plan.scheme
+    if training.plan.options.min_count > 1:
+        return fit_all_levels(training)
     if scheme.time_column is None:  # new rows see all training rows, whatever the scheme
         return BoundLeaveOneOut(training).fitted()
     return BoundScheme.form_of(scheme).fit(training).settle()
@@ -36,7 +39,13 @@ def fit_transform(
     training = read_training(params, options, X, y, sample_weight, groups)
     plan = training.plan
     require_result_names(plan, training.source)
-    fitted, bound = BoundScheme.form_of(plan.scheme).train(training)
+    form = BoundScheme.form_of(plan.scheme)
+    if options.min_count > 1:
+        fitted = fit_all_levels(training)
+        training = pooled(training, fitted)
+        _, bound = form.train(training)
+    else:
+        fitted, bound = form.train(training)
     require_count_hides_labels(plan, fitted.totals, training.unweighted)
     if training.weights_are == "counts" and not training.groups:
         warn_of_split_counts(plan)

@@ -18,6 +18,7 @@ from meanfold.plan.planning import require_columns
 from meanfold.schemes.past import Horizon, Timeline
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import Slot, build, lookup_of
+from meanfold.state.small_levels import served
 
 Watch: TypeAlias = Callable[[Key, Coded], None]
 """Is shown the level of each row or item of each of `Plan.parts`."""
@@ -44,7 +45,7 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
 
 
 def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = None) -> Any:
-    threads = thread_count(n_jobs, frame.n_rows)
+    fitted, threads = served(fitted), thread_count(n_jobs, frame.n_rows)
     result = Result(fitted.plan, frame, threads)
     if frame.n_rows:
         applier = _Applier(fitted, frame, result, watch)
@@ -52,6 +53,16 @@ def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = N
         families = hardest_first(fitted.plan.families, frame, threads)
         run_all([partial(encode, family) for family in families], threads)
     return result.to_native()
+
+
+def level_counts(fitted: Fitted, X: Any) -> dict[Path, Floats]:
+    """As in `meanfold.state.drift.Counts`."""
+    frame, counts = read_new_rows(fitted, X), {}
+    for part in (part for part in fitted.plan.parts if not isinstance(part, Vocabulary)):
+        levels, codes, items = part.find(frame, fitted.tables[part.path].levels)
+        counted = codes if items is None else codes[items.is_item]
+        counts[part.path] = np.bincount(counted, minlength=len(levels) + 1).astype(float)
+    return counts
 
 
 class _Applier:

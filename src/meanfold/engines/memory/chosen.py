@@ -88,7 +88,8 @@ class Choices:
         rank[order] = np.arange(len(order))
         codes, labels = rank.take(codes), self._labels
         whole = labels.tally(codes, len(values))
-        listed = True
+        sizes = labels.totals.sizes(replace(whole, rows=labels.count_rows(codes, len(values))))
+        listed = sizes >= self._plan.options.min_count
         views = [ValueEvidence(values, whole, labels.totals, listed)]
         for split in self._splits:
             views.append(
@@ -135,7 +136,8 @@ class Choices:
     ) -> tuple[Evidence, Integers]:
         """A split's evidence by level, and the level of each row that it tests."""
         plan, key = self._plan, self._given
-        if len(key.members) > 1 or plan.summarised(key) or plan.has_spread(key):
+        is_plain = len(key.members) == 1 and plan.options.min_count == 1
+        if not is_plain or plan.summarised(key) or plan.has_spread(key):
             entries = entries_of(self.code(choice))
             return LevelTally(entries).tally(split.times), entries.codes[split.test]
         chosen = self._chosen[key.members[0]]  # its sums by value only need adding up

@@ -27,6 +27,7 @@ from meanfold.schemes.scheme import Entries, KeyEvidence, is_nested
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.fitted import Fitted, Table, levels_with_weight
 from meanfold.state.shrinkage import settle_shrinkage
+from meanfold.state.small_levels import large_levels, served_table
 
 
 def fit(training: Training, n_jobs: Any) -> Fitted:
@@ -60,6 +61,7 @@ class _Trainer:
         self.chosen: dict[Key, Key] = {}
         self.totals = Once(self._totals)
         self.tables: dict[Path, Table] = {}
+        self.served: dict[Path, Table] = {}
         self.shrinkages: dict[Path, tuple[Shrinkage, ...]] = {}
         self.nested: set[str] = set()
 
@@ -117,11 +119,16 @@ class _Trainer:
             gathered = self.scheme().gather(entries)
         else:
             gathered = KeyEvidence(LevelTally(entries).tally(), [])
-        evidence = gathered.total.map(lambda part: part.astype(float, copy=False))
+        total = gathered.total
+        if self.plan.options.min_count > 1:  # the table keeps the small levels apart
+            entries = self._entries(key, coded, pooled=False)
+            total = LevelTally(entries).tally()
+        evidence = total.map(lambda part: part.astype(float, copy=False))
         evidence = replace(evidence, rows=entries.labels.count_rows(coded.codes, entries.n_levels))
         history = gathered.history if self.has_timeline else None
         self.tables[key.path] = Table(coded.levels, evidence, history)
-        levels = partial(levels_with_weight, self.plan, self.tables, key)
+        self.served[key.path] = served_table(self.plan, key, self.totals(), self.tables[key.path])
+        levels = partial(levels_with_weight, self.plan, self.served, key)
         own = self.shrinkages[key.path] = settle_shrinkage(self.plan, key, self.totals(), levels)
         if choices and self.plan.given_smoothing(key.path, 0) is None:
             own = self.shrinkages[key.path] = (choices.tempered(own[0], self.tables[key.path]),)
@@ -134,14 +141,22 @@ class _Trainer:
         windows, count = gathered.windows, gathered.count
         return self.result.write_visible(key, own, windows, above, coded.items, count)
 
-    def _entries(self, key: Key, coded: Coded) -> Entries:
+    def _entries(self, key: Key, coded: Coded, *, pooled: bool = True) -> Entries:
         plan, labels, size, rows = self.plan, self.labels, len(coded.levels), None
         if coded.items is not None:
             rows, is_item = coded.items.rows, coded.items.is_item
             labels = labels.take(rows) if is_item.all() else labels.take(rows).only(is_item)
+        codes = coded.codes
+        if pooled and plan.options.min_count > 1:
+            evidence = replace(labels.tally(codes, size), rows=labels.count_rows(codes, size))
+            is_large, pools = large_levels(plan, key, self.totals(), evidence)
+            if pools:  # the first small level stands for all
+                codes = np.where(is_large[codes], codes, is_large.argmin())
+            else:
+                labels = labels.only(is_large[codes])
         if plan.has_spread(key):
-            labels = labels.anchored_in(coded.codes, size)
-        return Entries(coded.codes, size, labels, rows, plan.summarised(key), plan.is_counted(key))
+            labels = labels.anchored_in(codes, size)
+        return Entries(codes, size, labels, rows, plan.summarised(key), plan.is_counted(key))
 
     def _train_score(self, key: Key) -> None:
         model: Ridge | Backfit

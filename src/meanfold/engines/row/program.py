@@ -15,6 +15,7 @@ from meanfold.keys import ItemEntries, ItemsKey, Key, Path, Vocabulary
 from meanfold.plan.outputs import Measure, Output
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import Slot, build, lookup_of
+from meanfold.state.small_levels import served
 
 Found: TypeAlias = list[Any]
 """What each of a program's finders made of a row."""
@@ -38,6 +39,7 @@ class Program:
     """The `meanfold.state.lookups.Builder` for one row, and what it built."""
 
     def __init__(self, fitted: Fitted) -> None:
+        fitted = served(fitted)
         self._fitted, plan = fitted, fitted.plan
         self._finders: list[Callable[[Row], Any]] = []
         self._places: dict[Path, int] = {}

@@ -93,7 +93,7 @@ def level_codes(graph: Graph, levels: Levels, members: Sequence[str]) -> str:
         if index < len(members) - 1:
             pairs, known = np.unique(pairs, return_inverse=True)
         own = graph.add("Add", graph.add("Mul", found, width), members[index])
-        found = _map(graph, own, pairs.tolist(), range(len(pairs)), len(pairs))
+        found = _map(graph, own, pairs.tolist() or [-1], range(len(pairs) or 1), len(pairs))
     return found
 
 

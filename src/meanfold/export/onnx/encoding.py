@@ -12,6 +12,7 @@ from meanfold.keys import Key, Member, Path
 from meanfold.plan.outputs import Output
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import Lookup, Slot, build, lookup_of
+from meanfold.state.small_levels import served
 
 MAX_BYTES = 2**31 - 2**24
 """An ONNX file is one protocol buffer, which ends at 2 GiB."""
@@ -21,7 +22,7 @@ _OPERATORS: dict[object, str] = {operator.sub: "Sub", operator.truediv: "Div"}
 def exportable_lookups(fitted: Fitted) -> list[Lookup]:
     """Refuses what a graph cannot express."""
     fitted.plan.require("ONNX")
-    lookups = [lookup_of(fitted, part) for part in fitted.plan.parts]
+    lookups = [lookup_of(served(fitted), part) for part in fitted.plan.parts]
     if (size := sum(map(_most_bytes, lookups))) > MAX_BYTES:
         raise ValueError(
             f"The ONNX model would take about {size / 2**30:.1f} GiB, and the format's limit is 2. "
@@ -40,6 +41,7 @@ class Encoding:
     """The `meanfold.state.lookups.Builder` for a graph: codes for the rows, and then ``Gather``."""
 
     def __init__(self, graph: Graph, fitted: Fitted, sources: Mapping[str, Tensor]) -> None:
+        fitted = served(fitted)
         self.graph, self.fitted, self.plan, self.sources = graph, fitted, fitted.plan, sources
         self._found: dict[tuple[int, Member], str] = {}
         self._gathered: dict[tuple[Path, Slot], str] = {}

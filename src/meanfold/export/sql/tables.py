@@ -15,6 +15,7 @@ from meanfold.export.sql.matching import matches
 from meanfold.keys import Key, Path
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import Lookup, Slot, lookup_of
+from meanfold.state.small_levels import served
 
 _CELLS_PER_INSERT = 20_000
 
@@ -111,6 +112,7 @@ def _without_nul(rows: pa.Table) -> pa.Table:
 
 
 def tables_of(fitted: Fitted, dialect: Dialect) -> dict[Path, LookupTable]:
+    fitted = served(fitted)
     plan, tables = fitted.plan, dict[Path, LookupTable]()
     plan.require("SQL")
     for key in plan.keys:

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from meanfold.data.display import require_extra
 from meanfold.data.frames import make_frame
 from meanfold.validation.auditing.findings import Finding, Setting
 from meanfold.validation.auditing.summary import summary
@@ -56,11 +57,7 @@ class Audit:
 
         This needs the ``report`` extra.
         """
-        if not _can_draw():
-            raise ImportError(
-                "The page needs matplotlib and Jinja2. In a clone of meanfold, run: "
-                'pip install ".[report]"'
-            )
+        require_extra("The page", "matplotlib", "jinja2")
         page = self._render(whole=True)
         if path is None:
             return page

@@ -7,14 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers, Mask
+from meanfold.data.display import MISSING
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
 from meanfold.keys import Coded, Key
 from meanfold.levels import Dictionary, Levels
+from meanfold.state.summary import RARE
 from meanfold.validation.outer_splits import Split
 
-RARE = 5
-"""A level with fewer rows than this is rare."""
 _EXAMPLES = 8
 
 Spellings: TypeAlias = list[tuple[str, int]]
@@ -54,7 +54,7 @@ class KeyLevels:
         words = []
         for member, values in zip(self.key.members, self.levels.columns(), strict=False):
             value = member.shown(values.slice(level, 1))[0].as_py()
-            words.append("(missing)" if value is None else str(value))
+            words.append(MISSING if value is None else str(value))
         return ", ".join(words)
 
 

@@ -4,9 +4,10 @@ from importlib import resources
 
 import jinja2
 
+from meanfold.data.display import shown
+from meanfold.state.summary import RARE
 from meanfold.validation.auditing import summary
 from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting
-from meanfold.validation.auditing.level_counts import RARE
 from meanfold.validation.auditing.plots import images
 
 MOST_PLOTTED = 24
@@ -18,7 +19,7 @@ def render(findings: list[Finding], setting: Setting, *, whole: bool) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["shown"] = summary.shown
+    environment.filters["shown"] = shown
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(source).render(
         whole=whole,

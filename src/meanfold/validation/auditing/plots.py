@@ -12,30 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
+from meanfold.data.display import BLUE, GREY, ORANGE, STYLE, shown
 from meanfold.validation.auditing.plot_data import Histograms, PlotData
-from meanfold.validation.auditing.summary import shown
 
-_BLUE, _ORANGE, _GREY, _TEAL, _PURPLE = "#2563b8", "#d9731a", "#9aa3af", "#16897b", "#7c4db8"
-_INK = "#4b5563"
-_STYLE: dict[str, Any] = {
-    # Users' text must not be read as mathematics, and the browser has fonts for every script.
-    "text.parse_math": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "meanfold",
-    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
-    "font.size": 9,
-    "text.color": _INK,
-    "axes.labelcolor": _INK,
-    "axes.edgecolor": "#cbd0d8",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.limits": (-3, 4),
-    "xtick.color": "#cbd0d8",
-    "ytick.color": "#cbd0d8",
-    "xtick.labelcolor": _INK,
-    "ytick.labelcolor": _INK,
-    "legend.frameon": False,
-}
+_TEAL, _PURPLE = "#16897b", "#7c4db8"
 
 
 def images(plot_data: PlotData) -> dict[str, str]:
@@ -46,7 +26,7 @@ def images(plot_data: PlotData) -> dict[str, str]:
 
 def _image(draw: Callable[[Figure, PlotData], None], plot_data: PlotData) -> str:
     svg = io.BytesIO()
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
+    with style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         figure = Figure(figsize=(3.7, 3.0))
         figure.subplots_adjust(left=0.18, right=0.97, bottom=0.15, top=0.88)
@@ -80,11 +60,11 @@ def _shrinkage(figure: Figure, plot_data: PlotData) -> None:
     size = 26 if len(levels.sizes) < 30 else 11
     marks, names = [], []
     if plot_data.is_mean:
-        axes.axhline(plot_data.prior, color=_GREY, linewidth=0.8, linestyle="--")
+        axes.axhline(plot_data.prior, color=GREY, linewidth=0.8, linestyle="--")
         axes.vlines(levels.sizes, levels.raw, levels.encoded, color="#e2e5ea", linewidth=0.7)
-        marks.append(axes.scatter(levels.sizes, levels.raw, size, _GREY, linewidths=0, zorder=2))
+        marks.append(axes.scatter(levels.sizes, levels.raw, size, GREY, linewidths=0, zorder=2))
         names.append("level's own mean")
-    marks.append(axes.scatter(levels.sizes, levels.encoded, size, _BLUE, linewidths=0, zorder=3))
+    marks.append(axes.scatter(levels.sizes, levels.encoded, size, BLUE, linewidths=0, zorder=3))
     if plot_data.is_mean:
         axes.set_ylim(_widened(axes.get_ylim(), plot_data))
     _legend(figure, marks, [*names, "encoded"])
@@ -99,12 +79,12 @@ def _shrinkage(figure: Figure, plot_data: PlotData) -> None:
 
 def _held_out(figure: Figure, plot_data: PlotData) -> None:
     axes = figure.subplots()
-    curves = [(plot_data.training, _ORANGE, "s-"), (plot_data.fresh, _BLUE, "o-")]
+    curves = [(plot_data.training, ORANGE, "s-"), (plot_data.fresh, BLUE, "o-")]
     for curve, colour, marker in curves:
         axes.plot(curve.predicted, curve.label, marker, color=colour, markersize=4, linewidth=1.3)
     _legend(figure, axes.get_lines(), ["training rows", "fresh rows"])
     limits = _widened((*axes.get_xlim(), *axes.get_ylim()), plot_data)
-    axes.plot(limits, limits, color=_GREY, linewidth=0.8, linestyle="--", zorder=1)
+    axes.plot(limits, limits, color=GREY, linewidth=0.8, linestyle="--", zorder=1)
     axes.set(xlim=limits, ylim=limits)
     axes.set(xlabel="predicted from this key", ylabel=shown(plot_data.label, 34))
     axes.xaxis.set_major_locator(MaxNLocator(4))

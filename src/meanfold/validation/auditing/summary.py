@@ -4,9 +4,10 @@ import textwrap
 
 from rich.cells import cell_len
 
+from meanfold.data.display import shown
 from meanfold.errors import listed
+from meanfold.state.summary import RARE
 from meanfold.validation.auditing.findings import LEAKS, Finding, Setting
-from meanfold.validation.auditing.level_counts import RARE
 
 HEADER = ("key", "verdict", "train", "fresh", "shuffled", "levels", "unseen", "rare")
 LEGEND = (
@@ -15,14 +16,6 @@ LEGEND = (
     f"unseen: fresh rows with a new level. rare: rows in levels of fewer than {RARE}."
 )
 _WIDTH = 88
-
-
-def shown(text: str, most: int = 200) -> str:
-    """Users' text on one line, with any character that a screen would obey spelled out."""
-    text = text if len(text) <= most else text[: most - 3] + "..."
-    return "".join(
-        character if character.isprintable() else repr(character)[1:-1] for character in text
-    )
 
 
 def headline(findings: list[Finding]) -> str:

@@ -1,0 +1,42 @@
+"""What tables, pages and plots share."""
+
+import importlib.util
+from typing import Any
+
+BLUE, ORANGE, GREY, INK = "#2563b8", "#d9731a", "#9aa3af", "#4b5563"
+STYLE: dict[str, Any] = {
+    # Users' text must not be read as mathematics, and the browser has fonts for every script.
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "meanfold",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 9,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": "#cbd0d8",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.limits": (-3, 4),
+    "xtick.color": "#cbd0d8",
+    "ytick.color": "#cbd0d8",
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
+    "legend.frameon": False,
+}
+MISSING, OTHER = "(missing)", "(other)"
+
+
+def require_extra(what: str, *modules: str) -> None:
+    if not all(map(importlib.util.find_spec, modules)):
+        raise ImportError(
+            f"{what} needs {' and '.join(modules)}. In a clone of meanfold, run: "
+            'pip install ".[report]"'
+        )
+
+
+def shown(text: str, most: int = 200) -> str:
+    """Users' text on one line, with any character that a screen would obey spelled out."""
+    text = text if len(text) <= most else text[: most - 3] + "..."
+    return "".join(
+        character if character.isprintable() else repr(character)[1:-1] for character in text
+    )

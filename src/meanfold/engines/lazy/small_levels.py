@@ -1,0 +1,58 @@
+"""``min_count`` on an engine: a first pass finds the large levels, and a second pools the rest."""
+
+from dataclasses import replace
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from meanfold.engines.lazy.backends import Lazy
+from meanfold.engines.lazy.inputs import Training
+from meanfold.engines.lazy.members import Members
+from meanfold.engines.lazy.schemes import BoundLeaveOneOut
+from meanfold.engines.lazy.upload import Uploads
+from meanfold.keys import Key
+from meanfold.state.fitted import Fitted
+from meanfold.state.shrinkage import with_estimates
+from meanfold.state.small_levels import served
+
+
+def fit_all_levels(training: Training) -> Fitted:
+    """The tables are fetched, and the alphas estimated in memory."""
+    fitted = BoundLeaveOneOut(_without_estimates(training)).fitted()
+    return with_estimates(replace(fitted, plan=training.plan))
+
+
+def pooled(training: Training, fitted: Fitted) -> Training:
+    """The same rows, where the small levels of a key are one."""
+    members, rows = _PooledMembers(served(fitted), training.members), training.rows
+    for key in (key for key in fitted.plan.keys if key.has_one_level_a_row):
+        rows = members.numbered(key, rows)
+    return replace(_without_estimates(training), members=members, rows=rows, _anchors={})
+
+
+def _without_estimates(training: Training) -> Training:
+    options = replace(training.plan.options, smooth=0.0)
+    return replace(training, plan=replace(training.plan, options=options))
+
+
+class _PooledMembers(Members):
+    """Each large level has a number, and all small ones have null."""
+
+    def __init__(self, fitted: Fitted, members: Members) -> None:
+        super().__init__(fitted.plan, members.source)
+        self._tables, self._uploads = fitted.tables, Uploads(fitted, members)
+        self._numbers = {key: f"large{index}" for index, key in enumerate(fitted.plan.keys)}
+
+    def numbered(self, key: Key, entries: Lazy) -> Lazy:
+        name, size = self._numbers[key], len(self._tables[key.path].levels)
+        table = self._uploads.by_level(key, {name: np.arange(size, dtype=float)})
+        return self.engine.look_up(entries, table, super().on(key), {name: name})
+
+    def on(self, key: Key) -> list[str]:
+        return [self._numbers[key]] if self._tables[key.path].pool else super().on(key)
+
+    def entries(self, key: Key, rows: Lazy) -> Lazy:
+        return rows if key.has_one_level_a_row else self.numbered(key, super().entries(key, rows))
+
+    def has_evidence(self, key: Key) -> nw.Expr | None:
+        return None if self._tables[key.path].pool else ~nw.col(self._numbers[key]).is_null()

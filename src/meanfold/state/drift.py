@@ -1,0 +1,86 @@
+"""How far new rows have moved from the training rows, from their number in each level."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.data.arithmetic import Floats
+from meanfold.keys import Key, Path
+from meanfold.plan.outputs import Measure
+from meanfold.state.fitted import Fitted
+from meanfold.state.lookups import lookup_of, with_fallbacks
+
+_MOST_LEVELS = 50
+"""In the stability index. Chance alone adds about the number of levels over that of rows."""
+
+Counts = Mapping[Path, Floats]
+"""For each of `Plan.parts`, the rows in each level and, last, in none. Tokens are not counted."""
+
+
+def drift(fitted: Fitted, known: Fitted, new: Counts) -> dict[str, pa.Array]:
+    """``fitted`` is ``known`` as it is served. A score has the shares of its worst part."""
+    if new and not any(counts.any() for counts in new.values()):
+        raise ValueError("X has no rows, so it cannot be compared with the training rows.")
+    old, lines = {}, []
+    for part in fitted.plan.parts:
+        before, large = (state.tables[part.path].evidence for state in (known, fitted))
+        sizes = fitted.totals.sizes(large)
+        old[part.path] = np.append(sizes, max(fitted.totals.sizes(before).sum() - sizes.sum(), 0))
+    for key in fitted.plan.keys:
+        line: dict[str, object] = {"key": key.name}
+        if paths := [part.path for part in key.parts if part.path in new]:
+            line["unseen"] = max(_shares(new[path])[-1] for path in paths)
+            line["psi"] = max(_stability(old[path], new[path]) for path in paths)
+            line["shift"] = _shift(fitted, key, old, new)
+        lines.append(line)
+    numbers = dict.fromkeys(["unseen", "psi", "shift"], pa.float64())
+    table = pa.Table.from_pylist(lines, pa.schema({"key": pa.string(), **numbers}))
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def _shares(counts: Floats) -> Floats:
+    return np.asarray(counts / (counts.sum() or 1))
+
+
+def _stability(old: Floats, new: Floats) -> float:
+    """The population stability index. An empty side gets half a row, so that it is finite."""
+    largest = np.argsort(-old[:-1], kind="stable")[:_MOST_LEVELS]
+    sides = np.array(
+        [np.append(own[largest], own.sum() - own[largest].sum()) for own in (old, new)]
+    )
+    sides = sides[:, sides.any(axis=0)]
+    before, after = np.where(sides > 0, sides, 0.5) / sides.sum(axis=1, keepdims=True).clip(1)
+    return float((after - before) @ np.log(after / before))
+
+
+def _shift(fitted: Fitted, key: Key, old: Counts, new: Counts) -> float:
+    """Of the output that moved most. The parts of a score are taken to be independent."""
+    shifts = [0.0]
+    for measure in dict.fromkeys(output.measure for output in fitted.plan.outputs[key.name]):
+        moved = variance = 0.0
+        for part in key.parts:
+            values, before = _values(fitted, part, measure, old)
+            values, origin = values[before > 0], values[before.argmax()]  # a constant stays exact
+            before = before[before > 0]
+            mean = before @ (values - origin)
+            variance += before @ (values - origin - mean) ** 2
+            values, after = _values(fitted, part, measure, new)
+            is_number = np.isfinite(values)
+            moved += _shares(after[is_number]) @ (values[is_number] - origin) - mean
+        shifts.append(moved / np.sqrt(variance) if variance > 0 else 0.0)
+    return max(shifts, key=abs)
+
+
+def _values(fitted: Fitted, part: Key, measure: Measure, counts: Counts) -> tuple[Floats, Floats]:
+    """The values that rows get, and the share of rows that get each."""
+    line, values, rows = with_fallbacks(fitted, part, measure), [], []
+    for child, key in zip([None, *line], line, strict=False):
+        lookup, own = lookup_of(fitted, key), counts[key.path].astype(float)
+        if child:  # only the rows whose level below is unseen
+            parents = lookup.levels.above(lookup_of(fitted, child).levels)
+            own -= np.bincount(parents, counts[child.path][:-1], len(own))
+        end = None if key is line[-1] else -1
+        values.append(lookup.values[measure][:end])
+        rows.append(own[:end])
+    return np.concatenate(values), _shares(np.concatenate(rows))

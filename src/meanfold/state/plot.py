@@ -1,0 +1,53 @@
+"""A picture of one key: the sizes, rates and encoded values of its levels."""
+
+import numpy as np
+from matplotlib import style
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from meanfold.data.display import BLUE, GREY, ORANGE, STYLE, shown
+from meanfold.keys import Key
+from meanfold.state.fitted import Fitted
+from meanfold.state.inspection import LevelRows, is_binary
+from meanfold.statistics.information import information_value
+
+_MOST_LEVELS = 30
+
+
+def plot(fitted: Fitted, key: Key) -> Figure:
+    """Of the first output. Of many levels, the largest are shown."""
+    if key.parts != (key,):
+        raise ValueError(f"The {key.title} {key.name!r} has no levels of its own. Use table.")
+    rows, output = LevelRows(fitted, key), fitted.plan.outputs[key.name][0]
+    measure, weight = output.measure, rows.evidence.weight
+    drawn = np.sort(np.argsort(-weight, kind="stable")[:_MOST_LEVELS])
+    places, title = np.arange(len(drawn)), shown(key.name, 60)
+    if is_binary(fitted) and key.has_one_level_a_row:
+        iv = information_value(weight, rows.evidence.total[0], fitted.totals).sum()
+        title += f", information value {iv:.3f}"
+    if len(drawn) < len(weight):
+        title += f" ({len(drawn)} largest of {len(weight):,} levels)"
+    target = fitted.plan.targets.each[fitted.plan.targets.owners[measure.column]]
+    with style.context(["default", STYLE]):
+        figure = Figure(figsize=(9, 1.2 + 0.3 * max(len(drawn), 3)), layout="constrained")
+        sizes, rates, values = figure.subplots(1, 3, sharey=True)
+        sizes.barh(places, weight[drawn] / fitted.overall.weight[0], color=GREY)
+        sizes.set_yticks(places, [shown(name, 36) for name in rows.names().take(drawn).to_pylist()])
+        sizes.invert_yaxis()
+        sizes.xaxis.set_major_formatter(PercentFormatter(1))
+        sizes.set_xlabel("share of rows")
+        rates.axvline(fitted.means[measure.column], color=GREY, linewidth=0.8, linestyle="--")
+        rates.set_xlabel(f"mean of {shown(target.name, 24)}")
+        values.set_xlabel(f"encoded {shown(fitted.plan.measure_name(key, measure), 32)}")
+        is_interval = ~np.isnan(rows.bounds()[0][drawn])
+        for axes, numbers, colour in (
+            (rates, rows.rate(measure.column)[drawn], ORANGE),
+            (values, rows.values(measure)[drawn], BLUE),
+        ):
+            axes.plot(numbers, places, "o", color=colour)
+            axes.plot(numbers[is_interval], places[is_interval], color=colour, linewidth=1.2)
+            axes.grid(axis="y", color="#eef0f3")
+        for axes in figure.axes:
+            axes.locator_params(axis="x", nbins=4)
+        figure.suptitle(title)
+    return figure

@@ -1,0 +1,77 @@
+"""A line about each key of a fitted state, as a frame and as HTML."""
+
+from html import escape
+
+import numpy as np
+import pyarrow as pa
+
+from meanfold.data.display import shown
+from meanfold.errors import listed
+from meanfold.keys import Key
+from meanfold.state.fitted import Fitted
+from meanfold.state.inspection import is_binary, public_attributes
+from meanfold.state.small_levels import served
+from meanfold.statistics.information import information_value
+
+RARE = 5
+"""A level with fewer rows than this is rare."""
+
+_FORMATS = {"levels": ",", "alpha": ",.4g", "iv": ".3f", "rare": ".1%"}
+
+
+def summary(fitted: Fitted) -> dict[str, pa.Array]:
+    keys, alphas = fitted.plan.keys, public_attributes(fitted)["smooth_"]
+    tables = [[served(fitted).tables[part.path] for part in key.parts] for key in keys]
+    levels = (sum(np.count_nonzero(t.evidence.weight) for t in own) for own in tables)
+    single = (alphas[key.name] if isinstance(alphas[key.name], float) else None for key in keys)
+    columns = {
+        "key": pa.array([key.name for key in keys], pa.string()),
+        "kind": pa.array([_kind(fitted, key) for key in keys], pa.string()),
+        "levels": pa.array(levels, pa.int64()),
+        "alpha": pa.array(single, pa.float64()),
+    }
+    if is_binary(fitted):
+        columns["iv"] = pa.array([_information(fitted, key) for key in keys], pa.float64())
+    return columns | {"rare": pa.array([_rare_share(fitted, key) for key in keys], pa.float64())}
+
+
+def _kind(fitted: Fitted, key: Key) -> str:
+    if key.title != Key.title:
+        return key.title.split()[0].lower()
+    if key.parent or fitted.plan.has_child(key):
+        return "hierarchy"
+    return "cross" if len(key.members) > 1 else key.members[0].kind
+
+
+def _information(fitted: Fitted, key: Key) -> float | None:
+    """It is defined where the levels divide the rows among them."""
+    if not key.has_one_level_a_row:
+        return None
+    evidence = served(fitted).tables[key.path].with_pool
+    return float(information_value(evidence.weight, evidence.total[0], fitted.totals).sum())
+
+
+def _rare_share(fitted: Fitted, key: Key) -> float:
+    least = max(RARE, fitted.plan.options.min_count)
+    sizes = (fitted.totals.sizes(fitted.tables[part.path].evidence) for part in key.parts)
+    return max(float(own[own < least].sum() / (own.sum() or 1)) for own in sizes)
+
+
+def summary_html(fitted: Fitted, title: str) -> str:
+    def cell(tag: str, name: str, value: object) -> str:
+        text = "" if value is None else format(value, _FORMATS.get(name, "") * (tag == "td"))
+        side = "right" if name in _FORMATS else "left"
+        return f'<{tag} style="text-align: {side}; padding: 2px 10px">{escape(shown(text))}</{tag}>'
+
+    plan, table = fitted.plan, pa.table(summary(fitted))
+    rows = [[cell("th", name, name) for name in table.column_names]]
+    rows += [[cell("td", *pair) for pair in row.items()] for row in table.to_pylist()]
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
+    targets = ", ".join(f"{target.name!r} ({target.kind})" for target in plan.targets.each)
+    heading = f", fitted on {fitted.overall.row_count[0]:,.0f} rows for {targets}"
+    passed = listed((name for name in plan.order if name not in plan.encoded), 30) or "nothing"
+    # The classes keep Jupyter from reading text between dollar signs as mathematics.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(title)}</b>{escape(heading)}</p>'
+        f"<table>{body}</table><p>Passed through: {escape(passed)}</p></div>"
+    )

@@ -1,0 +1,101 @@
+"""A logistic regression on encoded keys, as points for each bin."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.utils.validation import check_is_fitted
+
+from meanfold.data.display import OTHER
+from meanfold.data.frames import make_frame
+from meanfold.errors import listed
+from meanfold.state.fitted import Fitted
+from meanfold.state.inspection import LevelRows, is_binary
+from meanfold.state.lookups import lookup_of
+from meanfold.state.small_levels import served
+from meanfold.validation.encoders import chosen_by, is_ours
+
+
+def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float = 20) -> Any:
+    """The points of each bin. A row's points, one from each key, add up to the model's score.
+
+    The score is ``points + pdo * log2(q / p / odds)``, where ``p`` is the model's probability of
+    the positive class, the bad one, and ``q = 1 - p``. The intercept is shared among the keys.
+
+    Parameters
+    ----------
+    pipeline : Pipeline
+        Fitted: an encoder with ``remainder="drop"``, then a ``LogisticRegression``.
+    points, odds : float, default=600 and 50
+        The score at which the odds of good to bad are ``odds`` to 1.
+    pdo : float, default=20
+        The points that double those odds.
+
+    Returns
+    -------
+    frame
+        ``key``, ``bin``, ``count``, ``rate`` and ``points``, unrounded. The last bin of each key,
+        ``(other)``, is for any value that the rest do not hold.
+
+    Examples
+    --------
+    >>> import pyarrow as pa, meanfold as mf
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.pipeline import make_pipeline
+    >>> loans, bad = pa.table({"home": ["own", "rent"] * 20}), [0, 1] * 16 + [1, 0] * 4
+    >>> model = make_pipeline(mf.TargetEncoder(stats="woe"), LogisticRegression()).fit(loans, bad)
+    >>> mf.scorecard(model)["bin"].to_pylist()
+    ['own', 'rent', '(other)']
+    """
+    if not (math.isfinite(points) and 0 < odds < math.inf and 0 < pdo < math.inf):
+        raise ValueError("scorecard needs finite points, and odds and pdo above 0. Correct them.")
+    fitted, model = _steps(pipeline)
+    plan, [target] = fitted.plan, fitted.plan.targets.each
+    is_reversed = model.classes_[0] == target.classes[target.positive]
+    per_log_odds = pdo / math.log(2) * (1 if is_reversed else -1)
+    base = points - pdo * math.log2(odds) + per_log_odds * np.ravel(model.intercept_)[0]
+    slopes, cards = per_log_odds * model.coef_[0], []
+    for key in plan.keys:
+        rows, values = LevelRows(fitted, key), lookup_of(fitted, key).values
+        own = base / len(plan.keys) + sum(
+            slopes[plan.encoded[output.name]] * values[output.measure]
+            for output in plan.outputs[key.name]
+        )
+        card = {"bin": rows.names().to_pylist(), "count": rows.count, "rate": rows.rate(0)}
+        card["points"] = own[rows.order]
+        if not rows.has_pool:
+            other = zip(card.items(), [OTHER, 0, np.nan, own[-1]], strict=True)
+            card = {name: [*column, last] for (name, column), last in other}
+        cards.append(pa.table({"key": [key.name] * len(card["bin"]), **card}))
+    whole = pa.concat_tables(cards)
+    return make_frame(dict(zip(whole.column_names, whole.columns, strict=True)), fitted.library)
+
+
+def _steps(pipeline: Any) -> tuple[Fitted, Any]:
+    """The encoder's state and the model, if their score is a sum of points."""
+    steps = [step for _, step in getattr(pipeline, "steps", ())]
+    models = LogisticRegression, LogisticRegressionCV
+    if len(steps) != 2 or not is_ours(steps[0]) or not isinstance(steps[1], models):
+        raise TypeError(
+            "scorecard takes a pipeline of two steps. Give it a fitted "
+            "make_pipeline(TargetEncoder(...), LogisticRegression())."
+        )
+    check_is_fitted(steps[1])
+    fitted = served(chosen_by(steps[0]).state_)
+    plan = fitted.plan
+    if not is_binary(fitted):
+        raise ValueError("A scorecard is about the odds of two classes. Fit on a binary target.")
+    if passed := [name for name in plan.order if name not in plan.encoded]:
+        raise ValueError(
+            f"The model also reads {listed(passed)}, which have no bins to give points to. Set "
+            "remainder='drop' and keep=False, and list them in keys if they should count."
+        )
+    for key in plan.keys:
+        if fitted.timeline or key.parent or not key.has_one_level_a_row:
+            raise ValueError(
+                f"The value of {key.name!r} is not that of one bin, so it has no points. Use "
+                "columns, bins and crosses as keys, and a scheme other than Past."
+            )
+    return fitted, steps[1]
