@@ -1,7 +1,5 @@
 """Tables, summaries, drift, plots and scorecards, against pandas and the model itself."""
 
-import io
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -111,7 +109,7 @@ def test_drift_of_a_lazy_frame(engine):
 def test_the_plot_shows_the_table():
     encoder = mf.TargetEncoder("job", stats="woe").fit(X.replace({"a": "$\\frac$"}), Y)
     figure, table = encoder.plot(), encoder.table(detail=True)
-    figure.savefig(io.BytesIO())
+    assert figure._repr_png_().startswith(b"\x89PNG")
     sizes, rates, values = figure.axes
     assert [label.get_text() for label in sizes.get_yticklabels()] == table["job"].tolist()
     np.testing.assert_allclose([bar.get_width() for bar in sizes.patches], table["share"])

@@ -1,5 +1,7 @@
 """A picture of one key: the sizes, rates and encoded values of its levels."""
 
+import io
+
 import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
@@ -12,6 +14,14 @@ from meanfold.state.inspection import LevelRows, is_binary
 from meanfold.statistics.information import information_value
 
 _MOST_LEVELS = 30
+
+
+class _Figure(Figure):
+    """A notebook shows it even if pyplot was never imported."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := io.BytesIO(), format="png")
+        return png.getvalue()
 
 
 def plot(fitted: Fitted, key: Key) -> Figure:
@@ -29,7 +39,7 @@ def plot(fitted: Fitted, key: Key) -> Figure:
         title += f" ({len(drawn)} largest of {len(weight):,} levels)"
     target = fitted.plan.targets.each[fitted.plan.targets.owners[measure.column]]
     with style.context(["default", STYLE]):
-        figure = Figure(figsize=(9, 1.2 + 0.3 * max(len(drawn), 3)), layout="constrained")
+        figure = _Figure(figsize=(9, 1.2 + 0.3 * max(len(drawn), 3)), layout="constrained")
         sizes, rates, values = figure.subplots(1, 3, sharey=True)
         sizes.barh(places, weight[drawn] / fitted.overall.weight[0], color=GREY)
         sizes.set_yticks(places, [shown(name, 36) for name in rows.names().take(drawn).to_pylist()])

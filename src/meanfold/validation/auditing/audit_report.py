@@ -10,6 +10,8 @@ from meanfold.data.frames import make_frame
 from meanfold.validation.auditing.findings import Finding, Setting
 from meanfold.validation.auditing.summary import summary
 
+_MARGINS = ("train_margin", "fresh_margin", "shuffled_margin")
+
 
 class Audit:
     """What `audit` found. Print it for a summary; a notebook shows it with plots.
@@ -42,6 +44,7 @@ class Audit:
                 "train_skill": finding.train_skill,
                 "fresh_skill": finding.fresh_skill,
                 "shuffled_skill": finding.shuffled_skill,
+                **dict(zip(_MARGINS, finding.margins, strict=True)),
                 "p_value": min(finding.p_values.values()),
                 "levels": finding.counts.levels,
                 "unseen": finding.counts.unseen,

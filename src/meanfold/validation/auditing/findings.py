@@ -13,6 +13,7 @@ from meanfold.validation.labelled_rows import LabelledRows
 FALSE_ALARMS = 0.001
 """The chance, over all keys and tests of an audit, that the tests allow of flagging in error."""
 _NOTABLE_DRIFT = 5.0
+_NOTABLE_GAP = 2.0
 
 LEAKS = {
     "own label": (
@@ -58,6 +59,8 @@ class Finding:
     train_skill: float
     fresh_skill: float
     shuffled_skill: float
+    margins: tuple[float, float, float]
+    """Two standard errors of each of the three."""
     has_signal: bool
     shifted: bool
     """Whether there is a gap once the outputs that cannot leak, such as a count, are included."""
@@ -72,6 +75,12 @@ class Finding:
     def leak(self) -> str | None:
         """The test that flags the key."""
         return next((name for name in LEAKS if self.p_values.get(name, 1) <= FALSE_ALARMS), None)
+
+    @property
+    def has_unproven_gap(self) -> bool:
+        """Whether training rows look clearly better than fresh ones, though no test says so."""
+        is_passed = self.verdict in ("useful", "no signal") and "gap" in self.p_values
+        return is_passed and self.train_skill - self.fresh_skill > _NOTABLE_GAP
 
     @property
     def verdict(self) -> str:
@@ -125,3 +134,9 @@ class Setting:
         for verdict, note in _NOTES.items():
             if keys := [finding.key for finding in findings if finding.verdict == verdict]:
                 self.notes.append(f"In {listed(keys)}, {note}")
+        if keys := [finding.key for finding in findings if finding.has_unproven_gap]:
+            self.notes.append(
+                f"In {listed(keys)}, the skill is higher on training rows than on fresh ones, but "
+                "with so few rows or groups chance can do that: see the margins. It takes a gap of "
+                "about twice the margins to count as a leak. More rows would narrow them."
+            )

@@ -149,6 +149,7 @@ class _LeakTests:
             train_skill=probe.training.skill,
             fresh_skill=scores.skill,
             shuffled_skill=shuffled.training.skill,
+            margins=(probe.training.margin, scores.margin, shuffled.training.margin),
             has_signal=has_signal(probe.training, scores),
             shifted=shifted,
             reversed="gap" in p_values and is_reversed(training, fresh, self.train, self.fresh),

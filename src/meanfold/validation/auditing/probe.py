@@ -33,6 +33,12 @@ class Scores:
         """The percentage of the squared error that the probe removes."""
         return float(100 * self.gain.sum() / self.loss.sum()) if self.loss.any() else 0.0
 
+    @property
+    def margin(self) -> float:
+        """Two standard errors of the skill, as these rows or groups are a sample."""
+        spread = np.linalg.norm(100 * self.gain - self.skill * self.loss)
+        return float(2 * spread / self.loss.sum()) if self.loss.any() else 0.0
+
 
 class Probe:
     """Trees fitted on halves of the training rows, so that no row is scored by its own tree."""

@@ -12,7 +12,9 @@ from meanfold.validation.auditing.findings import LEAKS, Finding, Setting
 HEADER = ("key", "verdict", "train", "fresh", "shuffled", "levels", "unseen", "rare")
 LEGEND = (
     "train, fresh, shuffled: the % of the label's squared error that a small tree removes with "
-    "this key alone, on training rows, fresh rows, and training rows with shuffled labels. "
+    "this key alone, on training rows, fresh rows, and training rows with shuffled labels, "
+    "± two standard errors. A key is useful if both kinds of rows together show a gain beyond "
+    "chance, so a small skill that is sure can be useful where a larger one is not. "
     f"unseen: fresh rows with a new level. rare: rows in levels of fewer than {RARE}."
 )
 _WIDTH = 88
@@ -33,7 +35,10 @@ def cells(finding: Finding) -> list[str]:
     return [
         shown(finding.key),
         finding.verdict,
-        *(f"{skill:z.1f}" for skill in skills),
+        *(
+            f"{skill:z.1f} ±{margin:.1f}"
+            for skill, margin in zip(skills, finding.margins, strict=True)
+        ),
         f"{counts.levels:,}",
         *(f"{share:.1%}" for share in (counts.unseen, counts.rare)),
     ]
