@@ -202,7 +202,7 @@ class Aggregator(Estimator):
         fitted = refresh.merge(self._whole(), other._whole(), reestimate=False)
         return self._like_this()._adopt(fitted, None, self._fit_params)
 
-    def table(self, key: KeyEntry | None = None) -> Any:
+    def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
         """Without ``past``, the levels and values of a ``<key>``, or of a ``<key>_<of>``.
 
         Examples
@@ -214,7 +214,7 @@ class Aggregator(Estimator):
         if self._fitted().timeline:
             problem = "With past, a level's values depend on the time, so there is no table."
             raise ParameterError(problem, "Transform rows of the time that you want.")
-        return super().table(key)
+        return super().table(key, detail)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -240,7 +240,7 @@ class Estimator(Transformer):
         >>> mf.TargetEncoder(smooth=1).fit(train, [1, 0] * 4).summary().to_pylist()
         [{'key': 'city', 'kind': 'column', 'levels': 2, 'alpha': 1.0, 'iv': 0.0, 'rare': 0.25}]
         """
-        fitted = self._fitted()
+        fitted = self._whole()
         return make_frame(summary(fitted), fitted.library)
 
     def drift(self, X: Any) -> Any:
@@ -256,7 +256,7 @@ class Estimator(Transformer):
         >>> encoder.drift(pa.table({"city": ["Tver", "Tver", "Klin", "Omsk"]})).to_pylist()
         [{'key': 'city', 'unseen': 0.25, 'psi': 0.17..., 'shift': 0.25}]
         """
-        fitted, count = self._fitted(), level_counts
+        fitted, count = self._whole(), level_counts
         if is_lazy(X):
             from meanfold.engines.lazy.counts import level_counts as count
         return make_frame(drift(served(fitted), fitted, count(served(fitted), X)), fitted.library)
@@ -279,7 +279,7 @@ class Estimator(Transformer):
     def _html_repr(self) -> str:
         """What scikit-learn's ``_repr_html_`` and ``_repr_mimebundle_`` show."""
         if "state_" in vars(self):
-            return summary_html(self.state_, type(self).__name__)
+            return summary_html(self._whole(), type(self).__name__)
         return str(super()._html_repr())
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -144,3 +144,16 @@ def test_a_score_that_is_no_sum_of_points_is_refused(options, words):
         mf.scorecard(model)
     with pytest.raises(TypeError, match="two steps"):
         mf.scorecard(model[0])
+
+
+@pytest.mark.parametrize("past", [None, mf.Past("day", window=50)], ids=repr)
+def test_an_aggregator_is_read_likewise(past):
+    stats = {"age": ["count", "mean", "max", "deviation"], "town": ["nunique"]}
+    rows, new = X.assign(day=range(800)), NEW.assign(day=900)
+    aggregator = mf.Aggregator("job", of=["age", "town"], stats=stats, past=past).fit(rows)
+    assert aggregator.summary()["levels"][0] == 4
+    assert "Passed through" in aggregator._repr_html_()
+    np.testing.assert_allclose(aggregator.drift(new)["unseen"][:2], (NEW["job"] == "e").mean())
+    np.testing.assert_allclose(aggregator.drift(rows)["psi"], 0, atol=1e-9)
+    with pytest.raises(mf.ParameterError, match="no labels"):
+        mf.Aggregator(mf.OptimalBins("age")).fit(rows)

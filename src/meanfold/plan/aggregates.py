@@ -104,6 +104,9 @@ def plan_aggregates(params: Mapping[str, Any], columns: Columns) -> AggregatePla
     stats: dict[str, tuple[Aggregate, ...]] = {}
     keys = []
     for group in choose_keys(selected or params["keys"], columns, (), reserved):
+        if group.reads_labels:
+            problem = "An Aggregator has no labels from which to choose the bins of {name!r}."
+            raise ParameterError(problem, "Use Bins.", parameter="keys", name=group.name)
         if type(group) is not Key or group.parent or group.combines != "subtracts":
             raise ParameterError(
                 "An Aggregator cannot use the {kind} {name!r}.",

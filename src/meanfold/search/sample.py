@@ -70,7 +70,9 @@ class Sample:
 
     @property
     def can_refit(self) -> bool:
-        """Whether the scheme is few enough splits for a `Joint` key."""
+        """Whether the scheme is few enough splits for a `Joint` key, and no level is pooled."""
+        if self.plan.options.min_count > 1:
+            return False
         try:
             return self.plan.scheme.has_splits and bool(next(self._scheme.splits()))
         except ValueError:

@@ -119,8 +119,6 @@ class Search:
 
     def _joint_of(self, keys: list[Key]) -> Key | None:
         terms = list(dict.fromkeys(key.members for key in keys if not key.reads_labels))
-        if self._given.options.min_count > 1:
-            return None
         if len(terms) < 2 or not (self._given.scheme.has_splits and self.sample.can_refit):
             return None
         return JointKey.of(terms, unused_name("joint", self._taken))

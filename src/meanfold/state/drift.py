@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
 from meanfold.keys import Key, Path
-from meanfold.plan.outputs import Measure
+from meanfold.plan.outputs import Measure, Plan
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import lookup_of, with_fallbacks
 
@@ -32,6 +32,7 @@ def drift(fitted: Fitted, known: Fitted, new: Counts) -> dict[str, pa.Array]:
         if paths := [part.path for part in key.parts if part.path in new]:
             line["unseen"] = max(_shares(new[path])[-1] for path in paths)
             line["psi"] = max(_stability(old[path], new[path]) for path in paths)
+        if paths and fitted.plan.estimator == Plan.estimator:
             line["shift"] = _shift(fitted, key, old, new)
         lines.append(line)
     numbers = dict.fromkeys(["unseen", "psi", "shift"], pa.float64())

@@ -8,6 +8,7 @@ import pyarrow as pa
 from meanfold.data.display import shown
 from meanfold.errors import listed
 from meanfold.keys import Key
+from meanfold.plan.outputs import Plan
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import is_binary, public_attributes
 from meanfold.state.small_levels import served
@@ -20,10 +21,10 @@ _FORMATS = {"levels": ",", "alpha": ",.4g", "iv": ".3f", "rare": ".1%"}
 
 
 def summary(fitted: Fitted) -> dict[str, pa.Array]:
-    keys, alphas = fitted.plan.keys, public_attributes(fitted)["smooth_"]
+    keys, alphas = fitted.plan.keys, public_attributes(fitted).get("smooth_", {})
     tables = [[served(fitted).tables[part.path] for part in key.parts] for key in keys]
     levels = (sum(np.count_nonzero(t.evidence.weight) for t in own) for own in tables)
-    single = (alphas[key.name] if isinstance(alphas[key.name], float) else None for key in keys)
+    single = (alphas[key.name] if isinstance(alphas.get(key.name), float) else None for key in keys)
     columns = {
         "key": pa.array([key.name for key in keys], pa.string()),
         "kind": pa.array([_kind(fitted, key) for key in keys], pa.string()),
@@ -68,7 +69,8 @@ def summary_html(fitted: Fitted, title: str) -> str:
     rows += [[cell("td", *pair) for pair in row.items()] for row in table.to_pylist()]
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
     targets = ", ".join(f"{target.name!r} ({target.kind})" for target in plan.targets.each)
-    heading = f", fitted on {fitted.overall.row_count[0]:,.0f} rows for {targets}"
+    heading = f", fitted on {fitted.overall.row_count[0]:,.0f} rows"
+    heading += f" for {targets}" if plan.estimator == Plan.estimator else ""
     passed = listed((name for name in plan.order if name not in plan.encoded), 30) or "nothing"
     # The classes keep Jupyter from reading text between dollar signs as mathematics.
     return (
