@@ -64,7 +64,7 @@ def test_every_road_agrees_and_no_export_lists_a_small_level(key, least):
     tags = TRAIN["tags"].str.split(";").map(set).explode().value_counts()
     small = [
         "lone.",
-        *SIZES.index[SIZES < least],
+        *SIZES.index[least > SIZES],
         *tags.index[tags < least].drop("", errors="ignore"),
     ]
     assert [name for name in small if name in text] == []
