@@ -1,7 +1,7 @@
 """Cross-validation of encoders, each fitted inside the outer folds."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import make_frame
+from meanfold.errors import ParameterError
 from meanfold.plan.options import Seed, seed_of
 from meanfold.schemes import Cv
 from meanfold.validation.encoded_rows import EncodedRows
@@ -26,6 +27,7 @@ from meanfold.validation.features import as_features
 from meanfold.validation.fitted_copy import FittedCopy, takes
 from meanfold.validation.labelled_rows import LabelledRows, read_labelled_rows
 from meanfold.validation.outer_splits import outer_folds
+from meanfold.validation.refreshing import label_time_columns, looks_back
 
 BASELINE = "ordinal"
 
@@ -42,6 +44,7 @@ def compare(
     groups: Any = None,
     sample_weight: Any = None,
     scoring: Scoring = None,
+    history: Literal["frozen", "refreshed"] = "frozen",
     target_type: str = "auto",
     random_state: Seed = 0,
 ) -> Any:
@@ -69,6 +72,9 @@ def compare(
     scoring : str or callable, optional
         A scikit-learn scorer. By default skill: 100 x (1 - loss / loss of the best constant),
         with log loss for classes and squared error for amounts.
+    history : {"frozen", "refreshed"}, default="frozen"
+        Under `Past`, whether held-out rows see only the training labels, or also each other's as
+        they become known. The model, and encoders without `Past`, stay as they were fitted.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
         If given, it also holds for meanfold's encoders that state none. By default they guess, as
         in a pipeline, and the score follows the model, or else an encoder, or else that guess.
@@ -92,9 +98,11 @@ def compare(
     (['ordinal', 'mean'], True)
     """
     _require_encoders(encoders)
+    _require_history(history, list(encoders.values()))
     data = _read(list(encoders.values()), X, y, model, sample_weight, groups, target_type)
     seed = seed_of(random_state)
-    score = _ModelScorer(model, scoring, data, seed)
+    hidden = label_time_columns(data, *encoders.values())
+    score = _ModelScorer(model, scoring, data, hidden, seed)
     splits = outer_folds(data, cv, np.random.default_rng([seed, 1]))
     names = [BASELINE, *map(str, encoders)]
     results = np.empty((3, len(names), len(splits)))
@@ -104,8 +112,12 @@ def compare(
         results[:, 0, fold] = score(train, test, *plain)
         for row, (name, encoder) in enumerate(encoders.items(), 1):
             try:
-                fitted = FittedCopy(encoder, train, seed)
-                outputs = fitted.training, fitted.transform(test)
+                seen = _blanked(data, hidden - label_time_columns(data, encoder))
+                earlier, later = (train, test) if seen is data else map(seen.take, split)
+                fitted = FittedCopy(encoder, earlier, seed)
+                if history == "refreshed" and looks_back(encoder):
+                    fitted.refresh(later)
+                outputs = fitted.training, fitted.transform(later)
             except Exception as error:
                 error.add_note(f"Raised by the encoder {name!r} in outer fold {fold + 1}.")
                 raise
@@ -131,6 +143,27 @@ def _require_encoders(encoders: object) -> None:
         raise ValueError(f"{BASELINE!r} names the baseline that is always added. Use another name.")
     for encoder in encoders.values():
         require_encoder(encoder)
+
+
+def _require_history(history: str, encoders: list[Encoder]) -> None:
+    if history not in ("frozen", "refreshed"):
+        raise ParameterError(
+            "`history` must be 'frozen' or 'refreshed', not {given!r}.",
+            "Choose one of them.",
+            parameter="history",
+            given=history,
+        )
+    if history == "refreshed" and not any(map(looks_back, encoders)):
+        raise ParameterError(
+            "`history='refreshed'` needs a history, but no encoder keeps one.",
+            "Give one of them `cv=Past(...)`.",
+            parameter="history",
+        )
+
+
+def _blanked(data: LabelledRows, columns: set[str]) -> LabelledRows:
+    """With one value in all rows of some columns, which so keep their places but tell nothing."""
+    return data.with_values_of(np.zeros(len(data), np.intp), list(columns)) if columns else data
 
 
 def _read(
@@ -165,9 +198,14 @@ class _ModelScorer:
     """Fits the model on the training rows of a fold, and scores it on both parts."""
 
     def __init__(
-        self, model: BaseEstimator, scoring: Scoring, data: LabelledRows, seed: int
+        self,
+        model: BaseEstimator,
+        scoring: Scoring,
+        data: LabelledRows,
+        hidden: set[str],
+        seed: int,
     ) -> None:
-        target = data.first_target
+        target, self.hidden = data.first_target, hidden
         self.has_classes = target.kind != "continuous"
         if model is None:
             model = _default_model(self.has_classes, len(data))
@@ -207,7 +245,7 @@ class _ModelScorer:
     ) -> tuple[float, float, int]:
         """The held-out score, the training score and the number of features."""
         allow_missing = get_tags(self.model).input_tags.allow_nan
-        known, new = as_features(training, encoded, allow_missing=allow_missing)
+        known, new = as_features(training, encoded, self.hidden, allow_missing=allow_missing)
         weights = {} if _weights(train) is None else {self.weight_name: _weights(train)}
         model = clone(self.model).fit(known, train.labels.values[0], **weights)
         return self._score(model, new, test), self._score(model, known, train), known.shape[1]

@@ -13,17 +13,19 @@ _TEMPORAL = ("datetime", "zoned datetime", "duration", "time of day")
 
 
 def as_features(
-    train: EncodedRows, test: EncodedRows, *, allow_missing: bool
+    train: EncodedRows, test: EncodedRows, hidden: set[str], *, allow_missing: bool
 ) -> tuple[Floats, Floats]:
-    """Both tables by row and column. Codes and fill values come from the training rows alone."""
+    """Both tables without ``hidden`` columns. Codes and fill values come from the training rows."""
     if train.names != test.names:
         raise ValueError(
             f"The encoder gave {len(train.names)} columns for the training rows and "
             f"{len(test.names)}, or other ones, for new rows. It must give the same for both."
         )
-    shapes = [(side.frame.n_rows, len(train.names)) for side in (train, test)]
+    # A ColumnTransformer puts a prefix before the names that it passes on.
+    names = [name for name in train.names if not hidden & {name, name.partition("__")[2]}]
+    shapes = [(side.frame.n_rows, len(names)) for side in (train, test)]
     known, new = (np.empty(shape, order="F") for shape in shapes)
-    for index, name in enumerate(train.names):
+    for index, name in enumerate(names):
         pair = _numbers(train.frame.column(name), test.frame.column(name), name)
         present = pair[0][np.isfinite(pair[0])]
         fill = 0.0 if not len(present) else np.nan if allow_missing else np.median(present)

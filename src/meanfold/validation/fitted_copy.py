@@ -17,6 +17,7 @@ from meanfold.validation.encoded_rows import EncodedRows
 from meanfold.validation.encoders import Encoder, chosen_by, estimators_in, is_ours
 from meanfold.validation.labelled_rows import LabelledRows, with_frozen_history
 from meanfold.validation.outer_splits import is_positional, restricted
+from meanfold.validation.refreshing import refresh
 
 
 class FittedCopy:
@@ -36,12 +37,14 @@ class FittedCopy:
 
     def transform(self, data: LabelledRows) -> EncodedRows:
         by_name = is_ours(self.encoder) and data.frame.library != "numpy"
-        with _seeded(self.seed), warnings.catch_warnings():
-            # The rows are of our choosing: other groups, later times, or the training rows again.
-            warnings.simplefilter("ignore", LeakageWarning)
-            warnings.simplefilter("ignore", UnseenWarning)
+        with _seeded(self.seed), _without_alarms():
             result = self.encoder.transform(data.frame.native if by_name else data.features())
         return EncodedRows(result, self.encoder, len(data))
+
+    def refresh(self, data: LabelledRows) -> None:
+        """Add the labels of rows to the history of an encoder that looks back."""
+        with _without_alarms():
+            refresh(self.encoder, data.features(), data.target(), data.labels.weight)
 
     def in_sample(self, data: LabelledRows) -> EncodedRows:
         """What ``transform`` gives the training rows, as if they came again after the last one."""
@@ -138,6 +141,15 @@ def _prepare(step: Any, data: LabelledRows, seed: int, reseed: bool) -> None:
             changes["target_type"] = data.guessed_kind
     if changes:
         step.set_params(**changes)
+
+
+@contextmanager
+def _without_alarms() -> Iterator[None]:
+    """The rows are of our choosing: other groups, later times, or the training rows again."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LeakageWarning)
+        warnings.simplefilter("ignore", UnseenWarning)
+        yield
 
 
 @contextmanager
