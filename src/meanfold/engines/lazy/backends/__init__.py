@@ -1,7 +1,7 @@
 """All that differs between polars, DuckDB and Spark. Everything else is written in narwhals."""
 
 import narwhals
-from narwhals.stable.v2 import dependencies
+from narwhals import dependencies
 
 from meanfold.data.versions import require_version
 from meanfold.engines.lazy.backends.engine import SIZE, Engine, Lazy, Native, Relation

@@ -7,7 +7,7 @@ from operator import and_
 
 import pyarrow as pa
 import pyspark
-from narwhals.stable.v2.dependencies import is_pyspark_connect_dataframe
+from narwhals.dependencies import is_pyspark_connect_dataframe
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_type
