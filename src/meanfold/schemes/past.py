@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from numbers import Real
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
@@ -74,6 +75,9 @@ class Past(Scheme):
         For a row whose ``t - delay`` is after the last labelled time ``T``, where a window would
         run empty. ``"freeze"`` gives it ``T - window < time <= T``, with ages counted from ``T``.
         ``"literal"`` keeps the plain rule, and ``"error"`` refuses the row at ``transform``.
+    blur : float, default=0.0
+        In ``fit_transform``, add normal noise of so many deviations of the target to each mean,
+        so that trees cannot tell the time by its last digits. 0.05 is usually enough.
 
     Examples
     --------
@@ -91,6 +95,7 @@ class Past(Scheme):
     known: Column | None = None
     half_life: Duration | None = None
     stale: Stale = "freeze"
+    blur: float = 0.0
 
     takes_missing_labels = True
 
@@ -108,6 +113,13 @@ class Past(Scheme):
             raise ParameterError(
                 "`cv={scheme!r}`: `known` and `delay` both say when a label becomes known.",
                 "Leave out `delay`, or add it to the column.",
+                parameter="cv",
+                scheme=self,
+            )
+        if not (isinstance(self.blur, Real) and 0 <= self.blur < np.inf):
+            raise ParameterError(
+                "`cv={scheme!r}`: `blur` must be a number of 0 or more.",
+                "Try 0.05.",
                 parameter="cv",
                 scheme=self,
             )
@@ -154,7 +166,7 @@ class Past(Scheme):
         return None
 
     def can_become(self, other: object) -> bool:
-        return isinstance(other, Past) and other == replace(self, stale=other.stale)
+        return isinstance(other, Past) and self == replace(other, stale=self.stale, blur=self.blur)
 
     def for_chunk(self, *, labelled: bool) -> Self:
         return replace(self, stale="literal", known=self.known if labelled else None)

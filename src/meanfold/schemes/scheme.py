@@ -119,6 +119,8 @@ class Scheme(Saveable):
     leaves_one_out: ClassVar[bool] = False
     """Whether two rows of a level differ only by what they are themselves."""
     takes_missing_labels: ClassVar[bool] = False
+    blur: float = 0.0
+    """The noise on the means of training rows, in deviations of the target."""
 
     @property
     def time_column(self) -> str | None:

@@ -203,6 +203,7 @@ class AutoTargetEncoder(Estimator):
             groups = search.copies  # or an added key would show a row its own copy
         added = (*training.plan.numbers, *added) if self.keys is None else added
         params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
+        params["cv"] = search.blurred or params["cv"]
         stats = search.plan.stats.items()
         params["stats"] = {
             name: list(asked) if isinstance(asked, tuple) else asked

@@ -23,6 +23,7 @@ from meanfold.search.columns import numeric_columns
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.state.evaluation import evaluate_cells
+from meanfold.state.pairs import with_pairs
 from meanfold.state.shrinkage import settle_smoothing
 from meanfold.statistics import statistic_of
 from meanfold.targets.labels import Labels
@@ -136,7 +137,8 @@ class Sample:
         gathered = self._scheme.gather(Entries(codes, len(levels), self.labels))
         total = replace(gathered.total, rows=self.labels.count_rows(codes, len(levels)))
         plan, totals, centres = self.plan, self.labels.totals, self.plan.targets.offsets
-        alphas = settle_smoothing(plan, ("",), totals, partial(LevelTable.of, total))
+        table = partial(with_pairs, LevelTable.of(total), plan, total, gathered.history)
+        alphas = settle_smoothing(plan, ("",), totals, table)
         usual_weight = np.average(total.weight, weights=total.weight)
         flat, shrinkages = False, [Shrinkage(alphas[owner]) for owner in plan.targets.owners]
         if plan.given_smoothing(("",), 0) is None:

@@ -11,6 +11,7 @@ from meanfold.engines.memory import Training
 from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey
 from meanfold.plan.abilities import refusal
 from meanfold.plan.outputs import Plan
+from meanfold.search.clocks import blurred, counts_grow
 from meanfold.search.columns import Reading, readings, separator_of
 from meanfold.search.copies import copied_records
 from meanfold.search.discovery import Candidate, Discovery
@@ -42,6 +43,7 @@ class Search:
         self.sample = Sample(training, self.copies, limits.max_rows)
         self._model = GainModel(self.sample.labels, self.sample.judged)
         self.trials: list[Trial] = []
+        self.blurred = blurred(self._given.scheme, self.sample)
 
     def run(self) -> Self:
         sample, limits = self.sample, self._limits
@@ -151,6 +153,8 @@ class Search:
         scheme = self._given.scheme
         uneven = self.sample.labels.has_uneven_weights and scheme.time_column is None
         if self.sample.groups is not None or uneven or refusal(COUNT, scheme):
+            return
+        if self.blurred and counts_grow(self.blurred):
             return
         counts = [self._count_of(key) for key in keys if "count" not in self._stats(key)]
         for count in sorted(counts, key=lambda offer: -offer.gain(self._model).share):

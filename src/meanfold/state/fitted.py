@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from meanfold.schemes.past import Past, Timeline
 from meanfold.schemes.times import shown_time, ticks
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.pooling import LevelTable
-from meanfold.state.pairs import sum_pairs
+from meanfold.state.pairs import with_pairs
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,4 @@ def levels_with_weight(plan: Plan, tables: Mapping[Path, Table], key: Key) -> Le
     if above is not None:
         parent = tables[above.path]
         parents = parent.evidence.take(parent.levels.above(table.levels))
-    pairs = None
-    if table.history and plan.scheme.lengths:
-        pairs = cache(partial(sum_pairs, table.evidence, table.history, plan.targets.spans))
-    return replace(LevelTable.of(table.with_pool, parents), pairs=pairs)
+    return with_pairs(LevelTable.of(table.with_pool, parents), plan, table.evidence, table.history)

@@ -1,16 +1,29 @@
 """A history in memory, cut into the pairs of stretches that `meanfold.smoothing.drift` reads."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from meanfold.evidence.sums import Evidence
+from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History
 from meanfold.schemes.times import position
 from meanfold.smoothing.drift import LEAD, MOST_LEVELS, fewest_rows, pair_terms
+from meanfold.smoothing.pooling import LevelTable
 
 
-def sum_pairs(
+def with_pairs(
+    table: LevelTable, plan: Plan, evidence: Evidence, history: History | None
+) -> LevelTable:
+    """Where old labels fade. ``evidence`` is that of each level of the history."""
+    if history is None or not plan.scheme.lengths:
+        return table
+    return replace(table, pairs=cache(partial(_sum_pairs, evidence, history, plan.targets.spans)))
+
+
+def _sum_pairs(
     levels: Evidence, history: History, spans: Sequence[slice], length: float
 ) -> dict[str, float]:
     if not len(history.stamps):

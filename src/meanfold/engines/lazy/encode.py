@@ -17,15 +17,19 @@ from meanfold.engines.lazy.schemes import BoundScheme, VisibleCells
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
+from meanfold.state.blur import blur_of
 from meanfold.state.evaluation import evaluate
 from meanfold.state.fitted import Fitted
 
 
-def encode(fitted: Fitted, members: Members, bound: BoundScheme, noise: float = 0.0) -> Native:
+def encode(
+    fitted: Fitted, members: Members, bound: BoundScheme, *, training: bool = False
+) -> Native:
     """Put beside the scheme's rows all that they see, and compute the outputs from it."""
     plan, engine, rows = fitted.plan, members.engine, bound.rows
     values_of = partial(evaluate_family, fitted, overall=bound.overall, scale=bound.scale)
     prefixes = {key.name: f"key{index}" for index, key in enumerate(plan.keys)}
+    noise = training and (plan.options.noise or plan.scheme.blur)
     # Rows are numbered before any join, which may change the order.
     frame = bound.begin(engine.add(rows, {"place": engine.row_number()}) if noise else rows)
     steps, outputs = Steps(), dict[str, nw.Expr]()
@@ -48,7 +52,7 @@ def encode(fitted: Fitted, members: Members, bound: BoundScheme, noise: float = 
             outputs |= summaries
     frame = steps.added_to(engine.boundary(frame))
     if noise:
-        frame = _add_noise(engine, plan, frame, outputs, noise)
+        frame = _add_noise(engine, fitted, frame, outputs)
     return result(plan, members, frame, outputs)
 
 
@@ -123,19 +127,19 @@ def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.E
     return source.finish(frame, columns)
 
 
-def _add_noise(
-    engine: Engine, plan: Plan, frame: Lazy, outputs: dict[str, nw.Expr], noise: float
-) -> Lazy:
+def _add_noise(engine: Engine, fitted: Fitted, frame: Lazy, outputs: dict[str, nw.Expr]) -> Lazy:
     """Normal draws (Box and Muller, 1958) from the row's place, so a rerun repeats them."""
-    uniform = {}
+    plan, uniform = fitted.plan, {}
     for output in chain.from_iterable(plan.outputs.values()):
         if output.measure.statistic.uses_labels:
-            number = plan.encoded[output.name]
+            number, key = plan.encoded[output.name], plan.key[output.key]
             seeds = np.random.default_rng([plan.options.seed, number + 1]).integers(PRIME, size=2)
             names = [f"radius{number}", f"angle{number}"]
             for name, seed in zip(names, seeds.tolist(), strict=True):
                 uniform[name] = fold_of_id(engine.col("place"), PRIME, seed)
             radius, angle = ((nw.col(name) + 0.5) / PRIME for name in names)
-            draw = (radius.log() * -2.0).sqrt() * (angle * (2 * np.pi)).cos()
-            outputs[output.name] *= 1 + noise * draw
+            radius, angle = (radius.log() * -2.0).sqrt(), angle * (2 * np.pi)
+            outputs[output.name] *= 1 + plan.options.noise * (radius * angle.cos())
+            if blur := blur_of(plan, fitted.totals, fitted.shrinkages, key, output.measure):
+                outputs[output.name] += blur * radius * angle.sin()
     return engine.add(frame, uniform) if uniform else frame

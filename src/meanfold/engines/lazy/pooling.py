@@ -47,7 +47,7 @@ def level_table(engine: Engine, plan: Plan, own: Stored, parent: Relation | None
 
 
 def _sum_pairs(engine: Engine, plan: Plan, own: Stored, length: float) -> dict[str, float]:
-    """As `meanfold.state.pairs.sum_pairs` does in memory."""
+    """As `meanfold.state.pairs` does in memory."""
     assert own.history
     cells, levels, time = own.history.frame, own.totals.frame, nw.col(TIME)
     rows = ROWS if ROWS in levels.collect_schema() else WEIGHT

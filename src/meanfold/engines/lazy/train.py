@@ -49,4 +49,4 @@ def fit_transform(
     require_count_hides_labels(plan, fitted.totals, training.unweighted)
     if training.weights_are == "counts" and not training.groups:
         warn_of_split_counts(plan)
-    return fitted.settle(), encode(fitted, training.members, bound, options.noise)
+    return fitted.settle(), encode(fitted, training.members, bound, training=True)

@@ -1,6 +1,6 @@
 """The encoded columns while they are being filled in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,14 +90,17 @@ class Result:
                 estimates[measure] = estimate if visible.cells is None else estimate[visible.cells]
         return estimates
 
-    def add_noise(self, key: Key) -> None:
+    def add_noise(self, key: Key, blur_of: Callable[[Measure], float]) -> None:
         """Each output has a stream of its own, so threads cannot change the draws."""
         options = self.plan.options
         for output in self.plan.outputs[key.name]:
-            if options.noise and output.measure.statistic.uses_labels:
+            blur = blur_of(output.measure)
+            if (options.noise or blur) and output.measure.statistic.uses_labels:
                 number = self.plan.encoded[output.name]
                 rng = np.random.default_rng([options.seed, number + 1])
                 self.block[number] *= rng.normal(1, options.noise, self.frame.n_rows)
+                if blur:
+                    self.block[number] += rng.normal(0, blur, self.frame.n_rows)
 
     def to_native(self) -> Any:
         plan, present = self.plan, self.frame.position

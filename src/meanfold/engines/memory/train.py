@@ -25,6 +25,7 @@ from meanfold.plan.weights import warn_of_split_counts
 from meanfold.schemes.refitting import LevelTally
 from meanfold.schemes.scheme import Entries, KeyEvidence, is_nested
 from meanfold.smoothing.blend import Shrinkage
+from meanfold.state.blur import blur_of
 from meanfold.state.fitted import Fitted, Table, levels_with_weight
 from meanfold.state.shrinkage import settle_shrinkage
 from meanfold.state.small_levels import large_levels, served_table
@@ -99,7 +100,9 @@ class _Trainer:
             else:
                 estimates = self._train(key, estimates)
             if self.result is not None:
-                self.result.add_noise(key)
+                self.result.add_noise(
+                    key, partial(blur_of, self.plan, self.totals(), self.shrinkages, key)
+                )
 
     def _train(self, key: Key, above: dict[Measure, Floats]) -> dict[Measure, Floats]:
         """``above``, and what is returned, are the estimates of each row for a child."""
