@@ -20,6 +20,10 @@ CASES = {
     "past": (mf.TargetEncoder(cv=mf.Past("day", window=[5, 50]), remainder="numbers"), [PLAIN]),
     "selector": (mf.TargetEncoder(make_column_selector("city|shop"), smooth={"city": 2}), [PLAIN]),
     "splitter": (mf.TargetEncoder(cv=KFold(3)), [PLAIN, "sklearn.model_selection._split.KFold"]),
+    "aggregator": (
+        mf.Aggregator("city", of="price", stats="sum", past=mf.Past("day"), remainder="numbers"),
+        ["meanfold.aggregator.Aggregator"],
+    ),
     "auto": (mf.AutoTargetEncoder(), [PLAIN, AUTO]),
 }
 
