@@ -39,7 +39,8 @@ def simulate(n_payments, days=180, seed=0):
 
     wait = np.where(fraud, rng.gamma(2, 4, n_payments).clip(0, 30), 30)
     time, known = (
-        pd.Timestamp("2024-01-01") + (d * DAY).round("s") for d in map(pd.Series, (day, day + wait))
+        pd.Timestamp("2024-01-01") + (d * DAY).dt.round("s")
+        for d in map(pd.Series, (day, day + wait))
     )
     columns = {"time": time, "card": card, "terminal": terminal, "merchant": terminal // 4}
     columns |= {"device": device, "amount": amount, "fraud": fraud.astype(int), "known": known}
@@ -53,8 +54,8 @@ def estimators():
     cards = mf.Aggregator(
         "card",
         "amount",
-        stats=["count", "sum", "since_last"],
-        past=mf.Past("time", window=["1h", "1d"]),
+        stats=["count", "sum", "ratio", "since_last"],
+        past=mf.Past("time", window=["1h", "1d", "30d"]),
         remainder="drop",
     )
     devices = mf.Aggregator(
@@ -101,7 +102,7 @@ def run(payments, folder, train_days=120, live_day=150):
         tonight = midnight + DAY
         rates.partial_fit(payments[payments["known"] == tonight], "fraud")
         paths = [Path(folder) / f"{name}.meanfold" for name in ("rates", "cards", "devices")]
-        for step, path, days in zip((rates, *activity), paths, (60, 1, 30), strict=True):
+        for step, path, days in zip((rates, *activity), paths, (60, 30, 30), strict=True):
             step.trim(tonight - days * DAY).save(path)
         rates, *activity = map(mf.load, paths)
 

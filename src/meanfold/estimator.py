@@ -190,7 +190,8 @@ class Estimator(Transformer):
         >>> encoder.forget("user", ["ann"]).table()["user"].to_pylist()
         ['bo']
         """
-        fitted = refresh.forget(self._whole(), column, values, getattr(self, "notes_", {}))
+        fitted, notes = self._whole(), getattr(self, "notes_", {})
+        fitted = refresh.forget(fitted, column, values, self._fit_params["keys"], notes)
         alarms = Alarms(group_shares=self._alarms.group_shares)  # fingerprints are made of values
         return self._adopt(fitted, alarms, self._fit_params)
 

@@ -144,6 +144,7 @@ def with_secret():
         mf.TargetEncoder(mf.Hierarchy("user", "shop")),
         mf.TargetEncoder(mf.Hierarchy("shop", "user")),
         mf.TargetEncoder(mf.Joint("user", "shop")),
+        mf.TargetEncoder(["user", mf.OptimalBins("user"), (mf.OptimalBins("user"), "shop")]),
         mf.TargetEncoder(["user", ("user", "shop")], cv=mf.Past("day", window=7)),
         mf.Aggregator(["user", "shop"], "user", stats=["count", "nunique"]),
         mf.Aggregator([("user", "shop")], "price", stats="max", past=mf.Past("day")),
@@ -218,7 +219,7 @@ def test_what_cannot_be_forgotten_changes_nothing():
     before = pickle.dumps(encoder)
     for column, value, words in [
         ("user", SECRET, "notes_ would still hold"),
-        ("shop", 2, "'shop_bin' would still hold"),
+        ("shop", 2, "its bins would still hold"),
         ("shop", "3", "held integers"),
         ("price", 1.0, "nothing to forget"),
         ("town", "a", "nothing to forget"),

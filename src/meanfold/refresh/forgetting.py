@@ -1,6 +1,7 @@
 """Removing a column's values from every key that reads it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,29 +12,42 @@ from meanfold.data.frames import read_vector
 from meanfold.data.texts import Texts
 from meanfold.data.values import decoded
 from meanfold.errors import ParameterError, listed
-from meanfold.keys import ItemsKey, Key, Member, Vocabulary, column_name
+from meanfold.keys import ItemsKey, Key, Keys, Member, Vocabulary, column_name
 from meanfold.keys.key import Column
+from meanfold.keys.merged import MergedLevels
 from meanfold.levels import Dictionary
 from meanfold.refresh.pruning import without_levels
 from meanfold.state.fitted import Fitted
 from meanfold.storage.parameters import to_json
 
 
-def forget(fitted: Fitted, column: Column, values: Any, notes: Mapping[str, Any]) -> Fitted:
-    """``notes`` are saved beside the state, so they must not hold a value either."""
+def forget(
+    fitted: Fitted, column: Column, values: Any, keys: Keys, notes: Mapping[str, Any]
+) -> Fitted:
+    """The parameter ``keys`` and the ``notes`` are saved too, so they must not hold a value."""
     plan, name = fitted.plan, column_name(list(fitted.plan.columns), column)
     if isinstance(values, str | bytes) or not hasattr(values, "__iter__"):
         values = [values]
     given = decoded(read_vector(values if hasattr(values, "__array__") else list(values)))
     readers = {member for part in plan.parts for member in part.members if member.column == name}
-    if all(map(_pools_values, readers)):
+    if all(_pools_values(own) and not isinstance(own, MergedLevels) for own in readers):
         raise ParameterError(
             "No key has the values of {column!r} as its levels, so there is nothing to forget.",
             "Name the column of a key, or take whole rows out with retract.",
             column=name,
         )
-    settings = {f"the key {member.label!r}": _settings(member) for member in readers}
-    _require_absent(given, settings | {"notes_": notes})
+    wanted = set(given.drop_null().to_pylist())
+
+    def unlisted(member: Member) -> Member:
+        if member not in readers or not isinstance(member, MergedLevels):
+            return member
+        member.derive(given)  # refuses values of another type
+        groups = (tuple(own for own in group if own not in wanted) for group in member.groups)
+        return replace(member, groups=tuple(groups))
+
+    remaining = tuple(key.with_members(unlisted) for key in plan.keys)
+    settings = list(_lists_about(name, plan.columns, to_json([remaining, keys])))
+    _require_absent(wanted, {"the edges or special values of its bins": settings, "notes_": notes})
     lists = [key for key in plan.keys if isinstance(key, ItemsKey) and key.stem == name]
     gone = {}
     for part in plan.parts:
@@ -47,12 +61,12 @@ def forget(fitted: Fitted, column: Column, values: Any, notes: Mapping[str, Any]
                 items = key.spec.explode(known.values)  # a whole text goes with any of its items
                 marked[items.rows[_among(items.dictionary, given, name)[items.codes]]] = True
             gone[part.path] |= marked[levels.codes[index]] if levels.codes else marked
-    return without_levels(fitted, gone)
+    return replace(without_levels(fitted, gone), plan=replace(plan, keys=remaining))
 
 
 def _pools_values(member: Member) -> bool:
     """A bin or a weekday is no one's own value, and other rows need it."""
-    return member.reads in ("number", "datetime")
+    return member.reads in ("number", "datetime") or isinstance(member, MergedLevels)
 
 
 def _levels_of(values: pa.Array, part: Key, member: Member) -> pa.Array:
@@ -68,14 +82,17 @@ def _among(known: Dictionary, values: pa.Array, name: str) -> Mask:
     return marked[:-1]
 
 
-def _settings(member: Member) -> list[Any]:
-    """What a member was told or has learned, such as its edges."""
-    fields = to_json(member).items()
-    return [value for field, value in fields if field not in ("type", "column") and value]
+def _lists_about(name: str, columns: Sequence[str], saved: Any) -> Iterator[Any]:
+    """In saved keys, the fields with which the members of a column list values of it."""
+    if isinstance(saved, dict) and "column" in saved:
+        if column_name(list(columns), saved["column"]) == name:
+            yield from (field for field in saved.values() if isinstance(field, list | dict))
+    elif isinstance(saved, dict | list):
+        for part in saved.values() if isinstance(saved, dict) else saved:
+            yield from _lists_about(name, columns, part)
 
 
-def _require_absent(values: pa.Array, holders: Mapping[str, Any]) -> None:
-    wanted = set(values.drop_null().to_pylist())
+def _require_absent(wanted: set[Any], holders: Mapping[str, Any]) -> None:
     for holder, content in holders.items():
         if held := wanted.intersection(_leaves(content)):
             raise ParameterError(

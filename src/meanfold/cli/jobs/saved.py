@@ -22,6 +22,8 @@ def save_encoder(encoder: TargetEncoder, settings: ReadSettings, path: Path) -> 
 def load_encoder(path: Path) -> tuple[TargetEncoder, ReadSettings]:
     """An encoder that Python fitted has no settings."""
     encoder = load(located(path))
+    if not isinstance(encoder, TargetEncoder):
+        raise ValueError(f"{str(path)!r} holds an Aggregator, which only Python can apply.")
     noted = encoder.notes_.get(_NOTE, {})
     return encoder, ReadSettings(
         **{f.name: noted[f.name] for f in fields(ReadSettings) if f.name in noted}

@@ -8,18 +8,19 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.frames import Frame
+from meanfold.data.sorting import run_starts
 from meanfold.data.threads import run_all, thread_count
 from meanfold.data.values import to_mask
 from meanfold.engines.memory.members import Shared
 from meanfold.engines.memory.result import Result
-from meanfold.engines.memory.stretches import Stretches, by_group
+from meanfold.engines.memory.stretches import Stretches, by_group, horizon_of
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key, Member, Path
 from meanfold.keys.aggregated import AggregatedKey
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
-from meanfold.schemes.history import Cells, History, Moments
-from meanfold.schemes.past import Horizon, Timeline
+from meanfold.schemes.history import Cells, History, Moments, tally_in_order
+from meanfold.schemes.past import Timeline
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.fitted import Fitted, Table
 from meanfold.targets.labels import Labels
@@ -44,7 +45,9 @@ def fit(
         plan.past.require_durations_for(family)
         if not when and pa.types.is_date(frame.column(plan.past.time_column).type):
             plan.past.require_whole_day()
-        timeline = Timeline.of(plan.past, moments, rows, family)
+        by_time = _by_cell(rows, moments.order, moments.ordered, summed=False)
+        history = History(np.arange(len(moments.times)), by_time, moments.times)
+        timeline = Timeline(plan.past, history, family)
     unused = {statistic.name: np.zeros((1, 1)) for statistic in plan.summarised(*plan.keys)}
     totals = replace(rows.totals, evidence=replace(rows.overall, rows=None, summaries=unused))
     tables: dict[Path, Table] = {}
@@ -52,7 +55,7 @@ def fit(
     fitted = Fitted(
         plan, totals, tables, shrinkages, timeline, frame.library, frame.library != "numpy"
     )
-    horizon = Horizon(timeline, timeline.history.times) if timeline and result else None
+    horizon = horizon_of(timeline, timeline.history.times) if timeline and result else None
     members = ((member,) for own in {key.members for key in plan.keys} for member in own)
     coded = Shared(lambda member: Dictionary.of(member.read(frame)), members)
 
@@ -68,11 +71,19 @@ def fit(
             labels = _labels(key, frame, rows)
             if plan.has_spread(key):
                 labels = labels.anchored_in(codes, len(levels))
-            history = None
             if moments and cells:
-                own = _tally(plan, key, labels.take(cells.rows), cells.ordered, len(cells.stamps))
+                summed = key.of is not None and not key.distinct
+                own = _by_cell(labels, cells.rows, cells.ordered, summed=summed)
+                firsts = np.searchsorted(cells.stamps, np.arange(len(levels)) << 32)
+                whole = own.map(partial(np.add.reduceat, indices=firsts, axis=-1))
+                own = _with_extremes(plan, key, own, labels, cells.of_row)
                 history, known[levels] = History(cells.stamps, own, moments.times), cells
-            tables[key.path] = Table(levels, _tally(plan, key, labels, codes, len(levels)), history)
+            else:
+                whole, history = labels.tally(codes, len(levels)), None
+            whole = _with_extremes(
+                plan, key, whole.map(lambda part: part.astype(float)), labels, codes
+            )
+            tables[key.path] = Table(levels, whole, history)
         if result and horizon and moments:
             Stretches(fitted, result, moments, horizon, known).write(keys)
 
@@ -92,11 +103,28 @@ def _labels(key: AggregatedKey, frame: Frame, rows: Labels) -> Labels:
     return replace(rows, values=(amounts,))
 
 
-def _tally(plan: AggregatePlan, key: Key, labels: Labels, sets: Integers, size: int) -> Evidence:
+def _by_cell(labels: Labels, rows: Integers, cells: Integers, *, summed: bool) -> Evidence:
+    """`tally_in_order`. As a rule a cell is one row, which is taken as it is."""
+    if labels.weight is not None or labels.anchored is not None:
+        return tally_in_order(labels, rows, cells)
+    is_first = run_starts(cells)
+    tied, size = np.flatnonzero(~is_first), int(cells[-1]) + 1
+    weight, total, squares = np.ones(size, np.int32), np.zeros(size), np.zeros(size)
+    np.add.at(weight, cells[tied], np.int32(1))
+    if summed:
+        total, others = labels.values[0][rows[is_first]], labels.values[0][rows[tied]]
+        squares = total * total
+        np.add.at(total, cells[tied], others)
+        np.add.at(squares, cells[tied], others * others)
+    return Evidence(weight, total[None], squares[None])
+
+
+def _with_extremes(
+    plan: AggregatePlan, key: Key, sums: Evidence, labels: Labels, sets: Integers
+) -> Evidence:
     summaries = {}
     for statistic in plan.summarised(key):
-        found, counted = np.full(size, np.nan), labels.weights() > 0
-        statistic.combine().at(found, sets[counted], labels.values[0][counted])
+        found = np.full(len(sums.weight), np.nan)
+        statistic.combine().at(found, sets, np.where(labels.weights(), labels.values[0], np.nan))
         summaries[statistic.name] = np.nan_to_num(found)[None]
-    sums = labels.tally(sets, size).map(lambda part: part.astype(float, copy=False))
     return replace(sums, summaries=summaries)

@@ -11,12 +11,13 @@ from meanfold.data.arithmetic import ARRAYS, Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.threads import run_all, thread_count
 from meanfold.engines.memory.result import Result
+from meanfold.evidence.sums import Evidence
 from meanfold.keys.aggregated import AggregatedKey
 from meanfold.levels import Levels, blocks
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Measure
-from meanfold.schemes.history import Cells, History, Moments, stamp, unstamp
-from meanfold.schemes.past import Horizon
+from meanfold.schemes.history import STEP, Cells, History, Moments, stamp, unstamp
+from meanfold.schemes.past import Horizon, Timeline
 from meanfold.schemes.times import in_seconds
 from meanfold.state.aggregates import history_of, owners, plan_of, sums_of
 from meanfold.state.fitted import Fitted
@@ -28,10 +29,21 @@ def transform(fitted: Fitted, frame: Frame, moments: Moments) -> Any:
     assert fitted.timeline
     fitted.require_untrimmed_for(moments.times[0].item())
     threads = thread_count("auto", frame.n_rows)
-    result, horizon = Result(fitted.plan, frame, threads), Horizon(fitted.timeline, moments.times)
+    result, horizon = (
+        Result(fitted.plan, frame, threads),
+        horizon_of(fitted.timeline, moments.times),
+    )
     write = Stretches(fitted, result, moments, horizon, {}).write
     run_all([partial(write, keys) for keys in by_group(plan_of(fitted))], threads)
     return result.to_native()
+
+
+def horizon_of(timeline: Timeline, times: np.ndarray) -> Horizon:
+    """There is no prior, so the rows before each time need not be summed."""
+    whole = timeline.history
+    counts = Evidence(whole.evidence.weight, whole.evidence.total[:0])
+    history = History(whole.stamps, counts, whole.times)
+    return Horizon(Timeline(timeline.past, history, timeline.family), times)
 
 
 def by_group(plan: AggregatePlan) -> list[list[AggregatedKey]]:
@@ -48,63 +60,82 @@ class Stretches:
     """The cells of the rows, for levels among which they were found already."""
 
     def write(self, keys: list[AggregatedKey]) -> None:
-        known, positions = dict(self.known), dict[tuple[int, int], list[Integers]]()
+        alike: dict[Levels, list[AggregatedKey]] = {}
         for key in keys:
-            levels, history = self.fitted.tables[key.path].levels, history_of(self.fitted, key)
-            if key.distinct:
-                levels, places = owners(levels)
-            if levels not in known:
-                known[levels] = self.moments.cells(key.group.find(self.result.frame, levels).codes)
-            cells = known[levels]
-            if (shared := (id(levels), id(history.stamps))) not in positions and not key.distinct:
-                bounds = (self.horizon.stop, *self.horizon.starts)
-                positions[shared] = [_positions(history, cells.stamps, ranks) for ranks in bounds]
-            for window, ranks in enumerate(self.horizon.starts):
-                if key.distinct:
-                    values = [_distinct(history, places, cells.stamps, ranks, self.horizon.stop)]
-                else:
-                    stop, *starts = positions[shared]
-                    values = self._values(key, cells.stamps, starts[window], stop)
-                for statistic, own in zip(self.fitted.plan.statistics(key), values, strict=True):
-                    self.result.write(key, Measure(statistic, 0, window), own, cells.of_row)
+            alike.setdefault(self.fitted.tables[key.path].levels, []).append(key)
+        for levels, own in alike.items():
+            group, places = owners(levels) if own[0].distinct else (levels, None)
+            cells = self.known.get(group)
+            cells = cells or self.moments.cells(own[0].group.find(self.result.frame, group).codes)
+            for window, starts in enumerate(self.horizon.starts):
+                if places is None:
+                    self._write_window(own, cells, window)
+                    continue
+                [key], stop = own, self.horizon.stop
+                counts = _distinct(history_of(self.fitted, key), places, cells.stamps, starts, stop)
+                measure = self.fitted.plan.measures[key.name][window]
+                self.result.write(key, measure, counts, cells.of_row)
 
-    def _values(
-        self, key: AggregatedKey, stamps: Integers, start: Integers, stop: Integers
-    ) -> list[Floats]:
-        """For each of the key's statistics, by cell."""
-        fitted, horizon, history = self.fitted, self.horizon, history_of(self.fitted, key)
-        statistics, sums = plan_of(fitted).aggregates(key), sums_of(fitted, key)
-        summaries = {
-            s.name: _extremes(s.combine(), history.evidence.summaries[s.name][0], start, stop)
-            for s in fitted.plan.summarised(key)
-        }
-        if SINCE_LAST in statistics:
-            assert fitted.timeline
-            gap = self.moments.times[unstamp(stamps)[1]]
-            if len(history.stamps):
-                gap = gap - history.times[unstamp(history.stamps[stop - 1])[1]]
-            summaries[SINCE_LAST.name] = in_seconds(gap, fitted.timeline.family)
-        values: list[Floats] = [np.empty(len(stamps)) for _ in statistics]
-        for block in blocks(len(stamps)):
-            if horizon.half_life is None:
-                level = sums.between(start[block], stop[block])
-            else:
-                now = horizon.now[unstamp(stamps[block])[1]]
-                level = sums.decayed_between(start[block], stop[block], now, horizon.half_life)
-            level = replace(level, summaries={name: own[block] for name, own in summaries.items()})
-            for statistic, into in zip(statistics, values, strict=True):
-                into[block] = statistic.of(level, ARRAYS)
-        return values
+    def _write_window(self, keys: list[AggregatedKey], cells: Cells, window: int) -> None:
+        """A block of rows at a time, in the order of their cells."""
+        plan, extremes = self.fitted.plan, {}
+        for key in (key for key in keys if plan.summarised(key)):
+            history = history_of(self.fitted, key)
+            bounds = self._bounds(history, cells, slice(0, len(cells.stamps)), window)
+            for statistic in plan.summarised(key):
+                values = history.evidence.summaries[statistic.name][0]
+                extremes[key.name, statistic.name] = _extremes(statistic.combine(), values, *bounds)
+        for block in blocks(len(cells.rows), STEP):
+            at = slice(int(cells.ordered[block.start]), int(cells.ordered[block.stop - 1]) + 1)
+            rows = cells.rows[block].astype(np.intp)
+            of_row, found = np.subtract(cells.ordered[block], at.start, dtype=np.intp), {}
+            for key in keys:
+                sums = sums_of(self.fitted, key)
+                if id(sums.stamps) not in found:
+                    found[id(sums.stamps)] = self._bounds(sums, cells, at, window)
+                level = self._seen(key, sums, cells.stamps[at], *found[id(sums.stamps)])
+                own = {name: each[at] for (of, name), each in extremes.items() if of == key.name}
+                level = replace(level, summaries={**level.summaries, **own})
+                for statistic in plan_of(self.fitted).aggregates(key):
+                    [output] = plan.outputs_of(key, Measure(statistic, 0, window))
+                    column = self.result.block[plan.encoded[output.name]]
+                    column[rows] = statistic.of(level, ARRAYS).take(of_row)
+
+    def _bounds(
+        self, history: History, cells: Cells, at: slice, window: int
+    ) -> tuple[Integers, Integers]:
+        """The first cell of a history that each of some cells sees, and the one after its last."""
+        (levels, moments), starts = unstamp(cells.stamps[at]), self.horizon.starts[window]
+        first = np.zeros(1, np.int32) if starts is None else starts.take(moments)
+        if cells.stamps is history.stamps and self.horizon.now is history.times:
+            return history.position(levels, first), np.arange(at.start, at.stop)
+        stop = self.horizon.stop.take(moments)
+        return history.position(levels, first), history.position(levels, stop)
+
+    def _seen(
+        self, key: AggregatedKey, sums: History, stamps: Integers, start: Integers, stop: Integers
+    ) -> Evidence:
+        if self.horizon.half_life is None:
+            level = _between(sums, start, stop)
+        else:
+            now = self.horizon.now[unstamp(stamps)[1]]
+            level = sums.decayed_between(start, stop, now, self.horizon.half_life)
+        if not self.fitted.timeline or SINCE_LAST not in self.fitted.plan.statistics(key):
+            return level
+        gap = self.moments.times[unstamp(stamps)[1]]
+        if len(sums.stamps):
+            gap = gap - sums.times[unstamp(sums.stamps[stop - 1])[1]]
+        since_last = in_seconds(gap, self.fitted.timeline.family)
+        return replace(level, summaries={SINCE_LAST.name: since_last})
 
 
-def _positions(history: History, stamps: Integers, ranks: Integers | None) -> Integers:
-    """For each stamp, the first cell of its level at or after the rank of its moment."""
-    found = np.empty(len(stamps), np.intp)
-    for block in blocks(len(stamps)):
-        levels, moments = unstamp(stamps[block])
-        first = np.zeros(1, np.int32) if ranks is None else ranks.take(moments)
-        found[block] = history.position(levels, first)
-    return found
+def _between(sums: History, start: Integers, stop: Integers) -> Evidence:
+    """Stretches that lie close together are summed among themselves, which stays in the cache."""
+    near = slice(int(start.min()), int(stop.max()))
+    if near.stop - near.start > 4 * len(start):
+        return sums.between(start, stop)
+    part = History(sums.stamps[near], sums.evidence.block(near), sums.times)
+    return part.between(start - near.start, stop - near.start)
 
 
 def _extremes(better: np.ufunc, values: Floats, start: Integers, stop: Integers) -> Floats:
