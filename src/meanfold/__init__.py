@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from meanfold.search import AutoTargetEncoder as AutoTargetEncoder
     from meanfold.search import suggest_keys as suggest_keys
     from meanfold.smoothing.blend import Sigmoid as Sigmoid
+    from meanfold.state.layout import Input as Input
+    from meanfold.state.layout import Layout as Layout
     from meanfold.validation import audit as audit
     from meanfold.validation import compare as compare
     from meanfold.validation import scorecard as scorecard
@@ -59,6 +61,7 @@ _HOMES = {
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],
     "smoothing.blend": ["Sigmoid"],
+    "state.layout": ["Input", "Layout"],
     "validation": ["audit", "compare", "scorecard"],
 }
 

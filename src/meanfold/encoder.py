@@ -1,6 +1,6 @@
 """The estimator: parameters and methods. The work is done by the engines."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal, Self
@@ -16,8 +16,9 @@ from meanfold.engines import memory
 from meanfold.estimator import Estimator
 from meanfold.keys import Keys
 from meanfold.plan.options import Seed
-from meanfold.schemes import Cv
+from meanfold.schemes import Cv, scheme_of
 from meanfold.smoothing.blend import Sigmoid
+from meanfold.state.layout import without_columns
 from meanfold.statistics import Stats
 from meanfold.targets.target import TargetKind
 
@@ -278,6 +279,24 @@ class TargetEncoder(Estimator):
         merged = self._like_this()
         fitted = refresh.merge(*states, reestimate=reestimate)
         return merged._adopt(fitted, self._alarms + other._alarms, self._fit_params)
+
+    def drop_columns(self, names: Iterable[str], *, cv: Cv | None = None) -> Self:
+        """Stop expecting columns that no key reads, such as a row id that was added for the folds.
+
+        If the scheme read one of them, ``cv`` takes its place for a later fit. No number changes.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> train = pa.table({"city": ["Tver", "Klin"] * 5, "row": range(10)})
+        >>> encoder = mf.TargetEncoder(cv=mf.Folds(5, by="row")).fit(train, [1, 0] * 5)
+        >>> encoder.drop_columns(["row"], cv=5).feature_names_in_.tolist()
+        ['city']
+        """
+        fitted, cv = self._fitted(), self._fit_params["cv"] if cv is None else cv
+        fitted = without_columns(fitted, set(names), scheme_of(cv))
+        self.cv = cv
+        return self._adopt(fitted, self._alarms, self._fit_params | {"cv": cv})
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters for the next fit. Only a change of ``stale`` in `Past` acts at once.

@@ -28,6 +28,7 @@ from meanfold.keys.key import Column
 from meanfold.state.drift import drift
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import find_key, level_table, public_attributes
+from meanfold.state.layout import Layout, layout_of
 from meanfold.state.small_levels import served
 from meanfold.state.summary import summary, summary_html
 
@@ -282,6 +283,21 @@ class Estimator(Transformer):
         if "state_" in vars(self):
             return summary_html(self._whole(), type(self).__name__)
         return str(super()._html_repr())
+
+    def layout(self) -> Layout:
+        """The columns that new rows need, with their types, and where the outputs go.
+
+        Examples
+        --------
+        >>> import pyarrow as pa, meanfold as mf
+        >>> train = pa.table({"city": ["Tver", "Klin"], "age": [31, 45]})
+        >>> layout = mf.TargetEncoder(stats=["mean", "count"]).fit(train, [1, 0]).layout()
+        >>> layout.inputs["city"].levels.to_pylist()
+        ['Tver', 'Klin']
+        >>> layout.places
+        {'city': ('city_mean', 'city_count'), 'age': ('age',)}
+        """
+        return layout_of(self._fitted())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the fitted encoder to one file, which `load` reads.

@@ -96,7 +96,10 @@ def test_date_format_settles_the_order(meanfold, format_, seen):
     ("text", "part"),
     [
         ('{"k": "a", "y": 1}\n\n{"k": "b", "y": 0\n', "line 3: not valid JSON"),
-        ('[{"k": "a", "y": 1}]\n', "line 1: not an object"),
+        ('{"k": "a", "y": 1}\n[2]\n', "line 2: not an object"),
+        ('[{"k": "a", "y": 1},\n 2]', "record 2: not an object"),
+        ('[{"k": "a", "y": 1},\n {"k": b}]', "line 2: not valid JSON"),
+        ('[{"k": "a", "y": 1},\n {"k": "b"}]', "record 2: 'y' is empty"),
         ('{"k": "a", "y": 1}\n\n{"k": "b"}\n', "line 3: 'y' is empty"),
         (
             '{"k": "a", "y": 1}\n{"k": "a", "y": 2}\n{"k": "b", "y": "two"}\n',

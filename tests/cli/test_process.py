@@ -13,7 +13,7 @@ import duckdb
 import pytest
 
 from cli.samples import as_csv, customers, put
-from meanfold.cli.commands import encode
+from meanfold.cli import commands
 
 ENCODE = "encode in.csv --target churn --out out"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
@@ -68,24 +68,24 @@ def test_a_late_failure_leaves_the_old_outputs(meanfold, refused):
 @posix_only
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
 def test_an_interrupt_inside_a_query_leaves_nothing(meanfold, monkeypatch, name):
-    stop, write_encoded = getattr(signal, name), encode.write_encoded
+    stop, write_encoded = getattr(signal, name), commands.write_encoded
 
-    def write_then_hang(cells, *rest):
-        write_encoded(cells, *rest)
+    def write_then_hang(source, *rest):
+        write_encoded(source, *rest)
         timer = threading.Timer(0.1, os.kill, (os.getpid(), stop))
         timer.start()
         # On one thread Python cannot run the handler meanwhile, so the query would reach its error.
-        cells.source.work.db.execute("SET threads = 1")
+        source.work.db.execute("SET threads = 1")
         try:
-            cells.source.work.first(
+            source.work.db.execute(
                 "SELECT error(CAST(sum(hash(range)) AS VARCHAR)) FROM range(2_000_000_000)"
-            )
+            ).fetchall()
         except duckdb.InvalidInputException:
             pytest.fail("the query ran to its end")
 
     Path("scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(Path("scratch").absolute()))
-    monkeypatch.setattr(encode, "write_encoded", write_then_hang)
+    monkeypatch.setattr(commands, "write_encoded", write_then_hang)
     previous = signal.signal(stop, signal.default_int_handler)  # a background job ignores Ctrl-C
     before = contents()
     try:

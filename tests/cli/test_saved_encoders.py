@@ -22,7 +22,7 @@ from cli.samples import (
     put_xlsx,
     read_csv,
 )
-from meanfold.cli.jobs import new_rows
+from meanfold.cli.jobs import assembly
 from meanfold.cli.jobs.training import Training
 from meanfold.export import sql
 
@@ -40,7 +40,7 @@ def expected(meanfold):
 
 @pytest.mark.parametrize("name", ["new.csv", "new.jsonl", "new.xlsx", "new.parquet"])
 def test_new_rows_of_any_format_meet_their_levels(meanfold, expected, name, monkeypatch):
-    monkeypatch.setattr(new_rows, "BATCH_VALUES", 60)
+    monkeypatch.setattr(assembly, "BATCH_VALUES", 60)
     put("new.csv", as_csv([row[::-1] for row in NEW], [name.title() for name in HEADER[::-1]]))
     put_jsonl("new.jsonl", NEW)
     put_xlsx("new.xlsx", Data=[HEADER, *NEW])

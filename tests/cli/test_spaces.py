@@ -58,7 +58,7 @@ def test_a_common_second_spelling_needs_a_decision(meanfold, refused):
     put_keys("in.csv", ["a"] * 13 + ["a "] * 11)
     put_keys("new.csv", new := ["a", "a ", " a"])
     message = refused(ENCODE)
-    assert "line 15: 'k' is 'a '" in message
+    assert "line 15 (the first of 11 such rows): 'k' is 'a '" in message
     assert "--spaces keep" in message
 
     meanfold(f"{ENCODE} --spaces keep")

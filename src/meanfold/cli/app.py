@@ -5,17 +5,35 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from meanfold.cli.options import Force, Reading, Recipe, grouped
+import meanfold
+from meanfold.cli.options import Reading, Recipe, grouped, option, switch
+
+_EXAMPLES = {
+    "encode": [
+        "train.csv --target churn --test test.csv --out encoded",
+        "train.csv --target churn --keys city,zip --cross city,device --out encoded",
+        "log.parquet --target fraud --time paid --window 7d --delay 1d --out encoded",
+    ],
+    "apply": ["encoded/encoder.meanfold new.csv --out scored.csv", "encoded - --out - < new.csv"],
+    "inspect": ["encoded/encoder.meanfold", "encoded --key city --top 50"],
+    "audit": ["train.csv --target churn --html report.html", "train.csv --target churn --cv loo"],
+    "export": [
+        "encoded/encoder.meanfold --sql postgres --table events > encode.sql",
+        "encoded --sql postgres --lookup-prefix v1_ --create-tables > tables.sql",
+        "encoded --sql postgres --lookup-prefix v1_ --table events > encode.sql",
+        "encoded --onnx --out encoder.onnx",
+    ],
+}
+
+
+def _examples(*names: str, most: int | None = None) -> str:
+    lines = [f"\n  meanfold {name} {line}" for name in names for line in _EXAMPLES[name][:most]]
+    return f"\b\nExamples:{''.join(lines)}"
+
 
 app = Typer(
-    help="Target (mean) encoding without leaks, for CSV, TSV, Parquet, JSON Lines and xlsx files.",
-    epilog="""\b
-Examples:
-  meanfold encode train.csv --target churn --test test.csv --out encoded
-  meanfold apply encoded/encoder.meanfold new.csv --out scored.csv
-  meanfold inspect encoded/encoder.meanfold
-  meanfold audit train.csv --target churn --html report.html
-  meanfold export encoded/encoder.meanfold --sql postgres""",
+    help="Target (mean) encoding without leaks, for CSV, Parquet, Feather, JSON and xlsx files.",
+    epilog=_examples(*_EXAMPLES, most=1),
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -23,111 +41,77 @@ Examples:
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-Train = Annotated[Path, Argument(exists=True, help="The rows with labels.")]
+Rows = Annotated[Path, Argument(exists=True, allow_dash=True, help="A file, or - for a pipe.")]
 Saved = Annotated[Path, Argument(exists=True, help="A saved encoder, or the folder it is in.")]
+Force = Annotated[bool, Option("--force", help="Replace existing output.")]
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print("meanfold", version("meanfold"))
+@app.callback(invoke_without_command=True)
+def _main(version: bool = switch("--version", "Show the version.")) -> None:
+    if version:
+        print("meanfold", meanfold.__version__)
         raise Exit
 
 
-@app.callback()
-def _main(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-@app.command(
-    epilog="""\b
-Examples:
-  meanfold encode train.csv --target churn --test test.csv --out encoded
-  meanfold encode train.csv --target churn --keys city,zip --cross city,device --out encoded
-  meanfold encode log.parquet --target fraud --time paid --window 7d --delay 1d --out encoded"""
-)
+@app.command(epilog=_examples("encode"))
 @grouped
 def encode(
-    train: Train,
+    train: Rows,
     *,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
-    test: Annotated[
-        Path | None, Option(metavar="FILE", exists=True, help="Rows to encode from all of TRAIN.")
-    ] = None,
+    out: Path = option("DIR", "The folder for the results, or - for TRAIN's rows alone.", ...),
+    test: Path | None = option("FILE", "Rows to encode from all of TRAIN.", exists=True),
     recipe: Recipe,
-    format: Annotated[
-        Literal["csv", "parquet"] | None, Option(help="Of the results. Default: the input's.")
-    ] = None,
+    format: str | None = option(
+        "ENDING", "Of the results: csv, parquet, ... Default: the input's."
+    ),
     force: Force = False,
-    engine: Annotated[
-        Literal["auto", "memory", "duckdb"], Option(help="auto takes DuckDB for large input.")
-    ] = "auto",
+    engine: Literal["auto", "memory", "duckdb"] = option(None, "Large input takes DuckDB.", "auto"),
     reading: Reading,
 ) -> None:
     """Encode a training file, and a test file to match.
 
     Writes DIR/train.<ext>, DIR/test.<ext> and DIR/encoder.meanfold.
     """
-    from meanfold.cli.commands.encode import run
+    from meanfold.cli import commands
 
-    run(train, test, out, recipe, reading, format, engine, force)
+    commands.encode(train, test, out, recipe, reading, format, engine, force)
 
 
-@app.command(
-    epilog="""\b
-Example:
-  meanfold apply encoded/encoder.meanfold new.csv --out scored.csv"""
-)
+@app.command(epilog=_examples("apply"))
 @grouped
 def apply(
     encoder: Saved,
-    rows: Annotated[Path, Argument(exists=True, help="The new rows.")],
+    rows: Rows,
     *,
-    out: Annotated[Path, Option(metavar="FILE", help="The result; its ending sets the format.")],
+    out: Path = option("FILE", "The result, or - for standard output.", ...),
+    format: str | None = option("ENDING", "Of the result: csv, parquet, ... Default: its name's."),
     force: Force = False,
     reading: Reading,
 ) -> None:
     """Encode new rows with a saved encoder."""
-    from meanfold.cli.commands.apply import run
+    from meanfold.cli import commands
 
-    run(encoder, rows, out, reading, force)
+    commands.apply(encoder, rows, out, format, reading, force)
 
 
-@app.command(
-    epilog="""\b
-Examples:
-  meanfold inspect encoded/encoder.meanfold
-  meanfold inspect encoded/encoder.meanfold --key city --top 50"""
-)
+@app.command(epilog=_examples("inspect"))
 def inspect(
     encoder: Saved,
-    key: Annotated[str | None, Option(metavar="NAME", help="List this key's levels.")] = None,
-    top: Annotated[int, Option(metavar="N", min=1, help="How many, largest first.")] = 20,
+    key: str | None = option("NAME", "List this key's levels."),
+    top: int = option("N", "How many, largest first.", 20, min=1),
 ) -> None:
     """Show what a saved encoder holds."""
-    from meanfold.cli.commands.inspect import run
+    from meanfold.cli import commands
 
-    run(encoder, key, top)
+    commands.inspect(encoder, key, top)
 
 
-@app.command(
-    epilog="""\b
-Examples:
-  meanfold audit train.csv --target churn --html report.html
-  meanfold audit train.csv --target churn --cv loo"""
-)
+@app.command(epilog=_examples("audit"))
 @grouped
 def audit(
-    train: Train,
+    train: Rows,
     *,
-    html: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write a page with plots.")
-    ] = None,
+    html: Path | None = option("FILE", "Also write a page with plots."),
     recipe: Recipe,
     force: Force = False,
     reading: Reading,
@@ -136,44 +120,24 @@ def audit(
 
     Takes the options of `encode`. The exit status is 3 if a key leaks.
     """
-    from meanfold.cli.commands.audit import run
+    from meanfold.cli import commands
 
-    if run(train, html, recipe, reading, force):
+    if commands.audit(train, html, recipe, reading, force):
         raise Exit(3)
 
 
-@app.command(
-    epilog="""\b
-Examples:
-  meanfold export encoded/encoder.meanfold --sql postgres --table events > encode.sql
-  meanfold export encoded --sql postgres --lookup-prefix v1_ --create-tables > tables.sql
-  meanfold export encoded --sql postgres --lookup-prefix v1_ --table events > encode.sql
-  meanfold export encoded/encoder.meanfold --onnx --out encoder.onnx"""
-)
+@app.command(epilog=_examples("export"))
 def export(
     encoder: Saved,
-    sql: Annotated[
-        Literal["duckdb", "postgres", "sqlite", "spark"] | None,
-        Option(help="Write a SELECT in this dialect."),
-    ] = None,
-    table: Annotated[str, Option(metavar="NAME", help="The table that it reads.")] = "data",
-    lookup_prefix: Annotated[
-        str | None,
-        Option(metavar="NAME", help="Join the tables NAME1, NAME2, ... instead of listing levels."),
-    ] = None,
-    create_tables: Annotated[
-        bool, Option("--create-tables", help="Write the SQL that creates and fills those tables.")
-    ] = False,
-    onnx: Annotated[bool, Option("--onnx", help="Write an ONNX model.")] = False,
-    out: Annotated[
-        Path | None,
-        Option(
-            metavar="FILE", help="Default: standard output for SQL; beside the encoder for ONNX."
-        ),
-    ] = None,
+    sql: Literal["duckdb", "postgres", "sqlite", "spark"] | None = option(None, "Write a SELECT."),
+    table: str = option("NAME", "The table that it reads.", "data"),
+    lookup_prefix: str | None = option("NAME", "Join the tables NAME1, NAME2, ... for the levels."),
+    create_tables: bool = switch("--create-tables", "Write the SQL that makes those tables."),
+    onnx: bool = switch("--onnx", "Write an ONNX model."),
+    out: Path | None = option("FILE", "Default: - for SQL, and beside the encoder for ONNX."),
     force: Force = False,
 ) -> None:
     """Turn a saved encoder into SQL or an ONNX model."""
-    from meanfold.cli.commands.export import run
+    from meanfold.cli import commands
 
-    run(encoder, sql, table, lookup_prefix, create_tables, onnx, out, force)
+    commands.export(encoder, sql, table, lookup_prefix, create_tables, onnx, out, force)

@@ -13,6 +13,8 @@ TERMS = {
     "pos_label": "--positive",
     "AutoTargetEncoder": "--auto",
     "Past": "--time",
+    "Expanding": "--cv expanding",
+    "LeaveOneOut": "--cv loo",
     "LeaveOneOut()": "--cv loo",
     "Folds(5, by=...)": "--group",
     "cv=LeaveOneOut()": "--cv loo",
@@ -37,14 +39,15 @@ def worded(said: object) -> str:
     """An error or a warning, with options in the place of parameters."""
     if not isinstance(said, Message):
         return str(said)
-    from meanfold.cli.jobs.kinds import scheme_option  # too slow an import for --help
 
     def translate(term: str) -> str:
         name, _, value = term.partition("=")
         if term in TERMS:
             return TERMS[term]
-        if "scheme" in said.fields and value == repr(said.fields["scheme"]):
-            return scheme_option(said.fields["scheme"])
+        if "scheme" in said.fields and value == repr(scheme := said.fields["scheme"]):
+            if hasattr(scheme, "n_folds"):
+                return f"--cv {scheme.n_folds}" if scheme.column is None else "--fold"
+            return TERMS.get(type(scheme).__name__, value)
         value = value if name == "pos_label" else value.strip("'")
         return f"{TERMS.get(name, flag(name))} {value}".rstrip()
 

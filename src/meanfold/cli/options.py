@@ -4,138 +4,98 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from typer import Option
+import typer
+
+STANDARD = Path("-")
+"""In the place of a file: standard input or output."""
 
 
-def _option(metavar: str, help: str) -> Any:
-    return Option(metavar=metavar, help=help, show_default=False)
+def option(metavar: str | None, help: str, default: Any = None, **limits: Any) -> Any:
+    return typer.Option(default, metavar=metavar, help=help, **limits)
+
+
+def switch(name: str, help: str) -> Any:
+    return typer.Option(False, name, help=help)
+
+
+def flag(field: str) -> str:
+    """The option that sets a field of `Recipe` or `Reading`."""
+    return "--" + field.replace("_", "-")
+
+
+Several = list[str] | None
 
 
 @dataclass(frozen=True)
 class Recipe:
     """What to encode, and how."""
 
-    target: Annotated[str, _option("COLUMN", "The column to predict.")]
-    keys: Annotated[
-        list[str] | None,
-        _option("A,B", "Columns to encode, or 'all' or 'none'. Default: the text and list ones."),
-    ] = None
-    cross: Annotated[
-        list[str] | None, _option("A,B", "Also encode this combination. Repeatable.")
-    ] = None
-    items: Annotated[
-        list[str] | None,
-        _option("A[:SEP]", "A column of lists, or of text to split at SEP. Repeatable."),
-    ] = None
-    bins: Annotated[
-        list[str] | None,
-        _option("A[:N]", "Also encode N quantile bins (10), or edges: age:18,65. Repeatable."),
-    ] = None
-    hierarchy: Annotated[
-        list[str] | None, _option("A,B", "Nested columns, coarse to fine. Repeatable.")
-    ] = None
-    joint: Annotated[
-        list[str] | None,
-        _option("A,B", "One score, each column corrected for the others. Repeatable."),
-    ] = None
-    auto: Annotated[
-        bool, Option("--auto", help="Search for the crosses, bins and counts worth having.")
-    ] = False
-    stats: Annotated[
-        list[str] | None,
-        _option("S,T", "mean (default), woe, sum, count, std, median, q25, max, ..."),
-    ] = None
-    cv: Annotated[
-        str | None, _option("N|loo|expanding", "Whose labels a row sees. Default: 5 folds.")
-    ] = None
-    group: Annotated[
-        str | None, _option("COLUMN", "Keep rows with the same value in one fold.")
-    ] = None
-    fold: Annotated[str | None, _option("COLUMN", "Take the folds from this column.")] = None
-    time: Annotated[str | None, _option("COLUMN", "Let each row see only earlier rows.")] = None
-    window: Annotated[
-        list[str] | None, _option("7d,30d", "With --time: how far back a row sees.")
-    ] = None
-    delay: Annotated[str | None, _option("12h", "With --time: how late labels arrive.")] = None
-    half_life: Annotated[
-        str | None, _option("30d", "With --time: the age at which a label counts half.")
-    ] = None
-    smooth: Annotated[
-        str | None,
-        _option("ALPHA", "auto (default), the prior's weight in rows, or sigmoid:MIDPOINT,WIDTH."),
-    ] = None
-    noise: Annotated[
-        float | None, _option("SD", "Multiply training values by draws from N(1, SD).")
-    ] = None
-    unseen: Annotated[
-        str | None, _option("VALUE", "For a new level: prior (default), a number, nan or error.")
-    ] = None
-    weight: Annotated[str | None, _option("COLUMN", "The weight of each row.")] = None
-    weight_type: Annotated[
-        Literal["auto", "frequency", "precision"],
-        Option(help="Whether a row of weight w is w observations (frequency) or one."),
-    ] = "auto"
-    target_type: Annotated[
-        Literal["auto", "binary", "multiclass", "continuous"],
-        Option(help="How to read the target."),
-    ] = "auto"
-    positive: Annotated[str | None, _option("LABEL", "The positive class of a binary target.")] = (
-        None
+    target: str = option("COLUMN", "The column to predict.", ...)
+    keys: Several = option("A,B", "Columns to encode, 'all' or 'none'. Default: text and lists.")
+    cross: Several = option("A,B", "Also encode this combination. Repeatable.")
+    items: Several = option("A[:SEP]", "A column of lists, or of text to split at SEP. Repeatable.")
+    bins: Several = option("A[:N]", "Also N quantile bins (10), or edges: age:18,65. Repeatable.")
+    hierarchy: Several = option("A,B", "Nested columns, coarse to fine. Repeatable.")
+    joint: Several = option("A,B", "One score, each column corrected for the others. Repeatable.")
+    auto: bool = switch("--auto", "Search for the crosses, bins and counts worth having.")
+    stats: Several = option("S,T", "mean (default), woe, sum, count, std, median, q25, max, ...")
+    cv: str | None = option("N|loo|expanding", "Whose labels a row sees. Default: 5 folds.")
+    group: str | None = option("COLUMN", "Keep rows with the same value in one fold.")
+    fold: str | None = option("COLUMN", "Take the folds from this column.")
+    time: str | None = option("COLUMN", "Let each row see only earlier rows.")
+    window: Several = option("7d,30d", "With --time: how far back a row sees.")
+    delay: str | None = option("12h", "With --time: how late labels arrive.")
+    half_life: str | None = option("30d", "With --time: the age at which a label counts half.")
+    smooth: str = option("ALPHA", "The prior's weight in rows, or sigmoid:MIDPOINT,WIDTH.", "auto")
+    noise: float = option("SD", "Multiply training values by draws from N(1, SD).", 0.0)
+    unseen: str = option("VALUE", "For a new level: prior, a number, nan or error.", "prior")
+    weight: str | None = option("COLUMN", "The weight of each row.")
+    weight_type: Literal["auto", "frequency", "precision"] = option(
+        None, "Whether a row of weight w is w observations (frequency) or one.", "auto"
     )
-    ignore_case: Annotated[
-        bool, Option("--ignore-case", help="Read the labels 'Yes' and 'yes' as one class.")
-    ] = False
-    drop_class: Annotated[
-        Literal["first", "last"] | None, Option(help="Write k - 1 columns for k classes.")
-    ] = None
-    keep: Annotated[bool, Option("--keep", help="Keep the encoded source columns too.")] = False
-    seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="For folds and noise.")] = 0
+    target_type: Literal["auto", "binary", "multiclass", "continuous"] = option(
+        None, "How to read the target.", "auto"
+    )
+    positive: str | None = option("LABEL", "The positive class of a binary target.")
+    ignore_case: bool = switch("--ignore-case", "Read the labels 'Yes' and 'yes' as one class.")
+    drop_class: Literal["first", "last"] | None = option(None, "Write k - 1 columns for k classes.")
+    keep: bool = switch("--keep", "Keep the encoded source columns too.")
+    seed: int = option("N", "For folds and noise.", 0, min=0, max=2**32 - 1)
 
     @property
     def folds(self) -> bool:
-        """Whether rows go into a number of folds."""
-        return self.time is None and (self.cv or "5").isdecimal()
+        """Whether rows are dealt into a number of folds."""
+        return self.time is None and self.fold is None and (self.cv or "5").isdecimal()
 
 
 @dataclass(frozen=True)
 class Reading:
     """What settles a file that can be read in more than one way."""
 
-    encoding: Annotated[
-        str, _option("NAME", "Of text files: utf-8 (default), cp1252, utf-16, ...")
-    ] = "utf-8"
-    sep: Annotated[str | None, _option("CHAR", "The separator of fields, or 'tab'.")] = None
-    no_quotes: Annotated[bool, Option("--no-quotes", help='Read " as an ordinary character.')] = (
-        False
+    input_format: str | None = option(
+        "ENDING", "If the name does not tell: csv, jsonl, csv.gz, ..."
     )
-    decimal: Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark.")] = None
-    date_format: Annotated[
-        str | None, _option("FORMAT", "Of the --time column, such as %d/%m/%Y.")
-    ] = None
-    skip: Annotated[
-        int | None, Option(metavar="N", min=0, help="The number of lines above the header.")
-    ] = None
-    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None
-    totals: Annotated[
-        Literal["drop", "keep"] | None, Option(help="What to do with a last row named 'Total'.")
-    ] = None
-    spaces: Annotated[
-        Literal["ignore", "keep"] | None,
-        Option(help="'Paris ' beside 'Paris' in a key. Default: ignore, if rare."),
-    ] = None
-    memory_limit: Annotated[
-        str | None, _option("4GB", "The memory to plan for. Default: 80% of the machine's.")
-    ] = None
+    no_header: bool = switch("--no-header", "The first row is data. Columns are named 1, 2, ...")
+    names: str | None = option("A,B", "The columns of a file without a header.")
+    encoding: str = option("NAME", "Of text files, such as cp1252 or utf-16.", "utf-8")
+    sep: str | None = option("CHAR", "The separator of fields, or 'tab'.")
+    no_quotes: bool = switch("--no-quotes", 'Read " as an ordinary character.')
+    decimal: Literal["point", "comma"] | None = option(None, "The decimal mark.")
+    date_format: str | None = option("FORMAT", "Of the --time column, such as %d/%m/%Y.")
+    skip: int | None = option("N", "The number of lines above the header.", min=0)
+    sheet: str | None = option("NAME", "The sheet of a workbook.")
+    totals: Literal["drop", "keep"] | None = option(None, "For a last row named 'Total'.")
+    spaces: Literal["ignore", "keep"] | None = option(
+        None, "'Paris ' beside 'Paris' in a key. Default: ignore, if rare."
+    )
+    memory_limit: str | None = option("4GB", "The memory to plan for. Default: 80% of all.")
 
-
-Force = Annotated[bool, Option("--force", help="Replace existing output.")]
-
-
-def flag(field: str) -> str:
-    """The option that sets a field of `Recipe` or `Reading`."""
-    return "--" + field.replace("_", "-")
+    @property
+    def has_header(self) -> bool:
+        return not (self.no_header or self.names)
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

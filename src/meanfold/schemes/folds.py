@@ -12,7 +12,7 @@ from meanfold.data.arithmetic import Floats, Integers
 from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
 from meanfold.keys.key import Column, Naming
 from meanfold.levels import Dictionary, number_combinations
-from meanfold.schemes.fold_assignment import deal_by_value, deal_groups, deal_rows
+from meanfold.schemes.fold_assignment import deal_by_value, deal_groups, deal_rows, fold_of_id
 from meanfold.schemes.leave_one_out import without_own_row
 from meanfold.schemes.refitting import gather_by_splits
 from meanfold.schemes.scheme import (
@@ -97,6 +97,17 @@ class Folds(Scheme):
     @property
     def is_dealt(self) -> bool:
         return not self.columns
+
+    def fold_of(self, ids: Integers, random_state: int = 0) -> Integers:
+        """The folds that ``by`` derives from whole numbers, under the encoder's ``random_state``.
+
+        Examples
+        --------
+        >>> import meanfold as mf
+        >>> mf.Folds(2).fold_of([1, 2, 3, 1])
+        array([0, 1, 0, 0])
+        """
+        return np.asarray(fold_of_id(np.asarray(ids, np.int64), self.n_folds, random_state))
 
     def resolve(self, name_of: Naming) -> Self:
         if self.column is None:

@@ -1,162 +1,186 @@
-"""CSV and TSV.
-
-DuckDB reads a regular file directly, in its strict mode: its lenient modes drop fields in
-silence. Any other file first goes through Python's `csv`, which either writes a regular copy or
-names the broken line.
-"""
+"""CSV and TSV. Arrow parses blocks of whole records, and every cell stays text."""
 
 import csv
+import io
 import re
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from typing import Any
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
-from meanfold.cli.files.header import HEAD_ROWS, filled, find_header, matches, note_title
-from meanfold.cli.files.source import Column, Loaded
-from meanfold.cli.files.text import compression, is_utf8, lines
-from meanfold.cli.options import Reading
+from meanfold.cli.files.header import HEAD_ROWS, column_names, filled, find_header, matches
+from meanfold.cli.files.source import PLACE, Source
+from meanfold.cli.files.text import blocks, checked, opened
 from meanfold.cli.process.terminal import Refusal, counted
-from meanfold.cli.process.workspace import Workspace, exact_path, literal
+from meanfold.cli.process.workspace import in_threads
+from meanfold.cli.values.spelling import TEXT, holds
 
 LINE_LIMIT = 2_000_000
-"""The bytes in one row: DuckDB's default, which also stops a stray quote from taking a file."""
+"""The bytes in one row. It stops a stray quote from taking the rest of a file."""
+
+_LINE_END = r"\r\n|\r|\n"
+_QUOTED = '"(?:[^"]|"")*"'
 
 
-@dataclass(frozen=True)
-class _Layout:
-    path: Path
-    reading: Reading
-    separator: str
-    spaced: bool = False
-    """Spaces stand between separators and quotes, and so belong to no cell."""
-    header_line: int = 1
-    names: tuple[str, ...] = ()
-
-    def records(self, start: int, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """The records from line ``start`` on, each with the number of its first line."""
-        reader = csv.reader(
-            islice(lines(self.path, self.reading.encoding), start - 1, None),
-            delimiter=self.separator,
-            quoting=csv.QUOTE_NONE if self.reading.no_quotes else csv.QUOTE_MINIMAL,
-            skipinitialspace=self.spaced,
-            strict=strict,
-        )
-        line = start
-        try:
-            for fields in reader:
-                yield line, fields
-                line = start + reader.line_num
-        except csv.Error as error:
-            raise Refusal(
-                f"{self.path}, line {line}: a field opens with a quote that does not close at "
-                f"its end, or is longer than {LINE_LIMIT:,} characters. Mend the quote, or give "
-                "--no-quotes if quotes are ordinary characters in this file."
-            ) from error
-
-    def data(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """The records below the header, without blank lines."""
-        blanks: list[int] = []
-        for line, fields in islice(self.records(self.header_line, strict), 1, None):
-            if len(self.names) == 1 and not fields:
-                blanks.append(line)  # between the rows of a lone column, it is a missing value
-            elif len(self.names) == 1 or len(fields) > 1 or filled(fields):
-                yield from ((blank, [""]) for blank in blanks)
-                blanks.clear()
-                yield line, fields
-
-
-def read_delimited(
-    path: Path, reading: Reading, wanted: Collection[str], work: Workspace
-) -> Loaded:
+def read_delimited(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
+    reading = source.reading
     csv.field_size_limit(LINE_LIMIT)
-    layout = _find_layout(path, reading, wanted)
-    columns = [Column(name, f"c{at}", untyped=True) for at, name in enumerate(layout.names)]
-    types = ", ".join(f"{column.stored}: 'VARCHAR'" for column in columns)
-
-    def load(file: Path, separator: str, quote: str, header: bool) -> str:
-        return work.store(
-            f"FROM read_csv({exact_path(file)}, auto_detect = false, columns = {{{types}}}, "
-            f"sep = {literal(separator)}, quote = '{quote}', escape = '{quote}', "
-            f"header = {header}, {compression(file)}, hive_partitioning = false)"
+    with opened(source) as text:
+        lines = list(islice(text, reading.skip, (reading.skip or 0) + HEAD_ROWS))
+    if "\0" in "".join(lines[:1])[:2]:
+        raise Refusal(
+            f"{source} is not {reading.encoding}. Give --encoding utf-16-le or utf-16-be."
         )
+    if not checked(source, "".join(lines)).strip():
+        raise Refusal(f"{source} is empty{' below --skip' if reading.skip else ''}.")
 
-    table = None
-    regular = layout.header_line == 1 and not layout.spaced and len(columns) > 1
-    if regular and is_utf8(reading.encoding):
-        with suppress(duckdb.InvalidInputException, duckdb.IOException):
-            table = load(path, layout.separator, "" if reading.no_quotes else '"', header=True)
-    if table is None:
-        copy = work.folder / f"{work.new_name()}.csv"
-        with copy.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, quoting=csv.QUOTE_ALL).writerows(_whole_rows(layout))
-        table = load(copy, ",", '"', header=False)
-        copy.unlink()
+    def merit(separator: str) -> tuple[int, int]:
+        rows, _ = _head(source, lines, separator)
+        header = rows[find_header(source, rows)] if any(map(filled, rows)) else []
+        return matches(source, header) * reading.has_header, len(header)
 
-    def place(record: int) -> str:
-        return f"line {next(islice(layout.data(), record, None))[0]}"
-
-    return Loaded(table, columns, place, layout.separator)
-
-
-def _find_layout(path: Path, reading: Reading, wanted: Collection[str]) -> _Layout:
-    """Try each separator, and take the one under which a row names the wanted columns."""
-    trials = []
-    for separator in _separators(path, reading):
-        layout = _Layout(path, reading, separator)
-        head = list(islice(layout.records((reading.skip or 0) + 1), HEAD_ROWS))
-        rows = [fields for _, fields in head]
-        if not any(map(filled, rows)):
-            raise Refusal(f"{path} is empty{' below --skip' if reading.skip else ''}.")
-        at = find_header(rows, wanted) if reading.skip is None else 0
-        line, names = head[at]
-        spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
-        spaced = spaced and _has_spaced_quotes(layout)
-        layout = replace(layout, spaced=spaced, header_line=line)
-        names = next(layout.records(line))[1]
-        merit = (matches(names, wanted), len(names))
-        trials.append((merit, replace(layout, names=tuple(names)), rows[:at]))
-    _, layout, above = max(trials, key=lambda trial: trial[0])
-    if not filled(layout.names):
-        raise Refusal(f"{path}, line {layout.header_line}: the header is empty. Check --skip.")
-    note_title(path, above, f"line {layout.header_line}")
-    return layout
+    separator = max(_separators(source), key=merit)
+    rows, ends = _head(source, lines, separator)
+    at = find_header(source, rows)
+    # Without quotes a space stays in its cell, as pandas and databases read it.
+    spaced = len(rows[at]) > 1 and all(cell.startswith(" ") for cell in rows[at][1:])
+    opening = re.compile(re.escape(separator).encode() + b' +"')
+    if spaced := spaced and not reading.no_quotes and any(map(opening.search, blocks(source))):
+        rows, ends = _head(source, lines, separator, spaced)
+    names = column_names(source, rows, at, f"line {ends[at] + 1}")
+    parser = _Parser(source, separator, spaced, names, above=ends[at + reading.has_header])
+    source.separator, source.untyped = separator, names
+    return names, parser.tables()
 
 
-def _has_spaced_quotes(layout: _Layout) -> bool:
-    """Without them a space stays in its cell, as pandas and databases read it."""
-    opening = re.compile(re.escape(layout.separator) + ' +"')
-    found = map(opening.search, lines(layout.path, layout.reading.encoding))
-    return not layout.reading.no_quotes and any(found)
+def _head(
+    source: Source, lines: list[str], separator: str, spaced: bool = False
+) -> tuple[list[list[str]], list[int]]:
+    """The first rows, to choose a header from, and the number of lines above each."""
+    quoting: Any = csv.QUOTE_NONE if source.reading.no_quotes else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=spaced)
+    try:
+        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+    except csv.Error as error:
+        raise _open_quote(source, reader.line_num) from error
+    return list(rows), [(source.reading.skip or 0) + end for end in (0, *ends)]
 
 
-def _separators(path: Path, reading: Reading) -> str:
-    if reading.sep is None:
-        return "\t,;|" if ".tsv" in path.name.lower() else ",;\t|"
-    separator = "\t" if reading.sep in ("tab", r"\t") else reading.sep
-    if len(separator) != 1 or separator in '"\r\n':
-        raise Refusal(f"--sep takes one character, such as ';', or 'tab', not {reading.sep!r}.")
+def _separators(source: Source) -> str:
+    if (given := source.reading.sep) is None:
+        return "\t,;|" if source.format.ending == "tsv" else ",;\t|"
+    separator = "\t" if given in ("tab", r"\t") else given
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise Refusal(f"--sep takes one ASCII character, such as ';', or 'tab', not {given!r}.")
     return separator
 
 
-def _whole_rows(layout: _Layout) -> Iterator[list[str]]:
-    width = len(layout.names)
-    named = max(at for at, name in enumerate(layout.names, 1) if name.strip())
-    for line, fields in layout.data(strict=True):
-        if len(fields) != width:
-            if filled(fields[width:]) or (len(fields) < named and filled(fields)):
-                remedy = (
-                    f"Put quotes around values that contain {layout.separator!r}"
-                    if len(fields) > width
-                    else "Complete or remove the row"
-                )
-                raise Refusal(
-                    f"{layout.path}, line {line}: the row has {counted(len(fields), 'field')}, "
-                    f"but the header at line {layout.header_line} has {width}. {remedy}; or, "
-                    "if the header was misread, give --skip or --sep."
-                )
-            fields = (fields + [""] * width)[:width]
-        yield fields
+def _open_quote(source: Source, line: int) -> Refusal:
+    return Refusal(
+        f"{source}, line {line}: a field opens with a quote that does not close at its end, or is "
+        f"longer than {LINE_LIMIT:,} characters. Mend the quote, or give --no-quotes if quotes "
+        "are ordinary characters in this file."
+    )
+
+
+@dataclass(frozen=True)
+class _Parser:
+    source: Source
+    separator: str
+    spaced: bool
+    """Spaces stand between separators and quotes, and so belong to no cell."""
+    names: Sequence[str]
+    above: int
+    """The number of lines above the first row."""
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The rows, each with its line."""
+        line = self.above + 1
+        for table, uneven, is_broken in in_threads(self._parse, self._whole_records()):
+            heights = np.ones(len(table), np.int64)
+            for cells in table.columns:
+                if any(holds(chunk, "\r\n") for chunk in cells.chunks):
+                    heights += pc.count_substring_regex(cells, _LINE_END).fill_null(0).to_numpy()
+            lines = line + np.cumsum(heights) - heights
+            line += int(heights.sum())
+            for at, fields in uneven.items():
+                self._require_width(fields, lines[at])
+            if is_broken:
+                raise _open_quote(self.source, line)
+            yield table.append_column(PLACE, pa.array(lines))
+
+    def _whole_records(self) -> Iterator[tuple[bytes, bool]]:
+        """Blocks that end with a record, and whether the next record is broken.
+
+        Arrow takes any quote, so one that never closes would swallow rows in silence.
+        """
+        gap, pad = rf"\x{ord(self.separator):02x}", " *" if self.spaced else " ?"
+        plain = rf'(?:[^"{gap}\r\n][^{gap}\r\n]*)?'
+        field = f"(?:{pad}{_QUOTED} *|{plain})"
+        records = rf"\A(?:{field}(?:{gap}{field})*(?:{_LINE_END}|\z))*"
+        padded = rf"(?:{pad}({_QUOTED}) *|{' *' * self.spaced}({plain}))({gap}|{_LINE_END}|\z)"
+        rest = b""
+        for block in blocks(self.source, self.above):
+            block, rest = rest + block, b""
+            if not self.source.reading.no_quotes and (self.spaced or b'"' in block):
+                rest = pc.replace_substring_regex(block, records, "").as_py()
+                block = block[: len(block) - len(rest)]
+                if self.spaced or b' "' in block or b'" ' in block:
+                    block = pc.replace_substring_regex(block, padded, r"\1\2\3").as_py()
+            yield block, len(rest) > LINE_LIMIT
+        yield b"", bool(rest)
+
+    def _parse(self, job: tuple[bytes, bool]) -> tuple[pa.Table, dict[int, list[str]], bool]:
+        """A block's rows. Those of another width are cut or filled up, and are listed by index."""
+        block, is_broken = job
+        schema = pa.schema((f"c{at}", TEXT) for at in range(len(self.names)))
+        if not block:
+            return schema.empty_table(), {}, is_broken
+        uneven: dict[int, list[str]] = {}
+
+        def set_aside(row: arrow_csv.InvalidRow) -> str:
+            lines = list(io.StringIO(row.text, newline=""))
+            uneven[row.number - 1] = _head(self.source, lines, self.separator)[0][0]
+            return "skip"
+
+        table = arrow_csv.read_csv(
+            pa.BufferReader(block),
+            arrow_csv.ReadOptions(
+                column_names=schema.names, use_threads=False, block_size=len(block) + 1
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator,
+                quote_char=not self.source.reading.no_quotes and '"',
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
+            ),
+        )
+        if uneven:
+            rows = [zip(schema.names, fields, strict=False) for fields in uneven.values()]
+            others = [{name: cell for name, cell in row if cell} for row in rows]
+            table = pa.concat_tables([table, pa.Table.from_pylist(others, schema)])
+            even = np.delete(np.arange(len(table)), list(uneven))
+            table = table.take(np.argsort(np.append(even, list(uneven))))
+        return table, uneven, is_broken
+
+    def _require_width(self, fields: list[str], line: int) -> None:
+        """Only empty fields may be too many, and only nameless ones may be lacking."""
+        if filled(fields[len(self.names) :]):
+            remedy = f"Put quotes around values that contain {self.separator!r}"
+        elif filled(self.names[len(fields) :]) and filled(fields):
+            remedy = "Complete or remove the row"
+        else:
+            return
+        raise Refusal(
+            f"{self.source}, line {line}: the row has {counted(len(fields), 'field')}, but the "
+            f"header has {len(self.names)}. {remedy}; or, if the header was misread, give --skip "
+            "or --sep."
+        )

@@ -1,125 +1,141 @@
 """From a path to a `Source`: what every format needs after its own reader."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.cli.files.columnar import read_columnar
 from meanfold.cli.files.delimited import read_delimited
-from meanfold.cli.files.formats import format_of
-from meanfold.cli.files.header import folded, tidy_name
-from meanfold.cli.files.json_lines import read_json_lines
-from meanfold.cli.files.parquet import read_parquet
-from meanfold.cli.files.source import Column, Loaded, Source
+from meanfold.cli.files.formats import input_format, unpacked
+from meanfold.cli.files.json_records import read_json
+from meanfold.cli.files.source import PLACE, Column, ReadSettings, Source, folded, tidy_name
 from meanfold.cli.files.workbook import read_workbook
 from meanfold.cli.options import Reading
-from meanfold.cli.process.terminal import Refusal, counted, note
-from meanfold.cli.process.workspace import Workspace, literal
+from meanfold.cli.process.terminal import Refusal, counted, note, step
+from meanfold.cli.process.workspace import Workspace
+from meanfold.cli.values.spelling import as_text, fits, is_blank, usual_type
 
+_READERS = {"delimited": read_delimited, "workbook": read_workbook, "json": read_json}
 _TOTAL = r"(?i)\s*(grand total|totals?|totale|sum|summe|gesamt|somme|итого|合计|合計):?\s*"
 
 
-def read(path: Path, reading: Reading, wanted: Collection[str], work: Workspace) -> Source:
-    """Read a file whole. The ``wanted`` column names tell its header from a title."""
-    format_ = format_of(path)
-    with work.step(f"Reading {path}"):
-        match format_.family:
-            case "delimited":
-                loaded = read_delimited(path, reading, wanted, work)
-            case "workbook":
-                loaded = read_workbook(path, reading, wanted, work)
-            case "json":
-                loaded = read_json_lines(path, reading, work)
-            case "parquet":
-                loaded = read_parquet(path, work)
-        if format_.family in ("delimited", "workbook"):
-            _require_one_header(path, loaded, work)
-        loaded = replace(loaded, columns=_named_columns(path, loaded, work))
-        if format_.family in ("delimited", "workbook"):
-            loaded = _without_totals(path, _without_empty_rows(path, loaded, work), reading, work)
-    (rows,) = work.first(f"SELECT count(*) FROM {loaded.table}")
-    return Source(**vars(loaded), path=path, format=format_, reading=reading, work=work, rows=rows)
+def read(
+    path: Path,
+    reading: Reading,
+    work: Workspace,
+    wanted: Sequence[str],
+    settings: ReadSettings,
+    labels: Sequence[str] = (),
+) -> Source:
+    """Read a file whole, in one pass. The arguments are fields of `Source`."""
+    format_ = input_format(path, reading.input_format)
+    with step(f"Reading {path}"):
+        plain = unpacked(path, format_, work)
+        source = Source(path, plain, format_, reading, work, wanted, settings, labels)
+        names, blocks = _READERS.get(format_.family, read_columnar)(source)
+        by_hand = format_.family in ("delimited", "workbook") and len(names) > 1
+        _keep(source, _data_rows(source, names, _usual(blocks)) if by_hand else _usual(blocks))
+        _name_columns(source, names)
+        if by_hand and source.rows and reading.totals != "keep":
+            _drop_totals(source)
+    return source
 
 
-def _is_blank(column: Column) -> str:
-    return f"coalesce(trim(CAST({column.value} AS VARCHAR)), '') = ''"
+def _usual(blocks: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """With the `usual_type` of each column, and numbered from 0 unless they know their lines."""
+    start = 0
+    for block in blocks:
+        if PLACE not in block.column_names:
+            block = block.append_column(PLACE, pa.array(np.arange(start, start + len(block))))
+        start += len(block)
+        yield block.cast(pa.schema((field.name, usual_type(field.type)) for field in block.schema))
 
 
-def _require_one_header(path: Path, loaded: Loaded, work: Workspace) -> None:
-    """A second header would pass for a row, and the target's name for a class."""
-    same = [
-        f"trim(CAST({column.value} AS VARCHAR), ' ' || chr(65279)) = {literal(name)}"
-        for column in loaded.columns
-        if (name := tidy_name(column.name))
-    ]
-    if len(same) > 1 and (
-        found := work.first(f"SELECT rowid FROM {loaded.table} WHERE {' AND '.join(same)}")
-    ):
-        raise Refusal(
-            f"{path}, {loaded.place(found[0])}: the header is repeated, as where files were "
-            "joined. Remove it."
+def _keep(source: Source, blocks: Iterable[pa.Table]) -> None:
+    """Gather blocks into parts. As soon as one part does not hold them all, parts go to disk."""
+    work, gathered, size = source.work, list[pa.Table](), 0
+
+    def close_part(on_disk: bool) -> None:
+        table = pa.concat_tables(gathered).combine_chunks()
+        gathered.clear()
+        source.rows += len(table)
+        for part in table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]:
+            source.kept.append(work.new_file() if on_disk else part)
+            if on_disk:
+                with pa.ipc.new_file(str(source.kept[-1]), part.schema) as writer:
+                    writer.write_batch(part)
+
+    for block in blocks:
+        if size > work.part_bytes:
+            close_part(on_disk=True)
+            size = 0
+        gathered.append(block)
+        size += block.nbytes
+    close_part(on_disk=bool(source.kept))
+
+
+def _data_rows(source: Source, names: Sequence[str], blocks: Iterable[pa.Table]) -> Iterator[Any]:
+    """Leave out empty rows. A second header would pass for a row, so it is refused."""
+    named = [at for at, name in enumerate(names) if name.strip() and source.reading.has_header]
+    empty_rows, first = 0, 0
+    for block in blocks:
+        again = empty = block
+        for at in reversed(named):  # most rows fail at the first column that is tried
+            if len(again):
+                cells = pc.utf8_trim(as_text(again[f"c{at}"].combine_chunks()), " \xa0\ufeff")
+                again = again.filter(pc.equal(cells, names[at].strip()))
+        if len(again) and len(named) > 1:
+            raise Refusal(
+                f"{source}, {source.place(again[PLACE][0].as_py())}: the header is repeated, as "
+                "where files were joined. Remove it."
+            )
+        for at in range(len(names)):
+            empty = empty.filter(is_blank(empty[f"c{at}"])) if len(empty) else empty
+        if len(empty):
+            first = first if empty_rows else empty[PLACE][0].as_py()
+            empty_rows += len(empty)
+            block = block.filter(pc.invert(pc.is_in(block[PLACE], empty[PLACE])))
+        yield block
+    if empty_rows:
+        note(
+            f"{source}: left out {counted(empty_rows, 'empty row')}, from {source.place(first)} on."
         )
 
 
-def _named_columns(path: Path, loaded: Loaded, work: Workspace) -> list[Column]:
+def _name_columns(source: Source, names: Sequence[str]) -> None:
     """Tidy the names. A column with neither a name nor values is only a stray separator."""
     columns: dict[str, Column] = {}
-    for at, column in enumerate(loaded.columns, 1):
-        name = tidy_name(column.name)
-        if name or work.first(f"SELECT 1 FROM {loaded.table} WHERE NOT {_is_blank(column)}"):
-            name = name or f"column{at}"
-            if earlier := columns.get(folded(name)):
-                raise Refusal(
-                    f"{path} has two columns of one name, {earlier.name!r} and {column.name!r} "
-                    f"(column {at}); case and spaces do not count. Rename one."
-                )
-            columns[folded(name)] = replace(column, name=name)
+    _, part = next(source.parts())
+    for at, written in enumerate(names):
+        name, stored = tidy_name(written) or f"column{at + 1}", f"c{at}"
+        column = Column(source, name, stored, part[stored].type, written in source.untyped)
+        is_kept = tidy_name(written) or column.map(is_blank).map(pc.invert).first()
+        if is_kept and (earlier := columns.setdefault(folded(name), column)) is not column:
+            raise Refusal(
+                f"{source} has two columns of one name, {earlier.name!r} and {written!r} "
+                f"(column {at + 1}); case and spaces do not count. Rename one."
+            )
     if not columns:
-        raise Refusal(f"{path} is empty.")
-    return list(columns.values())
+        raise Refusal(f"{source} is empty.")
+    source.columns = list(columns.values())
 
 
-def _without_empty_rows(path: Path, loaded: Loaded, work: Workspace) -> Loaded:
-    empty = " AND ".join(map(_is_blank, loaded.columns))
-    count, first = work.first(f"SELECT count(*), min(rowid) FROM {loaded.table} WHERE {empty}")
-    if not count or len(loaded.columns) == 1:  # in a lone column, it is a missing value
-        return loaded
-    note(f"{path}: left out {counted(count, 'empty row')}, from {loaded.place(first)} on.")
-    return _without(loaded, empty, work)
-
-
-def _without_totals(path: Path, loaded: Loaded, reading: Reading, work: Workspace) -> Loaded:
+def _drop_totals(source: Source) -> None:
     """A last row of sums would pass for one more row, with a huge target."""
-    last = f"rowid = (SELECT max(rowid) FROM {loaded.table})"
-    cells = ", ".join(f"CAST({column.value} AS VARCHAR)" for column in loaded.columns)
-    row = work.first(f"SELECT {cells} FROM {loaded.table} WHERE {last}")
-    at = next((at for at, cell in enumerate(row) if cell and cell.strip()), None)
-    if at is None or reading.totals == "keep" or len(row) == 1 or not loaded.columns[at].is_text:
-        return loaded
-    count, record, is_last = work.first(
-        f"SELECT count(*), min(rowid), bool_and({last}) FROM {loaded.table} "
-        f"WHERE regexp_full_match({loaded.columns[at].value}, '{_TOTAL}')"
-    )
-    if count != 1 or not is_last:
-        return loaded
-    if reading.totals is None:
-        raise Refusal(
-            f"{path}, {loaded.place(record)}: the last row starts with {row[at]!r} and looks like "
-            "a row of totals. Give --totals drop, or --totals keep if it is data."
-        )
-    note(f"{path}: left out the row of totals at {loaded.place(record)}.")
-    return _without(loaded, last, work)
-
-
-def _without(loaded: Loaded, condition: str, work: Workspace) -> Loaded:
-    """Renumber the other rows, so that the folds are those of a clean file."""
-    cells = ", ".join(column.stored for column in loaded.columns)
-    records = work.store(
-        f"SELECT rowid AS record FROM {loaded.table} WHERE NOT ({condition}) ORDER BY 1"
-    )
-    table = work.store(f"SELECT {cells} FROM {loaded.table} WHERE NOT ({condition}) ORDER BY rowid")
-    work.db.execute(f"DROP TABLE {loaded.table}")
-
-    def place(row: int) -> str:
-        return loaded.place(work.first(f"SELECT record FROM {records} WHERE rowid = {row}")[0])
-
-    return replace(loaded, table=table, place=place)
+    *_, last = (part[-1:] for _, part in source.parts() if len(part))
+    column = next(c for c in source.columns if not is_blank(c.of(last)).true_count)
+    if not column.is_text or not fits(column.of(last), _TOTAL).true_count:
+        return
+    if (found := column.map(fits, _TOTAL).first()) and found.rows == 1:
+        where = f"{source}, {source.place(last[PLACE][0].as_py())}"
+        if source.reading.totals is None:
+            raise Refusal(
+                f"{where}: the last row starts with {found.cell!r} and looks like a row of totals. "
+                "Give --totals drop, or --totals keep if it is data."
+            )
+        note(f"{where}: left out the row of totals.")
+        source.rows -= 1

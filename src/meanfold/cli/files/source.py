@@ -1,114 +1,178 @@
-"""A file after reading: a table in the workspace, and the way back from a row to its line."""
+"""An input file as batches of Arrow rows, its columns, and the way back from a row to its line."""
 
+import unicodedata
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from meanfold.cli.files.formats import Format
-from meanfold.cli.files.header import folded
-from meanfold.cli.options import Reading
+from meanfold.cli.options import STANDARD, Reading
 from meanfold.cli.process.terminal import Refusal
 from meanfold.cli.process.workspace import Workspace
+from meanfold.cli.values.spelling import TEXT, as_text
 from meanfold.errors import choices
 
-
-@dataclass(frozen=True)
-class Column:
-    name: str
-    """The header, without stray spaces. Empty only until the file is tidied."""
-    stored: str
-    """Its private name in the table."""
-    type: str = "VARCHAR"
-    """The DuckDB type of `value`."""
-    untyped: bool = False
-    """The format has no types, so that text may spell numbers."""
-    unpacked: str | None = None
-    """SQL for the value, where it is stored as JSON."""
-
-    @property
-    def value(self) -> str:
-        return self.unpacked or self.stored
-
-    @property
-    def is_text(self) -> bool:
-        return self.type == "VARCHAR"
-
-    @property
-    def is_list(self) -> bool:
-        return self.type.endswith("]")
-
-    @property
-    def is_nested(self) -> bool:
-        return self.type.startswith(("STRUCT", "MAP", "JSON", "UNION", "VARIANT"))
+PLACE = "place"
+"""A batch has ``c<n>`` for the n-th column, and this number for `Source.place`. Where cells have
+types of their own, ``original_c<n>`` keeps them so, to be written back as they came."""
 
 
-@dataclass(frozen=True)
-class Loaded:
-    """What the reader of a format returns."""
-
-    table: str
-    columns: list[Column]
-    place: Callable[[int], str]
-    """Where the table's n-th record stands in the file, such as ``line 7``."""
-    separator: str | None = None
+def tidy_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source(Loaded):
-    """The ``rowid`` of its table numbers the data rows from 0, whatever stands between them."""
+def folded(name: str) -> str:
+    """The form in which two spellings of a column name are equal."""
+    return tidy_name(name).casefold()
+
+
+@dataclass
+class ReadSettings:
+    """How the training file was read. They settle a later file that fits several readings.
+
+    They are saved with the encoder. The dicts go by the `folded` name of a column.
+    """
+
+    columns: list[str] = field(default_factory=list)
+    digest: int | None = None
+    spaces: str | None = None
+    kinds: dict[str, str] = field(default_factory=dict)
+    marks: dict[str, str] = field(default_factory=dict)
+    date_formats: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Source:
+    """A file. Its rows are one part in memory or, if it is large, many parts on disk."""
 
     path: Path
+    plain: Path
+    """Where its content lies unpacked."""
     format: Format
     reading: Reading
     work: Workspace
-    rows: int
+    wanted: Sequence[str]
+    """Names of columns that tell its header from a title."""
+    settings: ReadSettings
+    labels: Sequence[str]
+    """The training file's columns that new rows may lack."""
 
-    def find(self, name: str) -> Column | None:
+    place: Callable[[int], str] = "line {}".format
+    separator: str | None = None
+    """Between the fields of a CSV file, or the records of a JSON array."""
+    untyped: Sequence[str] = ()
+    """The columns for whose text the format has no other type."""
+    columns: list["Column"] = field(default_factory=list)
+    rows: int = 0
+    kept: list[pa.RecordBatch | Path] = field(default_factory=list)
+    profiles: dict[str, Counter[str]] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return "standard input" if self.path == STANDARD else str(self.path)
+
+    def parts(self) -> Iterator[tuple[int, pa.RecordBatch]]:
+        """Each with the number of its first row."""
+        start = 0
+        for part in self.kept:
+            if isinstance(part, Path):
+                part = pa.ipc.open_file(pa.memory_map(str(part))).get_batch(0)
+            yield start, part[: max(self.rows - start, 0)]
+            start += len(part)
+
+    def find(self, name: str) -> "Column | None":
         return next((c for c in self.columns if folded(c.name) == folded(name)), None)
 
-    def column(self, name: str, purpose: str) -> Column:
+    def column(self, name: str, purpose: str = "which the encoder reads") -> "Column":
         """The column of this name, in any case; ``purpose`` says who asks for it."""
         if found := self.find(name):
             return found
-        message = f"{self.path} has no column {name!r} ({purpose}). "
+        message = f"{self} has no column {name!r} ({purpose}). "
         message += choices(name, (column.name for column in self.columns))
-        if self.format.family == "delimited":
-            message += " If that is not the header, give --skip or --sep."
-        elif self.format.family == "workbook":
-            message += " If that is not the header, give --skip or --sheet."
+        other = {"delimited": "--sep", "workbook": "--sheet"}.get(self.format.family)
+        if other and self.reading.has_header:
+            message += f" If that is not the header, give --no-header, --skip or {other}."
         raise Refusal(message)
 
     def digest(self) -> int:
         """A checksum of rows spread over the file, to recognise it again."""
-        cells = ", ".join(f"CAST({column.value} AS VARCHAR)" for column in self.columns)
-        spread = f"rowid % {max(self.rows // 256, 1)} = 0"
-        rows = self.work.db.execute(f"SELECT {cells} FROM {self.table} WHERE {spread}").fetchall()
+        every, rows = max(self.rows // 256, 1), list[Any]()
+        for start, part in self.parts():
+            some = part.take(np.arange(-start % every, len(part), every))
+            rows += zip(*(as_text(c.of(some)).to_pylist() for c in self.columns), strict=True)
         return zlib.crc32(ascii((self.rows, rows)).encode())
 
-    def type_of(self, value: str) -> str:
-        """The DuckDB type of an SQL expression."""
-        return str(self.work.db.sql(f"SELECT {value} FROM {self.table}").types[0])
 
-    def has(self, condition: str) -> bool:
-        """Whether any row meets an SQL condition."""
-        return bool(self.work.first(f"SELECT 1 FROM {self.table} WHERE {condition}"))
+class Found(NamedTuple):
+    """The first of some ``rows``: its ``cell`` as written, and both as the start of a sentence."""
 
-    def first(self, column: Column, condition: str) -> tuple[str, str] | None:
-        """The place and the cell of the first row that meets an SQL condition."""
-        found = self.work.first(
-            f"SELECT rowid, CAST({column.value} AS VARCHAR) FROM {self.table} "
-            f"WHERE {condition} ORDER BY rowid"
-        )
-        if not found:
+    rows: int
+    cell: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column, or a reading of it. Nothing is computed until rows are asked for."""
+
+    source: Source
+    name: str
+    stored: str
+    type: pa.DataType
+    """Of the cells as they are stored."""
+    untyped: bool
+    steps: tuple[Callable[[pa.Array], pa.Array], ...] = ()
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.type == TEXT)
+
+    def map(self, function: Callable[..., pa.Array], *arguments: Any) -> "Column":
+        return replace(self, steps=(*self.steps, lambda cells: function(cells, *arguments)))
+
+    def of(self, part: pa.RecordBatch) -> pa.Array:
+        cells = part[self.stored]
+        for step in self.steps:
+            cells = step(cells)
+        return cells
+
+    def parts(self) -> Iterator[pa.Array]:
+        return (self.of(part) for _, part in self.source.parts())
+
+    def head(self, count: int) -> pa.Array:
+        return self.of(next(self.source.parts())[1][:count])
+
+    def distinct(self) -> tuple[pa.Array, np.ndarray]:
+        """The values in the order of their first appearance, and the number of rows of each."""
+        values, rows = self.head(0), np.zeros(0, int)
+        for cells in self.parts():
+            coded = pa.concat_arrays([values, cells]).dictionary_encode("encode")
+            values = coded.dictionary
+            rows = np.bincount(coded.indices, np.append(rows, np.ones(len(cells))))
+        return values, rows
+
+    def first(self) -> Found | None:
+        """The first row for which the reading is true."""
+        count, row = 0, None
+        for _, part in self.source.parts():
+            count += (hits := self.of(part)).true_count
+            if count and row is None:
+                row = part.slice(pc.index(hits, True).as_py(), 1)
+        if row is None:
             return None
-        cell = (found[1] or "").strip()
+        cell = as_text(row[self.stored])[0].as_py() or ""
         shown = repr(cell if len(cell) <= 60 else cell[:57] + "...") if cell else "empty"
-        return f"{self.path}, {self.place(found[0])}", shown
+        where = f"{self.source}, {self.source.place(row[PLACE][0].as_py())}"
+        others = f" (the first of {count:,} such rows)" if count > 1 else ""
+        return Found(count, cell, f"{where}{others}: {self.name!r} is {shown}")
 
-    def forbid(self, column: Column, condition: str, problem: str) -> None:
-        """Refuse the file if a row meets the condition; ``problem`` ends the sentence."""
-        if found := self.first(column, condition):
-            (count,) = self.work.first(f"SELECT count(*) FROM {self.table} WHERE {condition}")
-            others = f" (the first of {count:,} such rows)" if count > 1 else ""
-            raise Refusal(f"{found[0]}{others}: {column.name!r} is {found[1]}, {problem}")
+    def forbid(self, problem: str) -> None:
+        """Refuse the file if the reading is true for any row; ``problem`` ends the sentence."""
+        if found := self.first():
+            raise Refusal(f"{found.text}, {problem}")

@@ -1,48 +1,70 @@
-"""The lines of a text file, which may be gzipped."""
+"""A text file in its encoding, as lines or as blocks of UTF-8."""
 
-import codecs
-import gzip
 import re
-import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from typing import TextIO
 
-from meanfold.cli.files.formats import format_of
+from meanfold.cli.files.source import Source
 from meanfold.cli.process.terminal import Refusal
 
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_SIGNATURES = {
+    (b"\xff\xfe", b"\xfe\xff"): "UTF-16 text (Excel's Unicode Text). Give --encoding utf-16",
+    (b"\x1f\x8b",): "compressed with gzip. Give --input-format {}.gz",
+    (b"BZh",): "compressed with bzip2. Give --input-format {}.bz2",
+    (b"\xfd7zXZ",): "compressed with xz. Give --input-format {}.xz",
+    (b"\x28\xb5\x2f\xfd",): "compressed with zstd. Give --input-format {}.zst",
+    (b"PK\x03\x04",): "a zip archive or a workbook. Give --input-format {}.zip or xlsx",
+    (b"PAR1",): "Parquet. Give --input-format parquet",
+    (b"ARROW1",): "Feather. Give --input-format feather",
+}
+"""How files begin that are often taken for UTF-8 text. They only word the refusal."""
 
 
-def is_utf8(encoding: str) -> bool:
+@contextmanager
+def opened(source: Source) -> Iterator[TextIO]:
+    """Without a byte-order mark. Bad bytes are kept until `checked` names their line."""
     try:
-        return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+        with source.plain.open(
+            encoding=source.reading.encoding, errors="surrogateescape", newline=""
+        ) as text:
+            if text.read(1) != "\ufeff":
+                text.seek(0)
+            yield text
     except LookupError as error:
         raise Refusal(
-            f"--encoding {encoding} is not known. Usual ones are utf-8, cp1252 and utf-16."
+            f"--encoding {source.reading.encoding} is not known. Usual ones are utf-8, cp1252 and "
+            "utf-16."
         ) from error
+    except UnicodeError as error:
+        raise _undecodable(source, str(source)) from error
 
 
-def compression(path: Path) -> str:
-    """The option that tells DuckDB how the file is packed."""
-    return f"compression = '{'gzip' if format_of(path).gzipped else 'none'}'"
-
-
-def lines(path: Path, encoding: str) -> Iterator[str]:
-    """Each line with its line end, and without a byte-order mark."""
-    opener = gzip.open if format_of(path).gzipped else open
-    codec = "utf-8-sig" if is_utf8(encoding) else encoding
-    wrong = (
-        f"the text is not {encoding}. Give its encoding, such as --encoding cp1252 "
-        "(Excel on Windows) or --encoding utf-16."
-    )
+def checked(source: Source, text: str) -> bytes:
+    """Some of the file's text as UTF-8."""
     try:
-        # Bad bytes are kept until their line is reached, so that the message can name it.
-        with opener(path, "rt", encoding=codec, errors="surrogateescape", newline="") as file:
-            for number, line in enumerate(file, 1):
-                if not line.isascii() and _UNDECODED.search(line):
-                    raise Refusal(f"{path}, line {number}: {wrong}")
-                yield line
-    except (UnicodeError, LookupError) as error:
-        raise Refusal(f"{path}: {wrong}") from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise Refusal(f"{path} is not a whole gzip file: {error}.") from error
+        return text.encode()
+    except UnicodeEncodeError as error:
+        with opened(source) as lines:
+            line = next(n for n, own in enumerate(lines, 1) if re.search("[\udc80-\udcff]", own))
+        raise _undecodable(source, f"{source}, line {line}") from error
+
+
+def blocks(source: Source, skip: int = 0) -> Iterator[bytes]:
+    """Whole lines below the first ``skip``, without the line ends at the end of the file."""
+    with opened(source) as text:
+        for _ in range(skip):
+            text.readline()
+        size = source.work.block_bytes
+        while block := text.read(size):
+            block += text.readline()
+            yield checked(source, block if len(block) > size else block.rstrip("\r\n"))
+
+
+def _undecodable(source: Source, where: str) -> Refusal:
+    with source.plain.open("rb") as content:
+        start = content.read(8)
+    causes = (cause for signatures, cause in _SIGNATURES.items() if start.startswith(signatures))
+    usual = "in another encoding. Name it, such as --encoding cp1252 (Excel on Windows)"
+    cause = next(causes, usual).format(source.format.ending)
+    return Refusal(f"{where}: the text is not {source.reading.encoding}. The file is {cause}.")

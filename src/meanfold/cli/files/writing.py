@@ -1,19 +1,25 @@
-"""Writing the rows of a query to a file."""
+"""Writing tables of rows, of which there is at least one, to a file."""
 
 import datetime
 import math
-import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from decimal import Decimal
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from meanfold.cli.files.formats import format_of
-from meanfold.cli.process.terminal import Refusal
-from meanfold.cli.process.workspace import Workspace, literal
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from meanfold.cli.files.formats import Format, packing_into
+from meanfold.cli.process.terminal import Refusal, note
+from meanfold.cli.process.workspace import Workspace, in_threads, literal
+from meanfold.cli.values.spelling import TEXT, as_text, holds, in_sql, joined, text_bytes
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[+-][0-9]{1,2})?")
 _TIME_STYLES = {
     datetime.date: "yyyy-mm-dd",
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -21,63 +27,134 @@ _TIME_STYLES = {
 }
 
 
-def write(query: str, path: Path, work: Workspace, separator: str, mixed: Collection[str]) -> None:
-    """Write a query's rows. In a workbook, the numbers in ``mixed`` text columns are numbers."""
-    format_ = format_of(path)
-    if format_.family == "workbook":
-        _write_workbook(query, path, work, mixed)
-        return
-    packing = "COMPRESSION " + ("gzip" if format_.gzipped else "uncompressed")
-    options = {
-        "delimited": f"FORMAT csv, HEADER, SEP {literal(separator)}, {packing}",
-        "json": f"FORMAT json, {packing}",
-        "parquet": "FORMAT parquet, COMPRESSION zstd",
-    }
-    work.db.execute(f"COPY ({query}) TO {literal(str(path))} ({options[format_.family]})")
+def write(
+    tables: Iterator[pa.Table],
+    path: Path,
+    format_: Format,
+    work: Workspace,
+    separator: str | None,
+    as_json: Collection[str],
+) -> None:
+    """``separator`` is that of `Loaded`. The columns ``as_json`` are JSON text already."""
+    first = next(tables)
+    schema, size = first.schema, max(work.block_bytes // (8 * first.num_columns), 1)
+    tables = chain([first], tables)
+    batches = (batch for table in tables for batch in table.to_batches(size) if len(batch))
+    with packing_into(path, format_, work) as plain:
+        if format_.is_typed:
+            _write_columnar(tables, schema, plain, format_)
+        elif format_.family == "workbook":
+            _write_workbook(batches, schema.names, plain)
+        elif format_.family == "json":
+            lines = partial(_json_lines, as_json=as_json)
+            frame = (b"[\n", ",\n", b"\n]\n") if separator else (b"", "\n", b"\n")
+            _write_lines(batches, lines, plain, *frame)
+        else:
+            lines = partial(_csv_lines, separator=separator or ",")
+            header = pa.record_batch([[name] for name in schema.names], names=schema.names)
+            _write_lines(chain([header], batches), lines, plain, b"", "\n", b"\n")
 
 
-def _write_workbook(query: str, path: Path, work: Workspace, mixed: Collection[str]) -> None:
+def _write_columnar(
+    tables: Iterator[pa.Table], schema: pa.Schema, path: Path, format_: Format
+) -> None:
+    schema = pa.schema((f.name, pa.string() if f.type == TEXT else f.type) for f in schema)
+    parquet = partial(pq.ParquetWriter, compression="zstd")
+    with (parquet if format_.family == "parquet" else pa.ipc.new_file)(str(path), schema) as writer:
+        for table in tables:
+            writer.write_table(table.cast(schema))
+
+
+def _write_lines(
+    batches: Iterator[pa.RecordBatch],
+    lines_of: Callable[[pa.RecordBatch], pa.Array],
+    path: Path,
+    opening: bytes,
+    between: str,
+    closing: bytes,
+) -> None:
+    def text_of(batch: pa.RecordBatch) -> memoryview:
+        lines = pa.LargeListArray.from_arrays([0, len(batch)], lines_of(batch))
+        return text_bytes(pc.binary_join(lines, pa.scalar(between, TEXT)))
+
+    with path.open("wb") as file:
+        file.write(opening)
+        for at, text in enumerate(in_threads(text_of, batches)):
+            file.writelines([between.encode() if at else b"", text])
+        file.write(closing)
+
+
+def _csv_lines(batch: pa.RecordBatch, separator: str) -> pa.Array:
+    """Arrow's own writer would put quotes around every cell of text, numbers too."""
+    columns = []
+    for cells in map(as_text, batch.columns):
+        if holds(cells, f'{separator}"\r\n'):
+            needs_quotes = pc.match_substring_regex(cells, rf'[\x{ord(separator):02x}"\r\n]')
+            quoted = joined(['"', pc.replace_substring(cells, '"', '""'), '"'], "")
+            cells = pc.if_else(needs_quotes, quoted, cells)
+        columns.append(cells)
+    # Most readers would skip a blank line.
+    return joined(columns, separator) if len(columns) > 1 else columns[0].fill_null('""')
+
+
+def _json_lines(batch: pa.RecordBatch, as_json: Collection[str]) -> pa.Array:
+    names = batch.schema.names
+    fields = (f"{literal(n)}: cell.c{at}{'::JSON' * (n in as_json)}" for at, n in enumerate(names))
+    rows = pa.StructArray.from_arrays(batch.columns, [f"c{at}" for at in range(len(names))])
+    return in_sql(rows, f"CAST(to_json({{{', '.join(fields)}}}) AS VARCHAR)")
+
+
+def _write_workbook(batches: Iterator[pa.RecordBatch], names: list[str], path: Path) -> None:
     import xlsxwriter
     from xlsxwriter.exceptions import FileCreateError
 
-    rows = work.db.sql(query).limit(SHEET_ROWS).to_arrow_table()
-    if rows.num_rows >= SHEET_ROWS or rows.num_columns > SHEET_COLUMNS:
-        raise Refusal(
-            f"A sheet holds {SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns. "
-            "Write CSV or Parquet."
-        )
-    book = xlsxwriter.Workbook(path, {"tmpdir": str(work.folder), "use_zip64": True})
+    book = xlsxwriter.Workbook(path, {"tmpdir": str(path.parent), "use_zip64": True})
     sheet = book.add_worksheet()
     styles = {kind: book.add_format({"num_format": code}) for kind, code in _TIME_STYLES.items()}
+    as_text_: dict[str, None] = {}
 
     def put(row: int, at: int, value: Any) -> None:
-        if type(value) in styles and getattr(value, "tzinfo", None) is None:
-            sheet.write_datetime(row, at, value, styles[type(value)])
+        kind = next((kind for kind in reversed(styles) if isinstance(value, kind)), None)
+        if kind and getattr(value, "tzinfo", None) is None:
+            if getattr(value, "year", 1900) < 1900:
+                raise _unfit(f"Row {row:,} of {names[at]!r} is {value}", "no date before 1900")
+            sheet.write_datetime(row, at, value, styles[kind])
         elif isinstance(value, bool):
             sheet.write_boolean(row, at, value)
         elif _is_sheet_number(value):
-            sheet.write_number(row, at, value)
+            sheet.write_number(row, at, float(value))
         elif value is not None:
             if len(text := str(value)) > CELL_CHARACTERS:
-                raise Refusal(
-                    f"Row {row:,} of {rows.column_names[at]!r} is longer than the "
-                    f"{CELL_CHARACTERS:,} characters that a cell holds. Write CSV or Parquet."
-                )
+                limit = f"{CELL_CHARACTERS:,} characters in a cell"
+                raise _unfit(f"Row {row:,} of {names[at]!r} is too long", limit)
+            if isinstance(value, int | Decimal):
+                as_text_[names[at]] = None
             sheet.write_string(row, at, text)  # `write` would run "=..." as a formula
 
-    for at, name in enumerate(rows.column_names):
-        put(0, at, name)
-        for row, value in enumerate(rows.column(at).to_pylist(), 1):
-            is_number = name in mixed and value and _PLAIN_NUMBER.fullmatch(value)
-            put(row, at, float(value) if is_number else value)
+    start = 0
+    for batch in chain([pa.record_batch([[name] for name in names], names=names)], batches):
+        if start + len(batch) > SHEET_ROWS or len(names) > SHEET_COLUMNS:
+            limit = f"{SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns"
+            raise _unfit("The result is too large", limit)
+        for at, cells in enumerate(batch.columns):
+            is_list = pa.types.is_nested(cells.type) and not pa.types.is_union(cells.type)
+            for row, value in enumerate((as_text(cells) if is_list else cells).to_pylist(), start):
+                put(row, at, value)
+        start += len(batch)
+    for name in as_text_:
+        note(f"{name!r} has numbers of over 15 digits. A sheet would round them, so they are text.")
     try:
         book.close()
     except FileCreateError as error:
-        raise OSError(str(error)) from error
+        raise error.args[0] from error
+
+
+def _unfit(problem: str, limit: str) -> Refusal:
+    return Refusal(f"{problem}, and a sheet holds {limit}. Write CSV or Parquet.")
 
 
 def _is_sheet_number(value: object) -> bool:
     """A spreadsheet has no infinity, and would round a long id to 15 digits."""
-    if isinstance(value, float):
-        return math.isfinite(value)
-    return isinstance(value, int) and abs(value) < 10**15
+    if isinstance(value, int | Decimal):
+        return -(10**15) < value < 10**15 and Decimal(f"{value:.15g}") == value
+    return isinstance(value, float) and math.isfinite(value)

@@ -1,109 +1,125 @@
 """An output file: the encoded columns, beside the other columns as they were written."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from meanfold.cli.files.formats import Format, format_of
-from meanfold.cli.files.header import folded
-from meanfold.cli.files.source import Column
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import meanfold as mf
+from meanfold.cli.files.formats import Format
+from meanfold.cli.files.source import Column, Source, folded
 from meanfold.cli.files.writing import write
-from meanfold.cli.process.terminal import Refusal
-from meanfold.cli.process.workspace import quoted
-from meanfold.cli.values.cells import Cells
+from meanfold.cli.process.terminal import Refusal, note, step
+from meanfold.cli.values import cells
+from meanfold.cli.values.kinds import kind_of, profile
+from meanfold.cli.values.spelling import NUMBER, as_text, misfits, once_each, without
 from meanfold.errors import listed
-from meanfold.plan.outputs import Plan
+
+BATCH_VALUES = 20_000_000
+"""Rows times columns that are encoded and written at once."""
+
+_READ_AS_MISSING = "#?N/A|n/a|NA|<NA>|NaN|nan|NULL|null|None"
 
 
-def write_encoded(cells: Cells, plan: Plan, table: str, path: Path) -> None:
-    """Write a source with the encoded columns of ``table``, which has its rows in their order."""
-    source, to = cells.source, format_of(path)
-    separator = _separator(cells, to)
+def write_encoded(
+    source: Source,
+    layout: mf.Layout,
+    encode: Callable[[int, pa.RecordBatch], pa.Table],
+    path: Path,
+    to: Format,
+) -> None:
+    """Write a source, given the outputs for a batch of its rows and the number of the first."""
+    work, from_ = source.work, source.format
+    is_alike = to.family == from_.family and (to.ending == "tsv") == (from_.ending == "tsv")
+    usual = {"tsv": "\t", "csv": ",", "txt": ","}.get(to.ending)
+    separator = source.separator if is_alike and (usual or to.ending == "json") else usual
     with_commas = (
-        to.family == "delimited" == source.format.family
+        to.family == "delimited" == from_.family
         and separator != ","
-        and (source.reading.decimal or cells.file_mark) == "comma"
+        and (source.reading.decimal or cells.file_mark(source)) == "comma"
     )
-    parts, mixed = [], []
-    for name, column in _arranged(cells, plan):
-        if column is None:
-            value = f"nullif(e{plan.encoded[name]}, 'nan'::DOUBLE)"
-            value = f"replace(CAST({value} AS VARCHAR), '.', ',')" if with_commas else value
-        else:
-            value = _passed(cells, column, to)
-            if to.family == "workbook" and _has_numbers_among_words(cells, column):
-                mixed.append(name)
-        parts.append(f"{value} AS {quoted(name)}")
-    query = f"SELECT {', '.join(parts)} FROM {source.table} POSITIONAL JOIN {table}"
-    write(query, path, source.work, separator, mixed)
+    arranged = _arranged(source, layout)
+    passed = {name: _passed(column, to) for name, column in arranged.items() if column}
+    size = max(min(BATCH_VALUES, work.part_bytes // 16) // len(arranged), 1)
+
+    def spelled(values: pa.ChunkedArray) -> pa.Array:
+        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
+        values = without(values, pc.is_nan(values))
+        if not with_commas:
+            return values
+        return once_each(values, lambda own: pc.replace_substring(as_text(own), ".", ","))
+
+    def tables() -> Iterator[pa.Table]:
+        for start, part in source.parts():
+            for at in range(0, len(part) or 1, size):
+                encoded = encode(start + at, rows := part.slice(at, size))
+                own = [passed[n].of(rows) if n in passed else spelled(encoded[n]) for n in arranged]
+                yield pa.table(own, list(arranged))
+
+    with step(f"Writing {path.name}"):
+        write(tables(), path, to, work, separator, passed if from_.family == "json" else ())
 
 
-def _arranged(cells: Cells, plan: Plan) -> list[tuple[str, Column | None]]:
+def _arranged(source: Source, layout: mf.Layout) -> dict[str, Column | None]:
     """Each output's name and, unless it is encoded, its source column.
 
     Names and order are the training file's; columns that it did not have come last.
     """
-    source = cells.source
     others = {folded(column.name): column for column in source.columns}
-    found = {
-        name: others.pop(folded(name))
-        for name in cells.settings.columns or plan.columns
-        if folded(name) in others
-    }
-    order = replace(plan, columns=tuple(found)).order
-    arranged = [(name, None if name in plan.encoded else found[name]) for name in order]
+    encoded = {name for names in layout.outputs.values() for name in names}
+    arranged: list[tuple[str, Column | None]] = []
+    for name in source.settings.columns:
+        if column := others.pop(folded(name), None):
+            placed = layout.places.get(name, [name])
+            arranged += [(own, None if own in encoded else column) for own in placed]
+    arranged += [(name, None) for name in layout.appended]
     arranged += [(column.name, column) for column in others.values()]
     names = Counter(folded(name) for name, _ in arranged)
     if clashing := [name for name, _ in arranged if names[folded(name)] > 1]:
         raise Refusal(
-            f"The result for {source.path} would have several columns of one name, as case does "
-            f"not count: {listed(clashing)}. Rename a column; or is the file encoded already?"
+            f"The result for {source} would have several columns of one name, as case "
+            f"does not count: {listed(clashing)}. Rename a column; or is the file encoded already?"
         )
-    return arranged
+    return dict(arranged)
 
 
-def _separator(cells: Cells, to: Format) -> str:
-    """A CSV file keeps its separator; a new one gets what its name says."""
-    source = cells.source
-    tabs_wanted, tabs_named = (".tsv" in f.suffix for f in (to, source.format))
-    if source.separator and tabs_wanted == tabs_named:
-        return source.separator
-    return "\t" if tabs_wanted else ","
+def _passed(column: Column, to: Format) -> Column:
+    family = column.source.format.family
+    is_object = family == "json" and pa.types.is_struct(column.type)
+    if is_object or to.family == family in ("json", "workbook"):
+        return replace(column, stored=f"original_{column.stored}")
+    if to.family == "delimited":
+        if family == "delimited":
+            _note_gaps(column)
+        return column
+    # A sheet's column of numbers is text if some cells say "n/a".
+    has_gaps = family == "workbook" and column.is_text and profile(column)["missing"]
+    return _typed(column) if column.untyped or has_gaps else column
 
 
-def _passed(cells: Cells, column: Column, to: Format) -> str:
-    family = to.family
-    if family == "json" == cells.source.format.family:
-        return column.stored
-    if family in ("delimited", "workbook") and (column.is_list or column.is_nested):
-        return f"CAST(to_json({column.value}) AS VARCHAR)"
-    if family == "workbook" and column.type.startswith("DECIMAL"):
-        return f"CAST({column.value} AS DOUBLE)"
-    is_mixed = family == "parquet" and _has_numbers_among_words(cells, column)
-    needs_type = is_mixed or (family != "delimited" and column.untyped)
-    return _typed(cells, column) if needs_type else column.value
-
-
-def _typed(cells: Cells, column: Column) -> str:
+def _typed(column: Column) -> Column:
     """Text that is all numbers or booleans gets that type, and the training file's if it fits."""
-    kind = cells.kind(column)
-    usual = cells.settings.kinds.get(folded(column.name), kind)
+    kind = kind_of(column)
+    usual = column.source.settings.kinds.get(folded(column.name), kind)
     wider = (kind, usual) == ("integer", "number") or usual in ("text", "amount")
-    if wider or not cells.profile(column).known:
-        kind = usual
+    kind = usual if wider or not profile(column)["known"] else kind
     if kind == "boolean":
-        return f"CAST({cells.known(column)} AS BOOLEAN)"
+        return cells.known(column).map(pc.cast, pa.bool_())
     if kind in ("integer", "number"):
         with suppress(Refusal):  # an unclear decimal mark: the text loses nothing
-            return f"CAST({cells.number(column)} AS {'BIGINT' if kind == 'integer' else 'DOUBLE'})"
-    return column.value
+            return cells.number(column).map(pc.cast, "int64" if kind == "integer" else "f8", False)
+    return column
 
 
-def _has_numbers_among_words(cells: Cells, column: Column) -> bool:
-    """A sheet's column of numbers is read as text if some cells say ``n/a``."""
-    if cells.source.format.family != "workbook" or not column.is_text:
-        return False
-    words = f"TRY_CAST({column.value} AS DOUBLE) IS NULL AND {column.value} IS NOT NULL"
-    numeric = cells.kind(column) in ("integer", "number", "amount")
-    return numeric and cells.source.has(words)
+def _note_gaps(column: Column) -> None:
+    count = profile(column)
+    has_gaps = count["known"] < count["written"] and kind_of(column) in ("integer", "number")
+    if has_gaps and (found := column.map(misfits, f" *({NUMBER}) *|{_READ_AS_MISSING}").first()):
+        note(
+            f"{found.text} among numbers. It is written as it is, so the column will not read back "
+            "as numbers. In Parquet, such cells become missing."
+        )

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from meanfold import Bins, Cross, Hierarchy, Items, Joint
-from meanfold.cli.files.source import Column
+from meanfold.cli.files.source import Column, Source
 from meanfold.cli.options import Recipe
 from meanfold.cli.process.terminal import Refusal, note
-from meanfold.cli.values.cells import Cells
-from meanfold.cli.values.kinds import kind_of_type
+from meanfold.cli.process.workspace import in_threads
+from meanfold.cli.values import cells
+from meanfold.cli.values.kinds import count_levels, kind_of, kind_of_type
 from meanfold.cli.values.spaces import training_key
-from meanfold.cli.values.spelling import is_number
+from meanfold.cli.values.spelling import NUMBER, as_level, misfits
 from meanfold.errors import listed
 
 _UNIQUE_ROWS = 20
@@ -18,11 +19,11 @@ _UNIQUE_ROWS = 20
 
 
 class Keys:
-    """The ``keys`` parameter in `specs`, and SQL for the columns that they read in `values`."""
+    """The ``keys`` parameter in `specs`, and the columns that they read in `values`."""
 
-    def __init__(self, cells: Cells, recipe: Recipe, reserved: Sequence[Column]) -> None:
-        self._cells, self._source = cells, cells.source
-        self.values: dict[str, str] = {}
+    def __init__(self, source: Source, recipe: Recipe, reserved: Sequence[Column]) -> None:
+        self._source = source
+        self.values: dict[str, Column] = {}
         self._bins = {bins.column: bins for bins in map(self._binned, recipe.bins or [])}
         items = [self._items(text) for text in recipe.items or []]
         hierarchies = [self._combined(Hierarchy, text) for text in recipe.hierarchy or []]
@@ -45,15 +46,19 @@ class Keys:
             return free if given == ["all"] else []
         if given:
             return [column for text in given for column in self._columns(text, "--keys")]
-        kinds = {column: self._cells.kind(column) for column in free}
+        kinds = dict(zip(free, in_threads(kind_of, free), strict=True))
         for column in (column for column in free if kinds[column] == "amount"):
-            self._note_amount(column)
+            if found := cells.known(column).map(misfits, NUMBER).first():
+                note(
+                    f"{found.text}. The column looks like amounts, so it passes through. If these "
+                    "are levels, name it in --keys."
+                )
         textual = [c for c in free if kinds[c] in ("text", "list") and not self._is_row_id(c)]
         if textual or others:
             return textual
         if fractional := [c.name for c in free if kinds[c] in ("number", "amount")]:
             raise Refusal(
-                f"{self._source.path} has no text column to encode, and there are measurements in "
+                f"{self._source} has no text column to encode, and there are measurements in "
                 f"{listed(fractional)}. Name the columns to encode with --keys, or give --bins."
             )
         whole = (c for c in free if kinds[c] in ("integer", "boolean"))
@@ -62,32 +67,24 @@ class Keys:
     def _is_row_id(self, column: Column) -> bool:
         """Its encoding would be nearly constant, and the user would lose the id."""
         rows = self._source.rows
-        if column.is_list or rows < _UNIQUE_ROWS or self._cells.levels(column) < rows:
+        if kind_of(column) == "list" or rows < _UNIQUE_ROWS:
+            return False
+        first = column.map(as_level).head(10_000)
+        if len(first.unique()) < len(first) or count_levels(column) < rows:
             return False
         note(f"{column.name!r} differs in every row, so it passes through. --keys can name it.")
         return True
 
-    def _note_amount(self, column: Column) -> None:
-        if found := self._source.first(column, f"NOT {is_number(self._cells.known(column))}"):
-            note(
-                f"{found[0]}: {column.name!r} is {found[1]}. The column looks like amounts, so it "
-                "passes through. If these are levels, name it in --keys."
-            )
-
     def _key(self, column: Column, whole: bool = True) -> str:
-        """Keys are text unless they come from Parquet, whose types the next file will share."""
+        """Keys are text unless their format has types, which the next file will share."""
+        kind, as_text = kind_of_type(column.type), not self._source.format.is_typed
         if column.name in self.values:
             return column.name
-        cells, as_text = self._cells, self._source.format.family != "parquet"
-        if column.is_nested:
+        if kind == "other" and column.type.num_fields:
             raise Refusal(f"{column.name!r} holds nested records, which cannot be a key.")
-        if column.is_list:
-            value = cells.lists(column) if as_text else column.value
-        elif as_text or kind_of_type(column) == "text":
-            value = training_key(cells, column) if whole else cells.text(column, tidied=False)
-        else:
-            value = column.value
-        self.values[column.name] = value
+        if kind != "list" and (as_text or kind == "text"):
+            column = training_key(column) if whole else column.map(as_level)
+        self.values[column.name] = column
         return column.name
 
     def _columns(self, text: str, option: str) -> Iterator[Column]:
@@ -112,16 +109,16 @@ class Keys:
 
     def _items(self, text: str) -> Items:
         column, separator = self._split(text, "--items")
-        if separator or column.is_list:
+        if separator or kind_of_type(column.type) == "list":
             return Items(self._key(column, whole=False), sep=separator or None)
-        self.values[column.name] = self._cells.lists(column)
+        self.values[column.name] = cells.lists(column)
         return Items(column.name)
 
     def _binned(self, text: str) -> Bins:
         column, cuts = self._split(text, "--bins")
         if column.name in self.values:
             raise Refusal(f"--bins names {column.name!r} twice. Give one set of bins for it.")
-        self.values[column.name] = self._cells.number(column)
+        self.values[column.name] = cells.number(column)
         try:
             if cuts.isdecimal() or not cuts:
                 return Bins(column.name, int(cuts or 10))

@@ -4,134 +4,88 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from meanfold.cli.files.reading import read
+import meanfold as mf
+from meanfold.cli.files.formats import Format
 from meanfold.cli.files.source import Column, Source
 from meanfold.cli.jobs.assembly import write_encoded
-from meanfold.cli.jobs.kinds import as_items
-from meanfold.cli.options import Reading
 from meanfold.cli.process.terminal import Refusal, note
-from meanfold.cli.process.workspace import Workspace, quoted
-from meanfold.cli.values.cells import Cells, ReadSettings
+from meanfold.cli.values import cells
+from meanfold.cli.values.kinds import kind_of_type
 from meanfold.cli.values.spaces import new_key
-from meanfold.cli.values.spelling import fits
-from meanfold.data.frames import Frame, read_frame
-from meanfold.data.values import describe, kind_of
-from meanfold.encoder import TargetEncoder
-from meanfold.errors import LeakageWarning
-from meanfold.keys import Key
-from meanfold.keys.member import TYPES
-from meanfold.state.fitted import Fitted
-
-BATCH_VALUES = 20_000_000
-"""Rows times columns in memory at once. A row's encoding depends on no other new row."""
-
-_PURPOSE = "which the encoder reads"
-
-
-def read_new(path: Path, columns: list[str], reading: Reading, work: Workspace) -> Source:
-    """Read a file that must have these columns."""
-    source = read(path, reading, columns, work)
-    for name in columns:
-        source.column(name, _PURPOSE)
-    return source
+from meanfold.cli.values.spelling import as_level, in_sql, is_lost, misfits
 
 
 def encode_new(
-    encoder: TargetEncoder, source: Source, settings: ReadSettings, to: Path
+    encoder: mf.TargetEncoder, source: Source, path: Path, to: Format
 ) -> dict[str, float]:
-    """Write the encoded file. Returns, by key, the share of rows or items that are unseen."""
-    fitted, work, cells = encoder.state_, source.work, Cells(source, settings)
-    plan = fitted.plan
-    if settings.digest == source.digest() and not fitted.timeline:
+    """Write the encoded file. Returns, by key, the share that is unseen."""
+    layout, unseen = encoder.layout(), Counter[str]()
+    values = {
+        name: _as_at_fit(source.column(name), wanted) for name, wanted in layout.inputs.items()
+    }
+    is_timed = any(wanted.is_time for wanted in layout.inputs.values())
+    if source.settings.digest == source.digest() and not is_timed:
         note(
-            f"{source.path} holds the training rows, so each encoding contains the row's own "
+            f"{source} holds the training rows, so each encoding contains the row's own "
             "label. To train a model, use the train file that `meanfold encode` writes.",
             "warning",
         )
-        warnings.simplefilter("ignore", LeakageWarning)  # which would say the same
-    with work.step(f"Encoding {source.path}"):
-        values = _values(cells, fitted)
-        select = ", ".join(f"{values.get(n, 'NULL::BOOLEAN')} AS {quoted(n)}" for n in plan.columns)
-        table = work.floats_table(len(plan.encoded))
-        unseen, entries = Counter[str](), Counter[str]()
-        step = max(BATCH_VALUES // (len(values) + len(plan.encoded)), 1)
-        for start in range(0, source.rows, step):
-            rows = work.db.sql(
-                f"SELECT {select} FROM {source.table} AS data "
-                f"WHERE data.rowid >= {start} AND data.rowid < {start + step}"
-            ).to_arrow_table()
-            work.append(table, encoder.transform(rows).select(list(plan.encoded)))
-            frame = read_frame(rows)
-            for key in plan.keys:
-                is_new = _is_unseen(fitted, key, frame)
-                unseen[key.name] += int(is_new.sum())
-                entries[key.name] += len(is_new)
-    with work.step(f"Writing {to.name}"):
-        write_encoded(cells, plan, table, to)
-    return {name: unseen[name] / count for name, count in entries.items() if count}
+        warnings.simplefilter("ignore", mf.LeakageWarning)  # which would say the same
+
+    def encode(_: int, part: pa.RecordBatch) -> pa.Table:
+        rows = pa.table({name: read_or_blank(values.get(name), part) for name in layout.places})
+        encoded = encoder.transform(rows)
+        for key in pa.table(encoder.drift(rows)).to_pylist() if len(part) else ():
+            if key["unseen"] is not None:
+                unseen[key["key"]] += key["unseen"] * len(part) / source.rows
+        return encoded
+
+    write_encoded(source, layout, encode, path, to)
+    return dict(unseen)
 
 
-def _is_unseen(fitted: Fitted, key: Key, frame: Frame) -> np.ndarray:
-    found = [part.find(frame, fitted.tables[part.path].levels) for part in key.parts]
-    unseen = np.any([coded.codes == len(coded.levels) for coded in found], axis=0)
-    return np.asarray(unseen if found[0].items is None else unseen[found[0].items.is_item])
+def read_or_blank(column: Column | None, part: pa.RecordBatch) -> pa.Array:
+    """Columns that the encoder only passes on are blank: the output takes them from the file."""
+    return column.of(part) if column else pa.nulls(len(part), pa.bool_())
 
 
-def _values(cells: Cells, fitted: Fitted) -> dict[str, str]:
-    """SQL for each column that the encoder reads, in the type that it had at fit."""
-    source, values = cells.source, {}
-    if fitted.timeline:
-        name = fitted.timeline.past.time_column
-        values[name] = cells.time(source.column(name, _PURPOSE), fitted.timeline.family != "number")
-    for part in fitted.plan.parts:
-        known = fitted.tables[part.path].levels.members
-        for name, member, dictionary in zip(part.columns, part.members, known, strict=True):
-            if name in values:
-                continue
-            column = source.column(name, _PURPOSE)
-            if member.reads == "number":
-                values[name] = cells.number(column)
-            else:
-                like = pa.nulls(0, TYPES[member.reads]) if member.reads else dictionary.values
-                values[name] = _like(cells, column, part, like)
-    return values
-
-
-def _like(cells: Cells, column: Column, key: Key, levels: pa.Array) -> str:
-    """A key column, read so that it can match these levels."""
-    family = kind_of(levels.type)
-    items = as_items(key)
-    textual = family in ("text", "missing") or bool(items and items.sep)
-    if items and (column.is_list or not items.sep):
-        if column.is_list and cells.source.format.family == "parquet" and not textual:
-            return column.value
-        number = "DOUBLE" if pa.types.is_floating(levels.type) else "BIGINT"
-        return cells.lists(column, "VARCHAR" if textual else number)
-    if textual:
-        is_level = family == "text" and not items
-        return new_key(cells, column, levels) if is_level else cells.text(column, tidied=False)
-    if family.endswith("datetime"):
-        return cells.moments(column)
-    if not column.is_text:
-        return column.value
-    text = cells.known(column)
-    if pa.types.is_boolean(levels.type):
-        flags = f"TRY_CAST({text} AS BOOLEAN)"
-        misfit = f"{text} IS NOT NULL AND {flags} IS NULL"
-        cells.source.forbid(column, misfit, "but held true and false in training. Correct it.")
-        return flags
-    if family != "number":
-        raise Refusal(
-            f"{column.name!r} held {describe(levels.type)} in training, which text cannot spell "
-            "without doubt. Use Parquet, or train on the column as text."
+def _as_at_fit(column: Column, wanted: mf.Input) -> Column:
+    """A column, read so that it can match the encoder's levels."""
+    kind, is_list = kind_of_type(wanted.type), kind_of_type(column.type) == "list"
+    is_text = kind in ("text", "empty") or wanted.sep is not None
+    if wanted.is_time:
+        return cells.time(column, dates=kind == "date")
+    if wanted.has_items and (is_list or wanted.sep is None):
+        if is_list and column.source.format.is_typed and not is_text:
+            return column
+        return cells.lists(
+            column, "VARCHAR" if is_text else "DOUBLE" if kind == "number" else "BIGINT"
         )
+    if is_text:
+        has_levels = kind == "text" and wanted.levels is not None
+        return new_key(column, wanted.levels) if has_levels else column.map(as_level)
+    if kind == "date":
+        return cells.moments(column)
+    if wanted.levels is None:
+        return cells.number(column)
+    if not column.is_text:
+        is_counted = pa.types.is_duration(column.type) and kind == "integer"
+        return column.map(pc.cast, pa.int64()) if is_counted else column
+    if kind == "other":
+        raise Refusal(
+            f"{column.name!r} held {wanted.type} in training, which text cannot spell without "
+            "doubt. Use Parquet, or train on the column as text."
+        )
+    unsigned = pa.types.is_unsigned_integer(wanted.type)
+    cast = f"TRY_CAST(cell AS {'BOOLEAN' if kind == 'boolean' else 'U' * unsigned + 'BIGINT'})"
+    text = cells.known(column)
+    lost = text.map(is_lost, in_sql, cast)
+    if kind == "boolean":
+        lost.forbid("but held true and false in training. Correct it.")
     # Long ids would merge if they went through a float, as "123.0" or a 20-digit one else does.
-    unsigned = pa.types.is_unsigned_integer(levels.type)
-    ids = f"TRY_CAST({text} AS {'UBIGINT' if unsigned else 'BIGINT'})"
-    whole = fits(text, r"[+-]?\d+(\.00?)?")
-    if not cells.source.has(f"{text} IS NOT NULL AND (NOT {whole} OR {ids} IS NULL)"):
-        return ids
-    return cells.number(column, "It held numbers in training; correct it.")
+    elif text.map(misfits, r"[+-]?\d+(\.00?)?").first() or lost.first():
+        return cells.number(column, "It held numbers in training; correct it.")
+    return text.map(in_sql, cast)

@@ -1,45 +1,40 @@
 """From the options to the encoder's parameters, as far as that needs no file."""
 
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from meanfold import Expanding, LeaveOneOut, Past, Sigmoid
+import meanfold as mf
 from meanfold.cli.options import Recipe, flag
 from meanfold.cli.process.terminal import Refusal
-from meanfold.plan.options import Options
-from meanfold.schemes import Scheme
-from meanfold.statistics import statistic_of
 
 
 def encoder_parameters(recipe: Recipe) -> dict[str, Any]:
-    """All parameters but ``keys`` and ``pos_label``. A mistake is refused before a file is read."""
-    stats = _listed(recipe.stats) or ["mean"]
-    for name in stats:
-        statistic_of(name)
-    params = {
+    """All but ``keys``, ``cv`` and ``pos_label``. A mistake is refused before a file is read."""
+    stats = listed_values(recipe.stats) or ["mean"]
+    params: dict[str, Any] = {
         "stats": "mean" if stats == ["mean"] else stats,
-        "cv": _scheme(recipe),
-        "smooth": _smoothing(recipe.smooth or "auto"),
-        "weight_type": recipe.weight_type,
-        "noise": recipe.noise or 0.0,
-        "unseen": _number_or_word(recipe.unseen or "prior"),
-        "target_type": recipe.target_type,
-        "drop_class": recipe.drop_class,
-        "keep": recipe.keep,
-        "random_state": recipe.seed,
+        "smooth": _smoothing(recipe.smooth),
+        "noise": recipe.noise,
+        "unseen": _number_or_word(recipe.unseen),
     }
-    Options.of({**params, "pos_label": None, "dtype": "float64"})
-    return params
+    scheme(recipe, {"time": "time", "fold": "fold"})
+    mf.TargetEncoder(**params).fit([["a"], ["b"]], [0, 1])
+    same = ("weight_type", "target_type", "drop_class", "keep")
+    return params | {name: getattr(recipe, name) for name in same} | {"random_state": recipe.seed}
 
 
-def needing_memory(recipe: Recipe) -> list[str]:
-    """The given options that DuckDB lacks, or that would give other numbers there."""
+def require_portable(recipe: Recipe, remedy: str) -> None:
+    """Refuse the options that DuckDB lacks, or that would give other numbers there."""
     options = [flag(name) for name in ("auto", "joint", "noise") if getattr(recipe, name)]
     options += ["--cv expanding"] * (recipe.cv == "expanding")
-    ordered = [name for name in _listed(recipe.stats) if statistic_of(name).combines != "subtracts"]
-    return options + [f"--stats {name}" for name in ordered]
+    ordered = filter(re.compile(r"median|min|max|q\d+").fullmatch, listed_values(recipe.stats))
+    if options := options + [f"--stats {name}" for name in ordered]:
+        raise Refusal(f"{' and '.join(options)} cannot run on DuckDB. {remedy}")
 
 
-def _scheme(recipe: Recipe) -> Scheme | int:
+def scheme(recipe: Recipe, names: Mapping[str, str], by: str | None = None) -> Any:
+    """``names`` has the column of each option as the file spells it. ``by`` is that of `Folds`."""
     given = [name for name in ("time", "fold", "cv", "group") if getattr(recipe, name) is not None]
     if len(given) > 1 and not (given == ["cv", "group"] and recipe.folds):
         raise Refusal(
@@ -47,9 +42,9 @@ def _scheme(recipe: Recipe) -> Scheme | int:
             "labels a row may see. Give one of them."
         )
     if recipe.time is not None:
-        windows = [_number_or_word(text) for text in _listed(recipe.window)]
-        return Past(
-            recipe.time,
+        windows = [_number_or_word(text) for text in listed_values(recipe.window)]
+        return mf.Past(
+            names["time"],
             window=windows if len(windows) > 1 else next(iter(windows), None),
             delay=_number_or_word(recipe.delay or "0"),
             half_life=_number_or_word(recipe.half_life) if recipe.half_life else None,
@@ -57,19 +52,21 @@ def _scheme(recipe: Recipe) -> Scheme | int:
     for name in ("window", "delay", "half_life"):
         if getattr(recipe, name):
             raise Refusal(f"{flag(name)} needs --time, the column that says when a row happened.")
+    if recipe.fold is not None:
+        return mf.Folds(column=names["fold"])
     if recipe.folds:
-        return int(recipe.cv or 5)
+        return mf.Folds(int(recipe.cv or 5), by=by)
     if recipe.cv not in ("loo", "expanding"):
         raise Refusal(f"--cv takes a number of folds, loo or expanding, not {recipe.cv!r}.")
-    return LeaveOneOut() if recipe.cv == "loo" else Expanding()
+    return mf.LeaveOneOut() if recipe.cv == "loo" else mf.Expanding()
 
 
-def _smoothing(text: str) -> Sigmoid | float | str:
+def _smoothing(text: str) -> mf.Sigmoid | float | str:
     word, _, numbers = text.partition(":")
     try:
         if word == "sigmoid":
             midpoint, width = map(float, numbers.split(","))
-            return Sigmoid(midpoint, width)
+            return mf.Sigmoid(midpoint, width)
         return text if text == "auto" else float(text)
     except ValueError as error:
         raise Refusal(
@@ -78,7 +75,7 @@ def _smoothing(text: str) -> Sigmoid | float | str:
         ) from error
 
 
-def _listed(given: list[str] | None) -> list[str]:
+def listed_values(given: list[str] | None) -> list[str]:
     """The values of an option that may be repeated and may hold commas."""
     return [part.strip() for text in given or [] for part in text.split(",")]
 

@@ -1,47 +1,67 @@
 """What the commands print about an encoder."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from meanfold.cli.files.source import Column
-from meanfold.cli.jobs.kinds import scheme_title
+import meanfold as mf
+from meanfold.cli.files.source import Column, Source, folded
 from meanfold.cli.process.terminal import counted, say, say_table
-from meanfold.cli.values.cells import Cells
-from meanfold.encoder import TargetEncoder
+from meanfold.cli.values import cells
+from meanfold.cli.values.kinds import kind_of
 from meanfold.errors import listed
-from meanfold.keys import Key
-from meanfold.state.fitted import Fitted
 
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|no|nr|key|sku)$|code$|zip)|[a-z](Id|ID)$")
+_HINT_ROWS = 100_000
 
 
-def say_encoder(encoder: TargetEncoder, unseen: Mapping[str, float] | None = None) -> None:
+def say_encoder(encoder: mf.TargetEncoder, unseen: Mapping[str, float] | None = None) -> None:
     """The target, the scheme, a line for each key, and the columns that pass through."""
-    fitted = encoder.state_
-    plan = fitted.plan
-    for target, span in zip(plan.targets.each, plan.targets.spans, strict=True):
-        detail = f"mean {fitted.means[span.start]:.6g}"
-        if target.kind == "binary":
-            detail = f"{fitted.means[span.start]:.1%} are {target.classes[target.positive]!r}"
-        elif target.kind == "multiclass":
-            detail = f"{len(target.classes)} classes: {listed(target.classes)}"
-        say(f"Target: {target.name} ({target.kind}, {detail})")
-    say(f"Scheme: {scheme_title(plan.scheme)}")
-    say()
+    layout, cv = encoder.layout(), encoder.cv
+    facts = encoder.target_type_, encoder.classes_, encoder.target_mean_
+    by_target = zip(*facts, strict=True) if len(layout.targets) > 1 else [facts]
+    for (name, positive), (kind, classes, mean) in zip(
+        layout.targets.items(), by_target, strict=True
+    ):
+        if kind == "multiclass":
+            detail = f"{len(classes)} classes: {listed(classes.tolist())}"
+        else:
+            detail = f"{mean:.1%} are {positive!r}" if kind == "binary" else f"mean {mean:.6g}"
+        say(f"Target: {name} ({kind}, {detail})")
+    cv = mf.Folds(cv) if isinstance(cv, int) else cv
+    if isinstance(cv, mf.Folds) and cv.column is None:
+        cv = f"{cv.n_folds} folds{f' by {cv.by}' if cv.by else ''}"
+    say(f"Scheme: {cv}\n")
     rows = []
-    for key in plan.keys:
-        first, *others = (output.name for output in plan.outputs[key.name])
+    for key in pa.table(encoder.summary()).to_pylist():
+        first, *others = layout.outputs[name := key["key"]]
         outputs = f"{first} and {len(others)} more" if others else first
-        rows.append([key.name, outputs, _levels(fitted, key), _alpha(encoder.smooth_[key.name])])
-        if unseen is not None:
-            rows[-1].append(_share(unseen.get(key.name)))
+        rows.append([name, outputs, f"{key['levels']:,}", _alpha(encoder.smooth_[name])])
+        rows[-1] += [] if unseen is None else [_share(unseen.get(name))]
     header = ["key", "encoded as", "levels", "alpha"]
     say_table(header if unseen is None else [*header, "unseen"], rows, text_columns=2)
-    say()
-    passed = [name for name in plan.order if name not in plan.encoded]
-    say(f"Passed through: {', '.join(passed) or 'nothing'}")
+    encoded = {name for names in layout.outputs.values() for name in names}
+    passed = [name for names in layout.places.values() for name in names if name not in encoded]
+    say(f"\nPassed through: {', '.join(passed) or 'nothing'}")
+
+
+def say_levels(encoder: mf.TargetEncoder, key: str, top: int) -> None:
+    """A key's largest levels."""
+    keys = encoder.layout().outputs
+    key = key if key in keys else {folded(name): name for name in keys}.get(folded(key), key)
+    levels = pa.table(encoder.table(key))
+    names = levels.column_names
+    members = names.index("count_" if "count_" in names else "count")
+    rows = [
+        [_shown(value, is_level=at < members) for at, value in enumerate(row.values())]
+        for row in levels.sort_by([(names[members], "descending")])[:top].to_pylist()
+    ]
+    say_table(names, rows, text_columns=members)
+    if len(levels) > top:
+        say(f"... and {counted(len(levels) - top, 'more level')}; --top shows more.")
 
 
 def say_unseen(unseen: Mapping[str, float]) -> None:
@@ -49,28 +69,29 @@ def say_unseen(unseen: Mapping[str, float]) -> None:
     say(f"Unseen levels: {', '.join(shares) or 'none'}")
 
 
-def likely_ids(cells: Cells, passed: list[Column]) -> list[str]:
-    """Integers pass through, but some of them name things."""
-    source = cells.source
+def say_likely_ids(passed: list[Column]) -> None:
+    """Integers pass through, but some of them name things. The first rows do for a hint."""
     names = []
-    for column in (column for column in passed if cells.kind(column) == "integer"):
-        if 2 < cells.levels(column) <= source.rows / 2:
-            digits = f"length(CAST(TRY_CAST({column.value} AS BIGINT) AS VARCHAR))"
-            low, high = source.work.first(
-                f"SELECT min({digits}), max({digits}) FROM {source.table}"
-            )
-            if _ID_NAME.search(column.name) or 5 <= (low or 0) == high:
-                names.append(column.name)
-    return names
+    for column in (column for column in passed if kind_of(column) == "integer"):
+        values = cells.known(column).head(_HINT_ROWS)
+        shortest, longest = pc.min_max(pc.utf8_length(values)).as_py().values()
+        if 2 < pc.count_distinct(values).as_py() <= len(values) / 2 and (
+            _ID_NAME.search(column.name) or 5 <= shortest == longest
+        ):
+            names.append(column.name)
+    if names:
+        say(f"Hint: integers that look like ids: {', '.join(names)}. --keys encodes them.")
 
 
-def say_written(path: object, rows: int) -> None:
-    say(f"Wrote {path} ({counted(rows, 'row')})")
+def say_written(paths: Sequence[object], sources: Sequence[Source]) -> None:
+    for path, source in zip_longest(paths, sources):
+        say(f"Wrote {path} ({counted(source.rows, 'row')})" if source else f"Wrote {path}")
 
 
-def _levels(fitted: Fitted, key: Key) -> str:
-    weights = (fitted.tables[part.path].evidence.weight for part in key.parts)
-    return " + ".join(f"{np.count_nonzero(weight):,}" for weight in weights)
+def _shown(value: object, *, is_level: bool) -> str:
+    if value is None:
+        return "(missing)"
+    return f"{value:.6g}" if isinstance(value, float) and not is_level else str(value)
 
 
 def _alpha(smooth: object) -> str:

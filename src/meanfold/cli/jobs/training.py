@@ -1,24 +1,27 @@
 """A training file and the options, as the table and the encoder that the library takes."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 import meanfold as mf
-from meanfold.cli.files.header import folded
 from meanfold.cli.files.reading import read
-from meanfold.cli.files.source import Column
-from meanfold.cli.jobs.folds import group_ids, require_several_folds
+from meanfold.cli.files.source import Column, ReadSettings, Source, folded
 from meanfold.cli.jobs.keys import Keys
-from meanfold.cli.jobs.parameters import encoder_parameters
+from meanfold.cli.jobs.new_rows import read_or_blank
+from meanfold.cli.jobs.parameters import encoder_parameters, listed_values, require_portable, scheme
 from meanfold.cli.options import Reading, Recipe, flag
-from meanfold.cli.process.terminal import Refusal
-from meanfold.cli.process.workspace import Workspace, literal, quoted
-from meanfold.cli.values.cells import Cells, ReadSettings
-from meanfold.cli.values.spelling import tidy
+from meanfold.cli.process.terminal import Refusal, counted, note, step
+from meanfold.cli.process.workspace import Workspace, in_threads, quoted
+from meanfold.cli.values import cells
+from meanfold.cli.values.kinds import kind_of
+from meanfold.cli.values.spelling import as_level, tidy
 from meanfold.cli.values.target import read_target
-from meanfold.encoder import TargetEncoder
-from meanfold.schemes import Scheme, scheme_of
 
 # A header never starts with a space, so these are no column's names.
 ROW, GROUP = " row", " group"
@@ -33,105 +36,105 @@ class Training:
     """The rows to learn from, typed where the encoder reads them."""
 
     def __init__(self, path: Path, recipe: Recipe, reading: Reading, work: Workspace) -> None:
-        self.recipe, self.work = recipe, work
-        self._params = encoder_parameters(recipe)
-        self.source = source = read(path, reading, [recipe.target], work)
+        self.recipe, self.work, self._params = recipe, work, encoder_parameters(recipe)
+        settings = ReadSettings(spaces=reading.spaces)
+        self.source = source = read(path, reading, work, [recipe.target], settings)
         self.roles = self._find_roles()
+        self.names = {role: column.name for role, column in self.roles.items()}
         if not source.rows:
-            raise Refusal(f"{path} has a header but no rows.")
-        names = [column.name for column in source.columns]
-        settings = ReadSettings(names, source.digest(), spaces=reading.spaces)
-        self.cells = cells = Cells(source, settings)
-        with work.step(f"Checking {path}"):
-            settings.kinds = {folded(column.name): cells.kind(column) for column in source.columns}
-            labels = read_target(cells, self.roles["target"], recipe)
-            self.keys = Keys(cells, recipe, list(self.roles.values()))
-            self._values = self.keys.values | self._role_values() | {self.target: labels}
-            self._groups = None
-            if group := self.roles.get("group"):
-                self._groups = group_ids(cells, group, self._params["cv"], recipe.seed)
-            elif recipe.folds and "fold" not in self.roles:
-                require_several_folds(source, self._params["cv"], recipe.seed)
+            raise Refusal(f"{source} has a header but no rows.")
+        settings.columns, settings.digest = [c.name for c in source.columns], source.digest()
+        with step(f"Checking {source}"):
+            self._labels = labels = read_target(self.roles["target"], recipe)
+            self.keys = Keys(source, recipe, list(self.roles.values()))
+            busy = {*self.keys.values, *self.names.values()}
+            self.unread = [column for column in source.columns if column.name not in busy]
+            passed = [c for c in source.columns if recipe.keep or c.name not in self.keys.specs]
+            for column, kind in zip(passed, in_threads(kind_of, passed), strict=True):
+                settings.kinds[folded(column.name)] = kind
+            self._values = self.keys.values | self._role_values() | {labels.name: labels}
+            # The ids stand in for the group's column, unless a key reads that.
+            group = self.names.get("group")
+            self.group_ids = GROUP if group in self._values else group
+            if recipe.folds:
+                self._deal(mf.Folds(int(recipe.cv or 5)))
 
-    @property
-    def target(self) -> str:
-        return self.roles["target"].name
+    def read_test(self, path: Path) -> Source:
+        needed = [*self.keys.values, *([self.names["time"]] if self.recipe.time else [])]
+        labels = [self.names[role] for role in ("target", "weight") if role in self.names]
+        test = read(path, self.source.reading, self.work, needed, self.source.settings, labels)
+        for name in needed:
+            test.column(name)
+        return test
 
-    @property
-    def weight(self) -> str | None:
-        return self.roles["weight"].name if "weight" in self.roles else None
+    def tables(self, *, numbered: bool) -> Iterator[pa.Table]:
+        """The file's columns, with the ids of any groups, and the row number if asked for."""
+        names = dict.fromkeys([*self.source.settings.columns, *self._values])
+        for start, part in self.source.parts():
+            columns = {name: read_or_blank(self._values.get(name), part) for name in names}
+            yield pa.table(columns | {ROW: start + np.arange(len(part))} if numbered else columns)
 
-    def query(self, *, numbered: bool) -> str:
-        """The file's columns, the row number if asked for, and the group id if there are groups.
-
-        Columns that the encoder only passes on are blank: the output takes them from the file.
-        The group id stands in for its column, unless a key reads that.
-        """
-        values = [
-            f"{self._values.get(column.name, 'NULL::BOOLEAN')} AS {quoted(column.name)}"
-            for column in self.source.columns
-            if column != self.roles.get("group") or column.name in self._values
-        ]
-        values += [f"data.rowid AS {quoted(ROW)}"] * numbered
-        tables = f"{self.source.table} AS data"
-        if self._groups:
-            values.append(f"groups.id AS {quoted(GROUP)}")
-            tables = f"(SELECT *, rowid FROM {self.source.table}) AS data"
-            tables += f" POSITIONAL JOIN {self._groups} AS groups"
-        return f"SELECT {', '.join(values)} FROM {tables}"
-
-    def sample(self, size: int) -> str:
-        """`query` for some rows, in their order: random ones or, under --time, the latest."""
-        turn = f"hash(rowid, {self.recipe.seed})"
-        if time := self.roles.get("time"):
-            turn = f"{self._values[self.target]} IS NULL, {self._values[time.name]} DESC, rowid"
-        chosen, row = f"SELECT rowid FROM {self.source.table} ORDER BY {turn}", quoted(ROW)
-        return (
-            f"SELECT * EXCLUDE ({row}) FROM ({self.query(numbered=True)}) "
-            f"WHERE {row} IN ({chosen} LIMIT {size}) ORDER BY {row}"
+    def sample(self) -> pa.Table:
+        """The rows that fit in memory, in their order: random ones or, under --time, the latest."""
+        if self.source.rows <= (size := self.rows_in_memory()):
+            return pa.concat_tables(self.tables(numbered=False))
+        note(
+            f"{self.source} is too large for memory, so the audit and its counts of levels use "
+            f"{size:,} {'of the latest' if self.recipe.time else 'random'} rows of its "
+            f"{self.source.rows:,}. --memory-limit sets how many."
         )
+        turn = f"hash({quoted(ROW)}, {self.recipe.seed})"
+        if time := self.names.get("time"):
+            turn = f"{quoted(self._labels.name)} IS NULL, {quoted(time)} DESC, {quoted(ROW)}"
+        rows = self.work.db.table(self.work.store(self.tables(numbered=True)))
+        return rows.order(turn).limit(size).order(quoted(ROW)).to_arrow_table().drop_columns(ROW)
 
-    def encoder(self, *, portable: bool) -> Any:
-        """The unfitted encoder. ``portable`` folds are the same on every engine."""
-        params = {**self._params, "pos_label": self._positive()}
-        params["cv"] = self._scheme((GROUP if self._groups else ROW) if portable else None)
+    def runs_in_memory(self, engine: str) -> bool:
+        if engine == "auto" and self.source.rows > self.rows_in_memory():
+            remedy = "Leave that out, or insist with --engine memory."
+            require_portable(self.recipe, f"{self.source} is too large for memory. {remedy}")
+            return False
+        return engine != "duckdb"
+
+    def encoder(self, by: str | None) -> Any:
+        """The unfitted encoder, whose folds are derived from the column ``by`` or else drawn."""
+        cv = scheme(self.recipe, self.names, by)
+        params = {**self._params, "cv": cv, "pos_label": self._positive()}
         if self.recipe.auto:
             return mf.AutoTargetEncoder(self.keys.specs, progress=False, **params)
-        return TargetEncoder(self.keys.specs, **params)
+        return mf.TargetEncoder(self.keys.specs, **params)
+
+    def fit(self, *, in_memory: bool) -> tuple[mf.TargetEncoder, Callable[[int, Any], pa.Table]]:
+        """The fitted encoder, and what `write_encoded` needs for the training rows."""
+        auto, work, group = self.recipe.auto, self.work, self.group_ids
+        # Derived folds are the same on every engine. The search would take row numbers for a key.
+        encoder = self.encoder(None if auto else group or ROW)
+        # A number that only passed through would hide the training rows from the encoder's alarm.
+        tables = self.tables(numbered=not in_memory or getattr(encoder.cv, "by", None) == ROW)
+        rows = pa.concat_tables(tables) if in_memory else work.db.table(work.store(tables))
+        labels = self.names["target"], self.names.get("weight")
+        result = encoder.fit_transform(rows, *labels, group if auto else None)
+        cv = scheme(self.recipe, self.names, self.names.get("group"))
+        encoder = (encoder.encoder_ if auto else encoder).drop_columns([ROW, GROUP], cv=cv)
+        if in_memory:
+            return encoder, lambda start, part: result.slice(start, len(part))
+        names = [name for own in encoder.layout().outputs.values() for name in own]
+        select = ", ".join(f"{quoted(name)} AS e{at}" for at, name in enumerate(names))
+        table = work.store([result.order(quoted(ROW)).select(select)])
+        return encoder, lambda start, part: work.fetch(table, start, len(part)).rename_columns(
+            names
+        )
 
     def rows_in_memory(self) -> int:
         """A rough guess at how many rows fit, which leaves half the memory to the file itself."""
-        target = self.roles["target"]
-        classes = self.cells.levels(target) if self.recipe.target_type != "continuous" else 1
-        stated = self.recipe.target_type == "multiclass" or self.cells.kind(target) == "text"
-        width = classes if classes > 2 and (classes <= 20 or stated) else 1
-        stats, windows = self._params["stats"], scheme_of(self._params["cv"]).window_labels
-        outputs = width * len(windows) * (1 if isinstance(stats, str) else len(stats))
+        recipe, labels = self.recipe, self._labels.head(100_000)
+        classes = len(labels.unique()) if recipe.target_type != "continuous" else 1
+        stated = recipe.target_type == "multiclass" or pa.types.is_large_string(labels.type)
+        outputs = classes if classes > 2 and (classes <= 20 or stated) else 1
+        for given in (recipe.stats, recipe.window):
+            outputs *= len(listed_values(given)) or 1
         per_row = (len(self.keys.specs) + 1) * (_BYTES_PER_KEY + _BYTES_PER_OUTPUT * outputs)
-        return self.work.memory() // (2 * per_row)
-
-    def without_ids(self, encoder: TargetEncoder) -> TargetEncoder:
-        """The fitted encoder as if it had seen only the file's own columns."""
-        fitted, group = encoder.state_, self.roles.get("group")
-        scheme, plan = self._scheme(group.name if group else None), fitted.plan
-        read = plan.sources
-        optional = [*plan.optional, *([group.name] if group and group.name not in read else [])]
-        plan = replace(
-            plan,
-            options=replace(plan.options, scheme=scheme),
-            columns=tuple(c.name for c in self.source.columns if c.name not in plan.label_columns),
-            optional=tuple(name for name in optional if name not in (ROW, GROUP)),
-        )
-        encoder.set_params(cv=scheme)
-        return encoder._adopt(replace(fitted, plan=plan), encoder._alarms)
-
-    def _scheme(self, by: str | None) -> Scheme:
-        scheme = self._params["cv"]
-        if "time" in self.roles:
-            return scheme_of(scheme).resolve(lambda _: self.roles["time"].name)
-        if "fold" in self.roles:
-            return mf.Folds(column=self.roles["fold"].name)
-        return mf.Folds(scheme, by=by) if self.recipe.folds else scheme_of(scheme)
+        return self.work.memory // (2 * per_row)
 
     def _find_roles(self) -> dict[str, Column]:
         roles: dict[str, Column] = {}
@@ -143,28 +146,55 @@ class Training:
                 roles[role] = column
         return roles
 
-    def _role_values(self) -> dict[str, str]:
-        cells, values = self.cells, {}
-        if self.recipe.auto:  # the search tries bins of every numeric column
-            for column in self.source.columns:
-                free = column not in self.roles.values() and column.name not in self.keys.values
-                if free and cells.kind(column) in ("integer", "number"):
-                    values[column.name] = cells.number(column)
-        if column_ := self.roles.get("weight"):
-            values[column_.name] = weight = cells.number(column_)
-            valid = f"coalesce(isfinite(CAST({weight} AS DOUBLE)) AND {weight} >= 0, false)"
-            self.source.forbid(column_, f"NOT {valid}", "but a weight must be 0 or more.")
-        if column_ := self.roles.get("time"):
-            values[column_.name] = cells.time(column_)
-        if (column_ := self.roles.get("fold")) and column_.name not in self.keys.values:
-            values[column_.name] = cells.text(column_, tidied=True)
-        return values
+    def _role_values(self) -> dict[str, Column]:
+        searched = self.unread if self.recipe.auto else ()  # the search tries bins of numbers
+        values = [cells.number(c) for c in searched if kind_of(c) in ("integer", "number")]
+        if "weight" in self.roles:
+            values.append(cells.number(self.roles["weight"]))
+            values[-1].map(_is_no_weight).forbid("but a weight must be 0 or more.")
+        if "time" in self.roles:
+            values.append(cells.time(self.roles["time"]))
+        if "fold" in self.roles and self.names["fold"] not in self.keys.values:
+            values.append(self.roles["fold"].map(as_level).map(tidy))
+        return {value.name: value for value in values}
+
+    def _deal(self, folds: mf.Folds) -> None:
+        """Arbitrary ids could send a few rows or groups all to one fold.
+
+        So the groups are shuffled, and get ids that lead to each fold in turn.
+        """
+        source, seed, count = self.source, self.recipe.seed, folds.n_folds
+        if self.group_ids is None:
+            if len(set(folds.fold_of(np.arange(min(source.rows, 100)), seed))) < 2:
+                raise Refusal(
+                    f"{source} has only {counted(source.rows, 'row')}, too few for folds. "
+                    "Give more rows, or --cv expanding."
+                )
+            return
+        text = self.roles["group"].map(as_level).map(tidy).map(pc.fill_null, "")
+        groups = text.distinct()[0]
+        if len(groups) < 2:
+            raise Refusal(
+                f"--group {text.name} has a single value, so no row could see any other. "
+                "Name a column with at least two."
+            )
+        fold = folds.fold_of(np.arange(2 * len(groups) + 50 * count), seed)
+        by_fold = [np.flatnonzero(fold == own)[: len(groups) // count + 1] for own in range(count)]
+        ids = np.random.default_rng(seed).permutation(np.stack(by_fold, 1).ravel()[: len(groups)])
+        self._values[self.group_ids] = text.map(pc.index_in, groups).map(pa.array(ids).take)
 
     def _positive(self) -> object:
         """The label that --positive spells, in the target's own type."""
         if (text := self.recipe.positive) is None:
             return None
-        labels, text = self._values[self.target], text.lower() if self.recipe.ignore_case else text
-        type_ = self.source.type_of(labels)
-        (label,) = self.work.first(f"SELECT TRY_CAST({tidy(literal(text))} AS {type_})")
-        return text if label is None else label
+        type_ = self._labels.head(0).type
+        cell = pa.array([text.strip().lower() if self.recipe.ignore_case else text.strip()])
+        with suppress(pa.ArrowInvalid):
+            is_whole = pa.types.is_integer(type_) and "." in text
+            return (cell.cast(pa.float64()) if is_whole else cell).cast(type_)[0].as_py()
+        return text
+
+
+def _is_no_weight(weights: pa.Array) -> pa.Array:
+    numbers = weights.cast(pa.float64(), safe=False).fill_null(-1)
+    return pc.or_(pc.invert(pc.is_finite(numbers)), pc.less(numbers, 0))

@@ -1,10 +1,15 @@
 """Outputs appear whole or not at all, and never in the place of an input."""
 
+import errno
+import secrets
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from meanfold.cli.options import STANDARD
 from meanfold.cli.process.signals import handling_stops
 from meanfold.cli.process.terminal import Refusal
 
@@ -15,24 +20,59 @@ def staged(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) -> Iter
 
     The outputs share a folder. They are checked on entry, so that a refusal comes before the work.
     """
-    if not outputs:
-        yield []
+    if not outputs or STANDARD in outputs:
+        with tempfile.TemporaryDirectory(prefix="meanfold-") as scratch:
+            yield (drafts := [Path(scratch, "draft")][: len(outputs)])
+            for draft in drafts:
+                with draft.open("rb") as file:
+                    shutil.copyfileobj(file, sys.stdout.buffer)
         return
     _check(outputs, inputs, force)
     folder = outputs[0].parent.resolve()
     # A rename is atomic only within one file system, so the drafts stay near their place.
     nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    # Files from a TemporaryDirectory would keep its owner-only rights on Windows.
+    hidden = nearest / f".meanfold-{secrets.token_hex(8)}"
     try:
-        drafts = tempfile.TemporaryDirectory(prefix=".meanfold-", dir=nearest)
+        hidden.mkdir()
     except OSError as error:
         raise Refusal(f"Cannot write into {nearest}: {error.strerror}.") from error
-    with drafts:
-        yield [Path(drafts.name, output.name) for output in outputs]
+    try:
+        yield (drafts := [hidden / output.name for output in outputs])
         _check(outputs, inputs, force)  # the work may have taken hours
         with handling_stops(lambda *_: None):  # new rows must never lie beside an old encoder
             folder.mkdir(parents=True, exist_ok=True)
-            for output in outputs:
-                Path(drafts.name, output.name).replace(folder / output.name)
+            _replace_all(drafts, outputs)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise Refusal(
+            f"The disk is full: that of {nearest}, or of the temporary folder (TMPDIR). "
+            "No output was changed."
+        ) from error
+    finally:
+        shutil.rmtree(hidden, ignore_errors=True)
+
+
+def _replace_all(drafts: Sequence[Path], outputs: Sequence[Path]) -> None:
+    """The old files step aside until the last new one is in place, and come back if it is not."""
+    aside: list[Path] = []
+    with ExitStack() as undo:
+        for draft, output in zip(drafts, outputs, strict=True):
+            try:
+                if output.exists() and output != outputs[-1]:
+                    aside.append(output.replace(f"{output}{draft.parent.name}"))
+                    undo.callback(aside[-1].replace, output)
+                draft.replace(output)
+                undo.callback(output.unlink)
+            except OSError as error:
+                raise Refusal(
+                    f"Cannot replace {output}: {error.strerror}. If it is open in a program such "
+                    "as Excel, close it. No output was changed."
+                ) from error
+        undo.pop_all()
+    for old in aside:
+        old.unlink()
 
 
 def _check(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) -> None:

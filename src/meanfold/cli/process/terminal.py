@@ -6,8 +6,8 @@ control characters.
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 
 from rich.cells import cell_len
 
@@ -25,6 +25,11 @@ def printable(text: str) -> str:
 
 def say(text: str = "") -> None:
     print(printable(text))
+
+
+def saying_beside(out: object) -> AbstractContextManager[object]:
+    """Where standard output carries a file, the report goes to standard error."""
+    return redirect_stdout(sys.stderr if str(out) == "-" else sys.stdout)
 
 
 def note(text: str, label: str = "note") -> None:
@@ -48,26 +53,17 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns
 
 
 @contextmanager
-def progress(step: str, percent: Callable[[], float]) -> Iterator[None]:
-    """Show a running step on a terminal. ``percent`` is negative where it is not known."""
+def step(title: str) -> Iterator[None]:
+    """Show a running step on a terminal."""
     if not sys.stderr.isatty():
         yield
         return
 
     from rich.console import Console
-    from rich.live import Live
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     console = Console(stderr=True, soft_wrap=True)
-    label = TextColumn("{task.description}", markup=False)
-    bar = Progress(label, BarColumn(), TimeElapsedColumn(), console=console)
-    task = bar.add_task(printable(step), total=None)
-
-    def draw() -> Progress:
-        done = percent()
-        bar.tasks[0].total = 101 if done > 0 else None  # never finished, so the clock runs on
-        bar.update(task, completed=max(done, 0))
-        return bar
-
-    with Live(get_renderable=draw, console=console, transient=True, redirect_stdout=False):
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as shown:
+        shown.add_task(printable(title), total=None)
         yield

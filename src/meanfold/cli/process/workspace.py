@@ -1,18 +1,21 @@
-"""The scratch DuckDB database that holds the files of one run, and quoting for its SQL."""
+"""What one run may use: a scratch folder, a DuckDB database, memory and threads."""
 
-import glob
 import itertools
 import tempfile
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
 
 from meanfold.cli.process.signals import interrupting
-from meanfold.cli.process.terminal import Refusal, progress
+from meanfold.cli.process.terminal import Refusal
+
+_Result = TypeVar("_Result")
+_UNITS = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB"]
 
 
 def quoted(name: str) -> str:
@@ -25,59 +28,41 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def exact_path(path: Path) -> str:
-    """A path in SQL that DuckDB takes neither for a pattern nor for an address."""
-    return literal(glob.escape(str(path.absolute())))
+def in_threads(function: Callable[[Any], _Result], items: Iterable[Any]) -> Iterator[_Result]:
+    """Like `map`, on all cores, with only a few items in memory at once."""
+    remaining, threads = iter(items), pa.cpu_count()
+    with ThreadPoolExecutor(threads) as pool:
+        running = [pool.submit(function, item) for item in itertools.islice(remaining, threads)]
+        for item in remaining:
+            running.append(pool.submit(function, item))
+            yield running.pop(0).result()
+        yield from (future.result() for future in running)
 
 
 class Workspace:
     """A connection and a folder that last as long as the command."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection, folder: Path) -> None:
-        self.db = db
-        self.folder = folder
-        self._numbers = itertools.count()
+        self.db, self._folder, self._numbers = db, folder, itertools.count()
+        size, unit = db.sql("SELECT current_setting('memory_limit')").fetchall()[0][0].split()
+        self.memory = int(float(size) * 1024 ** _UNITS.index(unit))
+        self.part_bytes = self.memory // 8
+        self.block_bytes = min(self.memory // (32 * pa.cpu_count()), 4 << 20)
 
-    def new_name(self) -> str:
-        return f"scratch_{next(self._numbers)}"
+    def new_file(self) -> Path:
+        return self._folder / f"scratch_{next(self._numbers)}"
 
-    def store(self, query: str) -> str:
-        """Keep a query's rows as a table, whose ``rowid`` counts them in order from 0."""
-        table = self.new_name()
-        self.db.execute(f"CREATE TABLE {table} AS {query}")
+    def store(self, parts: Iterable[duckdb.DuckDBPyRelation | pa.Table]) -> str:
+        """Keep rows as a table, whose ``rowid`` counts them in order from 0."""
+        table = self.new_file().name
+        for at, part in enumerate(parts):
+            rows = self.db.from_arrow(part) if isinstance(part, pa.Table) else part
+            (rows.insert_into if at else rows.create)(table)
         return table
 
-    @contextmanager
-    def visiting(self, rows: pa.Table) -> Iterator[str]:
-        """Let SQL see an Arrow table for a while, under the name that is returned."""
-        name = self.new_name()
-        self.db.register(name, rows)
-        try:
-            yield name
-        finally:
-            self.db.unregister(name)
-
-    def floats_table(self, width: int) -> str:
-        """An empty table with the columns ``e0``, ``e1``, ..."""
-        columns = ", ".join(f"NULL::DOUBLE AS e{at}" for at in range(width))
-        return self.store(f"SELECT {columns} LIMIT 0")
-
-    def append(self, table: str, rows: pa.Table) -> None:
-        """Add rows, matching columns by position."""
-        with self.visiting(rows.rename_columns(self.db.table(table).columns)) as view:
-            self.db.execute(f"INSERT INTO {table} FROM {view}")
-
-    def first(self, query: str) -> tuple[Any, ...]:
-        """The first row of a query; empty if there is none."""
-        rows = self.db.execute(f"{query} LIMIT 1").fetchall()
-        return rows[0] if rows else ()
-
-    def memory(self) -> int:
-        """The bytes that the run may use."""
-        return int(self.first("SELECT parse_formatted_bytes(current_setting('memory_limit'))")[0])
-
-    def step(self, title: str) -> AbstractContextManager[None]:
-        return progress(title, self.db.query_progress)
+    def fetch(self, table: str, start: int, count: int, select: str = "*") -> pa.Table:
+        rows = f"rowid >= {start} AND rowid < {start + count}"
+        return self.db.sql(f"SELECT {select} FROM {table} WHERE {rows}").to_arrow_table()
 
 
 @contextmanager
@@ -87,8 +72,7 @@ def workspace(memory_limit: str | None) -> Iterator[Workspace]:
         closing(duckdb.connect(config={"autoinstall_known_extensions": False})) as db,
     ):
         db.execute(f"SET temp_directory = {literal(str(Path(folder, 'spill')))}")
-        db.execute("SET TimeZone = 'UTC'")
-        db.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
+        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         if memory_limit is not None:
             try:
                 db.execute(f"SET memory_limit = {literal(memory_limit)}")

@@ -1,1 +1,1 @@
-"""What the cells of a `Source` mean. Each reading is an SQL expression over its table."""
+"""What the cells of a `Source` mean: keys, numbers, dates or labels."""

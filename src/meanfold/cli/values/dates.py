@@ -1,11 +1,13 @@
 """Dates written as text. One spelling must fit the whole column, and only one reading."""
 
 import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from meanfold.cli.files.source import Column, Source
+from meanfold.cli.files.source import Column
 from meanfold.cli.process.terminal import Refusal
 from meanfold.cli.process.workspace import literal
-from meanfold.cli.values.spelling import fits
+from meanfold.cli.values.spelling import fits, in_sql, is_lost, misfits
 
 ISO = "iso"
 
@@ -33,68 +35,63 @@ _FORMATS += [
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 
 
-def _parsed(text: str, format_: str) -> str:
-    """The moment in UTC, or null. A format of the day alone also takes a time of day after it."""
+def _parsed(cells: pa.Array, format_: str) -> pa.Array:
+    """The moments in UTC, or null. A format of the day alone also takes a time of day after it."""
     if format_ == ISO:
         # The cast alone is too lenient: it reads "10:00:00 PM" as ten in the morning.
-        moment = f"CASE WHEN {fits(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMPTZ) END"
+        moment = f"CASE WHEN cell ~ {literal(_ISO)} THEN TRY_CAST(cell AS TIMESTAMPTZ) END"
     else:
         formats = [format_]
         if not any(part in format_ for part in ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")):
             formats += [f"{format_}{gap}{clock}" for gap in (" ", ", ") for clock in _CLOCKS]
-        moment = f"try_strptime({text}, [{', '.join(map(literal, formats))}])"
+        moment = f"try_strptime(cell, [{', '.join(map(literal, formats))}])"
     # %Y also takes "24", as the year 24.
-    return f"CASE WHEN year({moment}) >= 1000 THEN CAST({moment} AS TIMESTAMP) END"
+    return in_sql(cells, f"CASE WHEN year({moment}) >= 1000 THEN CAST({moment} AS TIMESTAMP) END")
 
 
-def read_dates(source: Source, column: Column, text: str, format_: str) -> str:
-    """SQL for the moments of a column, which have a zone if they were written with one."""
+def read_dates(text: Column, format_: str) -> Column:
+    """The moments of a column, which have a zone if they were written with one."""
     try:
-        source.forbid(
-            column,
-            f"{text} IS NOT NULL AND {_parsed(text, format_)} IS NULL",
+        text.map(is_lost, _parsed, format_).forbid(
             f"which is not a date like {'2024-01-31' if format_ == ISO else format_}. "
-            "Correct it, or give the right --date-format.",
+            "Correct it, or give the right --date-format."
         )
     except duckdb.InvalidInputException as error:
         raise Refusal(f"--date-format {format_!r} is not a format such as %d/%m/%Y.") from error
-    has_offset = fits(text, f".*{_CLOCK}{_OFFSET}")
-    if not source.has(has_offset):
-        moments = _parsed(text, format_)
-        days = f"CAST({moments} AS DATE)"  # on dates, the library refuses a window of minutes
-        return moments if source.has(f"{moments} <> {days}") else days
-    source.forbid(
-        column,
-        f"NOT {has_offset}",
-        "without a time zone, while other rows have one. Write all with one, or all without.",
-    )
-    return f"CAST({_parsed(text, format_)} AS TIMESTAMPTZ)"
+    moments, with_offset = text.map(_parsed, format_), f".*{_CLOCK}{_OFFSET}"
+    if text.map(fits, with_offset).first():
+        text.map(misfits, with_offset).forbid(
+            "without a time zone, while other rows have one. Write all with one, or all without."
+        )
+        return moments.map(pc.cast, pa.timestamp("us", "UTC"))
+    if moments.map(lambda own: pc.not_equal(own, pc.floor_temporal(own, unit="day"))).first():
+        return moments
+    return moments.map(pc.cast, pa.date32())  # on dates, the library refuses a window of minutes
 
 
-def find_format(source: Source, column: Column, text: str, usual: str) -> str:
+def find_format(text: Column, usual: str) -> str:
     """The format that fits every date; the ``usual`` one if it does."""
-    cells = source.work.store(
-        f"SELECT cell, min(rowid) AS record FROM (SELECT {text} AS cell, rowid "
-        f"FROM {source.table}) WHERE cell IS NOT NULL GROUP BY cell ORDER BY record"
-    )
 
-    def count(formats: list[str], rows: str) -> dict[str, int]:
-        counts = ", ".join(f"count({_parsed('cell', format_)})" for format_ in formats)
-        return dict(zip(formats, source.work.first(f"SELECT {counts} FROM {rows}"), strict=True))
+    def failures(format_: str) -> int:
+        found = text.map(is_lost, _parsed, format_).first()
+        return found.rows if found else 0
 
-    formats = list(dict.fromkeys([usual, *_FORMATS]))
-    (total,) = source.work.first(f"SELECT count(*) FROM {cells}")
-    if count(formats[:1], cells)[formats[0]] == total:
-        return formats[0]
-    hopeful = [f for f, n in count(formats, f"(FROM {cells} LIMIT 100)").items() if n] or [ISO]
-    counts = count(hopeful, cells)
-    best, *rivals = sorted(hopeful, key=lambda format_: -counts[format_])
-    for rival in (format_ for format_ in rivals if counts[format_] == total):
-        differ = f"{_parsed(text, best)} <> {_parsed(text, rival)}"
-        if found := source.first(column, differ):
-            raise Refusal(
-                f"{found[0]}: {column.name!r} is {found[1]}, and no date in the column tells the "
-                "day from the month or the year. "
-                f"Give --date-format {best} or --date-format {rival}."
-            )
+    if not failures(usual):
+        return usual
+    some = next(cells for cells in text.map(pc.drop_null).parts() if len(cells))
+    some = some.unique()[:100]
+    hopeful = [
+        f for f in dict.fromkeys([usual, *_FORMATS]) if _parsed(some, f).null_count < len(some)
+    ]
+    counts = {format_: failures(format_) for format_ in hopeful or [ISO]}
+    best, *rivals = sorted(counts, key=counts.__getitem__)
+    for rival in (format_ for format_ in rivals if not counts[format_]):
+        text.map(_differ, best, rival).forbid(
+            "and no date in the column tells the day from the month or the year. "
+            f"Give --date-format {best} or --date-format {rival}."
+        )
     return best
+
+
+def _differ(cells: pa.Array, one: str, other: str) -> pa.Array:
+    return pc.not_equal(_parsed(cells, one), _parsed(cells, other))

@@ -1,106 +1,97 @@
 """What kind of column a text spells: numbers, dates, booleans or just text."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections import Counter
 
-from meanfold.cli.files.source import Column, Source
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.cli.files.source import Column
 from meanfold.cli.values.dates import DATE_SHAPE
-from meanfold.cli.values.spelling import fits, is_missing_word, is_number, number_pattern, tidy
+from meanfold.cli.values.spelling import MISSING, NUMBER, TEXT, as_level, fits, number_pattern, tidy
 
-Kind = Literal["text", "list", "integer", "number", "amount", "date", "boolean", "empty", "other"]
-"""An ``amount`` is nearly a number: it has units, or a few stray words."""
+FEW_LEVELS = 20
+"""Up to this many values such as ``16 GB`` are levels rather than amounts."""
 
 _NEARLY_ALL = 0.95
-_STAND_INS = ((r"-?[1-9]\d{0,17}", "1"), (r"-?(0|[1-9]\d*)\.(\d\d?|\d{4,})", "1.5"))
-_WITH_UNIT = r"[+-]?[$€£¥] ?-?\d[\d., ]*|[+-]?\d[\d., ]*([%$€£¥]| \pL{1,4})|\(\d[\d., ]*\)"
+_SAME_DIGIT = bytes.maketrans(b"23456789", b"11111111")
+_SPELLINGS = {
+    "filled": "(?s).*",
+    "missing": MISSING,
+    "integer": r"[+-]?\d{1,18}",
+    "point": number_pattern("point"),
+    "comma": number_pattern("comma"),
+    "number": NUMBER,
+    "marked": r"[+-]?[\d ']*[.,].*",
+    # Digits that a number would not keep: leading zeros, too many, or a phone number's plus.
+    "code": r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}",
+    "unit": r"[+-]?[$€£¥] ?-?\d[\d., ]*|[+-]?\d[\d., ]*([%$€£¥]| \pL{1,4})|\(\d[\d., ]*\)",
+    "date": DATE_SHAPE,
+    "boolean": "(?i)true|false",
+}
 
 
-@dataclass(frozen=True)
-class Profile:
-    """How many cells of a text column are spelled in each way."""
+def profile(column: Column) -> Counter[str]:
+    """How many cells of a text column have each spelling, are ``written`` and are ``known``.
 
-    filled: int
-    untidy: int
-    known: int
-    """Neither empty nor a word such as ``NA``."""
-    integers: int
-    points: int
-    """Numbers if the decimal mark is a point; integers included."""
-    commas: int
-    numbers: int
-    bare: int
-    """Nothing but a sign, digits and a point."""
-    marked: int
-    """Numbers with a point or a comma in them."""
-    codes: int
-    """Digits that a number would not keep: leading zeros, too many, or a phone number's plus."""
-    units: int
-    dates: int
-    booleans: int
-
-    @property
-    def kind(self) -> Kind:
-        if not self.known:
-            return "text" if self.filled else "empty"
-        if self.booleans == self.known:
-            return "boolean"
-        if not self.codes and self.known in (self.points, self.commas):
-            return "integer" if self.integers == self.known else "number"
-        if self.dates >= _NEARLY_ALL * self.known:
-            return "date"
-        amounts = self.numbers + self.units
-        return "amount" if not self.codes and amounts >= _NEARLY_ALL * self.known else "text"
-
-    @property
-    def mark(self) -> str | None:
-        """The decimal mark, if the column shows which it is."""
-        if self.points == self.commas:
-            return None
-        return "point" if self.points > self.commas else "comma"
+    No pattern tells one digit above 0 from another, so a few shapes stand for all numbers.
+    """
+    if column.stored in column.source.profiles:
+        return column.source.profiles[column.stored]
+    counts = Counter[str]()
+    for cells in column.parts():
+        valid, offsets, data = cells.buffers()
+        alike = pa.py_buffer(bytes(data or b"").translate(_SAME_DIGIT))
+        shapes = pa.Array.from_buffers(TEXT, len(cells), [valid, offsets, alike], -1, cells.offset)
+        shapes, rows = pc.value_counts(shapes).flatten()
+        shapes = tidy(shapes)
+        counts["written"] += len(cells) - cells.null_count
+        for name, pattern in _SPELLINGS.items():
+            counts[name] += pc.sum(rows.filter(fits(shapes, pattern)), min_count=0).as_py()
+    counts["known"] = counts["filled"] - counts["missing"]
+    return column.source.profiles.setdefault(column.stored, counts)
 
 
-def profiles_of(source: Source, columns: Sequence[Column]) -> dict[str, Profile]:
-    """The profiles of text columns by name, from one pass over the rows."""
-    tests = [
-        "cell IS NOT NULL",
-        "cell IS DISTINCT FROM written AND written IS NOT NULL",
-        f"NOT {is_missing_word('cell')}",
-        fits("cell", r"[+-]?\d{1,18}"),
-        fits("cell", number_pattern("point")),
-        fits("cell", number_pattern("comma")),
-        is_number("cell"),
-        fits("cell", r"[+-]?\d*\.?\d*"),
-        f"{is_number('cell')} AND regexp_matches(cell, '[.,]')",
-        fits("cell", r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}"),
-        fits("cell", _WITH_UNIT),
-        fits("cell", DATE_SHAPE),
-        fits("cell", "(?i)true|false"),
-    ]
-    counts = ", ".join(f"coalesce(sum(n) FILTER ({test}), 0)" for test in tests)
-    # Each distinct cell is tested once, and one number stands in for all that are spelled like it.
-    stand_ins = " ".join(f"WHEN {fits('text', like)} THEN '{one}'" for like, one in _STAND_INS)
-    values = ", ".join(f"{column.value} AS {column.stored}" for column in columns)
-    found = source.work.db.execute(
-        f"SELECT stored, {counts} FROM (SELECT *, {tidy('written')} AS cell FROM ("
-        f"SELECT stored, CASE {stand_ins} ELSE text END AS written, count(*) AS n "
-        f"FROM (SELECT {values} FROM {source.table}) UNPIVOT (text FOR stored IN (COLUMNS(*))) "
-        "GROUP BY ALL)) GROUP BY stored"
-    ).fetchall()
-    by_stored = {stored: own for stored, *own in found}
-    return {c.name: Profile(*by_stored.get(c.stored, [0] * len(tests))) for c in columns}
+def is_guessed(column: Column) -> bool:
+    """Only in Parquet and Feather does text say that it is neither numbers nor dates."""
+    return column.is_text and (column.untyped or not column.source.format.is_typed)
 
 
-def kind_of_type(column: Column) -> Kind:
-    """The kind that the file itself states."""
-    if column.is_list:
-        return "other" if column.is_nested else "list"
-    if column.is_text or column.type == "UUID" or column.type.startswith("ENUM"):
-        return "text"
-    if column.type.endswith(("INT", "INTEGER")):
-        return "integer"
-    if column.type.startswith(("DOUBLE", "FLOAT", "DECIMAL")):
-        return "number"
-    if column.type.startswith(("DATE", "TIMESTAMP")):
+def kind_of(column: Column) -> str:
+    """A `kind_of_type`, or ``amount``: nearly numbers, with units or a few stray words."""
+    if not is_guessed(column):
+        return kind_of_type(column.type)
+    count = profile(column)
+    if not (known := count["known"]):
+        return "text" if count["filled"] else "empty"
+    if count["boolean"] == known:
+        return "boolean"
+    if not count["code"] and known in (count["point"], count["comma"]):
+        return "integer" if count["integer"] == known else "number"
+    if count["date"] >= _NEARLY_ALL * known:
         return "date"
-    return "boolean" if column.type == "BOOLEAN" else "other"
+    if count["code"] or count["number"] + count["unit"] < _NEARLY_ALL * known:
+        return "text"
+    is_few = count["unit"] > count["number"] and count_levels(column) <= FEW_LEVELS
+    return "text" if is_few else "amount"
+
+
+def count_levels(column: Column) -> int:
+    """The number of distinct values, missing aside. They need not fit in memory."""
+    work = column.source.work
+    table = work.store(pa.table({"cell": own.unique()}) for own in column.map(as_level).parts())
+    return int(work.db.sql(f"SELECT count(DISTINCT cell) FROM {table}").fetchall()[0][0])
+
+
+def kind_of_type(type_: pa.DataType) -> str:
+    """The kind that a file states: text, list, integer, number, date, boolean, empty or other."""
+    if isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return "other" if pa.types.is_struct(type_.value_type) else "list"
+    if type_ in (TEXT, pa.string(), pa.uuid()):
+        return "text"
+    if pa.types.is_integer(type_):
+        return "integer"
+    if pa.types.is_floating(type_) or pa.types.is_decimal(type_):
+        return "number"
+    if pa.types.is_date(type_) or pa.types.is_timestamp(type_):
+        return "date"
+    return "boolean" if type_ == pa.bool_() else "empty" if type_ == pa.null() else "other"

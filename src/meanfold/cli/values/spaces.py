@@ -7,75 +7,71 @@ A stray spelling is read as the training file's usual one, which gives the clean
 from collections.abc import Callable
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from meanfold.cli.files.source import Column
-from meanfold.cli.process.terminal import Refusal, counted, note
-from meanfold.cli.values.cells import Cells
-from meanfold.cli.values.spelling import plain, tidy
+from meanfold.cli.process.terminal import Refusal, note
+from meanfold.cli.values.kinds import is_guessed
+from meanfold.cli.values.spelling import TEXT, as_level, plain, tidy, without
 
 _FEW_ROWS, _FEW_SHARE = 10, 0.05
 """More strays than both are no slips: the rows that Python or SQL meet will have them too."""
 
 
-def training_key(cells: Cells, column: Column) -> str:
-    """SQL for a key's text, in which each level has its commonest spelling."""
-    text = cells.text(column, tidied=False)
-    if not _is_mended(cells, column) or not cells.profile(column).untidy:
+def commonest(text: Column, form: Callable[[pa.Array], pa.Array]) -> tuple[pa.Array, pa.Array]:
+    """Each distinct cell, and the commonest cell that has the same ``form``."""
+    cells, rows = text.distinct()
+    table = pa.table({"fewer": -rows, "length": pc.utf8_length(cells), "cell": cells})
+    cells = cells.take(pc.sort_indices(table, [(name, "ascending") for name in table.column_names]))
+    return cells, cells.take(pc.index_in(forms := form(cells), forms))
+
+
+def training_key(column: Column) -> Column:
+    """A key's text, in which each level has its commonest spelling."""
+    source, text = column.source, column.map(as_level)
+    if not _is_mended(column) or all(tidy(cells).equals(cells) for cells in text.parts()):
         return text
-    usual = (
-        f"(SELECT first(cell ORDER BY n DESC, length(cell), cell) AS level FROM (SELECT "
-        f"coalesce({text}, '') AS cell, count(*) AS n FROM {cells.source.table} GROUP BY 1) "
-        f"GROUP BY {tidy('cell')})"
-    )
-    few = max(_FEW_ROWS, _FEW_SHARE * cells.source.rows)
-    return _respelled(cells, column, usual, tidy, cells.source.rows if cells.spaces else few)
+    most = source.rows if source.reading.spaces else max(_FEW_ROWS, _FEW_SHARE * source.rows)
+    return _respelled(text, *commonest(text.map(pc.fill_null, ""), tidy), most)
 
 
-def new_key(cells: Cells, column: Column, levels: pa.Array) -> str:
-    """SQL for a key's text, in which no level is unseen for its spelling alone."""
-    is_typed = not column.is_text and cells.spaces != "keep"  # a number has no spelling of its own
-    if not is_typed and not _is_mended(cells, column):
-        return cells.text(column, tidied=False)
-    with cells.source.work.visiting(pa.table({"level": levels})) as view:
-        known = f"(SELECT coalesce(level, '') AS level FROM {view})"
-        return _respelled(cells, column, known, plain, cells.source.rows)
+def new_key(column: Column, levels: pa.Array) -> Column:
+    """A key's text, in which no level is unseen for its spelling alone."""
+    if not _is_mended(column, typed=True):
+        return column.map(as_level)
+    levels, text = levels.cast(TEXT).fill_null(""), column.map(as_level)
+    written, _ = text.map(pc.fill_null, "").distinct()
+    unseen = written.filter(pc.invert(pc.is_in(written, levels)))
+    near = levels.filter(pc.is_in(plain(levels), plain(unseen))).sort()
+    found = pc.coalesce(*(pc.index_in(form(unseen), form(near)) for form in (tidy, plain)))
+    return _respelled(text, unseen, near.take(found), column.source.rows)
 
 
-def _is_mended(cells: Cells, column: Column) -> bool:
-    if cells.spaces is None:
-        return cells.is_guessed(column)
-    return cells.spaces == "ignore" and column.is_text
+def _is_mended(column: Column, typed: bool = False) -> bool:
+    """``typed`` is the answer for numbers and the like, which have no spelling of their own."""
+    spaces = column.source.reading.spaces or column.source.settings.spaces
+    if not column.is_text:
+        return typed and spaces != "keep"
+    return spaces == "ignore" if spaces else is_guessed(column)
 
 
-def _respelled(
-    cells: Cells, column: Column, levels: str, form: Callable[[str], str], most: float
-) -> str:
-    """Read up to ``most`` cells as the ``levels`` that have the same ``form``."""
-    source, work, text = cells.source, cells.source.work, cells.text(column, tidied=False)
-    strays = work.store(
-        f"SELECT cell, n, record, first(level ORDER BY {tidy('level')} <> {tidy('cell')}, level) "
-        f"AS level FROM (SELECT coalesce({text}, '') AS cell, count(*) AS n, "
-        f"min(rowid) AS record FROM {source.table} GROUP BY 1) "
-        f"ANTI JOIN {levels} AS exact ON cell = exact.level JOIN {levels} AS known "
-        f"ON {form('cell')} IS NOT DISTINCT FROM {form('level')} GROUP BY cell, n, record"
-    )
-    found = work.first(f"SELECT record, cell, level, sum(n) OVER () FROM {strays} ORDER BY 1")
-    if not found:
+def _respelled(text: Column, written: pa.Array, levels: pa.Array, most: float) -> Column:
+    """Read up to ``most`` cells as the level beside their spelling, where there is one."""
+    differs = pc.not_equal(written, levels)
+    strays, levels = written.filter(differs), levels.filter(differs)
+
+    def mend(cells: pa.Array) -> pa.Array:
+        level = levels.take(pc.index_in(cells.fill_null(""), strays))
+        return without(pc.coalesce(level, cells), pc.equal(level, ""))
+
+    if not len(strays) or not (found := text.map(pc.fill_null, "").map(pc.is_in, strays).first()):
         return text
-    record, cell, level, count = found
-    where = f"{source.path}, {source.place(record)}: {column.name!r} is {cell!r}"
-    rows = f"{counted(count, 'row')} in all"
-    likeness = f"{level!r}, which differs only in spelling ({rows})"
-    if count > most:
+    level = levels.take(pc.index_in(plain(pa.array([found.cell], TEXT)), plain(strays)))[0].as_py()
+    likeness = f"{level!r}, which differs only in spelling"
+    if found.rows > most:
         raise Refusal(
-            f"{where}, beside {likeness}. Give --spaces keep if these are different levels, or "
-            "--spaces ignore, and tidy the column wherever Python, SQL or ONNX use the encoder."
+            f"{found.text}, beside {likeness}. Give --spaces keep if these are different levels, "
+            "or --spaces ignore, and tidy the column wherever Python, SQL or ONNX use the encoder."
         )
-    note(f"{where}, and is read as {likeness}. Python, SQL and ONNX would find it unseen.")
-    # A column of its own leaves the cells as written, and needs no join that could reorder rows.
-    mended = work.new_name()
-    work.db.execute(
-        f"ALTER TABLE {source.table} ADD COLUMN {mended} VARCHAR; UPDATE {source.table} "
-        f"SET {mended} = level FROM {strays} WHERE cell = coalesce({text}, '')"
-    )
-    return f"CASE WHEN {mended} IS NULL THEN {text} ELSE nullif({mended}, '') END"
+    note(f"{found.text}, and is read as {likeness}. Python, SQL and ONNX would find it unseen.")
+    return text.map(mend)

@@ -1,0 +1,80 @@
+"""Parquet and Feather: one file, or a folder of parts."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from meanfold.cli.files.source import Source
+from meanfold.cli.process.terminal import Refusal
+
+_ENDINGS = {"parquet": (".parquet", ".pq", ".parq", ""), "feather": (".feather", ".arrow")}
+_UUIDS = {"arrow_extensions_enabled": True} if int(pa.__version__.split(".")[0]) >= 21 else {}
+
+
+def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
+    root = source.plain.absolute()
+    paths = _parts(source, root) if root.is_dir() else [root]
+    folders = paths[0].relative_to(root).parent.parts
+    partitions = pa.schema((name.partition("=")[0], pa.string()) for name in folders if "=" in name)
+    # Spark's timestamps would overflow as nanoseconds after the year 2262.
+    parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us", pre_buffer=False, **_UUIDS)
+    with _as_refusal(source):
+        dataset = ds.dataset(
+            list(map(str, paths)),
+            format=parquet if source.format.family == "parquet" else "feather",
+            partitioning=ds.partitioning(partitions, flavor="hive") if partitions else None,
+            partition_base_dir=str(root),
+        )
+        schemas = [fragment.physical_schema for fragment in dataset.get_fragments()]
+        schema = pa.unify_schemas([*schemas, partitions], promote_options="permissive")
+    for wide in (field for field in schema if getattr(field.type, "precision", 0) > 38):
+        raise Refusal(
+            f"{source}: {wide.name!r} holds decimals of more than 38 digits. Save the column as "
+            "text, or with fewer digits."
+        )
+
+    def tables() -> Iterator[pa.Table]:
+        yield schema.empty_table()
+        with _as_refusal(source):
+            batches = dataset.replace_schema(schema).to_batches(
+                batch_readahead=2, fragment_readahead=1
+            )
+            yield from map(pa.table, batches)
+
+    source.place, source.untyped = lambda record: f"row {record + 1}", partitions.names
+    stored = [f"c{at}" for at in range(len(schema))]
+    return schema.names, (table.rename_columns(stored) for table in tables())
+
+
+@contextmanager
+def _as_refusal(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OSError) as error:
+        cause = str(error).splitlines()[0].rpartition("': ")[2]
+        raise Refusal(
+            f"{source} cannot be read as {source.format.family.title()}. {cause}"
+        ) from error
+
+
+def _parts(source: Source, folder: Path) -> list[Path]:
+    """The data files of a folder, with part-2 before part-10."""
+    if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
+        raise Refusal(
+            f"{source} is a Delta or Iceberg table, whose files also hold deleted rows. "
+            "Export it as plain Parquet."
+        )
+    parts = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file()
+        and path.suffix.lower() in _ENDINGS[source.format.family]
+        and not any(step.startswith((".", "_")) for step in path.relative_to(folder).parts)
+    ]
+    if not parts:
+        raise Refusal(f"The folder {source} has no Parquet files. For other formats, name a file.")
+    return sorted(parts, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))

@@ -1,0 +1,113 @@
+"""JSON Lines, or one array of objects. Each field also stays JSON, to be written as it came."""
+
+import glob
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+import duckdb
+import pyarrow as pa
+
+from meanfold.cli.files.source import Source
+from meanfold.cli.files.text import blocks, opened
+from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.process.workspace import literal
+
+FIELD_LIMIT = 10_000
+"""More distinct fields than this are data, such as ids, used as names."""
+
+_SHAPES = "The file must be one array of {...} objects, or have one object on each line."
+
+
+def read_json(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
+    work, copy = source.work, source.work.new_file()
+    with copy.open("wb") as utf8:
+        utf8.writelines(blocks(source))
+    is_array = next(blocks(source), b"").lstrip().startswith(b"[")
+
+    def place(record: int) -> str:
+        if is_array:
+            return f"record {record + 1}"
+        return f"line {next(islice(_texts(source, is_array), record, None))[0]}"
+
+    shape = "array" if is_array else "newline_delimited"
+    scan = f"read_json_objects({literal(glob.escape(str(copy)))}, format = '{shape}')"
+    try:
+        objects = work.store([work.db.sql(f"SELECT json FROM {scan}")])
+    except duckdb.InvalidInputException as error:
+        raise _invalid(source, is_array) from error
+    ((rows, stray),) = work.db.sql(
+        f"SELECT count(*), min(rowid) FILTER (json_type(json) <> 'OBJECT') FROM {objects}"
+    ).fetchall()
+    if stray is not None:
+        raise Refusal(f"{source}, {place(stray)}: not an object. {_SHAPES}")
+
+    names = _field_names(source, objects)
+    pointers = ", ".join(literal("/" + n.replace("~", "~0").replace("/", "~1")) for n in names)
+    cells = ", ".join(f"cells[{at + 1}] AS original_c{at}" for at in range(len(names)))
+    fields = (
+        f"SELECT {cells} FROM (SELECT json_extract(json, [{pointers}]) AS cells FROM {objects})"
+    )
+    table = work.store([work.db.sql(fields)])
+    work.db.execute(f"DROP TABLE {objects}")
+    values = (f"{_value(source, table, f'original_c{at}')} AS c{at}" for at in range(len(names)))
+    select = f"{', '.join(values)}, CAST(COLUMNS(*) AS VARCHAR)"
+    size = max(rows * work.block_bytes // copy.stat().st_size, 1)
+    source.place, source.separator = place, "," if is_array else None
+    return names, (work.fetch(table, start, size, select) for start in range(0, rows, size))
+
+
+def _texts(source: Source, is_array: bool) -> Iterator[tuple[int, str]]:
+    """Each JSON text of the file with its first line."""
+    with opened(source) as text:
+        lines = enumerate([text.read()] if is_array else text, 1)
+        yield from ((number, line.rstrip()) for number, line in lines if line.strip())
+
+
+def _invalid(source: Source, is_array: bool) -> Refusal:
+    """DuckDB does not tell the line."""
+    for line, text in _texts(source, is_array):
+        try:
+            json.loads(text)
+        except json.JSONDecodeError as error:
+            line += error.lineno - 1
+            return Refusal(f"{source}, line {line}: not valid JSON ({error.msg}). {_SHAPES}")
+    return Refusal(f"{source} cannot be read: a record must be below 16 MB and end in a line feed.")
+
+
+def _field_names(source: Source, objects: str) -> list[str]:
+    """Every field of any row, in order of first appearance."""
+    found = source.work.db.sql(
+        f"SELECT name FROM (SELECT rowid AS record, unnest(names) AS name, "
+        f"generate_subscripts(names, 1) AS nth FROM (SELECT rowid, json_keys(json) AS names "
+        f"FROM {objects})) GROUP BY name ORDER BY min((record, nth)) LIMIT {FIELD_LIMIT + 1}"
+    ).fetchall()
+    if not found:
+        raise Refusal(f"{source} is empty.")
+    if len(found) > FIELD_LIMIT:
+        raise Refusal(
+            f"{source} has more than {FIELD_LIMIT:,} distinct fields, which is the limit."
+        )
+    return [name for (name,) in found]
+
+
+def _value(source: Source, table: str, field: str) -> str:
+    """SQL for a field in the type that all its values share, or else as text."""
+    text = f"({field} ->> '$')"
+    # Whole numbers past 64 bits are ids that must keep their digits.
+    ((found, fit, long),) = source.work.db.sql(
+        f"SELECT list(DISTINCT json_type({field})), "
+        f"count({text}) = count(TRY_CAST({text} AS BIGINT)), "
+        f"bool_or(regexp_full_match({text}, '-?\\d{{19,}}')) FROM {table}"
+    ).fetchall()
+    kinds, whole = set(found) - {None, "NULL"}, {"BIGINT", "UBIGINT"}
+    if kinds == {"ARRAY"}:
+        return f"CASE WHEN json_type({field}) = 'ARRAY' THEN {field} ->> '$[*]' END"
+    if "OBJECT" in kinds:
+        return f"CASE WHEN {text} IS NOT NULL THEN {{'json': CAST({field} AS VARCHAR)}} END"
+    if kinds == {"BOOLEAN"}:
+        return f"CAST({text} AS BOOLEAN)"
+    if kinds and kinds <= whole and fit:
+        return f"CAST({text} AS BIGINT)"
+    is_float = "DOUBLE" in kinds and kinds <= whole | {"DOUBLE"} and not long
+    return f"CAST({text} AS DOUBLE)" if is_float else text

@@ -1,0 +1,117 @@
+"""What a fitted encoder reads and writes, for programs that prepare rows or place results."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from meanfold.keys import ItemsKey
+from meanfold.keys.member import TYPES
+from meanfold.schemes import Scheme
+from meanfold.state.fitted import Fitted
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that new rows must have, as `Layout.inputs` describes it.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> mf.TargetEncoder().fit([[7], [9]], [0, 1]).layout().inputs["x0"].type
+    DataType(int64)
+    """
+
+    type: pa.DataType
+    """Of its values or, in a list, of its items. Null if it was empty at fit."""
+    levels: pa.Array | None = None
+    """The values seen at fit, where they are levels as they stand."""
+    is_time: bool = False
+    has_items: bool = False
+    sep: str | None = None
+    """Between the items, where they are text and not a list."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What `TargetEncoder.layout` returns.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> mf.TargetEncoder().fit([["a"], ["b"]], [0, 1]).layout().outputs
+    {'x0': ('x0',)}
+    """
+
+    inputs: dict[str, Input]
+    outputs: dict[str, tuple[str, ...]]
+    """The encoded columns, by key."""
+    places: dict[str, tuple[str, ...]]
+    """For each column of X, what the result has in its place: itself, outputs, both or nothing."""
+    appended: tuple[str, ...]
+    """The outputs that follow those."""
+    targets: dict[str, Any]
+    """The positive class of each target; None unless it is binary."""
+    label_columns: tuple[str, ...]
+    """The targets and the weight, if they were columns of X."""
+
+
+def layout_of(fitted: Fitted) -> Layout:
+    plan = fitted.plan
+    outputs = {name: tuple(output.name for output in own) for name, own in plan.outputs.items()}
+
+    def placed_at(column: str | None) -> tuple[str, ...]:
+        return tuple(n for key in plan.keys if key.replaces == column for n in outputs[key.name])
+
+    passed = set(plan.order).difference(plan.encoded)
+    return Layout(
+        inputs=_inputs(fitted),
+        outputs=outputs,
+        places={name: (name,) * (name in passed) + placed_at(name) for name in plan.columns},
+        appended=placed_at(None),
+        targets={
+            target.name: target.classes[target.positive] if target.kind == "binary" else None
+            for target in plan.targets.each
+        },
+        label_columns=plan.label_columns,
+    )
+
+
+def _inputs(fitted: Fitted) -> dict[str, Input]:
+    inputs: dict[str, Input] = {}
+    if timeline := fitted.timeline:
+        family = "number" if timeline.family == "number" else "datetime"
+        inputs[timeline.past.time_column] = Input(TYPES[family], is_time=True)
+    for key in fitted.plan.keys:
+        for part in key.parts or (key,):
+            for at, (name, member) in enumerate(zip(part.columns, part.members, strict=True)):
+                if member.reads:
+                    inputs.setdefault(name, Input(TYPES[member.reads]))
+                    continue
+                levels = fitted.tables[part.path].levels.members[at].values
+                own = Input(levels.type, levels if part.has_one_level_a_row else None)
+                if isinstance(part, ItemsKey):
+                    own = Input(levels.type, has_items=True, sep=part.sep)
+                if name not in inputs or (own.levels is not None and inputs[name].type == own.type):
+                    inputs[name] = own
+    return inputs
+
+
+def without_columns(fitted: Fitted, names: set[str], scheme: Scheme) -> Fitted:
+    """The state as if X had lacked these columns, and the scheme had been this one."""
+    plan = fitted.plan
+    if read := names.intersection([*plan.needed, *scheme.columns]):
+        raise ValueError(
+            f"Column {min(read)!r} cannot be dropped, as a key or the scheme reads it. If it only "
+            "made the folds, give the cv that takes their place."
+        )
+    if scheme.time_column != plan.scheme.time_column or (fitted.timeline and scheme != plan.scheme):
+        raise ValueError("cv can neither replace Past nor become it. Fit again.")
+    optional = dict.fromkeys([*plan.optional, *scheme.columns])
+    plan = replace(
+        plan,
+        options=replace(plan.options, scheme=scheme),
+        columns=tuple(name for name in plan.columns if name not in names),
+        optional=tuple(name for name in optional if name not in {*names, *plan.needed}),
+    )
+    return replace(fitted, plan=plan)
