@@ -9,6 +9,7 @@ manifest.json that gives each one's target, numeric and categorical columns. Nee
 import json
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +17,13 @@ import pandas as pd
 from optbinning import BinningProcess
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.model_selection import RepeatedStratifiedKFold, train_test_split
 
 import meanfold as mf
 
 SETS = ["heloc", "german_credit", "give_me_some_credit"]
 PUBLISHED = {"ExternalRiskEstimate": 1.018368, "NumBank2NatlTradesWHighUtilization": 0.334853}
-TRENDS = {"monotone": "auto_asc_desc"}
+TRENDS = {"monotone": "auto_asc_desc", "one turn": "auto"}
 
 
 def information(values, y):
@@ -52,7 +53,9 @@ def encoders(about, trend, special):
 def measure(table, about, trend, special):
     X, y = table[about["numeric"] + about["categorical"]], table[about["target"]]
     X = X.astype(dict.fromkeys(about["categorical"], object))
-    for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(X, y):
+    repeats = max(10_000 // len(X), 1)  # one draw of folds says little about a small set
+    folds = RepeatedStratifiedKFold(n_splits=3, n_repeats=repeats, random_state=0)
+    for train, test in folds.split(X, y):
         rows, labels = X.iloc[train], y.iloc[train]
         for name, (encoder, options) in encoders(about, trend, special).items():
             start = time.process_time()
@@ -77,8 +80,6 @@ def published(table):
 
 
 if __name__ == "__main__":
-    import warnings
-
     warnings.simplefilter("ignore", mf.LeakageWarning)  # information value is in-sample
     folder = Path(sys.argv[1])
     manifest = json.loads((folder / "manifest.json").read_text())

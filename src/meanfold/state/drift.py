@@ -20,7 +20,7 @@ Counts = Mapping[Path, Floats]
 
 def drift(fitted: Fitted, known: Fitted, new: Counts) -> dict[str, pa.Array]:
     """``fitted`` is ``known`` as it is served. A score has the shares of its worst part."""
-    if new and not any(counts.any() for counts in new.values()):
+    if any(part.has_one_level_a_row and not new[part.path].any() for part in fitted.plan.parts):
         raise ValueError("X has no rows, so it cannot be compared with the training rows.")
     old, lines = {}, []
     for part in fitted.plan.parts:
