@@ -278,11 +278,15 @@ class Estimator(Transformer):
 
         return plot(fitted, find_key(fitted.plan, key))
 
-    def _html_repr(self) -> str:
-        """What scikit-learn's ``_repr_html_`` and ``_repr_mimebundle_`` show."""
+    def _repr_html_inner(self) -> str:
+        """What scikit-learn's ``_repr_html_`` shows, unless it is set to display text."""
         if "state_" in vars(self):
             return summary_html(self._whole(), type(self).__name__)
-        return str(super()._html_repr())
+        return str(super()._repr_html_inner())
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        page = {"text/html": self._repr_html_()} if hasattr(self, "_repr_html_") else {}
+        return {"text/plain": repr(self)} | page
 
     def layout(self) -> Layout:
         """The columns that new rows need, with their types, and where the outputs go.
