@@ -47,7 +47,7 @@ def test_a_space_after_each_comma(meanfold):
     put("in.csv", "age, k, y\n39, clerk, 0.5\n40, clerk, 1.5\n41, cook, 2\n42, , 4\n")
     put("new.csv", "age,k\n1,cook\n2,\n")
     meanfold(f"{ENCODE} --test new.csv")
-    rows = pd.read_csv("in.csv").rename(columns=str.strip).drop(columns="y")
+    rows = pd.read_csv("in.csv")
     assert mf.load("out/encoder.meanfold").transform(rows)["k"].tolist() == [1, 1, 2, 4]
     assert floats(read_csv("out/test.csv")["k"]) == [2, 4]
 

@@ -83,6 +83,28 @@ def test_a_gap_among_numbers(meanfold, gap, is_noted):
     assert read_csv("out/train.csv")["x"] == ["1.5", gap, "2"]
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("engine", ["memory", "duckdb"])
+def test_unique_ids_as_a_key_are_no_groups(meanfold, engine):
+    put("in.csv", as_csv([[n, n % 2] for n in range(100)], "ky"))
+    assert meanfold(f"encode in.csv {ENCODE} --engine {engine}").err == ""
+
+
+def test_a_sheet_as_parquet(meanfold, refused):
+    rows = [
+        ["k", "y", "mixed", "commas", "digits"],
+        ["a", 0, 1, "1,5", "12"],
+        ["b", 1, "7", "2,25", "3"],
+    ]
+    put_xlsx("in.xlsx", Data=rows)
+    meanfold(f"encode in.xlsx {ENCODE} --format parquet")
+    found = pq.read_table("out/train.parquet").drop_columns(["k", "y"]).to_pydict()
+    assert found == {"mixed": [1, 7], "commas": [1.5, 2.25], "digits": ["12", "3"]}
+    put_xlsx("in.xlsx", Data=rows[:1])
+    assert "no rows" in refused(f"encode in.xlsx {ENCODE} --force")
+    assert "(0 rows)" in meanfold("apply out in.xlsx --out none.xlsx").out
+
+
 def test_each_cell_of_a_sheet_keeps_its_type(meanfold):
     day = datetime.datetime(2024, 1, 2)
     columns = [[*range(11), "7"], [1e17, 2.5, "007", True, "true", day, datetime.time(3), None] * 2]

@@ -95,7 +95,9 @@ def test_unseen_and_psi():
     items = NEW["tags"].str.split(";").explode()
     expected = [(NEW["job"] == "e").mean(), 0, (items[items != ""] == "z1").mean()]
     np.testing.assert_allclose(found["unseen"], expected)
-    assert mf.TargetEncoder(mf.Items("tags", ";")).fit(X, Y).drift(X.assign(tags=""))["unseen"][0] == 0
+    assert (
+        mf.TargetEncoder(mf.Items("tags", ";")).fit(X, Y).drift(X.assign(tags=""))["unseen"][0] == 0
+    )
     with pytest.raises(ValueError, match="no rows"):
         encoder.drift(NEW[:0])
 

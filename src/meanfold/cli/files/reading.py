@@ -63,7 +63,8 @@ def _keep(source: Source, blocks: Iterable[pa.Table]) -> None:
         table = pa.concat_tables(gathered).combine_chunks()
         gathered.clear()
         source.rows += len(table)
-        for part in table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]:
+        empty = pa.record_batch([pa.nulls(0, field.type) for field in table.schema], table.schema)
+        for part in table.to_batches() or [empty]:
             source.kept.append(work.new_file() if on_disk else part)
             if on_disk:
                 with pa.ipc.new_file(str(source.kept[-1]), part.schema) as writer:

@@ -89,16 +89,22 @@ def _arranged(source: Source, layout: mf.Layout) -> dict[str, Column | None]:
 
 def _passed(column: Column, to: Format) -> Column:
     family = column.source.format.family
+    original = replace(column, stored=f"original_{column.stored}")
     is_object = family == "json" and pa.types.is_struct(column.type)
     if is_object or to.family == family in ("json", "workbook"):
-        return replace(column, stored=f"original_{column.stored}")
+        return original
     if to.family == "delimited":
         if family == "delimited":
             _note_gaps(column)
         return column
-    # A sheet's column of numbers is text if some cells say "n/a".
-    has_gaps = family == "workbook" and column.is_text and profile(column)["missing"]
-    return _typed(column) if column.untyped or has_gaps else column
+    if family == "workbook" and column.is_text:
+        # A sheet's column of numbers is text if a cell is. Text that is only digits is meant so.
+        numbers = original.map(lambda own: own.field(1).is_valid()).parts()
+        is_mixed = (
+            any(own.true_count for own in numbers) or column.map(misfits, r"-?[\d.]+").first()
+        )
+        return _typed(column) if is_mixed else column
+    return _typed(column) if column.untyped else column
 
 
 def _typed(column: Column) -> Column:

@@ -28,6 +28,11 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
     """New rows, with their columns named as at fit."""
     frame, columns, name = read_frame(X), fitted.plan.columns, fitted.plan.estimator
     if fitted.named and frame.library != "numpy":
+        # Readers differ on whether the header "age, job" names a column " job".
+        lacking = {column.strip(): column for column in columns if column not in frame.position}
+        if lacking:
+            own = set(columns)
+            frame.rename([n if n in own else lacking.pop(n.strip(), n) for n in frame.names])
         require_columns(fitted.plan, frame.names)
         return frame
     if len(frame.names) != len(columns):

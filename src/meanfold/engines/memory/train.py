@@ -137,9 +137,10 @@ class _Trainer:
             own = self.shrinkages[key.path] = (choices.tempered(own[0], self.tables[key.path]),)
         if self.result is None:
             return {}
-        if (groups := self.scheme().groups) is not None and is_nested(
-            entries.codes, entries.n_levels, entries.spread(groups)
-        ).all():
+        # A key that differs in every row has no evidence, whatever the groups.
+        codes, n_levels = entries.codes, entries.n_levels
+        groups = self.scheme().groups if n_levels < len(codes) else None
+        if groups is not None and is_nested(codes, n_levels, entries.spread(groups)).all():
             self.nested.add(key.name)
         windows, count = gathered.windows, gathered.count
         return self.result.write_visible(key, own, windows, above, coded.items, count)

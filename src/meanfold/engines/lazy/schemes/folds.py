@@ -165,7 +165,7 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
     def is_nested(self, key: Key) -> bool:
         """Whether each level lies within one group. The rows are read only if the tables allow."""
         table = self.tables[key.name]
-        if self.group is None:
+        if self.group is None or table.length == self.training.n_rows:  # then groups are no cause
             return False
         if self.side_by_side:
             spread = self.engine.any(
