@@ -15,7 +15,11 @@ _EXAMPLES = {
         "log.parquet --target fraud --time paid --window 7d --delay 1d --out encoded",
     ],
     "apply": ["encoded/encoder.meanfold new.csv --out scored.csv", "encoded - --out - < new.csv"],
-    "inspect": ["encoded/encoder.meanfold", "encoded --key city --top 50"],
+    "inspect": [
+        "encoded/encoder.meanfold",
+        "encoded --key city --top 50",
+        "encoded --drift new.csv",
+    ],
     "audit": ["train.csv --target churn --html report.html", "train.csv --target churn --cv loo"],
     "export": [
         "encoded/encoder.meanfold --sql postgres --table events > encode.sql",
@@ -95,15 +99,19 @@ def apply(
 
 
 @app.command(epilog=_examples("inspect"))
+@grouped
 def inspect(
     encoder: Saved,
+    *,
     key: str | None = option("NAME", "List this key's levels."),
     top: int = option("N", "How many, largest first.", 20, min=1),
+    drift: Path | None = option("FILE", "Compare these rows with the training rows.", exists=True),
+    reading: Reading,
 ) -> None:
     """Show what a saved encoder holds."""
     from meanfold.cli import commands
 
-    commands.inspect(encoder, key, top)
+    commands.inspect(encoder, key, top, drift, reading)
 
 
 @app.command(epilog=_examples("audit"))

@@ -8,10 +8,10 @@ from pathlib import Path
 import meanfold as mf
 from meanfold.cli.files.formats import format_named, input_format
 from meanfold.cli.files.reading import read
-from meanfold.cli.files.source import ReadSettings
+from meanfold.cli.files.source import ReadSettings, Source
 from meanfold.cli.jobs import report
 from meanfold.cli.jobs.assembly import write_encoded
-from meanfold.cli.jobs.new_rows import encode_new
+from meanfold.cli.jobs.new_rows import drift_of, encode_new
 from meanfold.cli.jobs.parameters import require_portable
 from meanfold.cli.jobs.training import Training
 from meanfold.cli.options import STANDARD, Reading, Recipe
@@ -25,7 +25,7 @@ from meanfold.cli.process.terminal import (
     saying_beside,
     step,
 )
-from meanfold.cli.process.workspace import workspace
+from meanfold.cli.process.workspace import Workspace, workspace
 
 FILE_NAME = "encoder.meanfold"
 _NOTE = "command_line"
@@ -91,18 +91,24 @@ def apply(
         workspace(reading.memory_limit) as work,
     ):
         encoder = _target_encoder(saved)
-        layout, settings = encoder.layout(), ReadSettings(**encoder.notes_.get(_NOTE, {}))
-        settings.columns = settings.columns or [*layout.places]  # of an encoder from Python
-        source = read(rows, reading, work, [*layout.inputs], settings, layout.label_columns)
+        source = _read_new(encoder, rows, reading, work)
         unseen = encode_new(encoder, source, draft, to)
     with saying_beside(out):
         report.say_unseen(unseen)
         report.say_written([out], [source])
 
 
-def inspect(saved: Path, key: str | None, top: int) -> None:
+def inspect(saved: Path, key: str | None, top: int, drift: Path | None, reading: Reading) -> None:
+    if key is not None and drift:
+        raise Refusal("Give either --key or --drift, which reports on every key.")
     encoder = _target_encoder(saved)
-    report.say_encoder(encoder) if key is None else report.say_levels(encoder, key, top)
+    if drift:
+        with workspace(reading.memory_limit) as work:
+            report.say_drift(drift_of(encoder, _read_new(encoder, drift, reading, work), work))
+    elif key is None:
+        report.say_encoder(encoder)
+    else:
+        report.say_levels(encoder, key, top)
 
 
 def audit(train: Path, html: Path | None, recipe: Recipe, reading: Reading, force: bool) -> bool:
@@ -158,6 +164,12 @@ def export(
         draft.write_bytes(content)
     if out != STANDARD:
         say(f"Wrote {out}")
+
+
+def _read_new(encoder: mf.TargetEncoder, rows: Path, reading: Reading, work: Workspace) -> Source:
+    layout, settings = encoder.layout(), ReadSettings(**encoder.notes_.get(_NOTE, {}))
+    settings.columns = settings.columns or [*layout.places]  # of an encoder from Python
+    return read(rows, reading, work, [*layout.inputs], settings, layout.label_columns)
 
 
 def _target_encoder(saved: Path) -> mf.TargetEncoder:

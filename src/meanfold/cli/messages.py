@@ -13,6 +13,7 @@ TERMS = {
     "pos_label": "--positive",
     "AutoTargetEncoder": "--auto",
     "Past": "--time",
+    **{key: flag(key.lower()) for key in ("Bins", "Cross", "Hierarchy", "Joint")},
     "Expanding": "--cv expanding",
     "LeaveOneOut": "--cv loo",
     "LeaveOneOut()": "--cv loo",

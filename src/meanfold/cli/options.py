@@ -38,6 +38,13 @@ class Recipe:
     cross: Several = option("A,B", "Also encode this combination. Repeatable.")
     items: Several = option("A[:SEP]", "A column of lists, or of text to split at SEP. Repeatable.")
     bins: Several = option("A[:N]", "Also N quantile bins (10), or edges: age:18,65. Repeatable.")
+    optimal_bins: Several = option(
+        "A[:TREND]",
+        "Also bins from the target: monotone, ascending, descending, one-turn or none. Repeatable.",
+    )
+    min_share: float | None = option("0.05", "Of the rows, in each optimal bin.", min=0, max=0.5)
+    max_bins: int | None = option("N", "The most optimal bins of a column.", min=2)
+    special: Several = option("X,Y", "Numbers such as -9 that are bins of their own.")
     hierarchy: Several = option("A,B", "Nested columns, coarse to fine. Repeatable.")
     joint: Several = option("A,B", "One score, each column corrected for the others. Repeatable.")
     auto: bool = switch("--auto", "Search for the crosses, bins and counts worth having.")
@@ -50,6 +57,7 @@ class Recipe:
     delay: str | None = option("12h", "With --time: how late labels arrive.")
     half_life: str | None = option("30d", "With --time: the age at which a label counts half.")
     smooth: str = option("ALPHA", "The prior's weight in rows, or sigmoid:MIDPOINT,WIDTH.", "auto")
+    min_count: int = option("N", "Pool levels of fewer rows; exports omit them.", 1, min=1)
     noise: float = option("SD", "Multiply training values by draws from N(1, SD).", 0.0)
     unseen: str = option("VALUE", "For a new level: prior, a number, nan or error.", "prior")
     weight: str | None = option("COLUMN", "The weight of each row.")

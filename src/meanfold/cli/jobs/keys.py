@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from meanfold import Bins, Cross, Hierarchy, Items, Joint
+from meanfold import Bins, Cross, Hierarchy, Items, Joint, OptimalBins
 from meanfold.cli.files.source import Column, Source
+from meanfold.cli.jobs.parameters import listed_values
 from meanfold.cli.options import Recipe
 from meanfold.cli.process.terminal import Refusal, note
 from meanfold.cli.process.workspace import in_threads
@@ -17,14 +18,19 @@ from meanfold.errors import listed
 _UNIQUE_ROWS = 20
 """In fewer rows, a column without a repeated value is not yet a sign of a row id."""
 
+_TRENDS: dict[str, Any] = {name: name for name in ("monotone", "ascending", "descending")}
+_TRENDS |= {"one-turn": "one turn", "none": None}
+
 
 class Keys:
     """The ``keys`` parameter in `specs`, and the columns that they read in `values`."""
 
     def __init__(self, source: Source, recipe: Recipe, reserved: Sequence[Column]) -> None:
-        self._source = source
+        self._source, self._special = source, _special(recipe)
         self.values: dict[str, Column] = {}
-        self._bins = {bins.column: bins for bins in map(self._binned, recipe.bins or [])}
+        binned: list[Bins | OptimalBins] = [self._binned(text) for text in recipe.bins or []]
+        binned += [self._optimal(text, recipe) for text in recipe.optimal_bins or []]
+        self._bins = {bins.column: bins for bins in binned}
         items = [self._items(text) for text in recipe.items or []]
         hierarchies = [self._combined(Hierarchy, text) for text in recipe.hierarchy or []]
         appended: list[Any] = [self._combined(Cross, text) for text in recipe.cross or []]
@@ -114,17 +120,45 @@ class Keys:
         self.values[column.name] = cells.lists(column)
         return Items(column.name)
 
-    def _binned(self, text: str) -> Bins:
-        column, cuts = self._split(text, "--bins")
+    def _to_bin(self, text: str, option: str) -> tuple[Column, str]:
+        column, argument = self._split(text, option)
         if column.name in self.values:
-            raise Refusal(f"--bins names {column.name!r} twice. Give one set of bins for it.")
+            raise Refusal(f"{option} names {column.name!r} twice. Give one set of bins for it.")
+        return column, argument
+
+    def _optimal(self, text: str, recipe: Recipe) -> OptimalBins:
+        column, trend = self._to_bin(text, "--optimal-bins")
+        if trend and trend not in _TRENDS:
+            raise Refusal(f"--optimal-bins {text}: give one of the trends {listed(_TRENDS)}.")
+        if is_text := kind_of(column) == "text":
+            self._key(column)
+        else:
+            self.values[column.name] = cells.number(column)
+        return OptimalBins(
+            column.name,
+            trend=_TRENDS[trend or "monotone"],
+            min_share=OptimalBins.min_share if recipe.min_share is None else recipe.min_share,
+            max_bins=recipe.max_bins,
+            special=() if is_text else self._special,
+        )
+
+    def _binned(self, text: str) -> Bins:
+        column, cuts = self._to_bin(text, "--bins")
         self.values[column.name] = cells.number(column)
         try:
             if cuts.isdecimal() or not cuts:
-                return Bins(column.name, int(cuts or 10))
-            return Bins(column.name, [float(edge) for edge in cuts.rstrip(",").split(",")])
+                return Bins(column.name, int(cuts or 10), special=self._special)
+            edges = [float(edge) for edge in cuts.rstrip(",").split(",")]
+            return Bins(column.name, edges, special=self._special)
         except ValueError as error:
             raise Refusal(
                 f"--bins {text}: give a number of bins from 2 up, as {column.name}:10, or edges "
                 f"that increase, as {column.name}:18,65."
             ) from error
+
+
+def _special(recipe: Recipe) -> Sequence[float]:
+    try:
+        return Bins("", special=[float(text) for text in listed_values(recipe.special)]).special
+    except ValueError as error:
+        raise Refusal("--special takes numbers, as in --special=-9,-8.") from error

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,10 +13,13 @@ from meanfold.cli.files.formats import Format
 from meanfold.cli.files.source import Column, Source
 from meanfold.cli.jobs.assembly import write_encoded
 from meanfold.cli.process.terminal import Refusal, note
+from meanfold.cli.process.workspace import Workspace
 from meanfold.cli.values import cells
 from meanfold.cli.values.kinds import kind_of_type
 from meanfold.cli.values.spaces import new_key
 from meanfold.cli.values.spelling import as_level, in_sql, is_lost, misfits
+
+_MOST_IN_MEMORY = 2_000_000
 
 
 def encode_new(
@@ -23,9 +27,7 @@ def encode_new(
 ) -> dict[str, float]:
     """Write the encoded file. Returns, by key, the share that is unseen."""
     layout, unseen = encoder.layout(), Counter[str]()
-    values = {
-        name: _as_at_fit(source.column(name), wanted) for name, wanted in layout.inputs.items()
-    }
+    rows_of = _reader(layout, source)
     is_timed = any(wanted.is_time for wanted in layout.inputs.values())
     if source.settings.digest == source.digest() and not is_timed:
         note(
@@ -36,7 +38,7 @@ def encode_new(
         warnings.simplefilter("ignore", mf.LeakageWarning)  # which would say the same
 
     def encode(_: int, part: pa.RecordBatch) -> pa.Table:
-        rows = pa.table({name: read_or_blank(values.get(name), part) for name in layout.places})
+        rows = rows_of(part)
         encoded = encoder.transform(rows)
         for key in pa.table(encoder.drift(rows)).to_pylist() if len(part) else ():
             if key["unseen"] is not None:
@@ -45,6 +47,22 @@ def encode_new(
 
     write_encoded(source, layout, encode, path, to)
     return dict(unseen)
+
+
+def drift_of(encoder: mf.TargetEncoder, source: Source, work: Workspace) -> pa.Table:
+    """A long file is counted in DuckDB."""
+    if not source.rows:
+        raise Refusal(f"{source} has a header but no rows.")
+    tables = map(_reader(encoder.layout(), source), (part for _, part in source.parts()))
+    is_long = source.rows > _MOST_IN_MEMORY
+    rows = work.db.table(work.store(tables)) if is_long else pa.concat_tables(tables)
+    return pa.table(encoder.drift(rows))
+
+
+def _reader(layout: mf.Layout, source: Source) -> Callable[[pa.RecordBatch], pa.Table]:
+    """From a part of the file to the rows that the encoder takes."""
+    values = {name: _as_at_fit(source.column(name), own) for name, own in layout.inputs.items()}
+    return lambda part: pa.table({n: read_or_blank(values.get(n), part) for n in layout.places})
 
 
 def read_or_blank(column: Column | None, part: pa.RecordBatch) -> pa.Array:

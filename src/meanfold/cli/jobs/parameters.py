@@ -18,15 +18,21 @@ def encoder_parameters(recipe: Recipe) -> dict[str, Any]:
         "noise": recipe.noise,
         "unseen": _number_or_word(recipe.unseen),
     }
+    for name in ("min_share", "max_bins", "special"):
+        is_used = recipe.optimal_bins or (name == "special" and recipe.bins)
+        if getattr(recipe, name) is not None and not is_used:
+            raise Refusal(f"{flag(name)} needs --optimal-bins, the columns that it is for.")
     scheme(recipe, {"time": "time", "fold": "fold"})
     mf.TargetEncoder(**params).fit([["a"], ["b"]], [0, 1])
-    same = ("weight_type", "target_type", "drop_class", "keep")
+    same = ("weight_type", "min_count", "target_type", "drop_class", "keep")
     return params | {name: getattr(recipe, name) for name in same} | {"random_state": recipe.seed}
 
 
 def require_portable(recipe: Recipe, remedy: str) -> None:
     """Refuse the options that DuckDB lacks, or that would give other numbers there."""
-    options = [flag(name) for name in ("auto", "joint", "noise") if getattr(recipe, name)]
+    options = [
+        flag(name) for name in ("auto", "joint", "optimal_bins", "noise") if getattr(recipe, name)
+    ]
     options += ["--cv expanding"] * (recipe.cv == "expanding")
     ordered = filter(re.compile(r"median|min|max|q\d+").fullmatch, listed_values(recipe.stats))
     if options := options + [f"--stats {name}" for name in ordered]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,13 +36,18 @@ def say_encoder(encoder: mf.TargetEncoder, unseen: Mapping[str, float] | None = 
     if isinstance(cv, mf.Folds) and cv.column is None:
         cv = f"{cv.n_folds} folds{f' by {cv.by}' if cv.by else ''}"
     say(f"Scheme: {cv}\n")
-    rows = []
-    for key in pa.table(encoder.summary()).to_pylist():
+    rows, summary = [], pa.table(encoder.summary())
+    figures = ["iv"] * ("iv" in summary.column_names and unseen is None)
+    for key in summary.to_pylist():
         first, *others = layout.outputs[name := key["key"]]
         outputs = f"{first} and {len(others)} more" if others else first
         rows.append([name, outputs, f"{key['levels']:,}", _alpha(encoder.smooth_[name])])
-        rows[-1] += [] if unseen is None else [_share(unseen.get(name))]
-    header = ["key", "encoded as", "levels", "alpha"]
+        rows[-1] += (
+            [_figure(key[name]) for name in figures]
+            if unseen is None
+            else [_share(unseen.get(name))]
+        )
+    header = ["key", "encoded as", "levels", "alpha", *figures]
     say_table(header if unseen is None else [*header, "unseen"], rows, text_columns=2)
     encoded = {name for names in layout.outputs.values() for name in names}
     passed = [name for names in layout.places.values() for name in names if name not in encoded]
@@ -49,19 +55,41 @@ def say_encoder(encoder: mf.TargetEncoder, unseen: Mapping[str, float] | None = 
 
 
 def say_levels(encoder: mf.TargetEncoder, key: str, top: int) -> None:
-    """A key's largest levels."""
+    """A key's largest levels, or its bins in their order."""
     keys = encoder.layout().outputs
     key = key if key in keys else {folded(name): name for name in keys}.get(folded(key), key)
     levels = pa.table(encoder.table(key))
+    details, pooled = pa.table(encoder.table(key, detail=True)), None
+    if encoder.min_count > 1:
+        flag = "pooled_" if "pooled_" in levels.column_names else "pooled"
+        levels, pooled = levels.drop_columns(flag), levels[flag].to_numpy()
+    added = {*details.column_names} - {*levels.column_names}
+    if {"low", "iv"} <= added:
+        levels = levels.append_column("iv", details["iv"])
     names = levels.column_names
     members = names.index("count_" if "count_" in names else "count")
+    order = np.argsort(-levels.column(members).to_numpy(), kind="stable")[:top]
+    order = np.sort(order) if "low" in added else order
     rows = [
-        [_shown(value, is_level=at < members) for at, value in enumerate(row.values())]
-        for row in levels.sort_by([(names[members], "descending")])[:top].to_pylist()
+        [_shown(value, is_level=at < members) for at, value in enumerate(row)]
+        for row in zip(*(column.to_pylist() for column in levels.take(order)), strict=True)
     ]
+    for at in () if pooled is None else np.flatnonzero(pooled[order]):
+        rows[at][:members] = ["(other)"] * members
     say_table(names, rows, text_columns=members)
     if len(levels) > top:
         say(f"... and {counted(len(levels) - top, 'more level')}; --top shows more.")
+
+
+def say_drift(drift: pa.Table) -> None:
+    rows = [
+        [key["key"], _share(key["unseen"]), _figure(key["psi"]), _figure(key["shift"], "+z.3f")]
+        for key in drift.to_pylist()
+    ]
+    say_table(drift.column_names, rows)
+    say(
+        "\npsi: under 0.1 is stable, over 0.25 changed. shift: of the mean, in training deviations."
+    )
 
 
 def say_unseen(unseen: Mapping[str, float]) -> None:
@@ -100,6 +128,10 @@ def _alpha(smooth: object) -> str:
     if not isinstance(smooth, float):
         return str(smooth)
     return f"{smooth:,.0f}" if 100 <= smooth < 1e7 else f"{smooth:.3g}"
+
+
+def _figure(number: float | None, form: str = ".3f") -> str:
+    return "-" if number is None else format(number, form)
 
 
 def _share(share: float | None) -> str:
