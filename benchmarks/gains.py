@@ -1,4 +1,4 @@
-"""What time, lists, hierarchies, bins and quantiles each gain in held-out skill.
+"""What lists, hierarchies, bins and quantiles each gain in held-out skill.
 
 The data folder, the learners and the score are those of quality.py. Each line is the mean over
 splits and seeds of the gain over the default encoding of the set's categorical columns.
@@ -17,18 +17,6 @@ from workload import print_row
 
 LEARNERS = ("linear", "lightgbm")
 SEEDS = range(3)
-# One rule for every set, fixed beforehand: labels take a day to arrive.
-PAST = {"delay": "1d", "window": ["7d", "30d", None]}
-
-
-def time_variants(about):
-    windows = {"cv": mf.Past(about["time"], **PAST)}
-    return {
-        "`Past`, history frozen": {"cv": mf.Past(about["time"], delay=PAST["delay"])},
-        "`Past` with windows, history frozen": windows,
-        "`Past` with windows, refreshed": windows | {"refresh": True},
-        "the same with `smooth=20`": windows | {"refresh": True, "smooth": 20},
-    }
 
 
 def list_variants(about):
@@ -55,9 +43,6 @@ def other_variants(about):
 
 
 STUDIES = {
-    "flights": [time_variants],
-    "avocado": [time_variants],
-    "kick": [time_variants],
     "movielens": [list_variants],
     "board_games": [list_variants],
     "credit_fraud": [list_variants],
@@ -66,35 +51,33 @@ STUDIES = {
 }
 
 
-def splits(data, about, by_time):
-    """All rows with the last fifth of time held out; else 3 folds of a sample."""
-    if by_time:
-        later = data[about["time"]] > data[about["time"]].quantile(0.8)
-        pairs = [(data[~later], data[later])]
-    else:
-        data = data.sample(min(len(data), MAX_ROWS), random_state=0)
-        folds = KFold(3, shuffle=True, random_state=0).split(data)
-        pairs = [(data.iloc[train], data.iloc[test]) for train, test in folds]
-    for train, test in pairs:
-        labels = (part[about["target"]].to_numpy() for part in (train, test))
-        yield Split(about["task"], about["categorical"], train, test, *labels, None)
+def splits(data, about):
+    """3 folds of a sample."""
+    data = data.sample(min(len(data), MAX_ROWS), random_state=0)
+    for rows in KFold(3, shuffle=True, random_state=0).split(data):
+        yield split_of(about, *(data.iloc[part] for part in rows))
 
 
-def skills(split, about, seed, refresh=False, **params):
+def split_of(about, train, test):
+    labels = (part[about["target"]].to_numpy() for part in (train, test))
+    return Split(about["task"], about["categorical"], train, test, *labels, None)
+
+
+def skills(split, about, seed, kind=mf.TargetEncoder, refresh=False, **params):
     params = {"keys": about["categorical"], "target_type": TARGET_TYPES[split.task]} | params
-    encoder = mf.TargetEncoder(random_state=seed, **params)
+    encoder = kind(random_state=seed, **params)
     train = encoder.fit_transform(split.train, split.y_train)
+    encoder = getattr(encoder, "encoder_", encoder)
     if refresh:  # Past shows a held-out row only labels from before its own time less the delay
         encoder.partial_fit(split.test, split.y_test)
     features = [*encoder.state_.plan.encoded, *about["numeric"]]
     train, test = (x[features].to_numpy(float) for x in (train, encoder.transform(split.test)))
     models = (make_learner(name, split.task).fit(train, split.y_train) for name in LEARNERS)
-    return [skill(model, test, split) for model in models]
+    return np.array([skill(model, test, split) for model in models])
 
 
 def mean_skills(parts, about, **params):
-    seeds = [0] if "cv" in params else SEEDS  # nothing in Past is random
-    return np.mean([skills(each, about, seed, **params) for each in parts for seed in seeds], 0)
+    return np.mean([skills(each, about, seed, **params) for each in parts for seed in SEEDS], 0)
 
 
 def main():
@@ -104,7 +87,7 @@ def main():
     print_row("Set", "Encoding", "linear", "LightGBM", header=True)
     for name, studies in STUDIES.items():
         about, data = read_manifest(folder)[name], pd.read_parquet(folder / f"{name}.parquet")
-        parts = list(splits(data, about, time_variants in studies))
+        parts = list(splits(data, about))
         default = mean_skills(parts, about)
         print_row(name, "default (skill itself)", *(f"{each:.2f}" for each in default))
         for study in studies:
