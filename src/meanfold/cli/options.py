@@ -55,6 +55,7 @@ class Recipe:
     time: str | None = option("COLUMN", "Let each row see only earlier rows.")
     window: Several = option("7d,30d", "With --time: how far back a row sees.")
     delay: str | None = option("12h", "With --time: how late labels arrive.")
+    known: str | None = option("COLUMN", "With --time: when each label became known.")
     half_life: str | None = option("30d", "With --time: the age at which a label counts half.")
     smooth: str = option("ALPHA", "The prior's weight in rows, or sigmoid:MIDPOINT,WIDTH.", "auto")
     min_count: int = option("N", "Pool levels of fewer rows; exports omit them.", 1, min=1)

@@ -111,10 +111,9 @@ class Past(Scheme):
             )
         if self.known is not None and ticks(self.delay):
             raise ParameterError(
-                "`cv={scheme!r}`: `known` and `delay` both say when a label becomes known.",
+                "`known` and `delay` both say when a label becomes known.",
                 "Leave out `delay`, or add it to the column.",
                 parameter="cv",
-                scheme=self,
             )
         if not (isinstance(self.blur, Real) and 0 <= self.blur < np.inf):
             raise ParameterError(

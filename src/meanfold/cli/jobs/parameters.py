@@ -22,7 +22,7 @@ def encoder_parameters(recipe: Recipe) -> dict[str, Any]:
         is_used = recipe.optimal_bins or (name == "special" and recipe.bins)
         if getattr(recipe, name) is not None and not is_used:
             raise Refusal(f"{flag(name)} needs --optimal-bins, the columns that it is for.")
-    scheme(recipe, {"time": "time", "fold": "fold"})
+    scheme(recipe, {name: name for name in ("time", "known", "fold")})
     mf.TargetEncoder(**params).fit([["a"], ["b"]], [0, 1])
     same = ("weight_type", "min_count", "target_type", "drop_class", "keep")
     return params | {name: getattr(recipe, name) for name in same} | {"random_state": recipe.seed}
@@ -53,9 +53,10 @@ def scheme(recipe: Recipe, names: Mapping[str, str], by: str | None = None) -> A
             names["time"],
             window=windows if len(windows) > 1 else next(iter(windows), None),
             delay=_number_or_word(recipe.delay or "0"),
+            known=None if recipe.known is None else names["known"],
             half_life=_number_or_word(recipe.half_life) if recipe.half_life else None,
         )
-    for name in ("window", "delay", "half_life"):
+    for name in ("window", "delay", "known", "half_life"):
         if getattr(recipe, name):
             raise Refusal(f"{flag(name)} needs --time, the column that says when a row happened.")
     if recipe.fold is not None:

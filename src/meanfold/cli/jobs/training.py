@@ -29,7 +29,7 @@ ROW, GROUP = " row", " group"
 _BYTES_PER_KEY, _BYTES_PER_OUTPUT = 48, 24
 """For each row: the text and its codes; the value, and its copy on the way to the file."""
 
-_ROLES = ("target", "weight", "time", "group", "fold")
+_ROLES = ("target", "weight", "time", "known", "group", "fold")
 
 
 class Training:
@@ -153,7 +153,10 @@ class Training:
             values.append(cells.number(self.roles["weight"]))
             values[-1].map(_is_no_weight).forbid("but a weight must be 0 or more.")
         if "time" in self.roles:
-            values.append(cells.time(self.roles["time"]))
+            values.append(time := cells.time(self.roles["time"]))
+            if "known" in self.roles:
+                has_dates = pa.types.is_temporal(time.head(0).type)
+                values.append((cells.moments if has_dates else cells.number)(self.roles["known"]))
         if "fold" in self.roles and self.names["fold"] not in self.keys.values:
             values.append(self.roles["fold"].map(as_level).map(tidy))
         return {value.name: value for value in values}
