@@ -132,10 +132,9 @@ class Aggregator(Estimator):
         """
         fitted = self._fitted()
         if is_lazy(X):
-            from meanfold.engines import lazy
-            from meanfold.engines.lazy.aggregate import transform_in_time
+            from meanfold.engines.lazy import aggregate as lazy
 
-            return (transform_in_time if fitted.timeline else lazy.transform)(fitted, X)
+            return lazy.transform(fitted, X)
         frame = read_new_rows(fitted, X)
         if not fitted.timeline or not frame.n_rows:
             return memory.transform(fitted, frame, self.n_jobs)

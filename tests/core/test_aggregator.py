@@ -328,6 +328,7 @@ def test_a_refused_event_changes_nothing(wrong):
         ({"stats": {"amount": "sum"}, "of": "shop"}, "stats names the columns"),
         ({"stats": "max", "of": "amount", "past": mf.Past("time", half_life=2)}, "'max' cannot"),
         ({"past": mf.Past("time", known="shop")}, "without known"),
+        ({"past": mf.Past("time", blur=0.5)}, "and blur"),
         ({"past": "time"}, "past must be"),
         ({"keys": mf.Hierarchy("card", "shop")}, "Hierarchy"),
         ({"keys": mf.Joint("card", "shop")}, "Joint"),
@@ -337,6 +338,40 @@ def test_a_refused_event_changes_nothing(wrong):
 def test_parameters_are_refused_by_name(params, words):
     with pytest.raises(ValueError, match=words):
         mf.Aggregator(**{"keys": "card"} | params).fit(table(payments(9)))
+
+
+def test_wrong_input_is_refused_by_name():
+    rows = table(payments(9))
+    aggregator = mf.Aggregator("card", "amount", stats="ratio").fit(rows)
+    texts = pl.from_arrow(rows).with_columns(amount=pl.lit("much"))
+    for wrong in (texts, texts.lazy()):
+        with pytest.raises(mf.DataError, match="'amount' holds text"):
+            aggregator.transform(wrong)
+    with pytest.raises(TypeError, match="use partial_fit"):
+        aggregator.observe(texts)
+
+
+@pytest.mark.parametrize("n_cards", [1, 3_000])
+def test_windows_across_blocks_of_many_rows(n_cards):
+    rng, n = np.random.default_rng(0), 180_000
+    rows = pl.DataFrame(
+        {"time": rng.integers(90_000, size=n), "card": rng.integers(n_cards, size=n)}
+    )
+    rows = rows.with_columns(amount=rng.normal(size=n), one=1.0).with_row_index()
+    past = mf.Past("time", window=[500, 10**6])
+    aggregator = mf.Aggregator("card", "amount", stats=["count", "sum", "max"], past=past)
+    found, ordered = aggregator.fit_transform(rows), rows.sort("time")
+    assert aggregator.transform(rows).equals(found)
+    for window in past.windows:
+        within = {"by": "time", "window_size": f"{window}i", "closed": "left"}
+        by_hand = {
+            f"card_count_{window}": pl.col("one").rolling_sum_by(**within).fill_null(0),
+            f"card_amount_sum_{window}": pl.col("amount").rolling_sum_by(**within).fill_null(0),
+            f"card_amount_max_{window}": pl.col("amount").rolling_max_by(**within),
+        }
+        expected = ordered.with_columns(**{n: e.over("card") for n, e in by_hand.items()})
+        for name in by_hand:
+            np.testing.assert_allclose(found[name], expected.sort("index")[name], atol=1e-8)
 
 
 def test_roads_are_refused_by_name():

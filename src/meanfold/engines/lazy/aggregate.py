@@ -1,13 +1,13 @@
 """An `Aggregator` on an engine: an encoder's tables, with each key's own column for the labels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from meanfold.data.values import kind_of
-from meanfold.engines.lazy.apply import read_new_rows
+from meanfold.engines.lazy import apply
 from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
 from meanfold.engines.lazy.encode import encode
 from meanfold.engines.lazy.evidence_columns import (
@@ -49,16 +49,24 @@ def fit(params: Mapping[str, Any], X: Native) -> Fitted:
     return BoundPast.fit(training) if plan.past else BoundLeaveOneOut(training).fitted()
 
 
-def transform_in_time(fitted: Fitted, X: Native) -> Native:
-    training = _read(plan_of(fitted), read_new_rows(fitted, X))
+def transform(fitted: Fitted, X: Native) -> Native:
+    source = apply.read_new_rows(fitted, X)
+    if not fitted.timeline:
+        _require_numbers(source, (relation.column for relation in fitted.plan.related.values()))
+        return apply.transform(fitted, X)
+    training = _read(plan_of(fitted), source)
     return encode(fitted, training.members, _WithLaterRows(fitted, training))
+
+
+def _require_numbers(source: Source, names: Iterable[str]) -> None:
+    for name in names:
+        if (family := kind_of(source.type(name))) != "number" and len(source.example(name)):
+            require_amounts(name, family)
 
 
 def _read(plan: AggregatePlan, source: Source) -> Training:
     summed = list(dict.fromkeys(key.of for key in plan.keys if key.of and not key.distinct))
-    for name in summed:
-        if len(source.example(name)):
-            require_amounts(name, kind_of(source.type(name)))
+    _require_numbers(source, summed)
     asked = {f"of{i}": count_of(source.number(n).abs() == np.inf) for i, n in enumerate(summed)}
     [found] = source.engine.fetch(source.frame.select(rows=nw.len(), **asked)).to_pylist()
     for name, count in zip(summed, asked, strict=True):

@@ -55,6 +55,8 @@ class EventServer(Server):
         return values
 
     def observe(self, row: Row) -> None:
+        if hasattr(row, "columns") or not hasattr(row, "items"):
+            raise TypeError("observe takes one row as a dict. For a table, use partial_fit.")
         row = self._by_name(row, self._plan.needed)
         time = self._time(row)
         with self.lock:
