@@ -105,6 +105,13 @@ def train(name):
     return encoder
 
 
+def aggregator():
+    numbers = ["count", "since_last", "sum", "mean", "std", "min", "max", "deviation", "ratio"]
+    stats = {"ratio": numbers, "low": "nunique"}
+    fitted = mf.Aggregator(["text", ("top", "flag")], stats=stats, past=WEEKS)
+    return fitted.fit(rows(0, 120, later=0)[0]).trim(datetime(2023, 12, 29))
+
+
 def outputs(encoder):
     return encoder.transform(NEW)[list(encoder.transform_one(NEW.iloc[0].to_dict()))]
 
@@ -123,8 +130,10 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", mf.UnseenWarning)  # NEW has new levels on purpose
     FOLDER.mkdir(exist_ok=True)
     undated = {"method": "gzip", "mtime": 0}
-    for name in CASES:
-        encoder = train(name)
+    for name, encoder in {
+        **{name: train(name) for name in CASES},
+        "aggregator": aggregator(),
+    }.items():
         encoder.save(FOLDER / f"{name}.meanfold")
         outputs(encoder).to_csv(FOLDER / f"{name}.csv.gz", index=False, compression=undated)
     estimators = to_pickle()

@@ -188,6 +188,14 @@ def test_a_forgotten_text_takes_its_tokens(tmp_path):
     assert encoder.transform_one({"note": "paid"})["note_tokens"] < 0.5
 
 
+def test_a_search_forgets_too(tmp_path):
+    rows = with_secret()[["user", "shop", "sold"]]
+    auto = mf.AutoTargetEncoder().fit(rows, "sold")
+    assert SECRET.encode() in every_byte(auto, tmp_path / "file")
+    assert SECRET.encode() not in every_byte(auto.forget("user", SECRET), tmp_path / "file")
+    assert SECRET not in auto.encoder_.table("user")["user"].tolist()
+
+
 def test_forget_reaches_observed_events_and_fits_on_an_engine(tmp_path):
     rows = orders(50)
     observed = mf.Aggregator("user").fit(rows).observe({"user": SECRET})

@@ -1,6 +1,7 @@
 """The estimator that chooses its own keys."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from operator import attrgetter
 from typing import Any, Literal, Self
 
@@ -237,6 +238,11 @@ class AutoTargetEncoder(Estimator):
         selected = None if self.keys is None else search.plan.selected
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(state, encoder_=encoder, _selection=(self.keys, selected))
+        return self
+
+    def _adopt(self, *state: Any, **named: Any) -> Self:
+        """``forget`` and ``trim`` change the chosen encoder."""
+        self.encoder_ = copy(self.encoder_)._adopt(*state, **named)
         return self
 
     def _fitted(self) -> Fitted:
