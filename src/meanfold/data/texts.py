@@ -75,7 +75,12 @@ class Texts:
 
     def by_token(self, values: Floats) -> Floats:
         """The transpose of `scores`."""
-        return np.asarray(self.parts.T @ (self.words.T @ (values * self.scale[:, None])))
+        parts, words = self._transposed
+        return np.asarray(parts @ (words @ (values * self.scale[:, None])))
+
+    @cached_property
+    def _transposed(self) -> tuple[sparse.csc_array, sparse.csc_array]:
+        return self.parts.T, self.words.T
 
 
 def _tokens_in(words: pa.Array) -> tuple[Integers, pa.Array]:

@@ -32,15 +32,18 @@ from meanfold.targets.target import TargetKind
 
 
 class AutoTargetEncoder(Estimator):
-    """A `TargetEncoder` that also finds the crosses, bins, counts and joint score worth having.
+    """A `TargetEncoder` that takes a raw table, and finds the keys that are worth having.
 
-    The given keys are always encoded. A candidate is added if its out-of-fold encoding explains
-    more of the target than what is already there, by more than chance would among so many tries.
+    Text and categories are encoded, and dates become numbers. It then tries whole numbers as keys,
+    the items and tokens of text, parts of dates, bins, crosses, counts and a joint score. A
+    candidate is added if it explains more of the target than what is already there, by more than
+    chance would among so many tries. Weak ones are tried together on a small boosted model.
 
     Parameters
     ----------
     keys : column, key, selector, list of those or "all", optional
-        As in `TargetEncoder`. Crosses are made of these keys' columns and the numeric columns.
+        By default every column that is neither numbers nor dates. Keys that you name are always
+        encoded, and other text and dates then pass through.
     max_new_columns : int, default=40
         The most output columns to add to those of the given keys.
     max_candidates : int, default=4000
@@ -55,6 +58,8 @@ class AutoTargetEncoder(Estimator):
     column_cost : float, default=50.0
         What a key must gain for each column it adds, in rows times the relative fall in squared
         error. Spare columns make trees overfit; for a linear model, 0 is usually better.
+    tokens : bool, default=True
+        Try `Tokens` for text. They cannot go to SQL, ONNX or a lazy frame.
     progress : "auto" or bool, default="auto"
         Report on standard error. ``"auto"`` starts to once a search has taken ten seconds.
     stats : str, list of str or dict, default="mean"
@@ -67,11 +72,11 @@ class AutoTargetEncoder(Estimator):
     Attributes
     ----------
     encoder_ : TargetEncoder
-        The fitted choice. Its ``keys`` and ``stats`` can be read and edited, and it has ``table``,
-        ``save`` and the other methods.
+        The fitted choice. Its ``keys`` and ``stats`` can be read and edited. ``table``,
+        ``save``, ``transform_one`` and the exports work on it.
     report_ : frame
         Each candidate that was measured: ``key``, ``kind``, ``levels``, ``gain`` (in percent of
-        the target's variance), ``z`` and ``decision``.
+        the target's variance), ``z`` and ``decision``. Then what each column was read as.
     n_candidates_ : int
         The crosses looked at. Only the most promising were measured.
     n_rows_searched_ : int
@@ -198,7 +203,7 @@ class AutoTargetEncoder(Estimator):
         if self.keys is None:
             training = with_dates_as_numbers(training)
         progress = Progress(self.progress, limits.max_candidates)
-        search = Search(training, limits, progress).run()
+        search = Search(training, limits, progress, is_raw=self.keys is None).run()
         added = search.plan.keys[len(training.plan.keys) :]
         if added and search.copies is not None and training.plan.scheme.is_dealt:
             groups = search.copies  # or an added key would show a row its own copy
@@ -217,8 +222,8 @@ class AutoTargetEncoder(Estimator):
         if is_lazy(X):
             raise TypeError(
                 "AutoTargetEncoder searches in memory, but X is a lazy frame. Fit it on a "
-                "collected sample, then fit TargetEncoder with the keys of its encoder_, but for a "
-                "Joint key, on the lazy frame."
+                "collected sample, then fit TargetEncoder with the keys of its encoder_, but for "
+                "Joint and Tokens, on the lazy frame."
             )
         if self.progress not in ("auto", True, False):
             raise ValueError(f"progress must be 'auto', True or False, not {self.progress!r}.")

@@ -74,7 +74,7 @@ class GainModel:
         z = by_row.sum() / math.sqrt(max(by_row @ by_row, loss / len(by_row)))
         if clusters is not None:
             clusters, errors = clusters[self._judged], by_row - coefficients @ (novel * novel)
-            z = math.copysign(min(abs(z), _clustered_z(by_row.sum(), errors, clusters)), z)
+            z = math.copysign(min(abs(z), clustered_z(by_row.sum(), errors, clusters)), z)
         return Gain(share, -len(by_row) * math.log1p(-share / loss), float(z))
 
     def add(self, encoding: Floats) -> None:
@@ -117,7 +117,7 @@ def _normalised(vectors: Floats, shortest: float) -> Floats:
     return np.asarray(vectors * factor)
 
 
-def _clustered_z(coefficient: float, errors: Floats, clusters: Integers) -> float:
+def clustered_z(coefficient: float, errors: Floats, clusters: Integers) -> float:
     """The normal score as unlikely as the cluster-robust t statistic (Liang and Zeger, 1986)."""
     sums = np.bincount(clusters, errors)[np.bincount(clusters) > 0]
     if len(sums) < 2:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -16,22 +16,24 @@ from meanfold.engines import memory
 from meanfold.keys import Key, Member, Plain
 from meanfold.levels import Dictionary, Levels, number_combinations
 from meanfold.plan.abilities import refusal
-from meanfold.plan.outputs import Measure
+from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes import Folds, Past, Scheme, Splitter
 from meanfold.schemes.scheme import Entries, TrainingRows, VisibleCells
 from meanfold.search.columns import numeric_columns
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.state.evaluation import evaluate_cells
+from meanfold.state.fitted import Fitted
 from meanfold.state.pairs import with_pairs
 from meanfold.state.shrinkage import settle_smoothing
-from meanfold.statistics import statistic_of
+from meanfold.statistics import KeyStats, statistic_of
 from meanfold.targets.labels import Labels
 
 _MOST_LABEL_VALUES = 1_000_000
 """Rows times target columns. The search holds that much for each column that it has accepted."""
 
 _LEAST_TRUST = 0.01
+_FEWEST_TO_HALVE, _FEWEST_BLOCKS = 1000, 20
 
 MEAN, DIFF, COUNT = map(statistic_of, ["mean", "diff", "count"])
 
@@ -53,7 +55,7 @@ class Sample:
         self.frame = read_frame(pa.table(columns))
         groups = rows.groups if copies is None else copies
         groups = None if groups is None else groups[chosen]
-        self._rows = TrainingRows(self.frame, self.labels, groups, rows.seed)
+        self.rows = TrainingRows(self.frame, self.labels, groups, rows.seed)
         # Gain is about the means themselves, whatever the user has the outputs look like.
         options = replace(
             plan.options,
@@ -63,8 +65,8 @@ class Sample:
             drop_class=None,
             dtype="float64",
         )
-        self.plan = replace(plan, options=options)
-        self._scheme = options.scheme.bind(self._rows)
+        self.plan, self._asked = replace(plan, options=options), plan.scheme
+        self._scheme = options.scheme.bind(self.rows)
         self.groups = self._scheme.groups
         self._means = [Measure(MEAN, column) for column in range(len(plan.targets.owners))]
         self._coded: dict[Member, tuple[Dictionary, Integers]] = {}
@@ -78,6 +80,12 @@ class Sample:
             return self.plan.scheme.has_splits and bool(next(self._scheme.splits()))
         except ValueError:
             return False
+
+    @property
+    def can_count(self) -> bool:
+        """With groups or weights a count is out of fold, and a poor measure of size."""
+        uneven = self.labels.has_uneven_weights and self._asked.time_column is None
+        return self.groups is None and not uneven and not refusal(COUNT, self._asked)
 
     @cached_property
     def blocks(self) -> Integers | None:
@@ -167,17 +175,28 @@ class Sample:
 
     def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
         """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""
-        keys = tuple(key.with_members(lambda member: member.fitted_to(self.frame)) for key in keys)
-        plan = replace(self.plan, keys=keys, numbers=(), stats={key.name: "mean" for key in keys})
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
-            _, table = memory.fit_transform(memory.Training(plan, self._rows), 1)
+        plan = self.plan_of(keys, {key.name: "mean" for key in keys})
+        _, table = fit_quietly(plan, self.rows)
         for key in keys:
             found: dict[tuple[int, str | None], list[Floats]] = {}
             for output in plan.outputs[key.name]:
                 columns = found.setdefault((output.measure.window, output.reduce), [])
                 columns.append(table[output.name].to_numpy())
             yield [np.array(columns) for columns in found.values()]
+
+    @property
+    def can_be_halved(self) -> bool:
+        """Not with few rows or blocks, nor under a splitter that may stand for an order in time."""
+        if isinstance(self.plan.scheme, Splitter) and (
+            sum(len(test) for _, test in self._scheme.splits()) != self.n_rows
+        ):
+            return False
+        largest = 1 if self.blocks is None else np.bincount(self.blocks).max()
+        return bool(self.n_rows >= max(_FEWEST_TO_HALVE, _FEWEST_BLOCKS * largest))
+
+    def plan_of(self, keys: Sequence[Key], stats: Mapping[str, KeyStats]) -> Plan:
+        keys = tuple(key.with_members(lambda member: member.fitted_to(self.frame)) for key in keys)
+        return replace(self.plan, keys=keys, numbers=(), stats=stats)
 
     def _values(
         self, visible: VisibleCells, measures: list[Measure], shrinkages: Sequence[Shrinkage] = ()
@@ -186,6 +205,12 @@ class Sample:
         _, found = evaluate_cells(self.plan, shrinkages, visible, measures, {})
         by_cell = np.array(list(found.values()))
         return by_cell if visible.cells is None else by_cell.take(visible.cells, axis=1)
+
+
+def fit_quietly(plan: Plan, rows: TrainingRows) -> tuple[Fitted, pa.Table]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
+        return memory.fit_transform(memory.Training(plan, rows), 1)
 
 
 def _tamed(labels: Labels) -> Labels:

@@ -1,5 +1,6 @@
 """A whole search: what the given keys explain, what more is found, and what earns a column."""
 
+import math
 from dataclasses import replace
 from typing import Self
 
@@ -9,8 +10,9 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.values import kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey
-from meanfold.plan.abilities import refusal
 from meanfold.plan.outputs import Plan
+from meanfold.search.boosting import Booster
+from meanfold.search.bundles import Bundle, bundles_of, weak_pairs
 from meanfold.search.clocks import blurred, counts_grow
 from meanfold.search.columns import Reading, readings, separator_of
 from meanfold.search.copies import copied_records
@@ -18,22 +20,24 @@ from meanfold.search.discovery import Candidate, Discovery
 from meanfold.search.factors import find_factors, unused_name, with_short_name
 from meanfold.search.gain import Gain, GainModel
 from meanfold.search.limits import Limits
+from meanfold.search.offers import stats_of, with_offer, with_offers, without_means
 from meanfold.search.progress import Progress
 from meanfold.search.proposals import Proposals
-from meanfold.search.sample import COUNT, Sample
+from meanfold.search.sample import Sample
 from meanfold.search.screen import screen
-from meanfold.search.trials import Kind, Trial, least_z
-from meanfold.statistics import KeyStats, Statistic
+from meanfold.search.trials import HINT_Z, Kind, Trial, least_z
 
-_HINT_Z = 2.5
-"""Enough for a count or a member of the joint score, which do little harm where they are idle."""
 _SUMMARIES = ("mean", "min", "max")
 
 
 class Search:
     """Once it has run, ``plan`` is the given plan with what was added, and ``trials`` says why."""
 
-    def __init__(self, training: Training, limits: Limits, progress: Progress) -> None:
+    def __init__(
+        self, training: Training, limits: Limits, progress: Progress, *, is_raw: bool
+    ) -> None:
+        """``is_raw`` says that no key was named, so the given ones are the search's own choice."""
+        self._is_raw = is_raw
         self._given = self.plan = training.plan
         self._limits, self._progress = limits, progress
         self._rng = np.random.default_rng([training.rows.seed, 0, 1])
@@ -44,6 +48,7 @@ class Search:
         self._model = GainModel(self.sample.labels, self.sample.judged)
         self.trials: list[Trial] = []
         self.blurred = blurred(self._given.scheme, self.sample)
+        self._can_count = self.sample.can_count and not (self.blurred and counts_grow(self.blurred))
 
     def run(self) -> Self:
         sample, limits = self.sample, self._limits
@@ -64,7 +69,7 @@ class Search:
         self.trials += discovery.trials.values()
         found = [(discovery.trials[candidate.key], candidate) for candidate in discovery.found]
 
-        parts = [key for key, gain in alone.items() if gain.z >= _HINT_Z]
+        parts = [key for key, gain in alone.items() if gain.z >= HINT_Z]
         parts += [trial.key for trial, _ in found if trial.gain.z > 0]
         joint = self._joint_of(parts)
         self._offer_findings(found, reserve=joint)
@@ -73,6 +78,13 @@ class Search:
         added = [trial.key for trial, _ in found if trial.decision == "added"]
         useful = [key for key, gain in alone.items() if gain.z >= least_z(len(alone))]
         self._offer_counts([*alone, *added], lenient=useful)
+        has_signal = useful or self.plan is not self._given
+        if has_signal and limits.max_new_columns and sample.can_be_halved:
+            pairs = weak_pairs(factors, proposals, limits.max_candidates)
+            stand_in = joint if self._is_raw else None
+            self._offer_bundles(
+                bundles_of(sample, self.trials, pairs, stand_in, counted=self._can_count)
+            )
         self._progress.finish(self._columns_added(self.plan))
         self.n_screened = discovery.n_screened
         return self
@@ -111,12 +123,14 @@ class Search:
             worded = (name for name in texts if self.readings[name] in ("text", "list"))
             offers += [("tokens", TokensKey((Plain(name),))) for name in worded]
         for kind, key in offers:
-            if self._with_key(key) is None:
+            if with_offer(self.plan, key) is None:
                 continue
             [encodings], model = sample.encode([key]), self._model.copy()
             trial = Trial(kind, key, None, model.add_all(encodings))
             self.trials.append(trial)
-            if trial.gain.z >= least_z(len(offers)) and self._adopt(trial, self._with_key(key)):
+            if trial.gain.z >= least_z(len(offers)) and self._adopt(
+                trial, with_offer(self.plan, key)
+            ):
                 self._model = model
 
     def _joint_of(self, keys: list[Key]) -> Key | None:
@@ -127,19 +141,21 @@ class Search:
 
     def _offer_findings(self, found: list[tuple[Trial, Candidate]], reserve: Key | None) -> None:
         """The largest gains first. Room is left for the joint score, which carries all the rest."""
-        width = self._width(self._with_key(reserve)) if reserve else 0
+        width = self._width(with_offer(self.plan, reserve)) if reserve else 0
         spare = width if width < self._limits.max_new_columns else 0
         for trial, candidate in sorted(found, key=lambda offer: -offer[0].gain.share):
             trial.key = with_short_name(trial.key, {*self._taken, *self.plan.key})
             if candidate.statistic is None:
                 trial.decision = "too small"
-            elif self._adopt(trial, self._with_key(trial.key, candidate.statistic), spare=spare):
+            elif self._adopt(
+                trial, with_offer(self.plan, trial.key, candidate.statistic), spare=spare
+            ):
                 candidate.add_to(self._model)
 
     def _offer_joint(self, joint: Key) -> None:
         [[scores]] = self.sample.encode([joint])
         trial = Trial("joint", joint, None, self._model.gain(scores))
-        if trial.gain.z >= _HINT_Z and self._adopt(trial, self._with_key(joint)):
+        if trial.gain.z >= HINT_Z and self._adopt(trial, with_offer(self.plan, joint)):
             self._model.add(scores)
             terms = {Key(part.members) for part in joint.parts}
             for other in self.trials:
@@ -149,23 +165,42 @@ class Search:
 
     def _offer_counts(self, keys: list[Key], lenient: list[Key]) -> None:
         """A count holds no label, so beside a mean that is known to help a hint is enough."""
-        # With groups or weights a count is out of fold, and a poor measure of size.
-        scheme = self._given.scheme
-        uneven = self.sample.labels.has_uneven_weights and scheme.time_column is None
-        if self.sample.groups is not None or uneven or refusal(COUNT, scheme):
+        if not self._can_count:
             return
-        if self.blurred and counts_grow(self.blurred):
-            return
-        counts = [self._count_of(key) for key in keys if "count" not in self._stats(key)]
+        counts = [self._count_of(key) for key in keys if "count" not in stats_of(self.plan, key)]
         for count in sorted(counts, key=lambda offer: -offer.gain(self._model).share):
             key, gain = count.key, count.gain(self._model)
             trial = Trial("count", key, count.n_levels, gain)
             self.trials.append(trial)
-            if abs(gain.z) < (_HINT_Z if key in lenient else least_z(len(keys))):
+            if abs(gain.z) < (HINT_Z if key in lenient else least_z(len(keys))):
                 continue
-            plan = self._changed(self.plan.keys, {key.name: (*self._stats(key), "count")})
+            plan = with_offer(self.plan, key, "count")
             if self._adopt(trial, plan, free=key in lenient):
                 count.add_to(self._model)
+
+    def _offer_bundles(self, bundles: list[Bundle]) -> None:
+        """Outputs that pay only together, or only for trees, are put to a boosted model."""
+        room = len(self._given.encoded) + self._limits.max_new_columns
+        widest = with_offers(self.plan, (o for bundle in bundles for o in bundle.offers), math.inf)
+        if widest is self.plan:
+            return
+        booster = Booster(self.sample, widest, self._rng)
+        losses = booster.losses(self.plan)
+        for bundle in bundles:
+            plan = without_means(with_offers(self.plan, bundle.offers, room), bundle.silenced)
+            if plan.stats == self.plan.stats or not set(bundle.needs) <= set(self.plan.keys):
+                continue
+            gain = booster.gain(losses, own := booster.losses(plan))
+            self.trials.append(trial := Trial("bundle", Key((), alias=bundle.name), None, gain))
+            if gain.z >= bundle.least_z and gain.worth >= self._limits.column_cost:
+                trial.decision, self.plan, losses = "added", plan, own
+        for trial in self.trials:
+            stats = stats_of(self.plan, trial.key)
+            if (
+                trial.decision != "added"
+                and ("count" if trial.kind == "count" else "mean") in stats
+            ):
+                trial.decision = "in bundle"
 
     def _count_of(self, key: Key) -> Candidate:
         """The best use of a count: as a size, as rarity, or as a reason to doubt the mean."""
@@ -196,24 +231,6 @@ class Search:
         else:
             trial.decision, self.plan = "added", plan
         return trial.decision == "added"
-
-    def _with_key(self, key: Key, statistic: str = "mean") -> Plan | None:
-        if key.name in self.plan.key:
-            return None
-        # As a list, another statistic shows in the output's name.
-        stats = statistic if statistic == "mean" and not key.replaces else (statistic,)
-        return self._changed((*self.plan.keys, key), {key.name: stats})
-
-    def _changed(self, keys: tuple[Key, ...], stats: dict[str, KeyStats]) -> Plan | None:
-        """None where a new output would have the name of a column, such as ``city_count``."""
-        try:
-            return replace(self.plan, keys=keys, stats={**self.plan.stats, **stats})
-        except ValueError:
-            return None
-
-    def _stats(self, key: Key) -> tuple[str | Statistic, ...]:
-        stats = self.plan.stats[key.name]
-        return (stats,) if isinstance(stats, str | Statistic) else tuple(stats)
 
     def _width(self, plan: Plan | None) -> int:
         return 0 if plan is None else len(plan.encoded) - len(self.plan.encoded)

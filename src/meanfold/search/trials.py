@@ -15,9 +15,14 @@ from meanfold.search.gain import Gain
 _FALSE_SHARE = 0.02
 """The aim for the share of findings that are chance and, on noise, the chance of any."""
 
-Kind: TypeAlias = Literal["bins", "exact", "calendar", "tokens", "items", "cross", "joint", "count"]
+HINT_Z = 2.5
+"""Enough for a count or a member of the joint score, which do little harm where they are idle."""
+
+Kind: TypeAlias = Literal[
+    "bins", "exact", "calendar", "tokens", "items", "cross", "joint", "count", "bundle"
+]
 Decision: TypeAlias = Literal[
-    "added", "in joint", "over budget", "name taken", "too small", "no gain"
+    "added", "in bundle", "in joint", "over budget", "name taken", "too small", "no gain"
 ]
 
 
@@ -43,8 +48,8 @@ def least_z(n_tried: int, n_found: int = 0) -> float:
 
 def report(trials: Sequence[Trial], readings: Mapping[str, str], library: str) -> Any:
     """What is used comes first, then the largest gain, and last what each column was taken for."""
-    places = {"added": 0, "in joint": 1}
-    rows = sorted(trials, key=lambda trial: (places.get(trial.decision, 2), -trial.gain.share))
+    places = {"added": 0, "in bundle": 1, "in joint": 2}
+    rows = sorted(trials, key=lambda trial: (places.get(trial.decision, 3), -trial.gain.share))
     blanks, read_as = [None] * len(readings), [f"read as {kind}" for kind in readings.values()]
     columns = {
         "key": pa.array([*(trial.key.name for trial in rows), *readings], pa.string()),
