@@ -49,6 +49,8 @@ class Sample:
         plan, rows = training.plan, training.rows
         chosen = _choose_rows(training, max_rows)
         self.n_rows, self.labels = len(chosen), _tamed(rows.labels.take(chosen))
+        pairs = zip(self.labels.values, rows.labels.take(chosen).values, strict=True)
+        self.is_tamed = not all(np.array_equal(*pair) for pair in pairs)
         self.numeric = numeric_columns(training)
         needed = [*plan.sources, *plan.scheme.columns, *self.numeric]
         columns = {name: rows.frame.column(name).take(chosen) for name in needed}

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,9 +23,10 @@ from meanfold.search.limits import Limits
 from meanfold.search.offers import stats_of, with_offer, with_offers, without_means
 from meanfold.search.progress import Progress
 from meanfold.search.proposals import Proposals
-from meanfold.search.sample import Sample
+from meanfold.search.sample import Sample, fit_quietly
 from meanfold.search.screen import screen
 from meanfold.search.trials import HINT_Z, Kind, Trial, least_z
+from meanfold.state.inspection import public_attributes
 
 _SUMMARIES = ("mean", "min", "max")
 
@@ -40,6 +41,7 @@ class Search:
         self._is_raw = is_raw
         self._given = self.plan = training.plan
         self._limits, self._progress = limits, progress
+        self._most_columns = len(self._given.encoded) + limits.max_new_columns
         self._rng = np.random.default_rng([training.rows.seed, 0, 1])
         self._taken = {*training.rows.frame.names, *self._given.key, *self._given.order}
         self.readings = readings(training)
@@ -47,6 +49,8 @@ class Search:
         self.sample = Sample(training, self.copies, limits.max_rows)
         self._model = GainModel(self.sample.labels, self.sample.judged)
         self.trials: list[Trial] = []
+        self.alphas: dict[str, Any] = {}
+        """By key, those that the fit must not estimate again."""
         self.blurred = blurred(self._given.scheme, self.sample)
         self._can_count = self.sample.can_count and not (self.blurred and counts_grow(self.blurred))
 
@@ -85,6 +89,8 @@ class Search:
             self._offer_bundles(
                 bundles_of(sample, self.trials, pairs, stand_in, counted=self._can_count)
             )
+        if sample.is_tamed:
+            self._steady([*self.plan.keys[len(self._given.keys) :], *useful * self._is_raw])
         self._progress.finish(self._columns_added(self.plan))
         self.n_screened = discovery.n_screened
         return self
@@ -180,14 +186,15 @@ class Search:
 
     def _offer_bundles(self, bundles: list[Bundle]) -> None:
         """Outputs that pay only together, or only for trees, are put to a boosted model."""
-        room = len(self._given.encoded) + self._limits.max_new_columns
         widest = with_offers(self.plan, (o for bundle in bundles for o in bundle.offers), math.inf)
         if widest is self.plan:
             return
         booster = Booster(self.sample, widest, self._rng)
         losses = booster.losses(self.plan)
         for bundle in bundles:
-            plan = without_means(with_offers(self.plan, bundle.offers, room), bundle.silenced)
+            plan = without_means(
+                with_offers(self.plan, bundle.offers, self._most_columns), bundle.silenced
+            )
             if plan.stats == self.plan.stats or not set(bundle.needs) <= set(self.plan.keys):
                 continue
             gain = booster.gain(losses, own := booster.losses(plan))
@@ -201,6 +208,25 @@ class Search:
                 and ("count" if trial.kind == "count" else "mean") in stats
             ):
                 trial.decision = "in bundle"
+
+    def _steady(self, keys: list[Key]) -> None:
+        """On the real target a few huge amounts would flatten these keys, or drown their means.
+
+        So they keep the alphas of the search and, unless most amounts are equal, get a median.
+        """
+        sample, names = self.sample, [key.name for key in keys]
+        if keys and self._given.options.smooth == "auto":
+            fitted, _ = fit_quietly(sample.plan_of(keys, dict.fromkeys(names, "mean")), sample.rows)
+            self.alphas = public_attributes(fitted)["smooth_"]
+        targets, values = sample.labels.targets.each, sample.labels.values
+        if (
+            len(targets) == 1
+            and sample.can_refit
+            and np.mean(values[0] == np.median(values[0])) < 0.25
+        ):
+            single = (key for key in keys if key.has_one_level_a_row)
+            medians = [(key, "median") for key in single if "mean" in stats_of(self.plan, key)]
+            self.plan = with_offers(self.plan, medians, self._most_columns)
 
     def _count_of(self, key: Key) -> Candidate:
         """The best use of a count: as a size, as rarity, or as a reason to doubt the mean."""
