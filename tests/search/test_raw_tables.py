@@ -147,13 +147,12 @@ def test_counts_of_pairs_are_kept_where_they_pay_together():
         refused, team = rng.random(n) < 0.3, rng.integers(60, size=(n, 1))
         odd = refused[:, None] & (np.arange(5) == rng.integers(5, size=(n, 1)))
         ids = np.where(odd, rng.integers(60, size=(n, 5)), team)
-        return pd.DataFrame(ids, columns=list("abcde")).astype(str), refused
+        return pd.DataFrame(ids, columns=list("abcde")).astype(str).assign(x=rng.random(n)), refused
 
-    auto = mf.AutoTargetEncoder(column_cost=400)
+    auto = mf.AutoTargetEncoder(column_cost=400, max_depth=2)
     pipeline = make_pipeline(auto, HistGradientBoostingClassifier(max_iter=20)).fit(*requests(0))
-    bundles = auto.report_[auto.report_.kind == "bundle"]
     X, y = requests(1)
-    assert "added" in set(bundles.decision) or auto.report_.kind.eq("count").any()
+    assert "added" in set(auto.report_[auto.report_.kind == "bundle"].decision)
     assert roc_auc_score(y, pipeline.predict_proba(X)[:, 1]) > 0.95
 
 

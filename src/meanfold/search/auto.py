@@ -210,6 +210,7 @@ class AutoTargetEncoder(Estimator):
         added = (*training.plan.numbers, *added) if self.keys is None else added
         params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
         params["cv"] = search.blurred or params["cv"]
+        params["smooth"] = search.alphas or params["smooth"]
         stats = search.plan.stats.items()
         params["stats"] = {
             name: list(asked) if isinstance(asked, tuple) else asked

@@ -59,9 +59,11 @@ class Layout:
 def layout_of(fitted: Fitted) -> Layout:
     plan = fitted.plan
     outputs = {name: tuple(output.name for output in own) for name, own in plan.outputs.items()}
+    outputs = {number.name: (number.name,) for number in plan.numbers} | outputs
 
     def placed_at(column: str | None) -> tuple[str, ...]:
-        return tuple(n for key in plan.keys if key.replaces == column for n in outputs[key.name])
+        keys = (*plan.numbers, *plan.keys)
+        return tuple(n for key in keys if key.replaces == column for n in outputs[key.name])
 
     passed = set(plan.order).difference(plan.encoded)
     return Layout(
@@ -82,7 +84,7 @@ def _inputs(fitted: Fitted) -> dict[str, Input]:
     if timeline := fitted.timeline:
         family = "number" if timeline.family == "number" else "datetime"
         inputs[timeline.past.time_column] = Input(TYPES[family], is_time=True)
-    for key in fitted.plan.keys:
+    for key in (*fitted.plan.keys, *fitted.plan.numbers):
         for part in key.parts or (key,):
             for at, (name, member) in enumerate(zip(part.columns, part.members, strict=True)):
                 if member.reads:
