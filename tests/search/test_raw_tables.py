@@ -32,7 +32,7 @@ def shop(n, seed=0):
             "size": rng.choice(["S", "M", "L"], n),
         }
     )
-    effects = fixed.normal(size=150)[store] + 2.0 * (day.weekday >= 5)
+    effects = fixed.normal(size=150)[store] + 2.0 * (day.day_of_week >= 5)
     effects += fixed.normal(size=60)[words].sum(axis=1) / 2 + 2.0 * (tags < 5).any(axis=1)
     return pd.read_csv(io.StringIO(table.to_csv(index=False))), effects + rng.normal(size=n) / 2
 

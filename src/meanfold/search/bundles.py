@@ -28,7 +28,7 @@ class Bundle:
 
 
 def weak_pairs(factors: Sequence[Factor], proposals: Proposals, most: int) -> list[Key]:
-    """Of the strongest columns with many values. Chosen by their own gain, noise would look good."""
+    """Of the strongest columns with many values. Chosen by gain, noise would look good."""
     many = [isinstance(f.member, Plain) and f.n_levels > FEW_VALUES for f in factors]
     pairs = ((a, b) for a, b in proposals.pairs() if many[a] and many[b])
     chosen = islice(pairs, min(most, _MOST_PAIRS))
