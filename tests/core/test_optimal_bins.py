@@ -143,6 +143,7 @@ def test_special_values_are_bins_of_their_own_and_move_no_quantile(frame):
         ([0] * 30 + [*range(1, 11)], ["(-inf, 0]", "(0, inf]"]),
         ([*range(40)], ["(-inf, 29]", "(29, inf]"]),
         ([-np.inf, *range(38), np.inf], ["(-inf, 28]", "(28, inf]"]),
+        ([np.e] * 30 + [2.7319] * 10, ["(-inf, 2.72]", "(2.72, inf]"]),
         (["a"] * 30 + ["b"] * 5 + ["c"] * 5, ["a", "b, c"]),
     ],
 )
@@ -163,6 +164,12 @@ def test_noise_neither_leaks_nor_is_trusted():
     assert auto.fit(X, y).transform(X).std().mean() < 0.15 * raw.transform(X).std().mean()
     few = [keys[0], mf.Cross(keys[1], keys[2])]
     assert mf.audit(mf.TargetEncoder(few, smooth=1), X, y).leaks == []
+
+
+def test_later_chunks_keep_the_alpha_that_was_checked_on_folds():
+    encoder = mf.TargetEncoder(AGE).partial_fit(loans(), "bad")
+    before = encoder.smooth_
+    assert encoder.partial_fit(loans(10, 1), "bad").smooth_ == before
 
 
 def test_smoothing_keeps_the_trend():

@@ -16,6 +16,7 @@ from meanfold.keys.items import Items, ItemsKey
 from meanfold.keys.joint import Joint, JointKey
 from meanfold.keys.key import Column, Columns, Key, KeySpec
 from meanfold.keys.member import Member, Plain
+from meanfold.keys.optimal import OptimalBins
 from meanfold.keys.tokens import Tokens, TokensKey
 
 KEYS_BY_DEFAULT = ("text", "categorical", "list", "mixed")
@@ -151,7 +152,7 @@ def _with_distinct_names(keys: list[Key]) -> tuple[Key, ...]:
 
 def _remedy(namesakes: list[Key]) -> str:
     for member in namesakes[-1].members:
-        if isinstance(member, Bins) and member not in namesakes[0].members:
+        if isinstance(member, Bins | OptimalBins) and member not in namesakes[0].members:
             named = replace(member, name=f"{member.column}_2")
             return f"To bin a column in two ways, give one a name of its own: {named!r}."
     return (

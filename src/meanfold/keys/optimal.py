@@ -102,7 +102,8 @@ class OptimalBins(Member):
             raise self._refused(
                 "has categories, which have no order to follow. Leave trend out, or give numbers."
             )
-        if any(isinstance(value, str) != (kind_of(kind) == "text") for value in self.special):
+        wrong = {"text": int | float, "number": str}.get(kind_of(kind), ())
+        if any(isinstance(value, wrong) for value in self.special):
             raise self._refused(
                 f"reads {describe(kind)}, which special would never match. Give it in that type."
             )
@@ -115,7 +116,8 @@ class OptimalBins(Member):
     def chosen(self, table: Columns, views: Sequence[ValueEvidence]) -> list[Member]:
         if len(views) > _AT_A_TIME:
             return self.chosen(table, views[:_AT_A_TIME]) + self.chosen(table, views[_AT_A_TIME:])
-        if _is_categorical(table, str(self.column)):
+        has_text = any(isinstance(value, str) for value in self.special)
+        if has_text or _is_categorical(table, str(self.column)):
             return self._merged(views)
         whole = Bins(self.column, [], special=self.special, name=self.name)  # type: ignore[arg-type]
         values = to_floats(views[0].values)
@@ -123,7 +125,8 @@ class OptimalBins(Member):
         lines = [np.flatnonzero(is_ordinary & (view.evidence.weight > 0)) for view in views]
         pairs = zip(lines, self._cuts(views, lines, self.trend), strict=True)
         is_single = table.holds_float32(str(self.column))
-        return [whole.cut_at(values[line[cuts - 1]], is_single=is_single) for line, cuts in pairs]
+        edges = (_round_between(values[line[cuts - 1]], values[line[cuts]]) for line, cuts in pairs)
+        return [whole.cut_at(own, is_single=is_single) for own in edges]
 
     def _merged(self, views: Sequence[ValueEvidence]) -> list[Member]:
         """Categories are cut like numbers, in the order of their rates."""
@@ -192,6 +195,15 @@ class OptimalBins(Member):
 
 def _is_categorical(table: Columns, name: str) -> bool:
     return table.family(name) in ("text", "categorical")
+
+
+def _round_between(low: Floats, high: Floats) -> Floats:
+    """An edge of few decimals in the lower half of each gap between two values."""
+    scale = 10.0 ** np.arange(12)[:, None]
+    with np.errstate(all="ignore"):  # beside an infinity there is none, and the lower value stands
+        rounded = np.floor((low + high) / 2 * scale) / scale
+        fits = (low <= rounded) & (rounded < high) & (rounded.astype(np.float32) < high)
+    return np.where(fits.any(axis=0), rounded[fits.argmax(axis=0), np.arange(len(low))], low)
 
 
 def _gain(weight: Floats, total: Floats, totals: Totals) -> Floats:

@@ -59,7 +59,10 @@ def first_chunk(
         member.require_addable()
     if training.plan.options.target_type == "auto":
         _require_evident_type(training.rows.labels)
-    return replace(memory.fit(training, params["n_jobs"]), settled_weight=None), training.rows.frame
+    fitted = memory.fit(training, params["n_jobs"])
+    if not any(key.reads_labels for key in training.plan.keys):  # whose alphas need the rows
+        fitted = replace(fitted, settled_weight=None)
+    return fitted, training.rows.frame
 
 
 def add_chunk(
