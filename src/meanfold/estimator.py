@@ -280,7 +280,7 @@ class Estimator(Transformer):
 
     def _repr_html_inner(self) -> str:
         """What scikit-learn's ``_repr_html_`` shows, unless it is set to display text."""
-        if "state_" in vars(self):
+        if hasattr(self, "state_"):
             return summary_html(self._whole(), type(self).__name__)
         return str(super()._repr_html_inner())
 

@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import meanfold as mf
+from lazy_frames import ENGINES, assert_same, lazy
 from roads import by_every_road
 
 pytestmark = pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
@@ -164,6 +165,12 @@ def test_noise_neither_leaks_nor_is_trusted():
     assert auto.fit(X, y).transform(X).std().mean() < 0.15 * raw.transform(X).std().mean()
     few = [keys[0], mf.Cross(keys[1], keys[2])]
     assert mf.audit(mf.TargetEncoder(few, smooth=1), X, y).leaks == []
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_every_engine_applies_the_chosen_bins(engine):
+    encoder, new = mf.TargetEncoder(KEYS).fit(loans(), "bad"), loans(200, 1).drop("bad")
+    assert_same(encoder.transform(lazy(engine, new)), encoder.transform(new))
 
 
 def test_later_chunks_keep_the_alpha_that_was_checked_on_folds():

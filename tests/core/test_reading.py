@@ -70,6 +70,7 @@ def test_a_notebook_shows_the_summary_and_text_stays_text():
     table = X.rename(columns={"job": "<script>", "age": "<img src=x>"})
     encoder = mf.TargetEncoder("<script>")
     assert "Passed through" not in encoder._repr_html_()
+    assert "Passed through" in mf.AutoTargetEncoder().fit(X, Y)._repr_html_()
     page = encoder.fit(table, Y.rename("<i>"))._repr_mimebundle_()["text/html"]
     assert page == encoder._repr_html_()
     assert all(text in page for text in ("&lt;script&gt;", "&lt;img src=x&gt;", "&lt;i&gt;"))
