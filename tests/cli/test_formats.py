@@ -33,8 +33,9 @@ def zipped(**members):
 
 
 def feather():
-    with pa.ipc.new_file(content := io.BytesIO(), as_table(ROWS).schema) as writer:
-        writer.write_table(as_table(ROWS))
+    table = as_table([[str(day), *rest] for day, *rest in ROWS])  # dates as pandas leaves them
+    with pa.ipc.new_file(content := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
     return content.getvalue()
 
 
@@ -65,7 +66,7 @@ def city(name="out/train.csv", column="city"):
 @pytest.mark.parametrize("name", FILES)
 def test_each_command_reads_it_and_encode_writes_it(meanfold, name):
     Path(name).write_bytes(FILES[name])
-    meanfold(f"encode {name} --target churn --out out")
+    assert "through: day, user," in meanfold(f"encode {name} --target churn --out out").out
     assert city(next(Path("out").glob("train.*"))) == pytest.approx(EXPECTED)
     meanfold(f"apply out {name} --out scored.csv")
     whole = mf.TargetEncoder(["city"]).fit(as_table(ROWS), "churn").table().to_pydict()

@@ -141,6 +141,7 @@ def test_zones_and_durations_stay_in_parquet(meanfold):
     assert pq.read_table("out/train.parquet").drop_columns("k").equals(table.drop_columns("k"))
 
 
+@pytest.mark.skipif(int(pa.__version__.split(".")[0]) < 21, reason="they are bytes there")
 def test_uuids_from_parquet_are_text(meanfold):
     one, other = uuid.UUID(int=1), uuid.UUID(int=2)
     rows = f"VALUES ('{one}'::UUID, 1.5::DOUBLE), ('{other}', 4.5)"

@@ -39,7 +39,9 @@ def _parsed(cells: pa.Array, format_: str) -> pa.Array:
     """The moments in UTC, or null. A format of the day alone also takes a time of day after it."""
     if format_ == ISO:
         # The cast alone is too lenient: it reads "10:00:00 PM" as ten in the morning.
-        moment = f"CASE WHEN cell ~ {literal(_ISO)} THEN TRY_CAST(cell AS TIMESTAMPTZ) END"
+        # DuckDB 1 needs seconds before a zone.
+        whole = r"regexp_replace(cell, '([T ]\d\d?:\d\d)([^:])', '\1:00\2')"
+        moment = f"CASE WHEN cell ~ {literal(_ISO)} THEN TRY_CAST({whole} AS TIMESTAMPTZ) END"
     else:
         formats = [format_]
         if not any(part in format_ for part in ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")):

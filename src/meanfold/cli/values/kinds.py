@@ -52,8 +52,8 @@ def profile(column: Column) -> Counter[str]:
 
 
 def is_guessed(column: Column) -> bool:
-    """Only in Parquet and Feather does text say that it is neither numbers nor dates."""
-    return column.is_text and (column.untyped or not column.source.format.is_typed)
+    """Only in Parquet does text say for certain that it is neither numbers nor dates."""
+    return column.is_text and (column.untyped or column.source.format.family != "parquet")
 
 
 def kind_of(column: Column) -> str:
