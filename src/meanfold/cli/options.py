@@ -47,7 +47,7 @@ class Recipe:
     special: Several = option("X,Y", "Numbers such as -9 that are bins of their own.")
     hierarchy: Several = option("A,B", "Nested columns, coarse to fine. Repeatable.")
     joint: Several = option("A,B", "One score, each column corrected for the others. Repeatable.")
-    auto: bool = switch("--auto", "Search for the crosses, bins and counts worth having.")
+    auto: bool = switch("--auto", "Read text, dates and ids, and search for the keys worth having.")
     stats: Several = option("S,T", "mean (default), woe, sum, count, std, median, q25, max, ...")
     cv: str | None = option("N|loo|expanding", "Whose labels a row sees. Default: 5 folds.")
     group: str | None = option("COLUMN", "Keep rows with the same value in one fold.")

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import pyarrow.compute as pc
+
 from meanfold import Bins, Cross, Hierarchy, Items, Joint, OptimalBins
 from meanfold.cli.files.source import Column, Source
 from meanfold.cli.jobs.parameters import listed_values
@@ -41,10 +43,15 @@ class Keys:
         taken = {*nested, *(key.column for key in items)}
         others = [*items, *hierarchies, *appended]
         free = [c for c in self._source.columns if c not in reserved and c.name not in self._bins]
-        chosen = self._plain(recipe.keys, [c for c in free if c.name not in taken], bool(others))
+        self.is_raw = recipe.auto and not (recipe.keys or others)
+        """Whether the search is to choose all keys."""
+        free = [column for column in free if column.name not in taken]
+        chosen = (
+            self._for_search(free) if self.is_raw else self._plain(recipe.keys, free, bool(others))
+        )
         plain = [self._key(column) for column in chosen if column.name not in taken]
         self.specs: list[Any] = [*dict.fromkeys(plain), *others]
-        if not self.specs:
+        if not self.specs and not self.is_raw:
             raise Refusal("There is nothing to encode. Name columns with --keys or --bins.")
 
     def _plain(self, given: list[str] | None, free: list[Column], others: bool) -> list[Column]:
@@ -69,6 +76,19 @@ class Keys:
             )
         whole = (c for c in free if kinds[c] in ("integer", "boolean"))
         return [column for column in whole if not self._is_row_id(column)]
+
+    def _for_search(self, free: list[Column]) -> list[Column]:
+        """Dates are read as such, and text of several words is kept even if it never repeats."""
+        kinds = dict(zip(free, in_threads(kind_of, free), strict=True))
+        for column in (column for column in free if kinds[column] == "date"):
+            try:
+                self.values[column.name] = cells.moments(column)
+            except Refusal as refusal:
+                note(f"{refusal} The column passes through.")
+        worded = (c for c in free if kinds[c] == "text" and c.map(pc.match_substring, " ").first())
+        chosen = {*worded, *(column for column in free if kinds[column] == "boolean")}
+        chosen.update(self._plain(None, [c for c in free if c not in chosen], others=True))
+        return [column for column in free if column in chosen]
 
     def _is_row_id(self, column: Column) -> bool:
         """Its encoding would be nearly constant, and the user would lose the id."""

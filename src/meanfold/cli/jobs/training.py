@@ -101,7 +101,9 @@ class Training:
         cv = scheme(self.recipe, self.names, by)
         params = {**self._params, "cv": cv, "pos_label": self._positive()}
         if self.recipe.auto:
-            return mf.AutoTargetEncoder(self.keys.specs, progress=False, **params)
+            return mf.AutoTargetEncoder(
+                None if self.keys.is_raw else self.keys.specs, progress=False, **params
+            )
         return mf.TargetEncoder(self.keys.specs, **params)
 
     def fit(self, *, in_memory: bool) -> tuple[mf.TargetEncoder, Callable[[int, Any], pa.Table]]:
@@ -147,7 +149,7 @@ class Training:
         return roles
 
     def _role_values(self) -> dict[str, Column]:
-        searched = self.unread if self.recipe.auto else ()  # the search tries bins of numbers
+        searched = self.unread if self.recipe.auto else ()  # the search tries numbers too
         values = [cells.number(c) for c in searched if kind_of(c) in ("integer", "number")]
         if "weight" in self.roles:
             values.append(cells.number(self.roles["weight"]))

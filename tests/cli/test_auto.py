@@ -1,0 +1,30 @@
+"""``encode --auto`` on a raw file, against the library on what read_csv makes of it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import meanfold as mf
+
+
+def orders(n, seed):
+    rng, effects = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(2, 60))
+    store, words = rng.integers(60, size=n), rng.integers(60, size=(n, 5))
+    day = pd.Timestamp("2023-01-01") + pd.to_timedelta(rng.integers(700, size=n), "D")
+    y = effects[0, store] + effects[1, words].sum(axis=1) / 2 + 2 * (day.day_of_week >= 5)
+    note = [" ".join(f"word{word}x" for word in row) for row in words]
+    return pd.DataFrame({"store": store, "note": note, "day": day, "x": rng.random(n), "y": y})
+
+
+@pytest.mark.parametrize("columns", [["store", "note", "day", "x", "y"], ["store", "x", "y"]])
+def test_it_does_what_the_library_does(meanfold, columns):
+    orders(900, 0)[columns].to_csv("train.csv", index=False)
+    orders(80, 1)[columns[:-1]].to_csv("test.csv", index=False)
+    meanfold("encode train.csv --test test.csv --target y --auto --out out")
+    auto = mf.AutoTargetEncoder()
+    expected = auto.fit_transform(pd.read_csv("train.csv"), "y")
+    assert "store_exact" in expected
+    pd.testing.assert_frame_equal(pd.read_csv("out/train.csv").drop(columns="y"), expected)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("out/test.csv"), auto.transform(pd.read_csv("test.csv"))
+    )
