@@ -23,6 +23,8 @@ A, B = rng.choice(["p", "q", "p;r"], (2, N))
 ID, Y = np.arange(N), rng.integers(2, size=N)
 FOLD = ID % 2
 DATA = pa.table({"a": A, "b": B, "id": ID, "fold": FOLD, "y": Y})
+DAY = ID.astype("datetime64[D]").astype("datetime64[us]")
+DATA = DATA.append_column("day", pa.array(DAY))
 
 KEYS = {
     "a column": "a",
@@ -31,6 +33,9 @@ KEYS = {
     "Hierarchy": mf.Hierarchy("a", "b"),
     "Items": mf.Items("a", ";", "mean"),
     "Joint": mf.Joint("a", "b"),
+    "Tokens": mf.Tokens("a"),
+    "Calendar": mf.Calendar("day", "weekday"),
+    "Exact": mf.Exact("a"),
 }
 SCHEMES = {
     "Folds": mf.Folds(column="fold"),
@@ -97,12 +102,13 @@ def by_reference(subject, scheme, row):
     )
     if subject == "Items":
         return [np.mean(reference.item_values(stat, A[row], A, *rest))]
-    if subject == "Joint":  # an encoder that is fitted on the visible rows alone
+    if subject in ("Joint", "Tokens"):  # an encoder that is fitted on the visible rows alone
         visible = mf.TargetEncoder(KEYS[subject], smooth=SMOOTH).fit(DATA.take(rest[0].prior), "y")
         return list(visible.transform_one(DATA.to_pylist()[row]).values())
     paths = {
         "Cross": [[same_a & same_b]],
         "Bins": [[same_bin]],
+        "Calendar": [[set(ID[row % 7 :: 7])]],
         "Hierarchy": [[same_a], [same_a, same_a & same_b]],
     }
     return [reference.value(stat, path, *rest) for path in paths.get(subject, [[same_a]])]
@@ -129,7 +135,7 @@ def results(subject, column):
     else:
         model = encoder.fit(DATA, "y").to_onnx()
         session = onnxruntime.InferenceSession(model.SerializeToString())
-        columns = {"a": A, "b": B, "id": ID.astype(float)}
+        columns = {"a": A, "b": B, "id": ID.astype(float), "day": DAY.astype(np.int64)}
         inputs = {given.name: columns[given.name][:, None] for given in session.get_inputs()}
         yield session.run(None, inputs)[0], in_memory(encoder)
 
