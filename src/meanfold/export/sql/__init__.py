@@ -4,7 +4,7 @@ import sqlglot
 
 from meanfold.data.versions import require_version
 
-require_version("SQL export", "sqlglot", sqlglot.__version__, "30.0")  # type: ignore[attr-defined]
+require_version("SQL export", "sqlglot", sqlglot.__version__, "30.18")  # type: ignore[attr-defined]
 # ruff: noqa: E402
 
 import pyarrow as pa

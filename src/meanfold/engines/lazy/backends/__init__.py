@@ -8,7 +8,7 @@ from meanfold.engines.lazy.backends.engine import SIZE, Engine, Lazy, Native, Re
 
 __all__ = ["SIZE", "Engine", "Lazy", "Native", "Relation", "engine_of"]
 
-require_version("Encoding on an engine", "narwhals", narwhals.__version__, "2.27")
+require_version("Encoding on an engine", "narwhals", narwhals.__version__, "2.30")
 
 
 def engine_of(native: Native) -> Engine:
