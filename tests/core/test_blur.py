@@ -61,6 +61,18 @@ def test_the_search_does_not_blur_where_time_tells_nothing():
     assert auto.encoder_.cv == mf.Past("day")
 
 
+@pytest.mark.parametrize(
+    ("storms", "known", "dates"),
+    [(1, None, []), (0, None, ["day_days"]), (0, "seen", ["day_days"])],
+)
+def test_a_raw_table_gives_a_model_no_clock_and_no_time_of_a_label(storms, known, dates):
+    rows = flights(storms, 2000)[["airport", "day", "y"]].astype({"airport": str})
+    rows["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows["day"], "D")
+    auto = mf.AutoTargetEncoder(cv=mf.Past("day", known=known), max_new_columns=0)
+    found = auto.fit_transform(rows.assign(seen=rows["day"]) if known else rows, "y")
+    assert list(found) == list(auto.transform(rows.drop(columns="y"))) == ["airport", *dates]
+
+
 def test_a_blurred_encoder_can_switch_its_rule_for_stale_rows():
     encoder = mf.TargetEncoder("airport", stats="count", cv=mf.Past("day", window=2, blur=0.05))
     encoder.fit(flights(n=500), "y").set_params(cv=mf.Past("day", window=2, stale="literal"))

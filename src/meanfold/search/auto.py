@@ -19,6 +19,7 @@ from meanfold.keys.choose import as_written
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
 from meanfold.schemes import Cv
+from meanfold.search.clocks import without_times
 from meanfold.search.columns import categories_in, with_dates_as_numbers
 from meanfold.search.limits import Limits
 from meanfold.search.progress import Progress
@@ -207,7 +208,9 @@ class AutoTargetEncoder(Estimator):
         added = search.plan.keys[len(training.plan.keys) :]
         if added and search.copies is not None and training.plan.scheme.is_dealt:
             groups = search.copies  # or an added key would show a row its own copy
-        added = (*training.plan.numbers, *added) if self.keys is None else added
+        if self.keys is None:
+            numbers, params["remainder"] = without_times(training.plan, search.blurred)
+            added = (*numbers, *added)
         params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
         params["cv"] = search.blurred or params["cv"]
         params["smooth"] = search.alphas or params["smooth"]

@@ -5,10 +5,13 @@ with time, trees then learn which days were bad, and that is of no use on later 
 """
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS
+from meanfold.keys import Key
+from meanfold.plan.outputs import Plan
 from meanfold.schemes import Past, Scheme
 from meanfold.search.sample import Sample
 
@@ -22,7 +25,7 @@ _BEYOND_CHANCE = 2.0
 
 def blurred(scheme: Scheme, sample: Sample) -> Past | None:
     """The scheme with a blur, if labels vary with time and there are rows for large levels."""
-    if not isinstance(scheme, Past) or sample.blocks is None or sample.n_rows < 2 / BLUR**2:
+    if scheme.time_column is None or sample.blocks is None or sample.n_rows < 2 / BLUR**2:
         return None
     labels, ranks = sample.labels, sample.blocks
     earlier_rows = np.searchsorted(np.sort(ranks), ranks)
@@ -31,7 +34,19 @@ def blurred(scheme: Scheme, sample: Sample) -> Past | None:
     by_chance = whole * (1 + labels.totals.unevenness) * (_PERIODS - 1) / sample.n_rows
     if whole - within <= _BEYOND_CHANCE * by_chance:
         return None
-    return replace(scheme, blur=scheme.blur or BLUR)
+    return replace(cast(Past, scheme), blur=scheme.blur or BLUR)
+
+
+def without_times(plan: Plan, past: Past | None) -> tuple[list[Key], str]:
+    """The dates to give as numbers, and the ``remainder``, for a table whose keys were not named.
+
+    Where ``past`` blurs, its own date would undo that. The time of a label is never a feature.
+    """
+    scheme, remainder = plan.scheme, plan.options.remainder
+    numbers = [key for key in plan.numbers if not past or key.replaces != scheme.time_column]
+    has_known = scheme.time_column is not None and len(scheme.columns) > 1
+    hides = has_known or len(numbers) < len(plan.numbers)
+    return numbers, "numbers" if hides and remainder == "passthrough" else remainder
 
 
 def counts_grow(past: Past) -> bool:
