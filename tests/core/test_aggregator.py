@@ -20,6 +20,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import meanfold as mf
 from aggregates_reference import OF_NUMBERS, OF_ROWS, outputs
+from lazy_frames import ENGINES, collect, lazy
 from meanfold.export.onnx import feed
 
 SCHEMA = pa.schema(
@@ -166,31 +167,24 @@ def test_a_few_new_rows_of_a_long_history():
     assert_right(found, new, seen_by_transform(old, new), TIMED, WINDOWS)
 
 
-def lazy(engine, rows, request):
-    numbered = table(rows).append_column("id", pa.array(range(len(rows))))
-    if engine == "spark":
-        return request.getfixturevalue("spark").createDataFrame(numbered)
-    return pl.from_arrow(numbered).lazy() if engine == "polars" else duckdb.from_arrow(numbered)
+def numbered(engine, rows):
+    return lazy(engine, table(rows).append_column("id", pa.array(range(len(rows)))))
 
 
 def collected(frame):
-    if isinstance(frame, pl.LazyFrame):
-        found = frame.collect().to_arrow()
-    else:
-        found = frame.toArrow() if hasattr(frame, "toArrow") else frame.to_arrow_table()
-    return found.sort_by("id").drop_columns("id")
+    return collect(frame).drop_columns("id")
 
 
-@pytest.mark.parametrize("engine", ["polars", "duckdb", "spark"])
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("windows", [None, [3, None]], ids=["all", "past"])
-def test_sums_run_on_the_engines(engine, windows, request):
+def test_sums_run_on_the_engines(engine, windows):
     stats = SUMS if windows else SUMS | {"device": ["nunique"]}
     old, new, aggregator = payments(80), payments(40, 1, start=12), make(stats, windows)
-    found = aggregator.fit_transform(lazy(engine, old, request))
+    found = aggregator.fit_transform(numbered(engine, old))
     assert_right(collected(found), old, old, stats, windows)
     history = seen_by_transform(old, new) if windows else old
     for own in (aggregator, pickle.loads(pickle.dumps(aggregator))):
-        found = own.transform(lazy(engine, new, request))
+        found = own.transform(numbered(engine, new))
         assert_right(collected(found), new, history, stats, windows)
     assert_right([aggregator.transform_one(row) for row in new], new, old, stats, windows)
 
