@@ -58,7 +58,7 @@ class Options:
             pos_label=params["pos_label"],
             drop_class=_one_of("drop_class", params["drop_class"], (None, "first", "last")),
             keep=bool(_one_of("keep", params["keep"], (False, True))),
-            remainder=_one_of("remainder", params.get("remainder", "passthrough"), _REMAINDERS),
+            remainder=_one_of("remainder", params["remainder"], _REMAINDERS),
             dtype=_float_type(params["dtype"]),
             seed=seed_of(params["random_state"]),
         )
