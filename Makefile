@@ -39,7 +39,8 @@ test-oldest: $(OLDEST)/.test
 	PYTHONPATH=$(abspath $(OLDEST)/engines) $(OLDEST)/bin/$(PYTEST) $(ENGINE_TESTS)
 
 # Each is a requirement of pyspark and a kind of session, which tests/spark_session.py starts.
-test-spark: SPARKS ?= ==3.5.0/local ==4.0.0/local /local /cluster [connect]/connect
+# `make test` has the newest with a local session.
+test-spark: SPARKS ?= ==3.5.0/local ==4.0.0/local /cluster [connect]/connect
 test-spark: | $(BIN)/uv
 	set -ef; for spark in $(SPARKS); do \
 		echo "pyspark$$spark"; \
