@@ -10,10 +10,13 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import openpyxl
+import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import meanfold as mf
 from cli.samples import as_csv, customers, floats, put, put_jsonl, put_xlsx, read_csv
 from meanfold.cli.jobs import assembly
 from meanfold.cli.process.workspace import Workspace
@@ -184,3 +187,23 @@ def test_a_full_disk(meanfold, refused, monkeypatch, ending):
 
     monkeypatch.setattr(assembly, "write", onto_a_full_disk)
     assert refused(f"{line} --smooth 99").startswith("The disk is full")
+
+
+def test_parts_that_hold_their_partition_and_differ_in_types(meanfold):
+    for year, k in ((1, pa.array(["a", "b"]).dictionary_encode()), (2, pa.array(["a", "c"]))):
+        Path(f"in/year={year}").mkdir(parents=True)
+        table = pa.table({"k": k, "y": [0, 1], "year": [year] * 2})
+        pq.write_table(table, f"in/year={year}/0.parquet")
+    meanfold(f"encode in {ENCODE} --keep")
+    found = pq.read_table("out/train.parquet").to_pydict()
+    assert (found["k"], found["year"]) == (list("abac"), [1, 1, 2, 2])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_an_encoder_whose_tables_are_another_librarys(meanfold, library):
+    rows = library.DataFrame({"k": ["a", "a", None]})
+    mf.TargetEncoder(smooth=0).fit(rows, [1, 0, 1]).save("k.meanfold")
+    lines = meanfold("inspect k.meanfold --key k").out.splitlines()
+    assert [line.split() for line in lines[1:]] == [["a", "2", "0.5"], ["(missing)", "1", "1"]]
+    put("new.csv", "k\na\nb\n")
+    assert "k 50.0%" in meanfold("apply k.meanfold new.csv --out scored.csv").out

@@ -63,7 +63,7 @@ def encode(
     train: Rows,
     *,
     out: Path = option("DIR", "The folder for the results, or - for TRAIN's rows alone.", ...),
-    test: Path | None = option("FILE", "Rows to encode from all of TRAIN.", exists=True),
+    test: Path | None = option("FILE", "New rows, or -.", exists=True, allow_dash=True),
     recipe: Recipe,
     format: str | None = option(
         "ENDING", "Of the results: csv, parquet, ... Default: the input's."

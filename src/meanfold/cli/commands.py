@@ -43,6 +43,8 @@ def encode(
 ) -> None:
     inputs = {"train": train, "test": test} if test else {"train": train}
     formats = [input_format(path, format_ or reading.input_format) for path in inputs.values()]
+    if folder == STANDARD and not format_:
+        formats = [to._replace(packing="") for to in formats]
     paths = [folder / f"{name}.{to}" for name, to in zip(inputs, formats, strict=True)]
     outputs = [STANDARD] if folder == STANDARD else [*paths, folder / FILE_NAME]
     if test and folder == STANDARD:

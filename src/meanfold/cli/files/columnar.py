@@ -10,6 +10,7 @@ import pyarrow.dataset as ds
 
 from meanfold.cli.files.source import Source
 from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.values.spelling import TEXT, usual_type
 
 _ENDINGS = {"parquet": (".parquet", ".pq", ".parq", ""), "feather": (".feather", ".arrow")}
 _UUIDS = {"arrow_extensions_enabled": True} if int(pa.__version__.split(".")[0]) >= 21 else {}
@@ -17,20 +18,23 @@ _UUIDS = {"arrow_extensions_enabled": True} if int(pa.__version__.split(".")[0])
 
 def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     root = source.plain.absolute()
-    paths = _parts(source, root) if root.is_dir() else [root]
-    folders = paths[0].relative_to(root).parent.parts
-    partitions = pa.schema((name.partition("=")[0], pa.string()) for name in folders if "=" in name)
+    paths = list(map(str, _parts(source, root) if root.is_dir() else [root]))
     # Spark's timestamps would overflow as nanoseconds after the year 2262.
     parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us", pre_buffer=False, **_UUIDS)
+    format_ = parquet if source.format.family == "parquet" else "feather"
     with _as_refusal(source):
-        dataset = ds.dataset(
-            list(map(str, paths)),
-            format=parquet if source.format.family == "parquet" else "feather",
-            partitioning=ds.partitioning(partitions, flavor="hive") if partitions else None,
-            partition_base_dir=str(root),
-        )
-        schemas = [fragment.physical_schema for fragment in dataset.get_fragments()]
+        schemas = [
+            pa.schema((field.name, usual_type(field.type)) for field in part.physical_schema)
+            for part in ds.dataset(paths, format=format_).get_fragments()
+        ]
+        folders = Path(paths[0]).relative_to(root).parent.parts
+        names = [folder.partition("=")[0] for folder in folders if "=" in folder]
+        partitions = pa.schema((name, TEXT) for name in names if name not in schemas[0].names)
         schema = pa.unify_schemas([*schemas, partitions], promote_options="permissive")
+        hive = ds.partitioning(partitions, flavor="hive") if partitions else None
+        dataset = ds.dataset(
+            paths, schema, format_, partitioning=hive, partition_base_dir=str(root)
+        )
     for wide in (field for field in schema if getattr(field.type, "precision", 0) > 38):
         raise Refusal(
             f"{source}: {wide.name!r} holds decimals of more than 38 digits. Save the column as "
@@ -40,10 +44,7 @@ def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     def tables() -> Iterator[pa.Table]:
         yield schema.empty_table()
         with _as_refusal(source):
-            batches = dataset.replace_schema(schema).to_batches(
-                batch_readahead=2, fragment_readahead=1
-            )
-            yield from map(pa.table, batches)
+            yield from map(pa.table, dataset.to_batches(batch_readahead=2, fragment_readahead=1))
 
     source.place, source.untyped = lambda record: f"row {record + 1}", partitions.names
     stored = [f"c{at}" for at in range(len(schema))]

@@ -13,6 +13,7 @@ from meanfold.cli.files.source import Column, Source, folded
 from meanfold.cli.process.terminal import counted, say, say_table
 from meanfold.cli.values import cells
 from meanfold.cli.values.kinds import kind_of
+from meanfold.cli.values.spelling import usual_type
 from meanfold.errors import listed
 
 _ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|no|nr|key|sku)$|code$|zip)|[a-z](Id|ID)$")
@@ -59,6 +60,7 @@ def say_levels(encoder: mf.TargetEncoder, key: str, top: int) -> None:
     keys = encoder.layout().outputs
     key = key if key in keys else {folded(name): name for name in keys}.get(folded(key), key)
     levels = pa.table(encoder.table(key))
+    levels = levels.cast(pa.schema((field.name, usual_type(field.type)) for field in levels.schema))
     details, pooled = pa.table(encoder.table(key, detail=True)), None
     if encoder.min_count > 1:
         flag = "pooled_" if "pooled_" in levels.column_names else "pooled"
