@@ -4,6 +4,7 @@ The data folder, the learners and the score are those of quality.py.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,11 @@ def variants(time):
         "frozen": {"cv": past},
         "refreshed": {"cv": past, "refresh": True},
         "with `blur=0.05`": {"cv": mf.Past(time, blur=0.05, **PAST), "refresh": True},
-        "the search": {"cv": past, "refresh": True, "kind": mf.AutoTargetEncoder},
+        "the search": {
+            "cv": past,
+            "refresh": True,
+            "kind": partial(mf.AutoTargetEncoder, progress=False),
+        },
     }
 
 
