@@ -28,3 +28,11 @@ def test_it_does_what_the_library_does(meanfold, columns):
     pd.testing.assert_frame_equal(
         pd.read_csv("out/test.csv"), auto.transform(pd.read_csv("test.csv"))
     )
+
+
+def test_it_exports_without_tokens(meanfold, refused):
+    orders(600, 0).to_csv("train.csv", index=False)
+    meanfold("encode train.csv --target y --auto --out out")
+    assert "--no-tokens" in refused("export out/encoder.meanfold --sql duckdb")
+    meanfold("encode train.csv --target y --auto --no-tokens --out plain")
+    assert "day_days" in meanfold("export plain/encoder.meanfold --sql duckdb").out

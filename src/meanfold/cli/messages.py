@@ -12,6 +12,7 @@ TERMS = {
     "sample_weight": "--weight",
     "pos_label": "--positive",
     "AutoTargetEncoder": "--auto",
+    "AutoTargetEncoder(tokens=False)": "--auto --no-tokens",
     "Past": "--time",
     **{key: flag(key.lower()) for key in ("Bins", "Cross", "Hierarchy", "Joint")},
     "Expanding": "--cv expanding",

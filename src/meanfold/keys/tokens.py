@@ -67,8 +67,8 @@ class TokensKey(ScoreKey):
         if not road.startswith(("lazy", "SQL", "ONNX")):
             return None
         return (
-            "it cuts text into tokens in Python. Use transform in memory or transform_one, or "
-            "leave it out, as AutoTargetEncoder(tokens=False) does"
+            "it cuts text into tokens in Python. Use `transform` on rows in memory, or leave the "
+            "key out, as `AutoTargetEncoder(tokens=False)` does"
         )
 
     def check(self, table: Columns) -> None:

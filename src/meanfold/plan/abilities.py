@@ -47,7 +47,8 @@ def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> Parameter
         return refused(problem, "Call fit on all rows, or leave it out.", road=road, lower=lower)
     elif isinstance(subject, Key) and (reason := subject.lacks(road)):
         where = f"exported to {road}" if road in ("SQL", "ONNX") else "used on a lazy frame"
-        return refused(f"{name} cannot be {where}: {reason}.")
+        cause, _, remedy = reason.partition(". ")
+        return refused("{name} cannot be {where}: {cause}.", f"{remedy}.", where=where, cause=cause)
     elif road == "retract" and subject.combines != "subtracts":
         problem = "{name} does not subtract, so retract cannot take rows out of it."
         return refused(problem, "Call fit on the remaining rows, or leave it out.")

@@ -52,7 +52,8 @@ def find_factors(
     factors = []
     for member, alone in found.items():
         n_levels = len(sample.coded(member)[0])
-        if 1 < n_levels <= _MOST_DISTINCT * sample.n_rows:
+        is_free = alone is None or alone.label not in taken
+        if is_free and 1 < n_levels <= _MOST_DISTINCT * sample.n_rows:
             factors.append(Factor(member, n_levels, alone, readings[str(member.column)] != "id"))
     return factors
 

@@ -102,7 +102,10 @@ class Training:
         params = {**self._params, "cv": cv, "pos_label": self._positive()}
         if self.recipe.auto:
             return mf.AutoTargetEncoder(
-                None if self.keys.is_raw else self.keys.specs, progress=False, **params
+                None if self.keys.is_raw else self.keys.specs,
+                tokens=not self.recipe.no_tokens,
+                progress=False,
+                **params,
             )
         return mf.TargetEncoder(self.keys.specs, **params)
 
