@@ -31,7 +31,7 @@ def in_python(path):
 
 
 def by_command(path):
-    options = ["--target", "y", "--keys", ",".join(KEYS), "--out", str(path.parent / "out")]
+    options = ["--target", "y", "--keys", ",".join(KEYS), "--out", f"{path}.out"]
     with redirect_stdout(io.StringIO()):
         assert main(["encode", str(path), *options, "--force"]) == 0
 
