@@ -49,8 +49,9 @@ def simulate(n_payments, days=180, seed=0):
 
 def estimators():
     """Fraud rates need labels, and change each night. Activity changes with every payment."""
-    labels = mf.Past("time", known="known", window=["14d", "60d"], stale="literal")
-    rates = mf.TargetEncoder(["terminal", "merchant"], stats=["mean"], cv=labels, remainder="drop")
+    labels = mf.Past("time", known="known", window=["7d", "30d"], stale="literal")
+    places = ["terminal", "merchant"]
+    rates = mf.TargetEncoder(places, stats=["mean", "sum"], cv=labels, remainder="drop")
     cards = mf.Aggregator(
         "card",
         "amount",
@@ -79,7 +80,9 @@ def run(payments, folder, train_days=120, live_day=150):
         [*(step.fit_transform(seen, "fraud") for step in steps), seen["amount"]], axis=1
     )
     mature = (seen["time"] < train_until) & seen["fraud"].notna()
-    model = LGBMClassifier(n_estimators=200, learning_rate=0.05, n_jobs=1, verbose=-1)
+    model = LGBMClassifier(
+        n_estimators=200, learning_rate=0.05, num_leaves=8, reg_lambda=10, n_jobs=1, verbose=-1
+    )
     model.fit(features[mature], seen["fraud"][mature])
 
     # Backtest. Each payment sees only what was known at its time, whatever else the history holds.
@@ -102,8 +105,8 @@ def run(payments, folder, train_days=120, live_day=150):
         tonight = midnight + DAY
         rates.partial_fit(payments[payments["known"] == tonight], "fraud")
         paths = [Path(folder) / f"{name}.meanfold" for name in ("rates", "cards", "devices")]
-        for step, path, days in zip((rates, *activity), paths, (60, 30, 30), strict=True):
-            step.trim(tonight - days * DAY).save(path)
+        for step, path in zip((rates, *activity), paths, strict=True):
+            step.trim(tonight - 30 * DAY).save(path)
         rates, *activity = map(mf.load, paths)
 
     scores = (model.predict_proba(rows)[:, 1] for rows in (backtest, pd.DataFrame(served)))
