@@ -16,7 +16,6 @@ _NEARLY_ALL = 0.95
 _SAME_DIGIT = bytes.maketrans(b"23456789", b"11111111")
 _SPELLINGS = {
     "filled": "(?s).*",
-    "missing": MISSING,
     "integer": r"[+-]?\d{1,18}",
     "point": number_pattern("point"),
     "comma": number_pattern("comma"),
@@ -24,6 +23,9 @@ _SPELLINGS = {
     "marked": r"[+-]?[\d ']*[.,].*",
     # Digits that a number would not keep: leading zeros, too many, or a phone number's plus.
     "code": r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}",
+}
+_WORDS = {
+    "missing": MISSING,
     "unit": r"[+-]?[$€£¥] ?-?\d[\d., ]*|[+-]?\d[\d., ]*([%$€£¥]| \pL{1,4})|\(\d[\d., ]*\)",
     "date": DATE_SHAPE,
     "boolean": "(?i)true|false",
@@ -45,7 +47,8 @@ def profile(column: Column) -> Counter[str]:
         shapes, rows = pc.value_counts(shapes).flatten()
         shapes = tidy(shapes)
         counts["written"] += len(cells) - cells.null_count
-        for name, pattern in _SPELLINGS.items():
+        has_words = fits(shapes, NUMBER).false_count  # a pattern is slow to compile
+        for name, pattern in (_SPELLINGS | _WORDS if has_words else _SPELLINGS).items():
             counts[name] += pc.sum(rows.filter(fits(shapes, pattern)), min_count=0).as_py()
     counts["known"] = counts["filled"] - counts["missing"]
     return column.source.profiles.setdefault(column.stored, counts)
