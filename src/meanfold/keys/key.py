@@ -91,6 +91,8 @@ class Key(Saveable):
     """For messages."""
     combines: ClassVar[Combines] = "subtracts"
     has_one_level_a_row: ClassVar[bool] = True
+    has_row_levels: ClassVar[bool] = True
+    """Whether `find` gives its levels. If not, a recipe reads the rows itself."""
 
     @cached_property
     def name(self) -> str:

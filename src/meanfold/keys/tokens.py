@@ -79,6 +79,7 @@ class Vocabulary(Key):
     """Each token of its one member is a level."""
 
     has_one_level_a_row = False
+    has_row_levels = False
 
     def as_text(self, column: pa.Array) -> pa.Array:
         if kind_of(column.type) != "text" and column.null_count < len(column):

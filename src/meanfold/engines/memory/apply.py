@@ -63,7 +63,7 @@ def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = N
 def level_counts(fitted: Fitted, X: Any) -> dict[Path, Floats]:
     """As in `meanfold.state.drift.Counts`."""
     frame, counts = read_new_rows(fitted, X), {}
-    for part in (part for part in fitted.plan.parts if not isinstance(part, Vocabulary)):
+    for part in (part for part in fitted.plan.parts if part.has_row_levels):
         levels, codes, items = part.find(frame, fitted.tables[part.path].levels)
         counted = codes if items is None else codes[items.is_item]
         counts[part.path] = np.bincount(counted, minlength=len(levels) + 1).astype(float)
@@ -82,7 +82,7 @@ class _Applier:
         self._found = Shared(lambda known, member: member.find(frame, known), pairs)
 
     def look_up(self, family: list[Key]) -> None:
-        parts = (part for key in family for part in key.parts if not isinstance(part, Vocabulary))
+        parts = (part for key in family for part in key.parts if part.has_row_levels)
         coded = {part.path: self._find(part) for part in parts}
         for key in family:
             built = build(self.fitted, key, _Arrays(self.fitted, self.frame, coded))
