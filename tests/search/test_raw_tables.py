@@ -156,6 +156,16 @@ def test_counts_of_pairs_are_kept_where_they_pay_together():
     assert roc_auc_score(y, pipeline.predict_proba(X)[:, 1]) > 0.95
 
 
+@pytest.mark.parametrize(
+    "cv", [mf.Expanding(), mf.LeaveOneOut(), mf.Past("row"), mf.Folds(by="row")]
+)
+def test_bundles_are_tried_under_every_scheme(cv):
+    X, y = shop(1100)
+    X["aisle"] = X.store % 41
+    auto = mf.AutoTargetEncoder(cv=cv, max_candidates=20, tokens=False).fit(X, y)
+    assert "bundle" in set(auto.report_.kind)
+
+
 def test_a_wide_cross_has_a_short_name():
     rng = np.random.default_rng(0)
     bits = rng.integers(2, size=(3000, 4))

@@ -55,9 +55,13 @@ class Booster:
                 whole, keys=tuple(apart), options=replace(whole.options, scheme=Folds(3))
             )
             self._apart = [_encode_apart(sample, plan, *half) for half in self._halves]
-            counted = [key for key in whole.keys if key.combines == "subtracts"]
-            whole = sample.plan_of(counted, {key.name: ("count",) for key in counted})
-        self._whole = _columns(whole, fit_quietly(whole, sample.rows)[1])
+            counted = (k for k in whole.keys if whole.is_counted(k) or whole.has_child(k))
+            whole = replace(whole, keys=tuple(counted))
+        self._whole = {
+            output: values
+            for output, values in _columns(whole, fit_quietly(whole, sample.rows)[1]).items()
+            if sample.plan.scheme.time_column or not output.measure.statistic.uses_labels
+        }
 
     def losses(self, plan: Plan) -> Floats:
         """By tested row, weighted. Each target's are relative to those of its mean."""
