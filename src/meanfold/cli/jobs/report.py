@@ -33,10 +33,7 @@ def say_encoder(encoder: mf.TargetEncoder, unseen: Mapping[str, float] | None = 
         else:
             detail = f"{mean:.1%} are {positive!r}" if kind == "binary" else f"mean {mean:.6g}"
         say(f"Target: {name} ({kind}, {detail})")
-    cv = mf.Folds(cv) if isinstance(cv, int) else cv
-    if isinstance(cv, mf.Folds) and cv.column is None:
-        cv = f"{cv.n_folds} folds{f' by {cv.by}' if cv.by else ''}"
-    say(f"Scheme: {cv}\n")
+    say(f"Scheme: {mf.Folds(cv) if isinstance(cv, int) else cv}\n")
     rows, summary = [], pa.table(encoder.summary())
     figures = ["iv"] * ("iv" in summary.column_names and unseen is None)
     for key in summary.to_pylist():
