@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -113,7 +114,7 @@ def test_encoders_that_pass_other_columns_do_not_merge():
             lambda X: [mf.Bins("price", [0]), ("city", "note")],
             [mf.Bins("price", [0]), ("city", "note")],
         ),
-        (lambda X: [], []),
+        ([TEXT, lambda X: []], ["city", "note"]),
     ],
 )
 def test_a_selector_stands_for_what_it_selects(keys, meant, tmp_path):
@@ -156,3 +157,29 @@ def test_a_search_from_a_selector_pickles():
 def test_a_mask_of_another_length_is_refused():
     with pytest.raises(mf.ParameterError, match="2 booleans for 5 columns"):
         mf.TargetEncoder(lambda X: [True, False]).fit(X, Y)
+
+
+@pytest.mark.parametrize("kind", [mf.TargetEncoder, mf.AutoTargetEncoder, mf.Aggregator])
+def test_a_selector_that_misses_the_text_warns(kind):
+    rows = X.astype({"city": "string", "note": "category"})
+    with pytest.warns(UserWarning, match="selected no column.*'city', 'note'"):
+        result = kind(make_column_selector(dtype_include=bool)).fit_transform(rows, Y)
+    assert result.city.equals(rows.city)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_empty_selection_is_quiet_without_categories():
+    assert mf.TargetEncoder(TEXT).fit_transform(X[["price"]], Y).equals(X[["price"]])
+    dated = X[["price"]].assign(when=[f"2024-01-{day + 1:02}" for day in X.day])
+    assert "price" in mf.AutoTargetEncoder().fit_transform(dated, Y)
+
+
+def test_numbers_held_as_objects_reach_a_model_as_floats():
+    rows = pd.DataFrame(
+        {"city": ["a", "b"] * 5, "paid": [True, None] * 5, "sum": [Decimal("1.5"), None] * 5}
+    )
+    encoder = mf.TargetEncoder("city", remainder="numbers")
+    expected = pd.DataFrame({"paid": [1, np.nan] * 5, "sum": [1.5, np.nan] * 5})
+    assert encoder.fit_transform(rows, Y[:10])[["paid", "sum"]].equals(expected)
+    assert encoder.transform(rows[1:2])[["paid", "sum"]].equals(expected[1:2])
+    assert rows.paid.dtype == object

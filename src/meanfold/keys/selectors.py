@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.errors import ParameterError
-from meanfold.keys.choose import Keys, as_spec, choose_keys, column_name
+from meanfold.data.dates import holds_dates
+from meanfold.errors import ParameterError, listed, warn
+from meanfold.keys.choose import KEYS_BY_DEFAULT, Keys, as_spec, choose_keys, column_name
 from meanfold.keys.key import Columns, KeySpec
 
 
@@ -23,18 +24,31 @@ def selected_keys(
         return None
     named = choose_keys([entry for entry in entries if not callable(entry)], columns, labels, ())
     taken = {*labels, *reserved, *(key.name for key in named)}
-    found = []
+    found, any_empty = [], False
     for entry in entries:
         if not callable(entry):
             found.append(entry)
             continue
-        for chosen in _as_list(entry(columns.native), columns.names):
+        selection = _as_list(entry(columns.native), columns.names)
+        any_empty |= not selection
+        for chosen in selection:
             if isinstance(as_spec(chosen, columns.names), KeySpec):
                 found.append(chosen)
             elif (name := column_name(columns.names, chosen)) not in taken:
                 found.append(name)
                 taken.add(name)
+    if any_empty:
+        _warn_of_categories(columns, [name for name in columns.names if name not in taken])
     return found
+
+
+def _warn_of_categories(columns: Columns, left: list[str]) -> None:
+    texts = [name for name in left if columns.family(name) in KEYS_BY_DEFAULT]
+    if missed := [name for name in texts if not holds_dates(columns.example(name))]:
+        warn(
+            f"A selector in keys selected no column, and these are no keys: {listed(missed)}. "
+            "pandas has several types for text: try dtype_include=['object', 'string', 'category']."
+        )
 
 
 def _as_list(selection: Any, names: list[str]) -> list[Any]:

@@ -103,7 +103,8 @@ def plan_aggregates(params: Mapping[str, Any], columns: Columns) -> AggregatePla
     selected = selected_keys(params["keys"], columns, (), reserved)
     stats: dict[str, tuple[Aggregate, ...]] = {}
     keys = []
-    for group in choose_keys(selected or params["keys"], columns, (), reserved):
+    given = params["keys"] if selected is None else selected
+    for group in choose_keys(given, columns, (), reserved):
         if group.reads_labels:
             problem = "An Aggregator has no labels from which to choose the bins of {name!r}."
             raise ParameterError(problem, "Use Bins.", parameter="keys", name=group.name)

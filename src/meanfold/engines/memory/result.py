@@ -108,7 +108,16 @@ class Result:
             values = self.block[plan.encoded[name]]
             values[:] = operation(read_amounts(self.frame.column(column), column), values)
         order = [name for name in plan.order if name in plan.encoded or name in present]
-        return self.frame.with_columns(order, list(plan.encoded), self.block)
+        result = self.frame.with_columns(order, list(plan.encoded), self.block)
+        if plan.options.remainder == "numbers":
+            for place, name in enumerate(order):
+                if name not in plan.encoded and self._holds_numbers_as_objects(name):
+                    result.isetitem(place, to_floats(self.frame.column(name)))
+        return result
+
+    def _holds_numbers_as_objects(self, name: str) -> bool:
+        """As pandas holds decimals, and booleans with gaps. Models refuse such a column."""
+        return self.frame.holds_objects(name) and self.frame.family(name) in ("number", "missing")
 
 
 def _by_cell(by_entry: Floats, visible: VisibleCells) -> Floats:
