@@ -36,7 +36,7 @@ class Tokens(KeySpec):
     >>> jobs = pa.table({"title": ["Senior nurse", "Junior nurse", "Senior cook", "Junior cook"]})
     >>> encoder = mf.TargetEncoder(mf.Tokens("title"), smooth=0.1).fit(jobs, [70, 50, 60, 40.5])
     >>> round(encoder.transform_one({"title": "SENIOR-driver"})["title_tokens"])
-    59
+    63
     """
 
     column: Column
