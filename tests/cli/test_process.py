@@ -74,7 +74,7 @@ def test_an_interrupt_inside_a_query_leaves_nothing(meanfold, monkeypatch, name)
         write_encoded(source, *rest)
         timer = threading.Timer(0.1, os.kill, (os.getpid(), stop))
         timer.start()
-        # On one thread Python cannot run the handler meanwhile, so the query would reach its error.
+        # DuckDB must look for signals even while its only thread is busy.
         source.work.db.execute("SET threads = 1")
         try:
             source.work.db.execute(

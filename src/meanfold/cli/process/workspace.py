@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import duckdb
 import pyarrow as pa
 
-from meanfold.cli.process.signals import interrupting
 from meanfold.cli.process.terminal import Refusal
 
 _Result = TypeVar("_Result")
@@ -80,5 +79,4 @@ def workspace(memory_limit: str | None) -> Iterator[Workspace]:
                 raise Refusal(
                     f"--memory-limit takes a size such as 500MB or 4GB, not {memory_limit!r}."
                 ) from error
-        with interrupting(db.interrupt):
-            yield Workspace(db, Path(folder))
+        yield Workspace(db, Path(folder))
