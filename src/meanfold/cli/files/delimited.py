@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -18,7 +19,7 @@ from meanfold.cli.files.source import PLACE, Source
 from meanfold.cli.files.text import blocks, checked, opened
 from meanfold.cli.process.terminal import Refusal, counted
 from meanfold.cli.process.workspace import in_threads
-from meanfold.cli.values.spelling import TEXT, holds
+from meanfold.cli.values.spelling import TEXT, holds, is_blank
 
 LINE_LIMIT = 2_000_000
 """The bytes in one row. It stops a stray quote from taking the rest of a file."""
@@ -53,7 +54,9 @@ def read_delimited(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     if spaced := spaced and not reading.no_quotes and any(map(opening.search, blocks(source))):
         rows, ends = _head(source, lines, separator, spaced)
     names = column_names(source, rows, at, f"line {ends[at] + 1}")
-    parser = _Parser(source, separator, spaced, names, above=ends[at + reading.has_header])
+    usual = statistics.mode(len(row) for row in rows[at:] if filled(row))
+    width = len(names) if filled(names[usual:]) else usual
+    parser = _Parser(source, separator, spaced, names, width, ends[at + reading.has_header])
     source.separator, source.untyped = separator, names
     return names, parser.tables()
 
@@ -95,6 +98,8 @@ class _Parser:
     spaced: bool
     """Spaces stand between separators and quotes, and so belong to no cell."""
     names: Sequence[str]
+    width: int
+    """The fields of most rows. Stray separators at their end, or the header's, make it differ."""
     above: int
     """The number of lines above the first row."""
 
@@ -108,11 +113,11 @@ class _Parser:
                     heights += pc.count_substring_regex(cells, _LINE_END).fill_null(0).to_numpy()
             lines = line + np.cumsum(heights) - heights
             line += int(heights.sum())
-            for at, fields in uneven.items():
+            for at, fields in sorted(uneven.items()):
                 self._require_width(fields, lines[at])
             if is_broken:
                 raise _open_quote(self.source, line)
-            yield table.append_column(PLACE, pa.array(lines))
+            yield table.select(range(len(self.names))).append_column(PLACE, pa.array(lines))
 
     def _whole_records(self) -> Iterator[tuple[bytes, bool]]:
         """Blocks that end with a record, and whether the next record is broken.
@@ -138,7 +143,7 @@ class _Parser:
     def _parse(self, job: tuple[bytes, bool]) -> tuple[pa.Table, dict[int, list[str]], bool]:
         """A block's rows. Those of another width are cut or filled up, and are listed by index."""
         block, is_broken = job
-        schema = pa.schema((f"c{at}", TEXT) for at in range(len(self.names)))
+        schema = pa.schema((f"c{at}", TEXT) for at in range(max(self.width, len(self.names))))
         if not block:
             return schema.empty_table(), {}, is_broken
         uneven: dict[int, list[str]] = {}
@@ -151,7 +156,9 @@ class _Parser:
         table = arrow_csv.read_csv(
             pa.BufferReader(block),
             arrow_csv.ReadOptions(
-                column_names=schema.names, use_threads=False, block_size=len(block) + 1
+                column_names=schema.names[: self.width],
+                use_threads=False,
+                block_size=len(block) + 1,
             ),
             arrow_csv.ParseOptions(
                 delimiter=self.separator,
@@ -160,7 +167,12 @@ class _Parser:
                 invalid_row_handler=set_aside,
             ),
             arrow_csv.ConvertOptions(
-                column_types=schema, null_values=[""], strings_can_be_null=True, check_utf8=False
+                column_types=schema,
+                include_columns=schema.names,
+                include_missing_columns=True,
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
             ),
         )
         if uneven:
@@ -169,6 +181,9 @@ class _Parser:
             table = pa.concat_tables([table, pa.Table.from_pylist(others, schema)])
             even = np.delete(np.arange(len(table)), list(uneven))
             table = table.take(np.argsort(np.append(even, list(uneven))))
+        for stray in table.columns[len(self.names) :]:
+            if (at := pc.index(is_blank(stray), False).as_py()) >= 0:
+                uneven.setdefault(at, [cells[at].as_py() or "" for cells in table.columns])
         return table, uneven, is_broken
 
     def _require_width(self, fields: list[str], line: int) -> None:
