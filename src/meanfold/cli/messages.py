@@ -71,7 +71,8 @@ def explain(error: BaseException) -> str | None:
     ):
         return str(error).splitlines()[0]
     if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        cause = f"{error.strerror}." if error.strerror else str(error)
+        return f"{error.filename}: {cause}" if error.filename else cause
     if isinstance(error, Refusal | ValueError | TypeError | NotImplementedError | ImportError):
         return worded(error)
     return None

@@ -26,6 +26,7 @@ def staged(outputs: Sequence[Path], inputs: Sequence[Path], force: bool) -> Iter
             for draft in drafts:
                 with draft.open("rb") as file:
                     shutil.copyfileobj(file, sys.stdout.buffer)
+                sys.stdout.buffer.flush()  # a failure must come before the report of success
         return
     _check(outputs, inputs, force)
     folder = outputs[0].parent.resolve()
