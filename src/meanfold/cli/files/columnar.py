@@ -22,9 +22,10 @@ def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     # Spark's timestamps would overflow as nanoseconds after the year 2262.
     parquet = ds.ParquetFileFormat(coerce_int96_timestamp_unit="us", pre_buffer=False, **_UUIDS)
     format_ = parquet if source.format.family == "parquet" else "feather"
+    readable = usual_type if format_ is parquet else _without_views
     with _as_refusal(source):
         schemas = [
-            pa.schema((field.name, usual_type(field.type)) for field in part.physical_schema)
+            pa.schema((field.name, readable(field.type)) for field in part.physical_schema)
             for part in ds.dataset(paths, format=format_).get_fragments()
         ]
         folders = Path(paths[0]).relative_to(root).parent.parts
@@ -49,6 +50,17 @@ def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     source.place, source.untyped = lambda record: f"row {record + 1}", partitions.names
     stored = [f"c{at}" for at in range(len(schema))]
     return schema.names, (table.rename_columns(stored) for table in tables())
+
+
+def _without_views(type_: pa.DataType) -> pa.DataType:
+    """Polars writes text as views, from which Arrow cannot take rows."""
+    if pa.types.is_dictionary(type_):
+        return pa.dictionary(type_.index_type, _without_views(type_.value_type))
+    if pa.types.is_struct(type_):
+        return pa.struct(field.with_type(_without_views(field.type)) for field in type_)
+    if pa.types.is_large_list(type_):
+        return pa.large_list(_without_views(type_.value_type))
+    return {pa.string_view(): TEXT, pa.binary_view(): pa.large_binary()}.get(type_, type_)
 
 
 @contextmanager

@@ -82,6 +82,11 @@ def _as_at_fit(column: Column, wanted: mf.Input) -> Column:
         return cells.lists(
             column, "VARCHAR" if is_text else "DOUBLE" if kind == "number" else "BIGINT"
         )
+    if column.type.num_fields and not wanted.type.num_fields:
+        column.map(pc.is_valid).forbid(
+            "but held single values in training. Give each row a record of its own, as pandas "
+            "does with orient='records'."
+        )
     if is_text:
         has_levels = kind == "text" and wanted.levels is not None
         return new_key(column, wanted.levels) if has_levels else column.map(as_level)
