@@ -3,7 +3,7 @@
 import importlib.util
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -268,9 +268,9 @@ def is_lazy(X: Any) -> bool:
     )
 
 
-def make_frame(columns: Mapping[str, Any], library: str) -> Any:
+def make_frame(columns: dict[str, Any] | pa.Table, library: str) -> Any:
     """A table for people to read, in the given library if it has tables and is installed."""
-    table = pa.table(dict(columns))
+    table = pa.table(columns)
     if library == "polars" and importlib.util.find_spec("polars"):
         return nw.from_arrow(table, backend="polars").to_native()
     if library in ("pandas", "numpy") and importlib.util.find_spec("pandas"):

@@ -18,7 +18,7 @@ Counts = Mapping[Path, Floats]
 """For each of `Plan.parts`, the rows in each level and, last, in none. Tokens are not counted."""
 
 
-def drift(fitted: Fitted, known: Fitted, new: Counts) -> dict[str, pa.Array]:
+def drift(fitted: Fitted, known: Fitted, new: Counts) -> pa.Table:
     """``fitted`` is ``known`` as it is served. A score has the shares of its worst part."""
     if any(part.has_one_level_a_row and not new[part.path].any() for part in fitted.plan.parts):
         raise ValueError("X has no rows, so it cannot be compared with the training rows.")
@@ -36,8 +36,7 @@ def drift(fitted: Fitted, known: Fitted, new: Counts) -> dict[str, pa.Array]:
             line["shift"] = _shift(fitted, key, old, new)
         lines.append(line)
     numbers = dict.fromkeys(["unseen", "psi", "shift"], pa.float64())
-    table = pa.Table.from_pylist(lines, pa.schema({"key": pa.string(), **numbers}))
-    return dict(zip(table.column_names, table.columns, strict=True))
+    return pa.Table.from_pylist(lines, pa.schema({"key": pa.string(), **numbers}))
 
 
 def _shares(counts: Floats) -> Floats:

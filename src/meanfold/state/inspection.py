@@ -101,7 +101,7 @@ def level_table(fitted: Fitted, wanted: Any, *, detail: bool = False) -> Any:
     return make_frame(columns, fitted.library)
 
 
-def _effects_table(fitted: Fitted, key: Key, *, detail: bool) -> dict[str, pa.ChunkedArray]:
+def _effects_table(fitted: Fitted, key: Key, *, detail: bool) -> pa.Table:
     parts = []
     for part in key.parts:
         rows = LevelRows(fitted, part)
@@ -115,8 +115,7 @@ def _effects_table(fitted: Fitted, key: Key, *, detail: bool) -> dict[str, pa.Ch
         for output in fitted.plan.outputs[key.name]:
             columns[output.name] = rows.values(output.measure)
         parts.append(pa.table(columns))
-    whole = pa.concat_tables(parts, promote_options="default")
-    return dict(zip(whole.column_names, whole.columns, strict=True))
+    return pa.concat_tables(parts, promote_options="default")
 
 
 def find_key(plan: Plan, wanted: Any) -> Key:

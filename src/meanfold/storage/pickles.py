@@ -59,7 +59,7 @@ def _packed_frame(frame: Any) -> tuple[str, bytes]:
 
 def _unpacked_frame(library: str, data: bytes) -> Any:
     table = pa.ipc.open_stream(data).read_all()
-    return make_frame(dict(zip(table.column_names, table.columns, strict=True)), library)
+    return make_frame(table, library)
 
 
 def _own_classes(value: object) -> Iterator[type]:

@@ -69,8 +69,7 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
             other = zip(card.items(), [OTHER, 0, np.nan, own[-1]], strict=True)
             card = {name: [*column, last] for (name, column), last in other}
         cards.append(pa.table({"key": [key.name] * len(card["bin"]), **card}))
-    whole = pa.concat_tables(cards)
-    return make_frame(dict(zip(whole.column_names, whole.columns, strict=True)), fitted.library)
+    return make_frame(pa.concat_tables(cards), fitted.library)
 
 
 def _steps(pipeline: Any) -> tuple[Fitted, Any]:
