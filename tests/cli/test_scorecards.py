@@ -64,7 +64,7 @@ def test_small_levels_stay_out_of_exports(meanfold, loans, engine):
         ("--optimal-bins age --bins age", "twice"),
         ("--bins age --special none", "--special takes numbers"),
         ("--max-bins 3", "--max-bins needs --optimal-bins"),
-        ("--min-count 5 --unseen nan", "--min-count cannot be used with --unseen nan"),
+        ("--min-count 5 --unseen error", "--min-count cannot be used with --unseen error"),
     ],
 )
 def test_refusals(refused, loans, options, words):

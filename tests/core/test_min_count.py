@@ -7,7 +7,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
 
 import meanfold as mf
 from lazy_frames import ENGINES, assert_same, lazy
@@ -40,6 +42,7 @@ def by_hand(rows):
 @pytest.mark.parametrize("smooth", ["auto", 2])
 def test_small_and_unseen_levels_are_one_level(cv, smooth):
     stats = ["mean", "std"] + ["count"] * (not isinstance(cv, mf.Expanding))
+    stats += ["median", "q90", "min", "max"] * isinstance(cv, int | TimeSeriesSplit)
     plain = mf.TargetEncoder("user", stats=stats, cv=cv, smooth=smooth)
     pooling = clone(plain).set_params(min_count=4)
     same = pd.testing.assert_frame_equal
@@ -81,6 +84,63 @@ def test_engines_train_as_memory_does(engine, cv, keys):
     )
     encoder.fit(lazy(engine, table), "y")
     assert_same(encoder.transform(lazy(engine, new)), other.transform(new), 1e-7)
+
+
+@pytest.mark.parametrize("key", [*KEYS, mf.OptimalBins("user")], ids=repr)
+def test_a_file_keeps_the_quantiles_of_the_pool(key, tmp_path):
+    encoder = mf.TargetEncoder([key], stats=["median", "q25", "max"], min_count=4).fit(TRAIN, "y")
+    encoder.save(tmp_path / "saved")
+    pd.testing.assert_frame_equal(
+        mf.load(tmp_path / "saved").transform(NEW), encoder.transform(NEW)
+    )
+
+
+def test_the_extremes_of_a_pool_follow_a_refresh():
+    encoder = mf.TargetEncoder("user", stats=["min", "max"], min_count=4)
+    table = encoder.fit(TRAIN[:100], "y").partial_fit(TRAIN[100:], "y").table()
+    expected = by_hand(TRAIN).groupby("user")["y"].agg(["min", "max"])
+    found = table.set_index(table["user"].fillna("rest")).loc[expected.index]
+    np.testing.assert_allclose(found[["user_min", "user_max"]], expected)
+
+
+@pytest.mark.parametrize("key", ["user", mf.Hierarchy("shop", "user")], ids=repr)
+def test_a_number_for_unseen_levels_is_that_of_small_ones_too(key):
+    encoder = mf.TargetEncoder(key, cv=mf.LeaveOneOut(), min_count=4, unseen=-1, remainder="drop")
+    by = ["user"] if key == "user" else ["shop", "user"]
+    is_small = (TRAIN.groupby(by)["y"].transform("size") < 4).tolist()
+    on_engine = clone(encoder).fit_transform(lazy("duckdb", pa.table(TRAIN)), "y")
+    assert (on_engine.df()["user"] == -1).sum() == sum(is_small)
+    assert (encoder.fit_transform(TRAIN, "y")["user"] == -1).tolist() == is_small
+    assert (encoder.transform(TRAIN)["user"] == -1).tolist() == is_small
+    found = by_every_road(
+        encoder.set_params(remainder="passthrough").fit(TRAIN, "y"), pa.table(NEW)
+    )
+    for road, values in found.items():
+        np.testing.assert_allclose(values, found["memory"], atol=1e-9, err_msg=road)
+
+
+def test_chosen_bins_are_large_enough_not_to_be_pooled():
+    ages = pd.DataFrame({"age": np.arange(300)})
+    bad = np.random.default_rng(0).random(300) < ages["age"] / 300
+    table = mf.TargetEncoder(mf.OptimalBins("age"), min_count=40).fit(ages, bad).table(detail=True)
+    assert not table["pooled"].any()
+    assert table["count"].sum() == 300
+    assert len(table) > 2
+    assert table["rate"].is_monotonic_increasing
+
+
+def test_the_small_levels_of_merged_ones_are_the_pool():
+    encoder = mf.TargetEncoder(mf.OptimalBins("user"), min_count=30, remainder="drop")
+    model = make_pipeline(encoder, LogisticRegression()).fit(TRAIN, TRAIN["y"] > 102)
+    small, strangers = SIZES[SIZES < 30].sum(), NEW.assign(user="new")
+    assert encoder.table().query("pooled")["count"].item() == small
+    assert encoder.summary()["rare"].item() == pytest.approx(small / len(TRAIN))
+    assert encoder.drift(strangers)["unseen"].item() == 1
+    points = mf.scorecard(model, 0, 1, np.log(2)).query("bin == '(other)'")["points"].item()
+    assert points == pytest.approx(-model.decision_function(strangers[:1])[0])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        encoder.transform(visits(500, 2))
 
 
 def test_a_pool_that_is_itself_small_gives_nothing_away():
@@ -131,7 +191,6 @@ def test_the_search_keeps_to_it():
         ({"min_count": 0}, "whole number"),
         ({"cv": mf.Past("id")}, "Past"),
         ({"keys": mf.Joint("user", "shop")}, "user_shop_joint"),
-        ({"stats": "max"}, "'max'"),
         ({"unseen": "error"}, "unseen"),
     ],
 )

@@ -35,8 +35,9 @@ class ValueEvidence(NamedTuple):
     """In sort order."""
     evidence: Evidence
     totals: Totals
-    may_be_listed: Mask
-    """False for a value that ``min_count`` keeps out of exports."""
+    sizes: Floats
+    """Of each value among all training rows, as ``min_count`` counts them."""
+    min_count: int
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,10 @@ class Member(KeySpec):
     def bounds(self, levels: pa.Array) -> tuple[Floats, Floats]:
         """Where each level begins and ends; NaN for one that is no interval."""
         return np.full(len(levels), np.nan), np.full(len(levels), np.nan)
+
+    def is_unlisted(self, levels: pa.Array) -> Mask:
+        """Which level holds the values that it does not know."""
+        return np.zeros(len(levels), bool)
 
     def require_addable(self) -> None:
         """Refuse what a first chunk taught it, if later rows could not be told apart by that."""

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Integers
+from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.display import OTHER
 from meanfold.data.objects import as_column
-from meanfold.data.values import to_mask
+from meanfold.data.values import to_floats, to_mask
 from meanfold.keys.member import TYPES, Member
 from meanfold.levels import Dictionary
 
@@ -72,6 +72,9 @@ class MergedLevels(Member):
             return self.derive(as_column(value))[0].as_py()
 
         return bin_of
+
+    def is_unlisted(self, levels: pa.Array) -> Mask:
+        return np.isin(to_floats(levels), len(self.groups))
 
     def shown(self, levels: pa.Array) -> pa.Array:
         names = [", ".join(map(str, group)) for group in self.groups]

@@ -137,7 +137,8 @@ class OptimalBins(Member):
         reads = "number" if kind_of(values.type) == "number" else "text"
         lines, members = [], list[Member]()
         for view in views:
-            line = np.flatnonzero(is_ordinary & view.may_be_listed & (view.evidence.weight > 0))
+            is_listed = (view.sizes >= view.min_count) & (view.evidence.weight > 0)
+            line = np.flatnonzero(is_ordinary & is_listed)
             rates = view.evidence.total[0, line] / view.evidence.weight[line]
             lines.append(line[np.argsort(rates, kind="stable")])
         for line, cuts in zip(lines, self._cuts(views, lines, "ascending"), strict=True):
@@ -156,9 +157,9 @@ class OptimalBins(Member):
         gain, rate = np.empty((2, size, len(views), size))
         for index, (view, (_, running)) in enumerate(zip(views, fine, strict=True)):
             running = running.take(np.arange(size), axis=1, mode="clip")
-            weight, total = running[:, None, :] - running[:, :, None]
+            weight, total, rows = running[:, None, :] - running[:, :, None]
             rate[:, index] = total / np.where(weight != 0, weight, 1.0)
-            allowed = weight > self._least(view)
+            allowed = (weight > self._least(view)) & (rows >= view.min_count)
             gain[:, index] = -np.inf
             gains = _gain(weight[allowed], total[allowed], view.totals)
             gain[:, index][allowed] = gains - _COST_OF_A_BIN
@@ -173,10 +174,11 @@ class OptimalBins(Member):
         return max(self.min_share - 1e-12, 0) * float(view.totals.evidence.weight[0])
 
     def _fine_bins(self, view: ValueEvidence, line: Integers) -> tuple[Integers, Floats]:
-        """Where a line of values may be cut, and the weight and the total before each point."""
-        weight, running = view.evidence.weight.take(line), np.zeros((2, len(line) + 1))
+        """Where a line of values may be cut, and the weight, total and size before each point."""
+        weight, running = view.evidence.weight.take(line), np.zeros((3, len(line) + 1))
         np.cumsum(weight, out=running[0, 1:])
         np.cumsum(view.evidence.total[0].take(line), out=running[1, 1:])
+        np.cumsum(view.sizes.take(line), out=running[2, 1:])
         points, before, least = np.arange(len(line) + 1), running[0], self._least(view)
         if len(line) > _FINE_BINS:
             step = before[-1] / _FINE_BINS

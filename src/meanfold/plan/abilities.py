@@ -67,10 +67,10 @@ def refusal_to_pool(subject: Key | Statistic | Scheme) -> ParameterError | None:
             "on later rows, which an earlier row must not know of."
         )
         return refused(problem, remedy, scheme=subject) if subject.time_column else None
-    problem = (
-        "`min_count` cannot be used with {name!r}: it is not made of sums that could be pooled."
-    )
-    return None if subject.combines == "subtracts" else refused(problem, remedy, name=subject.name)
+    if isinstance(subject, Key) and subject.combines == "refits":
+        problem = "`min_count` cannot be used with {name!r}: its effects are fitted all together."
+        return refused(problem, remedy, name=subject.name)
+    return None
 
 
 def _of_chosen(key: Key, road: Road | Scheme) -> ParameterError | None:

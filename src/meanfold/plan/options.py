@@ -76,10 +76,10 @@ def _smooth(smooth: object) -> Smoothing | Literal["auto"] | dict[str, Any]:
 def _min_count(count: object, unseen: object) -> int:
     if not isinstance(count, numbers.Integral) or int(count) < 1:
         raise _refused("min_count", count, "a whole number of 1 or more")
-    if int(count) > 1 and not _is(unseen, "prior"):
+    if int(count) > 1 and _is(unseen, "error"):
         raise ParameterError(
-            "`min_count` cannot be used with `unseen={unseen!r}`: exports do not list small "
-            "levels, so they could not tell them from unseen ones.",
+            "`min_count` cannot be used with `unseen={unseen!r}`. Small levels count as unseen, "
+            "so even training rows would be refused.",
             "Leave out one of the two.",
             parameter="min_count",
             unseen=unseen,

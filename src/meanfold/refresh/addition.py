@@ -11,7 +11,6 @@ from meanfold.data.sorting import run_starts
 from meanfold.errors import listed, warn
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.keys import Key
-from meanfold.plan.outputs import Plan
 from meanfold.refresh.matching import require_same_plan
 from meanfold.refresh.offsets import common_anchors, joint_targets, reanchored, rebased
 from meanfold.refresh.unions import LevelUniter
@@ -19,6 +18,7 @@ from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
 from meanfold.state.fitted import Fitted, Table
 from meanfold.state.shrinkage import with_estimates
+from meanfold.state.small_levels import pooled
 from meanfold.targets.target import Targets
 
 _MOST_GROWTH = 1.25
@@ -130,17 +130,6 @@ class Sum:
         if new.rows is not None:
             old = replace(old, rows=old.row_count)
         return pooled(self.plan, Evidence.joined([old, new]), np.concatenate(places), size)
-
-
-def pooled(plan: Plan, sets: Evidence, into: Integers, size: int) -> Evidence:
-    """`Evidence.pooled`, with the summaries joined as their statistics say."""
-    combine, summaries = {s.name: s.combine() for s in plan.summarised(*plan.keys)}, {}
-    for name, values in sets.summaries.items():
-        joined = np.full((len(values), size), np.nan)
-        for column, own in zip(joined, np.where(sets.weight > 0, values, np.nan), strict=True):
-            combine[name].at(column, into, own)
-        summaries[name] = np.where(np.isnan(joined), 0.0, joined)
-    return replace(replace(sets, summaries={}).pooled(into, size), summaries=summaries)
 
 
 def _sorted_union(sides: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Integers]]:

@@ -11,12 +11,12 @@ from meanfold.data.sorting import number_runs, run_starts
 from meanfold.data.values import kind_of
 from meanfold.errors import ParameterError
 from meanfold.plan.outputs import Plan
-from meanfold.refresh.addition import pooled
 from meanfold.refresh.pruning import without_idle_times
 from meanfold.schemes.history import History, unstamp
 from meanfold.schemes.past import Timeline
 from meanfold.schemes.times import read_times, ticks
 from meanfold.state.fitted import Fitted
+from meanfold.state.small_levels import pooled
 
 
 def trim(fitted: Fitted, before: Any) -> Fitted:

@@ -11,8 +11,8 @@ from meanfold.data.display import BLUE, GREY, ORANGE, STYLE, shown
 from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
 from meanfold.state.fitted import Fitted
-from meanfold.state.inspection import LevelRows, is_binary
-from meanfold.statistics.information import information_value
+from meanfold.state.inspection import LevelRows
+from meanfold.state.summary import information_of
 
 _MOST_LEVELS = 30
 
@@ -35,8 +35,7 @@ def plot(fitted: Fitted, key: Key) -> Figure:
     measure, weight = output.measure, rows.evidence.weight
     drawn = np.sort(np.argsort(-weight, kind="stable")[:_MOST_LEVELS])
     places, title = np.arange(len(drawn)), shown(key.name, 60)
-    if is_binary(fitted) and key.has_one_level_a_row:
-        iv = information_value(weight, rows.evidence.total[0], fitted.totals).sum()
+    if (iv := information_of(fitted, key)) is not None:
         title += f", information value {iv:.3f}"
     if len(drawn) < len(weight):
         title += f" ({len(drawn)} largest of {len(weight):,} levels)"

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from meanfold.data.arithmetic import ARRAYS, Mask
+from meanfold.data.arithmetic import ARRAYS, Integers, Mask
 from meanfold.data.values import to_mask
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
@@ -16,16 +16,26 @@ from meanfold.plan.outputs import Plan
 from meanfold.state.fitted import Fitted, Table
 
 
-def large_levels(plan: Plan, key: Key, totals: Totals, evidence: Evidence) -> tuple[Mask, bool]:
+def large_levels(plan: Plan, key: Key, totals: Totals, table: Table) -> tuple[Mask, bool]:
     """Which levels have enough rows, and whether the others form a pool.
 
-    They do not where an unseen level has a meaning of its own (an item, or a child in a
-    hierarchy), nor where even the pool would be small. Then they have no evidence.
+    They do not where an unseen level has a meaning of its own (an item, a child in a
+    hierarchy, or a number for ``unseen``), nor where even the pool would be small. Then they have
+    no evidence.
     """
-    sizes, least = totals.sizes(evidence), plan.options.min_count
-    is_large = sizes >= least
-    pools = key.has_one_level_a_row and key.parent is None and sizes[~is_large].sum() >= least
-    return is_large, bool(pools)
+    sizes, least = totals.sizes(table.evidence), plan.options.min_count
+    is_large = (sizes >= least) & ~of_small_values(plan, key, table)
+    may_pool = key.has_one_level_a_row and key.parent is None and plan.options.unseen is None
+    return is_large, bool(may_pool and sizes[~is_large].sum() >= least)
+
+
+def of_small_values(plan: Plan, key: Key, table: Table) -> Mask:
+    """The levels in which a member has gathered its small values. They are small at any size."""
+    found = np.zeros(len(table.levels), bool)
+    if plan.options.min_count > 1:
+        for member, values in zip(key.members, table.levels.columns(), strict=True):
+            found |= member.is_unlisted(values)
+    return found
 
 
 def served(fitted: Fitted) -> Fitted:
@@ -47,12 +57,29 @@ def served(fitted: Fitted) -> Fitted:
 def served_table(plan: Plan, key: Key, totals: Totals, table: Table) -> Table:
     if plan.options.min_count == 1:
         return table
-    kept, pools = large_levels(plan, key, totals, table.evidence)
+    kept, pools = large_levels(plan, key, totals, table)
     if not key.has_one_level_a_row:  # the blank stands for no item
         kept = kept | to_mask(table.levels.columns()[0].is_null())
     large, small = np.flatnonzero(kept), table.evidence.take(np.flatnonzero(~kept))
-    pool = _unanchored(small).pooled(np.zeros(len(small.weight), np.intp), 1) if pools else None
+    pool = (
+        pooled(plan, _unanchored(small), np.zeros_like(small.weight, np.intp), 1) if pools else None
+    )
     return Table(table.levels.take(large), table.evidence.take(large), pool=pool)
+
+
+def pooled(plan: Plan, sets: Evidence, into: Integers, size: int) -> Evidence:
+    """`Evidence.pooled`, with the summaries joined as their statistics say.
+
+    One that does not add is only joined over small levels, which all hold that of their pool.
+    """
+    combine = {s.name: s.combine() for s in plan.summarised(*plan.keys) if s.combines == "adds"}
+    summaries = {}
+    for name, values in sets.summaries.items():
+        joined = np.full((len(values), size), np.nan)
+        for column, own in zip(joined, np.where(sets.weight > 0, values, np.nan), strict=True):
+            combine.get(name, np.fmax).at(column, into, own)
+        summaries[name] = np.where(np.isnan(joined), 0.0, joined)
+    return replace(replace(sets, summaries={}).pooled(into, size), summaries=summaries)
 
 
 def _unanchored(levels: Evidence) -> Evidence:

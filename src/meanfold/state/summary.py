@@ -11,7 +11,7 @@ from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import is_binary, public_attributes
-from meanfold.state.small_levels import served
+from meanfold.state.small_levels import of_small_values, served
 from meanfold.statistics.information import information_value
 
 RARE = 5
@@ -32,8 +32,9 @@ def summary(fitted: Fitted) -> dict[str, pa.Array]:
         "alpha": pa.array(single, pa.float64()),
     }
     if is_binary(fitted):
-        columns["iv"] = pa.array([_information(fitted, key) for key in keys], pa.float64())
-    return columns | {"rare": pa.array([_rare_share(fitted, key) for key in keys], pa.float64())}
+        columns["iv"] = pa.array([information_of(fitted, key) for key in keys], pa.float64())
+    rare = (max(_rare_share(fitted, part) for part in key.parts) for key in keys)
+    return columns | {"rare": pa.array(rare, pa.float64())}
 
 
 def _kind(fitted: Fitted, key: Key) -> str:
@@ -44,18 +45,19 @@ def _kind(fitted: Fitted, key: Key) -> str:
     return "cross" if len(key.members) > 1 else key.members[0].kind
 
 
-def _information(fitted: Fitted, key: Key) -> float | None:
+def information_of(fitted: Fitted, key: Key) -> float | None:
     """It is defined where the levels divide the rows among them."""
-    if not key.has_one_level_a_row:
+    if not (is_binary(fitted) and key.has_one_level_a_row):
         return None
     evidence = served(fitted).tables[key.path].with_pool
     return float(information_value(evidence.weight, evidence.total[0], fitted.totals).sum())
 
 
-def _rare_share(fitted: Fitted, key: Key) -> float:
-    least = max(RARE, fitted.plan.options.min_count)
-    sizes = (fitted.totals.sizes(fitted.tables[part.path].evidence) for part in key.parts)
-    return max(float(own[own < least].sum() / (own.sum() or 1)) for own in sizes)
+def _rare_share(fitted: Fitted, part: Key) -> float:
+    least, table = max(RARE, fitted.plan.options.min_count), fitted.tables[part.path]
+    sizes = fitted.totals.sizes(table.evidence)
+    is_rare = (sizes < least) | of_small_values(fitted.plan, part, table)
+    return float(sizes[is_rare].sum() / (sizes.sum() or 1))
 
 
 def summary_html(fitted: Fitted, title: str) -> str:

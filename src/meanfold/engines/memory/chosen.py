@@ -79,7 +79,11 @@ class Choices:
         self._plan, self._given, self._splits = plan, key, splits
         self._frame, self._labels, self._coded = rows.frame, rows.labels, cache(coded)
         self._chosen = {m: self._choose(m) for m in key.members if m.reads_labels}
-        self.key = key.with_members(lambda m: self._chosen[m].members[0] if m.reads_labels else m)
+        self.key = self._key(0)
+
+    def _key(self, choice: int) -> Key:
+        chosen = {given: own.members[choice] for given, own in self._chosen.items()}
+        return self._given.with_members(lambda member: chosen.get(member, member))
 
     def _choose(self, member: Member) -> _Chosen:
         dictionary, codes = self._coded(Plain(member.column))
@@ -89,12 +93,11 @@ class Choices:
         codes, labels = rank.take(codes), self._labels
         whole = labels.tally(codes, len(values))
         sizes = labels.totals.sizes(replace(whole, rows=labels.count_rows(codes, len(values))))
-        listed = sizes >= self._plan.options.min_count
-        views = [ValueEvidence(values, whole, labels.totals, listed)]
-        for split in self._splits:
-            views.append(
-                ValueEvidence(values, split.tally(codes, whole), split.labels.totals, listed)
-            )
+        seen = [(split.tally(codes, whole), split.labels.totals) for split in self._splits]
+        least = self._plan.options.min_count
+        views = [
+            ValueEvidence(values, *own, sizes, least) for own in [(whole, labels.totals), *seen]
+        ]
         return _Chosen(member.chosen(self._frame, views), views, codes)
 
     def code(self, choice: int = 0) -> Coded:
@@ -108,7 +111,7 @@ class Choices:
 
         return self._given.code(self._frame, coded)
 
-    def gather(self, entries_of: Callable[[Coded], Entries]) -> VisibleCells:
+    def gather(self, entries_of: Callable[[Key, Coded], Entries]) -> VisibleCells:
         """A cell for each level of each split, after one for the rows that no split tests."""
         summarised = self._plan.summarised(self.key)
         as_one = LevelTally.of_all(self._labels, summarised)
@@ -132,13 +135,13 @@ class Choices:
         return VisibleCells((size,), cells, see)
 
     def _seen(
-        self, choice: int, split: Split, entries_of: Callable[[Coded], Entries]
+        self, choice: int, split: Split, entries_of: Callable[[Key, Coded], Entries]
     ) -> tuple[Evidence, Integers]:
         """A split's evidence by level, and the level of each row that it tests."""
         plan, key = self._plan, self._given
         is_plain = len(key.members) == 1 and plan.options.min_count == 1
         if not is_plain or plan.summarised(key) or plan.has_spread(key):
-            entries = entries_of(self.code(choice))
+            entries = entries_of(self._key(choice), self.code(choice))
             return LevelTally(entries).tally(split.times), entries.codes[split.test]
         chosen = self._chosen[key.members[0]]  # its sums by value only need adding up
         bins, by_value = chosen.bins(choice)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.data.arithmetic import Floats
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.threads import Once, run_all, spare_threads, thread_count
 from meanfold.engines.memory.backfit import Backfit
 from meanfold.engines.memory.chosen import Choices, splits_of
@@ -16,7 +16,7 @@ from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.ridge import Ridge
 from meanfold.errors import warn_of_nested_keys
-from meanfold.evidence.sums import Totals
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Coded, Key, Path, Vocabulary
 from meanfold.levels import Dictionary
 from meanfold.plan.outputs import Measure
@@ -44,6 +44,15 @@ def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
     threads = thread_count(n_jobs, len(labels))
     result = Result(plan, training.rows.frame, threads)
     return _Trainer(training, result, threads).run(), result.to_native()
+
+
+def _kept_apart(entries: Entries, pooled_codes: Integers, pooled: Evidence) -> Evidence:
+    """By level. A quantile cannot be pooled later, so each small level holds that of the pool."""
+    own, stand_in = LevelTally(entries).tally(), np.arange(entries.n_levels)
+    stand_in[entries.codes] = pooled_codes
+    fixed = (statistic.name for statistic in entries.summarised if statistic.combines == "refits")
+    shared = {name: pooled.summaries[name][:, stand_in] for name in fixed}
+    return replace(own, summaries={**own.summaries, **shared})
 
 
 class _Trainer:
@@ -110,22 +119,20 @@ class _Trainer:
         choices = None
         if key.reads_labels:
             choices = Choices(self.plan, key, self.rows, self.splits(), self.coded)
+            self.chosen[key] = choices.key
+            key = choices.key
         coded = choices.code() if choices else key.code(self.rows.frame, self.coded, run)
         entries = self._entries(key, coded)
         if choices:
-            visible = choices.gather(partial(self._entries, key))
-            gathered, self.chosen[key] = (
-                KeyEvidence(LevelTally(entries).tally(), [visible]),
-                choices.key,
-            )
+            gathered = KeyEvidence(LevelTally(entries).tally(), [choices.gather(self._entries)])
         elif self.needs_scheme:
             gathered = self.scheme().gather(entries)
         else:
             gathered = KeyEvidence(LevelTally(entries).tally(), [])
         total = gathered.total
         if self.plan.options.min_count > 1:  # the table keeps the small levels apart
-            entries = self._entries(key, coded, pooled=False)
-            total = LevelTally(entries).tally()
+            pooled, entries = entries, self._entries(key, coded, pooled=False)
+            total = _kept_apart(entries, pooled.codes, total)
         evidence = total.map(lambda part: part.astype(float, copy=False))
         evidence = replace(evidence, rows=entries.labels.count_rows(coded.codes, entries.n_levels))
         history = gathered.history if self.has_timeline else None
@@ -153,7 +160,7 @@ class _Trainer:
         codes = coded.codes
         if pooled and plan.options.min_count > 1:
             evidence = replace(labels.tally(codes, size), rows=labels.count_rows(codes, size))
-            is_large, pools = large_levels(plan, key, self.totals(), evidence)
+            is_large, pools = large_levels(plan, key, self.totals(), Table(coded.levels, evidence))
             if pools:  # the first small level stands for all
                 codes = np.where(is_large[codes], codes, is_large.argmin())
             else:
