@@ -8,7 +8,7 @@ import pyarrow as pa
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.utils.validation import check_is_fitted
 
-from meanfold.data.display import OTHER
+from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
 from meanfold.errors import listed
 from meanfold.state.fitted import Fitted
@@ -65,8 +65,13 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
         )
         card = {"bin": rows.names().to_pylist(), "count": rows.count, "rate": rows.rate(0)}
         card["points"] = own[rows.order]
-        if not rows.has_pool:
-            other = zip(card.items(), [OTHER, 0, np.nan, own[-1]], strict=True)
+        levels, *crossed = fitted.tables[key.path].levels.columns()
+        # Once a refresh has filled the bin of other values, only a missing value can be unseen.
+        is_filled = not crossed and key.members[0].is_unlisted(levels).any()
+        if not rows.has_pool and not (is_filled and levels.null_count):
+            other = zip(
+                card.items(), [MISSING if is_filled else OTHER, 0, np.nan, own[-1]], strict=True
+            )
             card = {name: [*column, last] for (name, column), last in other}
         cards.append(pa.table({"key": [key.name] * len(card["bin"]), **card}))
     return make_frame(pa.concat_tables(cards), fitted.library)
