@@ -13,7 +13,7 @@ from meanfold.data.values import kind_of, to_floats
 from meanfold.errors import DataError, ParameterError, choices
 from meanfold.keys import Columns, Key, choose_keys, column_name
 from meanfold.keys.aggregated import AggregatedKey
-from meanfold.keys.member import Plain
+from meanfold.keys.member import Exact, Plain
 from meanfold.keys.selectors import selected_keys
 from meanfold.plan.abilities import Road
 from meanfold.plan.options import Options
@@ -118,7 +118,8 @@ def plan_aggregates(params: Mapping[str, Any], columns: Columns) -> AggregatePla
             )
         members = tuple(member.fitted_to(columns) for member in group.members)
         for (of, distinct), own in asked.items():
-            key = AggregatedKey(members + (Plain(str(of)),) * distinct, of=of, distinct=distinct)
+            counted = Exact if Plain(str(of)) in members else Plain  # no member may repeat
+            key = AggregatedKey(members + (counted(str(of)),) * distinct, of=of, distinct=distinct)
             if key.name in stats:
                 raise ValueError(f"The names of keys clash: {key.name!r}. Rename a column.")
             key.check(columns)

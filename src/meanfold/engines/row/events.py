@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from functools import cached_property
 from operator import mul
 from threading import RLock
@@ -16,6 +17,7 @@ from meanfold.data.objects import as_column
 from meanfold.engines.memory import aggregate
 from meanfold.engines.row.finders import Row, level_finder
 from meanfold.engines.row.server import RowsFrame, Server, read_time
+from meanfold.errors import DataError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key
 from meanfold.keys.aggregated import AggregatedKey
@@ -58,12 +60,13 @@ class EventServer(Server):
         if hasattr(row, "columns") or not hasattr(row, "items"):
             raise TypeError("observe takes one row as a dict. For a table, use partial_fit.")
         row = self._by_name(row, self._plan.needed)
+        row = {name: _storable(row[name], name) for name in self._plan.needed}
         time = self._time(row)
         with self.lock:
             entries = [log.read(row) for log in self._logs]  # it may refuse, so it goes first
             for log, (level, value) in zip(self._logs, entries, strict=True):
                 log.add(level, time, value)
-            self._events.append((time, {name: row[name] for name in self._plan.needed}))
+            self._events.append((time, row))
 
     def fit_events(self, start: int) -> tuple[Fitted | None, int]:
         """The state of the events from a position on, and the number of all events."""
@@ -193,9 +196,22 @@ class _Identity:
 
 def _plain(value: Any) -> Hashable:
     """A value in a form that equals any other of the same level. Missing is None."""
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
     if type(value) not in (str, int, float, type(None)):
         value = as_column(value)[0].as_py()
     return value if value == value else None
+
+
+def _storable(value: Any, name: str) -> Any:
+    """Events become columns later, when one that did not fit would stop every `save`."""
+    if isinstance(value, str):
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            problem = "Column {column!r} holds text that is not valid Unicode."
+            raise DataError(problem, "Replace its lone surrogates.", column=name) from None
+    return _plain(value) if isinstance(value, Decimal) else value
 
 
 def _amount(row: Row, name: str) -> float:
