@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import meanfold as mf
 import reference
-from lazy_frames import ENGINES, LOCAL, assert_same, lazy
+from lazy_frames import ENGINES, LOCAL, assert_same, collect, lazy
 
 START = pd.Timestamp("2024-03-25")
 STATS = ["mean", "count", "sum", "var"]
@@ -106,13 +106,28 @@ def test_a_constant_wait_is_a_delay():
     keys, rule = [mf.Items("tags", sep=";"), mf.Hierarchy("half", "k")], {"window": "3d"}
     delayed = mf.TargetEncoder(keys, smooth=1, cv=mf.Past("t", delay="1d", **rule))
     found = encoder_of(1, "mean", keys, **rule).fit_transform(rows, "y")
-    pd.testing.assert_frame_equal(found, delayed.fit_transform(rows, "y"))
+    pd.testing.assert_frame_equal(found, delayed.fit_transform(rows.drop(columns="known"), "y"))
 
 
 def test_the_column_is_no_key_by_default():
     rows = pd.DataFrame({"k": [7, 7, 7], "t": [1, 2, 3], "known": [2, 2, 3]})
     found = encoder_of(stats="count", keys=None).fit_transform(rows, [0, 1, 1])
-    assert_array_equal(found, rows.assign(k=[0, 0, 2]))
+    assert_array_equal(found, rows[["k", "t"]].assign(k=[0, 0, 2]))
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("engine", ENGINES)
+def test_training_rows_and_new_rows_come_out_alike_without_the_column(engine, keep):
+    rows = pa.table({"k": ["a"] * 3, "t": [1, 2, 3], "known": [2, 9, 4], "y": [1, 0, 1]})
+    encoder = encoder_of(stats="count", keys="k").set_params(keep=keep)
+    results = [
+        encoder.fit_transform(lazy(engine, rows), "y"),
+        encoder.transform(lazy(engine, rows.drop_columns("y"))),
+        encoder.transform(lazy(engine, rows.select(["k", "t"]))),
+    ]
+    names = encoder.get_feature_names_out().tolist()
+    assert "known" not in names
+    assert [collect(own).column_names for own in results] == [[*names, "y"], names, names]
 
 
 @pytest.mark.parametrize("engine", ENGINES)

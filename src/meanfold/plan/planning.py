@@ -34,6 +34,7 @@ def make_plan(
     _require_known_names(options.smooth, keys, targets)
     _require_one_rate(keys, targets)
     features = tuple(name for name in columns.names if name not in named)
+    dropped = dropped_columns(options.remainder, columns, features, reserved)
     return Plan(
         options,
         columns=features,
@@ -43,7 +44,7 @@ def make_plan(
         stats=stats_by_key(params["stats"], keys),
         targets=targets,
         numbers=numbers,
-        dropped=dropped_columns(options.remainder, columns, features, reserved),
+        dropped=tuple(n for n in features if n in dropped or n == options.scheme.known_column),
         selected=selected,
     )
 

@@ -68,7 +68,7 @@ class Past(Scheme):
         How long it takes for a label to become known.
     known : str or int, optional
         In place of ``delay``, the column of the times at which labels became known. It may be
-        missing where the label is, and new rows need not have it.
+        missing where the label is. New rows need not have it, and results leave it out.
     half_life : duration, optional
         Weigh a label by ``0.5 ** (age / half_life)``, its age counted from ``t - delay``.
     stale : {"freeze", "literal", "error"}, default="freeze"
@@ -150,6 +150,10 @@ class Past(Scheme):
     def label_time_column(self) -> str:
         """The column from whose times labels count."""
         return str(self.time if self.known is None else self.known)
+
+    @property
+    def known_column(self) -> str | None:
+        return None if self.label_time_column == self.time_column else self.label_time_column
 
     @property
     def columns(self) -> tuple[str, ...]:

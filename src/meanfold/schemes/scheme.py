@@ -138,6 +138,11 @@ class Scheme(Saveable):
         return None
 
     @property
+    def known_column(self) -> str | None:
+        """When labels became known. It gives them away, so it is never passed through."""
+        return None
+
+    @property
     def window_labels(self) -> tuple[str | None, ...]:
         """What each window adds to the names of outputs."""
         return (None,)
