@@ -3,7 +3,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from meanfold.cli.files import delimited
@@ -64,3 +67,11 @@ def test_feather_from_polars(meanfold, trained):
 def test_json_by_columns_is_not_one_row(refused, trained, keys):
     Path("new.json").write_text(json.dumps({"k": keys}))
     assert "orient='records'" in refused("apply out new.json --out result.csv")
+
+
+@pytest.mark.parametrize(("ending", "load"), [("csv", pl.read_csv), ("xlsx", pl.read_excel)])
+def test_half_floats_and_bytes_pass_through(meanfold, trained, ending, load):
+    columns = {"k": ["a", "b"], "half": np.array([1.5, 2.25], np.float16), "raw": [b"x", b"y"]}
+    pq.write_table(pa.table(columns), "new.parquet")
+    meanfold(f"apply out new.parquet --out result.{ending}")
+    assert load(f"result.{ending}").rows() == [(0.5, 1.5, "x"), (1.0, 2.25, "y")]

@@ -138,7 +138,9 @@ def _write_workbook(batches: Iterator[pa.RecordBatch], names: list[str], path: P
             raise _unfit("The result is too large", limit)
         for at, cells in enumerate(batch.columns):
             is_list = pa.types.is_nested(cells.type) and not pa.types.is_union(cells.type)
-            for row, value in enumerate((as_text(cells) if is_list else cells).to_pylist(), start):
+            is_bytes = cells.type in (pa.binary(), pa.large_binary())
+            values = as_text(cells) if is_list or is_bytes else cells
+            for row, value in enumerate(values.to_pylist(), start):
                 put(row, at, value)
         start += len(batch)
     for name in as_text_:

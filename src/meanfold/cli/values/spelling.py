@@ -25,8 +25,10 @@ NUMBER = f"{number_pattern('point')}|{number_pattern('comma')}"
 
 
 def usual_type(type_: pa.DataType) -> pa.DataType:
-    """One type for all text, and no categoricals."""
+    """One type for all text, no categoricals, and no half floats, on which Arrow cannot compute."""
     type_ = type_.value_type if pa.types.is_dictionary(type_) else type_
+    if type_ == pa.float16():
+        return pa.float32()
     return TEXT if type_ in (pa.string(), pa.string_view()) else type_
 
 
