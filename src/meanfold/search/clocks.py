@@ -44,8 +44,7 @@ def without_times(plan: Plan, past: Past | None) -> tuple[list[Key], str]:
     """
     scheme, remainder = plan.scheme, plan.options.remainder
     numbers = [key for key in plan.numbers if not past or key.replaces != scheme.time_column]
-    has_known = scheme.time_column is not None and len(scheme.columns) > 1
-    hides = has_known or len(numbers) < len(plan.numbers)
+    hides = scheme.known_column is not None or len(numbers) < len(plan.numbers)
     return numbers, "numbers" if hides and remainder == "passthrough" else remainder
 
 
