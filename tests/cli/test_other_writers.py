@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 from meanfold.cli.files import delimited
 
@@ -54,6 +55,7 @@ def test_feather_from_polars(meanfold, trained):
     frame = pl.DataFrame({"k": list("abcabc"), "y": [0, 0, 1, 1, 0, 1]}).with_columns(
         pl.col("k").cast(pl.Categorical),
         tags=pl.concat_list("k", "k"),
+        pair=pl.concat_arr("k", "k"),
         record=pl.struct("k", "y"),
         raw=pl.col("k").cast(pl.Binary),
     )
@@ -75,3 +77,14 @@ def test_half_floats_and_bytes_pass_through(meanfold, trained, ending, load):
     pq.write_table(pa.table(columns), "new.parquet")
     meanfold(f"apply out new.parquet --out result.{ending}")
     assert load(f"result.{ending}").rows() == [(0.5, 1.5, "x"), (1.0, 2.25, "y")]
+
+
+def test_categorical_intervals_pass_through(meanfold, trained):
+    intervals = [{"left": 10, "right": 20}, {"left": 0, "right": 10}]  # as pandas saves pd.cut
+    ages = pa.DictionaryArray.from_arrays([1, 0], intervals)
+    feather.write_feather(pa.table({"k": ["a", "b"], "age": ages}), "new.feather")
+    meanfold("apply out new.feather --out result.jsonl")
+    assert pl.read_ndjson("result.jsonl").rows() == [
+        (0.5, {"left": 0, "right": 10}),
+        (1.0, {"left": 10, "right": 20}),
+    ]

@@ -60,6 +60,8 @@ def _without_views(type_: pa.DataType) -> pa.DataType:
         return pa.struct(field.with_type(_without_views(field.type)) for field in type_)
     if pa.types.is_large_list(type_):
         return pa.large_list(_without_views(type_.value_type))
+    if pa.types.is_fixed_size_list(type_):
+        return pa.list_(_without_views(type_.value_type), type_.list_size)
     if type_ == pa.binary_view():
         return pa.large_binary()
     return TEXT if type_ == pa.string_view() else type_

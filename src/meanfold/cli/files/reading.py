@@ -52,6 +52,11 @@ def _usual(blocks: Iterable[pa.Table]) -> Iterator[pa.Table]:
         if PLACE not in block.column_names:
             block = block.append_column(PLACE, pa.array(np.arange(start, start + len(block))))
         start += len(block)
+        for at, field in enumerate(block.schema):
+            if pa.types.is_dictionary(field.type):  # a cast cannot decode records, as of pd.cut
+                block = block.set_column(
+                    at, field.name, block[at].combine_chunks().dictionary_decode()
+                )
         yield block.cast(pa.schema((field.name, usual_type(field.type)) for field in block.schema))
 
 

@@ -83,9 +83,9 @@ def _as_at_fit(column: Column, wanted: mf.Input) -> Column:
             column, "VARCHAR" if is_text else "DOUBLE" if kind == "number" else "BIGINT"
         )
     if column.type.num_fields and not wanted.type.num_fields:
-        column.map(pc.is_valid).forbid(
-            "but held single values in training. Give each row a record of its own, as pandas "
-            "does with orient='records'."
+        raise Refusal(
+            f"{column.source}: {column.name!r} holds lists or records, but held single values in "
+            "training. Give each row a record of its own, as pandas does with orient='records'."
         )
     if is_text:
         has_levels = kind == "text" and wanted.levels is not None
