@@ -93,11 +93,25 @@ CASES = {
         "fractional",
     ),
 }
+DATES = [
+    mf.Days("when"),
+    mf.Days("zoned"),
+    mf.Calendar("when", "weekday"),
+    mf.Calendar("date", "day"),
+    ("top", mf.Calendar("zoned", "hour")),
+]
+TEXTS = ["text", mf.Tokens("text"), mf.Tokens("tags", name="words")]
+SINCE_VERSION_2 = {
+    "dates": ({"keys": DATES, "stats": ["mean", "count"], "smooth": 2}, "amount", None),
+    "tokens": ({"keys": TEXTS}, "amount", None),
+    "tokens-classes": ({"keys": TEXTS, "smooth": 2}, "classes", "fractional"),
+}
+ALL_CASES = CASES | SINCE_VERSION_2
 NEW = rows(1, 24, later=1)[0]
 
 
 def train(name):
-    params, target, weight = CASES[name]
+    params, target, weight = ALL_CASES[name]
     X, labels, weights = rows(0, 120, later=0)
     weight_type = "frequency" if weight == "whole" else "auto"
     encoder = mf.TargetEncoder(**{"keys": KEYS, "weight_type": weight_type} | params)
@@ -131,7 +145,7 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     undated = {"method": "gzip", "mtime": 0}
     for name, encoder in {
-        **{name: train(name) for name in CASES},
+        **{name: train(name) for name in ALL_CASES},
         "aggregator": aggregator(),
     }.items():
         encoder.save(FOLDER / f"{name}.meanfold")

@@ -130,7 +130,7 @@ def check_outputs(encoder, name):
 
 
 @pytest.mark.filterwarnings("ignore::meanfold.UnseenWarning")
-@pytest.mark.parametrize("name", [*golden.CASES, "aggregator"])
+@pytest.mark.parametrize("name", [*golden.ALL_CASES, "aggregator"])
 def test_golden_files(name):
     check_outputs(mf.load(golden.FOLDER / f"{name}.meanfold"), name)
 
