@@ -154,6 +154,24 @@ def test_what_is_no_date_is_refused(value):
         encoder.fit(pa.table({"at": ["2024-03-31"] * 2}), [0, 1]).transform_one({"at": value})
 
 
+@pytest.mark.parametrize("clock", ["02:05 PM", "14:05:00 EST", "2:05", "25:00", "14:05:00,5"])
+@pytest.mark.parametrize(
+    "road", [through_duckdb_sql, through_duckdb, through_polars, through_a_file_by_row]
+)
+def test_no_road_guesses_at_a_time_that_is_not_iso(road, clock, tmp_path):
+    rows = pa.table({"id": [0, 1], "at": ["2024-03-31 14:05", f"2024-03-31 {clock}"]})
+    encoder = mf.TargetEncoder(mf.Days("at")).fit(rows.take([0, 0]), [0, 1])
+    with pytest.raises((ValueError, duckdb.Error, pl.exceptions.PolarsError), match="ISO"):
+        road(encoder, rows, tmp_path)
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres", "sqlite", "spark"])
+def test_writing_sql_logs_nothing(dialect, caplog):
+    encoder = mf.TargetEncoder(mf.Days("at")).fit(pa.table({"at": TEXTS[:2]}), [0, 1])
+    encoder.to_sql("events", dialect)
+    assert not caplog.records
+
+
 def test_an_unknown_part_is_refused():
     with pytest.raises(ValueError, match="weekday"):
         mf.Calendar("at", "weakday")

@@ -7,7 +7,9 @@ import pyarrow.compute as pc
 
 from meanfold.data.values import decoded, is_text, kind_of
 
-ISO = re.compile(r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)?)?$")
+_HOUR, _SIXTY = "([01][0-9]|2[0-3])", "[0-5][0-9]"
+_TIME, _ZONE = f"{_HOUR}:{_SIXTY}(:{_SIXTY}([.][0-9]+)?)?", f"Z|[+-]{_HOUR}(:?{_SIXTY})?"
+ISO = re.compile(f"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([T ]{_TIME}({_ZONE})?)?$")
 
 
 def seconds_of(column: pa.Array, name: str) -> pa.Array:

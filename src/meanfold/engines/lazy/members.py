@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import narwhals.stable.v2 as nw
 import pyarrow as pa
 
+from meanfold.data.dates import ISO
 from meanfold.data.values import is_list, kind_of
 from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.ordered import with_bin
@@ -54,7 +55,11 @@ class LazyColumn:
         value, kind, clock = self.value, self.type, nw.lit(0)
         if kind == pa.string():
             text = nw.when(value != "").then(value)
-            value, kind = text.str.slice(0, 10).str.to_date("%Y-%m-%d"), pa.date32()
+            # The engine refuses this as a date, and quotes it in its error.
+            refused = nw.concat_str(nw.lit(f"{self._name!r} holds what is no ISO date: "), text)
+            is_iso = text.str.contains(ISO.pattern)
+            written = nw.when(is_iso).then(text.str.slice(0, 10)).otherwise(refused)
+            value, kind = written.str.to_date("%Y-%m-%d"), pa.date32()
             zone = text.str.replace_all(r"^.{10}[T ]?[0-9:.]*", "")
             ahead = _seconds_in(zone) * nw.when(zone.str.starts_with("-")).then(-1).otherwise(1)
             clock = _seconds_in(text.str.slice(10).str.replace_all("[.Z+-].*", "")) - ahead

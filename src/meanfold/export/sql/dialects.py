@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from sqlglot import exp
 
+from meanfold.data.dates import ISO
 from meanfold.errors import DataError, choices
 
 Sql = exp.Expr
@@ -15,6 +16,7 @@ Sql = exp.Expr
 _SPELLED_BY_CODE = re.compile(r"([\x00-\x1f\x7f-\x9f\\]|\$(?=\{))")
 """What a file or terminal may change, the backslash, whose meaning is a server setting, and the
 start of ``${name}``, which Spark replaces even inside quotes."""
+_NO_DATE = "meanfold: a column of dates holds what is not ISO text, such as 2024-03-31 14:05."
 
 
 def call(name: str, *arguments: Sql) -> Sql:
@@ -138,7 +140,7 @@ class Dialect:
         text = call("NULLIF", self.cast(value.copy(), pa.large_string()), self.text(""))
         zoned = exp.RegexpLike(this=text.copy(), expression=self.text(":.*[Z+-]"))
         with_zone, without = (
-            exp.Extract(this=exp.var("EPOCH"), expression=self.cast(text.copy(), kind))
+            call("DATE_PART", self.text("epoch"), self.cast(text.copy(), kind))
             for kind in (pa.timestamp("us", "UTC"), pa.timestamp("us"))
         )
         return call("FLOOR", case([(zoned, with_zone)], without))
@@ -204,6 +206,13 @@ class DuckDB(Dialect):
 
     def as_text(self, value: Sql) -> Sql:
         return _collated(super().as_text(value), "binary")
+
+    def seconds(self, value: Sql) -> Sql:
+        # A cast would take the PM of 02:05 PM for a zone, and ignore it.
+        text = call("NULLIF", self.cast(value.copy(), pa.large_string()), self.text(""))
+        is_iso = call("REGEXP_MATCHES", text, self.text(ISO.pattern))
+        is_other = exp.and_(self.is_text(value), is_iso.not_())
+        return case([(is_other, self.fail(_NO_DATE, exp.Null()))], super().seconds(value))
 
     def fail(self, message: str, missing: Sql) -> Sql:
         return call("ERROR", self.text(message))
@@ -287,13 +296,10 @@ class SQLite(Dialect):
         return case([(is_number, self.cast(value, pa.float64()))], failure)
 
     def seconds(self, value: Sql) -> Sql:
-        message = (
-            "meanfold: a column of dates holds what is not ISO text, such as 2024-03-31 14:05."
-        )
         text = call("NULLIF", self.as_text(value.copy()), self.text(""))
         is_iso = exp.Glob(this=text.copy(), expression=self.text("????-??-??*"))
         seconds = case([(is_iso, call("STRFTIME", self.text("%s"), text.copy()))])
-        failure = self.fail(message, call("NULLIF", text.copy(), text.copy()))
+        failure = self.fail(_NO_DATE, call("NULLIF", text.copy(), text.copy()))
         return case([(is_null(text).not_(), call("COALESCE", seconds, failure))])
 
     def fail(self, message: str, missing: Sql) -> Sql:
