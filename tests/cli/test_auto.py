@@ -36,3 +36,11 @@ def test_it_exports_without_tokens(meanfold, refused):
     assert "--no-tokens" in refused("export out/encoder.meanfold --sql duckdb")
     meanfold("encode train.csv --target y --auto --no-tokens --out plain")
     assert "day_days" in meanfold("export plain/encoder.meanfold --sql duckdb").out
+
+
+def test_it_gives_no_hint_about_ids_that_it_has_tried(meanfold):
+    rows = orders(600, 0).rename(columns={"store": "store_id"})
+    rows.assign(kind=["a", "b"] * 300)[["store_id", "kind", "y"]].to_csv("train.csv", index=False)
+    for options, is_hinted in (("--out plain", True), ("--auto --out auto", False)):
+        said = meanfold(f"encode train.csv --target y {options}")
+        assert ("look like ids" in said.out + said.err) == is_hinted

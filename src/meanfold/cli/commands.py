@@ -70,7 +70,8 @@ def encode(
             where = "in memory" if in_memory else "on DuckDB"
             say(f"Encoded {counted(source.rows, 'row')} {where}.")
             report.say_encoder(encoder, unseen)
-            report.say_likely_ids(training.unread)
+            if not recipe.auto:  # the search has tried them as keys
+                report.say_likely_ids(training.unread)
             say()
             report.say_written(outputs, [source, new] if new else [source])
     own = [path for path in (*paths, *inputs.values()) if path.exists()]
