@@ -19,12 +19,13 @@ def lazy(engine, table):
         return pl.from_arrow(table).lazy()
     if engine == "duckdb":
         return duckdb.connect().from_arrow(table)
+    spark = session()  # first, as it skips the test where there is no Spark
     from pyspark.sql.pandas.types import from_arrow_schema
 
     schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
     if not (len(table) and hasattr(session().range(0), "toArrow")):  # as on Spark 3.5
         table = list(zip(*table.to_pydict().values(), strict=True))
-    return session().createDataFrame(table, schema).localCheckpoint()
+    return spark.createDataFrame(table, schema).localCheckpoint()
 
 
 def as_if_large(monkeypatch, hot):
