@@ -1,4 +1,4 @@
-"""Every cell of the table in docs/compatibility.md."""
+"""Every cell of the table in docs/reference/compatibility.md."""
 
 import re
 from pathlib import Path
@@ -65,7 +65,7 @@ ROADS = {
 
 
 def cells():
-    page = (Path(__file__).parent.parent / "docs" / "compatibility.md").read_text()
+    page = (Path(__file__).parent.parent / "docs/reference/compatibility.md").read_text()
     header, _, *rows = (
         re.findall(r"\| *([^|]*?) *(?=\|)", x) for x in page.split("\n") if "|" in x
     )

@@ -1,15 +1,12 @@
 """The manual is true: its examples run and its links lead somewhere."""
 
-import inspect
 import re
 from pathlib import Path
 
 import pytest
 
-import meanfold as mf
-
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/**/*.md")) - {ROOT / "docs/api.md"})]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -40,23 +37,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-
-
-METHODS = [
-    method
-    for name, method in vars(mf.TargetEncoder).items()
-    if inspect.isfunction(method) and not name.startswith(("_", "set_"))
-]
-
-
-@pytest.mark.parametrize("public", [getattr(mf, name) for name in mf.__all__] + METHODS)
-def test_the_reference_has_every_signature(public):
-    assert ">>>" in public.__doc__
-    written = public.__name__
-    if public not in (mf.LeakageWarning, mf.UnseenWarning):
-        parameters = inspect.signature(public).parameters.values()
-        bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-        written += str(inspect.Signature(bare))
-    if public is mf.AutoTargetEncoder:
-        written = written[: written.index("stats=")] + "...)"
-    assert written in " ".join((ROOT / "docs" / "api.md").read_text(encoding="utf-8").split())

@@ -165,7 +165,7 @@ def test_the_page_names_every_field_and_type(case, tmp_path):
     with zipfile.ZipFile(tmp_path / "encoder") as archive:
         description = json.loads(archive.read("meanfold.json"))
     description["alarms"] = list(description["alarms"])
-    page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/file-format.md").read_text(encoding="utf-8")
     assert [name for name in names(description) if f"`{name}`" not in page] == []
 
 

@@ -1,4 +1,4 @@
-"""A fitted encoder as one file of JSON and Arrow tables. The format is in docs/file-format.md."""
+"""A fitted encoder as one file of JSON and Arrow tables: see docs/reference/file-format.md."""
 
 from meanfold.storage.pickles import from_state, to_state
 from meanfold.storage.saved import Saved, read, write
