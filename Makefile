@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python
 INSTALL_OLDEST := $(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct
 
-.PHONY: test test-oldest test-spark test-install demo bench format golden
+.PHONY: test test-oldest test-spark test-install docs demo bench format golden
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -15,6 +15,10 @@ test: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/$(PYTEST)
+
+# Into site/. A warning, such as a broken link, fails the build: see mkdocs.yml.
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/flights.py
@@ -59,7 +63,7 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet uv
 
 $(VENV)/.test $(VENV)/.bench: EXTRAS := [onnx,report,spark]
-$(VENV)/.test $(VENV)/.bench $(VENV)/.demo: $(VENV)/.%: pyproject.toml | $(BIN)/uv
+$(VENV)/.test $(VENV)/.bench $(VENV)/.demo $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable ".$(EXTRAS)" --group $*
 	touch $@
 

@@ -1,0 +1,93 @@
+site_name: meanfold
+site_description: Target encoding that is leak-free by default
+use_directory_urls: false # so that site/index.html opens without a server
+strict: true
+hooks: [docs/hooks.py]
+exclude_docs: |
+  /*.py
+  __pycache__/
+watch: [README.md, CHANGELOG.md, examples, src]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false # no web fonts
+  features: [content.code.copy, navigation.footer, navigation.indexes, toc.follow]
+
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            filters: ["!^_"]
+            line_length: 80
+            members: false
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_labels: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home: README.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - guides/competitions.md
+      - guides/fraud.md
+      - guides/scorecard.md
+      - guides/production.md
+      - guides/engines.md
+      - guides/command-line.md
+  - Glossary: glossary.md
+  - Reference:
+      - reference/keys.md
+      - reference/schemes.md
+      - reference/time.md
+      - reference/aggregator.md
+      - reference/search.md
+      - reference/audit.md
+      - reference/scorecards.md
+      - reference/production.md
+      - reference/export.md
+      - reference/file-format.md
+      - reference/other-tools.md
+      - reference/engines.md
+      - reference/command-line.md
+      - reference/formulas.md
+      - reference/compatibility.md
+      - reference/migrating.md
+  - API:
+      - api.md
+      - api/target-encoder.md
+      - api/search.md
+      - api/aggregator.md
+      - api/keys.md
+      - api/schemes.md
+      - api/validation.md
+      - api/errors.md
+      - api/extending.md
+  - Examples:
+      - examples/flights.py.md
+      - examples/card_payments.py.md
+  - Benchmarks: benchmarks.md
+  - Contributing: contributing.md
+  - Changelog: CHANGELOG.md
