@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from meanfold.cli.files.formats import Format, packing_into
 from meanfold.cli.process.terminal import Refusal, note
 from meanfold.cli.process.workspace import Workspace, in_threads, literal
-from meanfold.cli.values.spelling import TEXT, as_text, holds, in_sql, joined, text_bytes
+from meanfold.cli.values.spelling import TEXT, as_text, holds, in_sql, joined, text_bytes, without
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 
@@ -137,10 +137,7 @@ def _write_workbook(batches: Iterator[pa.RecordBatch], names: list[str], path: P
             limit = f"{SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns"
             raise _unfit("The result is too large", limit)
         for at, cells in enumerate(batch.columns):
-            is_list = pa.types.is_nested(cells.type) and not pa.types.is_union(cells.type)
-            is_bytes = cells.type in (pa.binary(), pa.large_binary())
-            values = as_text(cells) if is_list or is_bytes else cells
-            for row, value in enumerate(values.to_pylist(), start):
+            for row, value in enumerate(_sheet_values(cells), start):
                 put(row, at, value)
         start += len(batch)
     for name in as_text_:
@@ -149,6 +146,20 @@ def _write_workbook(batches: Iterator[pa.RecordBatch], names: list[str], path: P
         book.close()
     except FileCreateError as error:
         raise error.args[0] from error
+
+
+def _sheet_values(cells: pa.Array) -> list[Any]:
+    """What a sheet has no type for is text, as is a time with digits below the microsecond."""
+    type_ = cells.type
+    is_list = pa.types.is_nested(type_) and not pa.types.is_union(type_)
+    if is_list or pa.types.is_duration(type_) or type_ in (pa.binary(), pa.large_binary()):
+        return list(as_text(cells).to_pylist())
+    if getattr(type_, "unit", None) != "ns":
+        return list(cells.to_pylist())
+    coarse = pa.time64("us") if pa.types.is_time(type_) else pa.timestamp("us", type_.tz)
+    times = cells.cast(coarse, safe=False)
+    texts = without(as_text(cells), pc.equal(times.cast(type_), cells))
+    return [text or time for text, time in zip(texts.to_pylist(), times.to_pylist(), strict=True)]
 
 
 def _unfit(problem: str, limit: str) -> Refusal:

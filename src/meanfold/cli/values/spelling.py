@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold.cli.values.nanoseconds import with_nanoseconds_as_text
+
 TEXT = pa.large_string()
 MISSING = r"(?i)#?n/?a|<na>|nan|nat|null|none|nil|\\n|[-\x{2013}\x{2014}?.]+|#[a-z/0]+[!?]"
 """``NA`` and its kin. They are missing among numbers and dates, but never in a key."""
@@ -81,8 +83,9 @@ def in_sql(cells: pa.Array, expression: str) -> pa.Array:
     """An expression of ``cell``, for what DuckDB spells and parses better than Arrow."""
 
     def compute(distinct: pa.Array) -> pa.Array:
+        table = pa.table({"cell": with_nanoseconds_as_text(distinct)})
         with _calculator().cursor() as db:
-            rows = db.from_arrow(pa.table({"cell": distinct})).select(expression).to_arrow_table()
+            rows = db.from_arrow(table).select(expression).to_arrow_table()
         return rows[0].cast(usual_type(rows[0].type)).combine_chunks()
 
     return once_each(cells, compute)
