@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Operand
-from meanfold.evidence.sums import Totals
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Plan
 from meanfold.plan.weights import FEWEST_ROWS
@@ -73,6 +73,11 @@ def settle_smoothing(
             smoothing = NO_EFFECT if smoothing >= LARGEST_ALPHA * totals.unit else smoothing
         found.append(smoothing)
     return tuple(found)
+
+
+def plain_alpha(evidence: Evidence, totals: Totals) -> float:
+    """What ``"auto"`` estimates for one target's levels, without parents or a history."""
+    return estimate_alpha(_pools(LevelTable.of(evidence), totals, by_rows=False), slice(None))
 
 
 def typical_spread(

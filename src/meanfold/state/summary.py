@@ -5,17 +5,24 @@ from html import escape
 import numpy as np
 import pyarrow as pa
 
+from meanfold.data.arithmetic import ARRAYS
 from meanfold.data.display import shown
 from meanfold.errors import listed
 from meanfold.keys import Key
+from meanfold.keys.merged import MergedLevels
 from meanfold.plan.outputs import Plan
+from meanfold.smoothing.blend import blend
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import is_binary, public_attributes
+from meanfold.state.shrinkage import plain_alpha
 from meanfold.state.small_levels import of_small_values, served
 from meanfold.statistics.information import information_value
 
 RARE = 5
 """A level with fewer rows than this is rare."""
+
+FEW_LEVELS = 20
+"""The most that a scorecard's bins of 5% allow. Up to here, the textbook's sum is reported."""
 
 _FORMATS = {"levels": ",", "alpha": ",.4g", "iv": ".3f", "rare": ".1%"}
 
@@ -46,11 +53,25 @@ def _kind(fitted: Fitted, key: Key) -> str:
 
 
 def information_of(fitted: Fitted, key: Key) -> float | None:
-    """It is defined where the levels divide the rows among them."""
+    """It is defined where the levels divide the rows among them.
+
+    Every level adds some by chance. So for many levels it is that of their smoothed rates, which
+    are the rates to expect of new rows.
+    """
     if not (is_binary(fitted) and key.has_one_level_a_row):
         return None
-    evidence = served(fitted).tables[key.path].with_pool
-    return float(information_value(evidence.weight, evidence.total[0], fitted.totals).sum())
+    evidence, totals = served(fitted).tables[key.path].with_pool, fitted.totals
+    weight, positives, alpha = evidence.weight, evidence.total[0], None
+    merged = (len(member.listed) for member in key.members if isinstance(member, MergedLevels))
+    if max(merged, default=0) > FEW_LEVELS:  # joined by their rates, so only the folds can tell
+        if fitted.plan.given_smoothing(key.path, 0) is not None:
+            return None
+        alpha = fitted.shrinkages[key.path][0].smoothing
+    elif np.count_nonzero(weight) > FEW_LEVELS:
+        alpha = plain_alpha(evidence, totals)
+    if alpha is not None:
+        positives = weight * blend(positives, weight, totals.means[0], alpha, ARRAYS)
+    return float(information_value(weight, positives, totals).sum())
 
 
 def _rare_share(fitted: Fitted, part: Key) -> float:
