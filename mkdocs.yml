@@ -35,7 +35,9 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            extensions: [docs/docstring_links.py]
             filters: ["!^_"]
+            group_by_category: false
             line_length: 80
             members: false
             members_order: source

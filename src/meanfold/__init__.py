@@ -1,6 +1,9 @@
 """Target encoding that is leak-free by default.
 
-Names are imported on first use, so that the command line starts without scikit-learn.
+Everything is under ``import meanfold as mf``. Start with `TargetEncoder`: keys such as `Cross` say
+what it encodes, and schemes such as `Folds` and `Past` say whose labels a row may see.
+`AutoTargetEncoder` finds the keys by itself, and `Aggregator` adds statistics that need no label.
+`audit` and `compare` check the result. Names that the manual does not mention are private.
 """
 
 from importlib import import_module
@@ -65,6 +68,7 @@ _HOMES = {
     "validation": ["audit", "compare", "scorecard"],
 }
 
+# Names are imported on first use, so that the command line starts without scikit-learn.
 if not TYPE_CHECKING:
     __all__ = sorted(name for names in _HOMES.values() for name in names)
 

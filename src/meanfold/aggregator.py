@@ -28,42 +28,49 @@ from meanfold.state.fitted import Fitted
 
 
 class Aggregator(Estimator):
-    """Append statistics of each row's level: how many rows it has, and what they hold.
+    """Append statistics that need no label, such as how much a card spent in the last hour.
 
-    No label is read, so there are no folds, and ``fit(X).transform(X)`` equals
-    ``fit_transform(X)``. Outputs are named ``<key>[_<of>]_<stat>[_<window>]``.
+    There are no folds, and ``fit(X).transform(X)`` equals ``fit_transform(X)``. Outputs are named
+    ``<key>[_<of>]_<stat>[_<window>]``. Besides its own methods it has those of `TargetEncoder`,
+    such as `transform_one`, `save`, `forget`, `trim` and the exports, but no `drop_columns`.
 
     Parameters
     ----------
     keys : column, key or list of those
         Which rows are alike: columns, `Bins`, `Calendar` parts, and crosses of those.
     of : column or list of columns, optional
-        What to sum up. Missing values are skipped.
+        The columns to sum up. Missing values are skipped. Never name the target here.
     stats : str, list of str or dict, default="count"
-        Of the rows, ``count`` and ``since_last`` (in seconds, for dates and datetimes). Of numbers,
-        ``sum``, ``mean``, ``std``, ``min``, ``max``, ``deviation`` (the row's value less the mean)
-        and ``ratio``. Of any column, ``nunique``. A dict chooses by column. Without evidence,
-        ``count``, ``sum`` and ``nunique`` are 0 and the rest NaN.
+        What to compute. Rows have a ``count`` and, with ``past``, the time ``since_last`` (in
+        seconds, for dates). Numbers have ``sum``, ``mean``, ``std``, ``min``, ``max``,
+        ``deviation`` (the row's value less the mean) and ``ratio`` (over the mean). Any column has
+        ``nunique``. A dict chooses by column. Where a row sees nothing, ``count``, ``sum`` and
+        ``nunique`` are 0 and the rest NaN.
     past : Past, optional
-        A row then sees only strictly earlier rows, within windows that are always literal.
-        Without it, a row sees all fitted rows.
+        With a `Past`, a row sees only strictly earlier rows, and windows are always literal.
+        Without one, a row sees all fitted rows.
     remainder : {"passthrough", "drop", "numbers"}, default="passthrough"
         Which columns of X come out: all, none, or the numeric ones without the time.
 
     Attributes
     ----------
     n_features_in_ : int
+        The number of columns of X.
     feature_names_in_ : ndarray
+        Their names, if X had names.
     notes_ : dict
         Yours to set: plain JSON values that `save` keeps.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> sales = pa.table({"day": [1, 1, 2, 3], "user": ["a"] * 4, "amount": [2.0, 4.0, 8.0, 1.0]})
+    >>> import pandas as pd, meanfold as mf
+    >>> sales = pd.DataFrame({"day": [1, 1, 2], "user": "ann", "amount": [2.0, 4.0, 8.0]})
     >>> yesterday = mf.Aggregator("user", "amount", stats="sum", past=mf.Past("day", window=1))
-    >>> yesterday.fit_transform(sales)["user_amount_sum"].to_pylist()
-    [0.0, 0.0, 6.0, 8.0]
+    >>> yesterday.fit_transform(sales)
+       day user  amount  user_amount_sum
+    0    1  ann     2.0              0.0
+    1    1  ann     4.0              0.0
+    2    2  ann     8.0              6.0
     """
 
     n_jobs = "auto"
@@ -86,13 +93,14 @@ class Aggregator(Estimator):
         self.remainder = remainder
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from a table, in memory or lazy. ``y`` is ignored.
+        """Learn from the table ``X``, in memory or lazy. ``y`` is ignored.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> mf.Aggregator(0, remainder="drop").fit([["a"], ["a"]]).transform([["a"], ["b"]]).ravel()
-        array([2., 0.])
+        >>> import pandas as pd, meanfold as mf
+        >>> uses = mf.Aggregator("card").fit(pd.DataFrame({"card": ["4411", "4411"]}))
+        >>> uses.transform_one({"card": "4411"})
+        {'card_count': 2.0}
         """
         if is_lazy(X):
             from meanfold.engines.lazy import aggregate as lazy
@@ -102,13 +110,14 @@ class Aggregator(Estimator):
         return self._adopt(aggregate.fit(plan_aggregates(vars(self), frame), frame))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """``fit`` and ``transform`` in one pass.
+        """Learn from the table ``X``, and return it with the statistics. ``y`` is ignored.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> mf.Aggregator(0, remainder="drop").fit_transform([["a"], ["a"], ["b"]]).ravel()
-        array([2., 2., 1.])
+        >>> import pandas as pd, meanfold as mf
+        >>> uses = pd.DataFrame({"card": ["4411", "4411", "5500"]})
+        >>> mf.Aggregator("card").fit_transform(uses)["card_count"].tolist()
+        [2.0, 2.0, 1.0]
         """
         if self.past is None or is_lazy(X):
             return self.fit(X).transform(X)
@@ -119,16 +128,17 @@ class Aggregator(Estimator):
         return result.to_native()
 
     def transform(self, X: Any) -> Any:
-        """Append the statistics to some rows, which are not kept.
+        """Return the rows ``X`` with the statistics appended. The rows are not remembered.
 
         With ``past``, rows that are later than all fitted and observed ones also see each other.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> visits = mf.Aggregator(0, past=mf.Past(1), remainder="drop").fit([["a", 1]])
-        >>> visits.transform([["a", 1], ["a", 2], ["a", 3]]).ravel()
-        array([0., 1., 2.])
+        >>> import pandas as pd, meanfold as mf
+        >>> uses = pd.DataFrame({"card": "4411", "day": [1, 2, 3]})
+        >>> so_far = mf.Aggregator("card", past=mf.Past("day")).fit(uses.head(1))
+        >>> so_far.transform(uses.tail(2))["card_count"].tolist()
+        [1.0, 2.0]
         """
         fitted = self._fitted()
         if is_lazy(X):
@@ -144,12 +154,13 @@ class Aggregator(Estimator):
     def observe(self, row: Mapping[Any, Any]) -> Self:
         """Add one event, in microseconds. Every later call sees it, and `save` keeps it.
 
-        ``row`` needs the columns of ``keys`` and ``of``, and the time, which may be any.
+        ``row`` is a dict with the columns of ``keys`` and ``of`` and, with ``past``, the time.
+        Events may come out of order.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> uses = mf.Aggregator("card").fit(pa.table({"card": ["4411"]}))
+        >>> import pandas as pd, meanfold as mf
+        >>> uses = mf.Aggregator("card").fit(pd.DataFrame({"card": ["4411"]}))
         >>> uses.observe({"card": "4411"}).transform_one({"card": "4411"})
         {'card_count': 2.0}
         """
@@ -158,14 +169,14 @@ class Aggregator(Estimator):
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows in memory. Chunks in any order equal one ``fit`` on them all.
+        """Add the rows ``X``, in memory. Chunks in any order equal one fit. ``y`` is ignored.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> uses = mf.Aggregator(0).partial_fit([["a"]]).partial_fit([["a"], ["b"]])
-        >>> uses.transform_one({0: "a"})
-        {'x0_count': 2.0}
+        >>> import pandas as pd, meanfold as mf
+        >>> day = pd.DataFrame({"card": ["4411"]})
+        >>> mf.Aggregator("card").fit(day).partial_fit(day).transform_one({"card": "4411"})
+        {'card_count': 2.0}
         """
         refresh.require_in_memory(X, "partial_fit")
         if "state_" not in vars(self):
@@ -174,27 +185,29 @@ class Aggregator(Estimator):
         return self._become(refresh.add(self._whole(), chunk, reestimate=False)) if chunk else self
 
     def retract(self, X: Any, y: Any = None) -> Self:
-        """Take rows out again, as if they had never been added. ``min`` and ``max`` are refused.
+        """Take the rows ``X`` out again, unless there is a ``min`` or ``max``. ``y`` is ignored.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> mf.Aggregator(0).fit([["a"], ["a"]]).retract([["a"]]).transform_one({0: "a"})
-        {'x0_count': 1.0}
+        >>> import pandas as pd, meanfold as mf
+        >>> uses = pd.DataFrame({"card": ["4411", "4411"]})
+        >>> mf.Aggregator("card").fit(uses).retract(uses.tail(1)).transform_one({"card": "4411"})
+        {'card_count': 1.0}
         """
         refresh.require_in_memory(X, "retract")
         chunk = self._chunk(X, "retract")
         return self._become(refresh.subtract(self._whole(), chunk)) if chunk else self
 
     def merge(self, other: "Aggregator") -> Self:
-        """A new aggregator with the rows of both, which must have the same parameters.
+        """Return a new aggregator with the rows of this and an ``other`` of the same parameters.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> monday, tuesday = (mf.Aggregator(0).fit([["a"]]) for _ in range(2))
-        >>> monday.merge(tuesday).transform_one({0: "a"})
-        {'x0_count': 2.0}
+        >>> import pandas as pd, meanfold as mf
+        >>> monday = mf.Aggregator("card").fit(pd.DataFrame({"card": ["4411"]}))
+        >>> tuesday = mf.Aggregator("card").fit(pd.DataFrame({"card": ["4411", "5500"]}))
+        >>> monday.merge(tuesday).transform_one({"card": "4411"})
+        {'card_count': 2.0}
         """
         if not isinstance(other, Aggregator):
             raise TypeError(f"merge takes a fitted Aggregator, not a {type(other).__name__}.")
@@ -202,13 +215,17 @@ class Aggregator(Estimator):
         return self._like_this()._adopt(fitted, None, self._fit_params)
 
     def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
-        """Without ``past``, the levels and values of a ``<key>``, or of a ``<key>_<of>``.
+        """Return a frame of a key's levels and their values. With ``past`` there is none.
+
+        ``key`` is a name such as ``"card"`` or, for the statistics of a column, ``"card_amount"``.
+        ``detail`` adds each level's ``share`` of the rows and, as ``rate``, that column's mean.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> mf.Aggregator("card").fit(pa.table({"card": ["4411"] * 2})).table().to_pydict()
-        {'card': ['4411'], 'count': [2], 'card_count': [2.0]}
+        >>> import pandas as pd, meanfold as mf
+        >>> mf.Aggregator("card").fit(pd.DataFrame({"card": ["4411", "4411"]})).table()
+           card  count  card_count
+        0  4411      2         2.0
         """
         if self._fitted().timeline:
             problem = "With past, a level's values depend on the time, so there is no table."

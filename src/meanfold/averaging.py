@@ -10,7 +10,7 @@ from meanfold.schemes import scheme_of
 
 
 def average_models(pipeline: Any, n: int = 4) -> Any:
-    """A voting estimator of ``n`` copies of a pipeline, each with another encoder seed.
+    """Return a voting estimator of ``n`` copies of a pipeline, each with another encoder seed.
 
     Averaging the encodings of many fold draws or permutations would tend to leave-one-out, and
     leak as it does. Averaging the models' predictions removes the same noise without the leak.
@@ -20,6 +20,7 @@ def average_models(pipeline: Any, n: int = 4) -> Any:
     pipeline : estimator
         A classifier or regressor with meanfold encoders anywhere inside it.
     n : int, default=4
+        The number of copies. They are not yet fitted.
 
     Examples
     --------

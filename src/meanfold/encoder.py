@@ -24,78 +24,89 @@ from meanfold.targets.target import TargetKind
 
 
 class TargetEncoder(Estimator):
-    """Encode categories by statistics of the target, without leaking it.
+    """Replace categories by statistics of the target, without leaking it.
 
-    Call ``fit_transform`` on the training rows and ``transform`` on new ones. The first gives each
-    row only the labels that the scheme lets it see; the second uses all training rows.
+    Each *level* of a *key*, such as each city in a column of cities, becomes the mean target of its
+    rows. Small levels are pulled toward the *prior*, the mean of all rows. Call `fit_transform` on
+    the training rows, so that no row sees its own label, and `transform` on new ones.
 
     Parameters
     ----------
     keys : column, key, selector, list of those or "all", optional
-        What to encode: columns, `Cross` (or a tuple in the list), `Bins`, `Items`, `Hierarchy` or
-        `Joint`. By default every text, categorical and list column or, if there is none, every
-        column. A selector, such as ``make_column_selector``, is called with X at fit.
+        What to encode: columns, and keys such as `Cross` (or a tuple in the list), `Bins` and
+        `Items`. The default is every text, categorical and list column or, if there is none, every
+        column. A selector, such as ``make_column_selector(...)``, is called with X at fit.
     stats : str, list of str or dict, default="mean"
-        Any of ``mean``, ``woe``, ``woe100``, ``sum``, ``diff``, ``count``, ``var``, ``std``,
-        ``median``, ``q1`` to ``q99``, ``min`` and ``max``. A dict chooses by the name of the key,
-        and keys that it leaves out get ``"mean"``.
+        What to compute for each level: any of ``mean``, ``woe`` (weight of evidence), ``woe100``,
+        ``sum``, ``diff``, ``count``, ``var``, ``std``, ``median``, ``q1`` to ``q99``, ``min`` and
+        ``max``. A dict chooses by the name of the key, and keys that it leaves out get the mean.
     cv : int, scheme, splitter or list of (train, test), default=5
-        Whose labels a training row may see: `Folds`, `LeaveOneOut`, `Expanding`, `Past`, or any
-        scikit-learn splitter.
+        Whose labels a training row may see. Give a number of folds, a scheme (`Folds`, `Past`,
+        `Expanding` or `LeaveOneOut`), or any scikit-learn splitter.
     smooth : "auto", float, Sigmoid or dict, default="auto"
-        How strongly a level is pulled toward the prior. A number is the prior's weight in rows.
-        ``"auto"`` estimates it for each key, as a random-effects model would. A dict in the form
-        of ``smooth_`` chooses by key, and keys that it leaves out are estimated.
+        How strongly a level is pulled toward the prior. A number, *alpha*, counts the prior as so
+        many more rows of the level. ``"auto"`` estimates it for each key, as a random-effects model
+        would. A dict in the form of ``smooth_`` chooses by key, and the rest are estimated.
     weight_type : {"auto", "frequency", "precision"}, default="auto"
-        Whether a row of ``sample_weight`` w stands for w observations or for one. ``"auto"`` takes
-        whole weights for repeated rows unless the data contradicts it.
+        Whether a row of weight 3 stands for three rows (``"frequency"``) or for one that counts
+        more (``"precision"``). ``"auto"`` goes by the weights, and asks if they leave it in doubt.
     min_count : int, default=1
-        Levels with fewer training rows are pooled into one, which unseen levels get too. No table
-        or export lists them.
+        Levels with fewer training rows are pooled into one, whose value unseen levels get too. No
+        table or export lists them.
     noise : float, default=0.0
-        Multiply each training value made of labels by a draw from N(1, noise).
+        Each training value that is made of labels is multiplied by a draw from N(1, noise).
     unseen : "prior", "error" or float, default="prior"
-        What a row gets whose level has no evidence. NaN is allowed.
+        What a row gets if it sees no label of its level, as when the level is new: the prior, or
+        your number, which may be NaN. With ``"error"``, `transform` refuses new levels.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
-    pos_label : optional
-        The positive class of a binary target; by default the later one in sort order.
-    drop_class : {"first", "last"}, optional
-        Give k - 1 columns for k classes.
+        How the target is read. ``"auto"`` takes text, and integers with up to 20 values, for
+        classes. So for the mean of ratings or counts, say ``"continuous"``.
+    pos_label : str or number, optional
+        The positive class of a binary target. By default it is the later one in sort order.
+    drop_class : "first" or "last", optional
+        A multiclass target gives one column for each class. This leaves out one of them.
     keep : bool, default=False
-        Keep the source columns too.
+        Whether a column stays beside its encoding, instead of being replaced by it.
     remainder : {"passthrough", "drop", "numbers"}, default="passthrough"
         Which other columns come out: all, none, or the numeric ones without the time, fold and
         group columns.
     dtype : {"float64", "float32"}, default="float64"
+        The type of the encoded columns.
     random_state : int, NumPy generator or None, default=0
-        Decides the folds, the order of `Expanding` and the noise.
+        The seed of the folds, the order of `Expanding` and the noise. None draws anew each time.
     n_jobs : "auto", int or None, default="auto"
-        Threads. ``"auto"`` takes the usable cores for large input. The output is the same for any.
+        The number of threads, which does not change the output. ``"auto"`` takes the usable cores
+        from 100,000 rows on, within ``OMP_NUM_THREADS``.
 
     Attributes
     ----------
     target_type_ : str
+        How the target was read. With several targets, this and the next two are lists.
     classes_ : ndarray or None
-    target_mean_ : float, or ndarray by class
-        With several targets, these three are lists.
+        The classes of the target, or None if it is continuous.
+    target_mean_ : float or ndarray
+        The mean of the target or, for a multiclass one, the share of each class.
     smooth_ : dict
-        The alpha of each key by name. With several targets it is a dict by target, and for a
-        `Joint` key a dict by member.
+        The alpha of each key, by name. It is a dict by target if there are several, and by member
+        for a `Joint` key.
     n_features_in_ : int
+        The number of columns of X, without a target or weight that was given by name.
     feature_names_in_ : ndarray
-        The columns of X, without a named target or weight.
+        The names of those columns, if X had names.
     notes_ : dict
         Yours to set: plain JSON values that `save` keeps with the encoder.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> train = pa.table({"city": ["Tver", "Klin"] * 10, "sold": [1, 0] * 8 + [0, 1] * 2})
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 10, "sold": [1, 0] * 8 + [0, 1] * 2})
     >>> encoder = mf.TargetEncoder(smooth=10)
-    >>> encoder.fit_transform(train, "sold").shape
-    (20, 1)
-    >>> encoder.transform(pa.table({"city": ["Tver", "Omsk"]})).to_pydict()
-    {'city': [0.65, 0.5]}
+    >>> train_x = encoder.fit_transform(train, "sold")  # train your model on these
+    >>> encoder.transform(pd.DataFrame({"city": ["Oslo", "Rome", "Lima"]}))  # Lima is new
+       city
+    0  0.65
+    1  0.35
+    2  0.50
     """
 
     def __init__(
@@ -136,13 +147,16 @@ class TargetEncoder(Estimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Learn from all rows, for ``transform``. The arguments are those of `fit_transform`.
+        """Learn from all rows, for `transform`. To train a model on them, use `fit_transform`.
+
+        It takes the same ``X``, ``y``, ``sample_weight`` and ``groups``, and returns the encoder.
+        A fit that fails leaves the earlier one whole.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> mf.TargetEncoder().fit([["a"], ["b"]], ["no", "yes"]).target_type_
-        'binary'
+        >>> import pandas as pd, meanfold as mf
+        >>> mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), ["no", "yes"]).classes_
+        array(['no', 'yes'], dtype='<U3')
         """
         if is_lazy(X):
             from meanfold.engines import lazy
@@ -158,24 +172,28 @@ class TargetEncoder(Estimator):
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Any:
-        """Fit, and encode each training row from the labels that the scheme lets it see.
+        """Fit, and return the training rows, each encoded from the labels that ``cv`` lets it see.
 
         Parameters
         ----------
-        X : pandas, polars or PyArrow table, NumPy array, or lazy frame
-            The same kind comes back, with its index and row order.
-        y : vector, table of several targets, or the name(s) of columns of X
+        X : table
+            The training rows: a pandas, polars or PyArrow table, a NumPy array, or a lazy frame of
+            polars, DuckDB or Spark. The same kind comes back, in memory with its index and order.
+        y : vector, table, column name or list of names
+            The target, or several. A target that is a column of X is left out of the result.
         sample_weight : vector or column name, optional
-            See ``weight_type``.
+            The weight of each row. ``weight_type`` says what it means.
         groups : vector or column name, optional
-            Rows of one group never see each other's labels.
+            The group of each row, such as its customer. A group's rows do not see its labels.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> encoder = mf.TargetEncoder(cv=2, smooth=0)
-        >>> encoder.fit_transform([["a"]] * 4, [1, 1, 0, 0], groups=list("uuvv")).ravel()
-        array([0., 0., 1., 1.])
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": "Oslo", "user": ["ann", "bo"], "spend": [4.5, 7.5]})
+        >>> mf.TargetEncoder("city", cv=2, smooth=0).fit_transform(train, "spend", groups="user")
+           city user
+        0   7.5  ann
+        1   4.5   bo
         """
         if is_lazy(X):
             from meanfold.engines import lazy
@@ -198,31 +216,30 @@ class TargetEncoder(Estimator):
         *,
         reestimate: bool = False,
     ) -> Self:
-        """Add rows to the fit.
+        """Add more rows to the fit, and return the encoder. A refused chunk changes nothing.
 
-        After ``fit_transform``, or ``fit`` under `Past`, a model may rest on the outputs, so the
-        alphas and the centre are kept. Otherwise chunks in any order equal one ``fit`` on them all.
-
-        The first chunk (or ``fit``) settles the keys, the bin edges, the target's type and its
-        classes. Quantiles and `Joint` do not add. A refused chunk changes nothing.
+        After `fit_transform`, or `fit` under `Past`, a model may rest on the outputs, so the alphas
+        and ``target_mean_`` are kept. Otherwise chunks in any order equal one `fit` on them all.
+        The first chunk settles the keys, the bin edges, the target's type and its classes.
+        Quantiles, `Joint` and `Tokens` cannot take more rows. Under `Past`, rows may be late, and a
+        row that came without its label is sent again once it has one.
 
         Parameters
         ----------
         X, y, sample_weight
-            As in `fit_transform`, but in memory. Under `Past`, rows may be late, and a row that
-            came without its label is sent again once it has one.
+            As in `fit_transform`, but in memory.
         classes : list, optional
-            Every class, if the first chunk may lack one. For several targets, a list of those.
+            Every class, if the first chunk may lack one. For several targets, give a list of lists.
         reestimate : bool, default=False
-            Estimate the alphas and the centre again in any case. Retrain the model afterwards.
+            Estimate the alphas and ``target_mean_`` again in any case. Then retrain the model.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> encoder = mf.TargetEncoder(smooth=0)
-        >>> _ = encoder.partial_fit([["a"]], ["no"], classes=["no", "yes"])
-        >>> encoder.partial_fit([["a"], ["b"]], ["yes", "yes"]).transform([["a"], ["b"]]).ravel()
-        array([0.5, 1. ])
+        >>> import pandas as pd, meanfold as mf
+        >>> monday = pd.DataFrame({"city": ["Oslo"], "spend": [4.5]})
+        >>> encoder = mf.TargetEncoder(smooth=0).fit(monday, "spend")
+        >>> encoder.partial_fit(monday.assign(spend=7.5), "spend").transform_one({"city": "Oslo"})
+        {'city': 6.0}
         """
         params, chunk = self.get_params(deep=False), (X, y, sample_weight, classes)
         if "state_" in vars(self):
@@ -237,18 +254,19 @@ class TargetEncoder(Estimator):
     def retract(
         self, X: Any, y: Any, sample_weight: Any = None, *, reestimate: bool = False
     ) -> Self:
-        """Take rows out again, as if they had never been added.
+        """Take rows out again, as if they had never been added, and return the encoder.
 
-        A level that is left without rows disappears. As in `partial_fit`, settled alphas and the
-        centre are kept unless ``reestimate`` is set. Rows that cannot have been added are refused,
-        as are quantiles, ``min``, ``max`` and `Joint`. A refusal changes nothing.
+        Give ``X``, ``y`` and ``sample_weight`` as they were given then; ``reestimate`` is as in
+        `partial_fit`. A level without rows disappears. Rows that cannot have been added are
+        refused, as are quantiles, ``min``, ``max``, `Joint` and `Tokens`; nothing changes then.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> encoder = mf.TargetEncoder(smooth=0).fit([["a"], ["a"], ["b"]], [1.5, 2.5, 9.5])
-        >>> encoder.retract([["a"]], [2.5]).transform([["a"]])
-        array([[1.5]])
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": "Oslo", "spend": [4.5, 7.5, 999.0]})
+        >>> encoder = mf.TargetEncoder(smooth=0).fit(train, "spend")
+        >>> encoder.retract(train.tail(1), "spend").transform_one({"city": "Oslo"})
+        {'city': 6.0}
         """
         state, params = self._whole(), self.get_params(deep=False)
         refresh.require_unchanged(self._fit_params, self._as_selected(params))
@@ -259,19 +277,19 @@ class TargetEncoder(Estimator):
         return self._adopt(fitted, alarms, self._fit_params)
 
     def merge(self, other: "TargetEncoder", *, reestimate: bool = False) -> Self:
-        """A new encoder with the evidence of both. Neither is changed.
+        """Return a new encoder with the rows of this one and of ``other``. Neither is changed.
 
         They must agree in keys, bin edges, statistics, smoothing and the target's type and
-        classes. The result has this one's parameters and, as in `partial_fit`, its alphas and
-        centre if they are settled, unless ``reestimate`` is set.
+        classes. The result has this one's parameters. It keeps this one's alphas and
+        ``target_mean_`` where `partial_fit` would, unless ``reestimate`` is set.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> monday = mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [1.5, 2.5])
-        >>> tuesday = mf.TargetEncoder(smooth=0).fit([["a"], ["c"]], [4.5, 9.5])
-        >>> monday.merge(tuesday).transform([["a"], ["b"], ["c"]]).ravel()
-        array([3. , 2.5, 9.5])
+        >>> import pandas as pd, meanfold as mf
+        >>> monday = mf.TargetEncoder(smooth=0).fit(pd.DataFrame({"city": ["Oslo"]}), [4.5])
+        >>> tuesday = mf.TargetEncoder(smooth=0).fit(pd.DataFrame({"city": ["Oslo"]}), [7.5])
+        >>> monday.merge(tuesday).transform_one({"city": "Oslo"})
+        {'city': 6.0}
         """
         if not isinstance(other, TargetEncoder):
             raise TypeError(f"merge takes a fitted TargetEncoder, not a {type(other).__name__}.")
@@ -281,14 +299,15 @@ class TargetEncoder(Estimator):
         return merged._adopt(fitted, self._alarms + other._alarms, self._fit_params)
 
     def drop_columns(self, names: Iterable[str], *, cv: Cv | None = None) -> Self:
-        """Stop expecting columns that no key reads, such as a row id that was added for the folds.
+        """Stop expecting the columns in ``names``, such as a row id that was added for the folds.
 
-        If the scheme read one of them, ``cv`` takes its place for a later fit. No number changes.
+        No key may read them, and no encoded value changes. If the scheme read one of them, give the
+        ``cv`` that takes its place in a later fit. The encoder is changed in place, and returned.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> train = pa.table({"city": ["Tver", "Klin"] * 5, "row": range(10)})
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 5, "row": range(10)})
         >>> encoder = mf.TargetEncoder(cv=mf.Folds(5, by="row")).fit(train, [1, 0] * 5)
         >>> encoder.drop_columns(["row"], cv=5).feature_names_in_.tolist()
         ['city']
@@ -299,17 +318,17 @@ class TargetEncoder(Estimator):
         return self._adopt(fitted, self._alarms, self._fit_params | {"cv": cv})
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters for the next fit. Only a change of ``stale`` in `Past` acts at once.
+        """Set ``params`` for the next fit. Only a change of ``stale`` in `Past` acts at once.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> sales = pa.table({"day": [1, 2], "user": ["a", "a"]})
+        >>> import pandas as pd, meanfold as mf
+        >>> sales = pd.DataFrame({"day": [1, 2], "user": "ann"})
         >>> encoder = mf.TargetEncoder(stats="count", cv=mf.Past("day", window=7))
-        >>> encoder.fit(sales, [0, 1]).transform_one({"day": 30, "user": "a"})
+        >>> encoder.fit(sales, [0, 1]).transform_one({"day": 30, "user": "ann"})
         {'user': 2.0}
-        >>> _ = encoder.set_params(cv=mf.Past("day", window=7, stale="literal"))
-        >>> encoder.transform_one({"day": 30, "user": "a"})
+        >>> literal = mf.Past("day", window=7, stale="literal")
+        >>> encoder.set_params(cv=literal).transform_one({"day": 30, "user": "ann"})
         {'user': 0.0}
         """
         super().set_params(**params)
@@ -327,19 +346,17 @@ class TargetEncoder(Estimator):
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Read the `TargetEncoder` or `Aggregator` that ``save`` wrote. No code in the file is run.
+    """Read the `TargetEncoder` or `Aggregator` that `save` wrote to ``path``.
 
-    Raises
-    ------
-    ValueError
-        If the file is truncated, corrupt, not an encoder, or of a newer format. It says which.
+    No code in the file is run. A ``ValueError`` says whether a file is truncated, corrupt, not an
+    encoder, or of a newer format.
 
     Examples
     --------
-    >>> import tempfile, meanfold as mf
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     mf.TargetEncoder(smooth=2).fit([["a"], ["b"]], [0, 1]).save(f"{folder}/cities.meanfold")
-    ...     mf.load(f"{folder}/cities.meanfold")
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "sold": [1, 0]})
+    >>> mf.TargetEncoder(smooth=2).fit(train, "sold").save("cities.meanfold")
+    >>> mf.load("cities.meanfold")
     TargetEncoder(smooth=2)
     """
     saved = storage.read(path)

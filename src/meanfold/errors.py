@@ -9,11 +9,23 @@ from typing import Any, NoReturn
 
 
 class Message(Exception):
-    """A problem and its remedy, kept apart from their values so that they can be worded anew.
+    """The base of errors and warnings that a program can word anew, as the command does.
 
-    Both are templates for `str.format` over ``fields``, so users' text goes in a field, never in
-    an f-string. Backticks mark the terms of the Python interface, for which the command has its
-    own. A problem without a remedy is plain text.
+    Parameters
+    ----------
+    problem : str
+        What is wrong. With a remedy, both are templates for ``str.format``, in which backticks
+        mark the terms of the Python interface. Without one it is plain text.
+    remedy : str, optional
+        What to do about it.
+    **fields : any
+        The values for the templates. Users' text goes here, never in an f-string.
+
+    Examples
+    --------
+    >>> from meanfold.errors import Message
+    >>> Message("{column!r} is empty.", "Leave it out of `keys`.", column="city").worded(str.upper)
+    "'city' is empty. Leave it out of KEYS."
     """
 
     def __init__(self, problem: str = "", remedy: str | None = None, /, **fields: Any) -> None:
@@ -24,7 +36,7 @@ class Message(Exception):
         super().__init__(self.worded(str))
 
     def worded(self, translate: Callable[[str], str]) -> str:
-        """The message, with each marked term put through ``translate``."""
+        """Return the message, with each marked term put through the function ``translate``."""
         problem, remedy = self.templates
         return problem if remedy is None else self._filled(f"{problem} {remedy}", translate)
 
@@ -38,7 +50,18 @@ class Message(Exception):
 
 
 class MeanfoldError(Message, ValueError):
-    """A refusal with a ``remedy``, and the ``parameter`` and ``column`` that it concerns, or None.
+    """A ``ValueError`` that says what to do next. It is made like a `Message`.
+
+    Other refusals are a plain ``ValueError`` or ``TypeError``, which this does not catch.
+
+    Attributes
+    ----------
+    remedy : str or None
+        What to do about it.
+    parameter : str or None
+        The parameter that it concerns, if any.
+    column : str or None
+        The column that it concerns, if any.
 
     Examples
     --------
@@ -52,24 +75,27 @@ class MeanfoldError(Message, ValueError):
 
 
 class ParameterError(MeanfoldError):
-    """A parameter has a value that is not allowed, or that does not go with another.
+    """A `MeanfoldError` for a value that is not allowed, or does not go with another parameter.
 
     Examples
     --------
     >>> import meanfold as mf
-    >>> issubclass(mf.ParameterError, ValueError)
-    True
+    >>> mf.Past("day", window=0)
+    Traceback (most recent call last):
+    meanfold.errors.ParameterError: ... window and half_life must be above 0, ...
     """
 
 
 class DataError(MeanfoldError):
-    """The rows cannot be encoded as the parameters ask.
+    """A `MeanfoldError` for rows that cannot be encoded as the parameters ask.
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> issubclass(mf.DataError, ValueError)
-    True
+    >>> import pandas as pd, meanfold as mf
+    >>> encoder = mf.TargetEncoder(unseen="error").fit(pd.DataFrame({"city": ["Oslo"]}), [4.5])
+    >>> encoder.transform_one({"city": "Lima"})
+    Traceback (most recent call last):
+    meanfold.errors.DataError: The key 'city' has 1 value(s) not seen at fit, such as 'Lima', ...
     """
 
 
@@ -78,7 +104,9 @@ class MeanfoldWarning(Message, UserWarning):
 
 
 class LeakageWarning(MeanfoldWarning):
-    """Rows are being encoded with statistics that contain their own labels.
+    """A ``UserWarning`` that rows are being encoded with statistics that hold their own labels.
+
+    `transform` gives it for training rows, and a fit gives it for more than 50 folds.
 
     Examples
     --------
@@ -89,7 +117,9 @@ class LeakageWarning(MeanfoldWarning):
 
 
 class UnseenWarning(MeanfoldWarning):
-    """Far more rows have a level not seen at fit than the training rows predict.
+    """A ``UserWarning`` from `transform` that far more levels are new than the fit predicts.
+
+    The usual causes are another letter case, and dates that are used as a key.
 
     Examples
     --------
@@ -125,14 +155,28 @@ def advise(
 
 
 def listed(names: Iterable[object], most: int = 10) -> str:
-    """Quote names for a message, cutting a long list short."""
+    """Quote ``names`` for a message. Those after the first ``most`` are only counted.
+
+    Examples
+    --------
+    >>> from meanfold.errors import listed
+    >>> listed(["city", "age", "shop"], most=2)
+    "'city', 'age' and 1 more"
+    """
     quoted = [repr(name) for name in names]
     rest = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
 
 
 def choices(wanted: object, available: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest name, then all of them."""
+    """End a message about the unknown name ``wanted``, with the names that are ``available``.
+
+    Examples
+    --------
+    >>> from meanfold.errors import choices
+    >>> choices("cty", ["city", "age"])
+    "Did you mean 'city'? Available: 'city', 'age'."
+    """
     available = list(available)
     by_case = {name.strip().casefold(): name for name in available}
     near = difflib.get_close_matches(str(wanted).strip().casefold(), by_case, n=1)

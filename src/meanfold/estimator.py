@@ -97,15 +97,16 @@ class Transformer(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[mis
             setattr(cls, name, _with_chosen_output(vars(cls)[name]))
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """Return ``"pandas"`` or ``"polars"`` frames, or by ``"default"`` the kind that was given.
+        """Choose the kind of table that comes out, and return the encoder.
 
-        A lazy frame stays lazy.
+        ``transform`` is ``"pandas"``, ``"polars"``, or ``"default"`` for the kind that went in.
+        None changes nothing. A lazy frame stays lazy.
 
         Examples
         --------
         >>> import meanfold as mf
         >>> encoder = mf.TargetEncoder(smooth=0).set_output(transform="pandas")
-        >>> encoder.fit([["a"], ["b"]], [4.5, 7.5]).transform([["b"]])
+        >>> encoder.fit([["Oslo"], ["Rome"]], [4.5, 7.5]).transform([["Rome"]])
             x0
         0  7.5
         """
@@ -114,7 +115,7 @@ class Transformer(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[mis
         return self
 
     def get_metadata_routing(self) -> Any:
-        """For scikit-learn: what was requested, and ``groups`` if a splitter in ``cv`` needs them.
+        """Tell scikit-learn what was requested, and that a group splitter needs ``groups``.
 
         Examples
         --------
@@ -141,7 +142,7 @@ class Estimator(Transformer):
     n_jobs: str | int | None
 
     def transform(self, X: Any) -> Any:
-        """Encode new rows from all training rows.
+        """Encode the new rows ``X`` from all training rows, and return the same kind of table.
 
         Columns are matched by name and returned in the order of the fit; any others are left out.
         In memory, training rows give a `LeakageWarning`, and far more unseen levels than expected
@@ -149,10 +150,13 @@ class Estimator(Transformer):
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).transform([["a"], ["new"]])
-        array([[4.5],
-               [6. ]])
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "spend": [4.5, 7.5]})
+        >>> encoder = mf.TargetEncoder(smooth=0).fit(train, "spend")
+        >>> encoder.transform(pd.DataFrame({"city": ["Oslo", "Lima"]}))  # Lima gets the prior
+           city
+        0   4.5
+        1   6.0
         """
         fitted = self._fitted()
         if is_lazy(X):
@@ -162,33 +166,34 @@ class Estimator(Transformer):
         return self._alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
 
     def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
-        """The encoded values of one row, as ``transform`` gives them, in microseconds.
+        """Return a dict of one row's encoded values, as `transform` gives them, in microseconds.
 
-        ``row`` needs the columns of the keys, and the time under `Past`; others are ignored. The
-        first call builds look-up tables. Any number of threads may call it, even during a
-        ``partial_fit``.
+        ``row`` is a dict with the columns of the keys, and the time under `Past`; others are
+        ignored. The first call builds look-up tables. Any number of threads may call it, even
+        during a `partial_fit`.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> train = pa.table({"city": ["Tver", "Klin", "Tver"]})
-        >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).transform_one({"city": "Tver"})
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome", "Oslo"], "sold": [1, 0, 0]})
+        >>> mf.TargetEncoder(smooth=0).fit(train, "sold").transform_one({"city": "Oslo"})
         {'city': 0.5}
         """
         self._require_fitted()
         return self._server.encode(row)
 
     def forget(self, column: Column, values: Any) -> Self:
-        """Remove some values of a column from every key that reads it, as if they were unseen.
+        """Remove some ``values`` of a ``column`` from every key, so that they count as unseen.
 
         No file, pickle or export that is made afterwards holds them. Their rows stay in the prior
-        and in other keys; ``retract`` takes rows out. Values that are not known are ignored.
+        and in other keys; `retract` takes rows out. Values that are not known are ignored. The
+        encoder is changed in place, and returned.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> encoder = mf.TargetEncoder().fit(pa.table({"user": ["ann", "bo"]}), [0, 1])
-        >>> encoder.forget("user", ["ann"]).table()["user"].to_pylist()
+        >>> import pandas as pd, meanfold as mf
+        >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"user": ["ann", "bo"]}), [0, 1])
+        >>> encoder.forget("user", ["ann"]).table()["user"].tolist()
         ['bo']
         """
         fitted, notes = self._whole(), getattr(self, "notes_", {})
@@ -197,66 +202,78 @@ class Estimator(Transformer):
         return self._adopt(fitted, alarms, self._fit_params)
 
     def trim(self, before: Any) -> Self:
-        """Under `Past`, fold the history before a time into one record a level.
+        """Under `Past`, shrink the old history to one record for each level, in place.
 
-        Rows whose windows start at ``before`` or later get the same numbers, and others are
-        refused. ``before`` is a number, a date or datetime, or ISO 8601 text.
+        ``before`` is a number, a date or datetime, or ISO 8601 text. Rows whose windows start then
+        or later get the same values as they did, and earlier rows are refused from now on.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> sales = pa.table({"day": [1, 2, 3], "user": ["a"] * 3})
+        >>> import pandas as pd, meanfold as mf
+        >>> sales = pd.DataFrame({"day": [1, 2, 3], "user": "ann"})
         >>> encoder = mf.TargetEncoder(stats="count", cv=mf.Past("day")).fit(sales, [0, 1, 0])
-        >>> encoder.trim(3).transform_one({"day": 3, "user": "a"})
+        >>> encoder.trim(before=3).transform_one({"day": 3, "user": "ann"})
         {'user': 2.0}
         """
         return self._become(refresh.trim(self._whole(), before))
 
     def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
-        """A key's levels as a frame: its column(s), ``count``, then what ``transform`` gives them.
+        """Return a frame of a key's levels, with their ``count`` and their encoded values.
 
-        ``key`` is its name or the key itself, and may be left out if there is only one. `Items`
-        shows each item, `Joint` the effects, and `Past` the values at the end of history.
-        ``detail`` adds each level's ``share`` and unsmoothed ``rate``; for a binary target
-        ``positives``, ``negatives`` and ``iv``; and for bins ``low`` and ``high``.
+        `Items` shows each item, `Joint` the effects, and `Past` the values at the end of history.
+
+        Parameters
+        ----------
+        key : str or key, optional
+            The key or its name. It may be left out if there is only one.
+        detail : bool, default=False
+            Add each level's ``share`` of the rows and its unsmoothed ``rate``. A binary target also
+            gets ``positives``, ``negatives`` and ``iv``, and bins get ``low`` and ``high``.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> train = pa.table({"city": ["Tver", "Klin", "Tver"]})
-        >>> mf.TargetEncoder(smooth=0).fit(train, [1, 0, 0]).table("city").to_pydict()
-        {'city': ['Klin', 'Tver'], 'count': [1, 2], 'city_mean': [0.0, 0.5]}
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome", "Oslo"], "sold": [1, 0, 0]})
+        >>> mf.TargetEncoder(smooth=0).fit(train, "sold").table("city")
+           city  count  city_mean
+        0  Oslo      2        0.5
+        1  Rome      1        0.0
         """
         return level_table(self._fitted(), key, detail=detail)
 
     def summary(self) -> Any:
-        """For each key: ``kind``, ``levels``, ``alpha``, ``iv`` and the share of ``rare`` rows.
+        """Return a frame with a row for each key. A notebook shows it for a fitted encoder.
 
-        ``iv`` is the information value on the training rows, for a binary target. A level is rare
-        below 5 rows or ``min_count``. A notebook shows this for a fitted encoder.
+        ``alpha`` is the smoothing, and ``rare`` the share of rows in levels of under 5 rows or
+        ``min_count``. ``iv`` is the information value, for a binary target. Above 20 levels it is
+        that of the smoothed rates, as each level would add some by chance.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> train = pa.table({"city": ["Tver"] * 6 + ["Klin"] * 2})
-        >>> mf.TargetEncoder(smooth=1).fit(train, [1, 0] * 4).summary().to_pylist()
-        [{'key': 'city', 'kind': 'column', 'levels': 2, 'alpha': 1.0, 'iv': 0.0, 'rare': 0.25}]
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo"] * 6 + ["Rome"] * 2, "sold": [1, 0] * 4})
+        >>> mf.TargetEncoder(smooth=1).fit(train, "sold").summary()
+            key    kind  levels  alpha   iv  rare
+        0  city  column       2    1.0  0.0  0.25
         """
         fitted = self._whole()
         return make_frame(summary(fitted), fitted.library)
 
     def drift(self, X: Any) -> Any:
-        """How far rows, in memory or lazy, are from the training rows: a row for each key.
+        """Measure, for each key, how far the rows ``X`` are from the training rows.
 
-        ``unseen`` is the share of rows without a level, ``psi`` the population stability index,
-        and ``shift`` how far the mean output moved, in its deviations on the training rows.
+        ``X`` needs no labels, and may be lazy. In the result, ``unseen`` is the share of rows with
+        a new level, ``psi`` the population stability index, and ``shift`` how far the mean output
+        moved, in its standard deviations on the training rows.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> encoder = mf.TargetEncoder(smooth=0).fit(pa.table({"city": ["Tver", "Klin"]}), [1, 0])
-        >>> encoder.drift(pa.table({"city": ["Tver", "Tver", "Klin", "Omsk"]})).to_pylist()
-        [{'key': 'city', 'unseen': 0.25, 'psi': 0.17..., 'shift': 0.25}]
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "sold": [1, 0]})
+        >>> encoder = mf.TargetEncoder(smooth=0).fit(train, "sold")
+        >>> encoder.drift(pd.DataFrame({"city": ["Oslo", "Oslo", "Rome", "Lima"]})).round(2)
+            key  unseen   psi  shift
+        0  city    0.25  0.17   0.25
         """
         fitted, count = self._whole(), level_counts
         if is_lazy(X):
@@ -264,13 +281,15 @@ class Estimator(Transformer):
         return make_frame(drift(served(fitted), fitted, count(served(fitted), X)), fitted.library)
 
     def plot(self, key: KeyEntry | None = None) -> "Figure":
-        """A figure of a key's level sizes, rates and encoded values. It needs the ``report`` extra.
+        """Return a matplotlib figure of the sizes, rates and encoded values of a key's levels.
+
+        It shows the 30 largest, and needs the ``report`` extra. ``key`` is as in `table`.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> len(mf.TargetEncoder().fit([["a"], ["b"]], [0, 1]).plot().axes)
-        3
+        >>> import pandas as pd, meanfold as mf
+        >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), [1, 0])
+        >>> encoder.plot("city").savefig("city.png")
         """
         fitted = served(self._fitted())
         require_extra("plot", "matplotlib")
@@ -289,22 +308,19 @@ class Estimator(Transformer):
         return {"text/plain": repr(self)} | page
 
     def layout(self) -> Layout:
-        """The columns that new rows need, with their types, and where the outputs go.
+        """Return a `Layout`: the columns that new rows need, and where the outputs go.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> train = pa.table({"city": ["Tver", "Klin"], "age": [31, 45]})
-        >>> layout = mf.TargetEncoder(stats=["mean", "count"]).fit(train, [1, 0]).layout()
-        >>> layout.inputs["city"].levels.to_pylist()
-        ['Tver', 'Klin']
-        >>> layout.places
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "age": [31, 45]})
+        >>> mf.TargetEncoder(stats=["mean", "count"]).fit(train, [1, 0]).layout().places
         {'city': ('city_mean', 'city_count'), 'age': ('age',)}
         """
         return layout_of(self._fitted())
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the fitted encoder to one file, which `load` reads.
+        """Write the fitted encoder to one file at ``path``, which `load` reads.
 
         The file holds JSON and Arrow tables, and no code. It replaces an older one only once it
         is wholly on disk. The parameters saved are those of the fit. If you set ``notes_`` to a
@@ -312,13 +328,11 @@ class Estimator(Transformer):
 
         Examples
         --------
-        >>> import tempfile, meanfold as mf
-        >>> folder = tempfile.TemporaryDirectory()
-        >>> path = f"{folder.name}/cities.meanfold"
-        >>> mf.TargetEncoder(smooth=0).fit([["a"], ["b"]], [4.5, 7.5]).save(path)
-        >>> mf.load(path).transform([["b"]])
-        array([[7.5]])
-        >>> folder.cleanup()
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "spend": [4.5, 7.5]})
+        >>> mf.TargetEncoder(smooth=0).fit(train, "spend").save("cities.meanfold")
+        >>> mf.load("cities.meanfold").transform_one({"city": "Rome"})
+        {'city': 7.5}
         """
         fitted, notes = self._whole(), getattr(self, "notes_", {})
         storage.write(path, storage.Saved(fitted, self._fit_params, self._alarms, notes))
@@ -326,32 +340,42 @@ class Estimator(Transformer):
     def to_sql(
         self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
     ) -> str:
-        """A ``SELECT`` from the table or view ``source`` that equals ``transform``.
+        """Return a ``SELECT`` statement that does in a database what `transform` does.
 
-        ``dialect`` is "duckdb", "postgres", "sqlite" or "spark". The levels stand in the query or,
-        with ``lookup_prefix``, in the tables that `lookup_sql` or `lookup_tables` give for it.
+        Parameters
+        ----------
+        source : str
+            The name of the table or view that holds the new rows.
+        dialect : {"duckdb", "postgres", "sqlite", "spark"}, default="duckdb"
+            The database that will run the query.
+        lookup_prefix : str, optional
+            By default the levels stand in the query. With a prefix, it joins the tables that
+            `lookup_sql` or `lookup_tables` give for that prefix, which suits many levels.
 
         Examples
         --------
-        >>> import duckdb, pyarrow as pa, meanfold as mf
-        >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
-        >>> events = pa.table({"x0": ["Tver", "Omsk"]})
-        >>> sorted(duckdb.sql(encoder.to_sql("events")).fetchall())
-        [(4.5,), (6.0,)]
+        >>> import duckdb, pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "spend": [4.5, 7.5]})
+        >>> visits = pd.DataFrame({"city": ["Rome"]})
+        >>> duckdb.sql(mf.TargetEncoder(smooth=0).fit(train, "spend").to_sql("visits")).df()
+           city
+        0   7.5
         """
         from meanfold.export.sql import to_sql
 
         return to_sql(self._fitted(), source, dialect, lookup_prefix=lookup_prefix)
 
     def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
-        """The statements that create and fill the tables which `to_sql` joins.
+        """Return the statements that create and fill the tables which `to_sql` joins.
 
-        They replace nothing, so give each export a prefix of its own.
+        Give both the same ``lookup_prefix``, with which the tables' names begin, and ``dialect``.
+        The statements replace nothing, so each export needs a prefix of its own.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> mf.TargetEncoder().fit([["Tver"], ["Klin"]], [0, 1]).lookup_sql("v1_")
+        >>> import pandas as pd, meanfold as mf
+        >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), [1, 0])
+        >>> encoder.lookup_sql("v1_")
         ['CREATE TABLE "v1_1" ...', 'INSERT INTO "v1_1" VALUES ...']
         """
         from meanfold.export.sql import lookup_sql
@@ -359,42 +383,47 @@ class Estimator(Transformer):
         return lookup_sql(self._fitted(), lookup_prefix, dialect)
 
     def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, pa.Table]:
-        """The tables which `to_sql` joins, as Arrow tables by name, for a bulk loader.
+        """Return the tables which `to_sql` joins as a dict of Arrow tables, for a bulk loader.
+
+        ``lookup_prefix`` and ``dialect`` are as in `lookup_sql`.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> encoder = mf.TargetEncoder(smooth=0).fit([["Tver"], ["Klin"]], [4.5, 7.5])
-        >>> encoder.lookup_tables("v1_")["v1_1"].to_pydict()
-        {'level_1': ['Tver', 'Klin'], 'value_1': [4.5, 7.5]}
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "spend": [4.5, 7.5]})
+        >>> mf.TargetEncoder(smooth=0).fit(train, "spend").lookup_tables("v1_")["v1_1"].to_pydict()
+        {'level_1': ['Oslo', 'Rome'], 'value_1': [4.5, 7.5]}
         """
         from meanfold.export.sql import lookup_tables
 
         return lookup_tables(self._fitted(), lookup_prefix, dialect)
 
     def to_onnx(self) -> "onnx.ModelProto":
-        """An ONNX model of the encoded columns, with an ``[n, 1]`` input for each source column.
+        """Return an ONNX model of the encoded columns. It needs the ``onnx`` extra.
 
-        It needs the ``onnx`` extra. For a whole pipeline, call ``skl2onnx.to_onnx``.
+        The model has an ``[n, 1]`` input for each column that a key reads, which
+        ``meanfold.export.onnx.feed`` makes of a table. For a pipeline, call ``skl2onnx.to_onnx``.
 
         Examples
         --------
-        >>> import pyarrow as pa, meanfold as mf
-        >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
-        >>> [port.name for port in (*model.graph.input, *model.graph.output)]
-        ['city', 'encoded']
+        >>> import pandas as pd, meanfold as mf
+        >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), [1, 0])
+        >>> [port.name for port in encoder.to_onnx().graph.input]
+        ['city']
         """
         from meanfold.export.onnx import to_onnx
 
         return to_onnx(self._fitted())
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """The names of the result's columns.
+        """Return the names of the result's columns.
+
+        ``input_features`` names the columns of X if they had no names, and else must equal theirs.
 
         Examples
         --------
         >>> import meanfold as mf
-        >>> encoder = mf.TargetEncoder(stats=["mean", "count"]).fit([["a"], ["b"]], [0, 1])
+        >>> encoder = mf.TargetEncoder(stats=["mean", "count"]).fit([["Oslo"], ["Rome"]], [1, 0])
         >>> encoder.get_feature_names_out(["city"]).tolist()
         ['city_mean', 'city_count']
         """

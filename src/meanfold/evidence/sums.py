@@ -20,14 +20,14 @@ only that of their union, or neither."""
 
 @dataclass(frozen=True, slots=True)
 class Evidence:
-    """Weight, sum and sum of squares of the target, for each of many sets of rows.
+    """The weight, sum and sum of squares of the target, for each of many sets of rows.
 
-    In memory the last axis runs over the sets (levels, say), and ``total``, ``squares`` and the
-    ``summaries`` values have a first axis over the target's columns. `column` drops that axis,
-    which is the form that the formulas take.
+    A `Statistic` gets it for one column of the target, with an entry for each level. Elsewhere in
+    memory, ``total``, ``squares`` and ``summaries`` have a first axis over the target's columns.
     """
 
     weight: Operand
+    """The number of rows or, with weights, the sum of those."""
     total: Operand
     """The weighted sum of the target less its offset."""
     squares: Operand | None = None
@@ -46,6 +46,7 @@ class Evidence:
 
     @property
     def sum_of_squares(self) -> Operand:
+        """The weighted sum of squares. For a variance, use ``scatter``."""
         return self.total if self.squares is None else self.squares
 
     @property
@@ -53,7 +54,7 @@ class Evidence:
         return self.weight if self.rows is None else self.rows
 
     def scatter(self, ops: Arithmetic) -> Operand:
-        """The weighted sum of squares about the mean, with what is only rounding set to 0."""
+        """The weighted sum of squares about the mean, by ``ops``. Mere rounding gives 0."""
         squares, total = self.sum_of_squares, self.anchored_total
         scatter = squares - total * ops.ratio(total, self.weight)
         return ops.where((scatter > 1e-13 * squares) & (squares > 0), scatter, 0.0)

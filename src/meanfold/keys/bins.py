@@ -33,7 +33,7 @@ MAX_BINS = 100_000
 
 @dataclass(frozen=True)
 class Bins(Member):
-    """A numeric column cut into bins, as a key or as a member of one.
+    """A numeric column cut into bins, as a key or as a member of one. The column stays.
 
     A bin is ``(low, high]``. The outer bins are open, so they take infinities and values beyond
     the training range; missing values are a level of their own.
@@ -41,20 +41,22 @@ class Bins(Member):
     Parameters
     ----------
     column : str or int
+        The name or position of the column.
     bins : int or list of float, default=10
         The number of quantile bins (ties can make them fewer), or the edges between the bins.
     special : list of float, optional
         Values such as -9 for "no record". Each is a bin of its own, and moves no quantile.
     name : str, optional
-        In place of ``<column>_bin``, to bin one column in two ways.
+        The name of the output, in place of ``<column>_bin``. It lets you bin a column in two ways.
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> encoder = mf.TargetEncoder(mf.Bins(0, [30]), smooth=0)
-    >>> encoder.fit([[20], [30], [40], [50]], [1, 0, 0, 0]).transform([[25], [99]])
-    array([[25. ,  0.5],
-           [99. ,  0. ]])
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"age": [20, 30, 40, 50], "sold": [1, 0, 0, 0]})
+    >>> mf.TargetEncoder(mf.Bins("age", [30]), smooth=0).fit(train, "sold").table()
+          age_bin  count  age_bin_mean
+    0  (-inf, 30]      2           0.5
+    1   (30, inf]      2           0.0
     """
 
     bins: int | Sequence[float] = 10

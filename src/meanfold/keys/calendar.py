@@ -115,21 +115,21 @@ def _moment(value: str | date) -> datetime | None:
 class Calendar(OfDate):
     """A part of a date, as a key or as a member of one. It is named ``<column>_<part>``.
 
-    The column holds dates, datetimes or ISO 8601 text such as ``2024-03-31 14:05``. Times with a
-    zone or an offset are read in UTC.
-
     Parameters
     ----------
     column : str or int
-    part : {"year", "month", "day", "weekday", "hour", "week", "dayofyear"}
-        ``weekday`` runs from 1 for Monday to 7, and ``week`` is the ISO week.
+        A column of dates, datetimes or ISO 8601 text such as ``2024-03-31 14:05``. Times with a
+        zone or an offset are read in UTC.
+    part : str
+        One of ``year``, ``month``, ``day``, ``weekday`` (1 is Monday), ``hour``, ``week`` (the ISO
+        week) and ``dayofyear``.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> sales = pa.table({"date": ["2024-03-29", "2024-03-30", "2024-04-06"]})
+    >>> import pandas as pd, meanfold as mf
+    >>> sales = pd.DataFrame({"date": ["2024-03-29", "2024-03-30", "2024-04-06"]})
     >>> encoder = mf.TargetEncoder(mf.Calendar("date", "weekday"), smooth=0)
-    >>> encoder.fit(sales, [10.0, 30.0, 50.0]).transform_one({"date": "2025-01-04"})
+    >>> encoder.fit(sales, [10.0, 30.0, 50.0]).transform_one({"date": "2025-01-04"})  # a Saturday
     {'date_weekday': 40.0}
     """
 
@@ -155,15 +155,20 @@ class Calendar(OfDate):
 class Days(OfDate):
     """A date as a number: the days since 1970, with the time of day as a fraction.
 
-    Listed among the keys, it takes the column's place as ``<column>_days``. It reads no label, and
-    is NaN for a missing date. The column is read as by `Calendar`.
+    Listed among the keys, it takes the column's place as ``<column>_days``. It reads no label.
+
+    Parameters
+    ----------
+    column : str or int
+        A column of dates, as for `Calendar`. A missing date gives NaN.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> sales = pa.table({"date": ["1970-01-03 12:00", "2024-03-30"]})
-    >>> mf.TargetEncoder(mf.Days("date")).fit(sales, [0, 1]).transform(sales).to_pydict()
-    {'date_days': [2.5, 19812.0]}
+    >>> import pandas as pd, meanfold as mf
+    >>> sales = pd.DataFrame({"date": ["2024-03-29", "2024-03-30"], "sold": [0, 1]})
+    >>> encoder = mf.TargetEncoder(mf.Days("date")).fit(sales, "sold")
+    >>> encoder.transform_one({"date": "1970-01-03 12:00"})
+    {'date_days': 2.5}
     """
 
     def __repr__(self) -> str:

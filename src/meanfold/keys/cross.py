@@ -36,18 +36,24 @@ class Combination(KeySpec):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Cross(Combination):
-    """The combination of several columns, or `Bins` of them, as one key.
+    """The combination of several columns as one key, for effects that neither has alone.
 
-    Its outputs are appended as ``a_x_b``, or under ``name``. Inside a list of keys, a tuple means
-    the same.
+    Inside a list of keys, a tuple means the same. The outputs are appended.
+
+    Parameters
+    ----------
+    *members : columns or keys
+        Two or more columns, `Bins`, `OptimalBins` or `Calendar` parts.
+    name : str, optional
+        The name of the output, in place of ``a_x_b``.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> train = pa.table({"p": [0, 0, 1, 1], "q": [0, 1, 0, 1]})
-    >>> encoder = mf.TargetEncoder(mf.Cross("p", "q"), smooth=0).fit(train, [0, 1, 1, 0])
-    >>> encoder.transform(pa.table({"p": [1], "q": [0]})).to_pylist()
-    [{'p': 1, 'q': 0, 'p_x_q': 1.0}]
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"plan": ["free", "paid"] * 2, "os": ["ios", "ios", "web", "web"]})
+    >>> encoder = mf.TargetEncoder(mf.Cross("plan", "os"), smooth=0).fit(train, [0, 1, 1, 0])
+    >>> encoder.transform_one({"plan": "paid", "os": "ios"})
+    {'plan_x_os': 1.0}
     """
 
     name: str | None = None

@@ -5,19 +5,23 @@ from meanfold.keys.key import Key, Naming
 
 
 class Hierarchy(Combination):
-    """Columns from coarse to fine, each shrunk toward the one before it.
+    """Nested columns, in which each level is pulled toward its parent instead of the prior.
 
     A level is its whole path, so two towns of one name in two states differ. An unseen level gets
     its parent's value. Each column is replaced by its own encoding.
 
+    Parameters
+    ----------
+    *members : columns or keys
+        Two or more columns, `Bins` or `Calendar` parts, from the coarsest to the finest.
+
     Examples
     --------
-    >>> import meanfold as mf
-    >>> train = [["OR", "Salem"], ["OR", "Bend"], ["MA", "Salem"]]
-    >>> encoder = mf.TargetEncoder(mf.Hierarchy(0, 1), smooth=0).fit(train, [10.0, 20.0, 90.0])
-    >>> encoder.transform([["OR", "Salem"], ["OR", "Eugene"]])
-    array([[15., 10.],
-           [15., 15.]])
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"state": ["OR", "OR", "MA"], "town": ["Salem", "Bend", "Salem"]})
+    >>> encoder = mf.TargetEncoder(mf.Hierarchy("state", "town"), smooth=0)
+    >>> encoder.fit(train, [10.5, 20.5, 90.5]).transform_one({"state": "OR", "town": "Eugene"})
+    {'state': 15.5, 'town': 15.5}
     """
 
     def resolve(self, name_of: Naming) -> list[Key]:

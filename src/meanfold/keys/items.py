@@ -38,27 +38,27 @@ REDUCTIONS = ("mean", "min", "max", "std", "sum")
 
 @dataclass(frozen=True)
 class Items(KeySpec):
-    """A column that holds several items a row, such as a user's apps or a film's genres.
+    """A column that holds several items in a row, such as a user's apps or a film's genres.
 
     Each item is encoded like a level, and the values of a row's items are then summarised. Items
-    are stripped and counted once per row. An empty or missing list counts as one item with no
-    evidence.
+    are stripped and counted once per row. An empty or missing list counts as one unseen item.
 
     Parameters
     ----------
     column : str or int
-        A column of lists or tuples, or text if ``sep`` is given.
+        A column of lists or tuples, or of text if ``sep`` is given.
     sep : str, optional
         What stands between the items of a text column: plain text, not a pattern.
     reduce : str or list of str, default=("mean", "min", "max", "std")
-        The summaries, one output each; ``"sum"`` is the fifth. ``"std"`` divides by n.
+        The summaries, with one output for each. ``"sum"`` is allowed too. ``"std"`` divides by n.
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> encoder = mf.TargetEncoder(mf.Items(0, sep=";", reduce=["mean", "max"]), smooth=0)
-    >>> encoder.fit([["maps;mail"], ["mail;chess"]], [0, 1]).transform([["chess; mail"]])
-    array([[0.75, 1.  ]])
+    >>> import pandas as pd, meanfold as mf
+    >>> users = pd.DataFrame({"apps": ["maps;mail", "mail;chess"], "paid": [0, 1]})
+    >>> encoder = mf.TargetEncoder(mf.Items("apps", sep=";", reduce=["mean", "max"]), smooth=0)
+    >>> encoder.fit(users, "paid").transform_one({"apps": "chess; mail"})
+    {'apps_mean': 0.75, 'apps_max': 1.0}
     """
 
     column: Column

@@ -19,24 +19,25 @@ EFFECT = "effect"
 class Joint(KeySpec):
     """One score from several columns, in which each is corrected for the others.
 
-    The score is the prior plus one shrunk effect per column, fitted together by backfitting and
-    again in every fold. A film that only harsh critics rated is no longer taken for a bad one. The
-    output is appended as ``a_b_joint``. For classes it is on the scale of a probability but, being
-    a sum, can leave [0, 1].
+    A film that only harsh critics rated is no longer taken for a bad one. The score is the prior
+    plus one smoothed effect for each member, fitted together by backfitting and again in every
+    fold. For classes it is on the scale of a probability but, being a sum, can leave [0, 1].
 
     Parameters
     ----------
-    *members : column, Bins or Cross
+    *members : columns or keys
+        Two or more columns, `Bins`, `Calendar` parts or crosses.
     name : str, optional
-        In place of ``a_b_joint``.
+        The name of the output, which is appended, in place of ``a_b_joint``.
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> train = [["kind", "A"], ["kind", "B"], ["harsh", "A"]]
-    >>> encoder = mf.TargetEncoder(mf.Joint(0, 1), smooth=0).fit(train, [4.0, 5.0, 1.0])
-    >>> round(encoder.transform([["harsh", "B"]])[0, -1], 2)
-    2.0
+    >>> import pandas as pd, meanfold as mf
+    >>> seen = pd.DataFrame({"critic": ["kind", "kind", "harsh"], "film": ["Up", "Jaws", "Up"]})
+    >>> encoder = mf.TargetEncoder(mf.Joint("critic", "film"), smooth=0).fit(seen, [3.5, 4.5, 1.5])
+    >>> encoder.transform(pd.DataFrame({"critic": ["harsh"], "film": ["Jaws"]})).round(2)
+      critic  film  critic_film_joint
+    0  harsh  Jaws                2.5
     """
 
     members: tuple[Column | Member | Cross, ...]

@@ -42,28 +42,36 @@ class ValueEvidence(NamedTuple):
 
 @dataclass(frozen=True)
 class Member(KeySpec):
-    """A function of one column, as a key or as a member of a cross, hierarchy or joint score.
+    """The base of your own keys: a function of one column, alone or as a member of a `Cross`.
 
-    A subclass is a frozen dataclass that defines `values`. It then fits, is saved and serves single
-    rows. `expression`, `sql` and `onnx` each open a further road, which is refused without them.
+    A subclass defines ``values``, and is a frozen dataclass if it has parameters. It can then be
+    fitted and saved, and serves single rows. Lazy frames also need ``expression``, `to_sql` needs
+    ``sql`` and `to_onnx` needs ``onnx``. All must give the same levels.
+
+    Parameters
+    ----------
+    column : str or int
+        The name or position of the column.
 
     Examples
     --------
-    >>> import pyarrow as pa, pyarrow.compute as pc, meanfold as mf
+    >>> import pandas as pd, pyarrow.compute as pc, meanfold as mf
     >>> from meanfold.extend import Member
     >>> class Length(Member):
     ...     suffix, reads = "length", "text"
     ...     def values(self, column):
     ...         return pc.utf8_length(column)
-    >>> words = pa.table({"word": ["an", "at", "the"]})
-    >>> mf.TargetEncoder(Length("word"), smooth=0).fit(words, [1, 0, 1]).table().to_pydict()
-    {'word_length': [2, 3], 'count': [2, 1], 'word_length_mean': [0.5, 1.0]}
+    >>> words = pd.DataFrame({"word": ["an", "at", "the"], "article": [1, 0, 1]})
+    >>> mf.TargetEncoder(Length("word"), smooth=0).fit(words, "article").table()
+       word_length  count  word_length_mean
+    0            2      2               0.5
+    1            3      1               1.0
     """
 
     column: Column
 
     suffix: ClassVar[str | None] = None
-    """Its label is ``<column>_<suffix>``; by default, the class's name in lower case."""
+    """The key is named ``<column>_<suffix>``. By default it is the class's name in lower case."""
     reads: ClassVar[str | None] = None
     """The values that the column must hold: "text", "number" or "datetime". None is any."""
     kind: ClassVar[str] = "derived"
@@ -74,34 +82,35 @@ class Member(KeySpec):
 
     @property
     def label(self) -> str:
+        """The name of the key. Override it if two keys of your class may read one column."""
         return f"{self.column}_{self.suffix or type(self).__name__.lower()}"
 
     def fitted_to(self, table: Columns) -> Self:
-        """The same with what it learns from the training rows, without their labels."""
+        """Return a copy with what it learns from the training ``table``, without the labels."""
         return self
 
     def values(self, column: pa.Array) -> pa.Array:
-        """The level of each value of a column; null for a missing one."""
+        """Return the level of each value in the Arrow array ``column``; null for a missing one."""
         raise NotImplementedError(f"{type(self).__name__} needs a values method.")
 
     def expression(self, column: "LazyColumn") -> "Expr":
-        """`values` on a lazy engine."""
+        """Return the levels of a lazy ``column``, whose ``value`` is a narwhals expression."""
         raise NotImplementedError
 
     def sql(self, column: "SqlColumn") -> "Sql":
-        """`values` in a query."""
+        """Return the levels in SQL of a ``column``, whose ``value`` and ``text`` are sqlglot's."""
         raise NotImplementedError
 
     def onnx(self, column: "OnnxColumn") -> "Tensor":
-        """`values` in an ONNX graph."""
+        """Return the levels in ONNX of a ``column``, from its ``value`` tensor and ``graph``."""
         raise NotImplementedError
 
     def for_one_row(self) -> Callable[[Any], Any] | None:
-        """`values` for one Python value. Override it to be faster than a column of one row."""
+        """Return a function from one Python value to its level. Override it to serve faster."""
         return lambda value: self.derive(as_column(value))[0].as_py()
 
     def shown(self, levels: pa.Array) -> pa.Array:
-        """Levels as people read them."""
+        """Return the Arrow array ``levels`` as tables and plots should show it."""
         if levels.type != MIXED:
             return levels
         return pc.replace_substring_regex(levels.cast(pa.large_string()), "(?s)^<(.*)>$", r"\1")
@@ -199,15 +208,21 @@ class Plain(Member):
 
 
 class Exact(Plain):
-    """A column's own values as a key that leaves the column in place, named ``<column>_exact``.
+    """A column's own values as a key, named ``<column>_exact``, with the column left in place.
 
-    It is for whole numbers that may be both an amount and an id.
+    Parameters
+    ----------
+    column : str or int
+        The column, typically of whole numbers that may be both an amount and an id.
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> mf.TargetEncoder(mf.Exact(0), smooth=0).fit([[7], [9]], [0, 1]).transform([[9]])
-    array([[9., 1.]])
+    >>> import pandas as pd, meanfold as mf
+    >>> flats = pd.DataFrame({"floor": [7, 13], "sold": [1, 0]})
+    >>> encoder = mf.TargetEncoder(mf.Exact("floor"), smooth=0).fit(flats, "sold")
+    >>> encoder.transform(pd.DataFrame({"floor": [7]}))
+       floor  floor_exact
+    0      7          1.0
     """
 
     def __repr__(self) -> str:

@@ -37,24 +37,26 @@ class OptimalBins(Member):
     Parameters
     ----------
     column : str or int
+        The name or position of the column.
     trend : {"monotone", "ascending", "descending", "one turn", None}, default="monotone"
         How the target's mean may move from bin to bin. ``"monotone"`` takes the better direction,
-        and ``"one turn"`` also allows a peak or a valley.
+        ``"one turn"`` also allows a peak or a valley, and None allows anything.
     min_share : float, default=0.05
         The least share of all rows, by weight, in a bin.
     max_bins : int, optional
+        The most bins. By default only the other limits apply.
     special : list, optional
         Values such as -9 for "no record". Each, like missing, is a bin of its own, to which the
         limits do not apply.
     name : str, optional
-        In place of ``<column>_bin``.
+        The name of the output, in place of ``<column>_bin``.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> loans = pa.table({"age": [*range(20, 60), -9], "bad": [1] * 12 + [0] * 29})
+    >>> import pandas as pd, meanfold as mf
+    >>> loans = pd.DataFrame({"age": [*range(20, 60), -9], "bad": [1] * 12 + [0] * 29})
     >>> encoder = mf.TargetEncoder(mf.OptimalBins("age", special=[-9])).fit(loans, "bad")
-    >>> encoder.table()["age_bin"].to_pylist()
+    >>> encoder.table()["age_bin"].tolist()
     ['(-inf, 31]', '(31, inf]', '-9']
     """
 

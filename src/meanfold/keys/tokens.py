@@ -19,24 +19,24 @@ from meanfold.levels import Dictionary
 class Tokens(KeySpec):
     """One score from the words of a text and the runs of characters within them.
 
-    The score is the prior plus a shrunk effect for each token, fitted together by ridge regression
-    and again in every fold. So it scores text that was never seen, in any script. Case and
-    punctuation are ignored. The output is appended as ``<column>_tokens``. For classes it is on the
-    scale of a probability but, being a sum, can leave [0, 1].
+    It scores text that was never seen, in any script, and ignores case and punctuation. The score
+    is the prior plus a smoothed effect for each token, fitted together by ridge regression and
+    again in every fold. For classes it is like a probability but, being a sum, can leave [0, 1].
 
     Parameters
     ----------
     column : str or int
+        The name or position of a text column.
     name : str, optional
-        In place of ``<column>_tokens``.
+        The name of the output, which is appended, in place of ``<column>_tokens``.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> jobs = pa.table({"title": ["Senior nurse", "Junior nurse", "Senior cook", "Junior cook"]})
-    >>> encoder = mf.TargetEncoder(mf.Tokens("title"), smooth=0.1).fit(jobs, [70, 50, 60, 40.5])
-    >>> round(encoder.transform_one({"title": "SENIOR-driver"})["title_tokens"])
-    63
+    >>> import pandas as pd, meanfold as mf
+    >>> ads = pd.DataFrame({"job": ["Senior nurse", "Junior nurse", "Senior cook", "Junior cook"]})
+    >>> encoder = mf.TargetEncoder(mf.Tokens("job"), smooth=0.1).fit(ads, [70, 50, 60, 40.5])
+    >>> encoder.transform_one({"job": "SENIOR-driver"})
+    {'job_tokens': 62.9...}
     """
 
     column: Column

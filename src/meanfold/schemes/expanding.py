@@ -19,14 +19,15 @@ class Expanding(Scheme):
     Parameters
     ----------
     shuffle : bool, default=True
-        Use a random order. Otherwise the order is that of the rows.
+        Whether the order is random. Otherwise it is that of the rows.
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> encoder = mf.TargetEncoder(cv=mf.Expanding(shuffle=False), smooth=0, unseen=float("nan"))
-    >>> encoder.fit_transform([["a"]] * 3, [1, 0, 1]).ravel()
-    array([nan, 1. , 0.5])
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": "Oslo", "sold": [1, 0, 1, 1]})
+    >>> encoder = mf.TargetEncoder(cv=mf.Expanding(shuffle=False), smooth=0)
+    >>> encoder.fit_transform(train, "sold")["city"].round(2).tolist()
+    [0.75, 1.0, 0.5, 0.67]
     """
 
     shuffle: bool = True

@@ -38,23 +38,24 @@ class Folds(Scheme):
     """A training row sees the rows of the other folds. ``cv=5`` is short for ``Folds(5)``.
 
     Folds are drawn at random, and stratified for classes. With ``groups=`` passed to
-    ``fit_transform``, each group stays in one fold.
+    `fit_transform`, each group stays in one fold. A lazy frame needs ``by`` or ``column``.
 
     Parameters
     ----------
     n_folds : int, default=5
-    by : str, optional
-        Derive the fold from this column's value and the seed. Rows with one value share a fold,
-        and integers give the same folds on every engine.
-    column : str, optional
-        Take the folds from this column: a row sees those with another value in it.
+        The number of folds. More than 50 come close to `LeaveOneOut`, and give a `LeakageWarning`.
+    by : str or int, optional
+        A column from whose value, and the seed, the fold is derived. Rows with one value share a
+        fold, and integers give the same folds on every engine.
+    column : str or int, optional
+        A column that already holds the folds. A row sees those with another value in it.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> train = pa.table({"city": ["a"] * 4, "fold": [1, 1, 2, 2]})
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": "Oslo", "fold": [1, 1, 2, 2], "sold": [1, 1, 1, 0]})
     >>> encoder = mf.TargetEncoder(cv=mf.Folds(column="fold"), smooth=0)
-    >>> encoder.fit_transform(train, [1, 1, 1, 0])["city"].to_pylist()
+    >>> encoder.fit_transform(train, "sold")["city"].tolist()
     [0.5, 0.5, 1.0, 1.0]
     """
 
@@ -99,7 +100,7 @@ class Folds(Scheme):
         return not self.columns
 
     def fold_of(self, ids: Integers, random_state: int = 0) -> Integers:
-        """The folds that ``by`` derives from whole numbers, under the encoder's ``random_state``.
+        """Return the folds that ``by`` gives whole-number ``ids`` under a ``random_state``.
 
         Examples
         --------

@@ -24,10 +24,11 @@ class LeaveOneOut(Scheme):
 
     Examples
     --------
-    >>> import meanfold as mf
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": "Oslo", "sold": [1, 0, 0]})
     >>> encoder = mf.TargetEncoder(cv=mf.LeaveOneOut(), smooth=0)
-    >>> encoder.fit_transform([["a"]] * 3, [1, 0, 0]).ravel()
-    array([0. , 0.5, 0.5])
+    >>> encoder.fit_transform(train, "sold")["city"].tolist()
+    [0.0, 0.5, 0.5]
     """
 
     leaves_one_out = True

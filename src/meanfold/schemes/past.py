@@ -48,15 +48,14 @@ Divided: TypeAlias = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Past(Scheme):
-    """A row at time ``t`` sees the rows with ``t - delay - window <= time < t - delay``.
+    """A row sees only labels that were known at its time, as it would in production.
 
-    Rows need not be sorted, and rows of one time never see each other. The prior is the mean of
-    all rows before ``t - delay``. A missing label means "not known yet": the row is encoded but is
-    no evidence. ``transform`` applies the same rule to the fitted history.
+    A row at time ``t`` sees the rows with ``t - delay - window <= time < t - delay``, in
+    `transform` too. Rows need not be sorted, and rows of one time never see each other. The prior
+    is the mean of all rows before ``t - delay``. A missing label means "not known yet": the row is
+    encoded, but does not count toward other rows' statistics.
 
-    With ``known``, each label counts from its own time: a row sees ``t - window <= known < t``.
-
-    Durations are numbers for a numeric time; else a ``timedelta`` or text such as ``"7d"``.
+    Durations are numbers for a numeric time, and else a ``timedelta`` or text such as ``"7d"``.
 
     Parameters
     ----------
@@ -67,24 +66,25 @@ class Past(Scheme):
     delay : duration, default=0
         How long it takes for a label to become known.
     known : str or int, optional
-        In place of ``delay``, the column of the times at which labels became known. It may be
-        missing where the label is. New rows need not have it, and results leave it out.
+        In place of ``delay``, a column with the time at which each label became known. A row then
+        sees those with ``t - window <= known < t``. It may be missing where the label is. New rows
+        need not have it, and results leave it out.
     half_life : duration, optional
-        Weigh a label by ``0.5 ** (age / half_life)``, its age counted from ``t - delay``.
+        The age at which a label counts half. Ages are counted from ``t - delay``.
     stale : {"freeze", "literal", "error"}, default="freeze"
-        For a row whose ``t - delay`` is after the last labelled time ``T``, where a window would
-        run empty. ``"freeze"`` gives it ``T - window < time <= T``, with ages counted from ``T``.
-        ``"literal"`` keeps the plain rule, and ``"error"`` refuses the row at ``transform``.
+        What a row gets whose ``t - delay`` is after the last labelled time ``T``, where a window
+        would run empty. ``"freeze"`` gives it ``T - window < time <= T``, with ages counted from
+        ``T``. ``"literal"`` keeps the plain rule, and ``"error"`` refuses the row at `transform`.
     blur : float, default=0.0
-        In ``fit_transform``, add normal noise of so many deviations of the target to each mean,
+        `fit_transform` adds normal noise of so many standard deviations of the target to each mean,
         so that trees cannot tell the time by its last digits. 0.05 is usually enough.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> sales = pa.table({"day": [1, 1, 2, 3], "user": ["a"] * 4, "amount": [2.0, 4.0, 8.0, 1.0]})
+    >>> import pandas as pd, meanfold as mf
+    >>> sales = pd.DataFrame({"day": [1, 1, 2, 3], "user": "ann", "amount": [2.0, 4.0, 8.0, 1.0]})
     >>> yesterday = mf.TargetEncoder(stats="sum", cv=mf.Past("day", window=1))
-    >>> yesterday.fit_transform(sales, "amount")["user"].to_pylist()
+    >>> yesterday.fit_transform(sales, "amount")["user"].tolist()
     [0.0, 0.0, 6.0, 8.0]
     """
 

@@ -33,18 +33,21 @@ from meanfold.targets.target import TargetKind
 
 
 class AutoTargetEncoder(Estimator):
-    """A `TargetEncoder` that takes a raw table, and finds the keys that are worth having.
+    """Take a raw table, find the keys that are worth having, and encode them.
 
     Text and categories are encoded, and dates become numbers. It then tries whole numbers as keys,
     the items and tokens of text, parts of dates, bins, crosses, counts and a joint score. A
     candidate is added if it explains more of the target than what is already there, by more than
     chance would among so many tries. Weak ones are tried together on a small boosted model.
 
+    It has the methods of `TargetEncoder`, such as `transform`, `table`, `save` and the exports.
+    Only `partial_fit`, `merge`, `retract` and `drop_columns` must be called on ``encoder_``.
+
     Parameters
     ----------
     keys : column, key, selector, list of those or "all", optional
-        By default every column that is neither numbers nor dates. Keys that you name are always
-        encoded, and other text and dates then pass through.
+        What to start from. The default is every column that is neither numbers nor dates. Keys
+        that you name are always encoded, and other text and dates then pass through.
     max_new_columns : int, default=40
         The most output columns to add to those of the given keys.
     max_candidates : int, default=4000
@@ -60,39 +63,45 @@ class AutoTargetEncoder(Estimator):
         What a key must gain for each column it adds, in rows times the relative fall in squared
         error. Spare columns make trees overfit; for a linear model, 0 is usually better.
     tokens : bool, default=True
-        Try `Tokens` for text. They cannot go to SQL, ONNX or a lazy frame.
+        Whether to try `Tokens` for text. They cannot go to SQL, ONNX or a lazy frame.
     progress : "auto" or bool, default="auto"
-        Report on standard error. ``"auto"`` starts to once a search has taken ten seconds.
+        Whether to report on standard error. ``"auto"`` does once a search has taken ten seconds.
     stats : str, list of str or dict, default="mean"
-        The statistics of the given keys. Added keys get their own.
-    cv, smooth, weight_type, noise, unseen, target_type, pos_label, drop_class, keep, dtype
-        As in `TargetEncoder`, except that ``unseen="error"`` is refused.
-    min_count, remainder, random_state, n_jobs
+        The statistics of the given keys. The search chooses those of the keys that it adds.
+    unseen : "prior" or float, default="prior"
+        As in `TargetEncoder`, but never ``"error"``: new rows often combine values in a new way.
+    cv, smooth, weight_type, min_count, noise, target_type, pos_label, drop_class
+        As in `TargetEncoder`.
+    keep, remainder, dtype, random_state, n_jobs
         As in `TargetEncoder`.
 
     Attributes
     ----------
     encoder_ : TargetEncoder
-        The fitted choice. Its ``keys`` and ``stats`` can be read and edited. ``table``,
-        ``save``, ``transform_one`` and the exports work on it.
+        The plain encoder that it chose, fitted. Read its ``keys`` and ``stats``, or edit them and
+        fit it again without another search. It is what `save` writes.
     report_ : frame
-        Each candidate that was measured: ``key``, ``kind``, ``levels``, ``gain`` (in percent of
-        the target's variance), ``z`` and ``decision``. Then what each column was read as.
+        A row for each candidate that was measured, with its ``key``, ``kind``, ``levels``, ``gain``
+        (in percent of the target's variance), ``z`` and ``decision``. Then one for each column.
     n_candidates_ : int
-        The crosses looked at. Only the most promising were measured.
+        The number of crosses that it looked at. Only the most promising were measured.
     n_rows_searched_ : int
-    target_type_, classes_, target_mean_, smooth_, n_features_in_, feature_names_in_
-        Those of ``encoder_``.
+        The number of rows in the sample that it searched.
+
+    Notes
+    -----
+    ``target_type_``, ``classes_``, ``target_mean_``, ``smooth_``, ``n_features_in_`` and
+    ``feature_names_in_`` are those of ``encoder_``.
 
     Examples
     --------
-    >>> import numpy as np, pyarrow as pa, meanfold as mf
-    >>> p, q, other = np.random.default_rng(0).choice(["no", "yes"], (3, 500))
+    >>> import numpy as np, pandas as pd, meanfold as mf
+    >>> values = np.random.default_rng(0).choice(["no", "yes"], (500, 3))
+    >>> users = pd.DataFrame(values, columns=["paid", "phone", "abroad"])
     >>> auto = mf.AutoTargetEncoder()
-    >>> auto.fit_transform(pa.table({"p": p, "q": q, "other": other}), p != q).column_names
-    ['p', 'q', 'other', 'p_x_q']
+    >>> train_x = auto.fit_transform(users, users["paid"] != users["phone"])  # neither helps alone
     >>> auto.encoder_
-    TargetEncoder(keys=['p', 'q', 'other', Cross('p', 'q')])
+    TargetEncoder(keys=['paid', 'phone', 'abroad', Cross('paid', 'phone')])
     """
 
     encoder_: TargetEncoder
@@ -158,13 +167,16 @@ class AutoTargetEncoder(Estimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, then fit the choice on all rows. The arguments are those of `fit_transform`.
+        """Search, and fit the choice on all rows. To train a model on them, use ``fit_transform``.
+
+        It takes the same ``X``, ``y``, ``sample_weight`` and ``groups``, and returns the encoder.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> mf.AutoTargetEncoder().fit([["a"], ["b"]] * 5, [0, 1] * 5).encoder_
-        TargetEncoder(keys=['x0'])
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 5, "sold": [1, 0] * 5})
+        >>> mf.AutoTargetEncoder().fit(train, "sold").encoder_
+        TargetEncoder(keys=['city'])
         """
         encoder, search, groups = self._search(X, y, sample_weight, groups)
         return self._take(encoder.fit(X, y, sample_weight, groups), search)
@@ -172,15 +184,17 @@ class AutoTargetEncoder(Estimator):
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Any:
-        """Search, then encode each training row from the labels that the scheme lets it see.
+        """Search, and return the training rows, each encoded from the labels that it may see.
 
-        The arguments are those of `TargetEncoder.fit_transform`, with ``X`` in memory.
+        ``X``, ``y``, ``sample_weight`` and ``groups`` are as in `TargetEncoder.fit_transform`, but
+        the rows must be in memory.
 
         Examples
         --------
-        >>> import meanfold as mf
-        >>> mf.AutoTargetEncoder().fit_transform([["a"], ["b"]] * 5, [0, 1] * 5).shape
-        (10, 1)
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 5, "date": "2024-03-30"})
+        >>> mf.AutoTargetEncoder().fit_transform(train, [1, 0] * 5).columns.tolist()
+        ['city', 'date_days']
         """
         encoder, search, groups = self._search(X, y, sample_weight, groups)
         result = encoder.fit_transform(X, y, sample_weight, groups)

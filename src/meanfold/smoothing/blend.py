@@ -16,24 +16,25 @@ _LARGEST_EXPONENT = 300.0
 
 @dataclass(frozen=True)
 class Sigmoid(Saveable):
-    """Trust a level of weight ``n`` by ``1 / (1 + exp(-(n - midpoint) / width))``.
+    """A value for ``smooth`` under which trust in a level grows along an S-shaped curve.
 
-    This is the rule of Micci-Barreca (2001). category_encoders calls the two numbers
-    ``min_samples_leaf`` and ``smoothing``.
+    A level of weight ``n`` is trusted by ``1 / (1 + exp(-(n - midpoint) / width))``, as in
+    Micci-Barreca (2001).
 
     Parameters
     ----------
-    midpoint : float, default=20
-        The weight at which a level and its prior count equally.
-    width : float, default=10
-        How gradually trust grows around the midpoint.
+    midpoint : float, default=20.0
+        The weight at which a level and its prior count equally (``min_samples_leaf`` in
+        category_encoders).
+    width : float, default=10.0
+        How gradually trust grows around the midpoint (``smoothing`` in category_encoders).
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> encoder = mf.TargetEncoder(smooth=mf.Sigmoid(2, 1))
-    >>> encoder.fit([["a"], ["a"], ["b"], ["b"]], [1, 1, 0, 0]).transform([["a"]])
-    array([[0.75]])
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": ["Oslo", "Oslo", "Rome", "Rome"], "sold": [1, 1, 0, 0]})
+    >>> mf.TargetEncoder(smooth=mf.Sigmoid(2, 1)).fit(train, "sold").transform_one({"city": "Oslo"})
+    {'city': 0.75}
     """
 
     midpoint: float = 20.0

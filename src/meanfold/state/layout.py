@@ -13,43 +13,48 @@ from meanfold.state.fitted import Fitted
 
 @dataclass(frozen=True)
 class Input:
-    """A column that new rows must have, as `Layout.inputs` describes it.
+    """A column that new rows must have, as the ``inputs`` of a `Layout` describe it.
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> mf.TargetEncoder().fit([[7], [9]], [0, 1]).layout().inputs["x0"].type
-    DataType(int64)
+    >>> import pandas as pd, meanfold as mf
+    >>> encoder = mf.TargetEncoder("shop").fit(pd.DataFrame({"shop": [7, 9]}), [0, 1])
+    >>> encoder.layout().inputs["shop"].levels.to_pylist()
+    [7, 9]
     """
 
     type: pa.DataType
-    """Of its values or, in a list, of its items. Null if it was empty at fit."""
+    """The Arrow type of its values or items. It is null if the column was empty at fit."""
     levels: pa.Array | None = None
     """The values seen at fit, where they are levels as they stand."""
     is_time: bool = False
+    """Whether it is the time column of `Past`."""
     has_items: bool = False
+    """Whether `Items` reads it."""
     sep: str | None = None
-    """Between the items, where they are text and not a list."""
+    """What stands between the items, where they are text and not a list."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What `TargetEncoder.layout` returns.
+    """What an encoder reads and writes, for programs around it. `TargetEncoder.layout` returns it.
 
     Examples
     --------
-    >>> import meanfold as mf
-    >>> mf.TargetEncoder().fit([["a"], ["b"]], [0, 1]).layout().outputs
-    {'x0': ('x0',)}
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "sold": ["no", "yes"]})
+    >>> mf.TargetEncoder().fit(train, "sold").layout().targets
+    {'sold': 'yes'}
     """
 
     inputs: dict[str, Input]
+    """An `Input` for each column that a key or `Past` reads, by name."""
     outputs: dict[str, tuple[str, ...]]
     """The encoded columns, by key."""
     places: dict[str, tuple[str, ...]]
     """For each column of X, what the result has in its place: itself, outputs, both or nothing."""
     appended: tuple[str, ...]
-    """The outputs that follow those."""
+    """The outputs that come at the end of the result."""
     targets: dict[str, Any]
     """The positive class of each target; None unless it is binary."""
     label_columns: tuple[str, ...]

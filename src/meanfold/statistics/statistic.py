@@ -14,18 +14,19 @@ from meanfold.smoothing.blend import Shrinkage, blend
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """What a formula needs besides the evidence of one target column."""
+    """What a `Statistic` is given besides the evidence of a level. meanfold makes it for you."""
 
     ops: Arithmetic
+    """The functions ``where``, ``clip``, ``log``, ``exp`` and ``ratio``, for any engine."""
     shrinkage: Shrinkage
     overall: Evidence
-    """Of all visible rows, of which there is at least one."""
+    """The `Evidence` of all rows that may be seen, of which there is at least one."""
     offset: float = 0.0
-    """What was taken off the target before summing."""
+    """What was taken off the target before summing, so that large amounts keep their digits."""
     scale: Operand = 1.0
     """All weight over visible weight, where sums of training rows and new rows share a scale."""
     mean: Operand = None
-    """The level's smoothed mean, for a statistic that `Statistic.builds_on_mean`."""
+    """The level's smoothed mean, less ``offset``, if the statistic sets ``builds_on_mean``."""
 
     @property
     def visible_mean(self) -> Operand:
@@ -33,10 +34,12 @@ class Context:
 
     @property
     def prior_mean(self) -> Operand:
+        """The mean, less ``offset``, toward which levels are pulled."""
         centres = self.shrinkage.centres
         return centres["mean"] - self.offset if centres else self.visible_mean
 
     def blend(self, amount: Operand, level: Evidence, prior: Operand) -> Operand:
+        """Return ``amount`` over the weight of a ``level``, smoothed toward ``prior``."""
         return blend(amount, level.weight, prior, self.shrinkage.smoothing, self.ops)
 
 
@@ -50,15 +53,20 @@ def smoothed_mean(level: Evidence, parent: Operand | None, context: Context) -> 
 
 @dataclass(frozen=True)
 class Statistic(Saveable):
-    """What is made of the evidence that a row may see. An instance can stand in ``stats``.
+    """The base of your own statistics. An instance can stand in ``stats``.
 
-    A subclass defines `estimate`, and perhaps `prior` and `report`: three steps, so that a
-    hierarchy can chain the middle one. Written with operators and ``context.ops``, they run on
-    every engine.
+    A subclass defines ``estimate``, and perhaps ``prior`` and ``report``: three steps, so that a
+    hierarchy can chain the middle one. Write them with operators and ``context.ops``, and they run
+    on every engine.
+
+    Parameters
+    ----------
+    name : str
+        What the statistic is called in the names of the outputs.
 
     Examples
     --------
-    >>> import meanfold as mf
+    >>> import pandas as pd, meanfold as mf
     >>> from meanfold.extend import Statistic
     >>> class Lift(Statistic):
     ...     builds_on_mean = True
@@ -66,9 +74,10 @@ class Statistic(Saveable):
     ...         return context.mean
     ...     def report(self, estimate, prior, context):
     ...         return estimate / prior
-    >>> encoder = mf.TargetEncoder(stats=Lift("lift"), smooth=0).fit([["a"], ["b"]], [1, 0])
-    >>> encoder.transform([["a"]])
-    array([[2.]])
+    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "sold": [1, 0]})
+    >>> encoder = mf.TargetEncoder(stats=[Lift("lift")], smooth=0).fit(train, "sold")
+    >>> encoder.transform_one({"city": "Oslo"})
+    {'city_lift': 2.0}
     """
 
     name: str
@@ -77,8 +86,9 @@ class Statistic(Saveable):
     """It subtracts if it is made of sums. Any other needs `summarise`."""
     uses_labels: ClassVar[bool] = True
     needs_classes: ClassVar[bool] = False
+    """Whether it is refused for a continuous target."""
     builds_on_mean: ClassVar[bool] = False
-    """Whether it reads `Context.mean`."""
+    """Whether it reads `Context.mean`, which is otherwise not computed."""
     is_total: ClassVar[bool] = False
     """Whether it grows with the number of rows, and so is 0, not the prior, without evidence."""
     is_about_spread: ClassVar[bool] = False
@@ -95,15 +105,28 @@ class Statistic(Saveable):
         raise NotImplementedError
 
     def prior(self, context: Context) -> Operand:
-        """The estimate for a level without evidence."""
+        """Return the estimate for a level without evidence, from the `Context` in ``context``."""
         return context.prior_mean
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
-        """The estimate for a level, given the prior or the estimate for its parent."""
+        """Return the estimate for a level.
+
+        Parameters
+        ----------
+        level : Evidence
+            The sums of the level's labels that the row may see.
+        prior : number, array or expression
+            What ``prior`` returned or, in a `Hierarchy`, the estimate for the level's parent.
+        context : Context
+            What else a formula may need.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs an estimate method.")
 
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
-        """The estimate on the scale of the output."""
+        """Return the output for an ``estimate``, given the overall ``prior`` and a ``context``.
+
+        By default it is the estimate itself. For an amount, add ``context.offset`` back here.
+        """
         return estimate
 
     def evaluate(

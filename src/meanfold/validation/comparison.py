@@ -48,7 +48,7 @@ def compare(
     target_type: str = "auto",
     random_state: Seed = 0,
 ) -> Any:
-    """Score encoders beside ordinal codes, fitting each one inside every outer fold.
+    """Find out which encoder gives the best model, fitting each inside every validation fold.
 
     All get the same folds and the same model. Text that an encoder passes through gets ordinal
     codes, dates are standardised, and missing values get the training median unless the model
@@ -56,46 +56,52 @@ def compare(
 
     Parameters
     ----------
-    encoders : dict of name to encoder
-        Ours, or anything with ``fit`` and ``transform``.
-    X : pandas, polars or PyArrow table, or NumPy array
+    encoders : dict
+        The encoders by name: meanfold's, or anything with ``fit`` and ``transform``.
+    X : table
+        The rows, in memory: a pandas, polars or PyArrow table, or a NumPy array.
     y : vector or column name
+        The target.
     model : estimator, optional
-        By default, scikit-learn's histogram gradient boosting.
+        A classifier or regressor. The default is scikit-learn's histogram gradient boosting.
     cv : int, splitter or list of (train, test), optional
-        The outer folds; by default 5, stratified for classes. If any encoder uses `Past`, every
-        fold trains on earlier rows and tests on the next period.
+        The validation folds; by default 5, stratified for classes. If any encoder uses `Past`,
+        every fold trains on earlier rows and tests on the next period.
     groups : vector or column name, optional
-        A group stays in one fold. An encoder that takes groups is given them.
+        The group of each row. A group stays in one fold. An encoder that takes groups is given
+        them.
     sample_weight : vector or column name, optional
-        For the model, the score, and each encoder that takes weights.
+        The weight of each row, for the model, the score, and each encoder that takes weights.
     scoring : str or callable, optional
-        A scikit-learn scorer. By default skill: 100 x (1 - loss / loss of the best constant),
-        with log loss for classes and squared error for amounts.
+        A scikit-learn scorer. The default is *skill*: the percentage of the best constant's loss
+        that the model removes, with log loss for classes and squared error for amounts.
     history : {"frozen", "refreshed"}, default="frozen"
         Under `Past`, whether held-out rows see only the training labels, or also each other's as
         they become known. The model, and encoders without `Past`, stay as they were fitted.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
-        If given, it also holds for meanfold's encoders that state none. By default they guess, as
-        in a pipeline, and the score follows the model, or else an encoder, or else that guess.
+        How the target is read, also by meanfold's encoders that state none. By default they guess,
+        as in a pipeline, and the score follows the model, or else an encoder, or else that guess.
     random_state : int, NumPy generator or None, default=0
+        The seed of the folds, and of a model that has none.
 
     Returns
     -------
     frame
-        A row for ``"ordinal"``, then one per encoder. ``mean`` and ``std`` are of the held-out
-        score over the folds; ``gain`` and ``gain_std`` of its difference from ordinal codes, fold
-        by fold. ``train`` is the mean score on the training rows, and ``features`` the most
-        columns that the model got.
+        A row for the baseline, ``"ordinal"`` codes, then one for each encoder. ``mean`` and ``std``
+        are of the held-out score over the folds; ``gain`` and ``gain_std`` of its difference from
+        the baseline, fold by fold. ``train`` is the mean score on the training rows, and
+        ``features`` the most columns that the model got.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
+    >>> import pandas as pd, meanfold as mf
     >>> from sklearn.linear_model import Ridge
-    >>> train = pa.table({"city": ["a", "b", "c"] * 40, "price": [1.5, 9.5, 1.5] * 40})
-    >>> scores = mf.compare({"mean": mf.TargetEncoder()}, train, "price", Ridge())
-    >>> scores["encoder"].to_pylist(), scores["mean"][1].as_py() > 99
-    (['ordinal', 'mean'], True)
+    >>> train = pd.DataFrame({"city": ["Lima", "Oslo", "Rome"] * 40, "rent": [1.5, 9.5, 4.5] * 40})
+    >>> scores = mf.compare({"means": mf.TargetEncoder()}, train, "rent", Ridge())
+    >>> scores[["encoder", "mean"]].round()
+       encoder   mean
+    0  ordinal    9.0
+    1    means  100.0
     """
     _require_encoders(encoders)
     _require_history(history, list(encoders.values()))

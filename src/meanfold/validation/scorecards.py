@@ -19,7 +19,7 @@ from meanfold.validation.encoders import chosen_by, is_ours
 
 
 def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float = 20) -> Any:
-    """The points of each bin. A row's points, one from each key, add up to the model's score.
+    """Turn a logistic regression into points for each bin, which add up to a row's score.
 
     The score is ``points + pdo * log2(q / p / odds)``, where ``p`` is the model's probability of
     the positive class, the bad one, and ``q = 1 - p``. The intercept is shared among the keys.
@@ -27,27 +27,32 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
     Parameters
     ----------
     pipeline : Pipeline
-        Fitted: an encoder with ``remainder="drop"``, then a ``LogisticRegression``.
-    points, odds : float, default=600 and 50
-        The score at which the odds of good to bad are ``odds`` to 1.
+        A fitted pipeline of an encoder with ``remainder="drop"`` and a ``LogisticRegression``.
+    points : float, default=600
+        The score of a row whose odds of good to bad are ``odds`` to 1.
+    odds : float, default=50
+        The odds of good to bad at which the score is ``points``.
     pdo : float, default=20
         The points that double those odds.
 
     Returns
     -------
     frame
-        ``key``, ``bin``, ``count``, ``rate`` and ``points``, unrounded. The last bin of each key,
-        ``(other)``, is for any value that the rest do not hold.
+        A row for each bin, with its ``key``, ``bin``, ``count``, ``rate`` and unrounded ``points``.
+        The last bin of each key, ``(other)``, is for any value that the rest do not hold.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
+    >>> import pandas as pd, meanfold as mf
     >>> from sklearn.linear_model import LogisticRegression
     >>> from sklearn.pipeline import make_pipeline
-    >>> loans, bad = pa.table({"home": ["own", "rent"] * 20}), [0, 1] * 16 + [1, 0] * 4
+    >>> loans, bad = pd.DataFrame({"home": ["own", "rent"] * 20}), [0, 1] * 16 + [1, 0] * 4
     >>> model = make_pipeline(mf.TargetEncoder(stats="woe"), LogisticRegression()).fit(loans, bad)
-    >>> mf.scorecard(model)["bin"].to_pylist()
-    ['own', 'rent', '(other)']
+    >>> mf.scorecard(model).round({"points": 0})
+        key      bin  count  rate  points
+    0  home      own     20   0.2   521.0
+    1  home     rent     20   0.8   455.0
+    2  home  (other)      0   NaN   488.0
     """
     if not (math.isfinite(points) and 0 < odds < math.inf and 0 < pdo < math.inf):
         raise ValueError("scorecard needs finite points, and odds and pdo above 0. Correct them.")

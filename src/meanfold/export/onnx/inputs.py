@@ -72,7 +72,7 @@ def filled(name: str, values: pa.Array, dtype: np.dtype) -> np.ndarray:
 
 
 def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
-    """The columns of a table as the ``[n, 1]`` inputs of a model, with missing values filled in.
+    """Return the table ``X`` as the inputs of an ONNX ``model``, with stand-ins for missing values.
 
     Examples
     --------

@@ -75,12 +75,13 @@ def suggest_keys(
 
     Examples
     --------
-    >>> import numpy as np, meanfold as mf
+    >>> import numpy as np, pandas as pd, meanfold as mf
     >>> from sklearn.ensemble import RandomForestClassifier
-    >>> X = np.random.default_rng(0).integers(0, 2, (500, 5))
-    >>> forest = RandomForestClassifier(20, random_state=0).fit(X, X[:, 1] ^ X[:, 3])
+    >>> flags = np.random.default_rng(0).integers(0, 2, (500, 5))
+    >>> X = pd.DataFrame(flags, columns=["new", "paid", "abroad", "phone", "night"])
+    >>> forest = RandomForestClassifier(20, random_state=0).fit(X, X["paid"] != X["phone"])
     >>> mf.suggest_keys(forest, top=1)
-    [Cross('x1', 'x3')]
+    [Cross('paid', 'phone')]
     """
     top = whole_number("top", top, 1)
     if isinstance(model, Pipeline):

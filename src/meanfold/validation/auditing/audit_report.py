@@ -14,15 +14,15 @@ _MARGINS = ("train_margin", "fresh_margin", "shuffled_margin")
 
 
 class Audit:
-    """What `audit` found. Print it for a summary; a notebook shows it with plots.
+    """The report that `audit` returns. Print it for a summary; a notebook shows it with plots.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> train = pa.table({"city": ["Tver", "Klin"] * 50, "sold": [1, 0] * 50})
-    >>> report = mf.audit(mf.TargetEncoder(), train, "sold")
-    >>> report.table.select(["key", "verdict", "levels"]).to_pylist()
-    [{'key': 'city', 'verdict': 'useful', 'levels': 2}]
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 50, "sold": [1, 0] * 50})
+    >>> mf.audit(mf.TargetEncoder(), train, "sold").table[["key", "leaks", "verdict", "levels"]]
+        key  leaks verdict  levels
+    0  city  False  useful       2
     """
 
     def __init__(self, findings: list[Finding], setting: Setting, library: str) -> None:
@@ -35,7 +35,14 @@ class Audit:
 
     @property
     def table(self) -> Any:
-        """A row per key, as a frame of the library that X came from."""
+        """A frame with a row for each ``key``: whether it ``leaks``, and the ``verdict``.
+
+        ``train_skill``, ``fresh_skill`` and ``shuffled_skill`` are the percentages of the label's
+        squared error that a small tree removes. Each has a margin of two standard errors, such as
+        ``fresh_margin``. ``p_value`` is that of the key's strongest test. Of its ``levels``, the
+        ``lookalikes`` differ from another only in case or spaces. ``unseen`` is the share of fresh
+        rows with a new level, and ``rare`` that of rows in levels of under 5 rows.
+        """
         rows = [
             {
                 "key": finding.key,
@@ -56,7 +63,7 @@ class Audit:
         return make_frame({name: [row[name] for row in rows] for name in rows[0]}, self._library)
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
-        """Write one self-contained page with plots or, without ``path``, return it as text.
+        """Write one self-contained page with plots to ``path`` or, without it, return it as text.
 
         This needs the ``report`` extra.
         """

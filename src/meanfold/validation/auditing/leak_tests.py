@@ -50,29 +50,33 @@ def audit(
     Parameters
     ----------
     encoder : estimator
-        Ours, or anything with ``fit`` and ``transform``: another library's, a ``Pipeline`` or a
+        Anything with ``fit`` and ``transform``: meanfold's, another library's, a ``Pipeline`` or a
         ``ColumnTransformer``. It is left as it is. With `Past`, the fresh rows are the latest.
-    X : pandas, polars or PyArrow table, or NumPy array
-    y : vector, table of several targets, or the name(s) of columns of X
+    X : table
+        At least 20 rows in memory: a pandas, polars or PyArrow table, or a NumPy array.
+    y : vector, table, column name or list of names
+        The target, or several.
     groups : vector or column name, optional
-        Fresh rows come from other groups. An encoder that takes groups is given them.
+        The group of each row. Fresh rows come from other groups. An encoder that takes groups
+        is given them.
     sample_weight : vector or column name, optional
-        Weighs the scores. An encoder that takes weights is given them.
+        The weight of each row, for the scores and for an encoder that takes weights.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
-        By default what the encoder states, or else what `TargetEncoder` would guess.
+        How the target is read. By default as the encoder states, or as `TargetEncoder` would guess.
     max_rows : int or None, default=50_000
-        Larger data is sampled. Levels are counted on all rows.
+        Larger data is sampled, unless this is None. Levels are counted on all rows.
     random_state : int, NumPy generator or None, default=0
+        The seed of the split, the sample and the shuffles.
 
     Returns
     -------
     Audit
-        Print it, or read ``leaks`` and ``table``, or call ``to_html``.
+        The report. Print it, read its ``leaks`` and ``table``, or call ``to_html``.
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> train = pa.table({"city": ["Moscow"] * 50, "sold": [0, 1, 1, 0, 0] * 10})
+    >>> import pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"city": "Oslo", "sold": [0, 1, 1, 0, 0] * 10})
     >>> mf.audit(mf.TargetEncoder(cv=mf.LeaveOneOut(), smooth=0), train, "sold").leaks
     ['city']
     >>> mf.audit(mf.TargetEncoder(), train, "sold").leaks
