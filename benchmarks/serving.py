@@ -3,7 +3,7 @@
     python benchmarks/serving.py
 
 Every figure is the best of several repeats, after a first call that builds the look-up tables.
-Unless it says otherwise, a repeat goes through many rows, whose levels are not all in cache.
+Unless it says otherwise, each repeat of ten keys has new rows, whose levels are not in cache.
 """
 
 import argparse
@@ -59,12 +59,13 @@ def print_table(title, header, rows):
 def one_row_times(n_levels, repeats, with_peer):
     X, y = make_rows(n_levels, KEYS)
     encoder = mf.TargetEncoder().fit(X, y)
-    rows = X.sample(2_000, random_state=0).to_dict("records")
+    batches = [X.sample(2_000, random_state=seed).to_dict("records") for seed in range(repeats)]
+    rows = batches[0]
     frames = [pd.DataFrame([row]) for row in rows[:50]]
     first = timed(lambda: encoder.transform_one(rows[0]))
     assert encoder.transform_one(rows[0]) == encoder.transform(frames[0]).iloc[0].to_dict()
     times = {
-        "`transform_one`": per_call(encoder.transform_one, rows, repeats),
+        "`transform_one`": min(per_call(encoder.transform_one, batch, 1) for batch in batches),
         "`transform_one`, one row in cache": per_call(
             encoder.transform_one, rows[:1] * 2_000, repeats
         ),

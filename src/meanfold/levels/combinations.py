@@ -1,7 +1,7 @@
 """The levels of a key: the combinations of its members' values that occurred."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.levels.dictionary import Dictionary
-from meanfold.levels.hashing import HashIndex, number_small, number_values
-from meanfold.levels.words import packed_words
+from meanfold.levels.hashing import number_small, number_values
+from meanfold.levels.index import MOST_IN_DICT, HashIndex
+from meanfold.levels.words import bytes_of_one, packed_words
 
 
 def number_combinations(
@@ -73,7 +74,17 @@ class Levels:
 
     def find(self, codes: Sequence[Integers]) -> Integers:
         """The level of each row from its members' codes, or ``len(self)`` where it is unseen."""
-        return self._index.find(packed_words(codes, self._sizes)) if self.codes else codes[0]
+        return self._index.find(packed_words(codes, self.sizes)) if self.codes else codes[0]
+
+    def for_one_combination(self) -> Callable[[int, int], int]:
+        """`find` in the manner of ``dict.get``, for codes as the digits of a number in `sizes`."""
+        fits_a_word = math.prod(self.sizes) < 2**63
+        if fits_a_word and len(self) > MOST_IN_DICT:
+            return self._index.for_one_value(bytes_of_one(pa.int64()))
+        packed = np.zeros(len(self), np.int64 if fits_a_word else object)
+        for codes, size in zip(self.codes, self.sizes, strict=True):
+            packed = packed * size + codes
+        return dict(zip(packed.tolist(), range(len(self)), strict=True)).get
 
     def above(self, children: "Levels") -> Integers:
         """The level here of each of some levels that have one member more."""
@@ -83,9 +94,9 @@ class Levels:
         return self.find(codes)
 
     @property
-    def _sizes(self) -> list[int]:
+    def sizes(self) -> list[int]:
         return [len(member) + 1 for member in self.members]  # one more for an unseen value
 
     @cached_property
     def _index(self) -> HashIndex:
-        return HashIndex(packed_words(self.codes, self._sizes).read(slice(None)))
+        return HashIndex(packed_words(self.codes, self.sizes))

@@ -1,5 +1,6 @@
 """The distinct values of one column."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from meanfold.data.values import (
     conform,
     families_in,
     float32_twins,
+    kind_of,
     refuse_objects,
     refuse_type,
     require_comparable,
@@ -22,8 +24,9 @@ from meanfold.data.values import (
     to_floats,
     to_mask,
 )
-from meanfold.levels.hashing import HashIndex, number_small, number_values
-from meanfold.levels.words import value_words
+from meanfold.levels.hashing import number_small, number_values
+from meanfold.levels.index import MOST_IN_DICT, HashIndex
+from meanfold.levels.words import bytes_of_one, value_words
 
 _FEW_ROWS = 30_000
 """Below this, Arrow's hash table wins, as it takes one call."""
@@ -108,8 +111,8 @@ class Dictionary:
         """Further floats that match a value, as its other form in float32, and their codes."""
         if self.values.type != pa.float64():
             return np.empty(0), np.empty(0, np.intp)
-        twins = float32_twins(own := to_floats(self._present))
-        codes = np.flatnonzero(~np.isin(twins, own))
+        twins = float32_twins(to_floats(self._present))
+        codes = np.flatnonzero(self._look_up(pa.array(twins)) == len(self._present))
         return twins[codes], codes
 
     @cached_property
@@ -126,6 +129,14 @@ class Dictionary:
         found = pc.index_in(column, self._present)
         return np.array(found.fill_null(size))
 
+    def for_one_value(self) -> Callable[[Any, int], int]:
+        """Like ``positions.get``, for Python text among text or a Python number among numbers."""
+        if kind_of(self.values.type) not in ("text", "number"):
+            return lambda value, unseen: unseen
+        if len(self) <= MOST_IN_DICT or self._index is None:
+            return self.positions.get
+        return self._index.for_one_value(bytes_of_one(self.values.type))
+
     @cached_property
     def positions(self) -> dict[Any, int]:
         """The code of each value that is not missing, by Python object."""
@@ -138,7 +149,7 @@ class Dictionary:
     @cached_property
     def _index(self) -> HashIndex | None:
         source = value_words(self._present)
-        return HashIndex(source.read(slice(0, source.rows))) if source else None
+        return HashIndex(source) if source else None
 
     @cached_property
     def _families(self) -> set[str]:

@@ -50,7 +50,7 @@ def _slots(words: Words, bits: int, depth: int) -> Integers:
     return mixed.view(np.int64)
 
 
-def _differ(known: Words, codes: Integers, words: Words) -> Integers:
+def differ(known: Words, codes: Integers, words: Words) -> Integers:
     """The rows whose words are not those of their code."""
     rows = np.flatnonzero(known.take(codes, axis=0, mode="wrap") != words)
     if words.shape[1] == 1:
@@ -86,7 +86,7 @@ def number_values(source: WordSource, depth: int = 0) -> tuple[Integers, Integer
             examples.append(winners + block.start)
             found[new] = table.take(wanted)
         found -= 1
-        lost = _differ(known, found, words)
+        lost = differ(known, found, words)
         if len(lost):
             lost_rows.append(lost + block.start)
             lost_words.append(words.take(lost, axis=0))
@@ -109,38 +109,3 @@ def number_small(values: Integers, size: int) -> tuple[Integers, Integers]:
     renumbered = np.empty(size, np.int32)
     renumbered[distinct] = np.arange(len(distinct))
     return renumbered.take(values, mode="wrap"), distinct
-
-
-class HashIndex:
-    """The positions of distinct values, for look-ups whose cost does not grow with their number."""
-
-    def __init__(self, words: Words) -> None:
-        self.size, self.width = words.shape
-        self._known = np.concatenate([words, np.zeros((1, self.width), np.uint64)])
-        self._tables: list[Integers] = []
-        waiting = np.arange(self.size)[::-1]  # early values are the frequent ones: they write last
-        while len(waiting) or not self._tables:
-            bits = len(waiting).bit_length() + 2
-            slots = _slots(words.take(waiting, axis=0), bits, len(self._tables))
-            table = np.full(1 << bits, self.size, np.int32)
-            table[slots] = waiting
-            self._tables.append(table)
-            waiting = waiting[table[slots] != waiting]
-
-    def find(self, source: WordSource) -> Integers:
-        """The position of each value, or ``size`` where it is not among them."""
-        positions = np.empty(source.rows, np.int32)
-        for block in blocks(source.rows):
-            positions[block] = self._find(source.read(block), 0)
-        return positions
-
-    def _find(self, words: Words, depth: int) -> Integers:
-        table = self._tables[depth]
-        found = table.take(_slots(words, len(table).bit_length() - 1, depth), mode="wrap")
-        wrong = _differ(self._known, found, words)
-        wrong = wrong[found[wrong] != self.size]
-        if len(wrong):
-            deeper = depth + 1 < len(self._tables)
-            rest = words.take(wrong, axis=0)
-            found[wrong] = self._find(rest, depth + 1) if deeper else self.size
-        return found

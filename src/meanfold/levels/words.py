@@ -1,6 +1,7 @@
 """Canonical values, and combinations of codes, written as 64-bit words for hashing."""
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,23 @@ def value_words(array: pa.Array, width: int | None = None) -> WordSource | None:
         narrow = array if pa.types.is_boolean(array.type) else array.view(pa.int32())
         numbers = narrow.cast(pa.int64()).to_numpy()
     return WordSource.of(numbers.view(np.uint64)[:, None])
+
+
+def bytes_of_one(kind: pa.DataType) -> Callable[[Any], bytes]:
+    """`value_words` of a Python text or number, unpadded. It refuses what the type cannot hold."""
+    if is_text(kind):
+        return str.encode
+    convert, code = (
+        (float, "d") if kind == pa.float64() else (int, "Q" if kind == pa.uint64() else "q")
+    )
+    pack = struct.Struct(code).pack
+
+    def of_number(value: float) -> bytes:
+        if (number := convert(value)) != value:
+            raise ValueError(f"{value} is no {kind}.")
+        return pack(number + 0)  # turns -0.0 into 0.0
+
+    return of_number
 
 
 def text_buffers(array: pa.Array) -> tuple[Integers, Integers]:

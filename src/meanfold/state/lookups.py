@@ -10,6 +10,7 @@ from typing import Protocol, TypeAlias, TypeVar, cast
 import numpy as np
 
 from meanfold.data.arithmetic import Floats
+from meanfold.evidence.sums import Evidence
 from meanfold.keys import ItemsKey, Key, ScoreKey, Vocabulary
 from meanfold.keys.joint import EFFECT
 from meanfold.levels import Levels
@@ -138,9 +139,11 @@ def _seen_by_new_rows(fitted: Fitted, table: Table) -> list[VisibleCells]:
     if fitted.timeline and table.history:
         stamps = stamp(np.arange(size), np.zeros(1, np.intp))
         return Horizon(fitted.timeline, None).windows(table.history, stamps, None)
-    padded = table.with_pool
-    if not table.pool:
-        padded = padded.map(lambda part: np.insert(part, size - 1, 0, axis=-1))
-    return [
-        VisibleCells((size,), None, lambda at: VisibleEvidence(padded.block(at), fitted.overall))
-    ]
+    unseen = table.pool or table.evidence.map(lambda part: np.zeros((*part.shape[:-1], 1)))
+
+    def see(block: slice) -> VisibleEvidence:
+        own = table.evidence.block(block)
+        padded = Evidence.joined([own, unseen]) if block.stop == size else own
+        return VisibleEvidence(padded, fitted.overall)
+
+    return [VisibleCells((size,), None, see)]

@@ -1,6 +1,6 @@
 """From one row's Python values to its levels.
 
-Text, numbers and None are found in a Python dict. Any other value is looked up as a column of one
+Text, numbers and None are found without NumPy. Any other value is looked up as a column of one
 row, so the rules for what is the same level, and what is refused, stay those of ``transform``.
 """
 
@@ -30,12 +30,8 @@ def level_finder(key: Key, levels: Levels) -> Finder:
     finders = [_value_finder(*pair) for pair in zip(key.members, levels.members, strict=True)]
     if not levels.codes:
         return finders[0]
-    sizes, unseen = [len(member) + 1 for member in levels.members], len(levels)
-    packed = np.zeros(len(levels), np.int64 if math.prod(sizes) < 2**63 else object)
-    for codes, size in zip(levels.codes, sizes, strict=True):
-        packed = packed * size + codes
-    position = dict(zip(packed.tolist(), range(unseen), strict=True)).get
-    members = list(zip(finders, sizes, strict=True))
+    position, unseen = levels.for_one_combination(), len(levels)
+    members = list(zip(finders, levels.sizes, strict=True))
 
     def find(row: Row) -> int:
         combination = 0
@@ -52,11 +48,8 @@ def _value_finder(member: Member, dictionary: Dictionary) -> Finder:
     missing: int = unseen - dictionary.values.null_count
     text = _TEXT if is_text(kind) else ()
     numeric = kind_of(kind) == "number"
-    positions = dictionary.positions if text or numeric else {}
-    twins, codes = dictionary.twins
-    if len(twins):
-        positions = positions | dict(zip(twins.tolist(), codes.tolist(), strict=True))
-    position: Callable[[Any, int], int] = positions.get
+    position = dictionary.for_one_value()
+    twins = dict(zip(*(part.tolist() for part in dictionary.twins), strict=True))
 
     def find(row: Row) -> int:
         value = given = row[name] if derive is None else derive(row[name])
@@ -67,7 +60,7 @@ def _value_finder(member: Member, dictionary: Dictionary) -> Finder:
         if value is None or (type(value) is float and value != value):
             return missing
         if numeric and type(value) in _NUMBERS:
-            return position(value, unseen)
+            return twins[value] if value in twins else position(value, unseen)
         return int(dictionary.find(as_column(given), name)[0])
 
     return find
@@ -77,7 +70,7 @@ def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[An
     """The code of each distinct item of a row. An empty row has the blank, under None."""
     name, kind, unseen = str(items.column), dictionary.values.type, len(dictionary)
     own = str if is_text(kind) else int if pa.types.is_integer(kind) else None
-    position = (dictionary.positions if own else {}).get
+    position = dictionary.for_one_value()
 
     def find(row: Row) -> dict[Any, int]:
         value = listed = row[name]
@@ -97,7 +90,7 @@ def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[An
 
 def token_finder(part: Vocabulary, dictionary: Dictionary) -> Callable[[Row], list[int]]:
     """The code of each token of a row."""
-    name, position, unseen = part.columns[0], dictionary.positions.get, len(dictionary)
+    name, position, unseen = part.columns[0], dictionary.for_one_value(), len(dictionary)
 
     def find(row: Row) -> list[int]:
         text = (
