@@ -1,35 +1,52 @@
-"""The manual is true: its examples run and its links lead somewhere."""
+"""The manual is true: its examples print what it shows, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+from manual import PAGES, ROOT, with_outputs
 
-
-def examples(page):
-    text = page.read_text(encoding="utf-8")
-    for block in FENCE.finditer(text):
-        if block[1] == "python":
-            yield "\n" * text.count("\n", 0, block.start(2)) + block[2]  # keeps the line numbers
+FENCE = re.compile(r"^```.*?^```$", re.MULTILINE | re.DOTALL)
+EACH_PAGE = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def prose(page):
     return FENCE.sub("", page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "example"}
-    for code in examples(page):
-        exec(compile(code, str(page), "exec"), namespace)
+@EACH_PAGE
+def test_examples_print_what_the_page_shows(page):
+    """If a change of the output is meant, run `make outputs` and check the prose around it."""
+    assert with_outputs(page) == page.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    ("language", "code", "shown", "printed"),
+    [
+        ("python", "print(1 + 1)", "3", "2"),
+        ("python", "print(1 + 1)", "", "2"),
+        ("python", "1 + 1", "2", ""),
+        ("python", "import warnings; warnings.warn('careful')", "", "UserWarning: careful"),
+        ("sh", "meanfold --help | grep -o Usage", "Help", "Usage"),
+    ],
+)
+def test_a_wrong_output_is_found(language, code, shown, printed, tmp_path):
+    def text(output):
+        return f"```{language}\n{code}\n```\n" + (f"\n```text\n{output}\n```\n" if output else "")
+
+    page = tmp_path / "page.md"
+    page.write_text(text(shown))
+    assert with_outputs(page) == text(printed)
+
+
+def test_a_command_that_fails_is_found(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```sh\nmeanfold inspect nowhere | cat\n```\n")
+    with pytest.raises(RuntimeError, match="status 2"):
+        with_outputs(page)
+
+
+@EACH_PAGE
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / path if path else page
