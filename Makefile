@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python
 INSTALL_OLDEST := $(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct
 
-.PHONY: test test-oldest test-spark test-install docs demo bench format golden
+.PHONY: test test-oldest test-spark test-install docs demo bench format golden outputs pictures
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -19,6 +19,13 @@ test: $(VENV)/.test
 # Into site/. A warning, such as a broken link, fails the build: see mkdocs.yml.
 docs: $(VENV)/.docs
 	$(BIN)/mkdocs build
+
+# Writes what the manual's examples print into its pages. `make test` compares the two.
+outputs: $(VENV)/.test
+	$(BIN)/python tests/manual.py
+
+pictures: $(VENV)/.test
+	$(BIN)/python docs/pictures.py
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/flights.py
