@@ -5,7 +5,7 @@ from typing import Any
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 
-from meanfold.plan.options import seed_of
+from meanfold.plan.options import seed_of, whole_number
 from meanfold.schemes import scheme_of
 
 
@@ -31,8 +31,7 @@ def average_models(pipeline: Any, n: int = 4) -> Any:
     >>> [copy[0].random_state for _, copy in model.estimators]
     [0, 1, 2]
     """
-    if not isinstance(n, int) or n < 1:
-        raise ValueError(f"n must be a whole number of 1 or more, not {n!r}.")
+    n = whole_number("n", n, 1)
     if not (is_classifier(pipeline) or is_regressor(pipeline)):
         raise ValueError("average_models needs a pipeline that ends in a classifier or regressor.")
     encoders = {

@@ -16,26 +16,12 @@ from meanfold.keys.aggregated import AggregatedKey
 from meanfold.keys.member import Exact, Plain
 from meanfold.keys.selectors import selected_keys
 from meanfold.plan.abilities import Road
-from meanfold.plan.options import Options
+from meanfold.plan.options import REMAINDERS, Options, one_of
 from meanfold.plan.outputs import Plan, Relation
 from meanfold.plan.planning import dropped_columns
-from meanfold.schemes import Past, Scheme
+from meanfold.schemes import Past, Scheme, scheme_of
 from meanfold.statistics.aggregates import AGGREGATES, SINCE_LAST, Aggregate
 from meanfold.targets.target import Target, Targets
-
-_OF_AN_ENCODER = {
-    "cv": 5,
-    "smooth": 0.0,
-    "weight_type": "auto",
-    "noise": 0.0,
-    "unseen": "prior",
-    "target_type": "continuous",
-    "pos_label": None,
-    "drop_class": None,
-    "keep": False,
-    "dtype": "float64",
-    "random_state": 0,
-}
 
 
 @dataclass(frozen=True)
@@ -46,7 +32,8 @@ class AggregatePlan(Plan):
 
     @staticmethod
     def options_of(params: Mapping[str, Any]) -> Options:
-        return Options.of({**_OF_AN_ENCODER, **params})
+        remainder = one_of("remainder", params["remainder"], REMAINDERS)
+        return Options(scheme_of(params.get("cv", 5)), remainder=remainder)
 
     @property
     def past(self) -> Past | None:

@@ -1,4 +1,4 @@
-"""The encoder's parameters, checked and put in one form."""
+"""The encoder's parameters in one form, and the checks that all parameters share."""
 
 import math
 import numbers
@@ -16,49 +16,49 @@ from meanfold.targets.target import TargetType
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 _WEIGHT_TYPES = ("auto", "frequency", "precision")
-_REMAINDERS = ("passthrough", "drop", "numbers")
+REMAINDERS = ("passthrough", "drop", "numbers")
 
 
 @dataclass(frozen=True)
 class Options:
-    """What the parameters other than ``keys`` and ``stats`` ask for."""
+    """What the parameters other than ``keys`` and ``stats`` ask for. Each default does nothing."""
 
     scheme: Scheme
-    smooth: Smoothing | Literal["auto"] | dict[str, Any]
+    smooth: Smoothing | Literal["auto"] | dict[str, Any] = 0.0
     """A dict has the form of ``smooth_``."""
-    weight_type: str
-    min_count: int
-    noise: float
-    unseen: float | None
+    weight_type: str = "auto"
+    min_count: int = 1
+    noise: float = 0.0
+    unseen: float | None = None
     """What stands for a level without evidence; None for the prior."""
-    refuse_unseen: bool
-    target_type: TargetType
-    pos_label: Any
-    drop_class: str | None
-    keep: bool
-    remainder: str
-    dtype: str
-    seed: int
+    refuse_unseen: bool = False
+    target_type: TargetType = "auto"
+    pos_label: Any = None
+    drop_class: str | None = None
+    keep: bool = False
+    remainder: str = "passthrough"
+    dtype: str = "float64"
+    seed: int = 0
 
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> "Options":
         unseen = params["unseen"]
         if not isinstance(unseen, numbers.Real):
-            _one_of("unseen", unseen, ("prior", "error"), "a number, NaN, ")
+            one_of("unseen", unseen, ("prior", "error"), "a number, NaN, ")
         kinds = ("auto", "binary", "multiclass", "continuous")
         return cls(
             scheme=scheme_of(params["cv"]),
             smooth=_smooth(params["smooth"]),
-            weight_type=_one_of("weight_type", params["weight_type"], _WEIGHT_TYPES),
-            min_count=_min_count(params.get("min_count", 1), unseen),
-            noise=_amount("noise", params["noise"], "a number of 0 or more"),
+            weight_type=one_of("weight_type", params["weight_type"], _WEIGHT_TYPES),
+            min_count=_min_count(params["min_count"], unseen),
+            noise=amount("noise", params["noise"]),
             unseen=None if isinstance(unseen, str) else float(unseen),
             refuse_unseen=_is(unseen, "error"),
-            target_type=_one_of("target_type", params["target_type"], kinds),
+            target_type=one_of("target_type", params["target_type"], kinds),
             pos_label=params["pos_label"],
-            drop_class=_one_of("drop_class", params["drop_class"], (None, "first", "last")),
-            keep=bool(_one_of("keep", params["keep"], (False, True))),
-            remainder=_one_of("remainder", params["remainder"], _REMAINDERS),
+            drop_class=one_of("drop_class", params["drop_class"], (None, "first", "last")),
+            keep=bool(one_of("keep", params["keep"], (False, True))),
+            remainder=one_of("remainder", params["remainder"], REMAINDERS),
             dtype=_float_type(params["dtype"]),
             seed=seed_of(params["random_state"]),
         )
@@ -70,13 +70,12 @@ def _smooth(smooth: object) -> Smoothing | Literal["auto"] | dict[str, Any]:
     if isinstance(smooth, Sigmoid):
         return smooth
     allowed = "'auto', a number of 0 or more, `Sigmoid(...), or a dict of those by key`"
-    return "auto" if _is(smooth, "auto") else _amount("smooth", smooth, allowed)
+    return "auto" if _is(smooth, "auto") else amount("smooth", smooth, allowed)
 
 
-def _min_count(count: object, unseen: object) -> int:
-    if not isinstance(count, numbers.Integral) or int(count) < 1:
-        raise _refused("min_count", count, "a whole number of 1 or more")
-    if int(count) > 1 and _is(unseen, "error"):
+def _min_count(given: object, unseen: object) -> int:
+    count = whole_number("min_count", given, 1)
+    if count > 1 and _is(unseen, "error"):
         raise ParameterError(
             "`min_count` cannot be used with `unseen={unseen!r}`. Small levels count as unseen, "
             "so even training rows would be refused.",
@@ -84,16 +83,17 @@ def _min_count(count: object, unseen: object) -> int:
             parameter="min_count",
             unseen=unseen,
         )
-    return int(count)
+    return count
 
 
 def _is(value: object, word: str) -> bool:
     return isinstance(value, str) and value == word
 
 
-def _one_of(name: str, value: Any, allowed: tuple[Any, ...], others: str = "") -> Any:
+def one_of(name: str, value: Any, allowed: tuple[Any, ...], others: str = "") -> Any:
     if (not np.isscalar(value) and value is not None) or value not in allowed:
-        raise _refused(name, value, f"{others}one of {listed(allowed)}")
+        two = " or ".join(map(repr, allowed))
+        raise _refused(name, value, others + (f"one of {listed(allowed)}" if allowed[2:] else two))
     return value
 
 
@@ -102,7 +102,13 @@ def _refused(parameter: str, value: object, allowed: str) -> ParameterError:
     return ParameterError(problem, "Correct it.", parameter=parameter, value=value)
 
 
-def _amount(name: str, value: object, allowed: str) -> float:
+def whole_number(name: str, value: object, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise _refused(name, value, f"a whole number of {least} or more")
+    return int(value)
+
+
+def amount(name: str, value: object, allowed: str = "a number of 0 or more") -> float:
     if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
         raise _refused(name, value, allowed)
     return float(value)

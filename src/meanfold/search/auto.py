@@ -22,7 +22,6 @@ from meanfold.schemes import Cv
 from meanfold.search.clocks import without_times
 from meanfold.search.columns import categories_in, with_dates_as_numbers
 from meanfold.search.limits import Limits
-from meanfold.search.progress import Progress
 from meanfold.search.selection import Search
 from meanfold.search.trials import report
 from meanfold.smoothing.blend import Sigmoid
@@ -105,7 +104,6 @@ class AutoTargetEncoder(Estimator):
     """
 
     encoder_: TargetEncoder
-    tokens = True  # for pickles that have no such parameter
 
     # The methods of a fitted estimator work on the state of the encoder that was chosen.
     state_ = property(attrgetter("encoder_.state_"))
@@ -217,8 +215,7 @@ class AutoTargetEncoder(Estimator):
         training = memory.read_training(params, X, y, sample_weight, groups)
         if self.keys is None:
             training = with_dates_as_numbers(training)
-        progress = Progress(self.progress, limits.max_candidates)
-        search = Search(training, limits, progress, is_raw=self.keys is None).run()
+        search = Search(training, limits, is_raw=self.keys is None).run()
         added = search.plan.keys[len(training.plan.keys) :]
         if added and search.copies is not None and training.plan.scheme.is_dealt:
             groups = search.copies  # or an added key would show a row its own copy
@@ -243,8 +240,6 @@ class AutoTargetEncoder(Estimator):
                 "collected sample, then fit TargetEncoder with the keys of its encoder_, but for "
                 "Joint and Tokens, on the lazy frame."
             )
-        if self.progress not in ("auto", True, False):
-            raise ValueError(f"progress must be 'auto', True or False, not {self.progress!r}.")
         if isinstance(self.unseen, str) and self.unseen == "error":
             raise ParameterError(
                 "`AutoTargetEncoder` cannot take `unseen='error'`: new rows often combine known "

@@ -34,13 +34,11 @@ _SUMMARIES = ("mean", "min", "max")
 class Search:
     """Once it has run, ``plan`` is the given plan with what was added, and ``trials`` says why."""
 
-    def __init__(
-        self, training: Training, limits: Limits, progress: Progress, *, is_raw: bool
-    ) -> None:
+    def __init__(self, training: Training, limits: Limits, *, is_raw: bool) -> None:
         """``is_raw`` says that no key was named, so the given ones are the search's own choice."""
         self._is_raw = is_raw
         self._given = self.plan = training.plan
-        self._limits, self._progress = limits, progress
+        self._limits, self._progress = limits, Progress(limits.progress, limits.max_candidates)
         self._most_columns = len(self._given.encoded) + limits.max_new_columns
         self._rng = np.random.default_rng([training.rows.seed, 0, 1])
         self._taken = {*training.rows.frame.names, *self._given.key, *self._given.order}

@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import make_frame
 from meanfold.errors import ParameterError
-from meanfold.plan.options import Seed, seed_of
+from meanfold.plan.options import Seed, one_of, seed_of
 from meanfold.schemes import Cv
 from meanfold.validation.encoded_rows import EncodedRows
 from meanfold.validation.encoders import (
@@ -152,13 +152,7 @@ def _require_encoders(encoders: object) -> None:
 
 
 def _require_history(history: str, encoders: list[Encoder]) -> None:
-    if history not in ("frozen", "refreshed"):
-        raise ParameterError(
-            "`history` must be 'frozen' or 'refreshed', not {given!r}.",
-            "Choose one of them.",
-            parameter="history",
-            given=history,
-        )
+    one_of("history", history, ("frozen", "refreshed"))
     if history == "refreshed" and not any(map(looks_back, encoders)):
         raise ParameterError(
             "`history='refreshed'` needs a history, but no encoder keeps one.",

@@ -16,8 +16,8 @@ from meanfold.encoder import TargetEncoder
 from meanfold.errors import listed
 from meanfold.keys import Bins, Column, Cross, Member
 from meanfold.keys.member import as_member
+from meanfold.plan.options import whole_number
 from meanfold.search.auto import AutoTargetEncoder
-from meanfold.search.limits import whole_number
 from meanfold.search.trees.models import TreeSplits, read_splits
 
 T = TypeVar("T", bound=Hashable)

@@ -8,8 +8,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.errors import DataError
 from meanfold.keys import Key
-from meanfold.plan.options import Seed, seed_of
-from meanfold.search.limits import whole_number
+from meanfold.plan.options import Seed, seed_of, whole_number
 from meanfold.validation.auditing.audit_report import Audit
 from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting
 from meanfold.validation.auditing.level_counts import KeyLevels, LevelCounts
