@@ -123,7 +123,7 @@ class Aggregator(Estimator):
             return self.fit(X).transform(X)
         frame = require_rows(read_frame(X))
         plan = plan_aggregates(vars(self), frame)
-        result = Result(plan, frame, 1)
+        result = Result(plan, frame)
         self._adopt(aggregate.fit(plan, frame, result=result))
         return result.to_native()
 

@@ -1,17 +1,22 @@
-"""Running keys side by side. NumPy and Arrow release the GIL, so threads do."""
+"""Running keys, and blocks of their rows, side by side. NumPy and Arrow release the GIL.
+
+How work is cut into blocks never depends on the number of threads, so neither does any result.
+"""
 
 import numbers
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from dataclasses import dataclass
 from threading import Lock
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeVar
 
 import joblib
 
 T = TypeVar("T")
-Runner: TypeAlias = Callable[[Sequence[Callable[[], Any]]], list[Any]]
+R = TypeVar("R")
 
 _WORTH_THREADS = 100_000
 """Rows below which threads mostly wait for each other."""
@@ -29,23 +34,59 @@ def thread_count(n_jobs: Any, n_rows: int) -> int:
     raise ValueError(f"n_jobs must be 'auto', None, -1 or a number of threads, not {n_jobs!r}.")
 
 
-def in_turn(tasks: Sequence[Callable[[], T]]) -> list[T]:
-    return [task() for task in tasks]
+@dataclass(frozen=True)
+class _Team:
+    """The threads of one `run_all`. Those that find no task left help with the others' blocks."""
+
+    pool: ThreadPoolExecutor
+    threads: int
+    unfinished: set[int]
+
+    def map(self, function: Callable[[T], R], waiting: deque[T]) -> Iterator[R]:
+        started: deque[Future[R]] = deque()
+        while waiting or started:
+            idle = max(self.threads - len(self.unfinished), 0)
+            has_room = len(waiting) > 0 and len(started) <= 4 * idle
+            if has_room and sum(not each.done() for each in started) < min(2 * idle, len(waiting)):
+                started.append(self.pool.submit(function, waiting.popleft()))
+            elif has_room and not (started and started[0].done()):
+                started.append(Future())
+                started[-1].set_result(function(waiting.popleft()))
+            else:
+                yield started.popleft().result()
 
 
-def spare_threads(threads: int, n_tasks: int) -> Runner:
-    """How one of a few tasks may run its own parts, so that no thread stands idle."""
-    return partial(run_all, threads=max(threads // max(n_tasks, 1), 1))
+_team: ContextVar[_Team | None] = ContextVar("team", default=None)
 
 
 def run_all(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
-    if threads == 1 or len(tasks) <= 1:
-        return in_turn(tasks)
-    pool = ThreadPoolExecutor(threads, "meanfold")
+    if threads == 1:
+        return [task() for task in tasks]
+    team = _Team(ThreadPoolExecutor(threads, "meanfold"), threads, set(range(len(tasks))))
+
+    def run(number: int) -> T:
+        _team.set(team)
+        try:
+            return tasks[number]()
+        finally:
+            _team.set(None)
+            team.unfinished.remove(number)
+
     try:
-        return list(pool.map(lambda task: task(), tasks))
+        return list(team.pool.map(run, range(len(tasks))))
     finally:
-        pool.shutdown(cancel_futures=True)
+        team.pool.shutdown(cancel_futures=True)
+
+
+def shared_map(function: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:
+    """``map``. Within a task of `run_all`, idle threads work a few blocks ahead of the caller."""
+    team = _team.get()
+    return team.map(function, deque(blocks)) if team and len(blocks) > 1 else map(function, blocks)
+
+
+def for_each(function: Callable[[T], object], blocks: Sequence[T]) -> None:
+    """`shared_map` for a function that writes its result."""
+    list(shared_map(function, blocks))
 
 
 class Once(Generic[T]):

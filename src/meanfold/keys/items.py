@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_lists
 from meanfold.data.sorting import run_starts
-from meanfold.data.threads import Runner, in_turn
+from meanfold.data.threads import for_each, shared_map
 from meanfold.data.values import (
     MIXED,
     canonical,
@@ -86,12 +86,12 @@ class Items(KeySpec):
         name = name_of(self.column)
         return [ItemsKey((Plain(name),), replaces=name, sep=self.sep, reduce=tuple(self.reduce))]
 
-    def explode(self, column: pa.Array, run: Runner = in_turn) -> "ItemEntries":
+    def explode(self, column: pa.Array) -> "ItemEntries":
         """The distinct items of every row."""
         if len(column) <= _ROWS_AT_A_TIME:
             return self._explode(column)
-        chunks = blocks(len(column), _ROWS_AT_A_TIME)
-        return _joined(run([partial(self._explode, column[rows]) for rows in chunks]))
+        chunks = [column[rows] for rows in blocks(len(column), _ROWS_AT_A_TIME)]
+        return _joined(list(shared_map(self._explode, chunks)))
 
     def _explode(self, column: pa.Array) -> "ItemEntries":
         lists = self._lists(decoded(column))
@@ -169,9 +169,8 @@ class ItemsKey(Key):
         self,
         frame: Frame,
         coded: Callable[[Member], tuple[Dictionary, Integers]] | None = None,
-        run: Runner = in_turn,
     ) -> Coded:
-        items = self.spec.explode(frame.column(self.stem), run)
+        items = self.spec.explode(frame.column(self.stem))
         return Coded(Levels([items.dictionary]), items.codes, items)
 
     def find(
@@ -179,9 +178,8 @@ class ItemsKey(Key):
         frame: Frame,
         levels: Levels,
         found: Callable[[Dictionary, Member], Integers] | None = None,
-        run: Runner = in_turn,
     ) -> Coded:
-        items = self.spec.explode(frame.column(self.stem), run)
+        items = self.spec.explode(frame.column(self.stem))
         known = levels.members[0].find(items.dictionary.values, self.stem)
         return Coded(levels, known.take(items.codes), items)
 
@@ -204,9 +202,7 @@ class ItemEntries:
     def is_item(self) -> Mask:
         return np.asarray(self.codes != len(self.dictionary) - 1)
 
-    def summarise(
-        self, values: Floats, cells: Integers | None, into: dict[str, Floats], run: Runner = in_turn
-    ) -> None:
+    def summarise(self, values: Floats, cells: Integers | None, into: dict[str, Floats]) -> None:
         """Write summaries of each row, where entry ``i`` has the value ``values[cells[i]]``."""
         ends = np.cumsum(self.lengths)
 
@@ -231,7 +227,7 @@ class ItemEntries:
                 else:
                     out[block] = mean if name == "mean" else np.bincount(rows, own)
 
-        run([partial(write, block) for block in blocks(len(self.lengths), 1 << 15)])
+        for_each(write, blocks(len(self.lengths), 1 << 15))
 
 
 def _has_tuples(spelled: pa.Array) -> bool:

@@ -10,7 +10,6 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.registry import Saveable
-from meanfold.data.threads import Runner, in_turn
 from meanfold.evidence.sums import Combines
 from meanfold.levels import Dictionary, Levels
 from meanfold.statistics import Statistic
@@ -148,7 +147,6 @@ class Key(Saveable):
         self,
         frame: Frame,
         coded: Callable[["Member"], tuple[Dictionary, Integers]] | None = None,
-        run: Runner = in_turn,
     ) -> Coded:
         """The levels of some rows. ``coded`` gives a member's values, if other keys share them."""
         coded = coded or (lambda member: Dictionary.of(member.read(frame)))
@@ -159,7 +157,6 @@ class Key(Saveable):
         frame: Frame,
         levels: Levels,
         found: Callable[[Dictionary, "Member"], Integers] | None = None,
-        run: Runner = in_turn,
     ) -> Coded:
         """The same among known levels."""
         found = found or (lambda known, member: member.find(frame, known))

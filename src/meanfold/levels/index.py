@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from meanfold.data.arithmetic import Integers
+from meanfold.data.threads import for_each
 from meanfold.levels.hashing import Words, WordSource, blocks, differ
 
 MOST_IN_DICT = 1 << 17
@@ -42,8 +43,11 @@ class HashIndex:
     def find(self, source: WordSource) -> Integers:
         """The position of each value, or ``size`` where it is not among them."""
         positions = np.empty(source.rows, np.int32)
-        for block in blocks(source.rows):
+
+        def fill(block: slice) -> None:
             positions[block] = self._find(source.read(block), 0)
+
+        for_each(fill, blocks(source.rows))
         return positions
 
     def _find(self, words: Words, depth: int) -> Integers:

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Arithmetic, Floats, Operand
+from meanfold.data.threads import for_each
 from meanfold.evidence.sums import Evidence
 from meanfold.levels import blocks
 from meanfold.plan.outputs import Measure, Plan
@@ -84,7 +85,8 @@ def evaluate_cells(
     values = {measure: np.empty(visible.shape) for measure in measures}
     estimates = {measure: np.empty(visible.shape) for measure in measures if keep_estimates}
     step = max(_CELLS_AT_A_TIME // math.prod(visible.shape[:-1]), 1)
-    for block in blocks(visible.shape[-1], step):
+
+    def fill(block: slice) -> None:
         level, overall, scale = visible.see(block)
         found = evaluate(
             plan,
@@ -99,6 +101,8 @@ def evaluate_cells(
         for into, part in zip((estimates, values), found, strict=True):
             for measure in into:
                 into[measure][..., block] = part[measure]
+
+    for_each(fill, blocks(visible.shape[-1], step))
     return (
         {measure: cells.ravel() for measure, cells in estimates.items()},
         {measure: cells.ravel() for measure, cells in values.items()},

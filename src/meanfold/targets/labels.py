@@ -8,6 +8,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.threads import shared_map
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.levels import BLOCK, blocks
 from meanfold.targets.target import Targets
@@ -123,7 +124,9 @@ class Labels:
         step = max(BLOCK, 2 * size * len(self.targets.owners))
         if len(sets) > 2 * step:
             # Few sets are cheap to add up, and a block of rows at a time needs no fresh memory.
-            parts = (self.take(rows).tally(sets[rows], size) for rows in blocks(len(sets), step))
+            parts = shared_map(
+                lambda at: self.take(at).tally(sets[at], size), blocks(len(sets), step)
+            )
             return reduce(operator.add, parts)
         weight: np.ndarray | None = None
         totals, squares, anchored = [], [], []

@@ -51,7 +51,7 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
 
 def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = None) -> Any:
     fitted, threads = served(fitted), thread_count(n_jobs, frame.n_rows)
-    result = Result(fitted.plan, frame, threads)
+    result = Result(fitted.plan, frame)
     if frame.n_rows:
         applier = _Applier(fitted, frame, result, watch)
         encode = applier.in_time(fitted.timeline) if fitted.timeline else applier.look_up
@@ -115,7 +115,7 @@ class _Applier:
 
     def _find(self, part: Key) -> Coded:
         levels = self.fitted.tables[part.path].levels
-        coded = part.find(self.frame, levels, self._found, self.result.run)
+        coded = part.find(self.frame, levels, self._found)
         if self.fitted.plan.options.refuse_unseen:
             self._require_seen(part, coded)
         elif self._watch:

@@ -7,7 +7,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
-from meanfold.data.threads import spare_threads
+from meanfold.data.threads import for_each
 from meanfold.data.values import to_floats
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import blocks
@@ -21,10 +21,9 @@ from meanfold.state.evaluation import evaluate_cells
 class Result:
     """One block of memory for all outputs. Each key writes its own rows of it."""
 
-    def __init__(self, plan: Plan, frame: Frame, threads: int) -> None:
+    def __init__(self, plan: Plan, frame: Frame) -> None:
         plan.require_size(frame.n_rows)
         self.plan, self.frame = plan, frame
-        self.run = spare_threads(threads, len(plan.families))
         self.block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
         for number in plan.numbers:
             self.block[plan.encoded[number.name]] = to_floats(number.members[0].read(frame))
@@ -43,18 +42,15 @@ class Result:
             for output in self.plan.outputs_of(key, measure)
         }
         if items is not None:
-            items.summarise(values, cells, into, self.run)
+            items.summarise(values, cells, into)
             return
         for column in into.values():
             if cells is None:
                 column[:] = values
-                continue
-            if len(cells) * 20 < len(values):  # a few rows must not pay for casting every level
+            elif len(cells) * 20 < len(values):  # a few rows must not pay for casting every level
                 column[:] = values.take(cells, mode="wrap")
-                continue
-            values = values.astype(column.dtype, copy=False)
-            for rows in blocks(len(cells)):  # take widens its indices, so give it few at a time
-                values.take(cells[rows], out=column[rows], mode="wrap")
+            else:
+                _spread(values.astype(column.dtype, copy=False), cells, column)
 
     def write_visible(
         self,
@@ -118,6 +114,11 @@ class Result:
     def _holds_numbers_as_objects(self, name: str) -> bool:
         """As pandas holds decimals, and booleans with gaps. Models refuse such a column."""
         return self.frame.holds_objects(name) and self.frame.family(name) in ("number", "missing")
+
+
+def _spread(values: Floats, cells: Integers, column: Floats) -> None:
+    """``take`` widens its indices, so it is given few at a time."""
+    for_each(lambda at: values.take(cells[at], out=column[at], mode="wrap"), blocks(len(cells)))
 
 
 def _by_cell(by_entry: Floats, visible: VisibleCells) -> Floats:

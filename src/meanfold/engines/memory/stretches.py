@@ -30,7 +30,7 @@ def transform(fitted: Fitted, frame: Frame, moments: Moments) -> Any:
     fitted.require_untrimmed_for(moments.times[0].item())
     threads = thread_count("auto", frame.n_rows)
     result, horizon = (
-        Result(fitted.plan, frame, threads),
+        Result(fitted.plan, frame),
         horizon_of(fitted.timeline, moments.times),
     )
     write = Stretches(fitted, result, moments, horizon, {}).write

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.threads import Once, run_all, spare_threads, thread_count
+from meanfold.data.threads import Once, run_all, thread_count
 from meanfold.engines.memory.backfit import Backfit
 from meanfold.engines.memory.chosen import Choices, splits_of
 from meanfold.engines.memory.inputs import Training
@@ -42,7 +42,7 @@ def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
     if counts and training.rows.groups is None and not plan.options.scheme.is_dealt:
         warn_of_split_counts(plan)
     threads = thread_count(n_jobs, len(labels))
-    result = Result(plan, training.rows.frame, threads)
+    result = Result(plan, training.rows.frame)
     return _Trainer(training, result, threads).run(), result.to_native()
 
 
@@ -115,13 +115,12 @@ class _Trainer:
 
     def _train(self, key: Key, above: dict[Measure, Floats]) -> dict[Measure, Floats]:
         """``above``, and what is returned, are the estimates of each row for a child."""
-        run = spare_threads(self.threads, len(self.plan.families))
         choices = None
         if key.reads_labels:
             choices = Choices(self.plan, key, self.rows, self.splits(), self.coded)
             self.chosen[key] = choices.key
             key = choices.key
-        coded = choices.code() if choices else key.code(self.rows.frame, self.coded, run)
+        coded = choices.code() if choices else key.code(self.rows.frame, self.coded)
         entries = self._entries(key, coded)
         if choices:
             gathered = KeyEvidence(LevelTally(entries).tally(), [choices.gather(self._entries)])
