@@ -18,6 +18,7 @@ theme:
   name: material
   font: false # no web fonts
   features: [content.code.copy, navigation.footer, navigation.indexes, toc.follow]
+extra_css: [site.css]
 
 markdown_extensions:
   - admonition
@@ -35,7 +36,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            extensions: [docs/docstring_links.py]
+            extensions: [dataclasses, docs/docstring_links.py] # in this order
             filters: ["!^_"]
             group_by_category: false
             line_length: 80

@@ -1,4 +1,4 @@
-"""An extension for mkdocstrings: in a docstring, a public name in single backticks is a link."""
+"""An extension for mkdocstrings. In a docstring, a public name in single backticks is a link."""
 
 import re
 
@@ -24,6 +24,10 @@ class DocstringLinks(griffe.Extension):
         if obj.docstring:
             prose, heading, examples = obj.docstring.value.partition("Examples\n---")
             obj.docstring.value = NAME.sub(link, prose) + heading + examples
+            for section in obj.docstring.parsed:
+                for parameter in section.value if section.kind == "parameters" else ():
+                    if isinstance(parameter.annotation, griffe.ExprTuple):
+                        parameter.annotation.implicit = True  # choices get no second parentheses
         for member in obj.members.values():
             if not member.is_alias:
                 self.rewrite(member, link)

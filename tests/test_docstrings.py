@@ -37,11 +37,7 @@ def entries(docstring, title):
     """The entries of a section: for each name, its type and its description."""
     section = re.search(rf"^{title}\n-+\n((?:.+\n?)*)", docstring, re.MULTILINE)
     found = re.findall(r"^(\S.*?)(?: : (.*))?$((?:\n .*)*)", section[1] if section else "", re.M)
-    return {
-        name.lstrip("*"): (kind, description.strip())
-        for names, kind, description in found
-        for name in names.split(", ")
-    }
+    return {name.lstrip("*"): (kind, description.strip()) for name, kind, description in found}
 
 
 def methods(estimator):
@@ -77,17 +73,15 @@ def test_every_name_has_a_docstring_and_an_example(path):
 
 @pytest.mark.parametrize("path", [path for path, has_signature in SHOWN.items() if has_signature])
 def test_the_described_parameters_are_those_of_the_signature(path):
-    """Without a section for them, a docstring has to name each parameter in its text."""
+    """Each has an entry of its own, or is named in the text before the sections."""
     public = pkgutil.resolve_name(path)
     if inspect.isclass(public) and issubclass(public, mf.MeanfoldError | Warning):
         public = pkgutil.resolve_name("meanfold.errors.Message")
     docstring, parameters = inspect.getdoc(public), dict(inspect.signature(public).parameters)
     parameters.pop("self", None)
     described = entries(docstring, "Parameters")
-    if not described:
-        assert set(parameters) <= set(re.findall(r"``(\w+)``", docstring))
-        return
-    assert set(described) == set(parameters)
+    in_the_text = re.findall(r"``(\w+)``", docstring.split("\n---")[0])
+    assert set(described) <= set(parameters) <= {*described, *in_the_text}
     for name, (kind, description) in described.items():
         assert description.endswith("."), name
         if ", default=" in kind:

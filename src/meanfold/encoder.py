@@ -218,6 +218,8 @@ class TargetEncoder(Estimator):
     ) -> Self:
         """Add more rows to the fit, and return the encoder. A refused chunk changes nothing.
 
+        ``X``, ``y`` and ``sample_weight`` are as in `fit_transform`, but in memory.
+
         After `fit_transform`, or `fit` under `Past`, a model may rest on the outputs, so the alphas
         and ``target_mean_`` are kept. Otherwise chunks in any order equal one `fit` on them all.
         The first chunk settles the keys, the bin edges, the target's type and its classes.
@@ -226,8 +228,6 @@ class TargetEncoder(Estimator):
 
         Parameters
         ----------
-        X, y, sample_weight
-            As in `fit_transform`, but in memory.
         classes : list, optional
             Every class, if the first chunk may lack one. For several targets, give a list of lists.
         reestimate : bool, default=False

@@ -110,9 +110,12 @@ class LeakageWarning(MeanfoldWarning):
 
     Examples
     --------
-    >>> import warnings, meanfold as mf
-    >>> with warnings.catch_warnings():
-    ...     warnings.simplefilter("error", mf.LeakageWarning)  # stop instead of warning
+    >>> import warnings, pandas as pd, meanfold as mf
+    >>> train = pd.DataFrame({"user": range(100), "sold": [1, 0] * 50})
+    >>> with warnings.catch_warnings(action="error", category=mf.LeakageWarning):
+    ...     mf.TargetEncoder("user").fit(train, "sold").transform(train)  # not fit_transform
+    Traceback (most recent call last):
+    meanfold.errors.LeakageWarning: ...
     """
 
 
@@ -123,9 +126,12 @@ class UnseenWarning(MeanfoldWarning):
 
     Examples
     --------
-    >>> import warnings, meanfold as mf
-    >>> with warnings.catch_warnings():
-    ...     warnings.simplefilter("ignore", mf.UnseenWarning)  # where new levels are expected
+    >>> import warnings, pandas as pd, meanfold as mf
+    >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"] * 50}), [1, 0] * 50)
+    >>> with warnings.catch_warnings(action="error", category=mf.UnseenWarning):
+    ...     encoder.transform(pd.DataFrame({"city": ["OSLO"] * 100}))
+    Traceback (most recent call last):
+    meanfold.errors.UnseenWarning: ...
     """
 
 

@@ -39,8 +39,10 @@ class AutoTargetEncoder(Estimator):
     candidate is added if it explains more of the target than what is already there, by more than
     chance would among so many tries. Weak ones are tried together on a small boosted model.
 
-    It has the methods of `TargetEncoder`, such as `transform`, `table`, `save` and the exports.
-    Only `partial_fit`, `merge`, `retract` and `drop_columns` must be called on ``encoder_``.
+    ``cv``, ``smooth``, ``weight_type``, ``min_count``, ``noise``, ``target_type``, ``pos_label``,
+    ``drop_class``, ``keep``, ``remainder``, ``dtype``, ``random_state`` and ``n_jobs`` are as in
+    `TargetEncoder`. So are the methods, such as `transform`, `table`, `save` and the exports, but
+    `partial_fit`, `merge`, `retract` and `drop_columns` are found only on ``encoder_``.
 
     Parameters
     ----------
@@ -69,10 +71,6 @@ class AutoTargetEncoder(Estimator):
         The statistics of the given keys. The search chooses those of the keys that it adds.
     unseen : "prior" or float, default="prior"
         As in `TargetEncoder`, but never ``"error"``: new rows often combine values in a new way.
-    cv, smooth, weight_type, min_count, noise, target_type, pos_label, drop_class
-        As in `TargetEncoder`.
-    keep, remainder, dtype, random_state, n_jobs
-        As in `TargetEncoder`.
 
     Attributes
     ----------

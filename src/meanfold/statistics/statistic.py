@@ -69,7 +69,7 @@ class Statistic(Saveable):
     >>> import pandas as pd, meanfold as mf
     >>> from meanfold.extend import Statistic
     >>> class Lift(Statistic):
-    ...     builds_on_mean = True
+    ...     needs_classes = builds_on_mean = True
     ...     def estimate(self, level, prior, context):
     ...         return context.mean
     ...     def report(self, estimate, prior, context):

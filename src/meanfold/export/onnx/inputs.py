@@ -76,10 +76,11 @@ def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
 
     Examples
     --------
-    >>> import pyarrow as pa, meanfold as mf
-    >>> model = mf.TargetEncoder().fit(pa.table({"city": ["Tver", "Klin"]}), [0, 1]).to_onnx()
-    >>> feed(model, pa.table({"city": ["Tver", None]}))["city"].tolist()
-    [['Tver'], ['__missing__']]
+    >>> import pandas as pd, meanfold as mf
+    >>> from meanfold.export.onnx import feed
+    >>> model = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), [0, 1]).to_onnx()
+    >>> feed(model, pd.DataFrame({"city": ["Oslo", None]}))["city"].tolist()
+    [['Oslo'], ['__missing__']]
     """
     frame, tensors = read_frame(X), {}
     spell = _as_skl2onnx_spells if model.producer_name == "skl2onnx" else str
