@@ -42,17 +42,20 @@ def write_archive(
     file: IO[bytes], description: dict[str, Any], tables: Iterable[tuple[str, pa.Table]]
 ) -> None:
     text = json.dumps({"version": VERSION, **description}, indent=1, allow_nan=False)
-    options = pa.ipc.IpcWriteOptions(compression="zstd")
     whole = io.BytesIO()  # ZipFile seeks back to each header, which some mounted stores forbid
     with zipfile.ZipFile(whole, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same encoder always gives the same bytes.
         archive.writestr(zipfile.ZipInfo(DESCRIPTION), text)
         for name, table in tables:
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_file(sink, table.schema, options=options) as writer:
-                writer.write_table(table)
-            archive.writestr(zipfile.ZipInfo(name), memoryview(sink.getvalue()))
+            archive.writestr(zipfile.ZipInfo(name), memoryview(arrow_file(table)))
     file.write(whole.getbuffer())
+
+
+def arrow_file(table: pa.Table) -> pa.Buffer:
+    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_file(sink, table.schema, options=options) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
 
 
 @contextmanager

@@ -22,7 +22,7 @@ class FromVersion1(Archive):
         super().__init__(old.members, old.description)
         parameters, plan, state = (self.description[n] for n in ("parameters", "plan", "state"))
         self.description["alarms"], parameters["weight_type"] = None, "auto"
-        parameters["min_count"] = 1
+        parameters["min_count"], plan["estimator"] = 1, "TargetEncoder"
         parameters["remainder"], plan["dropped_columns"] = "passthrough", []
         for target in plan["targets"]:
             classes = target["classes"] if target["kind"] == "multiclass" else []
@@ -40,7 +40,7 @@ class FromVersion1(Archive):
                 for _ in target["labels"] or [None]
             ]
         state["weights"] = "repeats" if state["whole_weights"] else "precisions"
-        state |= {"squared": None, "settled_weight": None}
+        state |= {"squared": None, "settled_weight": None, "trimmed": None}
 
     def table(self, name: str) -> pa.Table:
         table = super().table(name)

@@ -9,15 +9,12 @@ import pyarrow as pa
 
 from meanfold.data.frames import make_frame, read_frame
 from meanfold.data.registry import Saveable
-from meanfold.storage.archive import VERSION
+from meanfold.storage.archive import VERSION, arrow_file
 from meanfold.storage.parameters import from_json, to_json
 from meanfold.storage.saved import Saved, read_from, write_to
 
 _MARK = "__meanfold_object__"
 """The one key of a dict that stands for a key, a scheme or a statistic."""
-
-_FRAMES = ("report_",)
-"""Attributes that `make_frame` made. skops cannot hold a frame, so they go as Arrow's bytes."""
 
 
 def to_state(attributes: dict[str, Any], saved: Saved | None) -> dict[str, Any]:
@@ -27,11 +24,13 @@ def to_state(attributes: dict[str, Any], saved: Saved | None) -> dict[str, Any]:
         write_to(file, saved)
     # Naming users' own classes makes unpickling import their modules, which registers them.
     classes = _own_classes([attributes, saved.params if saved else None])
-    frames = {name: _packed_frame(attributes[name]) for name in _FRAMES if name in attributes}
+    if (report := attributes.get("report_")) is not None:  # skops cannot hold a frame
+        table = arrow_file(pa.table(report).replace_schema_metadata()).to_pybytes()
+        attributes = attributes | {"report_": (read_frame(report).library, table)}
     return {
         "version": VERSION,
         "classes": list(dict.fromkeys(classes)),
-        "attributes": _packed(attributes | frames),
+        "attributes": _packed(attributes),
         "file": file.getvalue(),
     }
 
@@ -46,20 +45,10 @@ def from_state(state: dict[str, Any]) -> tuple[dict[str, Any], Saved | None]:
         raise ValueError("This pickle is from a newer meanfold. Upgrade meanfold to load it.")
     saved = read_from(io.BytesIO(state["file"]), "The pickled encoder") if state["file"] else None
     attributes = _unpacked(state["attributes"])
-    frames = {name: _unpacked_frame(*attributes[name]) for name in _FRAMES if name in attributes}
-    return attributes | frames, saved
-
-
-def _packed_frame(frame: Any) -> tuple[str, bytes]:
-    table, sink = pa.table(frame).replace_schema_metadata(), io.BytesIO()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return read_frame(frame).library, sink.getvalue()
-
-
-def _unpacked_frame(library: str, data: bytes) -> Any:
-    table = pa.ipc.open_stream(data).read_all()
-    return make_frame(table, library)
+    if "report_" in attributes:
+        library, table = attributes["report_"]
+        attributes["report_"] = make_frame(pa.ipc.open_file(table).read_all(), library)
+    return attributes, saved
 
 
 def _own_classes(value: object) -> Iterator[type]:

@@ -1,7 +1,7 @@
 """What a file holds, and writing and reading it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
@@ -11,14 +11,18 @@ import pyarrow as pa
 
 from meanfold import __version__
 from meanfold.alarms import Alarms, TrainingSample
+from meanfold.plan.aggregates import AggregatePlan
+from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import keys_and_numbers
 from meanfold.state.fitted import Fitted
 from meanfold.storage.archive import Archive, open_archive, replacing, write_archive
 from meanfold.storage.migration import FromVersion1, completed
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
-from meanfold.storage.plans import plan_from_json, plan_to_json
 from meanfold.storage.tables import TableReader, TableWriter
+from meanfold.targets.target import Target, Targets
 
 _SAMPLE = "training_sample.arrow"
+_PLANS: dict[str, type[Plan]] = {kind.estimator: kind for kind in (Plan, AggregatePlan)}
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def write_to(file: IO[bytes], saved: Saved) -> None:
     description = {
         "written_by": f"meanfold {__version__}",
         "parameters": _parameters_to_json(saved),
-        "plan": plan_to_json(saved.fitted.plan),
+        "plan": _plan_to_json(saved.fitted.plan),
         "state": writer.state,
         "alarms": {
             "rows": sample.n_rows,
@@ -65,7 +69,7 @@ def read_from(file: IO[bytes], shown: str) -> Saved:
         archive = FromVersion1(opened) if is_old else opened
         description = archive.description
         params = {name: from_json(value) for name, value in description["parameters"].items()}
-        plan = plan_from_json(description["plan"], params)
+        plan = _plan_from_json(description["plan"], params)
         fitted = TableReader(archive, plan).read(description["state"])
         return Saved(
             completed(fitted) if is_old else fitted,
@@ -73,6 +77,42 @@ def read_from(file: IO[bytes], shown: str) -> Saved:
             _read_alarms(archive, description["alarms"]),
             dict(description["notes"]),
         )
+
+
+def _plan_to_json(plan: Plan) -> dict[str, Any]:
+    return {
+        "estimator": plan.estimator,
+        "cv": cv_to_json(plan.options.scheme),
+        "seed": plan.options.seed,
+        "columns": plan.columns,
+        "optional_columns": plan.optional,
+        "dropped_columns": plan.dropped,
+        "label_columns": plan.label_columns,
+        "keys": [to_json(key) for key in (*plan.keys, *plan.numbers)],
+        "stats": [to_json(plan.stats[key.name]) for key in plan.keys],
+        "targets": [asdict(target) for target in plan.targets.each],
+    }
+
+
+def _plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
+    """``params`` are those of the fit; the plan adds what the fit settled."""
+    (keys, numbers), stats = keys_and_numbers(from_json(plan["keys"])), from_json(plan["stats"])
+    kind = _PLANS[plan["estimator"]]
+    targets = (
+        Target(**target | {name: tuple(target[name]) for name in ("classes", "labels")})
+        for target in plan["targets"]
+    )
+    return kind(
+        kind.options_of(params | {"cv": from_json(plan["cv"]), "random_state": plan["seed"]}),
+        columns=tuple(plan["columns"]),
+        optional=tuple(plan["optional_columns"]),
+        dropped=tuple(plan["dropped_columns"]),
+        label_columns=tuple(plan["label_columns"]),
+        keys=keys,
+        numbers=numbers,
+        stats={key.name: own for key, own in zip(keys, stats, strict=True)},
+        targets=Targets(tuple(targets)),
+    )
 
 
 def _read_alarms(archive: Archive, alarms: dict[str, Any] | None) -> Alarms:

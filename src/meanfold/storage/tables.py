@@ -136,7 +136,7 @@ class TableReader:
             library=state["library"],
             named=state["named"],
             settled_weight=state["settled_weight"],
-            trimmed=state.get("trimmed"),
+            trimmed=state["trimmed"],
         )
 
     def _timeline(self, past: Past, state: dict[str, Any]) -> Timeline:
