@@ -1,10 +1,7 @@
 """The estimator for statistics of columns other than the target. The engines do the work."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, Self
-
-from sklearn.utils import Tags
 
 from meanfold import refresh
 from meanfold.data.frames import is_lazy, read_frame
@@ -232,11 +229,6 @@ class Aggregator(Estimator):
             raise ParameterError(problem, "Transform rows of the time that you want.")
         return super().table(key, detail)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = replace(tags.input_tags, categorical=True, string=True, allow_nan=True)
-        return tags
-
     def __copy__(self) -> Self:
         other = super().__copy__()
         if "state_" in vars(self):  # each observes for itself
@@ -245,7 +237,7 @@ class Aggregator(Estimator):
 
     def _chunk(self, X: Any, road: Road) -> Fitted | None:
         fitted = self._whole()
-        refresh.require_unchanged(self._fit_params, self._as_selected(self.get_params(deep=False)))
+        self._require_unchanged()
         fitted.plan.require(road)
         frame = read_new_rows(fitted, X)
         return aggregate.fit(plan_of(fitted), frame) if frame.n_rows else None

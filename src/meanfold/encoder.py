@@ -243,8 +243,8 @@ class TargetEncoder(Estimator):
         """
         params, chunk = self.get_params(deep=False), (X, y, sample_weight, classes)
         if "state_" in vars(self):
-            refresh.require_unchanged(self._fit_params, self._as_selected(params))
-            fitted, frame = refresh.add_chunk(self.state_, params, *chunk, reestimate=reestimate)
+            self._require_unchanged()
+            fitted, frame = refresh.next_chunk(self.state_, params, *chunk, reestimate=reestimate)
             alarms, at_fit = self._alarms, self._fit_params
         else:
             fitted, frame = refresh.first_chunk(params, *chunk)
@@ -269,9 +269,9 @@ class TargetEncoder(Estimator):
         {'city': 6.0}
         """
         state, params = self._whole(), self.get_params(deep=False)
-        refresh.require_unchanged(self._fit_params, self._as_selected(params))
-        fitted, frame = refresh.retract_chunk(
-            state, params, X, y, sample_weight, reestimate=reestimate
+        self._require_unchanged()
+        fitted, frame = refresh.next_chunk(
+            state, params, X, y, sample_weight, reestimate=reestimate, road="retract"
         )
         alarms = replace(self._alarms, sample=self._alarms.sample.without(fitted.plan, frame))
         return self._adopt(fitted, alarms, self._fit_params)
@@ -340,7 +340,6 @@ class TargetEncoder(Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = replace(tags.input_tags, categorical=True, string=True, allow_nan=True)
         tags.target_tags.required = True
         return tags
 

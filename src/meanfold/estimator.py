@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn import config_context, get_config
 from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
@@ -40,38 +42,6 @@ _STATE = ("state_", "_server", "_alarms", "_fit_params", "_observed")
 """What `Estimator._adopt` sets besides the public attributes. A copy shares it."""
 
 
-class Pickled(BaseEstimator):  # type: ignore[misc]
-    """An estimator whose pickle names no class of meanfold but its own. Copies are direct."""
-
-    _selection: tuple[Any, list[Any] | None] = (None, None)
-    """``keys`` as it was at fit and, if it held a selector, what it stood for."""
-
-    def _as_selected(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Parameters or attributes, with the fit's selection in place of its selectors."""
-        given, selected = self._selection
-        plain = {name: value for name, value in values.items() if name != "_selection"}
-        is_selection = selected is not None and values["keys"] is given
-        return plain | {"keys": selected} if is_selection else plain
-
-    def __getstate__(self) -> dict[str, Any]:
-        return storage.to_state(self._as_selected(vars(self)), None)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        attributes, _ = storage.from_state(state)
-        self.__dict__.update(attributes)
-
-    def __copy__(self) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__.update(vars(self))
-        return other
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        other = memo[id(self)] = copy(self)
-        changeable = {name: value for name, value in vars(self).items() if name not in _STATE}
-        other.__dict__.update(deepcopy(changeable, memo))
-        return other
-
-
 def _with_chosen_output(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def wrapped(self: "Transformer", X: Any, *args: Any, **kwargs: Any) -> Any:
@@ -88,7 +58,7 @@ def _with_chosen_output(method: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
-class Transformer(Skl2onnxHooks, TransformerMixin, Pickled):  # type: ignore[misc]
+class Transformer(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A step of scikit-learn, whose own ``set_output`` knows neither Arrow nor lazy frames."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -140,6 +110,8 @@ class Estimator(Transformer):
     _server: Server
     _alarms: Alarms
     n_jobs: str | int | None
+    _selection: tuple[Any, list[Any] | None] = (None, None)
+    """``keys`` as it was at fit and, if it held a selector, what it stood for."""
 
     def transform(self, X: Any) -> Any:
         """Encode the new rows ``X`` from all training rows, and return the same kind of table.
@@ -444,9 +416,15 @@ class Estimator(Transformer):
             plan = plan.renamed(given)
         return np.array(plan.order, object)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = replace(tags.input_tags, categorical=True, string=True, allow_nan=True)
+        return tags
+
     def __getstate__(self) -> dict[str, Any]:
+        """A pickle names no class of meanfold but the estimator's. Copies do not go through it."""
         if "state_" not in vars(self):
-            return super().__getstate__()
+            return storage.to_state(self._as_selected(vars(self)), None)
         derived = {*_STATE, *public_attributes(self.state_)}
         attributes = {name: value for name, value in vars(self).items() if name not in derived}
         saved = storage.Saved(self._whole(), self._fit_params, self._alarms, {})
@@ -457,6 +435,27 @@ class Estimator(Transformer):
         self.__dict__.update(attributes)
         if saved is not None:
             self._adopt(saved.fitted, saved.alarms, saved.params)
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = memo[id(self)] = copy(self)
+        changeable = {name: value for name, value in vars(self).items() if name not in _STATE}
+        other.__dict__.update(deepcopy(changeable, memo))
+        return other
+
+    def _as_selected(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Parameters or attributes, with the fit's selection in place of its selectors."""
+        given, selected = self._selection
+        plain = {name: value for name, value in values.items() if name != "_selection"}
+        is_selection = selected is not None and values["keys"] is given
+        return plain | {"keys": selected} if is_selection else plain
+
+    def _require_unchanged(self) -> None:
+        refresh.require_unchanged(self._fit_params, self._as_selected(self.get_params(deep=False)))
 
     def _require_fitted(self) -> None:
         if "state_" not in vars(self):  # check_is_fitted alone is too slow for transform_one
@@ -476,7 +475,7 @@ class Estimator(Transformer):
 
     def _like_this(self) -> Self:
         """An unfitted estimator with the same parameters and notes."""
-        refresh.require_unchanged(self._fit_params, self._as_selected(self.get_params(deep=False)))
+        self._require_unchanged()
         other: Self = clone(self)
         if hasattr(self, "notes_"):
             other.notes_ = deepcopy(self.notes_)
@@ -492,14 +491,9 @@ class Estimator(Transformer):
         """Take a new state in one step, so that a failed fit leaves the old one whole."""
         now = self.get_params(deep=False)
         self._selection = (now["keys"], fitted.plan.selected)
-        state = (
-            public_attributes(fitted)
-            | self._served_by(fitted)
-            | {
-                "_alarms": alarms or Alarms(),
-                "_fit_params": params or _snapshot(self._as_selected(now)),
-            }
-        )
+        state = public_attributes(fitted) | self._served_by(fitted)
+        state["_alarms"] = alarms or Alarms()
+        state["_fit_params"] = params or _snapshot(self._as_selected(now))
         if not fitted.named:
             self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(state)

@@ -168,9 +168,7 @@ def _require_aligned(frame: Frame, given: Any, role: str) -> None:
 def _group_codes(values: pa.Array) -> Integers:
     """Codes in the groups' sort order, so that folds do not depend on the column's type."""
     dictionary, codes = Dictionary.of(as_mixed(values) if is_list(values.type) else values)
-    rank = np.empty(len(dictionary), np.int32)
-    rank[pc.sort_indices(dictionary.values).to_numpy()] = np.arange(len(dictionary))
-    return rank.take(codes)
+    return np.asarray(pc.rank(dictionary.values), np.int32).take(codes) - 1
 
 
 def read_labels(
@@ -183,8 +181,6 @@ def read_labels(
         targets = Targets(tuple(target for target, _ in read))
         values = [numbers for _, numbers in read]
         require_positive_class(targets, positive)
-    elif len(columns) != len(targets.each):
-        raise ValueError(f"y has {len(columns)} target(s), but had {len(targets.each)} before.")
     else:
         pairs = zip(columns, targets.each, strict=True)
         values = [column.read_as(target, allow_missing=allow) for column, target in pairs]

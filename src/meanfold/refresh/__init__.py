@@ -1,7 +1,7 @@
 """Adding evidence to a fitted state, and taking it out again. No state is ever changed."""
 
 from meanfold.refresh.addition import add, merge
-from meanfold.refresh.chunks import add_chunk, first_chunk, require_in_memory, retract_chunk
+from meanfold.refresh.chunks import first_chunk, next_chunk, require_in_memory
 from meanfold.refresh.forgetting import forget
 from meanfold.refresh.matching import require_unchanged
 from meanfold.refresh.subtraction import subtract
@@ -9,13 +9,12 @@ from meanfold.refresh.trimming import trim
 
 __all__ = [
     "add",
-    "add_chunk",
     "first_chunk",
     "forget",
     "merge",
+    "next_chunk",
     "require_in_memory",
     "require_unchanged",
-    "retract_chunk",
     "subtract",
     "trim",
 ]

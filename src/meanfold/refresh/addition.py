@@ -7,7 +7,6 @@ from typing import get_args
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.sorting import run_starts
 from meanfold.errors import listed, warn
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.keys import Key
@@ -134,10 +133,6 @@ class Sum:
 
 def _sorted_union(sides: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Integers]]:
     """The distinct values in order, and the place of each side's values among them."""
-    values = np.concatenate(sides)
-    order = np.argsort(values, kind="stable")  # linear on the long run that is already sorted
-    ordered = values.take(order)
-    new = run_starts(ordered)
-    places = np.empty(len(values), np.intp)
-    places[order] = np.cumsum(new) - 1
-    return ordered[new], np.split(places, [len(sides[0])])
+    # Asking for the index makes the sort stable, and so linear on a run that is already sorted.
+    values, _, places = np.unique(np.concatenate(sides), return_index=True, return_inverse=True)
+    return values, np.split(places, [len(sides[0])])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +17,7 @@ from meanfold.keys.choose import KEYS_BY_DEFAULT
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import require_columns
-from meanfold.plan.reading import (
-    read_by_row,
-    read_labels,
-    target_columns,
-    with_meaning_of_weights,
-)
+from meanfold.plan.reading import read_by_row, read_labels, target_columns, with_meaning_of_weights
 from meanfold.refresh.addition import add, reestimated
 from meanfold.refresh.matching import require_same_names
 from meanfold.refresh.subtraction import subtract
@@ -65,52 +60,34 @@ def first_chunk(
     return fitted, training.rows.frame
 
 
-def add_chunk(
+def next_chunk(
     fitted: Fitted,
     params: Mapping[str, Any],
     X: object,
     y: Any,
     sample_weight: object,
-    classes: Any,
+    classes: Any = None,
     *,
     reestimate: bool,
+    road: Literal["partial_fit", "retract"] = "partial_fit",
 ) -> tuple[Fitted, Frame]:
-    """The state after more rows, which are read by the plan of the first."""
-    require_in_memory(X, "partial_fit")
-    fitted.plan.require("partial_fit")
+    """The state with more rows, or without some. They are read by the plan of the first."""
+    require_in_memory(X, road)
+    fitted.plan.require(road)
     if classes is not None:
         _require_same_classes(fitted.plan.targets, classes)
-    chunk, frame = _read_chunk(fitted, params, X, y, sample_weight)
-    if chunk is None:
+    frame = _read_rows(fitted, X)
+    if not frame.n_rows and (np.isscalar(y) or not len(y) or fitted.plan.label_columns):
         return reestimated(fitted) if reestimate else fitted, frame
-    return add(fitted, chunk, reestimate=reestimate), frame
+    chunk = _fit_alone(fitted, params, frame, y, sample_weight)
+    return (subtract if road == "retract" else add)(fitted, chunk, reestimate=reestimate), frame
 
 
-def retract_chunk(
-    fitted: Fitted,
-    params: Mapping[str, Any],
-    X: object,
-    y: Any,
-    sample_weight: object,
-    *,
-    reestimate: bool,
-) -> tuple[Fitted, Frame]:
-    """The state without some of its rows."""
-    require_in_memory(X, "retract")
-    fitted.plan.require("retract")
-    chunk, frame = _read_chunk(fitted, params, X, y, sample_weight)
-    if chunk is None:
-        return reestimated(fitted) if reestimate else fitted, frame
-    return subtract(fitted, chunk, reestimate=reestimate), frame
-
-
-def _read_chunk(
-    fitted: Fitted, params: Mapping[str, Any], X: object, y: Any, sample_weight: object
-) -> tuple[Fitted | None, Frame]:
-    """The state of some rows alone, if there are any."""
-    plan, frame = fitted.plan, _read_rows(fitted, X)
-    if not frame.n_rows and (np.isscalar(y) or not len(y) or plan.label_columns):
-        return None, frame
+def _fit_alone(
+    fitted: Fitted, params: Mapping[str, Any], frame: Frame, y: Any, sample_weight: object
+) -> Fitted:
+    """The state of these rows alone."""
+    plan = fitted.plan
     _require_same_keys(fitted, frame, by_default=params["keys"] is None)
     columns, named = target_columns(frame, y)
     before, now = [t.name for t in plan.targets.each], [column.name for column in columns]
@@ -122,13 +99,10 @@ def _read_chunk(
         labels = read_labels(columns, weights, plan.options, targets)
         stated = Options.of(params).weight_type if fitted.totals.repeats else "precision"
         reading = replace(plan, options=replace(plan.options, weight_type=stated))
-        chunk = _fit(plan, frame, with_meaning_of_weights(reading, frame, labels), params)
-    else:
-        # One fit on all rows would know these rows' levels, so they are fitted with stand-ins.
-        stand_ins = tuple(np.zeros(frame.n_rows, np.int8) for _ in columns)
-        labels = Labels(plan.targets, stand_ins)
-        chunk = _only_levels(_fit(plan, frame, labels, params, labelled=False))
-    return chunk, frame
+        return _fit(plan, frame, with_meaning_of_weights(reading, frame, labels), params)
+    # One fit on all rows would know these rows' levels, so they are fitted with stand-ins.
+    stand_ins = Labels(plan.targets, tuple(np.zeros(frame.n_rows, np.int8) for _ in columns))
+    return _only_levels(_fit(plan, frame, stand_ins, params, labelled=False))
 
 
 def require_in_memory(X: object, road: str) -> None:

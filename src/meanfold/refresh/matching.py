@@ -1,7 +1,7 @@
 """What must hold for two lots of evidence to add up to one fit."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from meanfold.errors import listed
 from meanfold.keys import Key
@@ -36,7 +36,7 @@ def require_same_plan(one: Plan, other: Plan) -> None:
     _same("columns", sorted(one.required), sorted(other.required), "Fit both on the same columns.")
     _require_same_targets(one, other)
     if one.scheme.timing != other.scheme.timing:
-        _refuse("cv" if one.estimator == Plan.estimator else "past", one.scheme, other.scheme)
+        _same("cv" if one.estimator == Plan.estimator else "past", one.scheme, other.scheme)
     for name in ("smooth", "min_count", "drop_class", "keep", "dtype"):
         _same(name, getattr(one.options, name), getattr(other.options, name))
     _same("unseen", _unseen(one), _unseen(other))
@@ -89,12 +89,8 @@ def _unseen(plan: Plan) -> str:
 
 def _same(what: str, one: object, other: object, remedy: str | None = None) -> None:
     if one != other:
-        _refuse(what, one, other, remedy)
-
-
-def _refuse(what: str, one: object, other: object, remedy: str | None = None) -> NoReturn:
-    first, second = (f"[{listed(v, 20)}]" if isinstance(v, list) else repr(v) for v in (one, other))
-    raise ValueError(
-        f"The encoders cannot be merged: they differ in {what}, {first} against {second}. "
-        f"{remedy or 'Fit both with the same parameters.'}"
-    )
+        shown = [f"[{listed(v, 20)}]" if isinstance(v, list) else repr(v) for v in (one, other)]
+        raise ValueError(
+            f"The encoders cannot be merged: they differ in {what}, {' against '.join(shown)}. "
+            f"{remedy or 'Fit both with the same parameters.'}"
+        )
