@@ -220,8 +220,10 @@ class TargetEncoder(Estimator):
 
         ``X``, ``y`` and ``sample_weight`` are as in `fit_transform`, but in memory.
 
-        After `fit_transform`, or `fit` under `Past`, a model may rest on the outputs, so the alphas
-        and ``target_mean_`` are kept. Otherwise chunks in any order equal one `fit` on them all.
+        After `fit_transform`, or `fit` under `Past`, a model may rest on the outputs, so what
+        ``smooth="auto"`` estimated is kept: the alphas and ``target_mean_``. Otherwise chunks in
+        any order equal one `fit` on them all.
+
         The first chunk settles the keys, the bin edges, the target's type and its classes.
         Quantiles, `Joint` and `Tokens` cannot take more rows. Under `Past`, rows may be late, and a
         row that came without its label is sent again once it has one.
