@@ -47,7 +47,8 @@ class _Team:
         while waiting or started:
             idle = max(self.threads - len(self.unfinished), 0)
             has_room = len(waiting) > 0 and len(started) <= 4 * idle
-            if has_room and sum(not each.done() for each in started) < min(2 * idle, len(waiting)):
+            share = idle * min(len(waiting) / (idle + 1), 2)  # so that none waits for its next
+            if has_room and sum(not each.done() for each in started) < share:
                 started.append(self.pool.submit(function, waiting.popleft()))
             elif has_room and not (started and started[0].done()):
                 started.append(Future())

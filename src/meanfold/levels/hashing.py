@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.sorting import run_starts
+from meanfold.data.threads import shared_map
 
 Words: TypeAlias = NDArray[np.uint64]
 """A row of words for each value, so that comparing one costs a single cache miss."""
@@ -52,48 +53,68 @@ def _slots(words: Words, bits: int, depth: int) -> Integers:
 
 def differ(known: Words, codes: Integers, words: Words) -> Integers:
     """The rows whose words are not those of their code."""
-    rows = np.flatnonzero(known.take(codes, axis=0, mode="wrap") != words)
+    rows = np.flatnonzero(known.take(codes, axis=0, mode="clip") != words)
     if words.shape[1] == 1:
         return rows
     rows //= words.shape[1]
     return rows[run_starts(rows)]
 
 
+class _Table:
+    """One table and the values that it has seated, numbered in the order of their first rows."""
+
+    def __init__(self, source: WordSource, depth: int) -> None:
+        self._source, self._depth = source, depth
+        self._bits = max(source.rows.bit_length() + (2 if depth else -1), 4)
+        self._table = np.zeros(1 << self._bits, np.int32)  # code + 1: untouched pages are free
+        self._room = np.empty((source.rows, source.width), np.uint64)
+        self.known, self.codes = self._room[:0], np.empty(source.rows, np.int32)
+        self.examples: list[Integers] = []
+
+    def look_up(self, block: slice) -> tuple[Integers, Words]:
+        """Code the rows of a block whose values are seated, and return the others.
+
+        This may run beside `seat`: the slots of the values known at its start never change.
+        """
+        known, words = self.known, self._source.read(block)
+        if 2 * len(known) > block.start:  # most rows bring a new value
+            return np.arange(block.start, block.stop), words
+        slots = _slots(words, self._bits, self._depth)
+        found = self._table.take(slots, out=self.codes[block], mode="wrap")
+        found -= 1
+        others = differ(known, found, words)
+        return others + block.start, words.take(others, axis=0)
+
+    def seat(self, rows: Integers, words: Words) -> tuple[Integers, Words]:
+        """Give each free slot to the first row that wants it, and return the rows that lost."""
+        table, slots = self._table, _slots(words, self._bits, self._depth)
+        new = (table.take(slots) == 0).nonzero()[0]
+        wanted = slots.take(new)
+        table[wanted[::-1]] = new[::-1]
+        winners = new[table.take(wanted) == new]
+        start, stop = len(self.known), len(self.known) + len(winners)
+        table[slots.take(winners)] = np.arange(start + 1, stop + 1)
+        self._room[start:stop] = words.take(winners, axis=0)
+        self.known = self._room[:stop]
+        self.examples.append(rows.take(winners))
+        self.codes[rows] = found = table.take(slots) - 1
+        lost = differ(self.known, found, words)
+        return rows.take(lost), words.take(lost, axis=0)
+
+
 def number_values(source: WordSource, depth: int = 0) -> tuple[Integers, Integers]:
     """Number the distinct values from 0: the code of each row, and one row of each code."""
-    bits = max(source.rows.bit_length() + (2 if depth else -1), 4)
-    table = np.zeros(1 << bits, np.int32)  # code + 1, so that untouched pages mean "free"
-    known = np.empty((source.rows, source.width), np.uint64)
-    codes = np.empty(source.rows, np.int32)
-    count = 0
-    examples: list[Integers] = [np.empty(0, np.intp)]
-    lost_rows, lost_words = [], []
+    table = _Table(source, depth)
     # A short first block seats the frequent values, which spares the next the slow path.
     head = min(source.rows, BLOCK // 16)
     rest = [slice(head + rows.start, head + rows.stop) for rows in blocks(source.rows - head)]
-    for block in [slice(0, head), *rest]:
-        words = source.read(block)
-        slots = _slots(words, bits, depth)
-        found = table.take(slots, out=codes[block], mode="wrap")
-        new = (found == 0).nonzero()[0]
-        if len(new):
-            wanted = slots.take(new)
-            table[wanted[::-1]] = new[::-1]
-            winners = new[table.take(wanted) == new]
-            table[slots.take(winners)] = np.arange(count + 1, count + 1 + len(winners))
-            known[count : count + len(winners)] = words.take(winners, axis=0)
-            count += len(winners)
-            examples.append(winners + block.start)
-            found[new] = table.take(wanted)
-        found -= 1
-        lost = differ(known, found, words)
-        if len(lost):
-            lost_rows.append(lost + block.start)
-            lost_words.append(words.take(lost, axis=0))
-    if lost_rows:
-        del table, known
-        rows = np.concatenate(lost_rows)
-        more, firsts = number_values(WordSource.of(np.concatenate(lost_words)), depth + 1)
+    lost = [table.seat(np.arange(head), source.read(slice(0, head)))]
+    lost += [table.seat(*others) for others in shared_map(table.look_up, rest) if len(others[0])]
+    codes, examples, count = table.codes, table.examples, len(table.known)
+    del table
+    rows, words = map(np.concatenate, zip(*lost, strict=True))
+    if len(rows):
+        more, firsts = number_values(WordSource.of(words), depth + 1)
         codes[rows] = more + count
         examples.append(rows[firsts])
     return codes, np.concatenate(examples)

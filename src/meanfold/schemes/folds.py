@@ -9,10 +9,9 @@ from typing import Self
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.threads import for_each
 from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
 from meanfold.keys.key import Column, Naming
-from meanfold.levels import Dictionary, blocks, number_combinations
+from meanfold.levels import Dictionary, grid_cells, number_combinations
 from meanfold.schemes.fold_assignment import deal_by_value, deal_groups, deal_rows, fold_of_id
 from meanfold.schemes.leave_one_out import without_own_row
 from meanfold.schemes.refitting import gather_by_splits
@@ -236,14 +235,7 @@ class _BoundFolds(BoundScheme):
         """All folds in one pass, over a cell for every fold and level."""
         shape = (self.n_folds, entries.n_levels)
         index = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
-        folds = entries.spread(self.folds)
-        cells: Integers = np.empty(len(folds), index)
-
-        def place(block: slice) -> None:
-            np.multiply(folds[block], entries.n_levels, out=cells[block], dtype=index)
-            cells[block] += entries.codes[block]
-
-        for_each(place, blocks(len(cells)))
+        cells = grid_cells(entries.spread(self.folds), entries.codes, entries.n_levels, index)
         own = entries.labels.tally(cells, shape[0] * shape[1])
         own = own.map(lambda part: part.reshape(*part.shape[:-1], *shape))
         total = own.map(lambda part: part.sum(axis=-2).astype(float, copy=False))

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Arithmetic, Floats, Operand
+from meanfold.data.threads import shared_map
 from meanfold.evidence.sums import Evidence
 from meanfold.smoothing.drift import Pairs
 
@@ -49,5 +50,7 @@ def _add_up(number: Floats, sums: Sums) -> dict[str, Floats]:
     pools -= pools.min(initial=0)
     levels = np.bincount(pools)
     used = levels.nonzero()[0]
-    found = {name: np.bincount(pools, terms)[used].astype(float) for name, terms in sums.items()}
-    return {"levels": levels[used].astype(float), **found}
+    found = shared_map(
+        lambda terms: np.bincount(pools, terms)[used].astype(float), [*sums.values()]
+    )
+    return {"levels": levels[used].astype(float), **dict(zip(sums, found, strict=True))}

@@ -10,7 +10,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.threads import shared_map
 from meanfold.evidence.sums import Evidence, Meaning, Totals
-from meanfold.levels import BLOCK, blocks
+from meanfold.levels import BLOCK, blocks, grid_cells
 from meanfold.targets.target import Targets
 
 
@@ -141,9 +141,7 @@ class Labels:
             else:
                 # One pass counts every class, and their sum is the weight.
                 classes = 2 if target.kind == "binary" else target.width
-                index: Integers = values.astype(np.int32 if size <= BLOCK else np.intp)
-                index *= size
-                index += sets
+                index = grid_cells(values, sets, size, np.int32 if size <= BLOCK else np.intp)
                 counts = np.bincount(index, self.weight, classes * size).reshape(classes, size)
                 del index
                 if target.kind == "binary":
