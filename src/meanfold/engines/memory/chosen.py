@@ -74,12 +74,19 @@ class Choices:
     """A key as all rows choose it, which is ``key``, and as each split does."""
 
     def __init__(
-        self, plan: Plan, key: Key, rows: TrainingRows, splits: list[Split], coded: Coder
+        self,
+        plan: Plan,
+        key: Key,
+        rows: TrainingRows,
+        splits: list[Split],
+        coded: Coder,
+        entries_of: Callable[[Key, Coded], Entries],
     ) -> None:
         self._plan, self._given, self._splits = plan, key, splits
         self._frame, self._labels, self._coded = rows.frame, rows.labels, cache(coded)
         self._chosen = {m: self._choose(m) for m in key.members if m.reads_labels}
         self.key = self._key(0)
+        self._level, self._overall, self._cells = self._held_out(entries_of)
 
     def _key(self, choice: int) -> Key:
         chosen = {given: own.members[choice] for given, own in self._chosen.items()}
@@ -111,8 +118,21 @@ class Choices:
 
         return self._given.code(self._frame, coded)
 
-    def gather(self, entries_of: Callable[[Key, Coded], Entries]) -> VisibleCells:
-        """A cell for each level of each split, after one for the rows that no split tests."""
+    @property
+    def visible(self) -> VisibleCells:
+        def see(block: slice) -> VisibleEvidence:
+            own, everything = self._overall.block(block), self._overall.weight[:1]
+            return VisibleEvidence(self._level.block(block), own, everything / own.weight)
+
+        return VisibleCells(self._level.weight.shape, self._cells, see)
+
+    def _held_out(
+        self, entries_of: Callable[[Key, Coded], Entries]
+    ) -> tuple[Evidence, Evidence, Integers]:
+        """What each cell sees of its level and overall, and the cell of each row.
+
+        There is a cell for each level of each split, after one for the rows that no split tests.
+        """
         summarised = self._plan.summarised(self.key)
         as_one = LevelTally.of_all(self._labels, summarised)
         everything = as_one.tally()
@@ -125,14 +145,7 @@ class Choices:
             own = as_one.tally(split.times) if summarised else split.labels.overall
             seen.append(levels)
             overall.append(own.take(np.zeros(len(levels.weight), np.intp)))
-        level, visible = Evidence.joined(seen), Evidence.joined(overall)
-        self._held_out = level, visible, cells
-
-        def see(block: slice) -> VisibleEvidence:
-            own = visible.block(block)
-            return VisibleEvidence(level.block(block), own, everything.weight / own.weight)
-
-        return VisibleCells((size,), cells, see)
+        return Evidence.joined(seen), Evidence.joined(overall), cells
 
     def _seen(
         self, choice: int, split: Split, entries_of: Callable[[Key, Coded], Entries]
@@ -156,7 +169,7 @@ class Choices:
         """
         if estimated.smoothing == NO_EFFECT or not isinstance(estimated.smoothing, float):
             return estimated
-        (level, visible, cells), labels = self._held_out, self._labels
+        level, visible, cells, labels = self._level, self._overall, self._cells, self._labels
         alphas = np.append(NO_EFFECT, estimated.smoothing * _FACTORS)
         tested, prior = labels.tally(cells, len(level.weight)), visible.total[0] / visible.weight
         surplus, found = (side.total[0] - side.weight * prior for side in (level, tested))

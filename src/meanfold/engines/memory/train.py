@@ -117,19 +117,34 @@ class _Trainer:
         """``above``, and what is returned, are the estimates of each row for a child."""
         choices = None
         if key.reads_labels:
-            choices = Choices(self.plan, key, self.rows, self.splits(), self.coded)
+            choices = Choices(self.plan, key, self.rows, self.splits(), self.coded, self._entries)
             self.chosen[key] = choices.key
             key = choices.key
         coded = choices.code() if choices else key.code(self.rows.frame, self.coded)
         entries = self._entries(key, coded)
-        if choices:
-            gathered = KeyEvidence(LevelTally(entries).tally(), [choices.gather(self._entries)])
-        elif self.needs_scheme:
-            gathered = self.scheme().gather(entries)
-        else:
-            gathered = KeyEvidence(LevelTally(entries).tally(), [])
+        gathered = self._gather(entries, choices)
+        entries = self._keep(key, coded, entries, gathered)
+        levels = partial(levels_with_weight, self.plan, self.served, key)
+        own = settle_shrinkage(self.plan, key, self.totals(), levels)
+        if choices and self.plan.given_smoothing(key.path, 0) is None:
+            own = (choices.tempered(own[0], self.tables[key.path]),)
+        self.shrinkages[key.path] = own
+        if self.result is None:
+            return {}
+        if self._is_nested(entries):
+            self.nested.add(key.name)
+        windows, count = gathered.windows, gathered.count
+        return self.result.write_visible(key, own, windows, above, coded.items, count)
+
+    def _gather(self, entries: Entries, choices: Choices | None) -> KeyEvidence:
+        if self.needs_scheme and not choices:
+            return self.scheme().gather(entries)
+        return KeyEvidence(LevelTally(entries).tally(), [choices.visible] if choices else [])
+
+    def _keep(self, key: Key, coded: Coded, entries: Entries, gathered: KeyEvidence) -> Entries:
+        """Store the key's table, and return its entries. There, small levels are not pooled."""
         total = gathered.total
-        if self.plan.options.min_count > 1:  # the table keeps the small levels apart
+        if self.plan.options.min_count > 1:
             pooled, entries = entries, self._entries(key, coded, pooled=False)
             total = _kept_apart(entries, pooled.codes, total)
         evidence = total.map(lambda part: part.astype(float, copy=False))
@@ -137,19 +152,14 @@ class _Trainer:
         history = gathered.history if self.has_timeline else None
         self.tables[key.path] = Table(coded.levels, evidence, history)
         self.served[key.path] = served_table(self.plan, key, self.totals(), self.tables[key.path])
-        levels = partial(levels_with_weight, self.plan, self.served, key)
-        own = self.shrinkages[key.path] = settle_shrinkage(self.plan, key, self.totals(), levels)
-        if choices and self.plan.given_smoothing(key.path, 0) is None:
-            own = self.shrinkages[key.path] = (choices.tempered(own[0], self.tables[key.path]),)
-        if self.result is None:
-            return {}
-        # A key that differs in every row has no evidence, whatever the groups.
-        codes, n_levels = entries.codes, entries.n_levels
-        groups = self.scheme().groups if n_levels < len(codes) else None
-        if groups is not None and is_nested(codes, n_levels, entries.spread(groups)).all():
-            self.nested.add(key.name)
-        windows, count = gathered.windows, gathered.count
-        return self.result.write_visible(key, own, windows, above, coded.items, count)
+        return entries
+
+    def _is_nested(self, entries: Entries) -> bool:
+        """Whether each level lies in one group, unless the key differs in every row anyway."""
+        groups, codes, n_levels = self.scheme().groups, entries.codes, entries.n_levels
+        if groups is None or n_levels >= len(codes):
+            return False
+        return bool(is_nested(codes, n_levels, entries.spread(groups)).all())
 
     def _entries(self, key: Key, coded: Coded, *, pooled: bool = True) -> Entries:
         plan, labels, size, rows = self.plan, self.labels, len(coded.levels), None
