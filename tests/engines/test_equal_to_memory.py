@@ -136,3 +136,40 @@ def test_the_plans_for_large_tables(name, engine, monkeypatch):
         as_if_large(monkeypatch, hot=12)
     monkeypatch.setattr(backends.Engine, "block_edges", lambda *_: [-0.5, 0.3, 7.0, 8.0, 25.5])
     check_training(name, engine)
+
+
+@pytest.mark.parametrize("engine", ["polars", "duckdb"])
+@pytest.mark.parametrize(
+    ("weight", "params"),
+    [
+        (None, {"cv": mf.Folds(3, by="id"), "stats": ["mean", "count"]}),
+        ("fractional", {"cv": mf.Folds(column="fold"), "stats": ["mean", "std"]}),
+        (None, {"cv": mf.Folds(3, by="user"), "min_count": 3, "smooth": 2}),
+        ("whole", {"cv": mf.LeaveOneOut(), "smooth": 2}),
+    ],
+    ids=["folds", "spread", "pooled", "others"],
+)
+def test_more_keys_than_are_gathered_at_a_time(engine, weight, params, monkeypatch):
+    monkeypatch.setattr("meanfold.engines.lazy.schemes.leave_one_out._KEYS_AT_A_TIME", 2)
+    train, encoder = rows(0), mf.TargetEncoder(["a", ("a", "b"), TAGS, NESTED], **params)
+    expected = clone(encoder).fit_transform(train, "amount", sample_weight=weight)
+    found = encoder.fit_transform(lazy(engine, train), "amount", sample_weight=weight)
+    assert_same(found, expected, 1e-7)
+
+
+@pytest.mark.parametrize("engine", ["polars", "duckdb"])
+@pytest.mark.parametrize("folds", [128, 129])
+@pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
+def test_more_folds_than_a_byte_holds(engine, folds):
+    train, encoder = rows(0, 1000), mf.TargetEncoder("b", cv=mf.Folds(folds, by="id"))
+    expected = clone(encoder).fit_transform(train, "binary")
+    assert_same(encoder.fit_transform(lazy(engine, train), "binary"), expected)
+
+
+@pytest.mark.parametrize("engine", ["polars", "duckdb"])
+def test_counts_where_rows_weigh_one_or_nothing(engine):
+    train = rows(0).append_column("used", pa.array(np.arange(300) % 4 // 3 ^ 1))
+    encoder = mf.TargetEncoder(["a", TAGS], cv=mf.Folds(3, by="id"), stats=["mean", "count"])
+    expected = clone(encoder).fit_transform(train, "binary", sample_weight="used")
+    found = encoder.fit_transform(lazy(engine, train), "binary", sample_weight="used")
+    assert_same(found, expected)

@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from meanfold.data.arithmetic import Operand
-from meanfold.engines.lazy.backends import Engine, Lazy, Native
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Native, Relation
 from meanfold.engines.lazy.evidence_columns import SumColumns, column_evidence, tally
 from meanfold.engines.lazy.formulas import Steps, expression
 from meanfold.engines.lazy.items import with_summaries
@@ -26,34 +26,83 @@ def encode(
     fitted: Fitted, members: Members, bound: BoundScheme, *, training: bool = False
 ) -> Native:
     """Put beside the scheme's rows all that they see, and compute the outputs from it."""
-    plan, engine, rows = fitted.plan, members.engine, bound.rows
-    values_of = partial(evaluate_family, fitted, overall=bound.overall, scale=bound.scale)
-    prefixes = {key.name: f"key{index}" for index, key in enumerate(plan.keys)}
+    plan, engine = fitted.plan, members.engine
     noise = training and (plan.options.noise or plan.scheme.blur)
     # Rows are numbered before any join, which may change the order.
-    frame = bound.begin(engine.add(rows, {"place": engine.row_number()}) if noise else rows)
-    steps, outputs = Steps(), dict[str, nw.Expr]()
-    for family in plan.families:
-        key, visible = family[0], []
-        if key.has_one_level_a_row:
-            for key in family:
-                frame, cells = bound.join(frame, rows, key, prefixes[key.name])
-                visible.append(_only(cells, members.has_evidence(key)))
-            for key, values in zip(family, values_of(family, visible, steps), strict=True):
-                outputs |= {out.name: values[out.measure] for out in plan.outputs[key.name]}
-        else:
-            on, item_steps = [members.list_of(key), *bound.context], Steps()
-            entries = members.entries(key, tally(rows, on, {}))
-            items, cells = bound.join(bound.begin(entries), entries, key, prefixes[key.name])
-            [values] = values_of([key], [_only(cells, members.has_evidence(key))], item_steps)
-            frame, summaries = with_summaries(
-                engine, plan, key, frame, items=item_steps.added_to(items), values=values, on=on
-            )
-            outputs |= summaries
-    frame = steps.added_to(engine.boundary(frame))
+    frame = engine.add(bound.rows, {"place": engine.row_number()}) if noise else bound.rows
+    encoding = _Encoding(fitted, members, bound)
+    frame = encoding.by_cell(frame) if bound.has_cells else encoding.by_row(bound.begin(frame))
+    frame = encoding.with_items(frame)
     if noise:
-        frame = _add_noise(engine, fitted, frame, outputs)
-    return result(plan, members, frame, outputs)
+        frame = _add_noise(engine, fitted, frame, encoding.outputs)
+    return result(plan, members, frame, encoding.outputs)
+
+
+class _Encoding:
+    """Each method adds columns to the rows, and to ``outputs`` the expressions that read them."""
+
+    def __init__(self, fitted: Fitted, members: Members, bound: BoundScheme) -> None:
+        self.outputs: dict[str, nw.Expr] = {}
+        self._fitted, self._members, self._bound = fitted, members, bound
+        self._plan, self._engine = fitted.plan, members.engine
+        self._families = [keys for keys in self._plan.families if keys[0].has_one_level_a_row]
+
+    def by_row(self, frame: Lazy) -> Lazy:
+        """Rows look up evidence, and the statistics are computed for every row."""
+        steps = Steps()
+        for family in self._families:
+            frame, values = self._values(family, frame, self._bound.rows, steps)
+            self.outputs |= self._by_name(family, values)
+        return steps.added_to(self._engine.boundary(frame))
+
+    def by_cell(self, frame: Lazy) -> Lazy:
+        """The statistics are computed now, once for each cell, and rows look them up."""
+        # All tables come first, as each new one makes DuckDB plan the long query again.
+        for table, on, names in [self._table(family) for family in self._families]:
+            frame = self._engine.look_up(frame, table, on, {name: name for name in names})
+        return frame
+
+    def with_items(self, frame: Lazy) -> Lazy:
+        members, bound = self._members, self._bound
+        for key in (key for key in self._plan.keys if not key.has_one_level_a_row):
+            on, steps = [members.list_of(key), *bound.context], Steps()
+            entries = members.entries(key, tally(bound.rows, on, {}))
+            items, [values] = self._values([key], bound.begin(entries), entries, steps)
+            items = steps.added_to(items)
+            frame, summaries = with_summaries(
+                self._engine, self._plan, key, frame, items=items, values=values, on=on
+            )
+            self.outputs |= summaries
+        return frame
+
+    def _table(self, family: Sequence[Key]) -> tuple[Relation, list[str], list[str]]:
+        """A family's outputs by cell, the columns to find a cell by, and those of the outputs."""
+        bound, steps, columns = self._bound, Steps(), {}
+        cells, on = bound.cells_of(family[-1]), [*self._members.on(family[-1]), *bound.context]
+        frame, values = self._values(family, bound.begin(cells), cells, steps)
+        for output, value in self._by_name(family, values).items():
+            name = f"encoded{self._plan.encoded[output]}"
+            columns[name], self.outputs[output] = value, nw.col(name)
+        table = self._engine.keep(steps.added_to(frame).select(*on, SIZE, **columns))
+        return table, on, list(columns)
+
+    def _values(
+        self, family: Sequence[Key], frame: Lazy, entries: Lazy, steps: Steps
+    ) -> tuple[Lazy, list[dict[Measure, nw.Expr]]]:
+        """Join what each key of a family sees. ``entries`` is as in `BoundScheme.join`."""
+        bound, visible = self._bound, []
+        for key in family:
+            frame, cells = bound.join(frame, entries, key, f"key{self._plan.keys.index(key)}")
+            visible.append(_only(cells, self._members.has_evidence(key)))
+        return frame, evaluate_family(
+            self._fitted, family, visible, steps, overall=bound.overall, scale=bound.scale
+        )
+
+    def _by_name(
+        self, family: Sequence[Key], values: Sequence[Mapping[Measure, nw.Expr]]
+    ) -> dict[str, nw.Expr]:
+        outputs, pairs = self._plan.outputs, zip(family, values, strict=True)
+        return {out.name: own[out.measure] for key, own in pairs for out in outputs[key.name]}
 
 
 def _only(cells: VisibleCells, sees: nw.Expr | None) -> VisibleCells:

@@ -97,6 +97,10 @@ class Members:
         """The column that holds all items of a row, as a list or as text."""
         return self._lists[key]
 
+    def read_by(self, key: Key) -> list[str]:
+        """The columns of the rows from which a key's `entries` are made."""
+        return [self._lists[key]] if key in self._lists else self.on(key)
+
     def added_to(self, frame: Lazy) -> Lazy:
         values = {name: self._list(key) for key, name in self._lists.items()}
         for member, name in self._names.items():

@@ -40,6 +40,7 @@ class DuckDB(Engine):
         require_version("Encoding on DuckDB", "duckdb", duckdb.__version__, "2.0")
         # What a statement returns is on the same connection, yet free of the relation's sources.
         self._anchor = relation.query("meanfold_rows", "DROP TABLE IF EXISTS temp.meanfold_none")
+        self._arrow_types: dict[str, pa.DataType] = {}
         for name, anchor in list(self._unused.items()):
             if self._can_join(anchor):
                 self._drop(self._unused.pop(name), name)
@@ -55,6 +56,13 @@ class DuckDB(Engine):
             for name, kind in zip(native.columns, native.types, strict=True)
             if kind.id == "varchar"
         }
+
+    def type_of(self, frame: Lazy, column: str) -> pa.DataType:
+        native = frame.to_native()
+        kind = str(native.types[native.columns.index(column)])
+        if kind not in self._arrow_types:  # it takes a query
+            self._arrow_types[kind] = super().type_of(frame, column)
+        return self._arrow_types[kind]
 
     def holds(self, frame: Lazy) -> bool:
         return frame.implementation.is_duckdb() and self._can_join(frame.to_native())

@@ -61,6 +61,10 @@ class Engine:
         """Compute a table now. It no longer needs its sources, and goes with its last user."""
         raise NotImplementedError
 
+    def keep_all(self, frames: Sequence[Lazy]) -> list[Relation]:
+        """`keep`, where an engine may read the sources of the frames once for all."""
+        return [self.keep(frame) for frame in frames]
+
     def upload(self, table: pa.Table) -> Relation:
         raise NotImplementedError
 

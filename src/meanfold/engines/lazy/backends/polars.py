@@ -33,8 +33,11 @@ class Polars(Engine):
         return frame.implementation.is_polars()
 
     def keep(self, frame: Lazy) -> Relation:
-        table = frame.to_native().collect(engine="streaming")
-        return Relation(wrap(table.lazy()), len(table))
+        return self.keep_all([frame])[0]
+
+    def keep_all(self, frames: Sequence[Lazy]) -> list[Relation]:
+        tables = pl.collect_all([frame.to_native() for frame in frames], engine="streaming")
+        return [Relation(wrap(table.lazy()), len(table)) for table in tables]
 
     def upload(self, table: pa.Table) -> Relation:
         return Relation(wrap(pl.DataFrame(table).lazy()), len(table))

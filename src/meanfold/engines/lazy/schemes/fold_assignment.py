@@ -31,6 +31,7 @@ def with_fold(source: Source, rows: Lazy, folds: Folds, seed: int) -> Lazy:
     if kind == pa.float64():
         whole = nw.when(~is_fraction(value) & (value.abs() < 2.0**63)).then(value)
         identifier = nw.coalesce(whole.cast(nw.Int64), identifier)
-    rows = rows.with_columns(id=identifier.fill_null(0)).drop(FOLD)
+    rows = rows.with_columns(id=identifier.fill_null(0))
     # Natively, as narwhals would take each remainder twice to mend a sign that is already right.
-    return engine.add(rows, {FOLD: fold_of_id(engine.col("id"), folds.n_folds, seed)}).drop("id")
+    rows = engine.add(rows, {FOLD: fold_of_id(engine.col("id"), folds.n_folds, seed)})
+    return rows.with_columns(nw.col(FOLD).cast(nw.Int8)) if folds.n_folds <= 128 else rows

@@ -10,7 +10,6 @@ from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     WEIGHT,
-    SumColumns,
     columns,
     less,
     look_up,
@@ -29,16 +28,11 @@ from meanfold.schemes.scheme import require_groups_apart
 from meanfold.state.fitted import Fitted
 
 _GROUP = "own_group"
-_WIDEST = 64
-"""The most sums that a table holds side by side for the folds of a level."""
+_FOLDS_COMPARED = 32
 
 
 class BoundFolds(BoundLeaveOneOut, scheme=Folds):
-    """A row sees the other folds.
-
-    A few folds lie side by side in one table of levels, which takes one grouping and one join.
-    Otherwise there is a second table, with a row for each level and fold.
-    """
+    """A row sees the other folds. Rows are grouped into cells, one for each level and fold."""
 
     def __init__(self, training: Training, folds: Folds) -> None:
         source, plan = training.source, training.plan
@@ -51,11 +45,11 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         self._check(folds, by_fold.length or 0)
         self._folds, self._first_read = folds, by_fold.frame
         self.cells: dict[str, Relation] = {}
-        narrow = folds.by is not None and folds.n_folds * len(self.names) <= _WIDEST
-        self.side_by_side = range(folds.n_folds if narrow else 0)
         self.context = [FOLD]
-        if any(map(self._counts_all_others, plan.keys)):
-            self.context.append(ROW_WEIGHT)
+        if training.weighted and any(map(self._counts_all_others, plan.keys)):
+            self.context.append(ROW_WEIGHT)  # a row without weight is not taken off its count
+        # The pool of small levels has no one parent in a hierarchy.
+        self.has_cells = self.context == [FOLD] and plan.options.min_count <= 1
 
         whole, others = self.overall, less(self.overall, columns(self.names))
         visible = {
@@ -108,26 +102,13 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         training = self.training
         return training.plan.is_counted(key) and not (training.uneven_weights or self._has_groups)
 
-    def gather(self, key: Key) -> Relation:
-        on, sums = self.members.on(key), self.training.to_tally(key)
-        if not self.side_by_side:
-            cells = self.cells[key.name] = self.engine.keep(self._tally(key, FOLD))
-            self.tables[key.name] = self.engine.keep(pooled(cells.frame, on, sums))
-            return self.tables[key.name]
-        by_fold = {
-            f"{name}_{fold}": nw.when(nw.col(FOLD) == fold).then(nw.col(name)).otherwise(0.0)
-            for name in self.names
-            for fold in self.side_by_side
-        }
-        entries = self.training.entries(key, self.rows).select(*on, FOLD, **sums)
-        rest = columns(name for name in sums if name not in self.names)
-        kept = self.engine.keep(tally(entries, on, by_fold | rest))
-        totals = {name: sum(self._across(name)[1:], self._across(name)[0]) for name in self.names}
-        self.tables[key.name] = Relation(kept.frame.with_columns(**totals), kept.length)
-        return self.tables[key.name]
-
-    def _across(self, name: str) -> list[nw.Expr]:
-        return [nw.col(f"{name}_{fold}") for fold in self.side_by_side]
+    def gather(self) -> dict[str, Relation]:
+        self.cells, keys = self._tallies(FOLD), self.training.plan.keys
+        levels = (
+            pooled(self.cells[key.name].frame, self.members.on(key), self.training.to_tally(key))
+            for key in keys
+        )
+        return dict(zip(self.cells, map(self.engine.keep, levels), strict=True))
 
     def require_same_folds(self) -> None:
         """Refuse rows that change folds between reads, as they would see their own labels.
@@ -141,18 +122,14 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
 
         def last_folds(by_fold: Lazy) -> np.ndarray:
             # An ascending sort would follow DuckDB's setting default_order.
-            last = by_fold.sort(FOLD, descending=True).head(_WIDEST // 2)
+            last = by_fold.sort(FOLD, descending=True).head(_FOLDS_COMPARED)
             return np.column_stack(self.engine.fetch(last, names).columns)[::-1]
 
         key = next((key for key in plan.keys if key.has_one_level_a_row), None)
         if key is None:
             again = last_folds(tally(self.rows, [FOLD], self.training.own()))
-        elif not self.side_by_side:
-            again = last_folds(pooled(self.cells[key.name].frame, [FOLD], names))
         else:
-            sums = (column.sum() for name in names for column in self._across(name))
-            fetched = self.engine.fetch(self.tables[key.name].frame.select(sums))
-            again = np.column_stack(fetched.columns).reshape(len(names), -1).T
+            again = last_folds(pooled(self.cells[key.name].frame, [FOLD], names))
         first, again = (read[read[:, 0] > 0] for read in (last_folds(self._first_read), again))
         if first.shape != again.shape or (abs(first - again) > 1e-9 * largest).any():
             raise ValueError(
@@ -167,45 +144,24 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         table = self.tables[key.name]
         if self.group is None or table.length == self.training.n_rows:  # then groups are no cause
             return False
-        if self.side_by_side:
-            spread = self.engine.any(
-                table.frame, nw.max_horizontal(self._across(WEIGHT)) < nw.col(WEIGHT)
-            )
-        else:
-            spread = self.cells[key.name].length != table.length
+        spread = self.cells[key.name].length != table.length
         entries = self.members.entries(key, self.rows)
         return not spread and not self._straddles(entries, self.members.on(key), _GROUP)
 
     def begin(self, frame: Lazy) -> Lazy:
         return self.engine.look_up(frame, self._by_fold, [FOLD], self._visible)
 
+    def cells_of(self, key: Key) -> Lazy:
+        return self.cells[key.name].frame
+
     def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
-        if self.side_by_side:
-            frame, total, others = self._join_across(frame, key, prefix)
-        else:
-            on, table, cells = self.members.on(key), self.tables[key.name], self.cells[key.name]
-            frame, whole = look_up(self.engine, frame, table, on, self.names, prefix)
+        on, table, cells = self.members.on(key), self.tables[key.name], self.cells[key.name]
+        frame, whole = look_up(self.engine, frame, table, on, self.names, prefix)
+        own = columns(self.names)
+        if entries is not cells.frame:
             frame, own = look_up(self.engine, frame, cells, [*on, FOLD], self.names, f"{prefix}f")
-            total, others = whole[WEIGHT], less(whole, own)
+        others = less(whole, own)
         if not self._counts_all_others(key):
             return frame, VisibleCells([others])
-        return frame, VisibleCells(
-            [others], {**others, WEIGHT: total - self.training.own(key)[WEIGHT]}
-        )
-
-    def _join_across(self, frame: Lazy, key: Key, prefix: str) -> tuple[Lazy, nw.Expr, SumColumns]:
-        """The level's weight, and its evidence outside the row's fold."""
-        wide = [f"{name}_{fold}" for name in self.names for fold in self.side_by_side]
-        on, table = self.members.on(key), self.tables[key.name]
-        frame = self.engine.look_up(frame, table, on, dict(zip(wide, wide, strict=True)))
-        into, picked = prefixed(prefix, self.names), {}
-        for name, new in into.items():
-            seen = (
-                nw.when(nw.col(FOLD) != fold).then(column)
-                for fold, column in enumerate(self._across(name))
-            )
-            picked[new] = nw.sum_horizontal(seen)
-        picked[f"{prefix}_all"] = nw.sum_horizontal(self._across(WEIGHT))
-        # Picked at once, so that later joins do not carry every fold along.
-        frame = frame.with_columns(**picked).drop(wide)
-        return frame, nw.col(f"{prefix}_all"), {name: nw.col(new) for name, new in into.items()}
+        weight = self.training.own(key)[WEIGHT]
+        return frame, VisibleCells([others], {**others, WEIGHT: whole[WEIGHT] - weight})

@@ -20,6 +20,9 @@ from meanfold.keys import Key
 from meanfold.schemes import LeaveOneOut
 from meanfold.state.fitted import Fitted
 
+_KEYS_AT_A_TIME = 12
+_MOST_ROWS_COPIED = 2_000_000
+
 
 class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
     """A row sees every other row. It also gathers the tables of a plain ``fit``."""
@@ -33,7 +36,8 @@ class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
         self.rows = training.rows if rows is None else rows
         targets, sums = training.plan.targets, training.to_tally()
         self.names = sum_names(training.plan)
-        self.context = [ROW_WEIGHT, *map(label_column, range(len(targets.each)))]
+        self._labels = [ROW_WEIGHT, *map(label_column, range(len(targets.each)))]
+        self.context = self._labels
         self.tables: dict[str, Relation] = {}
         summands = self.rows.select(label_column(0), **sums) if tallied is None else tallied
         self.everything = to_evidence(
@@ -48,17 +52,31 @@ class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
 
     def fitted(self) -> Fitted:
         members, keys = self.members, self.training.plan.keys
-        stored = {k.path: Stored(members.on(k), members.types(k), self.gather(k)) for k in keys}
+        self.tables = self.gather()
+        stored = {
+            k.path: Stored(members.on(k), members.types(k), self.tables[k.name]) for k in keys
+        }
         return self.training.fitted(self.everything, stored)
 
-    def gather(self, key: Key) -> Relation:
-        """The evidence of each level over all rows."""
-        self.tables[key.name] = self.engine.keep(self._tally(key))
-        return self.tables[key.name]
+    def gather(self) -> dict[str, Relation]:
+        """By key, the evidence of each level over all rows."""
+        return self._tallies()
 
-    def _tally(self, key: Key, *by: str) -> Lazy:
-        on, entries = self.members.on(key), self.training.entries(key, self.rows)
-        return tally(entries, [*on, *by], self.training.to_tally(key))
+    def _tallies(self, *by: str) -> dict[str, Relation]:
+        training, members, keys = self.training, self.members, self.training.plan.keys
+        found: dict[str, Relation] = {}
+        for start in range(0, len(keys), _KEYS_AT_A_TIME):
+            batch, rows = keys[start : start + _KEYS_AT_A_TIME], self.rows
+            if len(keys) > _KEYS_AT_A_TIME and training.n_rows <= _MOST_ROWS_COPIED:
+                # Planning a query takes as long as its rows are wide, so keys read a narrow copy.
+                read = dict.fromkeys(name for key in batch for name in members.read_by(key))
+                rows = self.engine.keep(rows.select(*read, *self._labels, *by)).frame
+            tallies = [
+                tally(training.entries(key, rows), [*members.on(key), *by], training.to_tally(key))
+                for key in batch
+            ]
+            found |= dict(zip((k.name for k in batch), self.engine.keep_all(tallies), strict=True))
+        return found
 
     def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
         on = self.members.on(key)

@@ -36,6 +36,8 @@ class BoundScheme:
     scale: Operand = 1.0
     context: Sequence[str] = ()
     """The columns that decide, with its level, what a row sees."""
+    has_cells = False
+    """Whether statistics can be computed on the tables of `cells_of` instead of on the rows."""
 
     def __init_subclass__(cls, *, scheme: type[Scheme] | None = None) -> None:
         if scheme is not None:
@@ -57,6 +59,10 @@ class BoundScheme:
     @classmethod
     def train(cls, training: "Training") -> tuple[Fitted, "BoundScheme"]:
         """The fitted state, and the scheme bound to the training rows."""
+        raise NotImplementedError
+
+    def cells_of(self, key: Key) -> Lazy:
+        """A row for each level and `context` that occurs, if the scheme `has_cells`."""
         raise NotImplementedError
 
     def begin(self, frame: Lazy) -> Lazy:
