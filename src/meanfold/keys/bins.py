@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,16 +17,7 @@ from meanfold.data.objects import as_column
 from meanfold.data.values import float32_twins, to_floats
 from meanfold.errors import listed
 from meanfold.keys.key import Columns
-from meanfold.keys.member import Member
-
-if TYPE_CHECKING:
-    from narwhals.stable.v2 import Expr
-
-    from meanfold.engines.lazy.members import LazyColumn
-    from meanfold.export.onnx.codes import OnnxColumn
-    from meanfold.export.onnx.graph import Tensor
-    from meanfold.export.sql.dialects import Sql
-    from meanfold.export.sql.matching import SqlColumn
+from meanfold.keys.member import EngineColumn, Member, Value
 
 MAX_BINS = 100_000
 
@@ -157,14 +148,10 @@ class Bins(Member):
             bins[values == value] = bin
         return pa.array(bins, pa.int64(), mask=missing)
 
-    def expression(self, column: "LazyColumn") -> "Expr":
+    def expression(self, column: EngineColumn[Value]) -> Value:
         return column.bin(self.edges, self.special_bins)
 
-    def sql(self, column: "SqlColumn") -> "Sql":
-        return column.bin(self.edges, self.special_bins)
-
-    def onnx(self, column: "OnnxColumn") -> "Tensor":
-        return column.bin(self.edges, self.special_bins)
+    sql = onnx = expression
 
     def for_one_row(self) -> Callable[[Any], Any]:
         edges, special = self.edges, self.special_bins

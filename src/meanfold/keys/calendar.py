@@ -6,7 +6,7 @@ Every formula is integer arithmetic on the seconds since 1970, so all engines ag
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -15,16 +15,7 @@ from meanfold.data.objects import as_column
 from meanfold.data.values import kind_of, to_mask
 from meanfold.errors import choices
 from meanfold.keys.key import Columns, Key, Naming
-from meanfold.keys.member import Member
-
-if TYPE_CHECKING:
-    from narwhals.stable.v2 import Expr
-
-    from meanfold.engines.lazy.members import LazyColumn
-    from meanfold.export.onnx.codes import OnnxColumn
-    from meanfold.export.onnx.graph import Tensor
-    from meanfold.export.sql.dialects import Sql
-    from meanfold.export.sql.matching import SqlColumn
+from meanfold.keys.member import EngineColumn, Member, Value
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -81,14 +72,10 @@ class OfDate(Member):
         found = self.of_seconds(seconds.fill_null(0).to_numpy())
         return pa.array(found, mask=to_mask(seconds.is_null()))
 
-    def expression(self, column: "LazyColumn") -> "Expr":
+    def expression(self, column: EngineColumn[Value]) -> Value:
         return column.of_seconds(self.of_seconds)
 
-    def sql(self, column: "SqlColumn") -> "Sql":
-        return column.of_seconds(self.of_seconds)
-
-    def onnx(self, column: "OnnxColumn") -> "Tensor":
-        return column.of_seconds(self.of_seconds)
+    sql = onnx = expression
 
     def for_one_row(self) -> Callable[[Any], Any]:
         def derive(value: Any) -> Any:
@@ -111,7 +98,7 @@ def _moment(value: str | date) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Calendar(OfDate):
     """A part of a date, as a key or as a member of one. It is named ``<column>_<part>``.
 
@@ -141,9 +128,6 @@ class Calendar(OfDate):
                 f"Calendar({self.column!r}) has no part {self.part!r}. {choices(self.part, _PARTS)}"
             )
 
-    def __repr__(self) -> str:
-        return f"Calendar({self.column!r}, {self.part!r})"
-
     @property
     def label(self) -> str:
         return f"{self.column}_{self.part}"
@@ -170,9 +154,6 @@ class Days(OfDate):
     >>> encoder.transform_one({"date": "1970-01-03 12:00"})
     {'date_days': 2.5}
     """
-
-    def __repr__(self) -> str:
-        return f"Days({self.column!r})"
 
     def of_seconds(self, seconds: Any) -> Any:
         return seconds / _DAY

@@ -27,9 +27,6 @@ class Combination(KeySpec):
         object.__setattr__(self, "members", members)
         require_members(self, members, Member)
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self.members))})"
-
     def named(self, name_of: Naming) -> tuple[Member, ...]:
         return tuple(as_member(member).named(name_of) for member in self.members)
 
@@ -61,11 +58,6 @@ class Cross(Combination):
     def __init__(self, *members: Column | Member, name: str | None = None) -> None:
         object.__setattr__(self, "name", name)
         super().__init__(*members)
-
-    def __repr__(self) -> str:
-        return (
-            f"{super().__repr__()[:-1]}, name={self.name!r})" if self.name else super().__repr__()
-        )
 
     def resolve(self, name_of: Naming) -> list[Key]:
         return [Key(self.named(name_of), alias=self.name)]

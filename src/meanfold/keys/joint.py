@@ -48,10 +48,6 @@ class Joint(KeySpec):
         object.__setattr__(self, "name", name)
         require_members(self, members, Member | Cross)
 
-    def __repr__(self) -> str:
-        named = [f"name={self.name!r}"] if self.name else []
-        return f"Joint({', '.join([*map(repr, self.members), *named])})"
-
     def resolve(self, name_of: Naming) -> list[Key]:
         terms = [
             term.named(name_of) if isinstance(term, Cross) else (as_member(term).named(name_of),)

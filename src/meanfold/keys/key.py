@@ -1,7 +1,7 @@
 """A key as the engines see it, and what every kind of key has in common."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
@@ -67,6 +67,17 @@ class Coded(NamedTuple):
 
 class KeySpec(Saveable):
     """The base of what users list in ``keys``, besides plain columns."""
+
+    def __repr__(self) -> str:
+        """As a user would write it, without the parameters that have their default."""
+        arguments: list[str] = []
+        for field in fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            if field.name in ("column", "part", "members"):
+                arguments += map(repr, value if field.name == "members" else [value])
+            elif value != field.default:
+                arguments.append(f"{field.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
     def resolve(self, name_of: Naming) -> list["Key"]:
         raise NotImplementedError

@@ -1,8 +1,8 @@
 """Members: what a key reads from one column."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,20 @@ if TYPE_CHECKING:
 _FORMS = {"lazy fit": "expression", "lazy transform": "expression", "SQL": "sql", "ONNX": "onnx"}
 
 
+Value = TypeVar("Value", covariant=True)
+
+
+class EngineColumn(Protocol[Value]):
+    """What a column offers on a lazy engine, in SQL and in ONNX alike."""
+
+    @property
+    def value(self) -> Value: ...
+
+    def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> Value: ...
+
+    def of_seconds(self, formula: Callable[[Any], Any]) -> Value: ...
+
+
 class ValueEvidence(NamedTuple):
     """What some rows say about each distinct value of a column."""
 
@@ -40,7 +54,7 @@ class ValueEvidence(NamedTuple):
     min_count: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Member(KeySpec):
     """The base of your own keys: a function of one column, alone or as a member of a `Cross`.
 
@@ -194,14 +208,10 @@ class Plain(Member):
     def derive(self, column: pa.Array) -> pa.Array:
         return column
 
-    def expression(self, column: "LazyColumn") -> "Expr":
+    def expression(self, column: EngineColumn[Value]) -> Value:
         return column.value
 
-    def sql(self, column: "SqlColumn") -> "Sql":
-        return column.value
-
-    def onnx(self, column: "OnnxColumn") -> "Tensor":
-        return column.value
+    sql = onnx = expression
 
     def for_one_row(self) -> None:
         return None
@@ -224,9 +234,6 @@ class Exact(Plain):
        floor  floor_exact
     0      7          1.0
     """
-
-    def __repr__(self) -> str:
-        return f"Exact({self.column!r})"
 
     @property
     def label(self) -> str:

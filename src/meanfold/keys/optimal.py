@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, Self
 
 import numpy as np
@@ -79,11 +79,6 @@ class OptimalBins(Member):
         if most is not None and not (isinstance(most, numbers.Integral) and int(most) >= 2):
             raise self._refused("cannot make two bins. Use None, or 2 or more, for max_bins.")
         object.__setattr__(self, "special", special_values(self, self.special, text=True))
-
-    def __repr__(self) -> str:
-        given = ((field, getattr(self, field.name)) for field in fields(self)[1:])
-        changed = (f"{field.name}={value!r}" for field, value in given if value != field.default)
-        return f"OptimalBins({', '.join([repr(self.column), *changed])})"
 
     @property
     def label(self) -> str:

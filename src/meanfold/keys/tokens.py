@@ -15,7 +15,7 @@ from meanfold.keys.member import Plain
 from meanfold.levels import Dictionary
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tokens(KeySpec):
     """One score from the words of a text and the runs of characters within them.
 
@@ -41,9 +41,6 @@ class Tokens(KeySpec):
 
     column: Column
     name: str | None = field(default=None, kw_only=True)
-
-    def __repr__(self) -> str:
-        return f"Tokens({self.column!r}{f', name={self.name!r}' if self.name else ''})"
 
     def resolve(self, name_of: Naming) -> list[Key]:
         return [TokensKey((Plain(name_of(self.column)),), alias=self.name)]
