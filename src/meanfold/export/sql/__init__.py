@@ -10,8 +10,7 @@ require_version("SQL export", "sqlglot", sqlglot.__version__, "30.18")  # type: 
 import pyarrow as pa
 
 from meanfold.errors import DataError
-from meanfold.export.sql import names
-from meanfold.export.sql.dialects import DIALECTS, Dialect, Sql, dialect_named
+from meanfold.export.sql.dialects import DIALECTS, dialect_named
 from meanfold.export.sql.query import Query
 from meanfold.export.sql.tables import LookupTable, tables_of
 from meanfold.keys import Path
@@ -21,8 +20,6 @@ __all__ = ["DIALECTS", "MAX_INLINE_CELLS", "lookup_sql", "lookup_tables", "to_sq
 
 MAX_INLINE_CELLS = 1_000_000
 """Levels times their columns, over all keys, that one query may spell out."""
-
-_Tables = dict[Path, LookupTable]
 
 
 def to_sql(
@@ -34,45 +31,28 @@ def to_sql(
     `lookup_tables` give for that prefix.
     """
     engine = dialect_named(dialect)
-    tables = tables_of(fitted, engine)
+    tables = tables_of(fitted, engine, lookup_prefix)
     if lookup_prefix is None:
         _require_inline_size(tables)
-        stored = {}
-    else:
-        stored = {table: name for name, table in _named(tables, lookup_prefix, engine).items()}
-
-    def relation(table: LookupTable) -> Sql:
-        return names.table(stored[table], engine) if stored else table.inline()
-
-    return engine.lay_out(Query(fitted, source, engine, tables, relation).select())
+    return engine.lay_out(Query(fitted, source, engine, tables).select())
 
 
 def lookup_sql(fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
     """The statements that create and fill the tables which ``to_sql(lookup_prefix=...)`` joins."""
     engine = dialect_named(dialect)
-    return [
-        engine.write(statement)
-        for name, table in _named(tables_of(fitted, engine), lookup_prefix, engine).items()
-        for statement in table.statements(name)
-    ]
+    tables = tables_of(fitted, engine, lookup_prefix).values()
+    return [engine.write(statement) for table in tables for statement in table.statements()]
 
 
 def lookup_tables(
     fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb"
 ) -> dict[str, pa.Table]:
     """The tables which ``to_sql(lookup_prefix=...)`` joins, by name, for a bulk loader."""
-    engine = dialect_named(dialect)
-    tables = _named(tables_of(fitted, engine), lookup_prefix, engine)
-    return {name: table.rows for name, table in tables.items()}
+    tables = tables_of(fitted, dialect_named(dialect), lookup_prefix).values()
+    return {table.name: table.rows for table in tables}
 
 
-def _named(tables: _Tables, prefix: str, dialect: Dialect) -> dict[str, LookupTable]:
-    named = {f"{prefix}{table.number}": table for table in tables.values()}
-    names.require_distinct((names.table_parts(name, dialect)[-1] for name in named), dialect)
-    return named
-
-
-def _require_inline_size(tables: _Tables) -> None:
+def _require_inline_size(tables: dict[Path, LookupTable]) -> None:
     sizes = {path: table.rows.num_rows * table.rows.num_columns for path, table in tables.items()}
     if (total := sum(sizes.values())) > MAX_INLINE_CELLS:
         raise DataError(

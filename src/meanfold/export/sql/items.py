@@ -30,12 +30,11 @@ def summaries(
     outputs: Sequence[Output],
     cells: Sql,
     table: LookupTable,
-    relation: Sql,
     value: Callable[[Measure], Sql],
 ) -> exp.Select:
     """A query of ``cell`` and ``summary_1``, ..., for each cell that has an item.
 
-    ``cells`` is a query of ``cell``, ``relation`` the look-up table, and ``value`` gives an item's.
+    ``cells`` is a query of ``cell``, and ``value`` gives an item's.
     """
     dialect, own = table.dialect, exp.column("cell")
     lists = own.copy() if items.sep is None else dialect.split(own.copy(), items.sep)
@@ -55,7 +54,7 @@ def summaries(
     on = table.condition([match.read(item.copy()) for match in table.matches.values()])
     return (
         names.select(columns, names.aliased(entries, "entries"))
-        .join(relation, on=on, join_type="left", copy=False)
+        .join(table.relation(), on=on, join_type="left", copy=False)
         .where(is_null(item).not_(), copy=False)
         .group_by(own, copy=False)
     )

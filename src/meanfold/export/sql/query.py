@@ -1,6 +1,6 @@
 """The ``SELECT``: one left join for each look-up table."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 
 import pyarrow as pa
@@ -25,16 +25,10 @@ class Query:
     """
 
     def __init__(
-        self,
-        fitted: Fitted,
-        source: str,
-        dialect: Dialect,
-        tables: Mapping[Path, LookupTable],
-        relation: Callable[[LookupTable], Sql],
+        self, fitted: Fitted, source: str, dialect: Dialect, tables: Mapping[Path, LookupTable]
     ) -> None:
         self.fitted, self.plan, self.dialect, self.tables = fitted, fitted.plan, dialect, tables
         self._source = names.aliased(names.table(source, dialect), _SOURCE)
-        self._rows_of = relation
         self._joins: list[exp.Join] = []
 
     def select(self) -> exp.Select:
@@ -50,7 +44,7 @@ class Query:
         for key in plan.keys:
             for table in (self.tables[part.path] for part in key.parts if part.has_one_level_a_row):
                 read = [match.read(self._column(match.column)) for match in table.matches.values()]
-                self._join(self._relation(table), table.condition(read))
+                self._join(table.relation(), table.condition(read))
             encoded |= build(self.fitted, key, self)
         for key in plan.numbers:
             encoded[key.name] = key.members[0].sql(
@@ -75,9 +69,6 @@ class Query:
         is_single = self.plan.options.dtype == "float32"
         return self.dialect.cast(value, pa.float32()) if is_single else value
 
-    def _relation(self, table: LookupTable) -> Sql:
-        return names.aliased(self._rows_of(table), table.alias)
-
     def _join(self, relation: Sql, on: Sql) -> None:
         self._joins.append(exp.Join(this=relation, on=on, side="LEFT"))
 
@@ -101,8 +92,8 @@ class Query:
         table = self.tables[key.path]
         cell = items.cell(key.spec, self._column(key.stem), self.dialect)
         cells = names.select([("cell", cell.copy())], self._source.copy()).distinct(copy=False)
-        relation, value = self._relation(table), partial(self.first_seen, [key])
-        summaries = items.summaries(key.spec, outputs, cells, table, relation, value)
+        value = partial(self.first_seen, [key])
+        summaries = items.summaries(key.spec, outputs, cells, table, value)
         alias = f"items_{table.number}"
         self._join(names.aliased(summaries, alias), cell.eq(exp.column("cell", alias)))
         return [

@@ -23,7 +23,9 @@ _CELLS_PER_INSERT = 20_000
 class LookupTable:
     """A lookup as a table: ``level_1``, ... to join on, then ``value_1``, ..."""
 
-    def __init__(self, number: int, lookup: Lookup, dialect: Dialect) -> None:
+    def __init__(self, number: int, lookup: Lookup, dialect: Dialect, prefix: str | None) -> None:
+        """Without a ``prefix``, the table stands in the query."""
+        self.name, self._is_stored = f"{prefix}{number}", prefix is not None
         self.number, self.alias = number, f"lookup_{number}"
         self.lookup, self.dialect = lookup, dialect
         spellings, owners = lookup.levels.spellings()
@@ -57,8 +59,12 @@ class LookupTable:
                 terms.append(exp.EQ(this=value, expression=level))
         return exp.and_(*terms, copy=False)
 
-    def inline(self) -> Sql:
-        """The table as a query."""
+    def relation(self) -> Sql:
+        """What a query joins."""
+        rows = names.table(self.name, self.dialect) if self._is_stored else self._inline()
+        return names.aliased(rows, self.alias)
+
+    def _inline(self) -> Sql:
         rows, dialect = self.rows, self.dialect
         if not len(rows):
             blanks = [(f.name, dialect.cast(exp.Null(), f.type)) for f in rows.schema]
@@ -75,9 +81,9 @@ class LookupTable:
         pairs = zip(rows.schema, columns, strict=True)
         return names.select(((f.name, dialect.cast(value, f.type)) for f, value in pairs), values)
 
-    def statements(self, name: str) -> Iterator[Sql]:
+    def statements(self) -> Iterator[Sql]:
         """What creates the table and fills it."""
-        dialect, target = self.dialect, names.table(name, self.dialect)
+        dialect, target = self.dialect, names.table(self.name, self.dialect)
         columns: list[Sql] = [
             exp.ColumnDef(this=exp.to_identifier(field.name), kind=dialect.data_type(field.type))
             for field in self.rows.schema
@@ -111,7 +117,7 @@ def _without_nul(rows: pa.Table) -> pa.Table:
     return rows
 
 
-def tables_of(fitted: Fitted, dialect: Dialect) -> dict[Path, LookupTable]:
+def tables_of(fitted: Fitted, dialect: Dialect, prefix: str | None) -> dict[Path, LookupTable]:
     fitted = served(fitted)
     plan, tables = fitted.plan, dict[Path, LookupTable]()
     plan.require("SQL")
@@ -121,9 +127,11 @@ def tables_of(fitted: Fitted, dialect: Dialect) -> dict[Path, LookupTable]:
             lookup = lookup_of(fitted, part)
             if plan.options.dtype == "float32" and key.has_one_level_a_row:
                 lookup = _rounded(lookup)
-            tables[part.path] = LookupTable(len(tables) + 1, lookup, dialect)
-    count = len(tables)
-    if count > dialect.most_joins:
+            tables[part.path] = LookupTable(len(tables) + 1, lookup, dialect, prefix)
+    if prefix is not None:
+        stored = (names.table_parts(table.name, dialect)[-1] for table in tables.values())
+        names.require_distinct(stored, dialect)
+    if (count := len(tables)) > dialect.most_joins:
         raise ValueError(
             f"The encoder needs {count} look-up tables, but {dialect.title} joins at most "
             f"{dialect.most_joins}. Use fewer keys, or another dialect."
