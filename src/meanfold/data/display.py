@@ -26,8 +26,12 @@ STYLE: dict[str, Any] = {
 MISSING, OTHER = "(missing)", "(other)"
 
 
+def has_modules(*modules: str) -> bool:
+    return all(map(importlib.util.find_spec, modules))
+
+
 def require_extra(what: str, *modules: str) -> None:
-    if not all(map(importlib.util.find_spec, modules)):
+    if not has_modules(*modules):
         raise ImportError(
             f"{what} needs {' and '.join(modules)}. In a clone of meanfold, run: "
             'pip install ".[report]"'

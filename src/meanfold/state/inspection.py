@@ -29,7 +29,7 @@ class LevelRows:
     def __init__(self, fitted: Fitted, part: Key) -> None:
         self._fitted, self._part, table = fitted, part, fitted.tables[part.path]
         members = table.levels.columns()
-        order = _sort_order(members)
+        order = sort_order(members)
         if not part.has_one_level_a_row:  # the blank stands for no item
             order = order[to_mask(members[0].is_valid())[order]]
         self.has_pool = table.pool is not None
@@ -138,7 +138,7 @@ def find_key(plan: Plan, wanted: Any) -> Key:
     return plan.key[name]
 
 
-def _sort_order(members: list[pa.Array]) -> np.ndarray:
+def sort_order(members: list[pa.Array]) -> np.ndarray:
     by = [part for member in members for part in _sorted_by(member)]
     table = pa.table(by, names=[str(number) for number in range(len(by))])
     order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])

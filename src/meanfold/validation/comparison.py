@@ -1,6 +1,7 @@
 """Cross-validation of encoders, each fitted inside the outer folds."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -13,12 +14,15 @@ from sklearn.utils import get_tags
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import make_frame
 from meanfold.errors import ParameterError
+from meanfold.keys import column_name
 from meanfold.plan.options import Seed, one_of, seed_of
-from meanfold.schemes import Cv
+from meanfold.schemes import Cv, scheme_of
 from meanfold.validation.encoded_rows import EncodedRows
 from meanfold.validation.encoders import (
     Encoder,
     estimators_in,
+    looks_back,
+    our_encoders,
     require_encoder,
     stated_pos_label,
     stated_target_type,
@@ -27,7 +31,6 @@ from meanfold.validation.features import as_features
 from meanfold.validation.fitted_copy import FittedCopy, takes
 from meanfold.validation.labelled_rows import LabelledRows, read_labelled_rows
 from meanfold.validation.outer_splits import outer_folds
-from meanfold.validation.refreshing import label_time_columns, looks_back
 
 BASELINE = "ordinal"
 
@@ -107,7 +110,7 @@ def compare(
     _require_history(history, list(encoders.values()))
     data = _read(list(encoders.values()), X, y, model, sample_weight, groups, target_type)
     seed = seed_of(random_state)
-    hidden = label_time_columns(data, *encoders.values())
+    hidden = _label_time_columns(data, *encoders.values())
     score = _ModelScorer(model, scoring, data, hidden, seed)
     splits = outer_folds(data, cv, np.random.default_rng([seed, 1]))
     names = [BASELINE, *map(str, encoders)]
@@ -118,7 +121,7 @@ def compare(
         results[:, 0, fold] = score(train, test, *plain)
         for row, (name, encoder) in enumerate(encoders.items(), 1):
             try:
-                seen = _blanked(data, hidden - label_time_columns(data, encoder))
+                seen = _blanked(data, hidden - _label_time_columns(data, encoder))
                 earlier, later = (train, test) if seen is data else map(seen.take, split)
                 fitted = FittedCopy(encoder, earlier, seed)
                 if history == "refreshed" and looks_back(encoder):
@@ -159,6 +162,13 @@ def _require_history(history: str, encoders: list[Encoder]) -> None:
             "Give one of them `cv=Past(...)`.",
             parameter="history",
         )
+
+
+def _label_time_columns(data: LabelledRows, *encoders: Encoder) -> set[str]:
+    """The columns that say when labels became known. No model would have them in time."""
+    name_of = partial(column_name, data.frame.names, role="cv")
+    schemes = (scheme_of(step.cv) for step in our_encoders(*encoders))
+    return {str(s.resolve(name_of).known_column) for s in schemes if s.known_column is not None}
 
 
 def _blanked(data: LabelledRows, columns: set[str]) -> LabelledRows:

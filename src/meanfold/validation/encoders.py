@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias, TypeGuard
 
 from meanfold.encoder import TargetEncoder
+from meanfold.schemes import scheme_of
 from meanfold.search.auto import AutoTargetEncoder
 
 Encoder: TypeAlias = Any
@@ -23,6 +24,10 @@ def is_ours(encoder: Encoder) -> TypeGuard[OurEncoder]:
 
 def our_encoders(*encoders: Encoder) -> list[OurEncoder]:
     return [step for encoder in encoders for step in estimators_in(encoder) if is_ours(step)]
+
+
+def looks_back(encoder: Encoder) -> bool:
+    return any(scheme_of(step.cv).time_column is not None for step in our_encoders(encoder))
 
 
 def stated_target_type(encoders: list[Encoder], target_type: str) -> str:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from meanfold.errors import LeakageWarning, UnseenWarning
+from meanfold.errors import LeakageWarning, ParameterError, UnseenWarning
 from meanfold.schemes import scheme_of
 from meanfold.validation.encoded_rows import EncodedRows
-from meanfold.validation.encoders import Encoder, chosen_by, estimators_in, is_ours
+from meanfold.validation.encoders import Encoder, chosen_by, estimators_in, is_ours, looks_back
 from meanfold.validation.labelled_rows import LabelledRows, with_frozen_history
 from meanfold.validation.outer_splits import is_positional, restricted
-from meanfold.validation.refreshing import refresh
 
 
 class FittedCopy:
@@ -44,7 +44,7 @@ class FittedCopy:
     def refresh(self, data: LabelledRows) -> None:
         """Add the labels of rows to the history of an encoder that looks back."""
         with _without_alarms():
-            refresh(self.encoder, data.features(), data.target(), data.labels.weight)
+            _refresh(self.encoder, data.features(), data.target(), data.labels.weight)
 
     def in_sample(self, data: LabelledRows) -> EncodedRows:
         """What ``transform`` gives the training rows, as if they came again after the last one."""
@@ -89,6 +89,23 @@ def takes(estimator: Any, name: str) -> bool:
     if name == "groups" and is_ours(estimator):
         return scheme_of(estimator.cv).has_splits
     return name in inspect.signature(estimator.fit).parameters
+
+
+def _refresh(encoder: Encoder, X: Any, y: Any, weights: Any) -> None:
+    """Add labelled rows to each history. `Past` shows a row only the labels that precede it."""
+    if is_ours(encoder):
+        chosen_by(encoder).partial_fit(X, y, weights)
+    elif isinstance(encoder, Pipeline):
+        for place, (_, step) in enumerate(encoder.steps):
+            if looks_back(step):
+                _refresh(step, encoder[:place].transform(X) if place else X, y, weights)
+    else:
+        raise ParameterError(
+            "`history='refreshed'` cannot reach an encoder inside a {holder}.",
+            "Give the encoder by itself, or as a step of a Pipeline.",
+            parameter="history",
+            holder=type(encoder).__name__,
+        )
 
 
 def _settled(given: Encoder, fitted: Encoder) -> Encoder:

@@ -15,7 +15,7 @@ from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import LevelRows, is_binary
 from meanfold.state.lookups import lookup_of
 from meanfold.state.small_levels import served
-from meanfold.validation.encoders import chosen_by, is_ours
+from meanfold.validation.encoders import is_ours
 
 
 def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float = 20) -> Any:
@@ -92,7 +92,7 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
             "make_pipeline(TargetEncoder(...), LogisticRegression())."
         )
     check_is_fitted(steps[1])
-    fitted = served(chosen_by(steps[0]).state_)
+    fitted = served(steps[0].state_)
     plan = fitted.plan
     if not is_binary(fitted):
         raise ValueError("A scorecard is about the odds of two classes. Fit on a binary target.")

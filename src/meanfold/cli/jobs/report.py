@@ -35,18 +35,14 @@ def say_encoder(encoder: mf.TargetEncoder, unseen: Mapping[str, float] | None = 
         say(f"Target: {name} ({kind}, {detail})")
     say(f"Scheme: {mf.Folds(cv) if isinstance(cv, int) else cv}\n")
     rows, summary = [], pa.table(encoder.summary())
-    figures = ["iv"] * ("iv" in summary.column_names and unseen is None)
+    last = ["iv"] * ("iv" in summary.column_names) if unseen is None else ["unseen"]
     for key in summary.to_pylist():
         first, *others = layout.outputs[name := key["key"]]
         outputs = f"{first} and {len(others)} more" if others else first
-        rows.append([name, outputs, f"{key['levels']:,}", _alpha(encoder.smooth_[name])])
-        rows[-1] += (
-            [_figure(key[name]) for name in figures]
-            if unseen is None
-            else [_share(unseen.get(name))]
-        )
-    header = ["key", "encoded as", "levels", "alpha", *figures]
-    say_table(header if unseen is None else [*header, "unseen"], rows, text_columns=2)
+        figure = _figure(key.get("iv")) if unseen is None else _share(unseen.get(name))
+        row = [name, outputs, f"{key['levels']:,}", _alpha(encoder.smooth_[name])]
+        rows.append([*row, figure] if last else row)
+    say_table(["key", "encoded as", "levels", "alpha", *last], rows, text_columns=2)
     encoded = {name for names in layout.outputs.values() for name in names}
     passed = [name for names in layout.places.values() for name in names if name not in encoded]
     say(f"\nPassed through: {', '.join(passed) or 'nothing'}")

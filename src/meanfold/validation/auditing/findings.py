@@ -99,7 +99,12 @@ class Setting:
     """How the audit was run, in sentences."""
 
     def __init__(
-        self, fitted: FittedCopy, data: LabelledRows, fresh: LabelledRows, n_shuffles: int
+        self,
+        fitted: FittedCopy,
+        data: LabelledRows,
+        fresh: LabelledRows,
+        n_shuffles: int,
+        findings: list[Finding],
     ) -> None:
         self.n_shuffles, n_train = n_shuffles, fitted.training.frame.n_rows
         how = "drawn at random"
@@ -129,13 +134,11 @@ class Setting:
         encoder = fitted.given
         named = hasattr(encoder, "get_params")  # another object's repr may hold its address
         self.encoder = " ".join(repr(encoder).split()) if named else type(encoder).__name__
-
-    def add_notes_on(self, findings: list[Finding]) -> None:
         for verdict, note in _NOTES.items():
             if keys := [finding.key for finding in findings if finding.verdict == verdict]:
-                self.notes.append(f"In {listed(keys)}, {note}")
+                notes.append(f"In {listed(keys)}, {note}")
         if keys := [finding.key for finding in findings if finding.has_unproven_gap]:
-            self.notes.append(
+            notes.append(
                 f"In {listed(keys)}, the skill is higher on training rows than on fresh ones, but "
                 "with so few rows or groups chance can do that: see the margins. It takes a gap of "
                 "about twice the margins to count as a leak. More rows would narrow them."

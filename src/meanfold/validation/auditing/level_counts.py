@@ -12,6 +12,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
 from meanfold.keys import Coded, Key
 from meanfold.levels import Dictionary, Levels
+from meanfold.state.inspection import sort_order
 from meanfold.state.summary import RARE
 from meanfold.validation.outer_splits import Split
 
@@ -46,9 +47,7 @@ class KeyLevels:
 
     def ranks(self) -> Integers:
         """The ordinal code of each level: its place in sort order."""
-        columns = {str(index): values for index, values in enumerate(self.levels.columns())}
-        order = pc.sort_indices(pa.table(columns), [(name, "ascending") for name in columns])
-        return np.argsort(order.to_numpy())
+        return np.argsort(sort_order(self.levels.columns()))
 
     def name(self, level: int) -> str:
         words = []

@@ -7,7 +7,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Mask
 from meanfold.keys import Items, Key, Plain
 from meanfold.validation.encoded_rows import EncodedRows, centred
-from meanfold.validation.encoders import chosen_by, is_ours
+from meanfold.validation.encoders import is_ours
 from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows
 
@@ -21,7 +21,7 @@ def trace_keys(
 ) -> dict[Key, list[str]]:
     """The outputs by key of an encoder that was fitted on ``data``, and on shuffled labels."""
     if is_ours(fitted.encoder):
-        plan = chosen_by(fitted.encoder).state_.plan
+        plan = fitted.encoder.state_.plan
         found = {key: [output.name for output in plan.outputs[key.name]] for key in plan.keys}
     else:
         found = _by_experiment(fitted, shuffled.training, data)
