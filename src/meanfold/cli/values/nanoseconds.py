@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _HOUR = 3600 * 10**9
+_NESTED = pa.StructType, pa.MapType, pa.ListType, pa.LargeListType, pa.FixedSizeListType
 
 
 def with_nanoseconds_as_text(cells: pa.Array) -> pa.Array:
@@ -11,11 +12,11 @@ def with_nanoseconds_as_text(cells: pa.Array) -> pa.Array:
     type_ = cells.type
     if getattr(type_, "unit", None) == "ns":
         return _spelled(cells)
-    if not type_.num_fields or "[ns" not in str(type_):
+    if not isinstance(type_, _NESTED) or "[ns" not in str(type_):
         return cells
     if pa.types.is_struct(type_):
         fields = list(map(with_nanoseconds_as_text, cells.flatten()))
-        return pa.StructArray.from_arrays(fields, type_.names, mask=cells.is_null())
+        return pa.StructArray.from_arrays(fields, [own.name for own in type_], mask=cells.is_null())
     items = with_nanoseconds_as_text(cells.values)
     if pa.types.is_map(type_):
         type_ = pa.map_(items.type[0].type, items.type[1].type)
