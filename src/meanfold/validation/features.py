@@ -41,7 +41,7 @@ def _numbers(train: pa.Array, test: pa.Array, name: str) -> tuple[Floats, Floats
         train = decoded(train)
         return _standardised(_ticks(train), _ticks(conform(decoded(test), train.type)[0]))
     levels, codes = Dictionary.of(_flat(train))
-    ranks = np.append(np.asarray(pc.rank(levels.values), float) - 1, -1)
+    ranks = np.append(np.argsort(pc.sort_indices(levels.values).to_numpy()), -1).astype(float)
     return ranks[codes], ranks[levels.find(_flat(test), name)]
 
 
