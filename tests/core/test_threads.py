@@ -10,7 +10,7 @@ import pytest
 
 import meanfold as mf
 from meanfold.data.threads import run_all, shared_map
-from meanfold.levels import BLOCK, Dictionary
+from meanfold.levels import BLOCK, Dictionary, count_pairs
 
 ROWS = 5 * BLOCK + 7
 
@@ -75,3 +75,13 @@ def test_blocks_come_in_order_and_an_error_reaches_the_caller():
     assert run_all([lambda: list(shared_map(inverse, numbers))], 4) == [[1 / n for n in numbers]]
     with pytest.raises(ZeroDivisionError):
         run_all([lambda: list(shared_map(inverse, range(-20, 20)))], 4)
+
+
+@pytest.mark.parametrize("shape", [(2, 5), (3, 1000), (2, ROWS)])
+def test_many_pairs_are_counted_right(shape):
+    rows, columns = (np.random.default_rng(size).integers(size, size=ROWS) for size in shape)
+    expected = np.zeros(shape, int)
+    np.add.at(expected, (rows, columns), 1)
+    for threads in (1, 3):
+        [counts] = run_all([partial(count_pairs, rows.astype(np.int8), columns, shape)], threads)
+        np.testing.assert_array_equal(counts, expected)

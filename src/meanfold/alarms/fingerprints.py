@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from meanfold.data.arithmetic import Integers
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_vector
 from meanfold.data.values import MIXED, decoded, kind_of, to_floats
 from meanfold.levels.hashing import Words
@@ -29,9 +30,15 @@ def draw_rows(n_rows: int, size: float, seed: int) -> Integers:
     """At most ``size`` positions, at random and in order. Even steps would miss adjacent twins."""
     if size >= n_rows:
         return np.arange(n_rows)
-    ends = np.random.default_rng(seed).standard_exponential(int(size) + 1).cumsum()
+    ends = _random_ends(int(size) + 1, seed)
     skipped: Integers = (ends[:-1] * ((n_rows - int(size)) / ends[-1])).astype(np.intp)
     return skipped + np.arange(int(size))
+
+
+@lru_cache(8)
+def _random_ends(count: int, seed: int) -> Floats:
+    """Every call of ``transform`` asks for the same few."""
+    return np.random.default_rng(seed).standard_exponential(count).cumsum()
 
 
 def fingerprints(plan: Plan, frame: Frame, rows: Integers) -> Fingerprints:

@@ -8,23 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.threads import for_each
 from meanfold.levels.dictionary import Dictionary
-from meanfold.levels.hashing import blocks, number_small, number_values
+from meanfold.levels.hashing import number_small, number_values
 from meanfold.levels.index import MOST_IN_DICT, HashIndex
 from meanfold.levels.words import bytes_of_one, packed_words
-
-
-def grid_cells(rows: Integers, columns: Integers, width: int, kind: type[np.integer]) -> Integers:
-    """The flat index of each pair in a grid of ``width`` columns."""
-    cells = np.empty(len(rows), kind)
-
-    def fill(block: slice) -> None:
-        own = np.multiply(rows[block], width, out=cells[block], dtype=kind)
-        own += columns[block]
-
-    for_each(fill, blocks(len(cells)))
-    return cells
 
 
 def number_combinations(

@@ -6,7 +6,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Integers, Operand
 from meanfold.data.sorting import sort_with_order
 from meanfold.data.values import MIXED, is_text, to_mask
-from meanfold.levels import Dictionary, blocks
+from meanfold.levels import Dictionary, count_pairs, grid_cells
 from meanfold.levels.words import text_buffers
 
 PRIME = 2147483647
@@ -60,14 +60,9 @@ def deal_rows(
     """
     folds = rng.integers(0, n_folds, n_rows, np.uint16)
     if classes is None:
-        cells: Integers = folds
-    else:
-        cells = classes.astype(np.min_scalar_type((int(classes.max()) + 1) * n_folds))
-        cells *= n_folds
-        cells += folds
-    size = (int(cells.max()) // n_folds + 1) * n_folds
-    drawn = np.sum([np.bincount(cells[rows], minlength=size) for rows in blocks(n_rows)], axis=0)
-    drawn = drawn.reshape(-1, n_folds)
+        classes = np.zeros(n_rows, np.int8)
+    shape = (int(classes.max()) + 1, n_folds)
+    drawn = count_pairs(classes, folds, shape)
     # Classes are dealt one after the other around the folds, so the remainders even out too.
     ends = np.concatenate([[0], np.cumsum(drawn.sum(axis=1))])
     due = np.diff((ends[:, None] + rng.permutation(n_folds)) // n_folds, axis=0)
@@ -76,7 +71,7 @@ def deal_rows(
     share = ((2 * excess + 20) / np.maximum(drawn, 1))[excess > 0].max(initial=0)
     while True:
         picked = rng.choice(n_rows, min(int(share * n_rows), n_rows), replace=False)
-        ordered, order = sort_with_order(cells[picked])
+        ordered, order = sort_with_order(grid_cells(classes[picked], folds[picked], shape))
         moving = np.arange(len(ordered)) - np.searchsorted(ordered, ordered) < excess[ordered]
         if moving.sum() == excess.sum():
             break

@@ -234,11 +234,10 @@ class _BoundFolds(BoundScheme):
     def _gather_grid(self, entries: Entries) -> KeyEvidence:
         """All folds in one pass, over a cell for every fold and level."""
         shape = (self.n_folds, entries.n_levels)
-        index = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
-        cells = grid_cells(entries.spread(self.folds), entries.codes, entries.n_levels, index)
-        own = entries.labels.tally(cells, shape[0] * shape[1])
+        cells = grid_cells(entries.spread(self.folds), entries.codes, shape)
+        own = entries.labels.tally(cells, shape[0] * shape[1], narrow=True)
         own = own.map(lambda part: part.reshape(*part.shape[:-1], *shape))
-        total = own.map(lambda part: part.sum(axis=-2).astype(float, copy=False))
+        total = own.map(lambda part: part.sum(axis=-2, dtype=part.dtype).astype(float, copy=False))
         visible, scale = self.visible.map(lambda part: part[..., None]), self.scale[:, None]
 
         def see(block: slice) -> VisibleEvidence:

@@ -10,7 +10,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.threads import shared_map
 from meanfold.evidence.sums import Evidence, Meaning, Totals
-from meanfold.levels import BLOCK, blocks, grid_cells
+from meanfold.levels import BLOCK, blocks, count_pairs, grid_cells
 from meanfold.targets.target import Targets
 
 
@@ -119,15 +119,21 @@ class Labels:
             return None
         return np.bincount(sets, self.weight > 0, size).astype(float)
 
-    def tally(self, sets: Integers, size: int) -> Evidence:
-        """The evidence of ``size`` sets, where row ``i`` is in set ``sets[i]``."""
+    def tally(self, sets: Integers, size: int, *, narrow: bool = False) -> Evidence:
+        """The evidence of ``size`` sets, where row ``i`` is in set ``sets[i]``.
+
+        If ``narrow``, counts may be in 32 bits, so that they add but must not be multiplied.
+        """
+        only_counts = self.weight is None and self.targets.all_classes
         step = max(BLOCK, 2 * size * len(self.targets.owners))
-        if len(sets) > 2 * step:
+        if len(sets) > 2 * step and not only_counts:
             # Few sets are cheap to add up, and a block of rows at a time needs no fresh memory.
             parts = shared_map(
                 lambda at: self.take(at).tally(sets[at], size), blocks(len(sets), step)
             )
             return reduce(operator.add, parts)
+        if not self.targets.all_classes:
+            sets = sets.astype(np.intp, copy=False)  # or each bincount would
         weight: np.ndarray | None = None
         totals, squares, anchored = [], [], []
         for number, (target, values) in enumerate(zip(self.targets.each, self.values, strict=True)):
@@ -140,10 +146,8 @@ class Labels:
                 square = np.bincount(sets, powers[1], size)[None]
             else:
                 # One pass counts every class, and their sum is the weight.
-                classes = 2 if target.kind == "binary" else target.width
-                index = grid_cells(values, sets, size, np.int32 if size <= BLOCK else np.intp)
-                counts = np.bincount(index, self.weight, classes * size).reshape(classes, size)
-                del index
+                shape = (2 if target.kind == "binary" else target.width, size)
+                counts = self._by_class(values, sets, shape, narrow=narrow)
                 if target.kind == "binary":
                     counts[0] += counts[1]
                     weight, total = counts[0], counts[1:]
@@ -161,6 +165,15 @@ class Labels:
             None if self.targets.all_classes else _stack(squares),
             anchored=None if self.anchored is None else _stack(anchored),
         )
+
+    def _by_class(
+        self, classes: Integers, sets: Integers, shape: tuple[int, int], *, narrow: bool
+    ) -> np.ndarray:
+        if self.weight is None:
+            counts = count_pairs(classes, sets, shape)
+            return counts if narrow else counts.astype(np.int64, copy=False)
+        cells = grid_cells(classes, sets, shape)
+        return np.bincount(cells, self.weight, shape[0] * shape[1]).reshape(shape)
 
 
 def anchors(values: Floats, sets: Integers, size: int, offset: float = 0.0) -> Floats:
