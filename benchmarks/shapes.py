@@ -48,6 +48,11 @@ def transform_alone(text):
     }
 
 
+def on_two_threads(levels, text=False):
+    X, y = workload(20_000_000, levels=[levels], text=text)
+    return ours(X, y, n_jobs=2), {"one thread": ours(X, y, n_jobs=1)}
+
+
 def beside_category_encoders(peer, by_hand=None, **params):
     X, y = workload(4_000_000)
     others = {"category_encoders": lambda: peer(cols=list(X)).fit_transform(X, y)}
@@ -58,6 +63,9 @@ SHAPES = {
     "1,000 rows, integer keys": lambda: out_of_fold(*workload(1000)),
     "1,000 rows, text keys": lambda: out_of_fold(*workload(1000, text=True)),
     "one column of 40M rows": lambda: out_of_fold(*workload(40_000_000, levels=[1_000_000])),
+    "2 threads, 20M rows of 10,000 integers": partial(on_two_threads, 10_000),
+    "2 threads, 20M rows of a million integers": partial(on_two_threads, 1_000_000),
+    "2 threads, 20M rows of 100,000 texts": partial(on_two_threads, 100_000, text=True),
     "200 columns of 200,000 rows": lambda: out_of_fold(
         *workload(200_000, levels=(10, 100, 1000, 10_000) * 50)
     ),
