@@ -35,8 +35,10 @@ def transform(fitted: Fitted, X: Native) -> Native:
             _require_seen(members, rows, part, uploads.levels(part))
         return encode(fitted, members, bound)
     joins, outputs = Joins(uploads, rows), dict[str, nw.Expr]()
-    for part in plan.parts if plan.options.refuse_unseen else ():
-        _require_seen(members, rows, part, joins.table(part))
+    for part in plan.parts:
+        table = joins.table(part)
+        if plan.options.refuse_unseen:
+            _require_seen(members, rows, part, table)
     for key in plan.keys:
         outputs |= build(fitted, key, joins)
     return result(plan, members, source.engine.boundary(joins.frame), outputs)

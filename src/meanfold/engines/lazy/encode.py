@@ -57,8 +57,8 @@ class _Encoding:
 
     def by_cell(self, frame: Lazy) -> Lazy:
         """The statistics are computed now, once for each cell, and rows look them up."""
-        # All tables come first, as each new one makes DuckDB plan the long query again.
-        for table, on, names in [self._table(family) for family in self._families]:
+        tables = [self._table(family) for family in self._families]  # first: see `Engine.keep`
+        for table, on, names in tables:
             frame = self._engine.look_up(frame, table, on, {name: name for name in names})
         return frame
 

@@ -40,13 +40,16 @@ class _PooledMembers(Members):
 
     def __init__(self, fitted: Fitted, members: Members) -> None:
         super().__init__(fitted.plan, members.source)
-        self._tables, self._uploads = fitted.tables, Uploads(fitted, members)
+        self._tables, uploads = fitted.tables, Uploads(fitted, members)
         self._numbers = {key: f"large{index}" for index, key in enumerate(fitted.plan.keys)}
+        self._large = {
+            key: uploads.by_level(key, {name: np.arange(len(self._tables[key.path].levels)) * 1.0})
+            for key, name in self._numbers.items()
+        }
 
     def numbered(self, key: Key, entries: Lazy) -> Lazy:
-        name, size = self._numbers[key], len(self._tables[key.path].levels)
-        table = self._uploads.by_level(key, {name: np.arange(size, dtype=float)})
-        return self.engine.look_up(entries, table, super().on(key), {name: name})
+        name = self._numbers[key]
+        return self.engine.look_up(entries, self._large[key], super().on(key), {name: name})
 
     def on(self, key: Key) -> list[str]:
         return [self._numbers[key]] if self._tables[key.path].pool else super().on(key)

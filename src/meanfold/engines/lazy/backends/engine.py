@@ -58,7 +58,11 @@ class Engine:
         raise NotImplementedError
 
     def keep(self, frame: Lazy) -> Relation:
-        """Compute a table now. It no longer needs its sources, and goes with its last user."""
+        """Compute a table now. It no longer needs its sources, and goes with its last user.
+
+        After this or `upload`, DuckDB checks every step of a frame again when it is next used. So
+        make all tables before a long chain of look-ups, or the cost grows with its square.
+        """
         raise NotImplementedError
 
     def keep_all(self, frames: Sequence[Lazy]) -> list[Relation]:

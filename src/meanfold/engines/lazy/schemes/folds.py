@@ -48,7 +48,7 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         self.context = [FOLD]
         if training.weighted and any(map(self._counts_all_others, plan.keys)):
             self.context.append(ROW_WEIGHT)  # a row without weight is not taken off its count
-        # The pool of small levels has no one parent in a hierarchy.
+        # Under ``min_count``, what a row sees depends on more columns than its cell has.
         self.has_cells = self.context == [FOLD] and plan.options.min_count <= 1
 
         whole, others = self.overall, less(self.overall, columns(self.names))
