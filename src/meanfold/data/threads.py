@@ -63,18 +63,21 @@ _team: ContextVar[_Team | None] = ContextVar("team", default=None)
 def run_all(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
     if threads == 1:
         return [task() for task in tasks]
-    team = _Team(ThreadPoolExecutor(threads, "meanfold"), threads, set(range(len(tasks))))
+    is_alone = (
+        len(tasks) == 1
+    )  # it runs on the caller's thread, where warnings name the user's line
+    team = _Team(ThreadPoolExecutor(threads - is_alone, "meanfold"), threads, {*range(len(tasks))})
 
     def run(number: int) -> T:
-        _team.set(team)
+        token = _team.set(team)
         try:
             return tasks[number]()
         finally:
-            _team.set(None)
+            _team.reset(token)
             team.unfinished.remove(number)
 
     try:
-        return list(team.pool.map(run, range(len(tasks))))
+        return [run(0)] if is_alone else list(team.pool.map(run, range(len(tasks))))
     finally:
         team.pool.shutdown(cancel_futures=True)
 
@@ -86,8 +89,14 @@ def shared_map(function: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:
 
 
 def for_each(function: Callable[[T], object], blocks: Sequence[T]) -> None:
-    """`shared_map` for a function that writes its result."""
-    list(shared_map(function, blocks))
+    """`shared_map` for a function that writes its result.
+
+    A thread takes many blocks in a row, or two would wait for the same fresh page of memory.
+    """
+    team = _team.get()
+    step = len(blocks) // (4 * team.threads if team else 1) + 1
+    runs = [blocks[start : start + step] for start in range(0, len(blocks), step)]
+    list(shared_map(lambda run: list(map(function, run)), runs))
 
 
 class Once(Generic[T]):
