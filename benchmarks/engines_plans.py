@@ -69,7 +69,7 @@ def main() -> None:
     options = parser.parse_args()
     log = click_log(options.folder, options.rows, [options.rows // 10] * 2)
     on_spark._BROADCAST_VALUES = 1000  # still enough for the table of the folds
-    on_spark.HOT = options.rows // 50
+    on_spark.HOT = on_spark.TASK_ROWS = options.rows // 50
     settings = {"spark.sql.autoBroadcastJoinThreshold": "-1", "spark.ui.retainedStages": "100000"}
     spark = local_session(**settings)
     rows = spark.read.parquet(str(log))

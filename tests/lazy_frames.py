@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from meanfold.engines.lazy.backends import Engine
 from spark_session import on_spark, session
 
 LOCAL = ["polars", "duckdb"]
@@ -32,7 +33,19 @@ def as_if_large(monkeypatch, hot):
     """Make Spark treat small tables as too large to broadcast, and so many rows as hot."""
     session()
     monkeypatch.setattr("meanfold.engines.lazy.backends.spark.HOT", hot)
+    monkeypatch.setattr("meanfold.engines.lazy.backends.spark.TASK_ROWS", hot)
     monkeypatch.setattr("meanfold.engines.lazy.backends.spark._BROADCAST_VALUES", 0)
+
+
+def as_if_on_a_cluster(monkeypatch, task_rows):
+    """Make polars and DuckDB plan their sorted passes as Spark does, with so many rows a task."""
+
+    def block_edges(engine, frame, column, blocks):
+        values = engine.fetch(frame, [column])[column].to_numpy().astype(float)
+        return np.quantile(values, np.arange(1, blocks) / blocks, method="lower").tolist()
+
+    monkeypatch.setattr(Engine, "task_rows", task_rows)
+    monkeypatch.setattr(Engine, "block_edges", block_edges)
 
 
 def collect(frame):

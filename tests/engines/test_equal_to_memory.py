@@ -8,8 +8,7 @@ import pytest
 from sklearn.base import clone
 
 import meanfold as mf
-from lazy_frames import ENGINES, as_if_large, assert_same, lazy
-from meanfold.engines.lazy import backends
+from lazy_frames import ENGINES, as_if_large, as_if_on_a_cluster, assert_same, lazy
 
 BINNED, NESTED = (mf.Bins("x", 4), "b"), mf.Hierarchy("top", "low")
 TAGS = mf.Items("tags", sep="|", reduce="mean")
@@ -134,7 +133,7 @@ def test_the_plans_for_large_tables(name, engine, monkeypatch):
     """With blocks in sorted passes and, on Spark, hot levels apart and the rest shuffled."""
     if engine == "spark":
         as_if_large(monkeypatch, hot=12)
-    monkeypatch.setattr(backends.Engine, "block_edges", lambda *_: [-0.5, 0.3, 7.0, 8.0, 25.5])
+    as_if_on_a_cluster(monkeypatch, task_rows=12)
     check_training(name, engine)
 
 

@@ -1,21 +1,26 @@
 """Passes in sorted order: bins, running sums and as-of look-ups.
 
-A window gives each of its partitions to one task. Where ``edges`` are given, the order is therefore
-cut into blocks there: each block is a partition, and a second, short pass carries between them.
+A window gives each of its partitions to one task. On a cluster, a level too long for that is cut
+into blocks, and each block opens with a row that stands for all before it.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, quantiles_of
 from meanfold.data.values import to_floats
 from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
-from meanfold.engines.lazy.evidence_columns import pooled, prefixed, tally
+from meanfold.engines.lazy.evidence_columns import columns, tally
 
 _FEW_EDGES = 32
+_MOST_BLOCKS = 4096
+_SAMPLED = 100
+"""Rows of the sample for each block."""
 _BLOCK = "block"
 
 
@@ -38,55 +43,95 @@ def with_bin(
     return frame.drop("number")
 
 
+@dataclass(frozen=True)
+class Blocks:
+    """The long levels, and the edges at which their order is cut."""
+
+    engine: Engine
+    on: Sequence[str]
+    long: Relation
+    edges: Sequence[float]
+
+    @classmethod
+    def of(cls, engine: Engine, rows: Relation, on: Sequence[str], order: str) -> "Blocks | None":
+        """From a sample of the rows to sort; None if each level can be left to one task."""
+        most = max(engine.task_rows, (rows.length or 0) / _MOST_BLOCKS)
+        if (rows.length or 0) <= most:
+            return None
+        step = math.ceil(most / _SAMPLED)
+        drawn = engine.add(rows.frame.select(*on, order), {"draw": engine.row_number()})
+        drawn = engine.add(drawn, {"draw": engine.hash("draw")})
+        long = engine.keep(drawn.filter(nw.col("draw") % step == 0))
+        sample = long.frame
+        if on:
+            sizes = tally(sample, on, {}).with_columns(nw.col(SIZE) * step)
+            long = engine.keep(sizes.filter(nw.col(SIZE) > most))
+            sample = engine.look_up(sample, long, on, {SIZE: "long"}).drop_nulls("long")
+        if not long.length:
+            return None
+        n_blocks = math.ceil(engine.number(sample, nw.len()) * step / most)
+        return cls(engine, on, long, engine.block_edges(sample, order, max(n_blocks, 2)))
+
+    @property
+    def are_even(self) -> bool:
+        """Not if one value fills a block or more."""
+        return len(set(self.edges)) == len(self.edges)
+
+    def added_to(self, frame: Lazy, order: str) -> Lazy:
+        """Add each row's block; null in a short level."""
+        frame = with_bin(self.engine, frame, _BLOCK, nw.col(order), self.edges)
+        if not self.on:
+            return frame
+        frame = self.engine.look_up(frame, self.long, self.on, {SIZE: "long"})
+        return frame.with_columns(nw.when(nw.col("long") > 0).then(_BLOCK)).drop("long")
+
+    def each(self) -> Lazy:
+        """A row for every block of every long level."""
+        numbers = self.engine.upload(pa.table({_BLOCK: np.arange(len(self.edges) + 1)})).frame
+        return self.long.frame.select(*self.on).join(numbers, how="cross") if self.on else numbers
+
+
 def running_sums(
-    engine: Engine,
-    table: Lazy,
-    by: Sequence[str],
-    order: str,
-    names: Sequence[str],
-    edges: Sequence[float],
+    table: Lazy, by: Sequence[str], order: str, names: Sequence[str], blocks: Blocks | None
 ) -> Lazy:
     """Replace columns by their sums so far. No two rows have the same ``by`` and ``order``."""
-    if not edges:
+    if not blocks:
         return over(table, nw.col(*names).cum_sum(), by, order)
-    table = with_bin(engine, table, _BLOCK, nw.col(order), edges)
-    blocks = pooled(table, [*by, _BLOCK], names)
-    blocks = over(blocks, nw.col(*names).shift(1), by, _BLOCK)
-    blocks = blocks.with_columns(nw.col(*names).fill_null(0.0))
-    before = running_sums(engine, blocks, by, _BLOCK, names, [])
-    within = running_sums(engine, table, [*by, _BLOCK], order, names, [])
-    carried = prefixed("carried", names)
-    joined = engine.look_up(within, Relation(before), [*by, _BLOCK], carried)
-    sums = joined.with_columns(nw.col(name) + nw.col(carried[name]) for name in names)
-    return sums.drop(_BLOCK, *carried.values())
+    table = blocks.added_to(table, order)
+    ends = tally(table.drop_nulls(_BLOCK), [*by, _BLOCK], columns(names))
+    ends = running_sums(ends, by, _BLOCK, names, None)
+    both = nw.concat([table, over(ends, nw.col(*names).shift(1), by, _BLOCK)], how="diagonal")
+    return running_sums(both, [*by, _BLOCK], order, names, None).drop_nulls(order).drop(_BLOCK)
 
 
 def as_of(
-    engine: Engine,
-    questions: Lazy,
+    rows: Lazy,
     table: Lazy,
     by: Sequence[str],
     order: str,
     names: Sequence[str],
-    edges: Sequence[float],
+    blocks: Blocks | None,
+    *,
+    summed: bool,
 ) -> Lazy:
-    """Give each question the columns of the table's last row strictly before it, or nulls.
+    """Give each row the sums of the table's rows strictly before it, in one sort of both.
 
-    The questions have the columns ``by``, ``order`` and `SIZE`.
+    Unless ``summed``, it gets the columns of the last of those, or nulls.
     """
-    table = table.select(*by, order, *names)
-    if edges:
-        table = with_bin(engine, table, _BLOCK, nw.col(order), edges)
-        questions = with_bin(engine, questions, _BLOCK, nw.col(order), edges)
-        last = table.filter(nw.col(order) == nw.col(order).max().over(*by, _BLOCK))
-        blocks = pooled(questions, [*by, _BLOCK], [])
-        openings = as_of(engine, blocks, last, by, _BLOCK, [order, *names], [])
-        openings = openings.drop_nulls(order).select(table.collect_schema().names())
-        table, by = nw.concat([table, openings]), [*by, _BLOCK]
-    # Only questions have a size, and they come first among rows of the same order.
-    both = nw.concat([questions, table], how="diagonal").with_columns(known=nw.col(SIZE).is_null())
-    filled = over(both, nw.col(*names).fill_null(strategy="forward"), by, order, "known")
-    return filled.filter(~nw.col("known")).drop("known")
+    table, helpers = table.select(*by, order, *names), ["known"]
+    if blocks:
+        rows, table = blocks.added_to(rows, order), blocks.added_to(table, order)
+        long, within = table.drop_nulls(_BLOCK), [*by, _BLOCK]
+        is_last = nw.col(order) == nw.col(order).max().over(*within)
+        ends = tally(long, within, columns(names)) if summed else long.filter(is_last)
+        openings = as_of(blocks.each(), ends, by, _BLOCK, names, None, summed=summed)
+        table, by = nw.concat([table, openings], how="diagonal"), within
+        helpers.append(_BLOCK)
+    # Nulls sort first: an opening before its block, and a row before the table's of the same order.
+    both = nw.concat([rows, table.with_columns(known=nw.lit(True))], how="diagonal")
+    values = nw.col(*names)
+    values = values.fill_null(0.0).cum_sum() if summed else values.fill_null(strategy="forward")
+    return over(both, values, by, order, "known").filter(nw.col("known").is_null()).drop(helpers)
 
 
 def over(frame: Lazy, columns: nw.Expr, by: Sequence[str], *order: str) -> Lazy:
@@ -109,10 +154,8 @@ def quantiles(engine: Engine, values: Lazy, shares: Sequence[float]) -> tuple[Fl
     if not counts.length:
         return np.empty(0), np.empty(0)
     n_values = engine.number(counts.frame, count.sum())
-    edges = engine.block_edges(counts, "value")
-    ranked = running_sums(
-        engine, counts.frame.with_columns(rank=count), [], "value", ["rank"], edges
-    )
+    blocks = Blocks.of(engine, counts, [], "value")
+    ranked = running_sums(counts.frame.with_columns(rank=count), [], "value", ["rank"], blocks)
     step = max(n_values - 1, 1) / (len(shares) + 1)
     near = ((rank + 1) / step).floor() > ((rank - count - 2) / step).floor()
     around = engine.fetch(ranked.filter(near).select(value, rank)).sort_by("value")

@@ -1,5 +1,6 @@
 """What an engine must do beyond what narwhals can say for all of them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -38,6 +39,8 @@ class Engine:
     ignores_case: ClassVar[bool] = True
     adding_row_id: ClassVar[str]
     """For messages."""
+    task_rows: float = math.inf
+    """The most rows to leave to one task. One machine's cores share a sorted pass unasked."""
 
     def names(self, native: Native) -> list[str]:
         return list(native.columns)
@@ -106,9 +109,9 @@ class Engine:
         """A row for each distinct item in a column, or one with null if there is none."""
         raise NotImplementedError
 
-    def block_edges(self, table: Relation, column: str) -> list[float]:
-        """Where to cut a long sorted pass into blocks. One machine's cores share it unasked."""
-        return []
+    def block_edges(self, frame: Lazy, column: str, blocks: int) -> list[float]:
+        """Rough quantiles that cut a column into equal blocks. Only `task_rows` calls for them."""
+        raise NotImplementedError
 
     def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:
         """``with_columns`` for the native expressions that the methods below return."""

@@ -24,12 +24,14 @@ from meanfold.engines.lazy.backends.engine import (
 )
 
 HOT = 100_000
-"""So many rows are not left to one task of a cluster."""
+"""So many rows of a level are not left to one task of a join."""
+
+TASK_ROWS = 1_000_000
+"""One task sorts so many in a few seconds."""
 
 _BROADCAST_VALUES = 12_000_000
 """The most that one call broadcasts in whole tables, so that a driver of 1 GB can hold them."""
 
-_MOST_BLOCKS = 4096
 _MOST_PARTITIONS = 1_000_000
 
 
@@ -45,7 +47,7 @@ class Spark(Engine):
         require_version("Encoding on Spark", "pyspark", pyspark.__version__, "3.5")
         if self._is_remote and not self._speaks_arrow:  # nor can it checkpoint
             require_version("Spark Connect", "pyspark", pyspark.__version__, "4.0")
-        self._may_broadcast = _BROADCAST_VALUES
+        self._may_broadcast, self.task_rows = _BROADCAST_VALUES, TASK_ROWS
 
     def renamed(self, native: Native, names: Sequence[str]) -> Native:
         return native.toDF(*names)
@@ -123,12 +125,9 @@ class Spark(Engine):
             lists = F.transform(lists, lambda item: F.nullif(F.btrim(item, blanks), empty))
         return self.add(frame, {column: F.explode_outer(F.array_distinct(F.array_compact(lists)))})
 
-    def block_edges(self, table: Relation, column: str) -> list[float]:
-        blocks = min((table.length or 0) // HOT + 1, _MOST_BLOCKS)
-        if blocks == 1:
-            return []
+    def block_edges(self, frame: Lazy, column: str, blocks: int) -> list[float]:
         shares = [step / blocks for step in range(1, blocks)]
-        return sorted(set(table.frame.to_native().approxQuantile(column, shares, 0.25 / blocks)))
+        return sorted(frame.to_native().approxQuantile(column, shares, 0.25 / blocks))
 
     def add(self, frame: Lazy, columns: Mapping[str, Native]) -> Lazy:
         return wrap(frame.to_native().withColumns(dict(columns)))

@@ -16,6 +16,7 @@ from meanfold.engines.lazy.evidence_columns import (
     TIME,
     WEIGHT,
     SumColumns,
+    columns,
     constants,
     pooled,
     prefixed,
@@ -25,7 +26,7 @@ from meanfold.engines.lazy.evidence_columns import (
 )
 from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.members import ITEM, Members
-from meanfold.engines.lazy.ordered import as_of, over, running_sums
+from meanfold.engines.lazy.ordered import Blocks, as_of, over, running_sums
 from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.stored import Stored, StoredTimeline
@@ -41,7 +42,7 @@ from meanfold.schemes.label_times import (
 from meanfold.schemes.times import earlier, read_times, require_times, ticks
 from meanfold.state.fitted import Fitted
 
-_KNOWN, _LATEST, _ERA = "known", "latest", "era"
+_KNOWN, _LATEST, _ERA, _BOUND = "known", "latest", "era", "bound"
 _ERA_HALF_LIVES = 256
 """Within so many half-lives, weights can be scaled to one origin without overflow."""
 
@@ -165,12 +166,13 @@ class BoundPast(BoundScheme, scheme=Past):
         self.now = self._earlier(self._time(), ticks(past.delay))
         self.is_stale = self.now > self.end.item()
         exact = fitted.totals.repeats and fitted.plan.targets.all_classes
-        self.grids = {} if exact or not any(self.windows) else exact_grids(whole)
+        self.grids = {} if exact else exact_grids(whole)
         self._timeline = history(None)
-        self.edges = self.engine.block_edges(self._timeline, TIME)
-        self._before = self._running(self._timeline, [], self.names)
-        seen = prefixed("before", self.names)
-        self.overall = {name: nw.col(new).fill_null(whole[name]) for name, new in seen.items()}
+        before = {name: nw.col(new) for name, new in prefixed("before", self.names).items()}
+        self.overall = {
+            name: nw.when(before[WEIGHT] > 0).then(before[name]).otherwise(whole[name])
+            for name in self.names
+        }
 
     @classmethod
     def fit(cls, training: Training) -> Fitted:
@@ -203,19 +205,19 @@ class BoundPast(BoundScheme, scheme=Past):
         return nw.when(self.is_stale).then(just_after(earlier(self.end, length))).otherwise(bound)
 
     def begin(self, frame: Lazy) -> Lazy:
-        return self._read(frame, self.rows, self._before, [], 0, prefixed("before", self.names))
+        into = prefixed("before", self.names)
+        return self._read(frame, self.rows, self._timeline, [], 0, into, summed=True)
 
     def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
-        on, history = self.members.on(key), self.history(key)
+        on, history, names = self.members.on(key), self.history(key), self.names
         if self.half_life is not None:
-            running, names = self._decaying(history, on), [*self.names, _LATEST]
-        else:
-            history, names = self._split(history)
-            running = self._running(history, on, names)
-        read = {}
+            history, names = self._decaying(history, on), [*names, _LATEST]
+        elif any(self.windows):
+            history, names = self._running(history, on)
+        read, summed = {}, not self.past.lengths
         for index, length in enumerate(dict.fromkeys([0, *filter(None, self.windows)])):
             into = prefixed(f"{prefix}w{index}", names)
-            frame = self._read(frame, entries, running, on, length, into)
+            frame = self._read(frame, entries, history, on, length, into, summed=summed)
             read[length] = {name: nw.col(new) for name, new in into.items()}
         between = self._between if self.half_life is None else self._decayed_between
         return frame, VisibleCells(
@@ -226,32 +228,44 @@ class BoundPast(BoundScheme, scheme=Past):
         self,
         frame: Lazy,
         entries: Lazy,
-        running: Relation,
+        history: Relation,
         on: Sequence[str],
         length: float,
         into: dict[str, str],
+        *,
+        summed: bool,
     ) -> Lazy:
-        """Put beside each row the running sums at its bound. Each distinct question is one row."""
-        by, bound = [*on, "bound"], self._bound(length)
-        questions = tally(entries.select(*on, bound=bound), by, {})
-        sums = running.frame.with_columns(bound=nw.col(TIME))
-        answers = as_of(self.engine, questions, sums, on, "bound", list(into), self.edges)
-        if self.edges:  # blocks make a long plan, which a shuffled look-up would run twice
-            table = self.engine.keep(answers.select(*by, SIZE, *into))
-        else:
-            table = Relation(answers, None if ITEM in on else max(self.n_rows, running.length or 0))
-        return self.engine.look_up(frame.with_columns(bound=bound), table, by, into).drop("bound")
+        """Put beside each row its level's history `as_of` its bound.
 
-    def _running(self, history: Relation, on: Sequence[str], names: Sequence[str]) -> Relation:
-        cells = self._cells(history, on, names)
-        return self.engine.keep(running_sums(self.engine, cells, on, TIME, names, self.edges))
+        Each distinct level and bound is answered once, and the rows look the answers up. On a
+        cluster, where that would save few rows and add two shuffles, they are sorted themselves.
+        """
+        engine, by, bound = self.engine, [*on, _BOUND], self._bound(length).alias(_BOUND)
+        frame, asked = frame.with_columns(bound), entries.select(*on, bound)
+        renamed = {new: nw.col(old) for old, new in into.items()}
+        cells = history.frame.select(*on, self._time().alias(_BOUND), **renamed)
+        n_cells, blocks = history.length or 0, None
+        is_fine = engine.task_rows < math.inf and 4 * n_cells > self.n_rows
+        if is_fine or n_cells > engine.task_rows:
+            both = Relation(nw.concat([asked, cells.select(by)]), n_cells + self.n_rows)
+            blocks = Blocks.of(engine, both, on, _BOUND)
 
-    def _cells(self, history: Relation, on: Sequence[str], names: Sequence[str]) -> Lazy:
+        def answered(rows: Lazy) -> Lazy:
+            return as_of(rows, cells, on, _BOUND, list(renamed), blocks, summed=summed)
+
+        if is_fine and (not blocks or blocks.are_even):
+            return answered(frame).drop(_BOUND)
+        answers = Relation(answered(tally(asked, by, {})), None if ITEM in on else self.n_rows)
+        if n_cells + self.n_rows > engine.task_rows:  # they may prove few enough to broadcast
+            answers = engine.keep(answers.frame)
+        return engine.look_up(frame, answers, by, {new: new for new in renamed}).drop(_BOUND)
+
+    def _cells(self, history: Relation, on: Sequence[str]) -> Lazy:
         cells = history.frame.with_columns(self._time())
         # Long integers that differ can be one float.
-        return pooled(cells, [*on, TIME], names) if self.is_float else cells
+        return pooled(cells, [*on, TIME], self.names) if self.is_float else cells
 
-    def _split(self, history: Relation) -> tuple[Relation, list[str]]:
+    def _running(self, history: Relation, on: Sequence[str]) -> tuple[Relation, list[str]]:
         """A window is the difference of two long sums, so each column is summed in two pieces.
 
         One lies on a grid on which addition is exact, and the rest is too small to lose digits.
@@ -260,15 +274,16 @@ class BoundPast(BoundScheme, scheme=Past):
         for name, grid in self.grids.items():
             pieces[name] = (nw.col(name) / grid).floor().cast(nw.Float64) * grid
             pieces[f"rest_{name}"] = nw.col(name) - pieces[name]
-        frame = history.frame.with_columns(**pieces) if pieces else history.frame
-        return Relation(frame, history.length), list(pieces or self.names)
+        cells = self._cells(history, on).select(*on, TIME, **(pieces or columns(self.names)))
+        names, blocks = list(pieces or self.names), Blocks.of(self.engine, history, on, TIME)
+        return self.engine.keep(running_sums(cells, on, TIME, names, blocks)), names
 
     def _between(self, stop: SumColumns, start: SumColumns | None) -> SumColumns:
         def difference(name: str) -> nw.Expr:
             last: nw.Expr = stop[name].fill_null(0.0)
             return last if start is None else last - start[name].fill_null(0.0)
 
-        if not self.grids:
+        if f"rest_{WEIGHT}" not in stop:
             return {name: difference(name) for name in self.names}
         return {name: difference(name) + difference(f"rest_{name}") for name in self.names}
 
@@ -289,12 +304,12 @@ class BoundPast(BoundScheme, scheme=Past):
             start = (time / span).floor().cast(nw.Float64) * span
         else:
             start = time - time % int(min(max(span, 1), 2**56))
-        cells = self._cells(history, on, names).with_columns(start.alias(_ERA))
+        cells = self._cells(history, on).with_columns(start.alias(_ERA))
         cells = cells.with_columns(nw.col(name) / self._fade(time - era) for name in names)
         eras = pooled(cells, [*on, _ERA], names).with_columns(previous=era)
         eras = over(eras, nw.col("previous", *names).shift(1), on, _ERA)
         eras = eras.with_columns(nw.col(n) * self._fade(era - nw.col("previous")) for n in names)
-        sums = running_sums(engine, cells, [*on, _ERA], TIME, names, self.edges)
+        sums = running_sums(cells, [*on, _ERA], TIME, names, Blocks.of(engine, history, on, TIME))
         older = prefixed("older", names)
         sums = engine.look_up(sums, Relation(eras, history.length), [*on, _ERA], older)
         faded = {
