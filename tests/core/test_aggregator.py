@@ -175,6 +175,16 @@ def collected(frame):
     return collect(frame).drop_columns("id")
 
 
+@pytest.mark.parametrize("engine", ["polars", "duckdb"])
+def test_many_keys_on_an_engine_each_read_their_own_column(engine):
+    columns = {f"k{i}": ["a", "a", "a", "b"] for i in range(14)}
+    rows = {"id": range(4), "x": [1.0, None, 3.0, 7.0], "tag": ["u", "v", None, "u"], **columns}
+    aggregator = mf.Aggregator(list(columns), stats={"x": "mean", "tag": "nunique"})
+    found = collect(aggregator.fit_transform(lazy(engine, rows)))
+    assert found["k13_x_mean"].to_pylist() == [2, 2, 2, 7]
+    assert found["k13_tag_nunique"].to_pylist() == [2, 2, 2, 1]
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("windows", [None, [3, None]], ids=["all", "past"])
 def test_sums_run_on_the_engines(engine, windows):

@@ -92,10 +92,13 @@ class Source:
         """The type of `value`."""
         return plain_type(self.type(name))
 
+    def column(self, name: str) -> str:
+        """The column of the frame that `value` reads."""
+        return self._exact.get(self.private[name], self.private[name])
+
     def value(self, name: str) -> nw.Expr:
         """A column in canonical form: its widest type, and null for every kind of missing."""
-        private, kind = self.private[name], self.value_type(name)
-        column = nw.col(self._exact.get(private, private))
+        column, kind = nw.col(self.column(name)), self.value_type(name)
         if kind == pa.float64():
             if pa.types.is_decimal(self.type(name)):
                 column = column.cast(nw.String)  # the nearest float, which dividing may miss
