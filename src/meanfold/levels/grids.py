@@ -7,10 +7,11 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
-from meanfold.data.arithmetic import Integers
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.threads import for_each, shared_map
 from meanfold.levels.hashing import BLOCK, blocks
 
+_FEW_PAIRS = 4 * BLOCK
 _FEW_CELLS = 16
 """So few are counted faster by a comparison for each."""
 
@@ -20,19 +21,27 @@ def grid_cells(rows: Integers, columns: Integers, shape: tuple[int, int]) -> Int
     cells: Integers = np.empty(len(rows), np.int32 if math.prod(shape) < 2**31 else np.int64)
 
     def fill(block: slice) -> None:
-        own = np.multiply(rows[block], shape[1], out=cells[block], dtype=cells.dtype)
+        own = cells[block]
+        own[:] = rows[block]
+        own *= shape[1]
         own += columns[block]
 
     for_each(fill, blocks(len(cells)))
     return cells
 
 
+def add_pairs(
+    rows: Integers, columns: Integers, shape: tuple[int, int], weights: Floats | None
+) -> np.ndarray:
+    """The weight of each cell."""
+    return np.bincount(grid_cells(rows, columns, shape), weights, math.prod(shape)).reshape(shape)
+
+
 def count_pairs(rows: Integers, columns: Integers, shape: tuple[int, int]) -> Integers:
     """How often each pair occurs. Many pairs are counted in 32 bits, if those are enough."""
     size, length = math.prod(shape), len(rows)
-    if not BLOCK < length < 2**31:
-        cells = rows.astype(np.intp) * shape[1] + columns
-        return np.bincount(cells, minlength=size).reshape(shape)
+    if not _FEW_PAIRS < length < 2**31:
+        return add_pairs(rows, columns, shape, None)
 
     def count(block: slice) -> Integers:
         if size <= _FEW_CELLS:
@@ -42,5 +51,5 @@ def count_pairs(rows: Integers, columns: Integers, shape: tuple[int, int]) -> In
         ones = np.ones(block.stop - block.start, np.int32)
         return np.asarray(sparse.coo_array((ones, (rows[block], columns[block])), shape).toarray())
 
-    parts = math.ceil(length / max(4 * BLOCK, size // 2))  # each has a grid to add up
+    parts = math.ceil(length / max(_FEW_PAIRS, size // 2))  # each has a grid to add up
     return reduce(operator.iadd, shared_map(count, blocks(length, math.ceil(length / parts))))

@@ -18,6 +18,8 @@ from meanfold.levels.hashing import Words, WordSource, blocks, differ
 MOST_IN_DICT = 1 << 17
 """A Python dict finds one of so few values faster. For more, it takes too long to build."""
 _SEATED_AT_A_TIME = 1 << 15
+_CHEAP_SLOTS = 1 << 19
+"""Up to this size, a table is left emptier, so that fewer look-ups go on to the next."""
 
 
 class HashIndex:
@@ -32,7 +34,8 @@ class HashIndex:
         # Early values are the frequent ones, so they write last.
         waiting = np.arange(self.size - 1, -1, -1, dtype=np.int32)
         while len(waiting) or not self._tables:
-            table = np.full(_prime_from(4 * len(waiting) + len(self._tables)), self.size, np.int32)
+            room = max(4 * len(waiting), min(32 * len(waiting), _CHEAP_SLOTS))
+            table = np.full(_prime_from(room + len(self._tables)), self.size, np.int32)
             parts = np.array_split(waiting, len(waiting) // _SEATED_AT_A_TIME + 1)
             slots = [_remainders(self._known.take(part, axis=0), len(table)) for part in parts]
             for part, wanted in zip(parts, slots, strict=True):

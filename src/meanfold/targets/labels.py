@@ -10,7 +10,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.threads import shared_map
 from meanfold.evidence.sums import Evidence, Meaning, Totals
-from meanfold.levels import BLOCK, blocks, count_pairs, grid_cells
+from meanfold.levels import BLOCK, add_pairs, blocks, count_pairs
 from meanfold.targets.target import Targets
 
 
@@ -147,7 +147,11 @@ class Labels:
             else:
                 # One pass counts every class, and their sum is the weight.
                 shape = (2 if target.kind == "binary" else target.width, size)
-                counts = self._by_class(values, sets, shape, narrow=narrow)
+                if self.weight is not None:
+                    counts = add_pairs(values, sets, shape, self.weight)
+                else:
+                    counts = count_pairs(values, sets, shape)
+                    counts = counts if narrow else counts.astype(np.int64, copy=False)
                 if target.kind == "binary":
                     counts[0] += counts[1]
                     weight, total = counts[0], counts[1:]
@@ -165,15 +169,6 @@ class Labels:
             None if self.targets.all_classes else _stack(squares),
             anchored=None if self.anchored is None else _stack(anchored),
         )
-
-    def _by_class(
-        self, classes: Integers, sets: Integers, shape: tuple[int, int], *, narrow: bool
-    ) -> np.ndarray:
-        if self.weight is None:
-            counts = count_pairs(classes, sets, shape)
-            return counts if narrow else counts.astype(np.int64, copy=False)
-        cells = grid_cells(classes, sets, shape)
-        return np.bincount(cells, self.weight, shape[0] * shape[1]).reshape(shape)
 
 
 def anchors(values: Floats, sets: Integers, size: int, offset: float = 0.0) -> Floats:
