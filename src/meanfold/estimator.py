@@ -152,7 +152,7 @@ class Estimator(Transformer):
         {'city': 0.5}
         """
         self._require_fitted()
-        return self._server.encode(row)
+        return self._server.encode(row, self.n_jobs)
 
     def forget(self, column: Column, values: Any) -> Self:
         """Remove some ``values`` of a ``column`` from every key, so that they count as unseen.

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.threads import for_each
+from meanfold.data.threads import for_each, shared_map
 from meanfold.levels.hashing import Words, WordSource, blocks, differ
 
 MOST_IN_DICT = 1 << 17
 """A Python dict finds one of so few values faster. For more, it takes too long to build."""
-_SEATED_AT_A_TIME = 1 << 15
+_SEATED_AT_A_TIME = 1 << 16
 _CHEAP_SLOTS = 1 << 19
 """Up to this size, a table is left emptier, so that fewer look-ups go on to the next."""
 
@@ -28,20 +28,27 @@ class HashIndex:
     def __init__(self, source: WordSource) -> None:
         self.size, self.width = source.rows, source.width
         self._known = np.zeros((self.size + 1, self.width), np.uint64)
-        for block in blocks(self.size):
-            self._known[block] = source.read(block)
+        for_each(lambda block: np.copyto(self._known[block], source.read(block)), blocks(self.size))
         self._tables: list[Integers] = []
         # Early values are the frequent ones, so they write last.
-        waiting = np.arange(self.size - 1, -1, -1, dtype=np.int32)
+        waiting: Integers = np.arange(self.size - 1, -1, -1, dtype=np.int32)
         while len(waiting) or not self._tables:
-            room = max(4 * len(waiting), min(32 * len(waiting), _CHEAP_SLOTS))
-            table = np.full(_prime_from(room + len(self._tables)), self.size, np.int32)
-            parts = np.array_split(waiting, len(waiting) // _SEATED_AT_A_TIME + 1)
-            slots = [_remainders(self._known.take(part, axis=0), len(table)) for part in parts]
-            for part, wanted in zip(parts, slots, strict=True):
-                table[wanted] = part
-            self._tables.append(table)
-            waiting = waiting[np.concatenate([table.take(wanted) for wanted in slots]) != waiting]
+            waiting = self._add_table(waiting)
+
+    def _add_table(self, waiting: Integers) -> Integers:
+        """Seat the values at these positions, and return those that lost their slots."""
+        room = max(4 * len(waiting), min(32 * len(waiting), _CHEAP_SLOTS))
+        table = np.full(_prime_from(room + len(self._tables)), self.size, np.int32)
+        self._tables.append(table)
+
+        def slots_of(part: Integers) -> Integers:
+            return _remainders(self._known.take(part, axis=0), len(table))
+
+        parts, seated = np.array_split(waiting, len(waiting) // _SEATED_AT_A_TIME + 1), []
+        for part, slots in zip(parts, shared_map(slots_of, parts), strict=True):
+            table[slots] = part
+            seated.append(slots)
+        return waiting.compress(np.concatenate([*shared_map(table.take, seated)]) != waiting)
 
     def find(self, source: WordSource) -> Integers:
         """The position of each value, or ``size`` where it is not among them."""
@@ -66,7 +73,8 @@ class HashIndex:
 
     def for_one_value(self, to_bytes: Callable[[Any], bytes]) -> Callable[[Any, int], int]:
         """`find` in the manner of ``dict.get``. A value that ``to_bytes`` refuses is unseen."""
-        known, free, step = self._known.data.cast("B"), self.size, 8 * self.width
+        known, free, step = self._known.data, self.size, 8 * self.width
+        read = struct.Struct(f"{step}s").unpack_from
         tables, to_number = [(table.data, len(table)) for table in self._tables], int.from_bytes
 
         def find(value: Any, unseen: int) -> int:
@@ -79,7 +87,7 @@ class HashIndex:
                 position = table[number % prime]
                 if position == free:
                     break
-                if known[position * step : position * step + step] == padded:
+                if read(known, position * step)[0] == padded:
                     return position
             return unseen
 

@@ -42,7 +42,7 @@ class EventServer(Server):
         read |= set(self._plan.scheme.columns)
         self._columns = tuple(name for name in self._plan.needed if name in read)
 
-    def encode(self, row: Row) -> dict[str, float]:
+    def encode(self, row: Row, n_jobs: Any) -> dict[str, float]:
         row = self._by_name(row, self._columns)
         if self._plan.past or self._events:
             time, values = self._time(row), dict[str, float]()
@@ -51,7 +51,7 @@ class EventServer(Server):
                 for log in self._logs:
                     values |= log.values(row, time if self._plan.past else 1)
         else:
-            values = super().encode(row)
+            values = super().encode(row, n_jobs)
         for name, (column, operation) in self._plan.related.items():
             values[name] = operation(_amount(row, column), values[name])
         return values

@@ -11,6 +11,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
+from meanfold.data.threads import run_all, thread_count
 from meanfold.data.values import kind_of
 from meanfold.engines import memory
 from meanfold.engines.row.finders import Row
@@ -30,8 +31,8 @@ class Server:
         self._columns = fitted.plan.needed
         self._needed = set(self._columns)
 
-    def encode(self, row: Row) -> dict[str, float]:
-        program = self._program or self._build()
+    def encode(self, row: Row, n_jobs: Any) -> dict[str, float]:
+        program = self._program or self._build(n_jobs)
         if type(row) is not dict or not row.keys() >= self._needed:
             row = self._by_name(row, self._columns)
         if self._is_after_history is not None and not self._is_after_history(row):
@@ -41,13 +42,18 @@ class Server:
             return dict(zip(encoded, array("f", encoded.values()), strict=True))
         return encoded
 
-    def _build(self) -> Program:
+    def _build(self, n_jobs: Any) -> Program:
         with self._building:
             if self._program is None:
                 plan, timeline = self.fitted.plan, self.fitted.timeline
                 self._rounded = plan.options.dtype == "float32"
                 self._is_after_history = _after_history(self.fitted) if timeline else None
-                self._program = Program(self.fitted)
+                levels = max(
+                    (len(table.levels) for table in self.fitted.tables.values()), default=0
+                )
+                [self._program] = run_all(
+                    [lambda: Program(self.fitted)], thread_count(n_jobs, levels)
+                )
             return self._program
 
     def _by_name(self, row: Any, columns: Sequence[str]) -> Row:
