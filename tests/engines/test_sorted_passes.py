@@ -7,7 +7,6 @@ from sklearn.base import clone
 
 import meanfold as mf
 from lazy_frames import ENGINES, LOCAL, as_if_large, as_if_on_a_cluster, assert_same, lazy
-from spark_session import on_spark, session
 
 
 def log(seed, times, n=400):
@@ -75,16 +74,3 @@ def test_an_aggregator_sees_its_history_and_the_later_rows(engine, monkeypatch):
     train, new = log(0, FINE), log(1, FINE + 1500)
     expected = clone(aggregator).fit(train).transform(new)
     assert_same(aggregator.fit(lazy(engine, train)).transform(lazy(engine, new)), expected)
-
-
-@on_spark
-def test_spark_passes_any_column_through_the_sort(monkeypatch):
-    as_if_large(monkeypatch, hot=30)
-    rows = session().sql(
-        "SELECT id, id % 2 AS k, id % 2 AS y, map('a', id) AS map, struct(id, 'b') AS pair, "
-        "array(id) AS list, INTERVAL '1-2' YEAR TO MONTH AS term, NULL AS void FROM range(100)"
-    )
-    result = mf.TargetEncoder("k", cv=mf.Past("id"), smooth=0).fit_transform(rows, "y")
-    passed = ["id", "map", "pair", "list", "term", "void"]
-    assert result.select(passed).dtypes == rows.select(passed).dtypes
-    assert result.where("k = y AND map['a'] = id AND pair.id = list[0] AND id > 1").count() == 98

@@ -74,6 +74,18 @@ def test_spark_passes_intervals_through():
         mf.TargetEncoder("term").fit(rows, "y")
 
 
+def test_spark_passes_any_column_through_a_sort_in_blocks(monkeypatch):
+    as_if_large(monkeypatch, hot=30)
+    rows = session().sql(
+        "SELECT id, id % 2 AS k, id % 2 AS y, map('a', id) AS map, struct(id, 'b') AS pair, "
+        "array(id) AS list, INTERVAL '1-2' YEAR TO MONTH AS term, NULL AS void FROM range(100)"
+    )
+    result = mf.TargetEncoder("k", cv=mf.Past("id"), smooth=0).fit_transform(rows, "y")
+    passed = ["id", "map", "pair", "list", "term", "void"]
+    assert result.select(passed).dtypes == rows.select(passed).dtypes
+    assert result.where("k = y AND map['a'] = id AND pair.id = list[0] AND id > 1").count() == 98
+
+
 def test_spark_writes_to_the_checkpoint_folder_of_its_context(tmp_path):
     if "connect" in type(session()).__module__:
         pytest.skip("Spark Connect has no context")
