@@ -218,7 +218,8 @@ class Estimator(Transformer):
 
         ``alpha`` is the smoothing, and ``rare`` the share of rows in levels of under 5 rows or
         ``min_count``. ``iv`` is the information value, for a binary target. Above 20 levels it is
-        that of the smoothed rates, as each level would add some by chance.
+        that of the smoothed rates, as each level would add some by chance. `OptimalBins` of over
+        20 categories have one only if their alpha is estimated.
 
         Examples
         --------

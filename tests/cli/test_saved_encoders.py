@@ -56,7 +56,7 @@ def test_new_rows_of_any_format_meet_their_levels(meanfold, expected, name, monk
 def test_only_the_keys_are_needed(meanfold, refused, expected):
     put("new.csv", "note,user,zip,city\nhello,1,0123,Köln\n")
     assert "zip 100.0%" in meanfold("apply out new.csv --out scored.csv").out
-    assert list(read_csv("scored.csv")) == ["city", "zip", "user", "note"]
+    assert list(read_csv("scored.csv")) == ["note", "city", "zip", "user"]
     put("new.csv", "user,zip,city\n")
     meanfold("apply out new.csv --out none.csv")
     assert Path("none.csv").read_text() == "city,zip,user\n"

@@ -50,7 +50,8 @@ class AutoTargetEncoder(Estimator):
         What to start from. The default is every column that is neither numbers nor dates. Keys
         that you name are always encoded, and other text and dates then pass through.
     max_new_columns : int, default=40
-        The most output columns to add to those of the given keys.
+        The most output columns to add to those of the given keys. A key takes one for each class
+        of a multiclass target.
     max_candidates : int, default=4000
         The most crosses to look at. The time of a search grows with it.
     max_depth : int, optional

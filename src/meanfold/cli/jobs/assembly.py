@@ -67,17 +67,21 @@ def write_encoded(
 def _arranged(source: Source, layout: mf.Layout) -> dict[str, Column | None]:
     """Each output's name and, unless it is encoded, its source column.
 
-    Names and order are the training file's; columns that it did not have come last.
+    Names and order are the training file's. A column that it did not have stays in its place.
     """
-    others = {folded(column.name): column for column in source.columns}
+    columns = {folded(column.name): column for column in source.columns}
+    trained = {folded(name): name for name in source.settings.columns if folded(name) in columns}
+    in_order = iter(trained.values())
     encoded = {name for names in layout.outputs.values() for name in names}
     arranged: list[tuple[str, Column | None]] = []
-    for name in source.settings.columns:
-        if column := others.pop(folded(name), None):
-            placed = layout.places.get(name, [name])
-            arranged += [(own, None if own in encoded else column) for own in placed]
+    for key, column in columns.items():
+        if key not in trained:
+            arranged.append((column.name, column))
+            continue
+        name = next(in_order)
+        placed = layout.places.get(name, [name])
+        arranged += [(own, None if own in encoded else columns[folded(name)]) for own in placed]
     arranged += [(name, None) for name in layout.appended]
-    arranged += [(column.name, column) for column in others.values()]
     names = Counter(folded(name) for name, _ in arranged)
     if clashing := [name for name, _ in arranged if names[folded(name)] > 1]:
         raise Refusal(

@@ -103,7 +103,8 @@ def say_likely_ids(passed: list[Column]) -> None:
         ):
             names.append(column.name)
     if names:
-        say(f"Hint: integers that look like ids: {', '.join(names)}. --keys encodes them.")
+        remedy = "--keys encodes them, but must then name the text columns too."
+        say(f"Hint: integers that look like ids: {', '.join(names)}. {remedy}")
 
 
 def say_written(paths: Sequence[object], sources: Sequence[Source]) -> None:
@@ -118,8 +119,8 @@ def _shown(value: object, *, is_level: bool) -> str:
 
 
 def _alpha(smooth: object) -> str:
-    if isinstance(smooth, dict):
-        return " / ".join(map(_alpha, smooth.values()))
+    if isinstance(smooth, dict):  # a long list would widen every line of the table
+        return " / ".join(map(_alpha, smooth.values())) if len(smooth) <= 3 else "several"
     if not isinstance(smooth, float):
         return str(smooth)
     return f"{smooth:,.0f}" if 100 <= smooth < 1e7 else f"{smooth:.3g}"
