@@ -22,7 +22,8 @@ extra_css: [site.css]
 
 markdown_extensions:
   - admonition
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true # for site.css
   - pymdownx.superfences
   - toc:
       permalink: true

@@ -23,5 +23,6 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
+    markdown = markdown.replace(r"\|", "|")  # GitHub's tables need the backslash, even in code
     markdown = re.sub(r"\]\(((?:\.\./)*examples/\w+\.py)\)", r"](\1.md)", markdown)
     return re.sub(r"\]\(\.\./((?:\.\./)*(?:README\.md|CHANGELOG\.md|examples/))", r"](\1", markdown)
