@@ -75,8 +75,9 @@ class TargetEncoder(Estimator):
     random_state : int, NumPy generator or None, default=0
         The seed of the folds, the order of `Expanding` and the noise. None draws anew each time.
     n_jobs : "auto", int or None, default="auto"
-        The number of threads, which does not change the output. ``"auto"`` takes the usable cores
-        from 100,000 rows on, within ``OMP_NUM_THREADS``.
+        The number of threads, which even one key shares, and which does not change the output.
+        ``"auto"`` takes the usable cores within ``OMP_NUM_THREADS``, from 100,000 rows on or, in
+        the first `transform_one`, from as many levels.
 
     Attributes
     ----------
