@@ -41,16 +41,19 @@ class _Team:
     pool: ThreadPoolExecutor
     threads: int
     unfinished: set[int]
+    """The numbers of the tasks. No thread counts as idle while a task is queued for one."""
 
     def map(self, function: Callable[[T], R], waiting: deque[T]) -> Iterator[R]:
+        """Yield results in order. The caller works on a block itself rather than wait for one."""
         started: deque[Future[R]] = deque()
         while waiting or started:
             idle = max(self.threads - len(self.unfinished), 0)
-            has_room = len(waiting) > 0 and len(started) <= 4 * idle
-            share = idle * min(len(waiting) / (idle + 1), 2)  # so that none waits for its next
-            if has_room and sum(not each.done() for each in started) < share:
+            may_start = len(waiting) > 0 and len(started) <= 4 * idle  # results take memory
+            # A helper holds two blocks, to have its next at hand, or its fair share of the last.
+            helpers_share = idle * min(2, len(waiting) / (idle + 1))
+            if may_start and sum(not each.done() for each in started) < helpers_share:
                 started.append(self.pool.submit(function, waiting.popleft()))
-            elif has_room and not (started and started[0].done()):
+            elif may_start and not (started and started[0].done()):
                 started.append(Future())
                 started[-1].set_result(function(waiting.popleft()))
             else:
@@ -63,9 +66,8 @@ _team: ContextVar[_Team | None] = ContextVar("team", default=None)
 def run_all(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
     if threads == 1:
         return [task() for task in tasks]
-    is_alone = (
-        len(tasks) == 1
-    )  # it runs on the caller's thread, where warnings name the user's line
+    # A single task runs on the caller's thread, where warnings name the user's line.
+    is_alone = len(tasks) == 1
     team = _Team(ThreadPoolExecutor(threads - is_alone, "meanfold"), threads, {*range(len(tasks))})
 
     def run(number: int) -> T:

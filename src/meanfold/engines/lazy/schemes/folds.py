@@ -103,12 +103,11 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         return training.plan.is_counted(key) and not (training.uneven_weights or self._has_groups)
 
     def gather(self) -> dict[str, Relation]:
-        self.cells, keys = self._tallies(FOLD), self.training.plan.keys
-        levels = (
-            pooled(self.cells[key.name].frame, self.members.on(key), self.training.to_tally(key))
-            for key in keys
-        )
-        return dict(zip(self.cells, map(self.engine.keep, levels), strict=True))
+        self.cells, tables = self._tallies(FOLD), {}
+        for key in self.training.plan.keys:
+            levels = pooled(self.cells_of(key), self.members.on(key), self.training.to_tally(key))
+            tables[key.name] = self.engine.keep(levels)
+        return tables
 
     def require_same_folds(self) -> None:
         """Refuse rows that change folds between reads, as they would see their own labels.
@@ -129,7 +128,7 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         if key is None:
             again = last_folds(tally(self.rows, [FOLD], self.training.own()))
         else:
-            again = last_folds(pooled(self.cells[key.name].frame, [FOLD], names))
+            again = last_folds(pooled(self.cells_of(key), [FOLD], names))
         first, again = (read[read[:, 0] > 0] for read in (last_folds(self._first_read), again))
         if first.shape != again.shape or (abs(first - again) > 1e-9 * largest).any():
             raise ValueError(
@@ -158,7 +157,7 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         on, table, cells = self.members.on(key), self.tables[key.name], self.cells[key.name]
         frame, whole = look_up(self.engine, frame, table, on, self.names, prefix)
         own = columns(self.names)
-        if entries is not cells.frame:
+        if entries is not cells.frame:  # the key's own cells hold their sums already
             frame, own = look_up(self.engine, frame, cells, [*on, FOLD], self.names, f"{prefix}f")
         others = less(whole, own)
         if not self._counts_all_others(key):
