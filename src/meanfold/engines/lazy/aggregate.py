@@ -21,7 +21,7 @@ from meanfold.engines.lazy.evidence_columns import (
 )
 from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes import BoundLeaveOneOut, VisibleCells
+from meanfold.engines.lazy.schemes import BoundLeaveOneOut
 from meanfold.engines.lazy.schemes.past import (
     BoundPast,
     exact_grids,
@@ -104,24 +104,23 @@ class _WithLaterRows(BoundPast):
         past, self._training = fitted.timeline.past, training
         rows, clock = with_time(training.source, training.rows, past)
         require_on_timeline(fitted, training.source.engine, rows, clock)
-        self._fitted_history = Uploads(fitted, training.members).history
         self._later = rows.filter(nw.col(TIME) > fitted.timeline.end.item())
-        super().__init__(fitted, training.members, rows, clock, self._fitted_history)
+        members = training.members
+        super().__init__(fitted, members, rows, clock, Uploads(fitted, members).history)
         self.end = np.array([np.finfo(float).max if self.is_float else 2**63 - 2])
         self.overall = constants(fitted.plan, fitted.overall)  # there is no prior
 
     def begin(self, frame: Lazy) -> Lazy:
         return frame
 
-    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
-        history = self._history(key)
+    def _table(self, key: Key, history: Relation) -> tuple[Relation, list[str]]:
+        history = self._extended(key, history.frame)
         sizes = history.frame.select(nw.col(*self.names).abs().sum().fill_null(0.0))
-        self.history = lambda _: history
         self.grids = exact_grids(self.engine.fetch(sizes).to_pylist()[0])
-        return super().join(frame, entries, key, prefix)
+        return super()._table(key, history)
 
-    def _history(self, key: Key) -> Relation:
-        on, training, old = self.members.on(key), self._training, self._fitted_history(key).frame
+    def _extended(self, key: Key, old: Lazy) -> Relation:
+        on, training = self.members.on(key), self._training
         entries = training.entries(key, self._later)
         for anchor in training.anchor_names(key).values():  # a known level keeps its own
             point = (nw.col("total0") - nw.col("anchored0")) / nw.col(WEIGHT)

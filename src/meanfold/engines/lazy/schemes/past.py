@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -154,7 +155,8 @@ class BoundPast(BoundScheme, scheme=Past):
         """``history`` gives the evidence by time of a key's levels or, for None, of all rows."""
         assert fitted.timeline
         self.past, self.members, self.engine = fitted.timeline.past, members, members.engine
-        self.rows, self.history, self.n_rows = rows, history, clock.n_rows
+        self.rows, self.n_rows = rows, clock.n_rows
+        self._keys, self._history = fitted.plan.keys, history
         past, whole = self.past, constants(fitted.plan, fitted.overall)
         self.names = sum_names(fitted.plan)
         self.half_life = None if past.half_life is None else ticks(past.half_life)
@@ -208,12 +210,20 @@ class BoundPast(BoundScheme, scheme=Past):
         into = prefixed("before", self.names)
         return self._read(frame, self.rows, self._timeline, [], 0, into, summed=True)
 
-    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
-        on, history, names = self.members.on(key), self.history(key), self.names
+    @cached_property
+    def _tables(self) -> dict[Key, tuple[Relation, list[str]]]:
+        """All are made for the first key's `join`: see `Engine.keep`."""
+        return {key: self._table(key, self._history(key)) for key in self._keys}
+
+    def _table(self, key: Key, history: Relation) -> tuple[Relation, list[str]]:
+        """A key's history as the rows read it, and its columns of evidence."""
+        on = self.members.on(key)
         if self.half_life is not None:
-            history, names = self._decaying(history, on), [*names, _LATEST]
-        elif any(self.windows):
-            history, names = self._running(history, on)
+            return self._decaying(history, on), [*self.names, _LATEST]
+        return self._running(history, on) if any(self.windows) else (history, self.names)
+
+    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
+        on, (history, names) = self.members.on(key), self._tables[key]
         read, summed = {}, not self.past.lengths
         for index, length in enumerate(dict.fromkeys([0, *filter(None, self.windows)])):
             into = prefixed(f"{prefix}w{index}", names)

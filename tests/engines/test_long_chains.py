@@ -1,0 +1,51 @@
+"""What the rows look up is made before the look-ups, and does not follow a changing source."""
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import meanfold as mf
+from lazy_frames import assert_same, lazy
+from meanfold.engines.lazy.backends.duckdb import DuckDB
+
+WINDOW = mf.Past("id", window=9)
+ESTIMATORS = {
+    "folds": lambda keys: mf.TargetEncoder(keys, cv=mf.Folds(5, by="id")),
+    "past": lambda keys: mf.TargetEncoder(keys, cv=mf.Past("id")),
+    "window": lambda keys: mf.TargetEncoder(keys, cv=WINDOW),
+    "decay": lambda keys: mf.TargetEncoder(keys, cv=mf.Past("id", half_life=9)),
+    "aggregator": lambda keys: mf.Aggregator(keys, "x", stats="mean", past=WINDOW),
+}
+
+
+@pytest.mark.filterwarnings("ignore::meanfold.LeakageWarning")
+@pytest.mark.parametrize("case", ESTIMATORS)
+def test_duckdb_gets_no_new_table_between_the_look_ups_of_two_keys(case, monkeypatch):
+    """Each would have it check all earlier look-ups again."""
+    rng, keys = np.random.default_rng(0), ["a", "b", "c"]
+    columns = {name: rng.integers(5, size=60) for name in [*keys, "x"]}
+    rows = pa.table({**columns, "id": np.arange(60), "y": rng.random(60)})
+    estimator = ESTIMATORS[case](keys).fit(rows, "y")
+    calls = []
+
+    def record(name):
+        method = getattr(DuckDB, name)
+        monkeypatch.setattr(DuckDB, name, lambda *args: calls.append(name) or method(*args))
+
+    for name in ("keep", "upload", "look_up"):
+        record(name)
+    assert_same(estimator.transform(lazy("duckdb", rows)), estimator.transform(rows))
+    assert calls[-3:] == ["look_up"] * 3
+    calls.clear()
+    estimator.fit_transform(lazy("duckdb", rows), "y")
+    assert calls[-3:] == ["look_up"] * 3
+
+
+def test_under_folds_a_later_row_of_a_new_level_gets_no_value_and_changes_no_other():
+    db = duckdb.connect()
+    db.sql("CREATE TABLE log AS SELECT i AS id, i % 3 AS key, i % 7 < 2 AS y FROM range(99) t(i)")
+    encoded = mf.TargetEncoder("key", cv=mf.Folds(5, by="id")).fit_transform(db.table("log"), "y")
+    before = encoded.order("id").fetchall()
+    db.sql("INSERT INTO log VALUES (99, 3, true)")
+    assert encoded.order("id").fetchall() == [*before, (99, None, True)]
