@@ -169,12 +169,8 @@ class BoundPast(BoundScheme, scheme=Past):
         self.is_stale = self.now > self.end.item()
         exact = fitted.totals.repeats and fitted.plan.targets.all_classes
         self.grids = {} if exact else exact_grids(whole)
-        self._timeline = history(None)
-        before = {name: nw.col(new) for name, new in prefixed("before", self.names).items()}
-        self.overall = {
-            name: nw.when(before[WEIGHT] > 0).then(before[name]).otherwise(whole[name])
-            for name in self.names
-        }
+        self._timeline, self._whole = history(None), whole
+        self.overall = {name: nw.col(new) for name, new in prefixed("before", self.names).items()}
 
     @classmethod
     def fit(cls, training: Training) -> Fitted:
@@ -208,7 +204,11 @@ class BoundPast(BoundScheme, scheme=Past):
 
     def begin(self, frame: Lazy) -> Lazy:
         into = prefixed("before", self.names)
-        return self._read(frame, self.rows, self._timeline, [], 0, into, summed=True)
+        frame = self._read(frame, self.rows, self._timeline, [], 0, into, summed=True)
+        has_past = nw.when(nw.col(into[WEIGHT]) > 0)
+        return frame.with_columns(
+            has_past.then(new).otherwise(self._whole[name]) for name, new in into.items()
+        )
 
     @cached_property
     def _tables(self) -> dict[Key, tuple[Relation, list[str]]]:
