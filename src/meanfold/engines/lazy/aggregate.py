@@ -80,8 +80,6 @@ def _read(plan: AggregatePlan, source: Source) -> Training:
 
 
 class _Members(Members):
-    weighs_entries = True
-
     def read_by(self, key: Key) -> list[str]:
         of = cast(AggregatedKey, key).of
         return super().read_by(key) + ([] if of is None else [self.source.column(of)])

@@ -71,7 +71,7 @@ class Training:
 
     def own(self, key: Key | None = None) -> dict[str, nw.Expr]:
         """The evidence of each row or, for an `Items` key, of each entry."""
-        weight = nw.col(ROW_WEIGHT) if self.weighted or self.members.weighs_entries else nw.lit(1.0)
+        weight = nw.col(ROW_WEIGHT)
         if key is not None and not key.has_one_level_a_row:
             weight = weight * (~nw.col(*self.members.on(key)).is_null()).cast(nw.Float64)
         return own_sums(self.plan, weight, {} if key is None else self.anchor_names(key))

@@ -74,9 +74,6 @@ class LazyColumn:
 class Members:
     """Names a column for each member, the same for every frame that a plan meets."""
 
-    weighs_entries = False
-    """Whether `entries` have other weights than their rows."""
-
     def __init__(self, plan: Plan, source: Source) -> None:
         self.source, self.engine = source, source.engine
         self._lists: dict[Key, str] = {

@@ -46,7 +46,8 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         self._folds, self._first_read = folds, by_fold.frame
         self.cells: dict[str, Relation] = {}
         self.context = [FOLD]
-        if training.weighted and any(map(self._counts_all_others, plan.keys)):
+        self._counts = any(map(self._counts_all_others, plan.keys))
+        if self._counts and training.weighted:
             self.context.append(ROW_WEIGHT)  # a row without weight is not taken off its count
         # Under ``min_count``, what a row sees depends on more columns than its cell has.
         self.has_cells = self.context == [FOLD] and plan.options.min_count <= 1
@@ -148,6 +149,8 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         return not spread and not self._straddles(entries, self.members.on(key), _GROUP)
 
     def begin(self, frame: Lazy) -> Lazy:
+        if self._counts and not self.training.weighted:  # cells do not have the column
+            frame = frame.with_columns(nw.lit(1.0).alias(ROW_WEIGHT))
         return self.engine.look_up(frame, self._by_fold, [FOLD], self._visible)
 
     def cells_of(self, key: Key) -> Lazy:
