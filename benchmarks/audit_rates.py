@@ -8,6 +8,7 @@ import argparse
 import itertools
 import json
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,7 @@ def real(folder, n_rows, seeds):
 
 
 def main():
+    warnings.simplefilter("ignore", mf.LeakageWarning)  # some encoders leak on purpose
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", choices=["synthetic", "real"])
     parser.add_argument("folder", nargs="?", type=Path)

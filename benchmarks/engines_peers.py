@@ -98,6 +98,6 @@ if __name__ == "__main__":
         compare([on_duckdb, sql_by_hand], log, options.repeats)
     if "polars" in options.only:
         compare([polars_lazy, in_memory], log, options.repeats)
-    for count in (10, 30, 100, 300) if "keys" in options.only else ():
+    for count in (10, 30, 100) if "keys" in options.only else ():
         best = min(timed(partial(many_keys, count)) for _ in range(options.repeats))
         print_row(f"{count} keys", seconds(best), "", "", "")

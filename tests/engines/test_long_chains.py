@@ -49,3 +49,20 @@ def test_under_folds_a_later_row_of_a_new_level_gets_no_value_and_changes_no_oth
     before = encoded.order("id").fetchall()
     db.sql("INSERT INTO log VALUES (99, 3, true)")
     assert encoded.order("id").fetchall() == [*before, (99, None, True)]
+
+
+@pytest.mark.parametrize("scheme", [mf.Folds(3, by="id"), mf.Past("id", window=9)], ids=repr)
+def test_ending_a_chain_of_joins_changes_no_type_or_value(scheme, monkeypatch):
+    frame = duckdb.connect().sql("""
+        SELECT i % 2 = 0 AS flag, i AS id, ['a', 'A', 'b'][i % 3 + 1] COLLATE nocase AS k,
+            i % 4 AS j, 'x'::ENUM('x', 'y') AS kind, {'day': DATE '2020-01-01'} AS nested,
+            (hash(i) % 2)::INT AS y
+        FROM range(60) t(i)
+    """)
+    encoder = mf.TargetEncoder(["k", "j"], cv=scheme, smooth=1)
+    expected = encoder.fit_transform(frame, "y").order("id")
+    monkeypatch.setattr("meanfold.engines.lazy.backends.duckdb._JOINS_PLANNED_TOGETHER", 1)
+    found = encoder.fit_transform(frame, "y").order("id")
+    assert found.sql_query().count("UNION ALL") > expected.sql_query().count("UNION ALL")
+    assert found.types == expected.types
+    assert found.fetchall() == expected.fetchall()

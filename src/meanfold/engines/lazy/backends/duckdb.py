@@ -5,6 +5,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import ClassVar
 
 import duckdb
@@ -26,6 +27,8 @@ _EXACT = ' COLLATE "binary"'
 _BYTES_IN_MEMORY = 2**23
 """A larger copy of a table goes to disk."""
 _BATCH = 2**17
+_JOINS_PLANNED_TOGETHER = 23
+"""DuckDB's search for the best order of a chain of joins takes a minute for some hundreds."""
 
 
 class DuckDB(Engine):
@@ -40,6 +43,7 @@ class DuckDB(Engine):
         require_version("Encoding on DuckDB", "duckdb", duckdb.__version__, "2.0")
         # What a statement returns is on the same connection, yet free of the relation's sources.
         self._anchor = relation.query("meanfold_rows", "DROP TABLE IF EXISTS temp.meanfold_none")
+        self._joins = count(1)
         self._arrow_types: dict[str, pa.DataType] = {}
         for name, anchor in list(self._unused.items()):
             if self._can_join(anchor):
@@ -137,7 +141,10 @@ class DuckDB(Engine):
         right = table.frame.to_native().project(", ".join(columns)).set_alias("looked_up")
         same = " AND ".join(f"{name} IS NOT DISTINCT FROM their_{name}" for name in on)
         theirs = ", ".join(f"their_{name}" for name in on)
-        return wrap(rows.to_native().join(right, same, "left").project(f"* EXCLUDE ({theirs})"))
+        joined = rows.to_native().join(right, same, "left").project(f"* EXCLUDE ({theirs})")
+        if next(self._joins) % _JOINS_PLANNED_TOGETHER == 0:  # a union with no rows ends a chain
+            joined = joined.union_by_name(right.project(*into.values()).limit(0))
+        return wrap(joined)
 
     def items(self, frame: Lazy, column: str, sep: str | None, kind: pa.DataType) -> Lazy:
         text = duckdb.ConstantExpression
