@@ -8,7 +8,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any, Generic, TypeVar
@@ -55,7 +55,8 @@ class _Team:
                 started.append(self.pool.submit(function, waiting.popleft()))
             elif may_start and not (started and started[0].done()):
                 started.append(Future())
-                started[-1].set_result(function(waiting.popleft()))
+                # Outside the team, or parts of this block would queue behind the helpers' blocks.
+                started[-1].set_result(Context().run(function, waiting.popleft()))
             else:
                 yield started.popleft().result()
 
