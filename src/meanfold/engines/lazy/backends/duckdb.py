@@ -141,10 +141,10 @@ class DuckDB(Engine):
         right = table.frame.to_native().project(", ".join(columns)).set_alias("looked_up")
         same = " AND ".join(f"{name} IS NOT DISTINCT FROM their_{name}" for name in on)
         theirs = ", ".join(f"their_{name}" for name in on)
-        joined = rows.to_native().join(right, same, "left").project(f"* EXCLUDE ({theirs})")
+        joined = rows.to_native().join(right, same, "left")
         if next(self._joins) % _JOINS_PLANNED_TOGETHER == 0:  # a union with no rows ends a chain
-            joined = joined.union_by_name(right.project(*into.values()).limit(0))
-        return wrap(joined)
+            joined = joined.union_by_name(right.limit(0))
+        return wrap(joined.project(f"* EXCLUDE ({theirs})"))
 
     def items(self, frame: Lazy, column: str, sep: str | None, kind: pa.DataType) -> Lazy:
         text = duckdb.ConstantExpression
