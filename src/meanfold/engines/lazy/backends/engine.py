@@ -68,10 +68,6 @@ class Engine:
         """
         raise NotImplementedError
 
-    def keep_all(self, frames: Sequence[Lazy]) -> list[Relation]:
-        """`keep`, where an engine may read the sources of the frames once for all."""
-        return [self.keep(frame) for frame in frames]
-
     def upload(self, table: pa.Table) -> Relation:
         raise NotImplementedError
 

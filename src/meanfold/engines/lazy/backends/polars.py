@@ -33,11 +33,9 @@ class Polars(Engine):
         return frame.implementation.is_polars()
 
     def keep(self, frame: Lazy) -> Relation:
-        return self.keep_all([frame])[0]
-
-    def keep_all(self, frames: Sequence[Lazy]) -> list[Relation]:
-        tables = pl.collect_all([frame.to_native() for frame in frames], engine="streaming")
-        return [Relation(wrap(table.lazy()), len(table)) for table in tables]
+        # One at a time: collect_all would share the scan, but hold the rows in memory to do so.
+        table = frame.to_native().collect(engine="streaming")
+        return Relation(wrap(table.lazy()), len(table))
 
     def upload(self, table: pa.Table) -> Relation:
         return Relation(wrap(pl.DataFrame(table).lazy()), len(table))

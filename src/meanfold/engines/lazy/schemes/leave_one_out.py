@@ -71,11 +71,9 @@ class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
                 # Planning a query takes as long as its rows are wide, so keys read a narrow copy.
                 read = dict.fromkeys(name for key in batch for name in members.read_by(key))
                 rows = self.engine.keep(rows.select(*read, *self._labels, *by)).frame
-            tallies = [
-                tally(training.entries(key, rows), [*members.on(key), *by], training.to_tally(key))
-                for key in batch
-            ]
-            found |= dict(zip((k.name for k in batch), self.engine.keep_all(tallies), strict=True))
+            for key in batch:
+                entries, on = training.entries(key, rows), [*members.on(key), *by]
+                found[key.name] = self.engine.keep(tally(entries, on, training.to_tally(key)))
         return found
 
     def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
