@@ -72,6 +72,11 @@ def test_a_sheet_takes_them_as_text_where_it_would_round(meanfold):
         (pa.list_(SPAN, 1), lambda value: [value]),
         (pa.struct({"a": SPAN, "b": pa.int8()}), lambda value: {"a": value, "b": 1}),
         (pa.map_(pa.string(), SPAN), lambda value: {"a": value}),
+        (pa.map_(SPAN, pa.int8()), lambda value: {value: 1}),
+        (
+            pa.map_(pa.string(), pa.struct({"a": SPAN})),
+            lambda value: {"b": {"a": value}, "c": None},
+        ),
     ],
 )
 def test_inside_lists_and_records(meanfold, monkeypatch, ending, type_, holding):

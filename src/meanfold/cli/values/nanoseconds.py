@@ -18,9 +18,10 @@ def with_nanoseconds_as_text(cells: pa.Array) -> pa.Array:
         fields = list(map(with_nanoseconds_as_text, cells.flatten()))
         return pa.StructArray.from_arrays(fields, [own.name for own in type_], mask=cells.is_null())
     items = with_nanoseconds_as_text(cells.values)
-    if pa.types.is_map(type_):
-        type_ = pa.map_(items.type[0].type, items.type[1].type)
-    elif pa.types.is_large_list(type_):
+    if pa.types.is_map(type_):  # from buffers, older Arrow aborts unless nulls were counted
+        offsets = pa.array(cells.offsets.to_numpy())  # a slice is refused beside a mask
+        return pa.MapArray.from_arrays(offsets, *items.flatten(), mask=cells.is_null())
+    if pa.types.is_large_list(type_):
         type_ = pa.large_list(items.type)
     else:
         type_ = pa.list_(items.type, getattr(type_, "list_size", -1))
