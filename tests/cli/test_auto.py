@@ -1,5 +1,7 @@
 """``encode --auto`` on a raw file, against the library on what read_csv makes of it."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,11 +24,12 @@ def test_it_does_what_the_library_does(meanfold, columns):
     orders(80, 1)[columns[:-1]].to_csv("test.csv", index=False)
     meanfold("encode train.csv --test test.csv --target y --auto --out out")
     auto = mf.AutoTargetEncoder()
-    expected = auto.fit_transform(pd.read_csv("train.csv"), "y")
+    read = partial(pd.read_csv, float_precision="round_trip")  # the default misses last digits
+    expected = auto.fit_transform(read("train.csv"), "y")
     assert "store_exact" in expected
-    pd.testing.assert_frame_equal(pd.read_csv("out/train.csv").drop(columns="y"), expected)
+    pd.testing.assert_frame_equal(read("out/train.csv").drop(columns="y"), expected, rtol=1e-12)
     pd.testing.assert_frame_equal(
-        pd.read_csv("out/test.csv"), auto.transform(pd.read_csv("test.csv"))
+        read("out/test.csv"), auto.transform(read("test.csv")), rtol=1e-12
     )
 
 
