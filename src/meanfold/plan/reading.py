@@ -168,7 +168,9 @@ def _require_aligned(frame: Frame, given: Any, role: str) -> None:
 def _group_codes(values: pa.Array) -> Integers:
     """Codes in the groups' sort order, so that folds do not depend on the column's type."""
     dictionary, codes = Dictionary.of(as_mixed(values) if is_list(values.type) else values)
-    return np.argsort(pc.sort_indices(dictionary.values).to_numpy()).astype(np.int32).take(codes)
+    rank = np.empty(len(dictionary), np.int32)
+    rank[pc.sort_indices(dictionary.values).to_numpy()] = np.arange(len(dictionary))
+    return rank.take(codes)
 
 
 def read_labels(
