@@ -1,17 +1,14 @@
 """The result of an audit, as names, a table, text and a page."""
 
 import os
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from meanfold.data.display import has_modules, require_extra, shown
+from meanfold.data.display import has_modules, require_extra
 from meanfold.data.frames import make_frame
-from meanfold.state.summary import RARE
-from meanfold.validation.auditing import summary
-from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting
+from meanfold.validation.auditing.findings import Finding, Setting
+from meanfold.validation.auditing.summary import summary
 
-MOST_PLOTTED = 24
 _EXTRA = ("matplotlib", "jinja2")
 _MARGINS = ("train_margin", "fresh_margin", "shuffled_margin")
 
@@ -78,34 +75,12 @@ class Audit:
         return None
 
     def __repr__(self) -> str:
-        return summary.summary(self._findings, self._setting)
+        return summary(self._findings, self._setting)
 
     def _repr_html_(self) -> str | None:
         return self._render(whole=False) if has_modules(*_EXTRA) else None  # None shows the text
 
     def _render(self, *, whole: bool) -> str:
-        """A whole page, or the part that a notebook shows. It needs no other file and no script."""
-        import jinja2
+        from meanfold.validation.auditing.page import render
 
-        from meanfold.validation.auditing.plots import images
-
-        findings = self._findings
-        ranked = sorted(findings, key=lambda finding: (not finding.leak, -finding.fresh_skill))
-        environment = jinja2.Environment(
-            autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-        )
-        environment.filters["shown"] = shown
-        source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-        return environment.from_string(source).render(
-            whole=whole,
-            setting=self._setting,
-            headline=summary.headline(findings),
-            leaks=summary.leaks_by_kind(findings),
-            rows=[(finding, summary.cells(finding)) for finding in ranked],
-            plotted=[(finding, images(finding.plot_data)) for finding in ranked[:MOST_PLOTTED]],
-            longest=max(
-                1, *(max(finding.train_skill, finding.fresh_skill) for finding in findings)
-            ),
-            rare=RARE,
-            false_alarms=FALSE_ALARMS,
-        )
+        return render(self._findings, self._setting, whole=whole)

@@ -1,6 +1,5 @@
 """The audit: fit an encoder on real and on shuffled labels, and judge each of its keys."""
 
-import math
 import warnings
 from typing import Any
 
@@ -15,7 +14,12 @@ from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting
 from meanfold.validation.auditing.level_counts import KeyLevels, LevelCounts
 from meanfold.validation.auditing.plot_data import PlotData
 from meanfold.validation.auditing.probe import Probe, gap_p_value, has_signal, is_reversed
-from meanfold.validation.auditing.shuffles import SignTests, count_tests, tested_columns
+from meanfold.validation.auditing.shuffles import (
+    SignTests,
+    count_tests,
+    shuffles_needed,
+    tested_columns,
+)
 from meanfold.validation.auditing.tracing import differ, trace_keys
 from meanfold.validation.encoders import Encoder, our_encoders, require_encoder, stated_target_type
 from meanfold.validation.fitted_copy import FittedCopy
@@ -188,8 +192,7 @@ class _LeakTests:
         self.shuffled, self.shuffled_rows = refit, rows = self._refit(encoder, rng)
         self.outputs = trace_keys(self.fitted, refit, self.train)
         self.n_tests = count_tests(sum(map(len, self.outputs.values())), self.train)
-        # Enough that a test can still be significant after one "no".
-        self.n_shuffles = math.ceil(math.log2(self.n_tests / (FALSE_ALARMS / 2))) + 6
+        self.n_shuffles = shuffles_needed(self.n_tests, FALSE_ALARMS / 2)
         weight = self.train.labels.weight if "sample_weight" in self.fitted.told else None
         self.levels = {key: KeyLevels(key, self.train.frame).by_row() for key in self.outputs}
         self.tests = {key: SignTests(levels, weight) for key, levels in self.levels.items()}

@@ -5,6 +5,8 @@ answers with yes at most half the time. Shuffles are independent, so the count o
 binomial tail, whatever the target's distribution and however few the rows or levels.
 """
 
+import math
+
 import numpy as np
 from scipy import sparse, stats
 
@@ -35,6 +37,11 @@ def tested_columns(data: LabelledRows) -> Floats:
 
 def count_tests(n_outputs: int, data: LabelledRows) -> int:
     return _QUESTIONS * n_outputs * len(tested_columns(data))
+
+
+def shuffles_needed(n_tests: int, level: float) -> int:
+    """Enough that a test can still be significant after one "no"."""
+    return math.ceil(math.log2(n_tests / level)) + 6
 
 
 class SignTests:
