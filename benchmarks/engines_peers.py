@@ -7,7 +7,6 @@ The routes run in one process and take turns. ``keys`` is DuckDB on 200 rows wit
 
 import argparse
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import polars as pl
 
 import meanfold as mf
 from engines_data import click_log
-from workload import LEVELS, print_row, seconds
+from workload import LEVELS, best_time, print_row, seconds
 
 KEYS = [f"k{index}" for index in range(len(LEVELS))]
 
@@ -59,17 +58,12 @@ def in_memory(files, output):
     encoder().fit_transform(rows, "clicked").with_columns(rows["clicked"]).write_parquet(output)
 
 
-def timed(run):
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
-
-
 def compare(routes, log, repeats):
     files = str(log / "*.parquet")
     with tempfile.TemporaryDirectory(dir=log.parent) as scratch:
         runs = [partial(route, files, f"{scratch}/{route.__name__}.parquet") for route in routes]
-        ours, theirs = np.min([list(map(timed, runs)) for _ in range(repeats)], axis=0)
+        turns = [[best_time(run, repeats=1) for run in runs] for _ in range(repeats)]
+    ours, theirs = np.min(turns, axis=0)
     names = [route.__name__.replace("_", " ") for route in routes]
     print_row(names[0], seconds(ours), names[1], seconds(theirs), f"{ours / theirs:.2f}")
 
@@ -99,5 +93,5 @@ if __name__ == "__main__":
     if "polars" in options.only:
         compare([polars_lazy, in_memory], log, options.repeats)
     for count in (10, 30, 100) if "keys" in options.only else ():
-        best = min(timed(partial(many_keys, count)) for _ in range(options.repeats))
+        best = best_time(partial(many_keys, count), options.repeats, budget=np.inf)
         print_row(f"{count} keys", seconds(best), "", "", "")
