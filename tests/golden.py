@@ -7,6 +7,7 @@ those files, so they are never written again.
 import pickle
 import warnings
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -17,7 +18,7 @@ from sklearn.model_selection import TimeSeriesSplit
 import meanfold as mf
 from meanfold.storage.archive import VERSION
 
-FOLDER = Path(__file__).parent / "shipping" / "files" / f"version-{VERSION}"
+FILES = Path(__file__).parent / "shipping" / "files"
 
 
 def rows(seed, n, later):
@@ -101,7 +102,20 @@ DATES = [
     ("top", mf.Calendar("zoned", "hour")),
 ]
 TEXTS = ["text", mf.Tokens("text"), mf.Tokens("tags", name="words")]
+CHOSEN = [
+    mf.OptimalBins("x", max_bins=3),
+    mf.OptimalBins("text", max_bins=2),
+    mf.Exact("day"),
+    mf.Bins("day", [5], special=[9]),
+]
+LATE = mf.Past("day", known="reported", window=[3, None], blur=0.1)
 SINCE_VERSION_2 = {
+    "chosen-bins": ({"keys": CHOSEN, "stats": ["mean", "woe"]}, "binary", None),
+    "small-levels": ({"stats": ["mean", "count"], "min_count": 25}, "amount", None),
+    "late-labels": ({"stats": ["mean", "diff", "woe"], "cv": LATE}, "binary", None),
+    "windows": ({"stats": ["mean", "std"], "cv": mf.Past("day", window=[2, 5])}, "amount", None),
+    "half-life": ({"cv": mf.Past("when", half_life="2d")}, "amount", None),
+    "window-classes": ({"cv": mf.Past("day", window=3)}, "classes", None),
     "dates": ({"keys": DATES, "stats": ["mean", "count"], "smooth": 2}, "amount", None),
     "tokens": ({"keys": TEXTS}, "amount", None),
     "tokens-classes": ({"keys": TEXTS, "smooth": 2}, "classes", "fractional"),
@@ -114,6 +128,8 @@ def train(name):
     params, target, weight = ALL_CASES[name]
     X, labels, weights = rows(0, 120, later=0)
     weight_type = "frequency" if weight == "whole" else "auto"
+    if params.get("cv") == LATE:
+        X["reported"] = X["day"] + X["id"] % 3
     encoder = mf.TargetEncoder(**{"keys": KEYS, "weight_type": weight_type} | params)
     encoder.fit_transform(X, labels[target], weights[weight])
     return encoder
@@ -124,6 +140,45 @@ def aggregator():
     stats = {"ratio": numbers, "low": "nunique"}
     fitted = mf.Aggregator(["text", ("top", "flag")], stats=stats, past=WEEKS)
     return fitted.fit(rows(0, 120, later=0)[0]).trim(datetime(2023, 12, 29))
+
+
+def aggregator_of_all_rows():
+    stats = ["count", "sum", "mean", "std", "min", "max", "deviation", "ratio"]
+    return mf.Aggregator(["text", ("top", "flag")], "ratio", stats=stats).fit(rows(0, 120, 0)[0])
+
+
+def aggregator_with_observed_events():
+    past = mf.Past("day", window=[3, None], half_life=2)
+    fitted = mf.Aggregator("top", "ratio", stats=["count", "sum", "mean", "std"], past=past)
+    fitted.fit(rows(0, 120, later=0)[0])
+    for day in (10, 11):
+        fitted.observe({"top": "n", "ratio": day / 4, "day": day})
+    return fitted
+
+
+def in_chunks():
+    """An encoder that was never settled, and so estimates its smoothing again with each chunk."""
+    X, labels, _ = rows(0, 120, later=0)
+    encoder = mf.TargetEncoder(KEYS[:2], cv=mf.Past("day", window=[3, None]))
+    for chunk in (slice(60), slice(60, None)):
+        encoder.partial_fit(X[chunk], labels["amount"][chunk])
+    return encoder
+
+
+def refreshed(encoder):
+    """Give an encoder of the target "amount" more rows, with new levels and later times."""
+    X, labels, _ = rows(2, 40, later=1)
+    return encoder.partial_fit(X, labels["amount"])
+
+
+ESTIMATORS = {name: partial(train, name) for name in ALL_CASES} | {
+    "aggregator": aggregator,
+    "aggregator-all-rows": aggregator_of_all_rows,
+    "aggregator-observed": aggregator_with_observed_events,
+    "chunks": in_chunks,
+}
+REFRESHED = ["windows", "half-life", "small-levels", "chunks"]
+"""The files whose outputs are also kept as they are after `refreshed`."""
 
 
 def outputs(encoder):
@@ -140,17 +195,29 @@ def to_pickle():
     return {"fitted": fitted, "unfitted": mf.TargetEncoder([*KEYS, JOINT], cv=WEEKS), "auto": auto}
 
 
+def aggregators_to_pickle():
+    unfitted = mf.Aggregator("top", "ratio", stats="mean", past=WEEKS)
+    return {"fitted": aggregator_with_observed_events(), "unfitted": unfitted}
+
+
+def write(folder):
+    def write_outputs(encoder, name):
+        undated = {"method": "gzip", "mtime": 0}
+        outputs(encoder).to_csv(folder / f"{name}.csv.gz", index=False, compression=undated)
+
+    folder.mkdir(exist_ok=True)
+    for name, fit in ESTIMATORS.items():
+        encoder = fit()
+        encoder.save(folder / f"{name}.meanfold")
+        write_outputs(encoder, name)
+        if name in REFRESHED:
+            write_outputs(refreshed(encoder), f"{name}-refreshed")
+    estimators = to_pickle()
+    (folder / "estimators.pickle").write_bytes(pickle.dumps(estimators, protocol=5))
+    write_outputs(estimators["auto"].encoder_, "auto")
+    (folder / "aggregators.pickle").write_bytes(pickle.dumps(aggregators_to_pickle(), protocol=5))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", mf.UnseenWarning)  # NEW has new levels on purpose
-    FOLDER.mkdir(exist_ok=True)
-    undated = {"method": "gzip", "mtime": 0}
-    for name, encoder in {
-        **{name: train(name) for name in ALL_CASES},
-        "aggregator": aggregator(),
-    }.items():
-        encoder.save(FOLDER / f"{name}.meanfold")
-        outputs(encoder).to_csv(FOLDER / f"{name}.csv.gz", index=False, compression=undated)
-    estimators = to_pickle()
-    (FOLDER / "estimators.pickle").write_bytes(pickle.dumps(estimators, protocol=5))
-    found = outputs(estimators["auto"].encoder_)
-    found.to_csv(FOLDER / "auto.csv.gz", index=False, compression=undated)
+    write(FILES / f"version-{VERSION}")

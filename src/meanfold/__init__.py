@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from meanfold.validation import compare as compare
     from meanfold.validation import scorecard as scorecard
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "aggregator": ["Aggregator"],

@@ -71,8 +71,8 @@ def test_foreign_files(path, encoder):
 
 
 def test_a_newer_file(path):
-    rewrite(path, lambda description: description.update(version=3, plan="another layout"))
-    with pytest.raises(ValueError, match=r"version 3, which is newer.*Upgrade"):
+    rewrite(path, lambda description: description.update(version=4, plan="another layout"))
+    with pytest.raises(ValueError, match=r"version 4, which is newer.*Upgrade"):
         mf.load(path)
 
 

@@ -1,4 +1,4 @@
-"""Pickles and copies of estimators, and the golden files of the current format."""
+"""Pickles and copies of estimators."""
 
 import copy
 import pickle
@@ -121,27 +121,3 @@ def test_refreshing_a_copy_leaves_the_original():
     before = encoder.transform(NEW)
     assert not copy.deepcopy(encoder).partial_fit(X[60:], Y[60:]).transform(NEW).equals(before)
     assert encoder.transform(NEW).equals(before)
-
-
-def check_outputs(encoder, name):
-    expected = pd.read_csv(golden.FOLDER / f"{name}.csv.gz")
-    found = golden.outputs(encoder)
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-12, atol=1e-12)
-
-
-@pytest.mark.filterwarnings("ignore::meanfold.UnseenWarning")
-@pytest.mark.parametrize("name", [*golden.ALL_CASES, "aggregator"])
-def test_golden_files(name):
-    check_outputs(mf.load(golden.FOLDER / f"{name}.meanfold"), name)
-
-
-@pytest.mark.filterwarnings("ignore::meanfold.UnseenWarning")
-def test_the_golden_pickle():
-    loaded = pickle.loads((golden.FOLDER / "estimators.pickle").read_bytes())
-    check_outputs(loaded["fitted"], "past")
-    check_outputs(loaded["auto"].encoder_, "auto")
-    assert (loaded["fitted"].smooth, loaded["fitted"].notes_) == (mf.Sigmoid(3, 2), {"rows": 120})
-    assert loaded["unfitted"].keys == [*golden.KEYS, golden.JOINT]
-    assert loaded["unfitted"].cv == golden.WEEKS
-    libraries = {module.split(".")[0] for module, _ in classes_in(loaded)}
-    assert libraries == {"meanfold"}

@@ -1,7 +1,7 @@
 """What a release saved gives the names and numbers that it gave then."""
 
+import pickle
 import re
-from pathlib import Path
 from uuid import UUID
 
 import pandas as pd
@@ -11,8 +11,9 @@ from pandas.testing import assert_frame_equal
 import golden
 import meanfold as mf
 
-FOLDER = Path(__file__).parent / "files" / "version-1"
+FOLDER = golden.FILES / "version-1"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+since_version_2 = pytest.mark.parametrize("version", ["version-2"])
 
 
 def assert_as_then(encoder, name):
@@ -41,3 +42,44 @@ def test_uuids_of_version_1_match_as_objects_and_as_text():
     encoder = mf.load(FOLDER / "uuid.meanfold")
     ids = [UUID(int=2), str(UUID(int=1)), UUID(int=3)]
     assert [encoder.transform_one({"k": each})["k"] for each in ids] == [1, 1 / 2, 2 / 3]
+
+
+def assert_outputs(encoder, version, name):
+    then = pd.read_csv(golden.FILES / version / f"{name}.csv.gz")
+    assert_frame_equal(golden.outputs(encoder), then, rtol=1e-12, atol=1e-12)
+
+
+@since_version_2
+@pytest.mark.parametrize("name", golden.ESTIMATORS)
+def test_a_file_gives_its_outputs_also_after_saving_again(version, name, tmp_path):
+    encoder = mf.load(golden.FILES / version / f"{name}.meanfold")
+    assert_outputs(encoder, version, name)
+    encoder.save(tmp_path / name)
+    assert_outputs(mf.load(tmp_path / name), version, name)
+
+
+@since_version_2
+@pytest.mark.parametrize("name", golden.REFRESHED)
+def test_a_refresh_gives_what_it_gave(version, name):
+    encoder = mf.load(golden.FILES / version / f"{name}.meanfold")
+    assert_outputs(golden.refreshed(encoder), version, f"{name}-refreshed")
+
+
+@since_version_2
+def test_pickled_encoders(version):
+    loaded = pickle.loads((golden.FILES / version / "estimators.pickle").read_bytes())
+    assert_outputs(loaded["fitted"], version, "past")
+    assert_outputs(loaded["auto"].encoder_, version, "auto")
+    assert (loaded["fitted"].smooth, loaded["fitted"].notes_) == (mf.Sigmoid(3, 2), {"rows": 120})
+    assert loaded["unfitted"].keys == [*golden.KEYS, golden.JOINT]
+    assert loaded["unfitted"].cv.timing == golden.WEEKS.timing
+
+
+@since_version_2
+def test_pickled_aggregators(version):
+    loaded = pickle.loads((golden.FILES / version / "aggregators.pickle").read_bytes())
+    assert_outputs(loaded["fitted"], version, "aggregator-observed")
+    assert repr(loaded["unfitted"]).startswith("Aggregator(keys='top'")
+    X = golden.rows(0, 120, later=0)[0]
+    fresh = golden.aggregators_to_pickle()["unfitted"]
+    assert_frame_equal(loaded["unfitted"].fit_transform(X), fresh.fit_transform(X))

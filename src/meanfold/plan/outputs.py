@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, product
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 from meanfold.errors import ParameterError, listed
 from meanfold.keys import Key, Path
@@ -67,6 +67,8 @@ class Plan:
     """Each is an output as it is, such as the days of a date. They are not among the ``keys``."""
     dropped: tuple[str, ...] = ()
     """The columns that ``remainder`` does not let through."""
+    windows_from: Literal["centre", "prior"] = "centre"
+    """Under ``"auto"``, what a mean over a window or a half-life is measured from."""
     selected: list[Any] | None = field(default=None, compare=False)
     """What ``keys`` stood for, if it held a selector. A file has that as its parameter."""
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from meanfold.errors import UnknownClassError
 
-VERSION = 2
+VERSION = 3
 DESCRIPTION = "meanfold.json"
 
 _ZIP_MAGIC = b"PK\x03\x04"

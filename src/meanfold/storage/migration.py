@@ -1,4 +1,4 @@
-"""Files of version 1 as version 2, so that one reader and one set of formulas serve both."""
+"""Older files as the current version, so that one reader and one set of formulas serve all."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,24 @@ from meanfold.targets.target import class_text
 _UUID = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
 
 
+def as_current(archive: Archive) -> Archive:
+    """Take a file through each later version in turn."""
+    version = archive.description["version"]
+    if version == 1:
+        archive = FromVersion1(archive)
+    if version <= 2:
+        _from_version_2(archive.description)
+    return archive
+
+
+def _from_version_2(description: dict[str, Any]) -> None:
+    """Add what version 3 saves, with the values that keep an older encoder's numbers."""
+    description["plan"]["windows_from"] = "prior"
+
+
 class FromVersion1(Archive):
+    """A file of version 1, read as one of version 2."""
+
     def __init__(self, old: Archive) -> None:
         super().__init__(old.members, old.description)
         parameters, plan, state = (self.description[n] for n in ("parameters", "plan", "state"))

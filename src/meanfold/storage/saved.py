@@ -16,7 +16,7 @@ from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import keys_and_numbers
 from meanfold.state.fitted import Fitted
 from meanfold.storage.archive import Archive, open_archive, replacing, write_archive
-from meanfold.storage.migration import FromVersion1, completed
+from meanfold.storage.migration import as_current, completed
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.storage.tables import TableReader, TableWriter
 from meanfold.targets.target import Target, Targets
@@ -65,14 +65,13 @@ def write_to(file: IO[bytes], saved: Saved) -> None:
 
 def read_from(file: IO[bytes], shown: str) -> Saved:
     with open_archive(file, shown) as opened:
-        is_old = opened.description["version"] == 1
-        archive = FromVersion1(opened) if is_old else opened
+        archive = as_current(opened)
         description = archive.description
         params = {name: from_json(value) for name, value in description["parameters"].items()}
         plan = _plan_from_json(description["plan"], params)
         fitted = TableReader(archive, plan).read(description["state"])
         return Saved(
-            completed(fitted) if is_old else fitted,
+            completed(fitted) if description["version"] == 1 else fitted,
             params,
             _read_alarms(archive, description["alarms"]),
             dict(description["notes"]),
@@ -91,6 +90,7 @@ def _plan_to_json(plan: Plan) -> dict[str, Any]:
         "keys": [to_json(key) for key in (*plan.keys, *plan.numbers)],
         "stats": [to_json(plan.stats[key.name]) for key in plan.keys],
         "targets": [asdict(target) for target in plan.targets.each],
+        "windows_from": plan.windows_from,
     }
 
 
@@ -112,6 +112,7 @@ def _plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
         numbers=numbers,
         stats={key.name: own for key, own in zip(keys, stats, strict=True)},
         targets=Targets(tuple(targets)),
+        windows_from=plan["windows_from"],
     )
 
 
