@@ -119,7 +119,7 @@ def _evaluated(fitted: Fitted, key: Key, table: Table) -> Lookup:
     plan, parents = fitted.plan, {}
     if above := plan.above(key):
         parent = lookup_of(fitted, above)
-        rows = np.append(parent.levels.above(table.levels), -1)
+        rows = np.concatenate([parent.levels.above(table.levels), [-1]])
         parents = {measure: by_level[rows] for measure, by_level in parent.estimates.items()}
     estimates: dict[Measure, Floats] = {}
     values: dict[Measure, Floats] = {}
