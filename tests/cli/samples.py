@@ -24,7 +24,7 @@ def customers(n_rows=60, seed=0):
         rows.append(
             [
                 datetime.date(2024, 1, 1) + datetime.timedelta(int(rng.integers(90))),
-                ["Köln", "New York", "NA", "Paris, Texas"][city],
+                ["Köln", "New York", "Nairobi", "Paris, Texas"][city],
                 ["00123", "123", "94107"][rng.integers(3)],
                 int(rng.integers(1, 12)),
                 round(float(rng.uniform(1, 3000)), 2),

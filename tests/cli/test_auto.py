@@ -47,3 +47,14 @@ def test_it_gives_no_hint_about_ids_that_it_has_tried(meanfold):
     for options, is_hinted in (("--out plain", True), ("--auto --out auto", False)):
         said = meanfold(f"encode train.csv --target y {options}")
         assert ("look like ids" in said.out + said.err) == is_hinted
+
+
+def test_it_searches_forward_in_time_where_labels_vary_by_day(meanfold):
+    rng = np.random.default_rng(0)
+    day, shop = np.repeat(np.arange(60), 10), rng.choice(list("abcde"), 600)
+    y = 3 * rng.normal(size=60)[day] + (shop == "a") + rng.normal(size=600)
+    pd.DataFrame({"day": day, "shop": shop, "y": y}).to_csv("train.csv", index=False)
+    meanfold("encode train.csv --target y --time day --auto --out out")
+    read = pd.read_csv("train.csv")
+    expected = mf.AutoTargetEncoder(cv=mf.Past("day")).fit_transform(read, "y")
+    assert pd.read_csv("out/train.csv")["shop"].tolist() == pytest.approx(expected["shop"].tolist())

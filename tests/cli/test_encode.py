@@ -189,7 +189,7 @@ def test_which_columns_are_keys(meanfold):
     put("in.csv", as_csv(rows, header))
     result = meanfold("encode in.csv --target y --out out")
     assert "Passed through: ref, shop_id, age, cost, flag, born, blank\n" in result.out
-    assert "look like ids: shop_id. --keys" in result.out
+    assert "look like ids: shop_id. --add-keys" in result.out
     assert "line 7: 'cost' is 'ask'" in result.err
     assert "'ref' differs in every row" in result.err
 
@@ -342,3 +342,44 @@ def test_names_and_values_cannot_steer_the_terminal(meanfold):
 )
 def test_mistaken_options(refused, options, part):
     assert part in refused(f"{ENCODE} {options}")
+
+
+@pytest.mark.parametrize("stray", ["", "r7"])
+def test_a_row_id_may_have_a_gap_or_a_repeat(meanfold, stray):
+    ids = [*(f"r{n}" for n in range(199)), stray]
+    put("in.csv", as_csv([[id_, "ab"[n % 2], n % 3 > 0] for n, id_ in enumerate(ids)], "iky"))
+    assert "'i' differs in nearly every row" in meanfold("encode in.csv --target y --out out").err
+    assert read_csv("out/train.csv")["i"] == ids
+
+
+@pytest.mark.parametrize(
+    ("options", "keys"),
+    [("--add-keys user", ["city", "zip", "user"]), ("--keys zip --add-keys user", ["zip", "user"])],
+)
+def test_an_integer_id_joins_the_other_keys(meanfold, options, keys):
+    put("in.csv", as_csv(customers()))
+    meanfold(f"encode in.csv --target churn --out out {options}")
+    assert mf.load("out/encoder.meanfold").keys == keys
+
+
+@pytest.mark.parametrize("weight", [1, 0.001])
+def test_a_key_without_effect_is_said_to_be_constant(meanfold, weight):
+    rows = [["ab"[n % 2], "cd"[n // 2 % 2], weight, 9 * (n % 2) + n // 4 / 8] for n in range(80)]
+    put("in.csv", as_csv(rows, ["real", "idle", "w", "y"]))
+    meanfold("encode in.csv --target y --weight w --weight-type precision --out out")
+    lines = meanfold("inspect out").out.splitlines()
+    assert [line.split()[0] for line in lines if line.endswith("no effect")] == ["idle"]
+    assert any("is constant" in line for line in lines)
+    assert len(set(read_csv("out/train.csv")["idle"])) == 1
+
+
+@pytest.mark.parametrize(
+    ("cell", "is_noted"),
+    [("=1+1", True), ("@SUM(A1)", True), ("-2+3", True), ("-1e5", False), ("+49 30 12", False)],
+)
+def test_a_cell_that_a_spreadsheet_would_run(meanfold, cell, is_noted):
+    put("in.csv", as_csv([["a", cell if n == 3 else "x", n % 2] for n in range(9)], "kty"))
+    said = meanfold("encode in.csv --target y --keys k --out out").err
+    assert (f"line 5: 't' is {cell!r}, which a spreadsheet may run" in said) == is_noted
+    assert read_csv("out/train.csv")["t"][3] == cell
+    assert meanfold("encode in.csv --target y --keys k --out safe --format xlsx").err == ""

@@ -119,12 +119,16 @@ def test_standard_input_and_output(meanfold, monkeypatch):
     assert "Encoded 60 rows" in result.err
     assert list(Path().iterdir()) == []
     piped("encode - --target churn --smooth 0 --out out")
-    rate = sum(row[-1] == "yes" for row in ROWS if row[1] == "NA") / sum(r[1] == "NA" for r in ROWS)
-    assert city_of(piped("apply out - --out -", b"city,zip\nNA,1\n").out) == pytest.approx([rate])
+    rate = sum(row[-1] == "yes" for row in ROWS if row[1] == "Nairobi") / sum(
+        r[1] == "Nairobi" for r in ROWS
+    )
+    assert city_of(piped("apply out - --out -", b"city,zip\nNairobi,1\n").out) == pytest.approx(
+        [rate]
+    )
     line = "apply out - --out - --input-format jsonl.gz"
-    found = json.loads(piped(line, gzip.compress(b'{"city": "NA", "zip": 1}')).out)
+    found = json.loads(piped(line, gzip.compress(b'{"city": "Nairobi", "zip": 1}')).out)
     assert found["city"] == pytest.approx(rate)
-    failed = piped("apply out - --out -", b"city,zip\nNA,1\nNA\n", status=1)
+    failed = piped("apply out - --out -", b"city,zip\nNairobi,1\nNairobi\n", status=1)
     assert failed.out == ""
     assert "standard input, line 3" in failed.err
     assert "city" in piped("audit - --target churn").out

@@ -59,3 +59,19 @@ def test_fields_survive_a_pickle():
     assert (type(error), error.args) == (mf.ParameterError, caught.value.args)
     assert (error.parameter, error.column) == ("pos_label", "{y}")
     assert error.remedy == "Use one of 'no', 'yes'."
+
+
+@pytest.mark.parametrize("bug", [int, len, pa.array])
+def test_a_bug_is_not_shown_as_a_mistake_of_the_user(meanfold, monkeypatch, bug):
+    put("in.csv", as_csv(ROWS, HEADER))
+    monkeypatch.setattr("meanfold.cli.commands.asdict", bug)
+    with pytest.raises(TypeError, match="This is a bug in meanfold"):
+        meanfold("encode in.csv --target y --out out")
+
+
+def test_the_encoding_that_failed_is_not_advised(refused):
+    put("in.csv", "k,y\n\x81,1\n", "latin-1")
+    said = refused("encode in.csv --target y --out out --encoding windows-1252")
+    assert "line 2" in said
+    assert "--encoding cp850" in said
+    assert "cp1252" not in said

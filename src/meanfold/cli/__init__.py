@@ -35,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             # DuckDB turns an interrupt into an error of its own.
             if not stops:
                 if (message := explain(error)) is None:
+                    error.add_note("This is a bug in meanfold. Please report it with this text.")
                     raise
                 note(message, "error")
             status = 1

@@ -160,6 +160,12 @@ def export(
         content = "".join(f"{sql};\n" for sql in encoder.lookup_sql(prefix, dialect)).encode()
     else:
         content = f"{encoder.to_sql(table, dialect, lookup_prefix=prefix)}\n".encode()
+    for column, word in getattr(encoder, "notes_", {}).get(_NOTE, {}).get("na_words", {}).items():
+        note(
+            f"In training, {word!r} in {column!r} was read as missing. Give the export such cells "
+            "as missing values, or encode again with --na keep.",
+            "warning",
+        )
     out = out or (saved.with_suffix(".onnx") if onnx else STANDARD)
     if out == STANDARD and sys.stdout.isatty():
         content = printable(content.decode(errors="replace")).encode()
@@ -170,7 +176,7 @@ def export(
 
 
 def _read_new(encoder: mf.TargetEncoder, rows: Path, reading: Reading, work: Workspace) -> Source:
-    layout, settings = encoder.layout(), ReadSettings(**encoder.notes_.get(_NOTE, {}))
+    layout, settings = encoder.layout(), ReadSettings(**encoder.notes_.get(_NOTE, {"na": None}))
     settings.columns = settings.columns or [*layout.places]  # of an encoder from Python
     return read(rows, reading, work, [*layout.inputs], settings, layout.label_columns)
 

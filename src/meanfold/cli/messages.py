@@ -1,5 +1,6 @@
 """The errors of the library and of the system, in the words of the command line."""
 
+import dis
 import sys
 
 from meanfold.cli.options import flag
@@ -73,6 +74,21 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, OSError):
         cause = f"{error.strerror}." if error.strerror else str(error)
         return f"{error.filename}: {cause}" if error.filename else cause
-    if isinstance(error, Refusal | ValueError | TypeError | NotImplementedError | ImportError):
+    if isinstance(error, Refusal | Message | ImportError):
         return worded(error)
+    if isinstance(error, ValueError | TypeError | NotImplementedError) and _is_deliberate(error):
+        return str(error)
     return None
+
+
+def _is_deliberate(error: BaseException) -> bool:
+    """Whether a ``raise`` statement of meanfold made the error, rather than a failed operation.
+
+    The library refuses with built-in errors too, so the class does not tell a refusal from a bug.
+    """
+    origin = error.__traceback__
+    while origin and origin.tb_next:
+        origin = origin.tb_next
+    if origin is None or not origin.tb_frame.f_globals.get("__name__", "").startswith("meanfold."):
+        return False
+    return dis.opname[origin.tb_frame.f_code.co_code[origin.tb_lasti]] == "RAISE_VARARGS"

@@ -35,6 +35,7 @@ class Recipe:
 
     target: str = option("COLUMN", "The column to predict.", ...)
     keys: Several = option("A,B", "Columns to encode, 'all' or 'none'. Default: text and lists.")
+    add_keys: Several = option("A,B", "Also encode these columns, such as integer ids.")
     cross: Several = option("A,B", "Also encode this combination. Repeatable.")
     items: Several = option("A[:SEP]", "A column of lists, or of text to split at SEP. Repeatable.")
     bins: Several = option("A[:N]", "Also N quantile bins (10), or edges: age:18,65. Repeatable.")
@@ -100,6 +101,9 @@ class Reading:
     totals: Literal["drop", "keep"] | None = option(None, "For a last row named 'Total'.")
     spaces: Literal["ignore", "keep"] | None = option(
         None, "'Paris ' beside 'Paris' in a key. Default: ignore, if rare."
+    )
+    na: Literal["missing", "keep"] | None = option(
+        None, "NA, NULL, None and the like in a key. Default: missing in CSV and xlsx."
     )
     memory_limit: str | None = option("4GB", "The memory to plan for. Default: 80% of all.")
 

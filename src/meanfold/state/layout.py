@@ -5,9 +5,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from meanfold.keys import ItemsKey
+from meanfold.keys import ItemsKey, Key
 from meanfold.keys.member import TYPES
 from meanfold.schemes import Scheme
+from meanfold.smoothing.blend import NO_EFFECT
 from meanfold.state.fitted import Fitted
 
 
@@ -59,6 +60,8 @@ class Layout:
     """The positive class of each target; None unless it is binary."""
     label_columns: tuple[str, ...]
     """The targets and the weight, if they were columns of X."""
+    without_effect: tuple[str, ...] = ()
+    """The keys in which the fit found no effect, so that every level's mean is its prior."""
 
 
 def layout_of(fitted: Fitted) -> Layout:
@@ -81,7 +84,13 @@ def layout_of(fitted: Fitted) -> Layout:
             for target in plan.targets.each
         },
         label_columns=plan.label_columns,
+        without_effect=tuple(key.name for key in plan.keys if _has_no_effect(fitted, key)),
     )
+
+
+def _has_no_effect(fitted: Fitted, key: Key) -> bool:
+    shrinkages = [s for part in key.parts for s in fitted.shrinkages.get(part.path, ())]
+    return {shrinkage.smoothing for shrinkage in shrinkages} == {NO_EFFECT}
 
 
 def _inputs(fitted: Fitted) -> dict[str, Input]:

@@ -43,6 +43,10 @@ class ReadSettings:
     columns: list[str] = field(default_factory=list)
     digest: int | None = None
     spaces: str | None = None
+    na: str | None = "keep"
+    """As --na. Notes that lack it are those of an encoder whose levels include such words."""
+    na_words: dict[str, str] = field(default_factory=dict)
+    """For each key in which such words were read as missing, the first of them."""
     kinds: dict[str, str] = field(default_factory=dict)
     marks: dict[str, str] = field(default_factory=dict)
     date_formats: dict[str, str] = field(default_factory=dict)

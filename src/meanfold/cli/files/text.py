@@ -1,5 +1,6 @@
 """A text file in its encoding, as lines or as blocks of UTF-8."""
 
+import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ _SIGNATURES = {
     (b"ARROW1",): "Feather. Give --input-format feather",
 }
 """How files begin that are often taken for UTF-8 text. They only word the refusal."""
+
+_ENCODINGS = {"utf-8": "the default", "cp1252": "Excel on Windows", "cp850": "DOS"}
 
 
 @contextmanager
@@ -65,6 +68,8 @@ def _undecodable(source: Source, where: str) -> Refusal:
     with source.plain.open("rb") as content:
         start = content.read(8)
     causes = (cause for signatures, cause in _SIGNATURES.items() if start.startswith(signatures))
-    usual = "in another encoding. Name it, such as --encoding cp1252 (Excel on Windows)"
+    tried = codecs.lookup(source.reading.encoding).name
+    others = [f"--encoding {name} ({use})" for name, use in _ENCODINGS.items() if name != tried]
+    usual = f"in another encoding. Name it, such as {' or '.join(others[:2])}"
     cause = next(causes, usual).format(source.format.ending)
     return Refusal(f"{where}: the text is not {source.reading.encoding}. The file is {cause}.")

@@ -16,13 +16,14 @@ from meanfold.cli.files.writing import write
 from meanfold.cli.process.terminal import Refusal, note, step
 from meanfold.cli.values import cells
 from meanfold.cli.values.kinds import kind_of, profile
-from meanfold.cli.values.spelling import NUMBER, as_text, misfits, once_each, without
+from meanfold.cli.values.spelling import NUMBER, as_text, fits, misfits, once_each, without
 from meanfold.errors import listed
 
 BATCH_VALUES = 20_000_000
 """Rows times columns that are encoded and written at once."""
 
 _READ_AS_MISSING = "#?N/A|n/a|NA|<NA>|NaN|nan|NULL|null|None"
+_FORMULA = r"(?s)\s*(=.+|[-+@].*[\pL+*].*)"
 
 
 def write_encoded(
@@ -44,6 +45,8 @@ def write_encoded(
     )
     arranged = _arranged(source, layout)
     passed = {name: _passed(column, to) for name, column in arranged.items() if column}
+    if to.family == "delimited":
+        _note_formulas(list(arranged), list(passed.values()))
     size = max(min(BATCH_VALUES, work.part_bytes // 16) // len(arranged), 1)
 
     def spelled(values: pa.ChunkedArray) -> pa.Array:
@@ -133,3 +136,23 @@ def _note_gaps(column: Column) -> None:
             f"{found.text} among numbers. It is written as it is, so the column will not read back "
             "as numbers. In Parquet, such cells become missing."
         )
+
+
+def _note_formulas(names: list[str], passed: list[Column]) -> None:
+    """The cells stay as they are, since a program that reads the file must find them so."""
+    risk = (
+        "which a spreadsheet may run as a formula. To open the result in one, give --format xlsx."
+    )
+    if (at := pc.index(_is_formula(pa.array(names)), True).as_py()) >= 0:
+        note(f"A column of the result is named {names[at]!r}, {risk}")
+        return
+    for column in passed:
+        may_have_words = column.is_text and kind_of(column) not in ("integer", "number")
+        if may_have_words and (found := column.map(_is_formula).first()):
+            note(f"{found.text}, {risk}")
+            return
+
+
+def _is_formula(cells: pa.Array) -> pa.Array:
+    suspects = fits(cells, _FORMULA)
+    return pc.and_(suspects, misfits(cells, NUMBER)) if suspects.true_count else suspects

@@ -13,12 +13,16 @@ from meanfold.cli.process.terminal import Refusal, note
 from meanfold.cli.process.workspace import in_threads
 from meanfold.cli.values import cells
 from meanfold.cli.values.kinds import count_levels, kind_of, kind_of_type
+from meanfold.cli.values.na_words import training_text
 from meanfold.cli.values.spaces import training_key
 from meanfold.cli.values.spelling import NUMBER, as_level, misfits
 from meanfold.errors import listed
 
 _UNIQUE_ROWS = 20
 """In fewer rows, a column without a repeated value is not yet a sign of a row id."""
+
+_UNIQUE_SHARE = 0.95
+"""The distinct values of a row id, as a share of the rows. A few may be blank or repeated."""
 
 _TRENDS: dict[str, Any] = {name: name for name in ("monotone", "ascending", "descending")}
 _TRENDS |= {"one-turn": "one turn", "none": None}
@@ -43,13 +47,15 @@ class Keys:
         taken = {*nested, *(key.column for key in items)}
         others = [*items, *hierarchies, *appended]
         free = [c for c in self._source.columns if c not in reserved and c.name not in self._bins]
-        self.is_raw = recipe.auto and not (recipe.keys or others)
+        added = [c for text in recipe.add_keys or [] for c in self._columns(text, "--add-keys")]
+        self.is_raw = recipe.auto and not (recipe.keys or added or others)
         """Whether the search is to choose all keys."""
-        free = [column for column in free if column.name not in taken]
-        chosen = (
-            self._for_search(free) if self.is_raw else self._plain(recipe.keys, free, bool(others))
-        )
-        plain = [self._key(column) for column in chosen if column.name not in taken]
+        free = [column for column in free if column.name not in taken and column not in added]
+        if self.is_raw:
+            chosen = self._for_search(free)
+        else:
+            chosen = self._plain(recipe.keys, free, others=bool(others or added))
+        plain = [self._key(column) for column in (*chosen, *added) if column.name not in taken]
         self.specs: list[Any] = [*dict.fromkeys(plain), *others]
         if not self.specs and not self.is_raw:
             raise Refusal("There is nothing to encode. Name columns with --keys or --bins.")
@@ -64,7 +70,7 @@ class Keys:
             if found := cells.known(column).map(misfits, NUMBER).first():
                 note(
                     f"{found.text}. The column looks like amounts, so it passes through. If these "
-                    "are levels, name it in --keys."
+                    "are levels, name it in --add-keys."
                 )
         textual = [c for c in free if kinds[c] in ("text", "list") and not self._is_row_id(c)]
         if textual or others:
@@ -96,9 +102,12 @@ class Keys:
         if kind_of(column) == "list" or rows < _UNIQUE_ROWS:
             return False
         first = column.map(as_level).head(10_000)
-        if len(first.unique()) < len(first) or count_levels(column) < rows:
+        if len(first.unique()) < _UNIQUE_SHARE * len(first):
             return False
-        note(f"{column.name!r} differs in every row, so it passes through. --keys can name it.")
+        if (levels := count_levels(column)) < _UNIQUE_SHARE * rows:
+            return False
+        where = "every row" if levels == rows else "nearly every row"
+        note(f"{column.name!r} differs in {where}, so it passes through. --add-keys encodes it.")
         return True
 
     def _key(self, column: Column, whole: bool = True) -> str:
@@ -109,7 +118,7 @@ class Keys:
         if kind == "other" and column.type.num_fields:
             raise Refusal(f"{column.name!r} holds nested records, which cannot be a key.")
         if kind != "list" and (as_text or kind == "text"):
-            column = training_key(column) if whole else column.map(as_level)
+            column = training_text(training_key(column) if whole else column.map(as_level))
         self.values[column.name] = column
         return column.name
 

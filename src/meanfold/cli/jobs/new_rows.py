@@ -16,6 +16,7 @@ from meanfold.cli.process.terminal import Refusal, note
 from meanfold.cli.process.workspace import Workspace
 from meanfold.cli.values import cells
 from meanfold.cli.values.kinds import kind_of_type
+from meanfold.cli.values.na_words import missing_words, without_words
 from meanfold.cli.values.spaces import new_key
 from meanfold.cli.values.spelling import as_level, in_sql, is_lost, misfits
 
@@ -88,8 +89,9 @@ def _as_at_fit(column: Column, wanted: mf.Input) -> Column:
             "training. Give each row a record of its own, as pandas does with orient='records'."
         )
     if is_text:
-        has_levels = kind == "text" and wanted.levels is not None
-        return new_key(column, wanted.levels) if has_levels else column.map(as_level)
+        if kind == "text" and wanted.levels is not None:
+            return new_key(column, wanted.levels)
+        return column.map(as_level).map(without_words, missing_words(column.source, None))
     if kind == "date":
         return cells.moments(column)
     if wanted.levels is None:

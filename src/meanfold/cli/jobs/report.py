@@ -40,9 +40,13 @@ def say_encoder(encoder: mf.TargetEncoder, unseen: Mapping[str, float] | None = 
         first, *others = layout.outputs[name := key["key"]]
         outputs = f"{first} and {len(others)} more" if others else first
         figure = _figure(key.get("iv")) if unseen is None else _share(unseen.get(name))
-        row = [name, outputs, f"{key['levels']:,}", _alpha(encoder.smooth_[name])]
+        alpha = "no effect" if name in layout.without_effect else _alpha(encoder.smooth_[name])
+        row = [name, outputs, f"{key['levels']:,}", alpha]
         rows.append([*row, figure] if last else row)
     say_table(["key", "encoded as", "levels", "alpha", *last], rows, text_columns=2)
+    if layout.without_effect:
+        say("\nno effect: the levels differ no more than by chance, so the column of their")
+        say("means is constant or, in a hierarchy, repeats the coarser key's.")
     encoded = {name for names in layout.outputs.values() for name in names}
     passed = [name for names in layout.places.values() for name in names if name not in encoded]
     say(f"\nPassed through: {', '.join(passed) or 'nothing'}")
@@ -103,8 +107,7 @@ def say_likely_ids(passed: list[Column]) -> None:
         ):
             names.append(column.name)
     if names:
-        remedy = "--keys encodes them, but must then name the text columns too."
-        say(f"Hint: integers that look like ids: {', '.join(names)}. {remedy}")
+        say(f"Hint: integers that look like ids: {', '.join(names)}. --add-keys encodes them.")
 
 
 def say_written(paths: Sequence[object], sources: Sequence[Source]) -> None:

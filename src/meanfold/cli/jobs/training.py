@@ -20,6 +20,7 @@ from meanfold.cli.process.terminal import Refusal, counted, note, step
 from meanfold.cli.process.workspace import Workspace, in_threads, quoted
 from meanfold.cli.values import cells
 from meanfold.cli.values.kinds import kind_of
+from meanfold.cli.values.na_words import na_rule
 from meanfold.cli.values.spelling import as_level, tidy
 from meanfold.cli.values.target import read_target
 
@@ -37,8 +38,9 @@ class Training:
 
     def __init__(self, path: Path, recipe: Recipe, reading: Reading, work: Workspace) -> None:
         self.recipe, self.work, self._params = recipe, work, encoder_parameters(recipe)
-        settings = ReadSettings(spaces=reading.spaces)
+        settings = ReadSettings(spaces=reading.spaces, na=reading.na)
         self.source = source = read(path, reading, work, [recipe.target], settings)
+        settings.na = na_rule(source)
         self.roles = self._find_roles()
         self.names = {role: column.name for role, column in self.roles.items()}
         if not source.rows:
@@ -119,7 +121,8 @@ class Training:
         rows = pa.concat_tables(tables) if in_memory else work.db.table(work.store(tables))
         labels = self.names["target"], self.names.get("weight")
         result = encoder.fit_transform(rows, *labels, group if auto else None)
-        cv = scheme(self.recipe, self.names, self.names.get("group"))
+        # Only folds read the added columns. Under --time the scheme stays as it was fitted.
+        cv = None if self.recipe.time else scheme(self.recipe, self.names, self.names.get("group"))
         encoder = (encoder.encoder_ if auto else encoder).drop_columns([ROW, GROUP], cv=cv)
         if in_memory:
             return encoder, lambda start, part: result.slice(start, len(part))

@@ -61,6 +61,10 @@ def read_dates(text: Column, format_: str) -> Column:
     except duckdb.InvalidInputException as error:
         raise Refusal(f"--date-format {format_!r} is not a format such as %d/%m/%Y.") from error
     moments, with_offset = text.map(_parsed, format_), f".*{_CLOCK}{_OFFSET}"
+    if "%y" in format_:
+        moments.map(_has_doubtful_century).forbid(
+            "whose year may be in the 1900s or the 2000s. Write the years with four digits."
+        )
     if text.map(fits, with_offset).first():
         text.map(misfits, with_offset).forbid(
             "without a time zone, while other rows have one. Write all with one, or all without."
@@ -69,6 +73,11 @@ def read_dates(text: Column, format_: str) -> Column:
     if moments.map(lambda own: pc.not_equal(own, pc.floor_temporal(own, unit="day"))).first():
         return moments
     return moments.map(pc.cast, pa.date32())  # on dates, the library refuses a window of minutes
+
+
+def _has_doubtful_century(moments: pa.Array) -> pa.Array:
+    """%y reads 68 as 2068 and 69 as 1969, which would put the eldest last."""
+    return pc.greater_equal(pc.year(moments), 2050)
 
 
 def find_format(text: Column, usual: str) -> str:

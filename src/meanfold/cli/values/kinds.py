@@ -24,9 +24,15 @@ _SPELLINGS = {
     # Digits that a number would not keep: leading zeros, too many, or a phone number's plus.
     "code": r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}",
 }
+_AMOUNTS = [
+    r"[+-]?\p{Sc} ?(-?\d[\d., ]*|-)",  # $4.50, and the "$ -" that accountants write for 0
+    r"[+-]?\d[\d., ]*([%\p{Sc}]| \pL{1,4})",  # 8.9%, 45,000 kms
+    r"\p{Sc}? ?\(\p{Sc}? ?\d[\d., ]*[%\p{Sc}]?\)",  # losses: (40), ($40), $(40)
+    r"\d\d?(,\d\d)+,\d{3}(\.\d+)?",  # lakhs: 4,25,000
+]
 _WORDS = {
     "missing": MISSING,
-    "unit": r"[+-]?[$€£¥] ?-?\d[\d., ]*|[+-]?\d[\d., ]*([%$€£¥]| \pL{1,4})|\(\d[\d., ]*\)",
+    "unit": "|".join(_AMOUNTS),
     "date": DATE_SHAPE,
     "boolean": "(?i)true|false",
 }

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from meanfold.cli.files.source import Column
 from meanfold.cli.process.terminal import Refusal, note
 from meanfold.cli.values.kinds import is_guessed
+from meanfold.cli.values.na_words import missing_words, without_words
 from meanfold.cli.values.spelling import TEXT, as_level, plain, tidy, without
 
 _FEW_ROWS, _FEW_SHARE = 10, 0.05
@@ -37,14 +38,16 @@ def training_key(column: Column) -> Column:
 
 def new_key(column: Column, levels: pa.Array) -> Column:
     """A key's text, in which no level is unseen for its spelling alone."""
-    if not _is_mended(column, typed=True):
-        return column.map(as_level)
     levels, text = levels.cast(TEXT).fill_null(""), column.map(as_level)
+    if not _is_mended(column, typed=True):
+        return text.map(without_words, missing_words(column.source, levels))
+    words = missing_words(column.source, tidy(levels))
+    levels = pa.concat_arrays([levels, words])  # so that "NULL " is read as "NULL" is
     written, _ = text.map(pc.fill_null, "").distinct()
     unseen = written.filter(pc.invert(pc.is_in(written, levels)))
     near = levels.filter(pc.is_in(plain(levels), plain(unseen))).sort()
     found = pc.coalesce(*(pc.index_in(form(unseen), form(near)) for form in (tidy, plain)))
-    return _respelled(text, unseen, near.take(found), column.source.rows)
+    return _respelled(text, unseen, near.take(found), column.source.rows).map(without_words, words)
 
 
 def _is_mended(column: Column, typed: bool = False) -> bool:

@@ -13,7 +13,7 @@ from meanfold.cli.values.nanoseconds import with_nanoseconds_as_text
 
 TEXT = pa.large_string()
 MISSING = r"(?i)#?n/?a|<na>|nan|nat|null|none|nil|\\n|[-\x{2013}\x{2014}?.]+|#[a-z/0]+[!?]"
-"""``NA`` and its kin. They are missing among numbers and dates, but never in a key."""
+"""``NA`` and its kin. They are missing among numbers and dates. `na_words` has those of a key."""
 
 
 def number_pattern(mark: str) -> str:

@@ -7,7 +7,7 @@ from meanfold.cli.files.source import Column
 from meanfold.cli.options import Recipe
 from meanfold.cli.process.terminal import Refusal
 from meanfold.cli.values import cells
-from meanfold.cli.values.kinds import count_levels, is_guessed, kind_of, kind_of_type, profile
+from meanfold.cli.values.kinds import FEW_LEVELS, count_levels, is_guessed, kind_of_type, profile
 from meanfold.cli.values.spaces import commonest
 from meanfold.cli.values.spelling import MISSING, as_level, fits, tidy
 
@@ -42,7 +42,11 @@ def _is_numeric(column: Column, recipe: Recipe) -> bool:
         return False
     if recipe.target_type != "auto":
         return count["number"] == count["known"]
-    return count["number"] > count["known"] / 2 or kind_of(column) == "amount"
+    if count["number"] > count["known"] / 2:
+        return True
+    return (
+        count["number"] + count["unit"] > count["known"] / 2 and count_levels(column) > FEW_LEVELS
+    )
 
 
 def _classes(column: Column, recipe: Recipe) -> Column:
