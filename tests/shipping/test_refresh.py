@@ -151,12 +151,14 @@ def test_chunks_with_other_centres_keep_their_digits(y):
     np.testing.assert_allclose(table["k_std"], [each.std() for each in levels], rtol=1e-9)
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 3, 1, 0)])
-def test_chunks_with_no_whole_fractional_and_zero_weights(order):
+@pytest.mark.parametrize(
+    ("order", "weight_type"), [((0, 1, 2, 3), "precision"), ((0, 2, 3, 1), "auto")]
+)
+def test_chunks_with_no_whole_fractional_and_zero_weights(order, weight_type):
     X = pd.DataFrame({"k": RNG.integers(12, size=200)})
     X.loc[150:, "k"] += 6
     y, weight = NOISE + X["k"] % 3, np.repeat([1, 3, 0.25, 0], 50)
-    encoder = mf.TargetEncoder(stats=["mean", "min"], unseen="error")
+    encoder = mf.TargetEncoder(stats=["mean", "min"], unseen="error", weight_type=weight_type)
     for part in order:
         rows = slice(50 * part, 50 * part + 50)
         encoder.partial_fit(X[rows], y[rows], weight[rows] if part else None)

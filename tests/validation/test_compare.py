@@ -168,7 +168,7 @@ X, Y = shops(100)
         ({"model": LinearSVC()}, "needs probabilities"),
         ({"model": "ridge"}, "classifier or regressor"),
         ({"model": LogisticRegression(), "y": "size"}, "classifier, but"),
-        ({"model": KNeighborsRegressor(), "sample_weight": "day"}, "takes no sample_weight"),
+        ({"model": KNeighborsRegressor(), "sample_weight": [0.5] * 100}, "takes no sample_weight"),
         ({"y": ["size", "day"]}, "scores one"),
         ({"cv": 1}, "2 or more"),
         ({"cv": mf.Past("day")}, "goes in the encoder"),

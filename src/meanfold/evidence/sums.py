@@ -10,8 +10,9 @@ import numpy as np
 from meanfold.data.arithmetic import Arithmetic, Floats, Integers, Operand
 
 Meaning: TypeAlias = Literal["precisions", "counts", "presumed repeats", "repeats"]
-"""What weights are. A row of precision w is one observation, and any other stands for w. Counts
-have a row for each label of a cell. Repeats are presumed where nothing shows whether they are."""
+"""What weights are. A row of precision w is one observation, and any other stands for w. Those of
+counts are known to be separate observations, so folds deal them one by one. Repeats stay together,
+and are presumed where nothing shows whether the weights are numbers of rows."""
 
 Combines: TypeAlias = Literal["subtracts", "adds", "refits"]
 """What follows from the evidence of two sets of rows: that of their difference and their union,
@@ -131,6 +132,11 @@ class Totals:
     @property
     def repeats(self) -> bool:
         return self.weights_are != "precisions"
+
+    @property
+    def is_unweighted(self) -> bool:
+        """Whether every row weighs 1, so that the meaning of other weights is still open."""
+        return self.repeats and bool(self.evidence.weight[0] == self.evidence.row_count[0])
 
     def sizes(self, sets: Evidence) -> Floats:
         """The rows of each set. Weights count as rows only if they are known to be repeats."""

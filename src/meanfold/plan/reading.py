@@ -56,6 +56,11 @@ def require_rows(frame: Frame) -> Frame:
 def with_meaning_of_weights(plan: Plan, frame: Frame, labels: Labels) -> Labels:
     if labels.weight is None:
         return labels
+    meaning = read_weights(plan, weighted_rows(frame, labels), whole=labels.repeats)
+    return replace(labels, weights_are=meaning)
+
+
+def weighted_rows(frame: Frame, labels: Labels) -> WeightedRows:
     targets = {f"label{number}": values for number, values in enumerate(labels.values)}
 
     def with_columns(names: Sequence[str]) -> tuple[nw.LazyFrame[Any], list[str]]:
@@ -63,8 +68,7 @@ def with_meaning_of_weights(plan: Plan, frame: Frame, labels: Labels) -> Labels:
         cell = {f"cell{i}": Dictionary.of(frame.column(name))[1] for i, name in enumerate(plain)}
         return nw.from_native(pa.table({WEIGHT: labels.weight, **targets, **cell})).lazy(), [*cell]
 
-    rows = WeightedRows(with_columns, list(targets), lambda found: found.collect().to_native())
-    return replace(labels, weights_are=read_weights(plan, rows, whole=labels.repeats))
+    return WeightedRows(with_columns, list(targets), lambda query: query.collect().to_native())
 
 
 def target_columns(frame: Frame, y: Any) -> tuple[list[TargetColumn], list[str]]:

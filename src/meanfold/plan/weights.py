@@ -9,13 +9,13 @@ import pyarrow as pa
 from scipy import special
 
 from meanfold.errors import DataError, LeakageWarning, advise
-from meanfold.evidence.sums import Meaning
+from meanfold.evidence.sums import Meaning, Totals
 from meanfold.plan.outputs import Plan
 
 FEWEST_ROWS = 20
-"""Fewer can contradict nothing."""
-_FEW_COPIES = 5.0
-"""Up to so many copies of the average observation are taken at their word."""
+"""Fewer rows show nothing about their weights."""
+_SMALL = 5.0
+"""Weights are small if the average observation lies in a row of at most this weight."""
 
 WEIGHT = "row_weight"
 
@@ -32,7 +32,7 @@ class WeightedRows:
 
 
 def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
-    """``whole`` says that no weight has a fraction."""
+    """What the weights of a first fit mean. ``whole`` says that none has a fraction."""
     stated = plan.options.weight_type
     if stated == "frequency" and not whole:
         raise DataError(
@@ -40,55 +40,80 @@ def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
             "Round it, or use `weight_type='precision'`.",
             parameter="weight_type",
         )
+    if stated == "frequency":
+        return "counts"
     if stated == "precision" or not whole:
         return "precisions"
-    if not plan.estimates_smoothing:
-        return "repeats"  # a given alpha is in units of weight, whatever they are
-    weight = nw.col(WEIGHT)
-    frame = rows.frame([])[0].filter(weight > 0)
-    ones = (weight == 1).cast(nw.Float64).mean()
-    asked = frame.select(n=nw.len(), ones=ones, sum=weight.sum(), squares=(weight * weight).sum())
-    [found] = rows.fetch(asked).to_pylist()
-    if found["ones"] == 1:
+    n_rows, total, squares = _sums_of_weights(rows)
+    if total == n_rows:
         return "repeats"
-    if found["n"] < FEWEST_ROWS:
-        return "presumed repeats" if stated == "auto" else "repeats"
-    if stated == "auto" and _are_class_weights(plan, rows, frame):
-        return "precisions"
-    features = [name for name in plan.columns if name not in plan.optional]
-    for cell in dict.fromkeys([plan.sources, tuple(features)]):
-        if _look_counted(rows, cell, found["n"]):
-            apart = plan.options.scheme.columns  # they may keep the rows of a cell together
-            together = bool(apart) and _look_counted(rows, [*cell, *apart], found["n"])
-            return "repeats" if together else "counts"
-    if stated == "frequency":
+    # A given alpha is in units of weight, whatever those are.
+    matters = plan.estimates_smoothing or plan.options.min_count > 1
+    if n_rows >= FEWEST_ROWS:
+        if matters and _are_class_weights(plan, rows):
+            return "precisions"
+        if _look_counted(rows, plan.sources, n_rows):
+            return "counts"
+    if not matters:
         return "repeats"
-    if found["squares"] <= _FEW_COPIES * found["sum"]:
+    # The estimate of alpha can check a presumption, but min_count cannot.
+    if plan.options.min_count == 1 and (n_rows < FEWEST_ROWS or squares <= _SMALL * total):
         return "presumed repeats"
-    if _are_group_means(plan, rows, found["n"]):
-        raise DataError(
-            "Each level of {column!r} has one row, with a whole weight. If those are the levels' "
-            "means and sizes, they do not show how labels vary within a level, from which "
-            "smoothing is estimated.",
-            "Give a row for each level and label with its count, or a number for `smooth`. If "
-            "each row is one observation, set `weight_type='precision'`.",
-            parameter="weight_type",
-            column=plan.sources[0],
-        )
-    if found["ones"] < 0.2:  # counts of something that is not complete have many ones
-        return "precisions"
     raise DataError(
         "`sample_weight` holds whole numbers, and the rows do not show whether they are counts. "
         "That decides how far small levels are trusted.",
         "Set `weight_type='frequency'` if a row stands for so many observations with its label, "
         "or `weight_type='precision'` if it is one observation, as with survey weights, exposures "
-        "and importances.",
+        "and copies. If each row is the mean of a level, give a number for `smooth`.",
         parameter="weight_type",
     )
 
 
-def warn_of_split_counts(plan: Plan) -> None:
-    """For a scheme that can only deal whole rows."""
+def require_same_meaning(settled: Meaning, stated: str, *, whole: bool) -> None:
+    """Refuse more rows whose weights cannot mean what those of the first rows did."""
+    settled_type = _weight_type(settled)
+    if stated not in ("auto", settled_type):
+        raise DataError(
+            "`weight_type={stated!r}`, but the first rows settled it as {settled!r}.",
+            "Set it back, or fit again on all rows.",
+            parameter="weight_type",
+            stated=stated,
+            settled=settled_type,
+        )
+    if settled_type == "frequency" and not whole:
+        raise DataError(
+            "`sample_weight` has fractions, but the whole weights of the first rows were read as "
+            "numbers of rows.",
+            "Round it, or start again with `weight_type='precision'`.",
+            parameter="weight_type",
+        )
+
+
+def meaning_of_both(first: Totals, second: Totals) -> Meaning:
+    """The first rows that have weights settle what weights mean."""
+    if second.is_unweighted:
+        return first.weights_are
+    if first.is_unweighted:
+        return second.weights_are
+    if first.repeats != second.repeats:
+        raise DataError(
+            "The encoders cannot be merged: they read their weights as {first!r} and {second!r}.",
+            "Fit both with the same `weight_type`.",
+            parameter="weight_type",
+            first=_weight_type(first.weights_are),
+            second=_weight_type(second.weights_are),
+        )
+    return first.weights_are
+
+
+def warn_of_split_counts(plan: Plan, rows: WeightedRows) -> None:
+    """Warn if a scheme that can only deal whole rows parts the labels of counted rows."""
+    n_rows, total, _ = _sums_of_weights(rows)
+    if n_rows < FEWEST_ROWS or total == n_rows or not _look_counted(rows, plan.sources, n_rows):
+        return
+    scheme_columns = plan.options.scheme.columns
+    if scheme_columns and _look_counted(rows, [*plan.sources, *scheme_columns], n_rows):
+        return  # The rows were counted by these columns too, so their labels stay together.
     advise(
         "The rows are counts with a row for each label, and under `cv={scheme!r}` a row sees "
         "those of the other labels but none of its own observations. That turns training values "
@@ -99,8 +124,22 @@ def warn_of_split_counts(plan: Plan) -> None:
     )
 
 
-def _are_class_weights(plan: Plan, rows: WeightedRows, frame: nw.LazyFrame[Any]) -> bool:
+def _weight_type(meaning: Meaning) -> str:
+    return "precision" if meaning == "precisions" else "frequency"
+
+
+def _sums_of_weights(rows: WeightedRows) -> tuple[int, float, float]:
+    """The number of rows that have weight, the sum of the weights, and that of their squares."""
+    weight = nw.col(WEIGHT)
+    frame = rows.frame([])[0].filter(weight > 0)
+    asked = frame.select(rows=nw.len(), total=weight.sum(), squares=(weight * weight).sum())
+    [sums] = rows.fetch(asked).to_pylist()
+    return sums["rows"], sums["total"], sums["squares"]
+
+
+def _are_class_weights(plan: Plan, rows: WeightedRows) -> bool:
     """Whether there is one weight for each class, and not the same for all."""
+    frame = rows.frame([])[0].filter(nw.col(WEIGHT) > 0)
     for label, target in zip(rows.labels, plan.targets.each, strict=True):
         if target.kind != "continuous":
             ranges = frame.group_by(label).agg(low=nw.col(WEIGHT).min(), high=nw.col(WEIGHT).max())
@@ -108,14 +147,6 @@ def _are_class_weights(plan: Plan, rows: WeightedRows, frame: nw.LazyFrame[Any])
             if low == high and len(low.unique()) > 1:
                 return True
     return False
-
-
-def _are_group_means(plan: Plan, rows: WeightedRows, n_rows: int) -> bool:
-    frame, cell = rows.frame(plan.sources)
-    if len(cell) != 1 or plan.targets.all_classes:
-        return False
-    levels = frame.filter(nw.col(WEIGHT) > 0).select(cell).unique().select(nw.len())
-    return bool(rows.fetch(levels)[0][0].as_py() == n_rows)
 
 
 def _look_counted(rows: WeightedRows, columns: Sequence[str], n_rows: int) -> bool:

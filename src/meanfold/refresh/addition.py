@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.errors import listed, warn
-from meanfold.evidence.sums import Evidence, Meaning, Totals
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
+from meanfold.plan.weights import meaning_of_both
 from meanfold.refresh.matching import require_same_plan
 from meanfold.refresh.offsets import common_anchors, joint_targets, reanchored, rebased
 from meanfold.refresh.unions import LevelUniter
@@ -90,8 +90,7 @@ class Sum:
         sides = [side.totals for side in self.sides]
         overall = self._sum(self._rebased([side.evidence for side in sides]), _ONE_SET, 1)
         squared = self._rebased([side.squared_evidence for side in sides])
-        meaning = min((side.weights_are for side in sides), key=get_args(Meaning).index)
-        return Totals(overall, meaning, self._sum(squared, _ONE_SET, 1))
+        return Totals(overall, meaning_of_both(*sides), self._sum(squared, _ONE_SET, 1))
 
     def _table(self, key: Key) -> Table:
         old, new = (side.tables[key.path] for side in self.sides)

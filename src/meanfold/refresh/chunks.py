@@ -18,6 +18,7 @@ from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import require_columns
 from meanfold.plan.reading import read_by_row, read_labels, target_columns, with_meaning_of_weights
+from meanfold.plan.weights import require_same_meaning
 from meanfold.refresh.addition import add, reestimated
 from meanfold.refresh.matching import require_same_names
 from meanfold.refresh.subtraction import subtract
@@ -97,12 +98,22 @@ def _fit_alone(
         pairs = zip(columns, plan.targets.each, strict=True)
         targets = Targets(tuple(_with_own_offset(*pair, plan) for pair in pairs))
         labels = read_labels(columns, weights, plan.options, targets)
-        stated = Options.of(params).weight_type if fitted.totals.repeats else "precision"
-        reading = replace(plan, options=replace(plan.options, weight_type=stated))
-        return _fit(plan, frame, with_meaning_of_weights(reading, frame, labels), params)
+        return _fit(plan, frame, _with_settled_meaning(fitted, params, frame, labels), params)
     # One fit on all rows would know these rows' levels, so they are fitted with stand-ins.
     stand_ins = Labels(plan.targets, tuple(np.zeros(frame.n_rows, np.int8) for _ in columns))
     return _only_levels(_fit(plan, frame, stand_ins, params, labelled=False))
+
+
+def _with_settled_meaning(
+    fitted: Fitted, params: Mapping[str, Any], frame: Frame, labels: Labels
+) -> Labels:
+    """A chunk's weights mean what the earlier ones did. If there were none, they are the first."""
+    plan, stated = fitted.plan, Options.of(params).weight_type
+    if fitted.totals.is_unweighted:
+        plan = replace(plan, options=replace(plan.options, weight_type=stated))
+        return with_meaning_of_weights(plan, frame, labels)
+    require_same_meaning(fitted.totals.weights_are, stated, whole=labels.repeats)
+    return replace(labels, weights_are=fitted.totals.weights_are)
 
 
 def require_in_memory(X: object, road: str) -> None:

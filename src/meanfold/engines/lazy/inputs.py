@@ -156,14 +156,9 @@ def read_training(
     members = Members(plan, source)
     labels = {label_column(i): _label(source, target) for i, target in enumerate(targets.each)}
     rows = members.added_to(source.frame).with_columns(survey.weight.alias(ROW_WEIGHT), **labels)
-
-    def with_columns(columns: Sequence[str]) -> tuple[Lazy, list[str]]:
-        plain = [n for n in columns if source.family(n) not in ("list", "mixed", "interval")]
-        cell = {f"cell{i}": source.value(name) for i, name in enumerate(plain)}
-        return rows.select(ROW_WEIGHT, *labels, **cell), list(cell)
-
-    weighted = WeightedRows(with_columns, list(labels), source.engine.fetch)
-    meaning = read_weights(plan, weighted, whole=survey.repeats) if weights else "repeats"
+    meaning: Meaning = "repeats"
+    if weights:
+        meaning = read_weights(plan, weighted_rows(plan, source, rows), whole=survey.repeats)
     return Training(
         plan,
         members,
@@ -174,6 +169,17 @@ def read_training(
         meaning,
         next(iter(grouped), None),
     )
+
+
+def weighted_rows(plan: Plan, source: Source, rows: Lazy) -> WeightedRows:
+    labels = [label_column(index) for index in range(len(plan.targets.each))]
+
+    def with_columns(columns: Sequence[str]) -> tuple[Lazy, list[str]]:
+        plain = [n for n in columns if source.family(n) not in ("list", "mixed", "interval")]
+        cell = {f"cell{i}": source.value(name) for i, name in enumerate(plain)}
+        return rows.select(ROW_WEIGHT, *labels, **cell), list(cell)
+
+    return WeightedRows(with_columns, labels, source.engine.fetch)
 
 
 def _is_names(source: Source, y: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from meanfold.engines.lazy.apply import require_result_names
 from meanfold.engines.lazy.backends import Native, engine_of
 from meanfold.engines.lazy.encode import encode
-from meanfold.engines.lazy.inputs import read_training
+from meanfold.engines.lazy.inputs import read_training, weighted_rows
 from meanfold.engines.lazy.schemes import BoundLeaveOneOut, BoundScheme
 from meanfold.engines.lazy.small_levels import fit_all_levels, pooled
 from meanfold.plan.abilities import refusal
@@ -48,5 +48,5 @@ def fit_transform(
         fitted, bound = form.train(training)
     require_count_hides_labels(plan, fitted.totals, training.unweighted)
     if training.weights_are == "counts" and not training.groups:
-        warn_of_split_counts(plan)
+        warn_of_split_counts(plan, weighted_rows(plan, training.source, training.rows))
     return fitted.settle(), encode(fitted, training.members, bound, training=True)

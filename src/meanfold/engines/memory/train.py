@@ -21,6 +21,7 @@ from meanfold.keys import Coded, Key, Path, Vocabulary
 from meanfold.levels import Dictionary
 from meanfold.plan.outputs import Measure
 from meanfold.plan.planning import require_count_hides_labels
+from meanfold.plan.reading import weighted_rows
 from meanfold.plan.weights import warn_of_split_counts
 from meanfold.schemes.refitting import LevelTally
 from meanfold.schemes.scheme import Entries, KeyEvidence, is_nested
@@ -40,7 +41,7 @@ def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
     require_count_hides_labels(plan, labels.totals, lambda: labels.overall_by(np.sign))
     counts = labels.weights_are == "counts"
     if counts and training.rows.groups is None and not plan.options.scheme.is_dealt:
-        warn_of_split_counts(plan)
+        warn_of_split_counts(plan, weighted_rows(training.rows.frame, labels))
     threads = thread_count(n_jobs, len(labels))
     result = Result(plan, training.rows.frame)
     return _Trainer(training, result, threads).run(), result.to_native()
