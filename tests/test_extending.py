@@ -14,11 +14,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.compute as pc
 import pytest
 
 import meanfold as mf
 import reference
 from meanfold.extend import Member, Statistic
+from meanfold.storage.parameters import from_json
 
 PAGE = Path(__file__).parent.parent / "docs" / "contributing.md"
 N, SMOOTH = 60, 3
@@ -201,9 +203,38 @@ def test_settings_outside_the_fields_are_refused():
                 self.length = length
 
 
+class Quantile(Statistic):
+    def estimate(self, level, prior, context):
+        return level.weight * 10
+
+
+class Bins(Member):
+    suffix, reads = "prefix", "text"
+
+    def values(self, column):
+        return pc.utf8_slice_codeunits(column, 0, 1)
+
+
+def test_a_class_may_have_the_name_of_one_of_meanfolds(tmp_path):
+    rows = pd.DataFrame({"code": ["a1", "a2", "b1"], "size": [1, 2, 9], "y": [1.5, 2.5, 7.5]})
+    keys = [Bins("code"), mf.Bins("size", [5])]
+    encoder = mf.TargetEncoder(keys, stats=[Quantile("tens"), "q25"], smooth=0).fit(rows, "y")
+    encoder.save(tmp_path / "saved")
+    for same in (encoder, mf.load(tmp_path / "saved"), pickle.loads(pickle.dumps(encoder))):
+        assert same.keys == keys
+        assert same.transform_one({"code": "b7", "size": 0}) == {
+            "code_prefix_tens": 10,
+            "code_prefix_q25": 7.5,
+            "size_bin_tens": 20,
+            "size_bin_q25": pytest.approx(1.5, abs=0.25),
+        }
+
+
+def test_a_class_is_found_as_version_2_named_it(own):
+    assert from_json({"type": "Prefix", "column": "code", "length": 1}) == own.Prefix("code", 1)
+
+
 def test_a_name_stands_for_one_class(encoder, tmp_path):
-    with pytest.raises(TypeError, match="meanfold has a class named Bins"):
-        type("Bins", (Member,), {})
     type("Prefix", (Member,), {"__module__": "another"})
     with pytest.raises(TypeError, match="another"):
         encoder.fit(TRAIN, "y").save(tmp_path / "saved")

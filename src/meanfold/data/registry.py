@@ -2,6 +2,9 @@
 
 from typing import ClassVar
 
+CUSTOM = "custom."
+"""Stands before the name of a user's class, so that it cannot clash with one of meanfold's."""
+
 
 class Saveable:
     """A dataclass that is saved as its class's name and its fields.
@@ -12,16 +15,17 @@ class Saveable:
     by_name: ClassVar[dict[str, type["Saveable"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        taken = Saveable.by_name.get(cls.__name__)
-        if taken is not None and taken.is_built_in() and not cls.is_built_in():
-            raise TypeError(f"meanfold has a class named {cls.__name__}. Give yours another name.")
         is_handwritten = "__init__" in vars(cls) and "__dataclass_fields__" not in vars(cls)
         if is_handwritten and not cls.is_built_in():
             raise TypeError(
                 f"{cls.__name__} is copied and saved by its fields, so what its __init__ sets "
                 "would be lost. Declare fields with @dataclass(frozen=True) instead."
             )
-        Saveable.by_name[cls.__name__] = cls
+        Saveable.by_name[cls.saved_name()] = cls
+
+    @classmethod
+    def saved_name(cls) -> str:
+        return cls.__name__ if cls.is_built_in() else CUSTOM + cls.__name__
 
     @classmethod
     def is_built_in(cls) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 from sklearn import model_selection
 
-from meanfold.data.registry import Saveable
+from meanfold.data.registry import CUSTOM, Saveable
 from meanfold.errors import UnknownClassError
 from meanfold.schemes import Cv, scheme_of
 from meanfold.schemes.times import ticks
@@ -94,7 +94,7 @@ def to_json(value: object) -> Any:
 def _require_loadable(kind: type[Saveable], arguments: Mapping[str, object]) -> None:
     """Refuse an object of a user's class that would be loaded as something else."""
     name = kind.__name__
-    if (other := Saveable.by_name[name].__module__) != kind.__module__:
+    if (other := Saveable.by_name[kind.saved_name()].__module__) != kind.__module__:
         raise TypeError(f"{name} cannot be saved: {other} has a class of that name. Rename one.")
     for field, value in arguments.items():
         loaded = from_json(to_json(value))
@@ -106,7 +106,8 @@ def _require_loadable(kind: type[Saveable], arguments: Mapping[str, object]) -> 
 
 
 def _as_call(value: object, arguments: Mapping[str, object]) -> dict[str, Any]:
-    return {"type": type(value).__name__} | {
+    kind = value.saved_name() if isinstance(value, Saveable) else type(value).__name__
+    return {"type": kind} | {
         name: to_json(list(field) if name in _LISTS and isinstance(field, tuple) else field)
         for name, field in arguments.items()
     }
@@ -121,9 +122,11 @@ def from_json(value: Any) -> Any:
     name = arguments.pop("type")
     if name in _CONTAINERS:
         return _CONTAINERS[name](arguments["value"])
-    kind = ({splitter.__name__: splitter for splitter in _SPLITTERS} | Saveable.by_name).get(name)
+    kinds = {splitter.__name__: splitter for splitter in _SPLITTERS} | Saveable.by_name
+    # Files and pickles of version 2 name a user's class without the prefix.
+    kind = kinds.get(name) or kinds.get(CUSTOM + name)
     if kind is None:
-        raise UnknownClassError(name)
+        raise UnknownClassError(name.removeprefix(CUSTOM))
     arguments |= {n: tuple(arguments[n]) for n in _LISTS if isinstance(arguments.get(n), list)}
     starred = inspect.getfullargspec(kind).varargs  # as in Cross(*members)
     return kind(*(arguments.pop(starred) if starred else ()), **arguments)
