@@ -117,3 +117,33 @@ def test_average_models_of_a_classifier(data):
     assert mf.average_models(pipeline).fit(X, y).score(X, y) > 0.75
     with pytest.raises(ValueError, match="all copies would be the same"):
         mf.average_models(pipeline.set_params(targetencoder__cv=mf.LeaveOneOut()))
+
+
+@pytest.mark.on_training_rows
+def test_average_models_beside_an_aggregator(data):
+    X, y, _ = data
+
+    def pipeline(seed):
+        encoder = mf.TargetEncoder(random_state=seed)
+        return make_pipeline(mf.Aggregator("city"), encoder, LogisticRegression())
+
+    singles = [pipeline(seed).fit(X, y).predict_proba(X) for seed in (0, 1)]
+    averaged = mf.average_models(pipeline(0), n=2).fit(X, y)
+    assert_allclose(averaged.predict_proba(X), np.mean(singles, 0))
+    with pytest.raises(ValueError, match="all copies would be the same"):
+        mf.average_models(make_pipeline(mf.Aggregator("city"), LogisticRegression()))
+
+
+@pytest.mark.on_training_rows
+def test_average_models_keeps_the_positive_class():
+    rng = np.random.default_rng(0)
+    debt = rng.random((600, 1))
+    y = np.where(rng.random(600) < debt[:, 0], "bad", "good")
+    encoder = mf.TargetEncoder(mf.OptimalBins(0, trend="ascending"), pos_label="bad")
+    pipeline = make_pipeline(encoder, LogisticRegression())
+    averaged = mf.average_models(pipeline, n=1)
+    expected = pipeline.fit(debt, y).predict_proba(debt)
+    for _ in range(2):  # a fit leaves the parameters as they were
+        assert_allclose(averaged.fit(debt, y).predict_proba(debt), expected)
+    with pytest.raises(mf.ParameterError, match="'bad' is not a class"):
+        averaged.fit(debt, np.char.upper(y))
