@@ -8,9 +8,11 @@ import pyarrow as pa
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.utils.validation import check_is_fitted
 
+from meanfold.data.arithmetic import Floats
 from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
-from meanfold.errors import listed
+from meanfold.errors import ParameterError, advise, listed
+from meanfold.keys import Key
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import LevelRows, is_binary
 from meanfold.state.lookups import lookup_of
@@ -23,11 +25,13 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
 
     The score is ``points + pdo * log2(q / p / odds)``, where ``p`` is the model's probability of
     the positive class, the bad one, and ``q = 1 - p``. The intercept is shared among the keys.
+    A warning names the keys that give their riskier bins more points.
 
     Parameters
     ----------
     pipeline : Pipeline
         A fitted pipeline of an encoder with ``remainder="drop"`` and a ``LogisticRegression``.
+        If the labels are text, the encoder's ``pos_label`` must name the bad one.
     points : float, default=600
         The score of a row whose odds of good to bad are ``odds`` to 1.
     odds : float, default=50
@@ -40,6 +44,8 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
     frame
         A row for each bin, with its ``key``, ``bin``, ``count``, ``rate`` and unrounded ``points``.
         The last bin of each key, ``(other)``, is for any value that the rest do not hold.
+        ``coefficient`` is the key's weight in the log odds of the positive class, and NaN for a
+        key with several statistics.
 
     Examples
     --------
@@ -48,38 +54,67 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
     >>> from sklearn.pipeline import make_pipeline
     >>> loans, bad = pd.DataFrame({"home": ["own", "rent"] * 20}), [0, 1] * 16 + [1, 0] * 4
     >>> model = make_pipeline(mf.TargetEncoder(stats="woe"), LogisticRegression()).fit(loans, bad)
-    >>> mf.scorecard(model).round({"points": 0})
-        key      bin  count  rate  points
-    0  home      own     20   0.2   521.0
-    1  home     rent     20   0.8   455.0
-    2  home  (other)      0   NaN   488.0
+    >>> mf.scorecard(model).round({"points": 0, "coefficient": 1})
+        key      bin  count  rate  points  coefficient
+    0  home      own     20   0.2   521.0          0.9
+    1  home     rent     20   0.8   455.0          0.9
+    2  home  (other)      0   NaN   488.0          0.9
     """
     if not (math.isfinite(points) and 0 < odds < math.inf and 0 < pdo < math.inf):
         raise ValueError("scorecard needs finite points, and odds and pdo above 0. Correct them.")
     fitted, model = _steps(pipeline)
     plan, [target] = fitted.plan, fitted.plan.targets.each
-    is_reversed = model.classes_[0] == target.classes[target.positive]
-    per_log_odds = pdo / math.log(2) * (1 if is_reversed else -1)
-    base = points - pdo * math.log2(odds) + per_log_odds * np.ravel(model.intercept_)[0]
-    slopes, cards = per_log_odds * model.coef_[0], []
+    # The regression gives the log odds of the last class in sort order, which may be the good one.
+    sign = 1 if model.classes_[1] == target.classes[target.positive] else -1
+    intercept, coefficients = sign * np.ravel(model.intercept_)[0], sign * model.coef_[0]
+    per_log_odds = pdo / math.log(2)
+    base = (points - pdo * math.log2(odds) - per_log_odds * intercept) / len(plan.keys)
+    cards, backward = [], []
     for key in plan.keys:
-        rows, values = LevelRows(fitted, key), lookup_of(fitted, key).values
-        own = base / len(plan.keys) + sum(
-            slopes[plan.encoded[output.name]] * values[output.measure]
-            for output in plan.outputs[key.name]
+        outputs, values = plan.outputs[key.name], lookup_of(fitted, key).values
+        weights = coefficients[[plan.encoded[output.name] for output in outputs]]
+        log_odds = weights @ np.array([values[output.measure] for output in outputs])
+        rows = LevelRows(fitted, key)
+        card = _bins(fitted, key, rows, base - per_log_odds * log_odds)
+        coefficient = weights[0] if len(outputs) == 1 else np.nan
+        cards.append(card.append_column("coefficient", pa.repeat(coefficient, len(card))))
+        if _falls_with_risk(rows, log_odds[rows.order]):
+            backward.append(key.name)
+    if backward:
+        advise(
+            "The coefficients of {keys} have the wrong sign, so riskier bins get more points.",
+            "Other keys probably say the same. Leave these out, or those, and fit again.",
+            keys=listed(backward, most=len(backward)),
         )
-        card = {"bin": rows.names().to_pylist(), "count": rows.count, "rate": rows.rate(0)}
-        card["points"] = own[rows.order]
-        levels, *crossed = fitted.tables[key.path].levels.columns()
-        # Once a refresh has filled the bin of other values, only a missing value can be unseen.
-        is_filled = not crossed and key.members[0].is_unlisted(levels).any()
-        if not rows.has_pool and not (is_filled and levels.null_count):
-            other = zip(
-                card.items(), [MISSING if is_filled else OTHER, 0, np.nan, own[-1]], strict=True
-            )
-            card = {name: [*column, last] for (name, column), last in other}
-        cards.append(pa.table({"key": [key.name] * len(card["bin"]), **card}))
     return make_frame(pa.concat_tables(cards), fitted.library)
+
+
+def _bins(fitted: Fitted, key: Key, rows: LevelRows, points: Floats) -> pa.Table:
+    """The lines of one key. ``points`` are those of each level and, last, of any other value."""
+    card = {
+        "bin": rows.names().to_pylist(),
+        "count": list(rows.count),
+        "rate": list(rows.rate(0)),
+        "points": list(points[rows.order]),
+    }
+    levels, *crossed = fitted.tables[key.path].levels.columns()
+    # Once a refresh has filled the bin of other values, only a missing value can be unseen.
+    is_filled = not crossed and key.members[0].is_unlisted(levels).any()
+    if not rows.has_pool and not (is_filled and levels.null_count):
+        card["bin"].append(MISSING if is_filled else OTHER)
+        card["count"].append(0)
+        card["rate"].append(np.nan)
+        card["points"].append(points[-1])
+    return pa.table({"key": [key.name] * len(card["bin"]), **card})
+
+
+def _falls_with_risk(rows: LevelRows, log_odds: Floats) -> bool:
+    """Whether a key's part of the log odds runs against the rates of its bins, over all rows."""
+    is_used = rows.count > 0
+    count, rate, log_odds = rows.count[is_used], rows.rate(0)[is_used], log_odds[is_used]
+    # Measured from the first bin, a key that is constant gives exactly 0.
+    covariance = (count * (rate - np.average(rate, weights=count))) @ (log_odds - log_odds[0])
+    return bool(covariance < 0)
 
 
 def _steps(pipeline: Any) -> tuple[Fitted, Any]:
@@ -96,10 +131,20 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
     plan = fitted.plan
     if not is_binary(fitted):
         raise ValueError("A scorecard is about the odds of two classes. Fit on a binary target.")
-    if passed := [name for name in plan.order if name not in plan.encoded]:
+    [target] = plan.targets.each
+    if plan.options.pos_label is None and isinstance(target.classes[0], str):
+        raise ParameterError(
+            "The labels {classes} are text, so a scorecard cannot tell which is the bad one.",
+            "Name it in the encoder's `pos_label`, and fit again.",
+            parameter="pos_label",
+            classes=listed(target.classes),
+        )
+    binned = {output.name for outputs in plan.outputs.values() for output in outputs}
+    if unbinned := [name for name in plan.order if name not in binned]:
         raise ValueError(
-            f"The model also reads {listed(passed)}, which have no bins to give points to. Set "
-            "remainder='drop' and keep=False, and list them in keys if they should count."
+            f"The model also reads {listed(unbinned)}, which have no bins to give points to. Set "
+            "remainder='drop' and keep=False, leave out any Days, and give keys such as Bins or "
+            "Calendar for the columns that should count."
         )
     for key in plan.keys:
         if fitted.timeline or key.parent or not key.has_one_level_a_row:
@@ -107,4 +152,10 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
                 f"The value of {key.name!r} is not that of one bin, so it has no points. Use "
                 "columns, bins and crosses as keys, and a scheme other than Past."
             )
+    read = list(getattr(steps[1], "feature_names_in_", plan.order))
+    if steps[1].n_features_in_ != len(plan.order) or (fitted.named and read != list(plan.order)):
+        raise ValueError(
+            f"The model was not fitted on the encoder's columns, {listed(plan.order)}. Fit the "
+            "pipeline again."
+        )
     return fitted, steps[1]
