@@ -10,16 +10,15 @@ from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import lookup_of, with_fallbacks
-
-_MOST_LEVELS = 50
-"""In the stability index. Chance alone adds about the number of levels over that of rows."""
+from meanfold.state.stability import RowCounts, stability_index
 
 Counts = Mapping[Path, Floats]
 """For each of `Plan.parts`, the rows in each level and, last, in none. Tokens are not counted."""
 
 
-def drift(fitted: Fitted, known: Fitted, new: Counts) -> pa.Table:
+def drift(fitted: Fitted, known: Fitted, counts: Mapping[Path, RowCounts]) -> pa.Table:
     """``fitted`` is ``known`` as it is served. A score has the shares of its worst part."""
+    new = {path: rows.by_level for path, rows in counts.items()}
     if any(part.has_one_level_a_row and not new[part.path].any() for part in fitted.plan.parts):
         raise ValueError("X has no rows, so it cannot be compared with the training rows.")
     old, lines = {}, []
@@ -29,10 +28,10 @@ def drift(fitted: Fitted, known: Fitted, new: Counts) -> pa.Table:
         old[part.path] = np.append(sizes, max(fitted.totals.sizes(before).sum() - sizes.sum(), 0))
     for key in fitted.plan.keys:
         line: dict[str, object] = {"key": key.name}
-        if paths := [part.path for part in key.parts if part.path in new]:
-            line["unseen"] = max(_shares(new[path])[-1] for path in paths)
-            line["psi"] = max(_stability(old[path], new[path]) for path in paths)
-        if paths and fitted.plan.estimator == Plan.estimator:
+        if parts := [part for part in key.parts if part.path in new]:
+            line["unseen"] = max(_shares(new[part.path])[-1] for part in parts)
+            line["psi"] = max(stability_index(known, part, counts[part.path]) for part in parts)
+        if parts and fitted.plan.estimator == Plan.estimator:
             line["shift"] = _shift(fitted, key, old, new)
         lines.append(line)
     numbers = dict.fromkeys(["unseen", "psi", "shift"], pa.float64())
@@ -41,17 +40,6 @@ def drift(fitted: Fitted, known: Fitted, new: Counts) -> pa.Table:
 
 def _shares(counts: Floats) -> Floats:
     return np.asarray(counts / (counts.sum() or 1))
-
-
-def _stability(old: Floats, new: Floats) -> float:
-    """The population stability index. An empty side gets half a row, so that it is finite."""
-    largest = np.argsort(-old[:-1], kind="stable")[:_MOST_LEVELS]
-    sides = np.array(
-        [np.append(own[largest], own.sum() - own[largest].sum()) for own in (old, new)]
-    )
-    sides = sides[:, sides.any(axis=0)]
-    before, after = np.where(sides > 0, sides, 0.5) / sides.sum(axis=1, keepdims=True).clip(1)
-    return float((after - before) @ np.log(after / before))
 
 
 def _shift(fitted: Fitted, key: Key, old: Counts, new: Counts) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_frame
 from meanfold.data.threads import run_all, thread_count
+from meanfold.data.values import to_mask
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.errors import listed, refuse_unseen, warn
@@ -19,6 +20,7 @@ from meanfold.schemes.past import Horizon, Timeline
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import Slot, build, lookup_of
 from meanfold.state.small_levels import served
+from meanfold.state.stability import RowCounts
 
 Watch: TypeAlias = Callable[[Key, Coded], None]
 """Is shown the level of each row or item of each of `Plan.parts`."""
@@ -60,13 +62,18 @@ def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = N
     return result.to_native()
 
 
-def level_counts(fitted: Fitted, X: Any) -> dict[Path, Floats]:
-    """As in `meanfold.state.drift.Counts`."""
+def level_counts(fitted: Fitted, X: Any) -> dict[Path, RowCounts]:
+    """How many new rows each level has, for each part of a key."""
     frame, counts = read_new_rows(fitted, X), {}
     for part in (part for part in fitted.plan.parts if part.has_row_levels):
         levels, codes, items = part.find(frame, fitted.tables[part.path].levels)
         counted = codes if items is None else codes[items.is_item]
-        counts[part.path] = np.bincount(counted, minlength=len(levels) + 1).astype(float)
+        by_level = np.bincount(counted, minlength=len(levels) + 1).astype(float)
+        unseen_missing = 0
+        if items is None and by_level[-1]:
+            nulls = [to_mask(member.read(frame).is_null()) for member in part.members]
+            unseen_missing = int(np.any(nulls, axis=0)[codes == len(levels)].sum())
+        counts[part.path] = RowCounts(by_level, float(unseen_missing))
     return counts
 
 
