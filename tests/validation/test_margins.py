@@ -12,7 +12,7 @@ def test_a_margin_is_twice_the_spread_of_the_skill_over_samples():
     labels, noise = np.random.default_rng(0).normal(size=(2, 1000, 300))
     predicted = (labels + noise) / 2
     scores = [
-        Scores(y**2 - (y - own) ** 2, y**2, np.ones(300), own)
+        Scores(y**2 - (y - own) ** 2, y**2, np.ones(300), own, best_skill=0)
         for y, own in zip(labels, predicted, strict=True)
     ]
     spread = np.std([one.skill for one in scores])

@@ -102,6 +102,6 @@ print(mf.compare({"mean": mf.TargetEncoder()}, rows, "y", Ridge(), 2).num_rows)
 report.to_html()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.startswith("No leak found in 1 key.")
+    assert done.stdout.startswith("'city' is too good")
     assert done.stdout.endswith("1 None\n2\n")
     assert 'pip install ".[report]"' in done.stderr

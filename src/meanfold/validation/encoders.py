@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, TypeAlias, TypeGuard
 
+from meanfold.aggregator import Aggregator
 from meanfold.encoder import TargetEncoder
-from meanfold.schemes import scheme_of
+from meanfold.schemes import Past, scheme_of
 from meanfold.search.auto import AutoTargetEncoder
 
 Encoder: TypeAlias = Any
@@ -24,6 +25,13 @@ def is_ours(encoder: Encoder) -> TypeGuard[OurEncoder]:
 
 def our_encoders(*encoders: Encoder) -> list[OurEncoder]:
     return [step for encoder in encoders for step in estimators_in(encoder) if is_ours(step)]
+
+
+def aggregator_pasts(*encoders: Encoder) -> list[Past]:
+    """The time of each `Aggregator` that looks back. Its windows do not concern the labels."""
+    steps = [step for encoder in encoders for step in estimators_in(encoder)]
+    pasts = [step.past for step in steps if isinstance(step, Aggregator)]
+    return [Past(past.time) for past in pasts if isinstance(past, Past)]
 
 
 def looks_back(encoder: Encoder) -> bool:

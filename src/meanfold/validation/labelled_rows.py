@@ -20,7 +20,7 @@ from meanfold.schemes import Cv, Expanding, Past
 from meanfold.search.copies import copied_records
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Target
-from meanfold.validation.encoders import Encoder, our_encoders, stated_pos_label
+from meanfold.validation.encoders import Encoder, aggregator_pasts, our_encoders, stated_pos_label
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,8 @@ def read_labelled_rows(
         )
     ours = our_encoders(*encoders)
     schemes = [encoder.cv for encoder in ours]
-    past = _past_among(schemes)
+    # Groups that the caller gives decide the split, unless an encoder needs it to go forward.
+    past = _past_among([*aggregator_pasts(*encoders), *schemes] if groups is None else schemes)
     reader = TargetEncoder("all", cv=past or 5, pos_label=stated_pos_label(*encoders))
     group_column = groups if isinstance(groups, str) else None
     if group_column:  # by name it would be reserved, and it may be the only column

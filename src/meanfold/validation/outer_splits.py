@@ -147,5 +147,5 @@ def _check(data: LabelledRows, split: Split) -> None:
     if dated is not None and dated[train].max() > dated[test].min():
         raise ValueError(
             f"cv trains on rows that are later in {data.time_column!r} than its test rows, which "
-            "would flatter every encoder but Past. Give a number of folds, which are cut forward."
+            "would flatter the result. Give a number of folds, which are cut forward."
         )

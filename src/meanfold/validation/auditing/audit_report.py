@@ -19,7 +19,7 @@ class Audit:
     Examples
     --------
     >>> import pandas as pd, meanfold as mf
-    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 50, "sold": [1, 0] * 50})
+    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 50, "sold": [1, 0] * 45 + [0, 1] * 5})
     >>> mf.audit(mf.TargetEncoder(), train, "sold").table[["key", "leaks", "verdict", "levels"]]
         key  leaks verdict  levels
     0  city  False  useful       2

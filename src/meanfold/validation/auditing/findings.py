@@ -38,6 +38,11 @@ LEAKS = {
 """By test, the more specific first."""
 
 _NOTES = {
+    "too good": (
+        "one key alone all but gives the label, on fresh rows too. It may be the label under "
+        "another name, or something that is recorded after it. No encoder can mend that: if it is "
+        "not known when you predict, leave it out."
+    ),
     "reversed": (
         "the encoding runs against the label on training rows and with it on fresh ones, so a "
         "model learns the wrong sign. With few groups, each fold's prior moves against the labels "
@@ -62,6 +67,8 @@ class Finding:
     margins: tuple[float, float, float]
     """Two standard errors of each of the three."""
     has_signal: bool
+    too_good: bool
+    """Whether the key alone all but gives a label of fresh rows."""
     shifted: bool
     """Whether there is a gap once the outputs that cannot leak, such as a count, are included."""
     reversed: bool
@@ -86,6 +93,8 @@ class Finding:
     def verdict(self) -> str:
         if self.leak:
             return f"leak: {self.leak}"
+        if self.too_good:
+            return "too good"
         if self.reversed:
             return "reversed"
         if self.shifted:

@@ -13,7 +13,13 @@ from meanfold.validation.auditing.audit_report import Audit
 from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting
 from meanfold.validation.auditing.level_counts import KeyLevels, LevelCounts
 from meanfold.validation.auditing.plot_data import PlotData
-from meanfold.validation.auditing.probe import Probe, gap_p_value, has_signal, is_reversed
+from meanfold.validation.auditing.probe import (
+    TOO_GOOD_SKILL,
+    Probe,
+    gap_p_value,
+    has_signal,
+    is_reversed,
+)
 from meanfold.validation.auditing.shuffles import (
     SignTests,
     count_tests,
@@ -153,6 +159,7 @@ class _LeakTests:
             shuffled_skill=shuffled.training.skill,
             margins=(probe.training.margin, scores.margin, shuffled.training.margin),
             has_signal=has_signal(probe.training, scores),
+            too_good=scores.best_skill >= TOO_GOOD_SKILL,
             shifted=shifted,
             reversed="gap" in p_values and is_reversed(training, fresh, self.train, self.fresh),
             p_values={name: min(value, 1.0) for name, value in p_values.items()},

@@ -15,7 +15,9 @@ MOST_PLOTTED = 24
 
 def render(findings: list[Finding], setting: Setting, *, whole: bool) -> str:
     """A whole page, or the part of one that a notebook shows."""
-    ranked = sorted(findings, key=lambda finding: (not finding.leak, -finding.fresh_skill))
+    ranked = sorted(
+        findings, key=lambda finding: (not finding.leak, not finding.too_good, -finding.fresh_skill)
+    )
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -25,6 +27,7 @@ def render(findings: list[Finding], setting: Setting, *, whole: bool) -> str:
         whole=whole,
         setting=setting,
         headline=summary.headline(findings),
+        is_alarming=any(finding.leak or finding.too_good for finding in findings),
         leaks=summary.leaks_by_kind(findings),
         rows=[(finding, summary.cells(finding)) for finding in ranked],
         plotted=[(finding, images(finding.plot_data)) for finding in ranked[:MOST_PLOTTED]],

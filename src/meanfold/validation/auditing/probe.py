@@ -15,6 +15,8 @@ GAP_ALLOWED = 1.0
 _MOST_CLASSES = 10
 _NOTABLE_SKILL = 0.1
 _REVERSED_Z = 2.5
+TOO_GOOD_SKILL = 90
+"""A key that is known before the label seldom says so much of it alone."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Scores:
     weight: Floats
     predicted: Floats
     """By row: the first label column, on its own scale."""
+    best_skill: float
+    """The skill for the target that is predicted best. With one target it is `skill`."""
 
     @property
     def skill(self) -> float:
@@ -72,12 +76,15 @@ class Probe:
         labels, weight = self._scaler(data), data.labels.weights()
         units = np.arange(len(data)) if data.units is None else data.units
         units = np.unique(units, return_inverse=True)[1]
-        loss = (labels**2).sum(axis=1)
-        gain = loss - ((labels - predicted) ** 2).sum(axis=1)
+        before, after = labels**2, (labels - predicted) ** 2
+        loss = before.sum(axis=1)
+        gain = loss - after.sum(axis=1)
         gains, losses, weights = (
             np.asarray(np.bincount(units, weight * term), float) for term in (gain, loss, 1.0)
         )
-        return Scores(gains, losses, weights, self._scaler.restore(predicted))
+        whole, left = (np.bincount(self._scaler.owners, weight @ e) for e in (before, after))
+        best_skill = 100 * np.max(1 - left[whole > 0] / whole[whole > 0], initial=0)
+        return Scores(gains, losses, weights, self._scaler.restore(predicted), float(best_skill))
 
     def _features(self, values: Floats) -> Floats:
         return np.asarray(np.clip((values.T - self._offset) * self._scale, -1e30, 1e30))
@@ -155,6 +162,9 @@ class _LabelScaler:
             mean = np.average(columns, axis=1, weights=weight)[:, None]
             spread = np.sqrt(np.average((columns - mean) ** 2, axis=1, weights=weight).sum())
             self._forms.append((low, high, mean, spread or 1.0))
+        widths = [len(mean) for _, _, mean, _ in self._forms]
+        self.owners = np.repeat(np.arange(len(widths)), widths)
+        """The target of each label column."""
 
     def __call__(self, data: LabelledRows) -> Floats:
         targets = zip(label_columns(data, self._train), self._forms, strict=True)

@@ -23,9 +23,15 @@ _WIDTH = 88
 def headline(findings: list[Finding]) -> str:
     leaking, total = sum(finding.leak is not None for finding in findings), len(findings)
     keys = f"{total:,} key{'s' * (total != 1)}"
-    if not leaking:
-        return f"No leak found in {keys}"
-    return f"{leaking:,} of {keys} leak{'s' * (leaking == 1)}"
+    sentences = []
+    if leaking:
+        sentences.append(f"{leaking:,} of {keys} leak{'s' * (leaking == 1)}")
+    if suspects := [finding.key for finding in findings if finding.too_good]:
+        verb, subject = ("is", "it is") if len(suspects) == 1 else ("are", "they are")
+        sentences.append(
+            f"{listed(suspects, 3)} {verb} too good: check that {subject} known when you predict"
+        )
+    return ". ".join(sentences) or f"No leak found in {keys}"
 
 
 def cells(finding: Finding) -> list[str]:

@@ -5,9 +5,9 @@ from collections import defaultdict
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Mask
+from meanfold.estimator import Estimator
 from meanfold.keys import Items, Key, Plain
 from meanfold.validation.encoded_rows import EncodedRows, centred
-from meanfold.validation.encoders import is_ours
 from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows
 
@@ -20,7 +20,7 @@ def trace_keys(
     fitted: FittedCopy, shuffled: FittedCopy, data: LabelledRows
 ) -> dict[Key, list[str]]:
     """The outputs by key of an encoder that was fitted on ``data``, and on shuffled labels."""
-    if is_ours(fitted.encoder):
+    if isinstance(fitted.encoder, Estimator):
         plan = fitted.encoder.state_.plan
         found = {key: [output.name for output in plan.outputs[key.name]] for key in plan.keys}
     else:
