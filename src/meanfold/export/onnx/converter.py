@@ -1,12 +1,12 @@
 """The encoder as one step of a model that skl2onnx converts. skl2onnx fixes the signatures."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from onnx import helper
-from skl2onnx.common._container import ModelComponentContainer
-from skl2onnx.common._topology import Operator, Scope, Variable
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,9 +15,13 @@ from meanfold.export.onnx.encoding import Encoding
 from meanfold.export.onnx.graph import ML_OPSET, OPSET, Graph, Tensor
 from meanfold.state.fitted import Fitted
 
+if TYPE_CHECKING:  # These modules are private, so nothing that runs depends on where they are.
+    from skl2onnx.common._container import ModelComponentContainer
+    from skl2onnx.common._topology import Operator, Scope, Variable
+
 _TENSOR_TYPES = {"float64": DoubleTensorType, "float32": FloatTensorType}
 
-_Place = tuple[Variable, int]
+_Place = tuple["Variable", int]
 """A variable of skl2onnx, and a column of it."""
 
 
