@@ -1,6 +1,21 @@
-"""``python -m meanfold`` is the ``meanfold`` command."""
+"""Starts the ``meanfold`` command, which is also ``python -m meanfold``."""
 
-from meanfold.cli import main
+from importlib.util import find_spec
+
+
+def main() -> int:
+    # The library can be installed without DuckDB, which the command imports at once.
+    if find_spec("duckdb") is None:
+        raise SystemExit(
+            "error: The meanfold command needs DuckDB, which is not installed. In a clone of "
+            "meanfold, run: pip install .\n"
+            "Where DuckDB has no wheel, as on free-threaded Python and Alpine Linux, use the "
+            "library from Python, which works without it."
+        )
+    from meanfold import cli
+
+    return cli.main()
+
 
 if __name__ == "__main__":
     raise SystemExit(main())
