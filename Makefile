@@ -2,19 +2,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 OLDEST ?= .venv-oldest
-PYTEST := pytest -q --numprocesses 2 --dist loadgroup
+NEWEST ?= .venv-newest
+NEWEST_PYTHON ?= 3.15
+WORKERS ?= 2
+PYTEST := pytest -q --numprocesses $(WORKERS) --dist loadgroup
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $(BIN)/python
 INSTALL_OLDEST := $(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct
+INSTALL_NEWEST := $(BIN)/uv pip install --quiet --python $(NEWEST)/env/bin/python
 
-.PHONY: test test-oldest test-spark test-install docs demo bench format golden outputs pictures
+.PHONY: check lint test test-oldest test-newest test-spark test-install
+.PHONY: docs demo bench format golden outputs pictures
 
-test: $(VENV)/.test
+test: lint
+	$(BIN)/$(PYTEST)
+
+lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/$(PYTEST)
 
 # Into site/. A warning, such as a broken link, fails the build: see mkdocs.yml.
 docs: $(VENV)/.docs
@@ -46,8 +53,22 @@ golden: $(VENV)/.test
 test-oldest: TESTS ?= tests/cli tests/core tests/search tests/shipping tests/validation
 test-oldest: ENGINE_TESTS ?= tests/cli tests/engines tests/export
 test-oldest: $(OLDEST)/.test
-	$(OLDEST)/bin/$(PYTEST) $(TESTS)
+	$(OLDEST)/bin/$(PYTEST) $(TESTS) --skip-refused-versions
 	PYTHONPATH=$(abspath $(OLDEST)/engines) $(OLDEST)/bin/$(PYTEST) $(ENGINE_TESTS)
+
+# The core and the exports on the newest Python of conda-forge, which needs micromamba, with the
+# newest dependencies. The onnx extra holds scikit-learn back, so only the exports get it.
+test-newest: TESTS ?= tests/core tests/shipping/test_files.py tests/shipping/test_released_files.py
+test-newest: EXPORT_TESTS ?= tests/export
+test-newest: RUN = MEANFOLD_TEST_ONNXRUNTIME=$(abspath $(BIN))/python \
+	PYTHONPATH=$(abspath tests/install/relay) $(NEWEST)/env/bin/$(PYTEST) \
+	-W error::DeprecationWarning -W error::PendingDeprecationWarning -W error::FutureWarning
+test-newest: $(VENV)/.test $(NEWEST)/$(NEWEST_PYTHON)/bin/python
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST)/$(NEWEST_PYTHON)/bin/python $(NEWEST)/env
+	$(INSTALL_NEWEST) --upgrade --editable ".[report]" onnx --group test
+	$(RUN) $(TESTS)
+	$(INSTALL_NEWEST) --editable ".[onnx]"
+	$(RUN) $(EXPORT_TESTS)
 
 # Each is a requirement of pyspark and a kind of session, which tests/spark_session.py starts.
 # `make test` has the newest with a local session.
@@ -73,6 +94,10 @@ $(VENV)/.test $(VENV)/.bench: EXTRAS := [onnx,report,spark]
 $(VENV)/.test $(VENV)/.bench $(VENV)/.demo $(VENV)/.docs: $(VENV)/.%: pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable ".$(EXTRAS)" --group $*
 	touch $@
+
+$(NEWEST)/%/bin/python:
+	micromamba create --quiet --yes --prefix $(abspath $(NEWEST)/$*) \
+		--override-channels --channel conda-forge python=$*
 
 $(OLDEST)/.test: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)

@@ -9,9 +9,17 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--skip-refused-versions",
+        action="store_true",
+        help="skip a test that needs a newer release of a library, as `make test-oldest` must",
+    )
+
+
 def pytest_configure(config):
-    # `make test-oldest` also runs on releases that engines and SQL refuse. Those tests then skip.
-    versions.MeanfoldError = lambda why, _: pytest.skip(why, allow_module_level=True)
+    if config.getoption("--skip-refused-versions"):
+        versions.MeanfoldError = lambda why, _: pytest.skip(why, allow_module_level=True)
     config.addinivalue_line("markers", "on_training_rows: transforms training rows on purpose")
 
 

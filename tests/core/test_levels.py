@@ -69,7 +69,7 @@ def test_every_kind_of_missing_is_one_level(missing, others):
         (pd.cut([1, 5, np.nan], [0, 2, 9]), pd.cut([1, 5], [0, 2, 9]), [0, 1]),
         ([1, "1"], np.array([1]), [0]),
         (["a", "b"], ["b", 3], [1, UNSEEN]),
-        (DAYS.astype("M8[s]"), DAYS.astype("M8[ns]") + np.array([0, 1]), [0, UNSEEN]),
+        (DAYS.astype("M8[s]"), DAYS + np.array([0, 1], "m8[ns]"), [0, UNSEEN]),
         ([date(2024, 1, 2)], DAYS.astype("M8[us]"), [UNSEEN, 0]),
         ([MOMENT], pd.Series([MOMENT]).dt.tz_convert("Asia/Tokyo"), [0]),
         (pd.Categorical(["a", "b"], ["z", "b", "a"]), pd.Categorical(["b", "z"]), [1, UNSEEN]),
