@@ -230,3 +230,19 @@ def test_lazy_frames_and_many_classes_are_refused():
         mf.TargetEncoder(AGE).fit(pl.from_arrow(loans()).lazy(), "bad")
     with pytest.raises(mf.ParameterError, match=r"OptimalBins.*3 classes"):
         mf.TargetEncoder(AGE).fit(loans(), ["a", "b", "c"] * 200)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_an_infinity_can_be_a_bin_of_its_own(sign, dtype, tmp_path):
+    X = pd.DataFrame({"x": sign * np.repeat([np.inf, 1, 2], 20)}, dtype=dtype)
+    encoder = mf.TargetEncoder(mf.OptimalBins("x"), smooth=0)
+    y, expected = np.repeat([1, 0, 0], 20), [1, 0, 0, 0]
+    assert encoder.fit_transform(X, y)["x_bin"].tolist() == y.tolist()
+    encoder.save(tmp_path / "saved")
+    new = pd.DataFrame({"x": sign * np.array([np.inf, 1, 2, 1e9])}, dtype=dtype)
+    assert mf.load(tmp_path / "saved").transform(new)["x_bin"].tolist() == expected
+    assert [encoder.transform_one({"x": x})["x_bin"] for x in new["x"]] == expected
+    rows = duckdb.from_df(new.assign(row=range(4)))
+    assert rows.query("new_rows", encoder.to_sql("new_rows")).df()["x_bin"].tolist() == expected
+    assert encoder.transform(rows).df().set_index("x")["x_bin"][new["x"]].tolist() == expected

@@ -24,6 +24,8 @@ _FINE_BINS = 100
 _COST_OF_A_BIN = 1e-12
 """So that rounding alone never parts bins of one rate."""
 _AT_A_TIME = 8
+_FAR = 1e30
+"""An edge that parts an infinity from ordinary numbers, and that float32 can hold."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -199,10 +201,14 @@ def _is_categorical(table: Columns, name: str) -> bool:
 def _round_between(low: Floats, high: Floats) -> Floats:
     """An edge of few decimals in the lower half of each gap between two values."""
     scale = 10.0 ** np.arange(12)[:, None]
-    with np.errstate(all="ignore"):  # beside an infinity there is none, and the lower value stands
+    with np.errstate(all="ignore"):  # Gaps beside an infinity are dealt with below.
         rounded = np.floor((low + high) / 2 * scale) / scale
         fits = (low <= rounded) & (rounded < high) & (rounded.astype(np.float32) < high)
-    return np.where(fits.any(axis=0), rounded[fits.argmax(axis=0), np.arange(len(low))], low)
+    edges = np.where(fits.any(axis=0), rounded[fits.argmax(axis=0), np.arange(len(low))], low)
+    # Edges are finite. A new number beyond the known ones belongs with those, not with infinity.
+    edges = np.where(high == np.inf, np.maximum(low, _FAR), edges)
+    below_all = np.minimum(np.nextafter(high, -np.inf), -_FAR)
+    return np.where(low == -np.inf, below_all, edges)
 
 
 def _gain(weight: Floats, total: Floats, totals: Totals) -> Floats:
