@@ -133,3 +133,14 @@ def test_refusals_name_the_remedy():
         encoder.transform_one({"text": 3})
     with pytest.raises(ValueError, match="needs text"):
         encoder.fit(pd.DataFrame({"text": range(50)}), y)
+
+
+def test_a_sigmoid_is_no_ridge_penalty():
+    X, y = reviews(200, 0)
+    sigmoid = mf.Sigmoid(5, 2)
+    for smooth in (sigmoid, {"text_tokens": sigmoid}):
+        with pytest.raises(mf.ParameterError, match=r"'text_tokens'.*cannot be a Sigmoid"):
+            mf.TargetEncoder(mf.Tokens("text"), smooth=smooth).fit(X, y)
+    beside = mf.TargetEncoder(["text", mf.Tokens("text")], smooth={"text": sigmoid}).fit(X, y)
+    assert beside.smooth_["text"] == sigmoid
+    assert "text_tokens" not in mf.AutoTargetEncoder(smooth=sigmoid).fit_transform(X, y)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from meanfold.plan.options import amount, one_of, whole_number
+from meanfold.smoothing.blend import Sigmoid
 
 
 class Limits:
@@ -16,5 +17,7 @@ class Limits:
         self.max_rows = whole_number("max_rows", params["max_rows"], 100)
         self.bins = tuple(whole_number("Each entry of bins", count, 2) for count in bins)
         self.tokens = one_of("tokens", params["tokens"], (True, False))
+        if isinstance(params["smooth"], Sigmoid):  # A Tokens key would refuse it.
+            self.tokens = False
         self.column_cost = amount("column_cost", params["column_cost"])
         self.progress = one_of("progress", params["progress"], ("auto", True, False))

@@ -7,13 +7,14 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.errors import ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.joint import EFFECT
 from meanfold.keys.tokens import Vocabulary
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import TrainingRows
-from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
+from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Sigmoid
 from meanfold.state.fitted import Table
 
 _ALPHAS = (64.0, 16.0, 4.0, 1.0, 0.25)
@@ -32,6 +33,14 @@ class Ridge:
         self.mean = self.labels.totals.means + plan.targets.offsets
         held_out = np.random.default_rng([rows.seed, 2]).integers(_HELD_OUT, size=len(self.codes))
         given = [plan.given_smoothing(part.path, owner) for owner in range(len(plan.targets.each))]
+        if any(isinstance(smoothing, Sigmoid) for smoothing in given):
+            raise ParameterError(
+                "The Tokens key {key!r} takes `smooth` as a ridge penalty, which cannot be a "
+                "Sigmoid.",
+                "Give a number or 'auto'. A dict for `smooth` can name the other keys alone.",
+                parameter="smooth",
+                key=part.path[0],
+            )
         self.is_centred = [not isinstance(given[owner], float) for owner in plan.targets.owners]
         self.alphas = [
             alpha if isinstance(alpha, float) else self._best_alpha(span, held_out == 0)
