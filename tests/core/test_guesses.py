@@ -88,36 +88,88 @@ def test_codes_of_classes_are_quiet(first, counts):
         assert mf.TargetEncoder().fit(labelled(y), "y").target_type_ == "multiclass"
 
 
-@pytest.mark.parametrize("road", ROADS)
-def test_numbers_that_look_like_ids_are_named(road):
-    rng = np.random.default_rng(0)
-
-    def draw(values):
-        return rng.choice(values, 2000)
-
+def shop_rows(seed, n=6000):
+    """Of these whole numbers, only ``store`` has an effect that its order does not explain."""
+    rng = np.random.default_rng(seed)
     rows = pd.DataFrame(
         {
-            "zip": draw(range(2100, 2140)),
-            "storeID": draw(range(9)),
-            "branch": draw(rng.integers(10_000, 99_999, 100)),
-            "city": draw(CITIES),
-            "id": range(2000),
-            "age": draw(range(18, 90)),
-            "paid": draw(range(9)),
-            "year": draw(range(1990, 2025)),
-            "visits": rng.poisson(3, 2000),
-            "visits_per_id": rng.poisson(3, 2000),
-            "income": rng.integers(20_000, 90_000, 2000),
-            "salary": draw(range(20_000, 90_000, 500)),
-            "day": draw(range(20240101, 20240129)),
-            "y": draw([0, 1]),
+            "store": rng.integers(1000, size=n),
+            "city": rng.choice(CITIES, n),
+            "row": range(n),
+            "zip_id": rng.integers(10_000, 10_300, n),
+            "age": rng.integers(18, 90, n),
+            "month": rng.integers(1, 13, n),
+            "visits": rng.poisson(1, n),
+            "income": rng.integers(20_000, 90_000, n),
         }
     )
-    said = r"in 'zip', 'storeID', 'branch' look.*keys=\['zip', 'storeID', 'branch', 'city'\]"
+    curves = ((rows.age - 50) / 25) ** 2 + np.sin(rows.month / 2) + 2 * (rows.visits > 0)
+    return rows.assign(y=rng.normal(size=1000)[rows.store] + curves + rng.normal(size=n))
+
+
+@pytest.mark.parametrize("road", ROADS)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "label",
+    [np.exp, lambda y: y > 2, lambda y: pd.qcut(y, 3, list("abc")).astype(str)],
+    ids=["skewed amounts", "binary", "classes"],
+)
+def test_numbers_that_act_as_ids_are_named(label, seed, road):
+    rows = shop_rows(seed)
+    rows = rows.assign(y=label(rows.y), store=rows.store.where(rows.row > 99))
+    said = r"numbers in 'store' look like ids.*keys=\['store', 'city'\]"
     with pytest.warns(UserWarning, match=said):
         mf.TargetEncoder().fit(ROADS[road](rows), "y")
     with quiet():
         mf.TargetEncoder("city").fit(ROADS[road](rows), "y")
+        mf.TargetEncoder().fit(ROADS[road](rows.drop(columns="store")), "y")
+
+
+def test_ids_are_found_in_a_long_table_that_is_sorted_by_them():
+    rng = np.random.default_rng(0)
+    store = np.arange(100).repeat(2000)
+    y = rng.normal(size=100)[store] + rng.normal(size=len(store))
+    with pytest.warns(UserWarning, match="'store' look like ids"):
+        mf.TargetEncoder().fit(pd.DataFrame({"store": store, "city": "a"}), y)
+
+
+@pytest.mark.parametrize("road", ROADS)
+@pytest.mark.parametrize(
+    ("spelling", "count"),
+    [
+        *[(form, 4) for form in ("{}.25%", " {} %", "${},100", "(${}.50)", "-{},5 €", "{}.5")],
+        *[(form, 40) for form in ("{}", "{} kms", "{}.0")],
+    ],
+)
+def test_amounts_as_text_are_no_classes(spelling, count, road):
+    texts = [spelling.format(number + 1) for number in range(count)]
+    rows = ROADS[road](labelled([*texts, "?"] * 5))
+    with pytest.raises(mf.DataError, match="'y' is text that reads as amounts"):
+        mf.TargetEncoder().fit(rows, "y")
+    assert len(mf.TargetEncoder(target_type="multiclass").fit(rows, "y").classes_) == count + 1
+
+
+@pytest.mark.parametrize("road", ROADS)
+def test_a_text_that_seldom_repeats_is_no_class(road):
+    texts = [f"note {number}" for number in range(31)]
+    with pytest.raises(mf.DataError, match="31 different texts in 60 rows"):
+        mf.TargetEncoder().fit(ROADS[road](labelled((texts * 2)[:60])), "y")
+    assert len(mf.TargetEncoder().fit(ROADS[road](labelled(texts * 2)), "y").classes_) == 31
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        list("0123456789"),
+        ["0.0", "1.0"],
+        ["36 months", "60 months"],
+        ["<=50K", ">50K"],
+        ["0-10%", "10-20%", "over 20%"],
+        [f"{number:03}" for number in range(40)],
+    ],
+)
+def test_classes_may_be_named_by_numbers(classes):
+    assert list(mf.TargetEncoder().fit(labelled(classes * 2), "y").classes_) == classes
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from meanfold.data.values import SAMPLE
-from meanfold.errors import choices, listed, warn
+from meanfold.errors import choices, listed
 from meanfold.keys.bins import Bins
 from meanfold.keys.cross import Cross
-from meanfold.keys.ids import looks_like_ids
 from meanfold.keys.items import Items, ItemsKey
 from meanfold.keys.joint import Joint, JointKey
 from meanfold.keys.key import Column, Columns, Key, KeySpec
@@ -94,10 +92,7 @@ def _entries(keys: Any, free: list[str]) -> list[Any]:
 def _default_keys(columns: Columns, free: list[str]) -> list[str]:
     families = {name: columns.family(name) for name in free}
     if any(family in KEYS_BY_DEFAULT for family in families.values()):
-        chosen = {name: None for name in free if _is_category(columns, name, families[name])}
-        numeric = [name for name in free if families[name] == "number" and name not in chosen]
-        _warn_of_ids(columns, numeric, list(chosen))
-        return list(chosen)
+        return [name for name in free if _is_category(columns, name, families[name])]
     if fractional := [name for name in free if columns.has_fractions(name)]:
         raise ValueError(
             "X has no text or categorical column to encode, so every column would be a key, but "
@@ -111,16 +106,6 @@ def _is_category(columns: Columns, name: str, family: str) -> bool:
     if family in ("number", "missing"):
         return columns.holds_objects(name) and not columns.has_fractions(name)
     return family in KEYS_BY_DEFAULT
-
-
-def _warn_of_ids(columns: Columns, numeric: list[str], chosen: list[str]) -> None:
-    samples = zip(numeric, columns.first_rows(numeric, SAMPLE) if numeric else (), strict=True)
-    if ids := [name for name, sample in samples if looks_like_ids(name, sample)]:
-        warn(
-            f"The numbers in {listed(ids)} look like ids, but pass through as they are: numbers "
-            f"are keys only if you name them. To encode them, give keys=[{listed(ids + chosen)}]; "
-            "to keep them as numbers, name only the other keys."
-        )
 
 
 def _check_columns(key: Key, columns: Columns, labels: Collection[str]) -> None:

@@ -12,6 +12,7 @@ from meanfold.data.values import decoded, describe, kind_of, to_floats
 from meanfold.errors import DataError, listed
 from meanfold.levels import Dictionary
 from meanfold.targets.target import (
+    MAX_CLASSES,
     MOST_GUESSED,
     Target,
     TargetKind,
@@ -44,7 +45,7 @@ class TargetColumn:
             distinct = dictionary.values.drop_null()
             if kind == "auto":
                 n_rows = len(self.values) - self.values.null_count
-                some = distinct[: MOST_GUESSED + 1]
+                some = distinct[: MAX_CLASSES + 1]
                 order = pc.sort_indices(some).to_numpy()
                 counts = np.bincount(codes)[order].tolist() if numeric and len(some) > 2 else []
                 values = some.take(order).to_pylist()

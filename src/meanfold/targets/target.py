@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 from meanfold.errors import DataError, ParameterError, advise, listed
+from meanfold.targets.text_labels import require_text_of_classes
 
 MAX_CLASSES = 1_000
 MOST_GUESSED = 100
@@ -79,13 +80,15 @@ class Targets:
 def guess_kind(
     name: str, values: Sequence[Any], n_rows: int, *, numeric: bool, counts: Sequence[int] = ()
 ) -> TargetKind:
-    """The kind of a target from its sorted distinct values; past `MOST_GUESSED`, any will do.
+    """The kind of a target from its sorted distinct values; past `MAX_CLASSES`, any will do.
 
     ``numeric`` is false for text, categorical and boolean targets. ``counts`` are the rows of each
     value, by which a guess may turn out doubtful.
     """
     count = len(values)
     if not numeric:
+        if isinstance(values[0], str) and count <= MAX_CLASSES:
+            require_text_of_classes(name, values, n_rows)
         return "binary" if count <= 2 else "multiclass"
     if count > MOST_GUESSED or any(value != int(value) for value in values):
         return "continuous"

@@ -25,6 +25,7 @@ from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
 from meanfold.errors import listed
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.keys import Key, Path, column_name
+from meanfold.plan.ids import SAMPLE_ROWS, warn_of_ids
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import make_plan, require_groups_allowed
@@ -153,6 +154,8 @@ def read_training(
     require_positive_class(targets, options.pos_label)
     plan = make_plan(params, options, source, [*names, *weights], grouped, targets)
     plan.require("lazy fit")
+    if params["keys"] is None:
+        warn_of_ids(plan, source, partial(_first_rows, source, names))
     members = Members(plan, source)
     labels = {label_column(i): _label(source, target) for i, target in enumerate(targets.each)}
     rows = members.added_to(source.frame).with_columns(survey.weight.alias(ROW_WEIGHT), **labels)
@@ -180,6 +183,14 @@ def weighted_rows(plan: Plan, source: Source, rows: Lazy) -> WeightedRows:
         return rows.select(ROW_WEIGHT, *labels, **cell), list(cell)
 
     return WeightedRows(with_columns, labels, source.engine.fetch)
+
+
+def _first_rows(
+    source: Source, targets: Sequence[str], names: Sequence[str]
+) -> tuple[list[pa.Array], list[pa.Array]]:
+    """Some rows of the named columns, and their labels. The first ones cost no pass over all."""
+    columns = source.first_rows([*names, *targets], SAMPLE_ROWS)
+    return columns[: len(names)], columns[len(names) :]
 
 
 def _is_names(source: Source, y: Any) -> bool:
