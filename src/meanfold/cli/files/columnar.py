@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.dataset as ds
 
 from meanfold.cli.files.source import Source
 from meanfold.cli.process.terminal import Refusal
-from meanfold.cli.values.spelling import TEXT, usual_type
+from meanfold.cli.values.spelling import MOST_DIGITS, TEXT, usual_type
 
 _ENDINGS = {"parquet": (".parquet", ".pq", ".parq", ""), "feather": (".feather", ".arrow")}
 _UUIDS = {"arrow_extensions_enabled": True} if int(pa.__version__.split(".")[0]) >= 21 else {}
@@ -24,9 +25,13 @@ def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     format_ = parquet if source.format.family == "parquet" else "feather"
     readable = usual_type if format_ is parquet else _without_views
     with _as_refusal(source):
+        fragments = ds.dataset(paths, format=format_).get_fragments()
+        as_stored = [fragment.physical_schema for fragment in fragments]
+        for field in chain.from_iterable(as_stored):
+            _require_readable(source, field)
         schemas = [
-            pa.schema((field.name, readable(field.type)) for field in part.physical_schema)
-            for part in ds.dataset(paths, format=format_).get_fragments()
+            pa.schema((field.name, readable(field.type)) for field in stored)
+            for stored in as_stored
         ]
         folders = Path(paths[0]).relative_to(root).parent.parts
         names = [folder.partition("=")[0] for folder in folders if "=" in folder]
@@ -35,11 +40,6 @@ def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
         hive = ds.partitioning(partitions, flavor="hive") if partitions else None
         dataset = ds.dataset(
             paths, schema, format_, partitioning=hive, partition_base_dir=str(root)
-        )
-    for wide in (field for field in schema if getattr(field.type, "precision", 0) > 38):
-        raise Refusal(
-            f"{source}: {wide.name!r} holds decimals of more than 38 digits. Save the column as "
-            "text, or with fewer digits."
         )
 
     def tables() -> Iterator[pa.Table]:
@@ -50,6 +50,33 @@ def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     source.place, source.untyped = lambda record: f"row {record + 1}", partitions.names
     stored = [f"c{at}" for at in range(len(schema))]
     return schema.names, (table.rename_columns(stored) for table in tables())
+
+
+def _require_readable(source: Source, column: pa.Field) -> None:
+    if getattr(column.type, "precision", 0) > MOST_DIGITS:
+        raise Refusal(
+            f"{source}: {column.name!r} holds decimals of more than {MOST_DIGITS} digits. Save the "
+            "column as text, or with fewer digits."
+        )
+    for field in _with_inner_fields(column):
+        if field is not column and pa.types.is_decimal256(field.type):
+            raise Refusal(
+                f"{source}: {column.name!r} holds 256-bit decimals in lists or records. Save them "
+                "as text, or as 128-bit decimals."
+            )
+        # Unless pandas has registered the extension, its name is only in the metadata.
+        unregistered = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode()
+        if getattr(field.type, "extension_name", unregistered) == "pandas.period":
+            raise Refusal(
+                f"{source}: {column.name!r} holds pandas periods, which are stored as mere counts. "
+                "Save the column after .astype(str) or .dt.to_timestamp()."
+            )
+
+
+def _with_inner_fields(field: pa.Field) -> Iterator[pa.Field]:
+    yield field
+    for at in range(field.type.num_fields):
+        yield from _with_inner_fields(field.type.field(at))
 
 
 def _without_views(type_: pa.DataType) -> pa.DataType:
@@ -85,13 +112,29 @@ def _parts(source: Source, folder: Path) -> list[Path]:
             f"{source} is a Delta or Iceberg table, whose files also hold deleted rows. "
             "Export it as plain Parquet."
         )
-    parts = [
-        path
-        for path in folder.rglob("*")
-        if path.is_file()
-        and path.suffix.lower() in _ENDINGS[source.format.family]
-        and not any(step.startswith((".", "_")) for step in path.relative_to(folder).parts)
-    ]
+    endings = _ENDINGS[source.format.family]
+    parts = [path for path in _files(source, folder, set()) if path.suffix.lower() in endings]
     if not parts:
         raise Refusal(f"The folder {source} has no Parquet files. For other formats, name a file.")
     return sorted(parts, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+
+
+def _files(source: Source, folder: Path, entered: set[Path]) -> Iterator[Path]:
+    """The files in a folder and below it, also through links, without the hidden ones."""
+    if folder.resolve() in entered:
+        raise Refusal(
+            f"A link leads to {folder.resolve()} a second time, so {source} would have its rows "
+            "twice. Remove the link."
+        )
+    entered.add(folder.resolve())
+    for path in folder.iterdir():
+        if path.name.startswith((".", "_")):
+            continue
+        if path.is_dir():
+            yield from _files(source, path, entered)
+        elif path.is_file():
+            yield path
+        elif not path.exists():
+            raise Refusal(
+                f"{path} is a link to nothing, so rows may be lacking. Mend or remove it."
+            )

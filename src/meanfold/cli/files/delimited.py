@@ -15,14 +15,12 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from meanfold.cli.files.header import HEAD_ROWS, column_names, filled, find_header, matches
+from meanfold.cli.files.limits import LINE_LIMIT, is_nearly_empty
 from meanfold.cli.files.source import PLACE, Source
-from meanfold.cli.files.text import blocks, checked, opened
+from meanfold.cli.files.text import blocks, checked, lines_of, opened
 from meanfold.cli.process.terminal import Refusal, counted
 from meanfold.cli.process.workspace import in_threads
 from meanfold.cli.values.spelling import TEXT, holds, is_blank
-
-LINE_LIMIT = 2_000_000
-"""The bytes in one row. It stops a stray quote from taking the rest of a file."""
 
 _LINE_END = r"\r\n|\r|\n"
 _QUOTED = '"(?:[^"]|"")*"'
@@ -32,7 +30,7 @@ def read_delimited(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     reading = source.reading
     csv.field_size_limit(LINE_LIMIT)
     with opened(source) as text:
-        lines = list(islice(text, reading.skip, (reading.skip or 0) + HEAD_ROWS))
+        lines = list(islice(lines_of(source, text), reading.skip, (reading.skip or 0) + HEAD_ROWS))
     if "\0" in "".join(lines[:1])[:2]:
         raise Refusal(
             f"{source} is not {reading.encoding}. Give --encoding utf-16-le or utf-16-be."
@@ -119,6 +117,21 @@ class _Parser:
                 raise _open_quote(self.source, line)
             yield table.select(range(len(self.names))).append_column(PLACE, pa.array(lines))
 
+    def _filled_blocks(self) -> Iterator[bytes]:
+        """Blocks of lines. A blank line takes one byte, but becomes a cell in every column."""
+        lines = content = 0
+        for block in blocks(self.source, self.above):
+            data = np.frombuffer(block, np.uint8)
+            feeds, returns, spaces = (int(np.count_nonzero(data == byte)) for byte in b"\n\r ")
+            lines += max(feeds, returns)
+            content += len(block) - feeds - returns - spaces
+            if is_nearly_empty(lines * len(self.names), content):
+                raise Refusal(
+                    f"{self.source}: the first {lines:,} lines below the header are nearly all "
+                    "blank. Remove the blank lines."
+                )
+            yield block
+
     def _whole_records(self) -> Iterator[tuple[bytes, bool]]:
         """Blocks that end with a record, and whether the next record is broken.
 
@@ -130,7 +143,7 @@ class _Parser:
         records = rf"\A(?:{field}(?:{gap}{field})*(?:{_LINE_END}|\z))*"
         padded = rf"(?:{pad}({_QUOTED}) *|{' *' * self.spaced}({plain}))({gap}|{_LINE_END}|\z)"
         rest = b""
-        for block in blocks(self.source, self.above):
+        for block in self._filled_blocks():
             block, rest = rest + block, b""
             if not self.source.reading.no_quotes and (self.spaced or b'"' in block):
                 rest = pc.replace_substring_regex(block, records, "").as_py()

@@ -8,22 +8,26 @@ from itertools import islice
 import duckdb
 import pyarrow as pa
 
+from meanfold.cli.files.limits import FIELD_LIMIT, RECORD_LIMIT, is_nearly_empty
 from meanfold.cli.files.source import Source
-from meanfold.cli.files.text import blocks, opened
+from meanfold.cli.files.text import checked, lines_of, opened
 from meanfold.cli.process.terminal import Refusal
 from meanfold.cli.process.workspace import literal
 
-FIELD_LIMIT = 10_000
-"""More distinct fields than this are data, such as ids, used as names."""
+_LARGEST_SEARCHED_ARRAY = 100_000_000
+"""In bytes. To find a fault in an array, Python must hold all of it."""
 
 _SHAPES = "The file must be one array of {...} objects, or have one object on each line."
 
 
 def read_json(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     work, copy = source.work, source.work.new_file()
-    with copy.open("wb") as utf8:
-        utf8.writelines(blocks(source))
-    is_array = next(blocks(source), b"").lstrip().startswith(b"[")
+    start = b""
+    with opened(source) as text, copy.open("wb") as utf8:
+        while block := checked(source, text.read(work.block_bytes)):
+            start = start or block.lstrip()[:1]
+            utf8.write(block.replace(b"\r", b"\n"))  # DuckDB ends a record at a line feed only
+    is_array = start == b"["
 
     def place(record: int) -> str:
         if is_array:
@@ -42,7 +46,7 @@ def read_json(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     if stray is not None:
         raise Refusal(f"{source}, {place(stray)}: not an object. {_SHAPES}")
 
-    names = _field_names(source, objects)
+    names = _field_names(source, objects, rows)
     pointers = ", ".join(literal("/" + n.replace("~", "~0").replace("/", "~1")) for n in names)
     cells = ", ".join(f"cells[{at + 1}] AS original_c{at}" for at in range(len(names)))
     fields = (
@@ -60,25 +64,33 @@ def read_json(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
 def _texts(source: Source, is_array: bool) -> Iterator[tuple[int, str]]:
     """Each JSON text of the file with its first line."""
     with opened(source) as text:
-        lines = enumerate([text.read()] if is_array else text, 1)
+        lines = enumerate([text.read()] if is_array else lines_of(source, text, RECORD_LIMIT), 1)
         yield from ((number, line.rstrip()) for number, line in lines if line.strip())
 
 
 def _invalid(source: Source, is_array: bool) -> Refusal:
     """DuckDB does not tell the line."""
-    for line, text in _texts(source, is_array):
+    is_too_large = is_array and source.plain.stat().st_size > _LARGEST_SEARCHED_ARRAY
+    for line, text in () if is_too_large else _texts(source, is_array):
         try:
-            json.loads(text)
+            json.dumps(json.loads(text), ensure_ascii=False).encode()
+        except UnicodeEncodeError as error:
+            half = ascii(error.object[error.start])
+            where = str(source) if is_array else f"{source}, line {line}"
+            return Refusal(
+                f"{where}: {half} is half of a character, as where a text was cut inside an emoji. "
+                "Remove it."
+            )
         except json.JSONDecodeError as error:
             line += error.lineno - 1
             return Refusal(f"{source}, line {line}: not valid JSON ({error.msg}). {_SHAPES}")
-    return Refusal(f"{source} cannot be read: a record must be below 16 MB and end in a line feed.")
+    return Refusal(f"{source} is not valid JSON, or has a record of over 16 MB. {_SHAPES}")
 
 
-def _field_names(source: Source, objects: str) -> list[str]:
+def _field_names(source: Source, objects: str, rows: int) -> list[str]:
     """Every field of any row, in order of first appearance."""
     found = source.work.db.sql(
-        f"SELECT name FROM (SELECT rowid AS record, unnest(names) AS name, "
+        f"SELECT name, count(*) FROM (SELECT rowid AS record, unnest(names) AS name, "
         f"generate_subscripts(names, 1) AS nth FROM (SELECT rowid, json_keys(json) AS names "
         f"FROM {objects})) GROUP BY name ORDER BY min((record, nth)) LIMIT {FIELD_LIMIT + 1}"
     ).fetchall()
@@ -88,7 +100,12 @@ def _field_names(source: Source, objects: str) -> list[str]:
         raise Refusal(
             f"{source} has more than {FIELD_LIMIT:,} distinct fields, which is the limit."
         )
-    return [name for (name,) in found]
+    if is_nearly_empty(rows * len(found), sum(count for _, count in found)):
+        raise Refusal(
+            f"{source} has {len(found):,} distinct fields, but its {rows:,} records lack nearly "
+            "all of them. Put such names in a list, which --items encodes."
+        )
+    return [name for name, _ in found]
 
 
 def _value(source: Source, table: str, field: str) -> str:

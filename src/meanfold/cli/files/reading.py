@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from meanfold.cli.files.columnar import read_columnar
 from meanfold.cli.files.delimited import read_delimited
-from meanfold.cli.files.formats import input_format, unpacked
+from meanfold.cli.files.formats import input_format
 from meanfold.cli.files.json_records import read_json
+from meanfold.cli.files.packing import unpacked
 from meanfold.cli.files.source import PLACE, Column, ReadSettings, Source, folded, tidy_name
 from meanfold.cli.files.workbook import read_workbook
 from meanfold.cli.options import Reading

@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,7 +101,8 @@ class Source:
         message = f"{self} has no column {name!r} ({purpose}). "
         message += choices(name, (column.name for column in self.columns))
         other = {"delimited": "--sep", "workbook": "--sheet"}.get(self.format.family)
-        if other and self.reading.has_header:
+        is_mistyped = get_close_matches(folded(name), [folded(c.name) for c in self.columns], 1)
+        if other and self.reading.has_header and not is_mistyped:
             message += f" If that is not the header, give --no-header, --skip or {other}."
         raise Refusal(message)
 

@@ -4,8 +4,10 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TextIO
 
+from meanfold.cli.files.limits import LINE_LIMIT
 from meanfold.cli.files.source import Source
 from meanfold.cli.process.terminal import Refusal
 
@@ -21,6 +23,7 @@ _SIGNATURES = {
 }
 """How files begin that are often taken for UTF-8 text. They only word the refusal."""
 
+_BAD_BYTE = "[\udc80-\udcff]"
 _ENCODINGS = {"utf-8": "the default", "cp1252": "Excel on Windows", "cp850": "DOS"}
 
 
@@ -48,19 +51,36 @@ def checked(source: Source, text: str) -> bytes:
     try:
         return text.encode()
     except UnicodeEncodeError as error:
-        with opened(source) as lines:
-            line = next(n for n, own in enumerate(lines, 1) if re.search("[\udc80-\udcff]", own))
+        line = 1
+        with opened(source) as again:
+            # A line is read in pieces, as a file that is no text may have no line ends.
+            while (piece := again.readline(LINE_LIMIT)) and not re.search(_BAD_BYTE, piece):
+                line += piece.endswith(("\r", "\n"))
         raise _undecodable(source, f"{source}, line {line}") from error
+
+
+def lines_of(source: Source, text: TextIO, limit: int = LINE_LIMIT) -> Iterator[str]:
+    """The further lines of an `opened` file. One of over ``limit`` characters is refused."""
+    while line := text.readline(limit + 1):
+        if len(line) > limit:
+            with opened(source) as again:
+                starts = iter(partial(again.readline, limit + 1), "")
+                number = next(n for n, start in enumerate(starts, 1) if len(start) > limit)
+            raise Refusal(
+                f"{source}, line {number}: the line has more than {limit:,} characters, which is "
+                "the limit. Check the format and the line ends, or use Parquet."
+            )
+        yield line
 
 
 def blocks(source: Source, skip: int = 0) -> Iterator[bytes]:
     """Whole lines below the first ``skip``, without the line ends at the end of the file."""
     with opened(source) as text:
+        lines, size = lines_of(source, text), source.work.block_bytes
         for _ in range(skip):
-            text.readline()
-        size = source.work.block_bytes
+            next(lines, "")
         while block := text.read(size):
-            block += text.readline()
+            block += next(lines, "")
             yield checked(source, block if len(block) > size else block.rstrip("\r\n"))
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import math
+import re
 from collections.abc import Callable, Collection, Iterator
 from decimal import Decimal
 from functools import partial
@@ -13,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from meanfold.cli.files.formats import Format, packing_into
+from meanfold.cli.files.formats import Format
+from meanfold.cli.files.packing import packing_into
 from meanfold.cli.process.terminal import Refusal, note
 from meanfold.cli.process.workspace import Workspace, in_threads, literal
 from meanfold.cli.values.spelling import TEXT, as_text, holds, in_sql, joined, text_bytes, without
@@ -24,7 +26,14 @@ _TIME_STYLES = {
     datetime.date: "yyyy-mm-dd",
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
     datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
 }
+_FIRST_DAY = datetime.datetime(1900, 1, 1)
+
+_UP_TO_NON_NUMBER = re.compile(
+    r'((?:"(?:[^"\\]|\\.)*+"|(?!-?inf|-?nan)[^"])*+)(?:(-?)(inf(?:inity)?|nan))?', re.IGNORECASE
+)
+"""JSON text up to the next NaN or infinity outside a string, and that word."""
 
 
 def write(
@@ -101,7 +110,20 @@ def _json_lines(batch: pa.RecordBatch, as_json: Collection[str]) -> pa.Array:
     names = batch.schema.names
     fields = (f"{literal(n)}: cell.c{at}{'::JSON' * (n in as_json)}" for at, n in enumerate(names))
     rows = pa.StructArray.from_arrays(batch.columns, [f"c{at}" for at in range(len(names))])
-    return in_sql(rows, f"CAST(to_json({{{', '.join(fields)}}}) AS VARCHAR)")
+    lines = in_sql(rows, f"CAST(to_json({{{', '.join(fields)}}}) AS VARCHAR)")
+    suspects = pc.match_substring_regex(lines, r"(?i)[:,\[]\s*-?(inf|nan)")
+    if not suspects.true_count:
+        return lines
+    valid = [_UP_TO_NON_NUMBER.sub(_as_json, line) for line in lines.filter(suspects).to_pylist()]
+    return pc.replace_with_mask(lines, suspects, pa.array(valid, TEXT))
+
+
+def _as_json(match: re.Match[str]) -> str:
+    """JSON has neither NaN nor infinity, so the one is null and the other text."""
+    before, sign, word = match.groups()
+    if word is None:
+        return before
+    return before + ("null" if word.lower() == "nan" else f'"{sign}Infinity"')
 
 
 def _write_workbook(batches: Iterator[pa.RecordBatch], names: list[str], path: Path) -> None:
@@ -118,6 +140,9 @@ def _write_workbook(batches: Iterator[pa.RecordBatch], names: list[str], path: P
         if kind and getattr(value, "tzinfo", None) is None:
             if getattr(value, "year", 1900) < 1900:
                 raise _unfit(f"Row {row:,} of {names[at]!r} is {value}", "no date before 1900")
+            if kind is datetime.datetime and value.date() == _FIRST_DAY.date():
+                # XlsxWriter would take a moment of this day for a time of day.
+                value = value - _FIRST_DAY + datetime.timedelta(days=1)
             sheet.write_datetime(row, at, value, styles[kind])
         elif isinstance(value, bool):
             sheet.write_boolean(row, at, value)

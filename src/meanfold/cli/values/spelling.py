@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 from meanfold.cli.values.nanoseconds import with_nanoseconds_as_text
 
 TEXT = pa.large_string()
+MOST_DIGITS = 38
+"""Of a decimal in DuckDB."""
 MISSING = r"(?i)#?n/?a|<na>|nan|nat|null|none|nil|\\n|[-\x{2013}\x{2014}?.]+|#[a-z/0]+[!?]"
 """``NA`` and its kin. They are missing among numbers and dates. `na_words` has those of a key."""
 
@@ -27,10 +29,12 @@ NUMBER = f"{number_pattern('point')}|{number_pattern('comma')}"
 
 
 def usual_type(type_: pa.DataType) -> pa.DataType:
-    """One type for all text, no categoricals, and no half floats, on which Arrow cannot compute."""
+    """One type for all text, no categoricals, and no numbers that Arrow or DuckDB cannot use."""
     type_ = type_.value_type if pa.types.is_dictionary(type_) else type_
     if type_ == pa.float16():
         return pa.float32()
+    if pa.types.is_decimal256(type_) and type_.precision <= MOST_DIGITS:
+        return pa.decimal128(type_.precision, type_.scale)
     return TEXT if type_ in (pa.string(), pa.string_view()) else type_
 
 

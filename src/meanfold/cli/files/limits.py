@@ -1,0 +1,31 @@
+"""Limits that keep a small file from costing far more than its content is worth."""
+
+from pathlib import Path
+
+from meanfold.cli.process.terminal import Refusal
+
+LINE_LIMIT = 2_000_000
+"""The characters in one row of a CSV file. It also stops a stray quote from taking the rest."""
+
+RECORD_LIMIT = 16 << 20
+"""The bytes in one JSON record, as DuckDB sets it."""
+
+FIELD_LIMIT = 10_000
+"""More distinct fields than this in a JSON file are data, such as ids, used as names."""
+
+_SMALL_TABLE, _CELLS_PER_VALUE = 5_000_000, 100
+_SMALL_CONTENT, _PACKING_RATIO = 250_000_000, 500
+
+
+def is_nearly_empty(cells: int, values: int) -> bool:
+    """Whether a table is large and hardly filled. An empty cell costs as much as a filled one."""
+    return cells > _SMALL_TABLE and cells > _CELLS_PER_VALUE * values
+
+
+def require_usual_packing(path: Path, packed: int, unpacked: int, remedy: str) -> None:
+    """Refuse a file of ``packed`` bytes whose content would flood the disk or the memory."""
+    if unpacked > _SMALL_CONTENT and unpacked > _PACKING_RATIO * packed:
+        raise Refusal(
+            f"{path} unpacks to over {_SMALL_CONTENT // 10**6} MB and over {_PACKING_RATIO} times "
+            f"its size, which is the limit. {remedy}"
+        )
