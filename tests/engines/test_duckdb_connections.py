@@ -76,3 +76,14 @@ def test_a_table_that_is_copied_to_disk(monkeypatch):
     encoder = mf.TargetEncoder("a", smooth=2)
     expected = encoder.fit(TRAIN, "y").transform(NEW)
     assert_same(encoder.fit(lazy("duckdb", TRAIN), "y").transform(NEW), expected)
+
+
+@pytest.mark.parametrize("value", ["i > 4", "[i > 4]", "i::HUGEINT", "uuid()"])
+def test_types_that_a_setting_hands_over_unreadably_are_refused(value):
+    connection = duckdb.connect(config={"arrow_lossless_conversion": True})
+    rows = connection.sql(f"SELECT i, i % 2 AS plain, {value} AS k, i / 3 AS y FROM range(9) t(i)")
+    with pytest.raises(mf.DataError, match="SET arrow_lossless_conversion = false"):
+        mf.TargetEncoder(mf.Items("k") if "[" in value else "k").fit(rows, "y")
+    encoder = mf.TargetEncoder("plain", stats="sum", cv=mf.Folds(2, by="i"))
+    encoder.fit_transform(rows, "y").fetchall()
+    assert encoder.transform_one({"plain": 0})["plain"] == pytest.approx(20 / 3)

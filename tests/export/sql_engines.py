@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from itertools import count
@@ -33,6 +34,13 @@ class Engine:
         names = [each[0] for each in cursor.description or ()]
         rows = cursor.fetchall() if names else []
         return {name: [row[i] for row in rows] for i, name in enumerate(names)}
+
+    @contextmanager
+    def settings(self, values):
+        """These go with the connection, which a test has to itself."""
+        for name, value in values.items():
+            self.run(f"SET {name} = {value}")
+        yield
 
     def declare(self, name, table, types):
         columns = ", ".join(f"{quoted(f.name)} {types(f.type)}" for f in table.schema)
@@ -151,6 +159,18 @@ class Spark(Engine):
         schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
         view = "`" + name.replace("`", "``") + "`"
         self.connection.createDataFrame(table, schema).createTempView(view)
+
+    @contextmanager
+    def settings(self, values):
+        conf = self.connection.conf
+        before = {name: conf.get(name) for name in values}
+        try:
+            for name, value in values.items():
+                conf.set(name, value)
+            yield
+        finally:
+            for name, value in before.items():
+                conf.set(name, value)
 
     def run(self, sql):
         return self.connection.sql(sql).toArrow().to_pydict()

@@ -1,11 +1,14 @@
 """Exports match a float32 key with the float64 that it prints as, and the reverse."""
 
 import duckdb
+import numpy as np
 import onnxruntime
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import meanfold as mf
+from lazy_frames import ENGINES, collect, lazy
 from meanfold.export.onnx import feed
 
 
@@ -26,3 +29,33 @@ def test_either_width_finds_its_level(key, first, later):
         model = encoder.to_onnx()
         session = onnxruntime.InferenceSession(model.SerializeToString())
         assert list(session.run(None, feed(model, new))[0][:, 0]) == expected
+
+
+def merged_levels(first, later):
+    """Bins of categories that are floats, new rows in another type, and their values."""
+    sizes = pd.Categorical(np.array([0.1, 0.7, 2.0] * 40, first))
+    encoder = mf.TargetEncoder(mf.OptimalBins("size"), smooth=0, unseen=-1)
+    encoder.fit(pd.DataFrame({"id": range(120), "size": sizes}), [0, 1, 1] * 40)
+    if later == "int64":
+        return encoder, pa.table({"id": [0, 1], "size": [2, 3]}), [1, -1]
+    new = pa.table({"id": range(4), "size": np.array([0.1, 0.7, 2.0, 0.3], later)})
+    return encoder, new, [0, 1, 1, -1]
+
+
+WIDTHS = pytest.mark.parametrize(
+    ("first", "later"), [("float32", "float64"), ("float64", "float32"), ("float64", "int64")]
+)
+
+
+@WIDTHS
+def test_either_width_finds_its_merged_bin_in_sql(engine, first, later):
+    encoder, new, expected = merged_levels(first, later)
+    result = engine.check(encoder, new)
+    assert np.array(result["size_bin"])[np.argsort(result["id"])].tolist() == expected
+
+
+@WIDTHS
+@pytest.mark.parametrize("name", ENGINES)
+def test_either_width_finds_its_merged_bin_on_an_engine(name, first, later):
+    encoder, new, expected = merged_levels(first, later)
+    assert collect(encoder.transform(lazy(name, new)))["size_bin"].to_pylist() == expected

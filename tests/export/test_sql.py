@@ -287,12 +287,48 @@ def test_no_join_compares_every_row_with_every_level(engine, stored):
     assert sum(map(plan.count, joins)) == 8, plan
 
 
-@on("sqlite")
-def test_text_among_numbers_in_sqlite(engine):
-    for key in ("key", mf.Bins("key", [1])):
-        query = fit(rows(key=[0.0, 2.0]), key).to_sql(engine.load(rows(key=[""])), "sqlite")
-        with pytest.raises(engine.errors, match="a column of numbers holds text"):
-            engine.run(query)
+@on("sqlite", "spark")
+def test_text_among_numbers(engine):
+    train, source = rows(key=[0.0, 2.0], shop=["a", "a"]), engine.load(rows(key=[""], shop=["a"]))
+    deviation = mf.Aggregator("shop", "key", stats="deviation").fit(train)
+    with engine.settings({"spark.sql.ansi.enabled": "false"} if engine.dialect == "spark" else {}):
+        for encoder in (fit(train, "key"), fit(train, mf.Bins("key", [1])), deviation):
+            with pytest.raises(engine.errors, match=r"a column of numbers holds text.* in key"):
+                engine.run(encoder.to_sql(source, engine.dialect))
+
+
+@pytest.mark.parametrize("amounts", [[True, False, None], [3, 0, None], [0.1, 1 / 3, np.nan]])
+def test_deviation_and_ratio(engine, amounts):
+    train = rows(shop=list("aaa"), amount=amounts)
+    aggregator = mf.Aggregator("shop", "amount", stats=["deviation", "ratio"]).fit(train)
+    engine.check(aggregator, rows(shop=list("aaab"), amount=[*amounts, amounts[0]]))
+
+
+@on("postgres")
+def test_a_real_deviates_by_its_digits(engine):
+    train = rows(shop=["a"], amount=[100_000.1])
+    aggregator = mf.Aggregator("shop", "amount", stats="deviation").fit(train)
+    source = engine.load(rows(shop=["a"], amount=pa.array([100_000.1], pa.float32())))
+    assert engine.run(aggregator.to_sql(source, "postgres"))["shop_amount_deviation"] == [0]
+
+
+@on("spark")
+def test_quotes_where_spark_has_no_escapes(engine):
+    levels = rows(key=["it's", "'", "\\'", "its", '"'])
+    with engine.settings({"spark.sql.parser.escapedStringLiterals": "true"}):
+        engine.check(fit(levels, "key"), levels)
+
+
+def test_a_query_fails_on_the_tables_of_another_fit(engine, tmp_path):
+    old, new = fit(rows(key=["a", "b"]), "key"), fit(rows(key=["b", "a"]), "key")
+    prefix, source = engine.fresh_name() + "_", engine.load(rows(key=["a"]))
+    for name, table in old.lookup_tables(prefix, engine.dialect).items():
+        engine.load(table, name)
+    with pytest.raises(engine.errors, match="value_1_of_fit_"):
+        engine.run(new.to_sql(source, engine.dialect, lookup_prefix=prefix))
+    old.save(tmp_path / "old.meanfold")
+    query = mf.load(tmp_path / "old.meanfold").to_sql(source, engine.dialect, lookup_prefix=prefix)
+    assert engine.run(query)["key"] == [np.sqrt(2)]
 
 
 @on("postgres")

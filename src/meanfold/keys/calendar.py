@@ -19,11 +19,14 @@ from meanfold.keys.member import EngineColumn, Member, Value
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_YEARS_BEFORE = 400_000
+"""The calendar repeats every 400 years, so counting may start before any column's dates."""
+_DAYS_BEFORE = _YEARS_BEFORE // 400 * 146_097 + _EPOCH.toordinal() - 1
 
 
 def _days(seconds: Any) -> Any:
-    """Since Monday, 1 January of the year 1. Engines differ in how they divide negative numbers."""
-    return (seconds + (_EPOCH.toordinal() - 1) * _DAY) // _DAY
+    """Since a Monday, 1 January, long ago. Engines differ in how they divide negative numbers."""
+    return (seconds + _DAYS_BEFORE * _DAY) // _DAY
 
 
 def _quarter_days(days: Any) -> Any:
@@ -40,12 +43,16 @@ def _fifth_days(days: Any) -> Any:
     return _into_year(days + 306) * 5 + 2
 
 
+def _year(days: Any) -> Any:
+    return (days * 4 + 3) // 146_097 * 100 + _quarter_days(days) // 1461 + (1 - _YEARS_BEFORE)
+
+
 _PARTS: dict[str, Callable[[Any], Any]] = {
-    "year": lambda s: (_days(s) * 4 + 3) // 146_097 * 100 + _quarter_days(_days(s)) // 1461 + 1,
+    "year": lambda s: _year(_days(s)),
     "month": lambda s: (_fifth_days(_days(s)) // 153 + 2) % 12 + 1,
     "day": lambda s: _fifth_days(_days(s)) % 153 // 5 + 1,
     "weekday": lambda s: _days(s) % 7 + 1,
-    "hour": lambda s: (s + (_EPOCH.toordinal() - 1) * _DAY) % _DAY // 3600,
+    "hour": lambda s: (s + _DAYS_BEFORE * _DAY) % _DAY // 3600,
     "week": lambda s: _into_year(_days(s) // 7 * 7 + 3) // 7 + 1,  # that of its Thursday
     "dayofyear": lambda s: _into_year(_days(s)) + 1,
 }
@@ -156,7 +163,7 @@ class Days(OfDate):
     """
 
     def of_seconds(self, seconds: Any) -> Any:
-        return seconds / _DAY
+        return seconds / float(_DAY)  # DuckDB can be set to divide two integers without a rest
 
     def resolve(self, name_of: Naming) -> list[Key]:
         return [NumberKey((self.named(name_of),), replaces=name_of(self.column))]

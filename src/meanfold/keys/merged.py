@@ -54,11 +54,23 @@ class MergedLevels(Member):
         codes = self.listed.find(column, str(self.column))
         return pa.array(self.bins[codes], pa.int64(), mask=to_mask(column.is_null()))
 
+    @cached_property
+    def _spellings(self) -> tuple[pa.Array, Integers]:
+        """`listed` and `bins`, with each float also in the form that a 32-bit column gives it."""
+        twins, codes = self.listed.twins
+        if not len(twins):
+            return self.listed.values, self.bins
+        values = pa.concat_arrays([self.listed.values, pa.array(twins)])
+        return values, np.concatenate([self.bins[:-1], self.bins[codes], self.bins[-1:]])
+
     def expression(self, column: "LazyColumn") -> "Expr":
-        return column.group(self.groups if self.can_read(column.type) else [()] * len(self.groups))
+        values, bins = self._spellings
+        if not self.can_read(column.type):  # then the column is empty
+            return column.group(pa.nulls(0, column.type), bins[-1:])
+        return column.group(values, bins)
 
     def sql(self, column: "SqlColumn") -> "Sql":
-        return column.group(str(self.column), self.listed.values, self.bins)
+        return column.group(str(self.column), *self._spellings)
 
     def onnx(self, column: "OnnxColumn") -> "Tensor":
         return column.group(str(self.column), self.listed.values, self.bins)

@@ -1,13 +1,16 @@
 """The members of keys as columns of an engine."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
 import pyarrow as pa
 
-from meanfold.data.dates import ISO
+from meanfold.data.arithmetic import Integers
 from meanfold.data.values import is_list, kind_of
 from meanfold.engines.lazy.backends import Lazy
+from meanfold.engines.lazy.dates import with_seconds
 from meanfold.engines.lazy.ordered import with_bin
 from meanfold.engines.lazy.source import Source, plain_type
 from meanfold.keys import ItemsKey, Key, Member
@@ -40,35 +43,24 @@ class LazyColumn:
             found = nw.when(number == value).then(nw.lit(bin, nw.Int64)).otherwise(found)
         return found
 
-    def group(self, groups: Sequence[Sequence[object]]) -> nw.Expr:
-        """The number of the group that lists the value, or else the number of groups."""
-        found = nw.when(~self.value.is_null()).then(nw.lit(len(groups)))
-        for number, values in enumerate(groups):
-            if values:
-                listed = self.value.is_in(list(values))
-                found = nw.when(listed).then(nw.lit(number)).otherwise(found)  # type: ignore[assignment]
-        return found.cast(nw.Int64)
+    def group(self, values: pa.Array, groups: Integers) -> nw.Expr:
+        """The group of each of some values. The last entry of ``groups`` is for any other."""
+        value = self.value
+        if values.type != self.type and {values.type, self.type} & {pa.float64(), pa.bool_()}:
+            # Not every engine compares these with numbers of another type.
+            value, values = value.cast(nw.Float64), values.cast(pa.float64(), safe=False)
+        number = nw.when(~value.is_null()).then(nw.lit(int(groups[-1])))
+        for group in np.unique(groups[:-1]).tolist():
+            is_listed = value.is_in(values.filter(groups[:-1] == group).to_pylist())
+            number = nw.when(is_listed).then(nw.lit(group)).otherwise(number)  # type: ignore[assignment]
+        return number.cast(nw.Int64)
 
-    def of_seconds(self, formula: Callable[[nw.Expr], nw.Expr]) -> nw.Expr:
+    def of_seconds(self, formula: Callable[[Any], Any]) -> nw.Expr:
         """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
-        engine, day, micros = self._source.engine, f"{self._into}_day", f"{self._into}_micros"
-        value, kind, clock = self.value, self.type, nw.lit(0)
-        if kind == pa.string():
-            text = nw.when(value != "").then(value)
-            # The engine refuses this as a date, and quotes it in its error.
-            refused = nw.concat_str(nw.lit(f"{self._name!r} holds what is no ISO date: "), text)
-            is_iso = text.str.contains(ISO.pattern)
-            written = nw.when(is_iso).then(text.str.slice(0, 10)).otherwise(refused)
-            value, kind = written.str.to_date("%Y-%m-%d"), pa.date32()
-            zone = text.str.replace_all(r"^.{10}[T ]?[0-9:.]*", "")
-            ahead = _seconds_in(zone) * nw.when(zone.str.starts_with("-")).then(-1).otherwise(1)
-            clock = _seconds_in(text.str.slice(10).str.replace_all("[.Z+-].*", "")) - ahead
-        frame = self.frame.with_columns(value.alias(day))
-        frame = engine.add(frame, {micros: engine.epoch(day, kind, "us")})
-        whole = nw.col(micros) - (nw.col(micros) % 10**6 + 10**6) % 10**6
-        seconds = (whole // 10**6 + clock).cast(nw.Int64).alias(self._into)
-        self.frame = frame.with_columns(seconds).drop(day, micros)
-        return formula(nw.col(self._into))
+        engine = self._source.engine
+        frame = with_seconds(self._source, self.frame, self._name, self._into)
+        self.frame = engine.add(frame, {self._into: engine.computed(self._into, formula)})
+        return nw.col(self._into)
 
 
 class Members:
@@ -137,13 +129,6 @@ class Members:
             key.check(self.source)  # refuses all but an empty column
             return self.source.value(key.stem).cast(nw.String)
         return self.source.value(key.stem)
-
-
-def _seconds_in(clock: nw.Expr) -> nw.Expr:
-    """Of text such as ``14:05`` or ``+0200``."""
-    digits = nw.concat_str(clock.str.replace_all("[^0-9]", ""), nw.lit("000000"))
-    hours, minutes, seconds = (digits.str.slice(at, 2).cast(nw.Int64) for at in (0, 2, 4))
-    return hours * 3600 + minutes * 60 + seconds
 
 
 def _require_plain(name: str, kind: pa.DataType) -> None:

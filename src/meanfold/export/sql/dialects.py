@@ -8,15 +8,13 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from sqlglot import exp
 
-from meanfold.data.dates import ISO
 from meanfold.errors import DataError, choices
 
 Sql = exp.Expr
 
-_SPELLED_BY_CODE = re.compile(r"([\x00-\x1f\x7f-\x9f\\]|\$(?=\{))")
+_SPELLED_BY_CODE = r"[\x00-\x1f\x7f-\x9f\\]|\$(?=\{)"
 """What a file or terminal may change, the backslash, whose meaning is a server setting, and the
 start of ``${name}``, which Spark replaces even inside quotes."""
-_NO_DATE = "meanfold: a column of dates holds what is not ISO text, such as 2024-03-31 14:05."
 
 
 def call(name: str, *arguments: Sql) -> Sql:
@@ -52,6 +50,9 @@ class Dialect:
     has_lists: ClassVar[bool] = True
     has_float32: ClassVar[bool] = True
     trim: ClassVar[str] = "BTRIM"
+    spelled_by_code: ClassVar[re.Pattern[str]] = re.compile(f"({_SPELLED_BY_CODE})")
+    zoned_type: ClassVar[str] = ""
+    """What `type_of` calls a column of times with a zone, if the engine has such a type."""
     text_types: ClassVar[tuple[str, ...]]
     """Patterns for ``LIKE`` that fit what `type_of` calls a text column."""
 
@@ -113,12 +114,12 @@ class Dialect:
         return self.cast(self.text(word), pa.float64())
 
     def text(self, value: str) -> Sql:
-        if not _SPELLED_BY_CODE.search(value):
+        if not self.spelled_by_code.search(value):
             return exp.Literal(this=value, is_string=True)
-        return _joined(
+        return joined(
             [
                 exp.Chr(expressions=[integer(ord(piece))]) if i % 2 else exp.Literal.string(piece)
-                for i, piece in enumerate(_SPELLED_BY_CODE.split(value))
+                for i, piece in enumerate(self.spelled_by_code.split(value))
                 if piece
             ]
         )
@@ -135,15 +136,13 @@ class Dialect:
         """A number as the engine's drivers hand it to Python."""
         return value
 
-    def seconds(self, value: Sql) -> Sql:
-        """Since 1970 and rounded down, whatever the session's zone. Without a zone it is UTC."""
-        text = call("NULLIF", self.cast(value.copy(), pa.large_string()), self.text(""))
-        zoned = exp.RegexpLike(this=text.copy(), expression=self.text(":.*[Z+-]"))
-        with_zone, without = (
-            call("DATE_PART", self.text("epoch"), self.cast(text.copy(), kind))
-            for kind in (pa.timestamp("us", "UTC"), pa.timestamp("us"))
-        )
-        return call("FLOOR", case([(zoned, with_zone)], without))
+    def as_amount(self, value: Sql) -> Sql:
+        """A number or a boolean as a double to compute with. NaN is missing."""
+        return self.as_double(value)
+
+    def date_as_text(self, value: Sql) -> Sql:
+        """Text as it is, and a date or a time without a zone as ISO 8601 text."""
+        return self.as_text(value)
 
     def type_of(self, value: Sql) -> Sql:
         return call("TYPEOF", value)
@@ -152,6 +151,9 @@ class Dialect:
         likes = [self.type_of(value.copy()).like(pattern) for pattern in self.text_types]
         return exp.Paren(this=exp.or_(*likes, copy=False))
 
+    def is_zoned(self, value: Sql) -> Sql:
+        return self.type_of(value.copy()).eq(self.zoned_type)
+
     def same(self, value: Sql, level: Sql, kind: pa.DataType) -> Sql:
         """Equality under which missing equals missing, in a form that the engine can hash."""
         return exp.NullSafeEQ(this=value, expression=level)
@@ -159,6 +161,11 @@ class Dialect:
     def fail(self, message: str, missing: Sql) -> Sql:
         """Stops the query for a row that evaluates it. ``missing`` is a column that is null."""
         raise NotImplementedError
+
+    def refuse(self, value: Sql, problem: str) -> Sql:
+        """`fail` for what is wrong with a value."""
+        text = self.cast(value.copy(), pa.large_string())
+        return self.fail(f"meanfold: {problem}", call("NULLIF", text, text.copy()))
 
     def split(self, value: Sql, separator: str) -> Sql:
         raise NotImplementedError
@@ -170,12 +177,12 @@ class Dialect:
         return call(self.trim, value, self.text(characters))
 
 
-def _joined(pieces: list[Sql]) -> Sql:
+def joined(pieces: list[Sql]) -> Sql:
     """Joined by halves, since engines limit the depth of an expression."""
     if len(pieces) == 1:
         return pieces[0]
     half = len(pieces) // 2
-    return exp.Paren(this=exp.DPipe(this=_joined(pieces[:half]), expression=_joined(pieces[half:])))
+    return exp.Paren(this=exp.DPipe(this=joined(pieces[:half]), expression=joined(pieces[half:])))
 
 
 LONG_INTEGER = pa.decimal128(20, 0)
@@ -199,20 +206,18 @@ def _collated(value: Sql, collation: str) -> Sql:
     return exp.Paren(this=exp.Collate(this=value, expression=name))
 
 
+def _holds_text(value: Sql) -> str:
+    return f"a column of numbers holds text. Store numbers or NULL in {value.name}."
+
+
 class DuckDB(Dialect):
     name, title = "duckdb", "DuckDB"
     text_types = ("VARCHAR%", "ENUM%", "UUID")
+    zoned_type = "TIMESTAMP WITH TIME ZONE"
     trim = "TRIM"
 
     def as_text(self, value: Sql) -> Sql:
         return _collated(super().as_text(value), "binary")
-
-    def seconds(self, value: Sql) -> Sql:
-        # A cast would take the PM of 02:05 PM for a zone, and ignore it.
-        text = call("NULLIF", self.cast(value.copy(), pa.large_string()), self.text(""))
-        is_iso = call("REGEXP_MATCHES", text, self.text(ISO.pattern))
-        is_other = exp.and_(self.is_text(value), is_iso.not_())
-        return case([(is_other, self.fail(_NO_DATE, exp.Null()))], super().seconds(value))
 
     def fail(self, message: str, missing: Sql) -> Sql:
         return call("ERROR", self.text(message))
@@ -224,6 +229,7 @@ class DuckDB(Dialect):
 class Postgres(Dialect):
     name, title = "postgres", "PostgreSQL"
     most_columns, most_table_columns = 1664, 1600
+    zoned_type = "timestamp with time zone"
 
     def fold(self, name: str) -> bytes:
         return name.encode()[:63].decode(errors="ignore").encode()
@@ -237,6 +243,17 @@ class Postgres(Dialect):
         digits = self.cast(self.cast(value.copy(), pa.large_string()), pa.float64())
         is_real = self.type_of(value.copy()).eq("real")
         return case([(is_real, digits)], self.cast(value, pa.float64()))
+
+    def as_amount(self, value: Sql) -> Sql:
+        # Drivers read the digits, and there is no cast from a boolean to a double.
+        text = self.cast(value.copy(), pa.large_string())
+        digit = case([(text.eq("true"), self.text("1")), (text.eq("false"), self.text("0"))])
+        return self.as_double(case([(self.type_of(value).eq("boolean"), digit)], text))
+
+    def date_as_text(self, value: Sql) -> Sql:
+        # A cast would follow the setting DateStyle, where JSON always has ISO 8601.
+        as_json = self.cast(call("TO_JSON", value), pa.large_string())
+        return _collated(self.strip(as_json, '"'), "C")
 
     def type_of(self, value: Sql) -> Sql:
         without_domain = call("COALESCE", value, exp.Null())
@@ -291,16 +308,8 @@ class SQLite(Dialect):
     def as_double(self, value: Sql) -> Sql:
         # A cast would make 0 of any text, such as the '' that an import leaves for no value.
         is_number = self.type_of(value.copy()).isin("integer", "real", "null")
-        message = "meanfold: a column of numbers holds text. Store numbers or NULL."
-        failure = self.fail(message, call("NULLIF", value.copy(), value.copy()))
+        failure = self.refuse(value, _holds_text(value))
         return case([(is_number, self.cast(value, pa.float64()))], failure)
-
-    def seconds(self, value: Sql) -> Sql:
-        text = call("NULLIF", self.as_text(value.copy()), self.text(""))
-        is_iso = exp.Glob(this=text.copy(), expression=self.text("????-??-??*"))
-        seconds = case([(is_iso, call("STRFTIME", self.text("%s"), text.copy()))])
-        failure = self.fail(_NO_DATE, call("NULLIF", text.copy(), text.copy()))
-        return case([(is_null(text).not_(), call("COALESCE", seconds, failure))])
 
     def fail(self, message: str, missing: Sql) -> Sql:
         # RAISE is for triggers only, but a bad JSON path is an error that quotes the path.
@@ -311,21 +320,23 @@ class Spark(Dialect):
     name, title = "spark", "Spark SQL"
     quote = "`"
     text_types = ("string%", "varchar%", "char%")
+    zoned_type = "timestamp"
+    # Whether a quote can be escaped is a setting too.
+    spelled_by_code = re.compile(f"({_SPELLED_BY_CODE}|')")
 
     def fold(self, name: str) -> bytes:
         return name.lower().encode()
 
-    def seconds(self, value: Sql) -> Sql:
-        text = call("NULLIF", self.as_text(value.copy()), self.text(""))
-        for pattern, full in (
-            ("^(.{10})$", "$1 00:00"),
-            ("^(.{16})([Z+-]|$)", "$1:00$2"),
-            ("^(.{11}[0-9:.]+)$", "$1Z"),
-        ):
-            text = call("REGEXP_REPLACE", text, self.text(pattern), self.text(full))
-        is_zoned = self.type_of(value.copy()).eq("timestamp")  # it prints in the session's zone
-        moments = [call("TO_TIMESTAMP", given) for given in (value.copy(), text)]
-        return call("UNIX_SECONDS", case([(is_zoned, moments[0])], moments[1]))
+    def data_type(self, kind: pa.DataType) -> exp.DataType:
+        if getattr(kind, "tz", None):  # what a bare TIMESTAMP means is a setting
+            return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="TIMESTAMP_LTZ")
+        return super().data_type(kind)
+
+    def as_double(self, value: Sql) -> Sql:
+        # With ANSI mode off, a cast would make a missing value of text that is no number.
+        number = exp.TryCast(this=value.copy(), to=self.data_type(pa.float64()))
+        failure = case([(is_null(value).not_(), self.refuse(value, _holds_text(value)))])
+        return call("NULLIF", call("COALESCE", number, failure), self.number(math.nan))
 
     def fail(self, message: str, missing: Sql) -> Sql:
         return call("RAISE_ERROR", self.text(message))

@@ -13,10 +13,12 @@ from sqlglot import exp
 
 from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
+from meanfold.export.sql import dates
 from meanfold.export.sql.dialects import (
     LONG_INTEGER,
     Dialect,
     Postgres,
+    Spark,
     Sql,
     SQLite,
     call,
@@ -57,7 +59,10 @@ class SqlColumn:
 
     def of_seconds(self, formula: Callable[[Sql], Sql]) -> Sql:
         """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
-        return formula(self.dialect.cast(self.dialect.seconds(self.value), pa.int64()))
+        result = formula(dates.seconds(self.value, self.dialect))
+        for division in list(result.find_all(exp.Div)):  # or the quotient would be a decimal
+            division.set("this", self.dialect.cast(division.this, pa.float64()))
+        return result
 
     def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> Sql:
         """The number of edges below the value, unless it is special."""
@@ -142,14 +147,14 @@ def _texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
     if not len(typed):
         return Match(name, levels, dialect.as_text)
     are_integers = pc.match_substring_regex(typed, _PLAIN_INTEGER).false_count == 0
-    message = f"meanfold: the column {name} held text at fit. Give it as text, spelled as then."
+    problem = f"the column {name} held text at fit. Give it as text, spelled as then."
 
     def read(column: Sql) -> Sql:
         text = dialect.as_text(column.copy())
         is_safe = is_null(column).or_(dialect.is_text(column))
         if are_integers:  # which every engine spells alike
             is_safe = is_safe.or_(dialect.strip(text.copy(), "-0123456789").eq(""))
-        failure = dialect.fail(message, call("NULLIF", text.copy(), text.copy()))
+        failure = dialect.refuse(column, problem)
         return case([(is_safe, text)], dialect.cast(failure, pa.large_string()))
 
     return Match(name, levels, read)
@@ -202,16 +207,14 @@ def _moments(name: str, levels: pa.Array, dialect: Dialect) -> Match:
         unit = "millisecond" if as_text else "microsecond"
         raise _refusal(name, f"times finer than a {unit}", dialect) from None
     if as_text:
-        return Match(name, levels.cast(pa.large_string()), partial(_iso_text, dialect))
-    return Match(name, levels, lambda value: value)
-
-
-def _iso_text(dialect: Dialect, column: Sql) -> Sql:
-    """SQLite keeps a time as text, in many spellings. What is finer than a level matches none."""
-    spelled = call("STRFTIME", dialect.text("%Y-%m-%d %H:%M:%f"), column.copy())
-    patterns = (f"*.[0-9][0-9][0-9]{'0' * zeros}[1-9]*" for zeros in range(6))
-    finer = [exp.Glob(this=column.copy(), expression=dialect.text(glob)) for glob in patterns]
-    return case([(exp.or_(*finer), column.copy())], call("COALESCE", spelled, column))
+        return Match(
+            name, levels.cast(pa.large_string()), partial(dates.sqlite_moment, dialect=dialect)
+        )
+    if isinstance(dialect, Spark) and not zone:  # as toPandas gives times in the session's zone
+        return Match(name, levels, lambda value: value)
+    return Match(
+        name, levels, partial(dates.zoned_as_at_fit, dialect=dialect, was_zoned=bool(zone))
+    )
 
 
 def _addresses(levels: pa.Array) -> pa.Array | None:

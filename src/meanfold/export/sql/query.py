@@ -51,8 +51,8 @@ class Query:
                 SqlColumn(self._column(key.columns[0]), self.dialect)
             )
         for name, (column, operation) in plan.related.items():
-            own = self.dialect.cast(self._column(column), pa.float64())
-            encoded[name] = operation(own, encoded[name])
+            amount = self.dialect.as_amount(self._column(column))
+            encoded[name] = operation(amount, encoded[name])
         columns = [
             exp.Alias(
                 this=self._typed(encoded[name]) if name in encoded else self._column(name),

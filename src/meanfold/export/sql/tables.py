@@ -1,11 +1,13 @@
 """Look-up tables: inline in the query, or kept in the database."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from sqlglot import exp
 
 from meanfold.errors import ParameterError
@@ -32,12 +34,14 @@ class LookupTable:
         pairs = zip(lookup.key.members, spellings, strict=True)
         found = [match for member, levels in pairs for match in matches(member, levels, dialect)]
         self.matches = {f"level_{i}": match for i, match in enumerate(found, 1)}
-        self._value_names = {slot: f"value_{i}" for i, slot in enumerate(lookup.values, 1)}
-        columns = {name: match.levels for name, match in self.matches.items()}
-        columns |= {name: lookup.values[slot][owners] for slot, name in self._value_names.items()}
-        self.rows = pa.table(columns)
+        columns = [match.levels for match in self.matches.values()]
+        columns += [values[owners] for values in lookup.values.values()]
         what = f"The look-up table of {lookup.key.name!r}"
         dialect.require_width(what, len(columns), dialect.most_table_columns)
+        # With these names, a query finds no such column in a stored table of another fit.
+        mark = f"_of_fit_{_checksum(columns)}" if self._is_stored else ""
+        self._value_names = {slot: f"value_{i}{mark}" for i, slot in enumerate(lookup.values, 1)}
+        self.rows = pa.table(columns, [*self.matches, *self._value_names.values()])
         if isinstance(dialect, Postgres):
             self.rows = _without_nul(self.rows)
 
@@ -109,6 +113,13 @@ class LookupTable:
         return exp.Values(expressions=tuples)
 
 
+def _checksum(columns: Sequence[pa.Array]) -> str:
+    """Taken of the values as text, as equal arrays can differ in their bytes."""
+    text = pa.BufferOutputStream()
+    pyarrow.csv.write_csv(pa.table(columns, [""] * len(columns)), text)
+    return hashlib.sha256(text.getvalue()).hexdigest()[:12]
+
+
 def _without_nul(rows: pa.Table) -> pa.Table:
     """PostgreSQL's text cannot hold NUL, so no row there has such a level."""
     for name in rows.column_names:
@@ -121,6 +132,11 @@ def tables_of(fitted: Fitted, dialect: Dialect, prefix: str | None) -> dict[Path
     fitted = served(fitted)
     plan, tables = fitted.plan, dict[Path, LookupTable]()
     plan.require("SQL")
+    if plan.numbers and plan.options.dtype == "float32" and not dialect.has_float32:
+        raise ValueError(
+            f"The column {plan.numbers[0].name!r} cannot be exported to {dialect.title} with "
+            "dtype='float32', as it cannot round a number to that type. Use dtype='float64'."
+        )
     for key in plan.keys:
         _require_expressible(fitted, key, dialect)
         for part in key.parts:

@@ -21,6 +21,7 @@ from meanfold.engines.lazy.backends.engine import (
     Relation,
     wrap,
 )
+from meanfold.errors import DataError
 
 _EXACT = ' COLLATE "binary"'
 
@@ -65,8 +66,21 @@ class DuckDB(Engine):
         native = frame.to_native()
         kind = str(native.types[native.columns.index(column)])
         if kind not in self._arrow_types:  # it takes a query
-            self._arrow_types[kind] = super().type_of(frame, column)
+            arrow_type = super().type_of(frame, column)
+            if "extension<arrow." in str(arrow_type):  # also within a list
+                self._require_plain_arrow(kind)
+            self._arrow_types[kind] = arrow_type
         return self._arrow_types[kind]
+
+    def _require_plain_arrow(self, kind: str) -> None:
+        setting = "SELECT current_setting('arrow_lossless_conversion')"
+        if self._anchor.query("meanfold_rows", setting).fetchall() == [(True,)]:
+            raise DataError(
+                "X has a column of type {kind}, which this DuckDB connection hands to Python in a "
+                "form that the encoder cannot read.",
+                "Run SET arrow_lossless_conversion = false first.",
+                kind=kind,
+            )
 
     def holds(self, frame: Lazy) -> bool:
         return frame.implementation.is_duckdb() and self._can_join(frame.to_native())
@@ -167,6 +181,12 @@ class DuckDB(Engine):
 
     def epoch(self, column: str, kind: pa.DataType, unit: str) -> Native:
         return duckdb.SQLExpression(f"epoch_{unit}({column})")
+
+    def date_or_null(self, column: str) -> Native:
+        return duckdb.SQLExpression(f"TRY_CAST({column} AS DATE)")
+
+    def or_fail(self, column: str, reason: str) -> Native:
+        return duckdb.SQLExpression(f"coalesce({column}, error({reason}))")  # error(NULL) is NULL
 
     def pick(self, values: Sequence[float], position: str) -> Native:
         return duckdb.SQLExpression(f"('{list(values)}'::DOUBLE[])[{position} + 1]")

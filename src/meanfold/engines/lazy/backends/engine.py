@@ -116,12 +116,30 @@ class Engine:
     def col(self, name: str) -> Native:
         raise NotImplementedError
 
+    def computed(self, column: str, formula: Callable[[Any], Any]) -> Native:
+        """A formula of a column of integers. For negatives, ``//`` and ``%`` differ by engine.
+
+        narwhals evens that out by repeating their operands, which multiplies as formulas nest.
+        """
+        return formula(self.col(column))
+
     def hash(self, column: str) -> Native:
         """A 64-bit integer, which differs from engine to engine."""
         raise NotImplementedError
 
     def epoch(self, column: str, kind: pa.DataType, unit: str) -> Native:
         """A date or datetime in ``"us"`` or ``"ns"`` since 1970."""
+        raise NotImplementedError
+
+    def date_or_null(self, column: str) -> Native:
+        """Text such as ``2024-03-31`` as a date, and null for a day that does not exist."""
+        raise NotImplementedError
+
+    def or_fail(self, column: str, reason: str) -> Native:
+        """A column that stops the query where it is null and the column ``reason`` has text.
+
+        The engine's error quotes that text.
+        """
         raise NotImplementedError
 
     def pick(self, values: Sequence[float], position: str) -> Native:

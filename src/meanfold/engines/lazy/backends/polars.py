@@ -75,6 +75,14 @@ class Polars(Engine):
     def epoch(self, column: str, kind: pa.DataType, unit: str) -> Native:
         return self.col(column).dt.epoch(unit)
 
+    def date_or_null(self, column: str) -> Native:
+        return self.col(column).str.to_date("%Y-%m-%d", strict=False)
+
+    def or_fail(self, column: str, reason: str) -> Native:
+        # No expression raises, but a cast that fails quotes its input.
+        failure = pl.when(self.col(column).is_null()).then(self.col(reason)).cast(pl.Int8)
+        return pl.when(failure.is_null()).then(self.col(column))
+
     def pick(self, values: Sequence[float], position: str) -> Native:
         return pl.lit(list(values)).list.get(self.col(position))
 

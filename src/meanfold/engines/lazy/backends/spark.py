@@ -1,9 +1,10 @@
 """PySpark ``DataFrame``."""
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import partialmethod, reduce
 from operator import and_
+from typing import Any
 
 import pyarrow as pa
 import pyspark
@@ -135,6 +136,9 @@ class Spark(Engine):
     def col(self, name: str) -> Native:
         return F.col(name)
 
+    def computed(self, column: str, formula: Callable[[Any], Any]) -> Native:
+        return F.expr(str(formula(_Arithmetic(column))))
+
     def hash(self, column: str) -> Native:
         return F.xxhash64(column)
 
@@ -145,12 +149,36 @@ class Spark(Engine):
             micros = f"CAST(CAST({since} AS DECIMAL(20, 6)) * 1000000 AS BIGINT)"
         return F.expr(micros) * (1000 if unit == "ns" else 1)
 
+    def date_or_null(self, column: str) -> Native:
+        return F.expr(f"try_cast({column} AS DATE)")
+
+    def or_fail(self, column: str, reason: str) -> Native:
+        return F.expr(f"coalesce({column}, if({reason} IS NULL, NULL, raise_error({reason})))")
+
     def pick(self, values: Sequence[float], position: str) -> Native:
         listed = ",".join(map(repr, values))
         return F.expr(f"CAST(split('{listed}', ',') AS ARRAY<DOUBLE>)[{position}]")
 
     def row_number(self) -> Native:
         return F.monotonically_increasing_id()
+
+
+class _Arithmetic:
+    """Spark SQL under Python's operators, as a ``Column`` has no ``//``."""
+
+    def __init__(self, sql: str) -> None:
+        self._sql = sql
+
+    def __str__(self) -> str:
+        return self._sql
+
+    def _apply(self, operator: str, other: object) -> "_Arithmetic":
+        suffix = "D" if isinstance(other, float) else ""  # or it would be a decimal
+        return _Arithmetic(f"({self} {operator} {other}{suffix})")
+
+    __add__, __sub__ = partialmethod(_apply, "+"), partialmethod(_apply, "-")
+    __mul__, __truediv__ = partialmethod(_apply, "*"), partialmethod(_apply, "/")
+    __floordiv__, __mod__ = partialmethod(_apply, "DIV"), partialmethod(_apply, "%")
 
 
 def _arrow_type(kind: T.DataType) -> pa.DataType:
