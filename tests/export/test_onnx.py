@@ -213,6 +213,46 @@ def test_inputs_that_cannot_work_are_refused(keys, inputs, message):
         skl2onnx.convert_sklearn(encoder, initial_types=types)
 
 
+@pytest.mark.parametrize("kind", [pa.int64(), pa.uint64()], ids=str)
+def test_a_missing_integer_is_not_computed_with(kind):
+    train = pa.table({"shop": list("aabb"), "n": pa.array([1, 3, 4, 8], kind)})
+    new = pa.table({"shop": list("ab"), "n": pa.array([None, 3], kind)})
+    aggregator = mf.Aggregator(["shop", "n"], "n", stats=["deviation", "ratio"]).fit(train)
+    model = aggregator.to_onnx()
+    assert feed(model, new)["n"].dtype.kind in "iu"
+    np.testing.assert_array_equal(run(model, feed(model, new))[:, :2], [[np.nan] * 2, [-3, 0.5]])
+    check(aggregator, new)
+
+
+def test_a_missing_integer_passes_through_as_nan():
+    train = pd.DataFrame({"shop": list("aabb"), "n": [1, 3, 4, 8]})
+    model = skl2onnx.to_onnx(mf.TargetEncoder("shop", smooth=0).fit(train, [0, 1, 1, 1]), train[:1])
+    new = pa.table({"shop": list("ab"), "n": [None, 3]})
+    np.testing.assert_array_equal(run(model, feed(model, new)), [[0.5, np.nan], [1, 3]])
+
+
+def test_a_missing_integer_cannot_go_round_the_encoder():
+    train = pd.DataFrame({"shop": [1, 1, 2, 2] * 5, "size": [0.5, 1] * 10, "n": range(20)})
+    encoder = mf.TargetEncoder(["shop", "size"])
+    columns = make_column_transformer((encoder, ["shop", "size"]), remainder="passthrough")
+    pipeline = make_pipeline(columns, Ridge()).fit(train, np.sqrt(train["n"]))
+    model = skl2onnx.to_onnx(pipeline, train[:1])
+    new = pd.DataFrame({"shop": [np.nan], "size": [0.5], "n": [3]})
+    np.testing.assert_allclose(run(model, feed(model, new))[0], pipeline.predict(new), rtol=1e-5)
+    with pytest.raises(mf.DataError, match="'n' has missing values, but goes round"):
+        feed(model, new.assign(n=np.nan))
+
+
+@pytest.mark.parametrize("key", [mf.Calendar("day", "month"), mf.Days("day")], ids=str)
+def test_text_cannot_be_both_a_key_and_a_date(key):
+    train = pa.table({"day": ["2024-03-31", "2024-04-01"]})
+    encoder = mf.TargetEncoder([mf.Exact("day"), key])
+    with pytest.raises(mf.DataError, match=r"'day'.*as text and another as dates"):
+        encoder.fit(train, [0, 1]).to_onnx()
+    typed = train.cast(pa.schema({"day": pa.date32()}))
+    check(encoder.fit(typed, [0, 1]), typed[:1])
+
+
 def test_not_fitted():
     with pytest.raises(NotFittedError):
         skl2onnx.to_onnx(mf.TargetEncoder(), TRAIN[:1])

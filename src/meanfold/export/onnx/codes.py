@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import conform, describe, to_floats
@@ -48,6 +49,14 @@ class OnnxColumn:
         missing = _is_missing(graph, self.value, graph.cast(self.value, np.float64))
         stand_in = np.float64(np.nan) if found.dtype.kind == "f" else np.int64(MISSING_INTEGER)
         return Tensor(graph.add("Where", missing, stand_in, found.name), found.dtype)
+
+
+def as_float(graph: Graph, tensor: Tensor, dtype: DTypeLike) -> str:
+    """Numbers to compute with, in which the stand-in for a missing integer is NaN."""
+    number = graph.cast(tensor, dtype)
+    if tensor.dtype not in (np.int64, np.uint64):
+        return number
+    return graph.add("Where", _is_missing(graph, tensor, number), np.array(np.nan, dtype), number)
 
 
 def member_values(graph: Graph, member: Member, tensor: Tensor) -> Tensor:

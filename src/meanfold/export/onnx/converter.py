@@ -11,6 +11,7 @@ from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn.utils.validation import check_is_fitted
 
 from meanfold.errors import listed
+from meanfold.export.onnx.codes import as_float
 from meanfold.export.onnx.encoding import Encoding
 from meanfold.export.onnx.graph import ML_OPSET, OPSET, Graph, Tensor
 from meanfold.state.fitted import Fitted
@@ -60,7 +61,7 @@ def convert(scope: Scope, operator: Operator, container: ModelComponentContainer
             "is one tensor of numbers. Make them keys too, or leave them out of its input."
         )
     dtype = _dtype(operator.outputs[0])
-    graph.add("Concat", *(graph.cast(columns[name], dtype) for name in order), axis=1)
+    graph.add("Concat", *(as_float(graph, columns[name], dtype) for name in order), axis=1)
     graph.nodes[-1].output[0] = operator.outputs[0].full_name
     _hand_over(graph, container)
 

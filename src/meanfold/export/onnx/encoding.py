@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from meanfold.export.onnx.codes import level_codes, member_codes, member_values
+from meanfold.export.onnx.codes import as_float, level_codes, member_codes, member_values
 from meanfold.export.onnx.graph import Graph, Tensor
 from meanfold.keys import Key, Member, Path
 from meanfold.plan.outputs import Output
@@ -57,8 +57,8 @@ class Encoding:
         for key in self.plan.keys:
             found |= build(self.fitted, key, self)
         for name, (column, operation) in self.plan.related.items():
-            own = self.graph.cast(self.sources[column], double)
-            found[name] = self.graph.add(_OPERATORS[operation], own, found[name])
+            amount = as_float(self.graph, self.sources[column], double)
+            found[name] = self.graph.add(_OPERATORS[operation], amount, found[name])
         return {
             name: Tensor(self.graph.cast(Tensor(value, double), dtype), dtype)
             for name, value in found.items()

@@ -13,6 +13,8 @@ from onnx import helper, numpy_helper
 OPSET = 13
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
 """skl2onnx refuses opset 4 of this domain, so LabelEncoder has neither double keys nor values."""
+NODE_MARK = "meanfold_"
+"""In the name of every node, which tells it from those of a pipeline's other steps."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Graph:
     def add(self, operator: str, *inputs: ArrayLike, label: str = "", **attributes: Any) -> str:
         """Add a node and name its output. An input that is not a name becomes a constant."""
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        output = self._unique(f"meanfold_{operator}")
+        output = self._unique(f"{NODE_MARK}{operator}")
         domain = ML_DOMAIN if operator == "LabelEncoder" else None
         name = f"{output} {label}".strip()
         self.nodes.append(

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from meanfold.data.dates import holds_dates, seconds_of
 from meanfold.data.frames import read_frame
 from meanfold.data.values import conform, decoded, describe, is_text, kind_of, require_comparable
-from meanfold.errors import choices, listed
+from meanfold.errors import DataError, choices, listed
+from meanfold.export.onnx.graph import NODE_MARK
 
 MISSING_TEXT = "__missing__"
 """What stands for a missing value in a text input."""
@@ -87,12 +88,29 @@ def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
     spelled: dict[str, list[str]] = {}
     for name in frame.names:
         spelled.setdefault(spell(name), []).append(name)
+    round_the_encoder = _read_by_other_steps(model.graph)
     for declared in model.graph.input:
         name = _column_for(declared.name, spelled)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         values = _typed(name, decoded(frame.column(name)), dtype)
+        if dtype.kind in "iu" and values.null_count and declared.name in round_the_encoder:
+            raise DataError(
+                "Column {column!r} has missing values, but goes round the encoder as integers, so "
+                "the model would compute with their stand-in.",
+                "Export with a float input for it, or fill them in.",
+                column=name,
+            )
         tensors[declared.name] = filled(name, values, dtype).reshape(-1, 1)
     return tensors
+
+
+def _read_by_other_steps(graph: onnx.GraphProto) -> set[str]:
+    """The values that reach an output without passing an encoder's node."""
+    names = {output.name for output in graph.output}
+    for node in reversed(graph.node):  # a node comes after those that it reads
+        if NODE_MARK not in node.name and not names.isdisjoint(node.output):
+            names.update(node.input)
+    return names
 
 
 def _as_skl2onnx_spells(name: str) -> str:

@@ -9,6 +9,8 @@ import pyarrow as pa
 from onnx import helper
 
 import meanfold
+from meanfold.data.values import is_text
+from meanfold.errors import DataError
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
 from meanfold.export.onnx.inputs import dtype_for
@@ -57,16 +59,28 @@ def _sources(fitted: Fitted) -> dict[str, Tensor]:
     """A column has the type of its levels or, if it has none, the type that its member reads."""
     if "" in fitted.plan.sources:
         raise ValueError("A column with an empty name cannot be an ONNX input. Rename it.")
-    kinds = {number.columns[0]: TYPES["datetime"] for number in fitted.plan.numbers}
+    plan, of_levels = fitted.plan, dict[str, pa.DataType]()
+    reads = {relation.column: "number" for relation in plan.related.values()}
+    reads |= {number.columns[0]: "datetime" for number in plan.numbers}
     for lookup in exportable_lookups(fitted):
         for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
-            name, own = str(member.column), dictionary.values.type
-            if member.is_derived and kinds.get(name, pa.null()) == pa.null():
-                kinds[name] = TYPES[member.reads or "number"]
-            elif not member.is_derived and (name not in kinds or own != pa.null()):
-                kinds[name] = own
-    kinds = {relation.column: pa.float64() for relation in fitted.plan.related.values()} | kinds
-    names = [name for name in fitted.plan.columns if name in kinds]
+            name = str(member.column)
+            if member.is_derived:
+                reads.setdefault(name, member.reads or "number")
+            elif of_levels.get(name, pa.null()) == pa.null():
+                of_levels[name] = dictionary.values.type
+    kinds = {name: TYPES[family] for name, family in reads.items()}
+    for name, kind in of_levels.items():
+        if is_text(kind) and reads.get(name) == "datetime":
+            raise DataError(
+                "Column {column!r} cannot be exported to ONNX: one key reads it as text and "
+                "another as dates, but it can be only one input.",
+                "Convert it to dates, or give one of the keys a copy of it, and fit again.",
+                column=name,
+            )
+        if name not in kinds or kind != pa.null():
+            kinds[name] = kind
+    names = [name for name in plan.columns if name in kinds]
     return {name: Tensor(name, dtype_for(name, kinds[name])) for name in names}
 
 
