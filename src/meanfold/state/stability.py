@@ -2,6 +2,7 @@
 
 import math
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from meanfold.state.small_levels import served
 _FEWEST_BUCKETS, _MOST_BUCKETS = 5, 50
 _BY_CHANCE = 0.04
 """What chance may add to the index on average. Under 0.1 is commonly read as stable."""
+
+_ORDERS: WeakKeyDictionary[Levels, Integers] = WeakKeyDictionary()
+"""Sorting many levels takes longer than all the rest, and a large file is compared in parts."""
 
 
 class RowCounts(NamedTuple):
@@ -38,8 +42,10 @@ def stability_index(fitted: Fitted, part: Key, new: RowCounts) -> float:
         return _index(np.array([old_total, 0]), np.array([0, old_total]))
 
     is_missing = _is_missing(listed.levels)
-    order = sort_order(listed.levels.columns())
-    order = order[~is_missing[order]]
+    if listed.levels not in _ORDERS:
+        order = sort_order(listed.levels.columns())
+        _ORDERS[listed.levels] = order[~is_missing[order]]
+    order = _ORDERS[listed.levels]
     old_sizes, new_sizes = fitted.totals.sizes(listed.evidence)[order], new.by_level[order]
     old_missing = all_sizes[_is_missing(whole.levels)].sum()
     new_missing = new.by_level[:-1][is_missing].sum() + new.unseen_missing
