@@ -36,7 +36,10 @@ def test_audit_holds_out_the_latest_rows(encoder):
 
 
 def test_audit_names_the_keys_as_the_aggregator_does():
-    assert mf.audit(RECENT, X, Y).table["key"].tolist() == RECENT.fit(X).summary()["key"].tolist()
+    aggregator = mf.Aggregator("shop", "size", stats=["count", "mean", "nunique"])
+    table = mf.audit(aggregator, X, Y).table
+    assert table["key"].tolist() == ["shop", "shop_size", "shop_size_nunique"]
+    assert table["levels"].tolist() == [20, 20, 20]
 
 
 def test_groups_that_are_given_decide_the_split():

@@ -4,10 +4,12 @@ from collections import defaultdict
 
 import numpy as np
 
+from meanfold.aggregator import Aggregator
 from meanfold.data.arithmetic import Floats, Mask
-from meanfold.estimator import Estimator
 from meanfold.keys import Items, Key, Plain
+from meanfold.state.aggregates import plan_of
 from meanfold.validation.encoded_rows import EncodedRows, centred
+from meanfold.validation.encoders import is_ours
 from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows
 
@@ -20,9 +22,16 @@ def trace_keys(
     fitted: FittedCopy, shuffled: FittedCopy, data: LabelledRows
 ) -> dict[Key, list[str]]:
     """The outputs by key of an encoder that was fitted on ``data``, and on shuffled labels."""
-    if isinstance(fitted.encoder, Estimator):
-        plan = fitted.encoder.state_.plan
-        found = {key: [output.name for output in plan.outputs[key.name]] for key in plan.keys}
+    if isinstance(fitted.encoder, Aggregator):
+        plan = plan_of(fitted.encoder.state_)
+        # The levels are those of the user's key, without a column whose values are counted.
+        found = {
+            Key(key.group.members, alias=key.name): [out.name for out in plan.outputs[key.name]]
+            for key in plan.keys
+        }
+    elif is_ours(fitted.encoder):
+        keys, outputs = fitted.encoder.state_.plan.keys, fitted.encoder.layout().outputs
+        found = {key: list(outputs[key.name]) for key in keys}
     else:
         found = _by_experiment(fitted, shuffled.training, data)
     if not found:
