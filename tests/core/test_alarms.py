@@ -294,3 +294,15 @@ def test_a_warning_changes_no_value():
     with pytest.warns(mf.UnseenWarning):
         encoded = encoder.transform(pa.table({"k": ["a"] + ["c"] * 50}))
     assert encoded["k"].to_pylist() == pytest.approx([2.5 / 55] + [0.5] * 50)
+
+
+def test_new_groups_are_named_as_a_cause_until_the_fit_has_groups():
+    users = np.arange(2000) // 10
+    rows = pd.DataFrame({"device": np.char.add("d", (2 * users + np.arange(2000) % 2).astype(str))})
+    train, test = rows[:1500], rows[1500:]
+    with pytest.warns(mf.UnseenWarning, match="GroupKFold, give the fit groups="):
+        fit(train).transform(test)
+    assert alarms(fit(train, groups=users[:1500]), test) == []
+    with pytest.warns(mf.UnseenWarning) as caught:
+        fit(train).transform(train.assign(device=train["device"].str.upper()))
+    assert "groups=" not in str(caught[0].message)

@@ -13,7 +13,7 @@ from meanfold.alarms.fingerprints import draw_rows
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
-from meanfold.errors import UnseenWarning, listed, warn
+from meanfold.errors import UnseenWarning, advise, listed
 from meanfold.keys import Coded, ItemEntries, Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
@@ -63,6 +63,7 @@ class _Finding:
     expected: float
     new: Values
     known: Values
+    is_respelt: bool
 
 
 class UnseenWatch:
@@ -108,7 +109,8 @@ class UnseenWatch:
             if not _is_far_above(len(unseen), len(entries), expected):
                 return
         example, known = pair or (new[0], _first_level(levels))
-        self._findings.append(_Finding(key, len(unseen) / len(entries), expected, example, known))
+        share, is_respelt = len(unseen) / len(entries), pair is not None
+        self._findings.append(_Finding(key, share, expected, example, known, is_respelt))
 
     def warn(self) -> None:
         if not self._findings:
@@ -118,13 +120,30 @@ class UnseenWatch:
         others = (
             f" The same holds for {listed(finding.key.name for finding in rest)}." if rest else ""
         )
-        warn(
-            f"The key {key.name!r} was not seen at fit in {first.share:.0%} of these "
-            f"{'rows' if key.has_one_level_a_row else 'items'}, where its training rows predict "
-            f"at most {math.ceil(100 * first.expected)}%. New: {_shown(key, first.new)}; known: "
-            f"{_shown(key, first.known)}.{others} An unseen level has no evidence. Spell the "
-            "values as at fit, refit on recent rows, or drop a key whose values never come again.",
-            UnseenWarning,
+        remedy = (
+            "Spell the values as at fit, refit on recent rows, or drop a key whose values never "
+            "come again."
+        )
+        plan = self._fitted.plan
+        takes_groups = plan.estimator == Plan.estimator and plan.scheme.has_splits
+        if takes_groups and self._group_shares is None and not first.is_respelt:
+            remedy += (
+                " If these rows are of new groups, as under GroupKFold, give the fit `groups=` "
+                "too, so that training rows meet as many new levels."
+            )
+        advise(
+            "The key {key!r} was not seen at fit in {share:.0%} of these {entries}, where its "
+            "training rows predict at most {expected}%. New: {new}; known: {known}.{others} An "
+            "unseen level has no evidence.",
+            remedy,
+            category=UnseenWarning,
+            key=key.name,
+            share=first.share,
+            entries="rows" if key.has_one_level_a_row else "items",
+            expected=math.ceil(100 * first.expected),
+            new=_shown(key, first.new),
+            known=_shown(key, first.known),
+            others=others,
         )
 
     def _values(self, key: Key, entries: Integers, items: ItemEntries | None) -> list[Values]:
