@@ -3,7 +3,7 @@
 The alarms only look. No encoded value depends on them.
 """
 
-from meanfold.alarms.training_rows import TrainingSample
+from meanfold.alarms.training_rows import KnownRows, TrainingSample
 from meanfold.alarms.watch import Alarms
 
-__all__ = ["Alarms", "TrainingSample"]
+__all__ = ["Alarms", "KnownRows", "TrainingSample"]

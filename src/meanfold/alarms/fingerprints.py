@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -41,17 +41,31 @@ def _random_ends(count: int, seed: int) -> Floats:
     return np.random.default_rng(seed).standard_exponential(count).cumsum()
 
 
-def fingerprints(plan: Plan, frame: Frame, rows: Integers) -> Fingerprints:
-    """Of the rows at these positions. Columns that pass through tell rows of equal keys apart."""
+class RowPrints(NamedTuple):
+    """Two fingerprints of each of some rows."""
+
+    of_keys: Fingerprints
+    """Made of the columns that keys read."""
+    whole: Fingerprints
+    """Made of the `other_columns` too, which tell rows of equal keys apart."""
+
+
+def other_columns(plan: Plan) -> Sequence[str]:
+    """The columns that go into a whole fingerprint, though no key reads them."""
     left_out = {*plan.sources, *plan.optional}
-    others = [name for name in plan.columns if name not in left_out and name in frame.position]
+    return _spread([name for name in plan.columns if name not in left_out])
+
+
+def fingerprints(plan: Plan, frame: Frame, rows: Integers) -> RowPrints:
+    """The fingerprints of the rows at these positions."""
     mixed = np.zeros(len(rows), np.uint64)
     for name in _spread(plan.sources):
         mixed = _mix(mixed + _hash(frame.column(name).take(rows)))
-    for name in _spread(others):
+    of_keys = mixed.astype(np.uint32)
+    for name in (name for name in other_columns(plan) if name in frame.position):
         with suppress(ValueError, OverflowError, NotImplementedError):  # it may be unreadable
             mixed = _mix(mixed + _hash(frame.rows_of(name, rows)))
-    return mixed.astype(np.uint32)
+    return RowPrints(of_keys, mixed.astype(np.uint32))
 
 
 def _spread(names: Sequence[str]) -> Sequence[str]:

@@ -6,14 +6,15 @@ witness. Those that are in it twice tell how often honest rows meet a witness (G
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy.special import bdtr, bdtrc, gammainccinv
 
-from meanfold.alarms.fingerprints import Fingerprints, draw_rows, fingerprints
+from meanfold.alarms.fingerprints import Fingerprints, draw_rows, fingerprints, other_columns
+from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.plan.outputs import Plan
 
@@ -34,7 +35,7 @@ _MOST_COPIES = 1_000
 
 @dataclass(frozen=True, eq=False)
 class TrainingSample:
-    """What an encoder remembers of its training rows."""
+    """The fingerprints of a sample of the training rows."""
 
     n_rows: int = 0
     """How many rows the sample was drawn from."""
@@ -44,32 +45,17 @@ class TrainingSample:
     """Row counts and checksums of whole tables, which know even one whose every row repeats."""
 
     @classmethod
-    def of(cls, plan: Plan, frame: Frame) -> "TrainingSample":
-        """Empty where ``transform`` cannot show a row its own label."""
-        measures = (measure for own in plan.measures.values() for measure in own)
-        if (
-            plan.scheme.time_column is not None
-            or not frame.n_rows
-            or not any(m.statistic.uses_labels for m in measures)
-        ):
-            return cls()
-        sample = cls._drawn(plan, frame, _sample_size(frame.n_rows))
-        witnesses, twins = sample._census
-        # Where twins elsewhere in the table meet a witness more often than its own row does, a
-        # larger sample weeds them out.
-        if twins and 2 * twins * frame.n_rows > len(witnesses) * len(sample.prints):
-            return cls._drawn(plan, frame, _MORE_FOR_TWINS * len(sample.prints))
-        return sample
-
-    @classmethod
-    def _drawn(cls, plan: Plan, frame: Frame, size: float) -> "TrainingSample":
-        rows = draw_rows(frame.n_rows, size, seed=0)
-        in_order = fingerprints(plan, frame, rows)
+    def of(cls, in_order: Fingerprints, n_rows: int) -> "TrainingSample":
+        """From the fingerprints of some of ``n_rows`` rows, in the order of those rows."""
         prints = np.sort(in_order)
-        copies = tuple(
-            (frame.n_rows, zlib.crc32(order.tobytes())) for order in _rare(in_order, prints)
-        )
-        return cls(frame.n_rows, prints, copies)
+        copies = tuple((n_rows, zlib.crc32(order.tobytes())) for order in _rare(in_order, prints))
+        return cls(n_rows, prints, copies)
+
+    @property
+    def has_many_twins(self) -> bool:
+        """Whether twins elsewhere in the table meet a witness more often than its own row does."""
+        witnesses, twins = self._census
+        return 2 * twins * self.n_rows > len(witnesses) * len(self.prints)
 
     def __add__(self, other: "TrainingSample") -> "TrainingSample":
         """A sample of the rows of both, in which each row has the same chance."""
@@ -86,33 +72,27 @@ class TrainingSample:
         copies = (self.copies + other.copies)[-_MOST_COPIES:]
         return TrainingSample(n_rows, np.sort(np.concatenate(kept)), copies)
 
-    def without(self, plan: Plan, frame: Frame) -> "TrainingSample":
-        """The sample after some of its rows were taken out."""
-        if not self.n_rows or not frame.n_rows:
-            return self
-        gone = np.isin(self.prints, fingerprints(plan, frame, np.arange(frame.n_rows)))
-        return TrainingSample(max(self.n_rows - frame.n_rows, 0), self.prints[~gone])
+    def without(self, gone: Fingerprints) -> "TrainingSample":
+        """The sample after the rows with these fingerprints were taken out."""
+        kept = self.prints[~np.isin(self.prints, gone)]
+        return TrainingSample(max(self.n_rows - len(gone), 0), kept)
 
-    def is_among(self, plan: Plan, frame: Frame) -> bool:
-        """Whether many of a frame's rows are training rows, far more than chance explains."""
-        return self._meets_witnesses(plan, frame) or self._is_copy(plan, frame)
+    def is_among(self, n_rows: int, read: Callable[[Integers], Fingerprints]) -> bool:
+        """Whether far more of ``n_rows`` new rows are training rows than chance explains.
 
-    def _is_copy(self, plan: Plan, frame: Frame) -> bool:
-        alike = {copy for copy in self.copies if copy[0] == frame.n_rows}
-        return bool(alike) and not alike.isdisjoint(self.of(plan, frame).copies)
-
-    def _meets_witnesses(self, plan: Plan, frame: Frame) -> bool:
+        ``read`` gives the fingerprints of the new rows at some positions.
+        """
         witnesses, twins = self._census
-        size, larger = len(witnesses), max(frame.n_rows, self.n_rows)
-        if size * frame.n_rows <= _FEWEST_MET * larger:
+        size, larger = len(witnesses), max(n_rows, self.n_rows)
+        if size * n_rows <= _FEWEST_MET * larger:
             return False
-        chance = self._chance(twins, frame.n_rows)
-        at_best = size * (chance + (1 - chance) * frame.n_rows / larger)
-        if frame.n_rows < self.n_rows and not self._is_beyond_chance(at_best, frame.n_rows):
+        chance = self._chance(twins, n_rows)
+        at_best = size * (chance + (1 - chance) * n_rows / larger)
+        if n_rows < self.n_rows and not self._is_beyond_chance(at_best, n_rows):
             return False  # too few rows to tell, so they are not read
         for look in _LOOKS:
-            rows = draw_rows(frame.n_rows, look * larger / size, seed=look)
-            prints = np.sort(fingerprints(plan, frame, rows))
+            rows = draw_rows(n_rows, look * larger / size, seed=look)
+            prints = np.sort(read(rows))
             nearest = witnesses.searchsorted(prints).clip(max=size - 1)
             met = len(np.unique(prints[witnesses[nearest] == prints]))
             chance = self._chance(twins, len(rows))
@@ -120,7 +100,7 @@ class TrainingSample:
             is_many = met / size > chance + _LEAST_SHARE * by_leak
             if is_many and self._is_beyond_chance(met, len(rows)):
                 return True
-            if len(rows) == frame.n_rows or bdtr(met, size, chance + by_leak / 2) < _TOO_FEW:
+            if len(rows) == n_rows or bdtr(met, size, chance + by_leak / 2) < _TOO_FEW:
                 break
         return False
 
@@ -140,6 +120,63 @@ class TrainingSample:
         starts = np.flatnonzero(np.diff(self.prints, prepend=-1))
         counts = np.diff(starts, append=len(self.prints))
         return self.prints[starts[counts == 1]], int(np.count_nonzero(counts == 2))
+
+
+@dataclass(frozen=True, eq=False)
+class KnownRows:
+    """What an encoder remembers of its training rows."""
+
+    whole: TrainingSample = field(default_factory=TrainingSample)
+    by_keys: TrainingSample = field(default_factory=TrainingSample)
+    """Tells fewer rows apart, but still holds when columns that no key reads are left out."""
+
+    @classmethod
+    def of(cls, plan: Plan, frame: Frame) -> "KnownRows":
+        """Empty where ``transform`` cannot show a row its own label."""
+        measures = (measure for own in plan.measures.values() for measure in own)
+        if (
+            plan.scheme.time_column is not None
+            or not frame.n_rows
+            or not any(m.statistic.uses_labels for m in measures)
+        ):
+            return cls()
+        n_rows = frame.n_rows
+        prints = fingerprints(plan, frame, draw_rows(n_rows, _sample_size(n_rows), seed=0))
+        whole = by_keys = TrainingSample.of(prints.of_keys, n_rows)
+        if other_columns(plan):
+            whole = TrainingSample.of(prints.whole, n_rows)
+        if len(whole.prints) < n_rows and whole.has_many_twins:  # A larger sample weeds them out.
+            rows = draw_rows(n_rows, _MORE_FOR_TWINS * len(whole.prints), seed=0)
+            whole = TrainingSample.of(fingerprints(plan, frame, rows).whole, n_rows)
+        return cls(whole, by_keys)
+
+    def __add__(self, other: "KnownRows") -> "KnownRows":
+        return KnownRows(self.whole + other.whole, self.by_keys + other.by_keys)
+
+    def without(self, plan: Plan, frame: Frame) -> "KnownRows":
+        """What is left after some of the rows were taken out."""
+        if not frame.n_rows or not (self.whole.n_rows or self.by_keys.n_rows):
+            return self
+        gone = fingerprints(plan, frame, np.arange(frame.n_rows))
+        return KnownRows(self.whole.without(gone.whole), self.by_keys.without(gone.of_keys))
+
+    def is_among(self, plan: Plan, frame: Frame) -> bool:
+        """Whether a frame is a training table, or holds far more of its rows than by chance."""
+        has_columns = all(name in frame.position for name in other_columns(plan))
+        use_whole = has_columns and self.whole.n_rows >= self.by_keys.n_rows
+        sample = self.whole if use_whole else self.by_keys
+
+        def read(rows: Integers) -> Fingerprints:
+            prints = fingerprints(plan, frame, rows)
+            return prints.whole if use_whole else prints.of_keys
+
+        if sample.is_among(frame.n_rows, read):
+            return True
+        checksums = {copy for copy in sample.copies if copy[0] == frame.n_rows}
+        if not checksums:
+            return False
+        new = self.of(plan, frame)
+        return not checksums.isdisjoint((new.whole if use_whole else new.by_keys).copies)
 
 
 def _rare(in_order: Fingerprints, prints: Fingerprints) -> Iterator[Fingerprints]:

@@ -1,10 +1,11 @@
 """What the alarms keep from a fit, and ``transform`` under their watch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from meanfold.alarms.training_rows import TrainingSample
+from meanfold.alarms.fingerprints import other_columns
+from meanfold.alarms.training_rows import KnownRows
 from meanfold.alarms.unseen import UnseenWatch, shares_in_new_groups
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
@@ -19,7 +20,7 @@ from meanfold.state.fitted import Fitted
 class Alarms:
     """What the alarms need besides the fitted state."""
 
-    sample: TrainingSample = field(default_factory=TrainingSample)
+    sample: KnownRows = field(default_factory=KnownRows)
     group_shares: Mapping[str, float] | None = None
     """After a fit with groups, `shares_in_new_groups`. A key that is left out may be all new."""
     _expected: dict[str, float] = field(default_factory=dict, init=False, repr=False)
@@ -32,9 +33,7 @@ class Alarms:
         if (column := plan.scheme.group_column) in frame.position and frame.n_rows:
             groups = Dictionary.of(frame.column(str(column)))[1]
         shares = None if groups is None else shares_in_new_groups(plan, frame, groups)
-        return cls(
-            TrainingSample.of(plan, frame) if frame.n_rows >= fewest else TrainingSample(), shares
-        )
+        return cls(KnownRows.of(plan, frame) if frame.n_rows >= fewest else KnownRows(), shares)
 
     @classmethod
     def without_rows(cls, *, grouped: bool) -> "Alarms":
@@ -46,6 +45,12 @@ class Alarms:
         known = [side.group_shares for side in (self, other) if side.group_shares is not None]
         shares = {key: min(side.get(key, 1) for side in known) for own in known for key in own}
         return Alarms(self.sample + other.sample, shares if known else None)
+
+    def for_columns(self, before: Plan, after: Plan) -> "Alarms":
+        """The alarms once columns are dropped. No column can be taken out of a fingerprint."""
+        if other_columns(before) == other_columns(after):
+            return self
+        return replace(self, sample=KnownRows(by_keys=self.sample.by_keys))
 
     def transform(self, fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
         """Encode new rows, and warn of what is wrong with them."""

@@ -128,6 +128,7 @@ def without_columns(fitted: Fitted, names: set[str], scheme: Scheme) -> Fitted:
         plan,
         options=replace(plan.options, scheme=scheme),
         columns=tuple(name for name in plan.columns if name not in names),
+        dropped=tuple(name for name in plan.dropped if name not in names),
         optional=tuple(name for name in optional if name not in {*names, *plan.needed}),
     )
     return replace(fitted, plan=plan)

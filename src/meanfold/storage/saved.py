@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold import __version__
-from meanfold.alarms import Alarms, TrainingSample
+from meanfold.alarms import Alarms, KnownRows, TrainingSample
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import keys_and_numbers
@@ -21,7 +21,7 @@ from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.storage.tables import TableReader, TableWriter
 from meanfold.targets.target import Target, Targets
 
-_SAMPLE = "training_sample.arrow"
+_SAMPLE, _KEY_SAMPLE = "training_sample.arrow", "training_keys.arrow"
 _PLANS: dict[str, type[Plan]] = {kind.estimator: kind for kind in (Plan, AggregatePlan)}
 
 
@@ -53,14 +53,18 @@ def write_to(file: IO[bytes], saved: Saved) -> None:
         "plan": _plan_to_json(saved.fitted.plan),
         "state": writer.state,
         "alarms": {
-            "rows": sample.n_rows,
-            "copies": sample.copies,
+            "rows": sample.whole.n_rows,
+            "copies": sample.whole.copies,
+            "by_keys": {"rows": sample.by_keys.n_rows, "copies": sample.by_keys.copies},
             "group_shares": saved.alarms.group_shares,
         },
         "notes": saved.notes,
     }
-    prints = pa.table({"fingerprint": sample.prints})
-    write_archive(file, description, [*writer.tables.items(), (_SAMPLE, prints)])
+    prints = [
+        (_SAMPLE, pa.table({"fingerprint": sample.whole.prints})),
+        (_KEY_SAMPLE, pa.table({"fingerprint": sample.by_keys.prints})),
+    ]
+    write_archive(file, description, [*writer.tables.items(), *prints])
 
 
 def read_from(file: IO[bytes], shown: str) -> Saved:
@@ -119,9 +123,16 @@ def _plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
 def _read_alarms(archive: Archive, alarms: dict[str, Any] | None) -> Alarms:
     if alarms is None:
         return Alarms()
-    prints = archive.table(_SAMPLE)["fingerprint"].to_numpy()
-    copies = tuple((rows, checksum) for rows, checksum in alarms["copies"])
-    return Alarms(TrainingSample(int(alarms["rows"]), prints, copies), alarms["group_shares"])
+    whole, by_keys = _read_sample(archive, _SAMPLE, alarms), TrainingSample()
+    if "by_keys" in alarms:  # Version 2 has none, and it cannot be made without the rows.
+        by_keys = _read_sample(archive, _KEY_SAMPLE, alarms["by_keys"])
+    return Alarms(KnownRows(whole, by_keys), alarms["group_shares"])
+
+
+def _read_sample(archive: Archive, member: str, sample: dict[str, Any]) -> TrainingSample:
+    prints = archive.table(member)["fingerprint"].to_numpy()
+    copies = tuple((rows, checksum) for rows, checksum in sample["copies"])
+    return TrainingSample(int(sample["rows"]), prints, copies)
 
 
 def _parameters_to_json(saved: Saved) -> dict[str, Any]:
