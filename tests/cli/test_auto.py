@@ -42,11 +42,11 @@ def test_it_exports_without_tokens(meanfold, refused):
 
 
 def test_it_gives_no_hint_about_ids_that_it_has_tried(meanfold):
-    rows = orders(600, 0).rename(columns={"store": "store_id"})
-    rows.assign(kind=["a", "b"] * 300)[["store_id", "kind", "y"]].to_csv("train.csv", index=False)
+    rows = orders(1200, 0)
+    rows.assign(kind=["a", "b"] * 600)[["store", "kind", "y"]].to_csv("train.csv", index=False)
     for options, is_hinted in (("--out plain", True), ("--auto --out auto", False)):
         said = meanfold(f"encode train.csv --target y {options}")
-        assert ("look like ids" in said.out + said.err) == is_hinted
+        assert ("look like ids: store. --add-keys" in said.out + said.err) == is_hinted
 
 
 def test_it_searches_forward_in_time_where_labels_vary_by_day(meanfold):

@@ -189,7 +189,6 @@ def test_which_columns_are_keys(meanfold):
     put("in.csv", as_csv(rows, header))
     result = meanfold("encode in.csv --target y --out out")
     assert "Passed through: ref, shop_id, age, cost, flag, born, blank\n" in result.out
-    assert "look like ids: shop_id. --add-keys" in result.out
     assert "line 7: 'cost' is 'ask'" in result.err
     assert "'ref' differs in every row" in result.err
 
@@ -383,3 +382,10 @@ def test_a_cell_that_a_spreadsheet_would_run(meanfold, cell, is_noted):
     assert (f"line 5: 't' is {cell!r}, which a spreadsheet may run" in said) == is_noted
     assert read_csv("out/train.csv")["t"][3] == cell
     assert meanfold("encode in.csv --target y --keys k --out safe --format xlsx").err == ""
+
+
+def test_a_target_of_free_text_is_refused(meanfold, refused):
+    put("in.csv", as_csv([[f"k{n % 3}", f"note {n}"] for n in range(30)], ["k", "y"]))
+    said = refused("encode in.csv --target y --out out")
+    assert "30 different texts in 30 rows" in said
+    assert "--target-type multiclass" in said

@@ -71,7 +71,8 @@ def encode(
             say(f"Encoded {counted(source.rows, 'row')} {where}.")
             report.say_encoder(encoder, unseen)
             if not recipe.auto:  # the search has tried them as keys
-                report.say_likely_ids(training.unread)
+                are_classes = encoder.target_type_ != "continuous"
+                report.say_likely_ids(training.unread, training.labels, are_classes=are_classes)
             say()
             report.say_written(outputs, [source, new] if new else [source])
     own = [path for path in (*paths, *inputs.values()) if path.exists()]

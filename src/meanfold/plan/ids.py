@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.values import to_floats, to_mask
+from meanfold.data.values import canonical, to_floats, to_mask
 from meanfold.errors import listed, warn
 from meanfold.keys import Columns
 from meanfold.levels import Dictionary
@@ -60,6 +60,7 @@ def likely_ids(
     columns: Mapping[str, pa.Array], labels: pa.Array, *, are_classes: bool
 ) -> list[str]:
     """The columns of whole numbers that act as ids on a sample of rows. Labels may be missing."""
+    labels = canonical(labels)
     is_labelled = to_mask(labels.is_valid())
     whole = {}
     for name, column in columns.items():
@@ -92,14 +93,16 @@ def _has_unordered_effect(numbers: Floats, scores: Floats) -> bool:
     are ids, and far less if the effects follow a curve.
     """
     is_known = ~np.isnan(numbers)
-    _, codes, sizes = np.unique(numbers[is_known], return_inverse=True, return_counts=True)
-    repeats = sizes > 1
-    sizes = sizes[repeats]
+    levels, codes = Dictionary.of(pa.array(numbers[is_known]))
+    sizes = np.bincount(codes)
+    repeated = np.flatnonzero(sizes > 1)
+    in_order = repeated[np.argsort(to_floats(levels.values)[repeated])]
+    sizes = sizes[in_order]
     if len(sizes) < 2:
         return False
     known_scores = scores.compress(is_known, axis=1)
-    sums = np.array([np.bincount(codes, score)[repeats] for score in known_scores])
-    squares = np.array([np.bincount(codes, score * score)[repeats] for score in known_scores])
+    sums = np.array([np.bincount(codes, score)[in_order] for score in known_scores])
+    squares = np.array([np.bincount(codes, score * score)[in_order] for score in known_scores])
     means = sums / sizes
     # The product of two different rows of a level estimates its squared effect without the noise.
     squared_effects = (sums * sums - squares).sum(axis=0) / (sizes * (sizes - 1))

@@ -1,12 +1,10 @@
 """What the commands print about an encoder."""
 
-import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 import meanfold as mf
 from meanfold.cli.files.source import Column, Source, folded
@@ -15,9 +13,7 @@ from meanfold.cli.values import cells
 from meanfold.cli.values.kinds import kind_of
 from meanfold.cli.values.spelling import usual_type
 from meanfold.errors import listed
-
-_ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|no|nr|key|sku)$|code$|zip)|[a-z](Id|ID)$")
-_HINT_ROWS = 100_000
+from meanfold.plan.ids import likely_ids, sampled_rows
 
 
 def say_encoder(encoder: mf.TargetEncoder, unseen: Mapping[str, float] | None = None) -> None:
@@ -96,17 +92,18 @@ def say_unseen(unseen: Mapping[str, float]) -> None:
     say(f"Unseen levels: {', '.join(shares) or 'none'}")
 
 
-def say_likely_ids(passed: list[Column]) -> None:
-    """Integers pass through, but some of them name things. The first rows do for a hint."""
-    names = []
-    for column in (column for column in passed if kind_of(column) == "integer"):
-        values = cells.known(column).head(_HINT_ROWS)
-        shortest, longest = pc.min_max(pc.utf8_length(values)).as_py().values()
-        if 2 < pc.count_distinct(values).as_py() <= len(values) / 2 and (
-            _ID_NAME.search(column.name) or 5 <= shortest == longest
-        ):
-            names.append(column.name)
-    if names:
+def say_likely_ids(passed: list[Column], labels: Column, *, are_classes: bool) -> None:
+    """Integers pass through, but some of them name things."""
+    integers = [cells.number(column) for column in passed if kind_of(column) == "integer"]
+    if not integers:
+        return
+    chosen, samples = sampled_rows(labels.source.rows), []
+    for start, part in labels.source.parts():
+        rows = part.take(chosen[(start <= chosen) & (chosen < start + len(part))] - start)
+        samples.append(pa.table({column.name: column.of(rows) for column in [*integers, labels]}))
+    sample = pa.concat_tables(samples)
+    columns = {column.name: sample[column.name].combine_chunks() for column in integers}
+    if names := likely_ids(columns, sample[labels.name].combine_chunks(), are_classes=are_classes):
         say(f"Hint: integers that look like ids: {', '.join(names)}. --add-keys encodes them.")
 
 

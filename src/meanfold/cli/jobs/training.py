@@ -47,7 +47,7 @@ class Training:
             raise Refusal(f"{source} has a header but no rows.")
         settings.columns, settings.digest = [c.name for c in source.columns], source.digest()
         with step(f"Checking {source}"):
-            self._labels = labels = read_target(self.roles["target"], recipe)
+            self.labels = labels = read_target(self.roles["target"], recipe)
             self.keys = Keys(source, recipe, list(self.roles.values()))
             busy = {*self.keys.values, *self.names.values()}
             self.unread = [column for column in source.columns if column.name not in busy]
@@ -87,7 +87,7 @@ class Training:
         )
         turn = f"hash({quoted(ROW)}, {self.recipe.seed})"
         if time := self.names.get("time"):
-            turn = f"{quoted(self._labels.name)} IS NULL, {quoted(time)} DESC, {quoted(ROW)}"
+            turn = f"{quoted(self.labels.name)} IS NULL, {quoted(time)} DESC, {quoted(ROW)}"
         rows = self.work.db.table(self.work.store(self.tables(numbered=True)))
         return rows.order(turn).limit(size).order(quoted(ROW)).to_arrow_table().drop_columns(ROW)
 
@@ -135,7 +135,7 @@ class Training:
 
     def rows_in_memory(self) -> int:
         """A rough guess at how many rows fit, which leaves half the memory to the file itself."""
-        recipe, labels = self.recipe, self._labels.head(100_000)
+        recipe, labels = self.recipe, self.labels.head(100_000)
         classes = len(labels.unique()) if recipe.target_type != "continuous" else 1
         stated = recipe.target_type == "multiclass" or pa.types.is_large_string(labels.type)
         outputs = classes if classes > 2 and (classes <= 20 or stated) else 1
@@ -198,7 +198,7 @@ class Training:
         """The label that --positive spells, in the target's own type."""
         if (text := self.recipe.positive) is None:
             return None
-        type_ = self._labels.head(0).type
+        type_ = self.labels.head(0).type
         cell = pa.array([text.strip().lower() if self.recipe.ignore_case else text.strip()])
         with suppress(pa.ArrowInvalid):
             is_whole = pa.types.is_integer(type_) and "." in text
