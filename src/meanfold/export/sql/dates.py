@@ -103,22 +103,27 @@ def _whole_seconds(text: Sql, dialect: Dialect) -> Sql:
 
 
 def _in_sqlite(column: Sql, dialect: Dialect) -> Sql:
-    """SQLite has no regular expressions, so a time is valid if it prints as it was written."""
     local, zone = _split_at_zone(column, dialect)
     whole = call("SUBSTR", local.copy(), integer(1), integer(19))
-    # Only with a modifier does SQLite turn 30 February into the day that it counts it as.
-    printed = call("DATETIME", whole.copy(), dialect.text("+0 seconds"))
-    written = call("REPLACE", whole.copy(), dialect.text("T"), dialect.text(" "))
     fraction = call("SUBSTR", local, integer(20))
     has_only_digits = exp.and_(
         _glob(fraction, ".?*", dialect), _glob(fraction, ".*[^0-9]*", dialect).not_()
     )
-    is_iso = exp.and_(
-        call("LENGTH", whole.copy()).isin(10, 16, 19),
-        call("INSTR", printed, written).eq(1),
-        fraction.eq("").or_(has_only_digits),
+    is_iso = exp.and_(_is_local_time(whole, dialect), fraction.eq("").or_(has_only_digits))
+    # Most text has no fraction and no zone, and is read several times as fast without the split.
+    moment = case(
+        [(_is_local_time(column, dialect), column.copy()), (is_iso, joined([whole, zone]))]
     )
-    return case([(is_iso, call("STRFTIME", dialect.text("%s"), joined([whole, zone])))])
+    return call("STRFTIME", dialect.text("%s"), moment)
+
+
+def _is_local_time(text: Sql, dialect: Dialect) -> Sql:
+    """SQLite has no regular expressions, so a time is valid if it prints as it was written."""
+    # Only with a modifier does SQLite print 30 February as the day that it counts it as.
+    printed = call("DATETIME", text.copy(), dialect.text("+0 seconds"))
+    written = call("REPLACE", text.copy(), dialect.text("T"), dialect.text(" "))
+    has_whole_fields = call("LENGTH", text.copy()).isin(10, 16, 19)
+    return exp.and_(has_whole_fields, call("INSTR", printed, written).eq(1))
 
 
 def sqlite_moment(column: Sql, dialect: Dialect) -> Sql:
