@@ -109,7 +109,7 @@ def test_a_window_longer_than_64_bits_does_not_wrap():
         ([1, None], {}, "'t' is missing or infinite in 1 row"),
         ([1, np.inf], {}, "'t' is missing or infinite in 1 row"),
         ([START, pd.NaT], {}, "'t' is missing"),
-        (["2024-01-01", "2024-01-02"], {}, "holds text"),
+        (["01/01/2024", "02/01/2024"], {}, "no ISO 8601 time"),
         ([1, 2], {"window": "7d"}, "must be a number"),
         (days([1, 2]), {"delay": 7}, "such as '7d'"),
         (days([1, 2]), {"window": "1M"}, "not a duration"),

@@ -10,6 +10,8 @@ from meanfold.data.values import decoded, is_text, kind_of
 _HOUR, _SIXTY = "([01][0-9]|2[0-3])", "[0-5][0-9]"
 _TIME, _ZONE = f"{_HOUR}:{_SIXTY}(:{_SIXTY}([.][0-9]+)?)?", f"Z|[+-]{_HOUR}(:?{_SIXTY})?"
 ISO = re.compile(f"^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([T ]{_TIME}({_ZONE})?)?$")
+ZONED = re.compile(f":.*({_ZONE})$")
+"""It finds the zone or the offset in `ISO` text."""
 
 
 def seconds_of(column: pa.Array, name: str) -> pa.Array:

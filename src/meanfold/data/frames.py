@@ -15,7 +15,7 @@ from scipy import sparse
 
 from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.objects import from_objects
-from meanfold.data.values import SAMPLE, canonical, kind_of, to_floats, were_float32
+from meanfold.data.values import SAMPLE, canonical, decoded, kind_of, to_floats, were_float32
 from meanfold.errors import listed
 
 
@@ -80,6 +80,9 @@ class Frame:
     def example(self, name: str) -> pa.Array:
         """Enough of a column for the checks of its values: in memory, all of it."""
         return self.column(name)
+
+    def distinct(self, name: str, limit: int) -> pa.Array:
+        return decoded(self.column(name).unique()).drop_null()[:limit]
 
     def quantiles(
         self, name: str, shares: Sequence[float], without: Sequence[float]

@@ -50,6 +50,9 @@ class Columns(Protocol):
     def example(self, name: str) -> pa.Array:
         """Enough of a column for the checks of its values."""
 
+    def distinct(self, name: str, limit: int) -> pa.Array:
+        """Up to ``limit`` of a column's distinct values, without the missing one."""
+
     def quantiles(
         self, name: str, shares: Sequence[float], without: Sequence[float]
     ) -> tuple[Floats, Floats]:

@@ -20,6 +20,7 @@ from meanfold.plan.options import REMAINDERS, Options, one_of
 from meanfold.plan.outputs import Plan, Relation
 from meanfold.plan.planning import dropped_columns
 from meanfold.schemes import Past, Scheme, scheme_of
+from meanfold.schemes.spacing import require_suitable_times
 from meanfold.statistics.aggregates import AGGREGATES, SINCE_LAST, Aggregate
 from meanfold.targets.target import Target, Targets
 
@@ -85,6 +86,7 @@ def plan_aggregates(params: Mapping[str, Any], columns: Columns) -> AggregatePla
     options = AggregatePlan.options_of(params)
     if params["past"] is not None:
         past = _literal(params["past"]).resolve(partial(column_name, columns.names, role="time"))
+        require_suitable_times(past, columns)
         options = replace(options, scheme=past)
     reserved, asked = options.scheme.columns, _asked(params["of"], params["stats"], columns)
     selected = selected_keys(params["keys"], columns, (), reserved)

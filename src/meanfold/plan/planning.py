@@ -12,6 +12,7 @@ from meanfold.keys.selectors import selected_keys
 from meanfold.plan.options import Options
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import require_groups_apart
+from meanfold.schemes.spacing import require_suitable_times
 from meanfold.statistics import KeyStats, Statistic, Stats
 from meanfold.targets.target import Targets
 
@@ -25,6 +26,7 @@ def make_plan(
     targets: Targets,
 ) -> Plan:
     """The plan for a table on any engine. ``named`` are its target and weight columns."""
+    require_suitable_times(options.scheme, columns)
     reserved = [*options.scheme.columns, *group_name]
     fitted = cache(lambda member: member.fitted_to(columns))
     selected = selected_keys(params["keys"], columns, named, reserved)

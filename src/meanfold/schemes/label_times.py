@@ -6,7 +6,7 @@ from meanfold.data.arithmetic import Mask
 from meanfold.data.frames import Frame
 from meanfold.data.values import decoded, kind_of, to_mask
 from meanfold.errors import DataError
-from meanfold.schemes.times import read_times
+from meanfold.schemes.times import parsed_times, read_times
 
 
 def read_label_times(frame: Frame, time: str, known: str, labelled: Mask) -> np.ndarray:
@@ -17,7 +17,8 @@ def read_label_times(frame: Frame, time: str, known: str, labelled: Mask) -> np.
             "Give it with all labelled rows.",
             column=known,
         )
-    own, column = frame.column(time), decoded(frame.column(known)).filter(labelled)
+    own = parsed_times(frame.column(time), time)
+    column = parsed_times(decoded(frame.column(known)).filter(labelled), known)
     valid = to_mask(column.is_valid())
     if kind_of(column.type) == "number":
         valid = np.isfinite(column.to_numpy(zero_copy_only=False).astype(float))

@@ -1,13 +1,11 @@
 """Point in time: a row sees labels that were known when it happened."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from numbers import Real
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
@@ -26,11 +24,13 @@ from meanfold.schemes.scheme import (
     VisibleCells,
     VisibleEvidence,
 )
+from meanfold.schemes.stray_times import Gap, Runs, stray_gap
 from meanfold.schemes.times import (
     Duration,
     earlier,
     is_calendar,
     label,
+    parsed_times,
     position,
     read_times,
     shown_time,
@@ -38,12 +38,10 @@ from meanfold.schemes.times import (
 )
 from meanfold.targets.labels import Labels
 
-_STRAY_GAP = 10
-"""A gap of so many times both the history before it and a window is taken for a mistake."""
+_FADED = 4
+"""The half-lives after which labels count for little beside new ones."""
 
 Stale: TypeAlias = Literal["freeze", "literal", "error"]
-Divided: TypeAlias = tuple[float, float, float]
-"""The share of the weight up to some time, the last time up to it, and the first time after."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Past(Scheme):
     Parameters
     ----------
     time : str or int
-        The column of numbers, dates or datetimes.
+        The column of numbers, dates, datetimes or ISO 8601 text.
     window : duration or list of durations, optional
         How far back to look; by default, all the way. A list gives outputs for each.
     delay : duration, default=0
@@ -188,15 +186,6 @@ class Past(Scheme):
                     f"{wanted}, not {span!r}."
                 )
 
-    def require_whole_day(self) -> None:
-        for window in self.windows:
-            if window is not None and ticks(window) < ticks("1d"):
-                raise ValueError(
-                    f"The time column {self.label_time_column!r} holds dates, so a window of "
-                    f"{window!r} would be empty. Give at least '1d'; 'm' is minutes, and a month "
-                    "is '30d'."
-                )
-
     def require_family(self, fitted: str, given: str) -> None:
         if fitted != given:
             raise ValueError(
@@ -215,30 +204,9 @@ class Past(Scheme):
                 count=n_stale,
             )
 
-    def require_no_stray_time(
-        self, family: str, first: float, last: float, divide: Callable[[float], Divided]
-    ) -> None:
-        """Refuse a few labels so far after the rest that frozen windows would hold only them.
-
-        ``divide`` tells of the labelled times up to a time and after it.
-        """
-        lengths = self.lengths
-        if self.stale != "freeze" or not lengths or last - first <= _STRAY_GAP * min(lengths):
-            return
-        share, before, after = divide(first + (last - first) / (_STRAY_GAP + 1))
-        if share >= 0.8 and after - before > _STRAY_GAP * max(before - first, min(lengths)):
-            raise DataError(
-                "The time column {column!r} has a few labelled rows from {late} on, long after "
-                "all others, which end at {usual}. Later rows would see only those few.",
-                "Correct or drop them or, if the gap is real, `use stale='literal'`.",
-                column=self.label_time_column,
-                late=shown_time(after, family),
-                usual=shown_time(before, family),
-            )
-
     def moments(self, frame: Frame) -> tuple[Moments, str]:
         """When the rows happened, and the family of their time column."""
-        column = frame.column(str(self.time))
+        column = parsed_times(frame.column(str(self.time)), str(self.time))
         return Moments.of(read_times(column, str(self.time))), kind_of(column.type)
 
     def bind(self, rows: TrainingRows) -> "BoundPast":
@@ -249,8 +217,6 @@ class Past(Scheme):
             labelled = rows.labels.weights() > 0
             times = read_label_times(rows.frame, self.time_column, str(self.known), labelled)
             known = Moments.of(times)
-        if pa.types.is_date(rows.frame.column(self.label_time_column).type):
-            self.require_whole_day()
         timeline = Timeline.of(self, known, rows.labels, family)
         timeline.require_no_stray_time()
         return BoundPast(timeline, moments, known)
@@ -277,17 +243,37 @@ class Timeline:
         """The last labelled time, as an array of one."""
         return self.history.times[self.history.stamps[-1:]]
 
-    def require_no_stray_time(self) -> None:
-        times, stamps = self.history.times, self.history.stamps
+    def runs(self, reach: float) -> Runs:
+        """The labelled times. An engine may join those that are far closer than ``reach``."""
+        times = self.history.times.take(self.history.stamps)
+        return Runs(times, times, self.history.evidence.weight, np.broadcast_to(1, len(times)))
 
-        def divide(time: float) -> Divided:
-            weight = self.history.evidence.weight
-            early = min(bisect_right(stamps, time, key=times.__getitem__), len(stamps) - 1)
-            before, after = times[stamps[[early - 1, early]]].tolist()
-            return weight[:early].sum() / weight.sum(), before, after
+    def stray_gap(self, *, is_trimmed: bool = False) -> Gap | None:
+        """The gap before a few late labels, if frozen windows would hold only those."""
+        past = self.past
+        if past.stale != "freeze" or not past.lengths:
+            return None
+        windows = [ticks(window) for window in past.windows if window is not None]
+        reach = max(windows) if windows else _FADED * ticks(past.half_life or 0)
+        return stray_gap(self.runs(reach), reach, is_trimmed=is_trimmed)
 
-        first, last = times[stamps[[0, -1]]].tolist()
-        self.past.require_no_stray_time(self.family, first, last, divide)
+    def require_no_stray_time(
+        self, *, grown_from: "Timeline | None" = None, is_trimmed: bool = False
+    ) -> None:
+        """Refuse a `stray_gap`, unless the timeline that this one has grown from had it too."""
+        gap = self.stray_gap(is_trimmed=is_trimmed)
+        if gap is None:
+            return
+        if grown_from is not None and gap == grown_from.stray_gap(is_trimmed=is_trimmed):
+            return
+        raise DataError(
+            "The time column {column!r} has a few labelled rows from {late} on, long after all "
+            "others, which end at {usual}. Frozen windows would hold only those few.",
+            "Correct or drop them or, if the gap is real, `use stale='literal'`.",
+            column=self.past.label_time_column,
+            late=shown_time(gap.after, self.family),
+            usual=shown_time(gap.before, self.family),
+        )
 
 
 class Horizon:

@@ -7,11 +7,20 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from meanfold.data.dates import ISO, ZONED
 from meanfold.data.values import decoded, describe, kind_of
+from meanfold.errors import DataError
 from meanfold.levels import blocks
 
 Duration: TypeAlias = float | str | timedelta | np.timedelta64
+
+COUNT_PERIODS = (
+    "Months vary in length, so to go by months use a time column of whole numbers that counts the "
+    "periods, such as year * 12 + month, and durations such as 3."
+)
+"""The remedy wherever a duration is meant in months."""
 
 _WORTH_MERGING = 1000
 _SECOND = 10**9
@@ -47,7 +56,7 @@ def ticks(duration: Duration) -> int | float:
         return _number(duration)
     raise ValueError(
         f"{duration!r} is not a duration. Give a number for a numeric time; else a timedelta, or "
-        "text such as '7d' or '1h30m' in w, d, h, m, s, ms. Months vary in length: write '30d'."
+        f"text such as '7d' or '1h30m' in w, d, h, m (minutes), s, ms. {COUNT_PERIODS}"
     )
 
 
@@ -85,13 +94,50 @@ def require_times(name: str, family: str, missing: int) -> None:
         )
     if family not in ("number", "datetime", "zoned datetime"):
         raise ValueError(
-            f"The time column {name!r} holds {family} values, but Past needs numbers, dates or "
-            "datetimes. Convert it first, for example with pandas.to_datetime."
+            f"The time column {name!r} holds {family} values, but Past needs numbers, dates, "
+            "datetimes or ISO 8601 text. Convert it first, for example with pandas.to_datetime."
         )
 
 
+def parsed_times(column: pa.Array, name: str) -> pa.Array:
+    """ISO 8601 text as datetimes, zoned if it has offsets. Any other column stays as it is."""
+    if kind_of(column.type) != "text":
+        return column
+    coded = decoded(column).dictionary_encode()
+    texts = pc.if_else(pc.equal(coded.dictionary, ""), None, coded.dictionary)
+    if len(others := texts.filter(pc.invert(pc.match_substring_regex(texts, ISO.pattern)))):
+        raise DataError(
+            "The time column {column!r} holds text that is no ISO 8601 time, such as {value!r}.",
+            "Write times as in '2024-03-31' or '2024-03-31 14:05', or convert them to dates.",
+            column=name,
+            value=others[0].as_py(),
+        )
+    is_zoned = pc.match_substring_regex(texts, ZONED.pattern)
+    if is_zoned.true_count and is_zoned.false_count:
+        raise DataError(
+            "The time column {column!r} holds times with a time zone, such as {zoned!r}, and "
+            "without, such as {naive!r}, so their order is unknown.",
+            "Write all with one, or all without.",
+            column=name,
+            zoned=texts.filter(is_zoned)[0].as_py(),
+            naive=texts.filter(pc.invert(is_zoned))[0].as_py(),
+        )
+    texts = pc.replace_substring_regex(texts, r"(\.\d{9})\d+", r"\1")  # Arrow reads nine digits.
+    try:
+        times = texts.cast(pa.timestamp("ns", "UTC" if is_zoned.true_count else None))
+    except pa.ArrowInvalid as error:
+        raise DataError(
+            "The time column {column!r} holds a date that does not exist, or is outside the years "
+            "1678 to 2261 ({cause}).",
+            "Correct or drop those rows.",
+            column=name,
+            cause=str(error),
+        ) from None
+    return times.take(coded.indices)
+
+
 def read_times(column: pa.Array, name: str) -> np.ndarray:
-    """A time column as int64 or float64."""
+    """A time column as int64 or float64. Text must have been through `parsed_times`."""
     column = decoded(column)
     if not len(column):
         return np.empty(0, np.int64)

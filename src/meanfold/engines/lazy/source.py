@@ -81,6 +81,10 @@ class Source:
         column = self.private[name]
         return canonical(self.engine.fetch(self.frame.select(column).drop_nulls().head(1))[0])
 
+    def distinct(self, name: str, limit: int) -> pa.Array:
+        values = self.frame.select(value=self.value(name)).drop_nulls().unique().head(limit)
+        return canonical(self.engine.fetch(values)[0])
+
     def quantiles(
         self, name: str, shares: Sequence[float], without: Sequence[float]
     ) -> tuple[Floats, Floats]:

@@ -24,8 +24,12 @@ from meanfold.keys import Key, Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp
-from meanfold.schemes.past import Divided, Past, Timeline
+from meanfold.schemes.past import Past, Timeline
+from meanfold.schemes.stray_times import Runs
 from meanfold.state.fitted import Table
+
+_RUNS_IN_REACH, _MOST_RUNS = 100, 20_000
+"""Times are fetched in runs so short that the gaps within them do not matter, but not too many."""
 
 
 @dataclass(frozen=True)
@@ -62,19 +66,17 @@ class StoredTimeline(Timeline):
     def end(self) -> np.ndarray:
         return np.asarray(self._end)
 
-    def require_no_stray_time(self) -> None:
-        time, weight = nw.col(TIME), nw.col(WEIGHT)
-
-        def divide(at: float) -> Divided:
-            early = time.cast(nw.Float64) <= at
-            asked = self.cells.frame.select(
-                share=nw.when(early).then(weight).sum() / weight.sum(),
-                before=nw.when(early).then(time).max(),
-                after=nw.when(~early).then(time).min(),
-            )
-            return tuple(self._engine.fetch(asked).to_pylist()[0].values())
-
-        self.past.require_no_stray_time(self.family, self._start, self._end.item(), divide)
+    def runs(self, reach: float) -> Runs:
+        time, start = nw.col(TIME), float(self._start)
+        width = max(reach / _RUNS_IN_REACH, (self._end.item() - start) / _MOST_RUNS)
+        numbered = self.cells.frame.with_columns(
+            run=((time.cast(nw.Float64) - start) / width).floor()
+        )
+        runs = numbered.group_by("run").agg(
+            first=time.min(), last=time.max(), weight=nw.col(WEIGHT).sum(), n_times=nw.len()
+        )
+        table = self._engine.fetch(runs).sort_by("first")
+        return Runs(*(table[name].to_numpy() for name in Runs._fields))
 
 
 class StoredTables(Mapping[Path, Table]):

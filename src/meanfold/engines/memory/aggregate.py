@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
-import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.frames import Frame
@@ -43,8 +42,6 @@ def fit(
     if plan.past:
         moments, family = when or plan.past.moments(frame)
         plan.past.require_durations_for(family)
-        if not when and pa.types.is_date(frame.column(plan.past.time_column).type):
-            plan.past.require_whole_day()
         by_time = _by_cell(rows, moments.order, moments.ordered, summed=False)
         history = History(np.arange(len(moments.times)), by_time, moments.times)
         timeline = Timeline(plan.past, history, family)

@@ -1,7 +1,9 @@
 """One fitted state, ready to encode single rows."""
 
+import re
 from array import array
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from threading import Lock
 from typing import Any
@@ -9,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
+from meanfold.data.dates import ISO
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
 from meanfold.data.threads import run_all, thread_count
@@ -17,7 +20,7 @@ from meanfold.engines import memory
 from meanfold.engines.row.finders import Row
 from meanfold.engines.row.program import Program
 from meanfold.errors import choices, listed
-from meanfold.schemes.times import read_times, ticks
+from meanfold.schemes.times import parsed_times, read_times, ticks
 from meanfold.state.fitted import Fitted
 
 
@@ -93,10 +96,15 @@ def _after_history(fitted: Fitted) -> Callable[[Row], bool]:
     return is_after
 
 
+_NANOSECONDS = re.compile(r"\.\d{7}")
 _EPOCHS = {"datetime": datetime(1970, 1, 1), "zoned datetime": datetime(1970, 1, 1, tzinfo=UTC)}
 
 
 def read_time(value: Any, name: str) -> tuple[int | float, str]:
+    # Python reads ISO text faster than Arrow, but only to the microsecond.
+    if type(value) is str and ISO.fullmatch(value) and not _NANOSECONDS.search(value):
+        with suppress(ValueError):  # A date that does not exist is refused below.
+            value = datetime.fromisoformat(value)
     if type(value) in (int, float) and abs(value) < 2**63:
         return value, "number"
     if type(value) is datetime and 1678 <= value.year <= 2261:
@@ -104,7 +112,7 @@ def read_time(value: Any, name: str) -> tuple[int | float, str]:
         return ticks(value - _EPOCHS[family]), family
     if type(value).__name__ == "Timestamp" and 1678 <= value.year <= 2261:  # of pandas
         return value.value, "datetime" if value.tzinfo is None else "zoned datetime"
-    column = as_column(value)
+    column = parsed_times(as_column(value), name)
     return read_times(column, name).item(), kind_of(column.type)
 
 

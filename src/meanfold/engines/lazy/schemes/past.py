@@ -119,8 +119,6 @@ def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
     known = rows
     if past.known is not None:
         known = _at_label_times(training.source, rows, past.time_column, str(past.known))
-    if pa.types.is_date(training.source.type(past.label_time_column)):
-        past.require_whole_day()
 
     def labelled(cells: Relation) -> Relation:
         return Relation(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)

@@ -1,0 +1,197 @@
+"""What a first fit refuses about its times: dates as numbers, and durations that do not fit them.
+
+Later rows are not judged again, so a chunk of a single day or month is always taken.
+"""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from meanfold.data.arithmetic import Integers
+from meanfold.data.values import decoded, is_text, kind_of
+from meanfold.errors import DataError, ParameterError
+from meanfold.keys.key import Columns
+from meanfold.schemes.past import Past
+from meanfold.schemes.scheme import Scheme
+from meanfold.schemes.times import (
+    COUNT_PERIODS,
+    Duration,
+    is_calendar,
+    parsed_times,
+    read_times,
+    ticks,
+)
+
+_HOUR, _DAY = int(ticks("1h")), int(ticks("1d"))
+_FIRST_ROWS = 20
+"""So many rows clear most columns, which then need no pass over all of their times."""
+_MOST_TIMES = 100_000
+"""The distinct times that are looked at. They are more than the days of two centuries."""
+_FEWEST_TIMES = 3
+"""Fewer datetimes can fall on midnight, or on the first of a month, by chance."""
+_FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+"""How a whole number spells a date, by its number of digits."""
+
+
+def require_suitable_times(scheme: Scheme, columns: Columns) -> None:
+    """Refuse a `Past` whose durations would not mean what they say on this table's times."""
+    if not isinstance(scheme, Past):
+        return
+    if columns.family(scheme.time_column) == "number":
+        _require_no_spelled_dates(scheme.time_column, columns)
+    elif _durations(scheme) and scheme.label_time_column in columns.names:
+        _require_resolved_durations(scheme, columns)
+
+
+def _values_if(columns: Columns, name: str, holds: Callable[[pa.Array], bool]) -> pa.Array | None:
+    """The distinct values of a column if something holds for all of them, and else None."""
+    first = decoded(columns.first_rows([name], _FIRST_ROWS)[0]).drop_null()
+    if len(first) and not holds(first):
+        return None
+    values = columns.distinct(name, _MOST_TIMES)
+    return values if len(values) and holds(values) else None
+
+
+def _require_no_spelled_dates(name: str, columns: Columns) -> None:
+    numbers = _values_if(columns, name, _spell_dates)
+    if numbers is not None:
+        example = int(pc.min(numbers).as_py())
+        raise DataError(
+            "The time column {column!r} holds whole numbers that all spell dates, such as "
+            "{example}. As numbers they jump at the end of a month or year, so windows and delays "
+            "would be wrong.",
+            "Convert them to dates (the format is {format!r}), or to a count of periods such as "
+            "year * 12 + month. If they are a count already, subtract the smallest.",
+            column=name,
+            example=example,
+            format=_FORMATS[len(str(example))],
+        )
+
+
+def _spell_dates(column: pa.Array) -> bool:
+    """Whether all numbers read as dates of 1900 to 2099, in one of the `_FORMATS`."""
+    if kind_of(column.type) != "number" or pa.types.is_boolean(column.type):
+        return False
+    numbers = column.to_numpy(zero_copy_only=False)
+    digits = next((count for count in _FORMATS if numbers[0] < 10**count), None)
+    if digits is None:
+        return False
+    years = 10 ** (digits - 4)
+    if numbers.min() < 1900 * years or numbers.max() >= 2100 * years or (numbers % 1).any():
+        return False
+    whole = numbers.astype(np.int64)
+    # Month, day, hour, minute and second take two digits each.
+    limits = [(1, 12), (1, 31), (0, 23), (0, 59), (0, 59)]
+    for place, (low, high) in zip(range(digits - 6, -1, -2), limits, strict=False):
+        part = whole // 10**place % 100
+        if part.min() < low or part.max() > high:
+            return False
+    return True
+
+
+def _durations(past: Past) -> list[tuple[str, Duration]]:
+    """The durations for dates, each with the name of its parameter."""
+    given = [("window", window) for window in past.windows]
+    given += [("delay", past.delay), ("half_life", past.half_life)]
+    return [
+        (parameter, span)
+        for parameter, span in given
+        if span is not None and is_calendar(span) and ticks(span)
+    ]
+
+
+def _require_resolved_durations(past: Past, columns: Columns) -> None:
+    name = past.label_time_column
+    values = _values_if(columns, name, lambda column: _day_numbers(column, name) is not None)
+    if values is None:
+        return
+    times = np.unique(read_times(parsed_times(values, name), name))
+    if len(times) < _FEWEST_TIMES and not _has_no_clock(values):
+        return
+    days = _day_numbers(values, name)
+    assert days is not None
+    months = _months_apart(days)
+    if months is not None:
+        # Only neighbours tell how long a period is. Longer gaps are periods without rows.
+        periods = np.diff(times)[months == months.min()]
+        period = "a month" if months.min() == 1 else f"{months.min()} months"
+        _require_whole_periods(past, period, int(periods.min()), int(periods.max()))
+    for parameter, span in _durations(past):
+        if ticks(span) < _DAY and (parameter == "window" or ticks(span) % _HOUR):
+            effect = "would be empty" if parameter == "window" else "is lost between them"
+            _refuse(past, "a day or longer", parameter, span, effect)
+
+
+def _require_whole_periods(past: Past, period: str, shortest: int, longest: int) -> None:
+    """Periods of months differ in length, so some numbers of days fit only some of them."""
+    delay = ticks(past.delay)
+    # A short delay moves a window toward the period before the row's own.
+    head_start = delay if delay < shortest else 0
+    for parameter, span in _durations(past):
+        if parameter == "window" and head_start + ticks(span) < longest:
+            _refuse(past, period, parameter, span, "would be empty for some rows or all")
+        if parameter == "delay" and shortest <= delay < longest:
+            _refuse(past, period, parameter, span, "would hide the last period from some rows only")
+        if ticks(span) < _DAY and ticks(span) % _HOUR:
+            _refuse(past, period, parameter, span, "is lost between them")
+
+
+def _refuse(past: Past, period: str, parameter: str, span: Duration, effect: str) -> NoReturn:
+    in_minutes = isinstance(span, str) and span.endswith("m")
+    raise ParameterError(
+        "The rows' period in {column!r} is {period}, so `{name}={span!r}` {effect}.{unit}",
+        f"Give a longer duration. {COUNT_PERIODS}",
+        parameter=parameter,
+        column=past.label_time_column,
+        period=period,
+        name=parameter,
+        span=span,
+        effect=effect,
+        unit=" The unit 'm' is minutes." if in_minutes else "",
+    )
+
+
+def _has_no_clock(column: pa.Array) -> bool:
+    """Whether the type or the spelling says that these are dates."""
+    if is_text(column.type):
+        return bool(pc.max(pc.utf8_length(column)).as_py() == len("2024-01-31"))
+    return bool(pa.types.is_date(column.type))
+
+
+def _day_numbers(column: pa.Array, name: str) -> Integers | None:
+    """The days since 1970 of the distinct times in order, or None unless all are whole dates.
+
+    Engines do not all keep a column's zone. So zoned times count as whole dates if they share one
+    time of day, give or take the hour by which clocks change.
+    """
+    try:
+        column = parsed_times(column, name).drop_null()
+        times = np.unique(read_times(column, name))
+    except ValueError:
+        return None  # The fit refuses such a time if its row needs it.
+    if not len(times) or kind_of(column.type) == "number":
+        return None
+    days, clock = np.divmod(times, _DAY)
+    if kind_of(column.type) == "datetime":
+        return None if clock.any() else days
+    # East of Greenwich, a date begins on the day before in UTC.
+    midnight = clock[0] - _DAY if clock[0] > _DAY // 2 else clock[0]
+    days, clock = np.divmod(times - midnight + _HOUR, _DAY)
+    is_daily = np.isin(clock, (0, _HOUR, 2 * _HOUR)).all() and np.diff(days).all()
+    return days if is_daily else None
+
+
+def _months_apart(days: Integers) -> Integers | None:
+    """The months between dates that all lie equally far from a month's start, or from its end."""
+    if len(days) < _FEWEST_TIMES:
+        return None
+    dates = days.astype("M8[D]")
+    months = dates.astype("M8[M]")
+    for edge in (months, months + np.timedelta64(1, "M")):
+        distance = dates - edge.astype("M8[D]")
+        if (distance == distance[0]).all():
+            return np.diff(months.astype(np.int64))
+    return None
