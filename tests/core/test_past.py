@@ -93,7 +93,7 @@ def test_a_window_sum_stays_accurate_after_a_long_history(offset):
 
 def test_decay_over_thousands_of_half_lives():
     times, y = np.r_[np.arange(5000), 50_000], np.r_[np.tile([0.0, 3.0], 2500), 0.5]
-    options = {"cv": mf.Past("t", half_life=1), "t": times}
+    options = {"cv": mf.Past("t", half_life=1, stale="literal"), "t": times}
     assert_allclose(encode(["a"] * 5001, y, **options)[-3:], [2, 1, 2])
     assert_allclose(encode(["a"] * 5001, y, stats="count", **options)[-2:], [1, 0], atol=1e-12)
 
