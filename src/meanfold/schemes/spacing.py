@@ -193,5 +193,5 @@ def _months_apart(days: Integers) -> Integers | None:
     for edge in (months, months + np.timedelta64(1, "M")):
         distance = dates - edge.astype("M8[D]")
         if (distance == distance[0]).all():
-            return np.diff(months.astype(np.int64))
+            return np.diff(months).astype(np.int64)
     return None

@@ -60,4 +60,6 @@ def stray_gap(runs: Runs, reach: float, *, is_trimmed: bool = False) -> Gap | No
 def _distance(earlier: np.ndarray, later: np.ndarray) -> Floats:
     """Two times of 64 bits can be further apart than a signed integer holds."""
     distance = later - earlier
-    return (distance.view(np.uint64) if distance.dtype == np.int64 else distance).astype(float)
+    if distance.dtype == np.int64:
+        distance = distance.view(np.uint64)
+    return np.asarray(distance, float)

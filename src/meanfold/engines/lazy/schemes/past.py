@@ -3,14 +3,12 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.values import canonical, kind_of
 from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
@@ -31,6 +29,7 @@ from meanfold.engines.lazy.ordered import Blocks, as_of, over, running_sums
 from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.stored import Stored, StoredTimeline
+from meanfold.engines.lazy.times import Clock, read_clock, with_numbers
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Key
 from meanfold.schemes import Past
@@ -40,7 +39,7 @@ from meanfold.schemes.label_times import (
     require_labels_follow_rows,
     require_same_family,
 )
-from meanfold.schemes.times import earlier, read_times, require_times, ticks
+from meanfold.schemes.times import earlier, require_times, ticks
 from meanfold.state.fitted import Fitted
 
 _KNOWN, _LATEST, _ERA, _BOUND = "known", "latest", "era", "bound"
@@ -48,63 +47,36 @@ _ERA_HALF_LIVES = 256
 """Within so many half-lives, weights can be scaled to one origin without overflow."""
 
 
-@dataclass(frozen=True)
-class Clock:
-    """A checked time column."""
-
-    family: str
-    is_float: bool
-    n_rows: int
-
-
 def with_time(source: Source, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
     """Check the time column in one pass, and add it as `read_times` would give it."""
-    name, kind = past.time_column, source.value_type(past.time_column)
-    n_rows, n_missing = _count_times(source, source.frame, name)
-    require_times(name, kind_of(kind), n_missing)
-    return _as_numbers(source, rows, name, TIME), Clock(kind_of(kind), kind == pa.float64(), n_rows)
+    name = past.time_column
+    clock = read_clock(source, source.frame, name)
+    require_times(name, clock.family, clock.n_missing)
+    return with_numbers(source, rows, name, TIME), clock
 
 
 def require_on_timeline(fitted: Fitted, engine: Engine, rows: Lazy, clock: Clock) -> None:
     """Refuse new rows of another kind of time, or too early for a trimmed history."""
     assert fitted.timeline
+    if not clock.n_rows:  # Text without rows cannot show whether it has a zone.
+        return
     fitted.timeline.past.require_family(fitted.timeline.family, clock.family)
-    if fitted.trimmed is not None and clock.n_rows:
+    if fitted.trimmed is not None:
         fitted.require_untrimmed_for(engine.fetch(rows.select(nw.col(TIME).min()))[0][0].as_py())
 
 
-def _count_times(source: Source, rows: Lazy, name: str) -> tuple[int, int]:
-    """How many rows there are, and how many of them have no time."""
-    time, kind = source.value(name), source.value_type(name)
-    valid = time.is_finite().fill_null(False) if kind == pa.float64() else ~time.is_null()
-    asked = {"rows": nw.len(), "missing": count_of(~valid)}
-    if kind_of(kind) in ("number", "datetime", "zoned datetime"):
-        asked |= {"first": time.min(), "last": time.max()}
-    found = source.engine.fetch(rows.select(**asked))
-    n_rows, n_missing = found["rows"][0].as_py(), found["missing"][0].as_py()
-    for extreme in () if n_missing else found.columns[2:]:
-        read_times(canonical(extreme.drop_null()), name)  # refuses what would overflow
-    return n_rows, n_missing
-
-
-def _as_numbers(source: Source, rows: Lazy, name: str, into: str) -> Lazy:
-    engine, kind = source.engine, source.value_type(name)
-    if kind_of(kind) != "number":
-        return engine.add(rows, {into: engine.epoch(source.private[name], kind, "ns")})
-    number = nw.Float64 if kind == pa.float64() else nw.Int64
-    return rows.with_columns(source.value(name).cast(number).alias(into))
-
-
-def _at_label_times(source: Source, rows: Lazy, time: str, known: str) -> Lazy:
+def _at_label_times(source: Source, rows: Lazy, clock: Clock, time: str, known: str) -> Lazy:
     """The rows, each at the time that `read_label_times` would give it."""
-    labelled, kinds = nw.col(ROW_WEIGHT) > 0, [source.value_type(name) for name in (time, known)]
-    require_label_times(known, _count_times(source, rows.filter(labelled), known)[1])
-    require_same_family(time, known, *map(kind_of, kinds))
-    rows = _as_numbers(source, rows, known, _KNOWN)
-    own, given = (
-        nw.col(name).cast(nw.Float64 if pa.float64() in kinds else nw.Int64)
-        for name in (TIME, _KNOWN)
-    )
+    labelled = nw.col(ROW_WEIGHT) > 0
+    of_labels = read_clock(source, rows.filter(labelled), known)
+    require_label_times(known, of_labels.n_missing)
+    require_same_family(time, known, clock.family, of_labels.family)
+    if source.value_type(known) == pa.string():  # A row without a label may hold any text.
+        text = nw.when(labelled).then(source.value(known))
+        rows = rows.with_columns(text.alias(source.column(known)))
+    rows = with_numbers(source, rows, known, _KNOWN)
+    number = nw.Float64 if clock.is_float or of_labels.is_float else nw.Int64
+    own, given = nw.col(TIME).cast(number), nw.col(_KNOWN).cast(number)
     n_early = source.engine.number(rows.filter(labelled), count_of(given < own))
     require_labels_follow_rows(time, known, n_early)
     return rows.with_columns(nw.when(labelled).then(given).otherwise(own).alias(TIME))
@@ -118,7 +90,7 @@ def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
     past.require_durations_for(clock.family)
     known = rows
     if past.known is not None:
-        known = _at_label_times(training.source, rows, past.time_column, str(past.known))
+        known = _at_label_times(training.source, rows, clock, past.time_column, str(past.known))
 
     def labelled(cells: Relation) -> Relation:
         return Relation(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)
