@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 import meanfold as mf
+from lazy_frames import ENGINES, lazy
 from meanfold.export.onnx import feed
 
 PARTS = {
@@ -93,7 +94,7 @@ def through_polars(encoder, rows, tmp_path):
 def through_onnx(encoder, rows, tmp_path):
     model = encoder.to_onnx()
     [values] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed(model, rows))
-    return pd.DataFrame(values, columns=encoder.get_feature_names_out()[1:])
+    return pd.DataFrame(values, columns=[n for n in encoder.get_feature_names_out() if "at_" in n])
 
 
 def through_a_file_by_row(encoder, rows, tmp_path):
@@ -175,3 +176,66 @@ def test_writing_sql_logs_nothing(dialect, caplog):
 def test_an_unknown_part_is_refused():
     with pytest.raises(ValueError, match="weekday"):
         mf.Calendar("at", "weakday")
+
+
+NOON = datetime(2024, 3, 1, 12)
+ZONES = {
+    False: [pa.array([NOON]), pa.array([NOON.date()]), pa.array(["2024-03-01"])],
+    True: [pa.array([NOON], pa.timestamp("us", "Asia/Tokyo")), pa.array(["2024-03-01 12:00-05"])],
+}
+
+
+def in_memory(encoder, rows, tmp_path):
+    return encoder.transform(rows)
+
+
+@pytest.mark.parametrize("key", [mf.Calendar("at", "hour"), mf.Days("at")], ids=repr)
+@pytest.mark.parametrize("zoned", [True, False])
+@pytest.mark.parametrize(
+    "road",
+    [in_memory, through_duckdb, through_polars, through_onnx, through_a_file_by_row],
+)
+def test_a_zone_can_neither_appear_nor_go(road, zoned, key, tmp_path):
+    encoder = mf.TargetEncoder(key).fit(pa.table({"id": [0], "at": ZONES[zoned][0]}), [0.5])
+    for same in [*ZONES[zoned], pa.nulls(1, ZONES[not zoned][0].type)]:
+        road(encoder, pa.table({"id": [1], "at": same}), tmp_path)
+    for other in ZONES[not zoned]:
+        with pytest.raises(
+            (ValueError, duckdb.Error, pl.exceptions.PolarsError), match="time zone"
+        ):
+            road(encoder, pa.table({"id": [1], "at": other}), tmp_path)
+
+
+@pytest.mark.parametrize("engine", ["memory", *ENGINES])
+def test_a_fit_settles_the_zone_by_all_of_its_rows(engine):
+    def fit(times):
+        rows = pa.table({"at": times, "y": np.arange(len(times)) + 0.5})
+        encoder = mf.TargetEncoder(mf.Calendar("at", "hour"), smooth=0)
+        return encoder.fit(rows if engine == "memory" else lazy(engine, rows), "y")
+
+    zoned = fit([None, "", "2024-03-01 12:00+01:00"])
+    with pytest.raises(mf.DataError, match="'at' held times with a time zone at fit"):
+        zoned.transform_one({"at": pd.Timestamp(NOON)})
+    with pytest.raises(mf.DataError, match="time zone"):
+        zoned.partial_fit(pa.table({"at": [NOON], "y": [1.5]}), "y")
+    with pytest.raises(mf.DataError, match="cannot be merged"):
+        zoned.merge(fit([NOON]))
+    mixed = fit(["2024-03-01 11:00", "2024-03-01 12:00+01:00"])
+    assert mixed.transform_one({"at": "2024-03-05 11:00"}) == {"at_hour": 1.0}
+    assert mixed.transform_one({"at": "2024-03-05 11:00Z"}) == {"at_hour": 1.0}
+
+
+def test_events_and_the_search_keep_to_the_zone():
+    rows = pd.DataFrame({"at": pd.date_range("2024-01-01", periods=60, freq="h", tz="UTC")})
+    counts = mf.Aggregator(mf.Calendar("at", "hour")).fit(rows)
+    with pytest.raises(mf.DataError, match="time zone"):
+        counts.observe({"at": NOON})
+    search = mf.AutoTargetEncoder().fit(rows.assign(k=["a", "b"] * 30), np.arange(60) + 0.5)
+    with pytest.raises(mf.DataError, match="time zone"):
+        search.transform_one({"at": NOON, "k": "a"})
+
+
+def test_feed_checks_the_zone_of_a_plain_key_too():
+    model = mf.TargetEncoder("at").fit(pa.table({"at": ZONES[True][0]}), [0.5]).to_onnx()
+    with pytest.raises(mf.DataError, match="time zone"):
+        feed(model, pa.table({"at": [NOON]}))

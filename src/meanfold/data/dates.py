@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.values import decoded, is_text, kind_of
+from meanfold.errors import DataError
 
 _HOUR, _SIXTY = "([01][0-9]|2[0-3])", "[0-5][0-9]"
 _TIME, _ZONE = f"{_HOUR}:{_SIXTY}(:{_SIXTY}([.][0-9]+)?)?", f"Z|[+-]{_HOUR}(:?{_SIXTY})?"
@@ -39,6 +40,29 @@ def seconds_of(column: pa.Array, name: str) -> pa.Array:
         raise ValueError(
             f"Column {name!r} holds a date that does not exist ({error}). {remedy}"
         ) from None
+
+
+def zones_in(column: pa.Array) -> set[bool]:
+    """True if some dates of a column have a zone or an offset, and False if some have none."""
+    if kind_of(column.type) != "text":
+        has_values = column.null_count < len(column)
+        return {kind_of(column.type) == "zoned datetime"} if has_values else set()
+    texts = decoded(column.unique())
+    is_zoned = pc.match_substring_regex(texts.filter(pc.not_equal(texts, "")), ZONED.pattern)
+    return set(is_zoned.unique().to_pylist())
+
+
+def require_zone(column: pa.Array, name: str, *, zoned: bool | None) -> None:
+    """Refuse dates that differ from those of the fit in having a zone. None allows both kinds."""
+    if zoned is not None and zones_in(column) - {zoned}:
+        raise DataError(
+            "Column {column!r} held times {then} a time zone at fit but holds times {now} one "
+            "now, so their hours and days would not match.",
+            "Convert it to what it was.",
+            column=name,
+            then="with" if zoned else "without",
+            now="without" if zoned else "with",
+        )
 
 
 def holds_dates(column: pa.Array) -> bool:

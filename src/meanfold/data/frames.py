@@ -14,6 +14,7 @@ from narwhals.stable.v2 import dependencies
 from scipy import sparse
 
 from meanfold.data.arithmetic import Floats, Integers, quantiles_of
+from meanfold.data.dates import zones_in
 from meanfold.data.objects import from_objects
 from meanfold.data.values import SAMPLE, canonical, decoded, kind_of, to_floats, were_float32
 from meanfold.errors import listed
@@ -83,6 +84,9 @@ class Frame:
 
     def distinct(self, name: str, limit: int) -> pa.Array:
         return decoded(self.column(name).unique()).drop_null()[:limit]
+
+    def zones(self, name: str) -> set[bool]:
+        return zones_in(self.column(name))
 
     def quantiles(
         self, name: str, shares: Sequence[float], without: Sequence[float]

@@ -4,18 +4,23 @@ Every formula is integer arithmetic on the seconds since 1970, so all engines ag
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 
-from meanfold.data.dates import ISO, seconds_of
+from meanfold.data.dates import ISO, require_zone, seconds_of
 from meanfold.data.objects import as_column
 from meanfold.data.values import kind_of, to_mask
-from meanfold.errors import choices
+from meanfold.errors import DataError, choices
 from meanfold.keys.key import Columns, Key, Naming
 from meanfold.keys.member import EngineColumn, Member, Value
+
+if TYPE_CHECKING:
+    from narwhals.stable.v2 import Expr
+
+    from meanfold.engines.lazy.members import LazyColumn
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -58,8 +63,12 @@ _PARTS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+@dataclass(frozen=True, repr=False)
 class OfDate(Member):
     """A function of a date, which is typed or ISO 8601 text."""
+
+    zoned: bool | None = field(default=None, kw_only=True, compare=False)
+    """Whether the dates must have a zone, or none. The fit settles it, unless it sees both."""
 
     reads = "datetime"
 
@@ -72,23 +81,43 @@ class OfDate(Member):
 
     def fitted_to(self, table: Columns) -> Self:
         self.derive(table.first_rows([str(self.column)], 1)[0])  # refuses what is no date
-        return self
+        if self.zoned is not None:
+            return self
+        zones = table.zones(str(self.column))
+        return replace(self, zoned=zones.pop()) if len(zones) == 1 else self
+
+    def written(self) -> Self:
+        return replace(self, zoned=None)
+
+    def require_same(self, other: Self) -> None:
+        if {self.zoned, other.zoned} == {True, False}:
+            raise DataError(
+                "The encoders cannot be merged: {column!r} had a time zone in only one of them.",
+                "Fit both on times with a zone, or both on times without.",
+                column=self.column,
+            )
 
     def values(self, column: pa.Array) -> pa.Array:
         seconds = seconds_of(column, str(self.column))
+        require_zone(column, str(self.column), zoned=self.zoned)
         found = self.of_seconds(seconds.fill_null(0).to_numpy())
         return pa.array(found, mask=to_mask(seconds.is_null()))
 
-    def expression(self, column: EngineColumn[Value]) -> Value:
+    def expression(self, column: "LazyColumn") -> "Expr":
+        return column.of_seconds(self.of_seconds, zoned=self.zoned)
+
+    def sql(self, column: EngineColumn[Value]) -> Value:
         return column.of_seconds(self.of_seconds)
 
-    sql = onnx = expression
+    onnx = sql
 
     def for_one_row(self) -> Callable[[Any], Any]:
         def derive(value: Any) -> Any:
             moment = _moment(value) if type(value) in (str, date, datetime) else None
-            if moment is None:
+            if moment is None or self.zoned not in (None, moment.tzinfo is not None):
                 return None if value is None else self.derive(as_column(value))[0].as_py()
+            if moment.tzinfo is None:
+                moment = moment.replace(tzinfo=UTC)
             return self.of_seconds((moment - _EPOCH) // timedelta(seconds=1))
 
         return derive
@@ -99,10 +128,9 @@ def _moment(value: str | date) -> datetime | None:
     if isinstance(value, str) and not ISO.fullmatch(value):
         return None
     try:
-        moment = datetime.fromisoformat(str(value))
+        return datetime.fromisoformat(str(value))
     except ValueError:
         return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,6 +145,8 @@ class Calendar(OfDate):
     part : str
         One of ``year``, ``month``, ``day``, ``weekday`` (1 is Monday), ``hour``, ``week`` (the ISO
         week) and ``dayofyear``.
+    zoned : bool, optional
+        Whether the times have a zone. The fit finds out, and rows of the other kind are refused.
 
     Examples
     --------
@@ -152,6 +182,8 @@ class Days(OfDate):
     ----------
     column : str or int
         A column of dates, as for `Calendar`. A missing date gives NaN.
+    zoned : bool, optional
+        Whether the times have a zone, as for `Calendar`.
 
     Examples
     --------

@@ -53,6 +53,9 @@ class Columns(Protocol):
     def distinct(self, name: str, limit: int) -> pa.Array:
         """Up to ``limit`` of a column's distinct values, without the missing one."""
 
+    def zones(self, name: str) -> set[bool]:
+        """What `meanfold.data.dates.zones_in` says of a column of dates."""
+
     def quantiles(
         self, name: str, shares: Sequence[float], without: Sequence[float]
     ) -> tuple[Floats, Floats]:

@@ -255,7 +255,9 @@ class _ModelScorer:
     ) -> tuple[float, float, int]:
         """The held-out score, the training score and the number of features."""
         allow_missing = get_tags(self.model).input_tags.allow_nan
-        known, new = as_features(training, encoded, self.hidden, allow_missing=allow_missing)
+        known, new = as_features(
+            training, encoded, self.hidden, train.time_column, allow_missing=allow_missing
+        )
         weights = {} if _weights(train) is None else {self.weight_name: _weights(train)}
         model = clone(self.model).fit(known, train.labels.values[0], **weights)
         return self._score(model, new, test), self._score(model, known, train), known.shape[1]

@@ -7,13 +7,19 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats
 from meanfold.data.values import canonical, conform, decoded, is_list, kind_of, to_floats
 from meanfold.levels import Dictionary
+from meanfold.schemes.times import parsed_times
 from meanfold.validation.encoded_rows import EncodedRows
 
 _TEMPORAL = ("datetime", "zoned datetime", "duration", "time of day")
 
 
 def as_features(
-    train: EncodedRows, test: EncodedRows, hidden: set[str], *, allow_missing: bool
+    train: EncodedRows,
+    test: EncodedRows,
+    hidden: set[str],
+    time: str | None,
+    *,
+    allow_missing: bool,
 ) -> tuple[Floats, Floats]:
     """Both tables without ``hidden`` columns. Codes and fill values come from the training rows."""
     if train.names != test.names:
@@ -26,7 +32,10 @@ def as_features(
     shapes = [(side.frame.n_rows, len(names)) for side in (train, test)]
     known, new = (np.empty(shape, order="F") for shape in shapes)
     for index, name in enumerate(names):
-        pair = _numbers(train.frame.column(name), test.frame.column(name), name)
+        earlier, later = train.frame.column(name), test.frame.column(name)
+        if time in (name, name.partition("__")[2]):  # As codes, all later times would be unseen.
+            earlier, later = parsed_times(earlier, name), parsed_times(later, name)
+        pair = _numbers(earlier, later, name)
         present = pair[0][np.isfinite(pair[0])]
         fill = 0.0 if not len(present) else np.nan if allow_missing else np.median(present)
         known[:, index], new[:, index] = (np.where(np.isfinite(v), v, fill) for v in pair)

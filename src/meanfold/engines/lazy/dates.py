@@ -5,7 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import pyarrow as pa
 
-from meanfold.data.dates import ISO
+from meanfold.data.dates import ISO, ZONED, require_zone
 from meanfold.data.values import kind_of
 from meanfold.engines.lazy.backends import Engine, Lazy
 from meanfold.engines.lazy.source import Source
@@ -13,12 +13,19 @@ from meanfold.engines.lazy.source import Source
 _MOMENT, _REASON = "date_moment", "date_reason"
 
 
-def with_seconds(source: Source, frame: Lazy, name: str, into: str) -> Lazy:
-    """Add the whole seconds since 1970 of a column. What is no date stops the query."""
+def with_seconds(
+    source: Source, frame: Lazy, name: str, into: str, *, zoned: bool | None = None
+) -> Lazy:
+    """Add the whole seconds since 1970 of a column. What is no date stops the query.
+
+    ``zoned`` says whether the dates must have a zone, or must have none.
+    """
     engine, value, kind = source.engine, source.value(name), source.value_type(name)
     if kind == pa.string():
-        return _from_text(engine, frame, name, nw.when(value != "").then(value), into)
+        return _from_text(engine, frame, name, nw.when(value != "").then(value), into, zoned)
     if kind_of(kind).endswith("datetime"):
+        if zoned is not None and zoned != (kind_of(kind) == "zoned datetime"):
+            require_zone(source.example(name), name, zoned=zoned)  # An empty column passes.
         return _from_typed(engine, frame, name, value, kind, into)
     # A column of any other type has been refused, unless it is empty.
     return frame.with_columns(nw.lit(None, nw.Int64).alias(into))
@@ -34,9 +41,15 @@ def _from_typed(
     return frame.with_columns(nw.col(_MOMENT).alias(into)).drop(_MOMENT, _REASON)
 
 
-def _from_text(engine: Engine, frame: Lazy, name: str, text: nw.Expr, into: str) -> Lazy:
-    problem = f"meanfold: the column {name!r} needs ISO dates such as 2024-03-31 14:05, but holds "
-    if_iso = nw.when(text.str.contains(ISO.pattern)).then(text)
+def _from_text(
+    engine: Engine, frame: Lazy, name: str, text: nw.Expr, into: str, zoned: bool | None
+) -> Lazy:
+    wanted, is_valid = "ISO dates such as 2024-03-31 14:05", text.str.contains(ISO.pattern)
+    if zoned is not None:
+        wanted = f"ISO dates {'with' if zoned else 'without'} a time zone, as at fit"
+        is_valid = is_valid & (text.str.contains(ZONED.pattern) == zoned)
+    problem = f"meanfold: the column {name!r} needs {wanted}, but holds "
+    if_iso = nw.when(is_valid).then(text)
     reason = nw.concat_str(nw.lit(problem), text)
     frame = frame.with_columns(if_iso.alias(into), reason.alias(_REASON))
     iso = nw.col(into)

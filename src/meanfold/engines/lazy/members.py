@@ -55,10 +55,10 @@ class LazyColumn:
             number = nw.when(is_listed).then(nw.lit(group)).otherwise(number)  # type: ignore[assignment]
         return number.cast(nw.Int64)
 
-    def of_seconds(self, formula: Callable[[Any], Any]) -> nw.Expr:
+    def of_seconds(self, formula: Callable[[Any], Any], *, zoned: bool | None = None) -> nw.Expr:
         """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
         engine = self._source.engine
-        frame = with_seconds(self._source, self.frame, self._name, self._into)
+        frame = with_seconds(self._source, self.frame, self._name, self._into, zoned=zoned)
         self.frame = engine.add(frame, {self._into: engine.computed(self._into, formula)})
         return nw.col(self._into)
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from narwhals.dtypes import DType
 
 from meanfold.data.arithmetic import Floats
+from meanfold.data.dates import ZONED, zones_in
 from meanfold.data.values import (
     SAMPLE,
     canonical,
@@ -84,6 +85,13 @@ class Source:
     def distinct(self, name: str, limit: int) -> pa.Array:
         values = self.frame.select(value=self.value(name)).drop_nulls().unique().head(limit)
         return canonical(self.engine.fetch(values)[0])
+
+    def zones(self, name: str) -> set[bool]:
+        if self.value_type(name) != pa.string():
+            return zones_in(self.example(name))
+        text = self.value(name)
+        zoned = self.frame.filter(text != "").select(zoned=text.str.contains(ZONED.pattern))
+        return set(self.engine.fetch(zoned.unique())["zoned"].to_pylist())
 
     def quantiles(
         self, name: str, shares: Sequence[float], without: Sequence[float]

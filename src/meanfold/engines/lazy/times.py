@@ -8,7 +8,7 @@ import pyarrow as pa
 from meanfold.data.dates import ISO, ZONED
 from meanfold.data.values import canonical, kind_of
 from meanfold.engines.lazy.backends import Lazy
-from meanfold.engines.lazy.members import LazyColumn
+from meanfold.engines.lazy.dates import with_seconds
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.schemes.times import parsed_times, read_times
 
@@ -59,11 +59,10 @@ def with_numbers(source: Source, rows: Lazy, name: str, into: str) -> Lazy:
     """Add a checked time column as `read_times` would give it."""
     engine, kind = source.engine, source.value_type(name)
     if kind == pa.string():
-        column = LazyColumn(source, name, rows, into)
-        seconds = column.of_seconds(lambda seconds: seconds)
+        rows = with_seconds(source, rows, name, into)
         fraction = source.value(name).str.replace_all("^[^.]*[.]?|[Z+-].*", "")
         nanoseconds = nw.concat_str(fraction, nw.lit("0" * 9)).str.slice(0, 9).cast(nw.Int64)
-        return column.frame.with_columns((seconds * 10**9 + nanoseconds).alias(into))
+        return rows.with_columns((nw.col(into) * 10**9 + nanoseconds).alias(into))
     if kind_of(kind) != "number":
         return engine.add(rows, {into: engine.epoch(source.private[name], kind, "ns")})
     number = nw.Float64 if kind == pa.float64() else nw.Int64

@@ -1,5 +1,6 @@
 """Columns as tensors, which have one type each and no null."""
 
+import json
 import re
 
 import numpy as np
@@ -7,7 +8,7 @@ import onnx
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.dates import holds_dates, seconds_of
+from meanfold.data.dates import holds_dates, require_zone, seconds_of
 from meanfold.data.frames import read_frame
 from meanfold.data.values import conform, decoded, describe, is_text, kind_of, require_comparable
 from meanfold.errors import DataError, choices, listed
@@ -89,10 +90,15 @@ def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
     for name in frame.names:
         spelled.setdefault(spell(name), []).append(name)
     round_the_encoder = _read_by_other_steps(model.graph)
+    properties = {entry.key: entry.value for entry in model.metadata_props}
+    zoned = json.loads(properties.get("zoned", "{}"))
     for declared in model.graph.input:
         name = _column_for(declared.name, spelled)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
-        values = _typed(name, decoded(frame.column(name)), dtype)
+        column = decoded(frame.column(name))
+        if name in zoned and holds_dates(column):
+            require_zone(column, name, zoned=zoned[name])
+        values = _typed(name, column, dtype)
         if dtype.kind in "iu" and values.null_count and declared.name in round_the_encoder:
             raise DataError(
                 "Column {column!r} has missing values, but goes round the encoder as integers, so "

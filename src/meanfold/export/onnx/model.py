@@ -9,11 +9,12 @@ import pyarrow as pa
 from onnx import helper
 
 import meanfold
-from meanfold.data.values import is_text
+from meanfold.data.values import is_text, kind_of
 from meanfold.errors import DataError
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
 from meanfold.export.onnx.inputs import dtype_for
+from meanfold.keys.calendar import OfDate
 from meanfold.keys.member import TYPES
 from meanfold.state.fitted import Fitted
 
@@ -51,8 +52,26 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
         producer_name="meanfold",
         producer_version=meanfold.__version__,
     )
-    helper.set_model_props(model, {"columns": json.dumps(list(plan.encoded))})
+    properties = {"columns": json.dumps(list(plan.encoded))}
+    if zoned := _zoned_inputs(fitted):
+        properties["zoned"] = json.dumps(zoned)
+    helper.set_model_props(model, properties)
     return model
+
+
+def _zoned_inputs(fitted: Fitted) -> dict[str, bool]:
+    """Whether each column of dates had a zone. A tensor cannot tell, so `feed` checks it."""
+    zoned = {}
+    for lookup in exportable_lookups(fitted):
+        for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
+            family = kind_of(dictionary.values.type)
+            if not member.is_derived and family in ("datetime", "zoned datetime"):
+                zoned[str(member.column)] = family == "zoned datetime"
+    for key in (*fitted.plan.keys, *fitted.plan.numbers):
+        for member in key.members:
+            if isinstance(member, OfDate) and member.zoned is not None:
+                zoned[str(member.column)] = member.zoned
+    return zoned
 
 
 def _sources(fitted: Fitted) -> dict[str, Tensor]:
