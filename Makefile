@@ -68,7 +68,7 @@ test-newest: $(VENV)/.test $(NEWEST)/$(NEWEST_PYTHON)/bin/python
 	$(INSTALL_NEWEST) --upgrade --editable ".[report]" onnx --group test
 	$(RUN) $(TESTS)
 	$(INSTALL_NEWEST) --editable ".[onnx]"
-	$(RUN) $(EXPORT_TESTS)
+	$(RUN) $(EXPORT_TESTS) -W "ignore:numpy.isfortran is deprecated" # scikit-learn 1.9 calls it.
 
 # Each is a requirement of pyspark and a kind of session, which tests/spark_session.py starts.
 # `make test` has the newest with a local session.

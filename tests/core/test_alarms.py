@@ -232,7 +232,7 @@ def test_every_kind_of_key_warns_once(key):
 @pytest.mark.parametrize("groups", [None, "g"])
 def test_dates_as_text_that_are_all_later(groups):
     rng = np.random.default_rng(0)
-    days = np.datetime64("2024-01-01") + np.sort(rng.integers(100, size=3_000))
+    days = np.datetime64("2024-01-01") + np.sort(rng.integers(100, size=3_000)).astype("m8[D]")
     X = pd.DataFrame({"day": days.astype(str), "g": rng.integers(50, size=3_000)})
     with pytest.warns(mf.UnseenWarning, match="New: '2024-03-..'; known: '2024-01-01'") as caught:
         fit(X[:2_000], "day", groups=groups).transform(X[2_000:])
