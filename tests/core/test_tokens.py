@@ -43,7 +43,7 @@ def test_tokens_by_hand():
     assert Counter(tokens_of("Cat, a")) == Counter(
         [" cat ", " ca", "cat", "at ", " cat", "cat ", " a ", " a "]
     )
-    assert tokens_of("STRASSE！") == tokens_of("straße")  # noqa: RUF001
+    assert list(tokens_of("STRASSE！")) == list(tokens_of("straße"))  # noqa: RUF001
     assert "京" in tokens_of("东京都")
 
 

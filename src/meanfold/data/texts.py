@@ -1,8 +1,11 @@
 """Text as tokens: its words, and the short runs of characters within them."""
 
+import re
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +13,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.recent_characters import is_recent
 
 _LONGEST_RUN = 4
 _FEWEST_BYTES = 3
@@ -28,20 +32,35 @@ class _Kept(dict[int, int | str]):
 _KEPT = _Kept({0: 0})  # NUL stands between texts that are cleaned together
 
 
-def _cleaned(text: str) -> str:
+def _cleaned(text: str, *, keep_recent: bool) -> str:
+    """The words of a text, between spaces. They are the same on every Python.
+
+    Python's Unicode tables are never asked about a recent character, as they disagree on those.
+    It stays as it is, like a letter, or else parts words.
+    """
+    recent = "" if text.isascii() else "".join(filter(is_recent, set(text)))
+    if not recent:
+        return _folded(text)
+    pieces = re.split(f"([{''.join(sorted(recent))}]+)", text)
+    pieces[::2] = map(_folded, pieces[::2])
+    return "".join(pieces) if keep_recent else " ".join(pieces[::2])
+
+
+def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().translate(_KEPT)
 
 
-def tokens_of(text: str) -> list[str]:
-    """Those of one text, with repeats. A space in a token marks the start or end of a word."""
-    words = [f" {word} " for word in _cleaned(text.replace("\0", " ")).split()]
+def tokens_of(text: str, *, keep_recent: bool = True) -> Iterator[str]:
+    """The tokens of one text, with repeats. A space in one marks the start or end of a word."""
+    cleaned = _cleaned(text.replace("\0", " "), keep_recent=keep_recent)
+    words = [f" {word} " for word in cleaned.split()]
     runs = (
         word[start : start + size]
         for word in words
         for size in range(1, _LONGEST_RUN + 1)
         for start in range(len(word) - size + 1)
     )
-    return [*words, *(run for run in runs if len(run.encode()) >= _FEWEST_BYTES)]
+    return chain(words, (run for run in runs if len(run.encode()) >= _FEWEST_BYTES))
 
 
 @dataclass(frozen=True)
@@ -55,9 +74,10 @@ class Texts:
     tokens: pa.Array
 
     @classmethod
-    def of(cls, texts: pa.Array) -> "Texts":
+    def of(cls, texts: pa.Array, *, keep_recent: bool = True) -> "Texts":
         texts = pc.replace_substring(texts.cast(pa.large_string()).fill_null(""), "\0", " ")
-        cleaned = pa.array([_cleaned("\0".join(texts.to_pylist()))], pa.large_string())
+        joined = _cleaned("\0".join(texts.to_pylist()), keep_recent=keep_recent)
+        cleaned = pa.array([joined], pa.large_string())
         split = pc.split_pattern(pc.split_pattern(cleaned, "\0").flatten(), " ")
         is_word = pc.not_equal(split.flatten(), "")
         owners = pc.list_parent_indices(split).filter(is_word).to_numpy()

@@ -24,10 +24,13 @@ from meanfold.data.values import (
     kind_of,
     unspell_all,
 )
-from meanfold.errors import listed
+from meanfold.errors import DataError, listed
 from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Naming
 from meanfold.keys.member import Member, Plain
 from meanfold.levels import Dictionary, Levels, blocks
+
+MOST_ITEMS = 1_000_000
+"""The limit for one row."""
 
 _ROWS_AT_A_TIME = 1 << 18
 _PATTERN = re.compile(r"\\[sW|.]|\[[^\w\]]{2,}\]")
@@ -96,6 +99,7 @@ class Items(KeySpec):
     def _explode(self, column: pa.Array) -> "ItemEntries":
         lists = self._lists(decoded(column))
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        self.require_few(int(lengths.max(initial=0)))
         flat = lists.flatten()
         dictionary, codes = Dictionary.of(flat if flat.type == MIXED else canonical(flat))
         values = dictionary.values
@@ -120,6 +124,16 @@ class Items(KeySpec):
         if self.sep is not None:
             self.require_lists(column)
         return pa.LargeListArray.from_arrays(np.arange(len(column) + 1), column)
+
+    def require_few(self, n_items: int) -> None:
+        if n_items > MOST_ITEMS:
+            raise DataError(
+                "The column {column!r} has a row of {count:,} items, and the limit is {limit:,}.",
+                "Shorten it, or leave the row out.",
+                column=self.column,
+                count=n_items,
+                limit=MOST_ITEMS,
+            )
 
     def require_lists(self, column: pa.Array) -> None:
         """Refuse a column in which no row could have several items."""

@@ -4,15 +4,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
+from meanfold.data.recent_characters import holds_recent
 from meanfold.data.texts import Texts
 from meanfold.data.values import describe, kind_of
+from meanfold.errors import DataError
 from meanfold.keys.joint import ScoreKey
 from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
 from meanfold.keys.member import Plain
 from meanfold.levels import Dictionary
+
+MOST_TEXT_BYTES = 5_000_000
+"""The limit for one text, which is more than a long novel. A byte can cost 200 while it is cut."""
+FEW_COLUMNS, MOST_EFFECTS = 100, 20_000_000
+"""With more target columns than that, the limit for tokens times columns."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +94,44 @@ class Vocabulary(Key):
             )
         return column
 
-    def texts(self, frame: Frame) -> tuple[Texts, Integers]:
+    def texts(self, frame: Frame, *, keep_recent: bool = True) -> tuple[Texts, Integers]:
         """The distinct texts, and which of them each row has."""
         distinct, codes = Dictionary.of(self.as_text(frame.column(self.columns[0])))
-        return Texts.of(distinct.values), codes
+        values = distinct.values.cast(pa.large_string())
+        self.require_short(pc.max(pc.binary_length(values)).as_py() or 0)
+        return Texts.of(values, keep_recent=keep_recent), codes
+
+    def require_short(self, n_bytes: int) -> None:
+        if n_bytes > MOST_TEXT_BYTES:
+            raise DataError(
+                "The column {column!r} holds a text of {size:,} bytes, and the limit for cutting "
+                "one into tokens is {limit:,}.",
+                "Shorten it or leave its row out. A search with `tokens=False` cuts no text.",
+                column=self.columns[0],
+                size=n_bytes,
+                limit=MOST_TEXT_BYTES,
+            )
+
+    def require_few_effects(self, n_tokens: int, n_columns: int) -> None:
+        """Every token has an effect for every class, however few rows there are."""
+        if n_columns > FEW_COLUMNS and n_tokens * n_columns > MOST_EFFECTS:
+            raise DataError(
+                "The column {column!r} has {tokens:,} tokens, and each needs an effect for each of "
+                "{classes:,} classes or targets. With more than {few} of those, the limit is "
+                "{limit:,} effects.",
+                "Merge the rare classes, or use the column as a plain key.",
+                column=self.columns[0],
+                tokens=n_tokens,
+                classes=n_columns,
+                few=FEW_COLUMNS,
+                limit=MOST_EFFECTS,
+            )
+
+
+def keeps_recent(tokens: Dictionary) -> bool:
+    """Whether new texts keep their recent characters, as they do if the fit has kept any.
+
+    So a file needs no mark of the Python that wrote it. That matters for files of format 2, whose
+    fit dropped the characters that its Python did not know.
+    """
+    return holds_recent(tokens.values)

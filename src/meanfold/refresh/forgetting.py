@@ -15,6 +15,7 @@ from meanfold.errors import ParameterError, listed
 from meanfold.keys import ItemsKey, Key, Keys, Member, Vocabulary, column_name
 from meanfold.keys.key import Column
 from meanfold.keys.merged import MergedLevels
+from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Dictionary
 from meanfold.refresh.pruning import without_levels
 from meanfold.state.fitted import Fitted
@@ -56,7 +57,7 @@ def forget(
         for index, (member, known) in enumerate(zip(part.members, levels.members, strict=True)):
             if member not in readers or _pools_values(member):
                 continue
-            marked = _among(known, _levels_of(given, part, member), name)
+            marked = _among(known, _levels_of(given, part, member, known), name)
             for key in lists if part.has_one_level_a_row and len(known) else ():
                 items = key.spec.explode(known.values)  # a whole text goes with any of its items
                 marked[items.rows[_among(items.dictionary, given, name)[items.codes]]] = True
@@ -69,10 +70,10 @@ def _pools_values(member: Member) -> bool:
     return member.reads in ("number", "datetime") or isinstance(member, MergedLevels)
 
 
-def _levels_of(values: pa.Array, part: Key, member: Member) -> pa.Array:
+def _levels_of(values: pa.Array, part: Key, member: Member, known: Dictionary) -> pa.Array:
     """A text goes with all its words and pieces of words."""
     if isinstance(part, Vocabulary):
-        return Texts.of(part.as_text(values)).tokens
+        return Texts.of(part.as_text(values), keep_recent=keeps_recent(known)).tokens
     return member.derive(values)
 
 

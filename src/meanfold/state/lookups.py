@@ -5,6 +5,7 @@ Whatever applies a fitted encoder implements `Builder`, and needs to know no kin
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from meanfold.data.arithmetic import Floats
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import ItemsKey, Key, ScoreKey, Vocabulary
 from meanfold.keys.joint import EFFECT
+from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Measure, Output
 from meanfold.schemes.history import stamp
@@ -39,6 +41,11 @@ class Lookup:
     """Each by level and, last, for an unseen one."""
     estimates: Mapping[Measure, Floats]
     """The same for what its children are shrunk toward."""
+
+    @cached_property
+    def keeps_recent(self) -> bool:
+        """For a `Vocabulary`. It is kept because it takes a pass over all tokens."""
+        return keeps_recent(self.levels.members[0])
 
 
 class Builder(Protocol[T]):

@@ -1,13 +1,14 @@
 """Encoding new rows in memory."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_frame
+from meanfold.data.texts import Texts
 from meanfold.data.threads import run_all, thread_count
 from meanfold.data.values import to_mask
 from meanfold.engines.memory.members import Shared, hardest_first
@@ -156,7 +157,8 @@ class _Arrays:
 
     def __init__(self, fitted: Fitted, frame: Frame, coded: dict[Path, Coded]) -> None:
         self._fitted, self._coded = fitted, coded
-        self._texts = cache(lambda part: part.texts(frame))
+        self._frame = frame
+        self._cut: dict[Path, tuple[Texts, Integers, Integers]] = {}
 
     def first_seen(self, parts: Sequence[Key], slot: Slot) -> _Picked:
         levels, codes, items = self._coded[parts[0].path]
@@ -167,8 +169,12 @@ class _Arrays:
         return _Picked(np.where(codes < len(levels), own.by_row(), above.by_row()))
 
     def over_tokens(self, part: Vocabulary, slot: Slot) -> _Picked:
-        lookup, (texts, codes) = lookup_of(self._fitted, part), self._texts(part)
-        known = lookup.levels.members[0].find(texts.tokens, part.name)
+        lookup = lookup_of(self._fitted, part)
+        if part.path not in self._cut:
+            texts, codes = part.texts(self._frame, keep_recent=lookup.keeps_recent)
+            known = lookup.levels.members[0].find(texts.tokens, part.name)
+            self._cut[part.path] = texts, codes, known
+        texts, codes, known = self._cut[part.path]
         return _Picked(texts.scores(lookup.values[slot][known, None])[:, 0], codes)
 
     def total(self, start: float, terms: Sequence[_Picked]) -> _Picked:

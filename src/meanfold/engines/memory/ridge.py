@@ -30,6 +30,7 @@ class Ridge:
     def __init__(self, plan: Plan, part: Vocabulary, rows: TrainingRows) -> None:
         self.plan, self.labels = plan, rows.labels
         self.texts, self.codes = part.texts(rows.frame)
+        part.require_few_effects(len(self.texts.tokens), len(plan.targets.owners))
         self.mean = self.labels.totals.means + plan.targets.offsets
         held_out = np.random.default_rng([rows.seed, 2]).integers(_HELD_OUT, size=len(self.codes))
         given = [plan.given_smoothing(part.path, owner) for owner in range(len(plan.targets.each))]

@@ -15,6 +15,7 @@ from meanfold.data.objects import as_column
 from meanfold.data.texts import tokens_of
 from meanfold.data.values import is_text, kind_of
 from meanfold.keys import Items, Key, Member, Vocabulary
+from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Dictionary, Levels
 
 Row: TypeAlias = Mapping[Any, Any]
@@ -79,6 +80,7 @@ def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[An
         elif value is None:
             listed = []
         if type(listed) is list and all(type(item) is own for item in listed):
+            items.require_few(len(listed))
             stripped = filter(None, map(str.strip, listed)) if own is str else listed
             return {item: position(item, unseen) for item in stripped} or {None: unseen - 1}
         entries = items.explode(as_column(value))
@@ -91,12 +93,16 @@ def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[An
 def token_finder(part: Vocabulary, dictionary: Dictionary) -> Callable[[Row], list[int]]:
     """The code of each token of a row."""
     name, position, unseen = part.columns[0], dictionary.for_one_value(), len(dictionary)
+    keep_recent = keeps_recent(dictionary)
 
     def find(row: Row) -> list[int]:
         text = (
             row[name] if type(row[name]) is str else part.as_text(as_column(row[name]))[0].as_py()
         )
-        return [position(token, unseen) for token in tokens_of(text or "")]
+        if not text:
+            return []
+        part.require_short(len(text.encode(errors="replace")))
+        return [position(token, unseen) for token in tokens_of(text, keep_recent=keep_recent)]
 
     return find
 
