@@ -123,7 +123,9 @@ class Training:
         result = encoder.fit_transform(rows, *labels, group if auto else None)
         # Only folds read the added columns. Under --time the scheme stays as it was fitted.
         cv = None if self.recipe.time else scheme(self.recipe, self.names, self.names.get("group"))
-        encoder = (encoder.encoder_ if auto else encoder).drop_columns([ROW, GROUP], cv=cv)
+        encoder = encoder.encoder_ if auto else encoder
+        added = [name for name in (ROW, GROUP) if name in encoder.feature_names_in_]
+        encoder.drop_columns(added, cv=cv)
         if in_memory:
             return encoder, lambda start, part: result.slice(start, len(part))
         names = [name for own in encoder.layout().outputs.values() for name in own]
