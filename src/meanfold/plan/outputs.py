@@ -206,6 +206,10 @@ class Plan:
         """Whether ``count`` is among a key's statistics."""
         return any(not statistic.uses_labels for statistic in self.statistics(key))
 
+    def is_from_centre(self, measure: Measure) -> bool:
+        """Whether ``"auto"`` measures a mean from the centre, and not from the visible prior."""
+        return self.windows_from == "centre" and self.scheme.forgets(measure.window)
+
     def has_spread(self, key: Key) -> bool:
         return any(statistic.is_about_spread for statistic in self.statistics(key))
 

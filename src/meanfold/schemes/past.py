@@ -163,6 +163,9 @@ class Past(Scheme):
         lengths = (None if span is None else ticks(span) for span in durations)
         return self.time, self.known, self.stale, *lengths
 
+    def forgets(self, window: int) -> bool:
+        return self.half_life is not None or self.windows[window] is not None
+
     def instead_on_engine(self, groups: str | None, adding_row_id: str) -> None:
         return None
 

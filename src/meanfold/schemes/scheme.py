@@ -173,6 +173,10 @@ class Scheme(Saveable):
         """Whether it draws the folds itself, and so can keep groups together or part counts."""
         return False
 
+    def forgets(self, window: int) -> bool:
+        """Whether old labels fade or drop out of the window with that number."""
+        return False
+
     def resolve(self, name_of: Naming) -> Self:
         """The same scheme with its columns given by name."""
         return self

@@ -37,9 +37,15 @@ def evaluate(
     ``level`` and ``overall`` give what is visible of a target column, as arrays or expressions.
     """
 
-    def context(column: int) -> Context:
-        offset = plan.targets.offsets[column]
-        return Context(ops, shrinkages[column], overall(column), offset, scale)
+    def context(measure: Measure) -> Context:
+        return Context(
+            ops,
+            shrinkages[measure.column],
+            overall(measure.column),
+            offset=plan.targets.offsets[measure.column],
+            scale=scale,
+            is_from_centre=plan.is_from_centre(measure),
+        )
 
     def is_moved_rate(column: int) -> bool:
         own, target = shrinkages[column], plan.targets.each[plan.targets.owners[column]]
@@ -49,7 +55,7 @@ def evaluate(
     means = {}
     for measure in ops.side_by_side(plan.means_under(building)):
         column = measure.column
-        means[column] = smoothed_mean(level(column), parents.get(measure), context(column))
+        means[column] = smoothed_mean(level(column), parents.get(measure), context(measure))
         if is_moved_rate(column):  # measured from the centre, a rate can leave [0, 1]
             means[column] = ops.clip(means[column], 0.0, 1.0)
     for span in ops.side_by_side(plan.targets.spans):
@@ -59,7 +65,7 @@ def evaluate(
             means |= {column: means[column] / whole for column in classes}
     estimates, values = {}, {}
     for measure in ops.side_by_side(measures):
-        own = replace(context(measure.column), mean=means.get(measure.column))
+        own = replace(context(measure), mean=means.get(measure.column))
         estimates[measure], values[measure] = measure.statistic.evaluate(
             level(measure.column), own, plan.options.unseen, parents.get(measure)
         )

@@ -27,6 +27,8 @@ class Context:
     """All weight over visible weight, where sums of training rows and new rows share a scale."""
     mean: Operand = None
     """The level's smoothed mean, less ``offset``, if the statistic sets ``builds_on_mean``."""
+    is_from_centre: bool = False
+    """Whether the level's labels are recent ones, which ``"auto"`` measures from the centre."""
 
     @property
     def visible_mean(self) -> Operand:
@@ -44,9 +46,12 @@ class Context:
 
 
 def smoothed_mean(level: Evidence, parent: Operand | None, context: Context) -> Operand:
-    """Under ``"auto"``, the visible labels are first moved so that their mean is the centre."""
+    """Under ``"auto"``, the visible labels are first moved so that their mean is the centre.
+
+    Recent labels are not moved: the mean of all history says nothing of where they should lie.
+    """
     prior, total = context.prior_mean, level.total
-    if context.shrinkage.centres:
+    if context.shrinkage.centres and not context.is_from_centre:
         total = total + level.weight * (prior - context.visible_mean)
     return context.blend(total, level, prior if parent is None else parent)
 
