@@ -151,7 +151,12 @@ def require_amounts(name: str, family: str, infinite: int = 0) -> None:
 
 
 def _literal(past: object) -> Past:
-    if not isinstance(past, Past) or past.known is not None or past.blur or past.stale == "error":
+    if (
+        not isinstance(past, Past)
+        or past.known is not None
+        or past.blur not in ("auto", 0)
+        or past.stale == "error"
+    ):
         raise ParameterError(
             "past must be None, or a Past without known, stale and blur, not {past!r}.",
             "An Aggregator waits for no label, and its windows are always literal.",

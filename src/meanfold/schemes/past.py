@@ -73,9 +73,11 @@ class Past(Scheme):
         What a row gets whose ``t - delay`` is after the last labelled time ``T``, where a window
         would run empty. ``"freeze"`` gives it ``T - window < time <= T``, with ages counted from
         ``T``. ``"literal"`` keeps the plain rule, and ``"error"`` refuses the row at `transform`.
-    blur : float, default=0.0
-        `fit_transform` adds normal noise of so many standard deviations of the target to each mean,
-        so that trees cannot tell the time by its last digits. 0.05 is usually enough.
+    blur : "auto" or float, default="auto"
+        `fit_transform` adds normal noise to means, so that trees cannot tell the time by their last
+        digits. ``"auto"`` adds 0.05 of the smallest deviation within levels that any key has, and
+        none under a given ``smooth``. A number is in standard deviations of the target, and 0
+        gives exact training values. `transform` is always exact.
 
     Examples
     --------
@@ -93,7 +95,7 @@ class Past(Scheme):
     known: Column | None = None
     half_life: Duration | None = None
     stale: Stale = "freeze"
-    blur: float = 0.0
+    blur: float | Literal["auto"] = "auto"
 
     takes_missing_labels = True
 
@@ -113,10 +115,10 @@ class Past(Scheme):
                 "Leave out `delay`, or add it to the column.",
                 parameter="cv",
             )
-        if not (isinstance(self.blur, Real) and 0 <= self.blur < np.inf):
+        if self.blur != "auto" and not (isinstance(self.blur, Real) and 0 <= self.blur < np.inf):
             raise ParameterError(
-                "`cv={scheme!r}`: `blur` must be a number of 0 or more.",
-                "Try 0.05.",
+                "`cv={scheme!r}`: `blur` must be 'auto' or a number of 0 or more.",
+                "Leave it out, or give 0 for exact training values.",
                 parameter="cv",
                 scheme=self,
             )

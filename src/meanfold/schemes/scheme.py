@@ -6,7 +6,7 @@ A `Scheme` is the user's choice. With the training rows it is a `BoundScheme`, w
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -119,8 +119,8 @@ class Scheme(Saveable):
     leaves_one_out: ClassVar[bool] = False
     """Whether two rows of a level differ only by what they are themselves."""
     takes_missing_labels: ClassVar[bool] = False
-    blur: float = 0.0
-    """The noise on the means of training rows, in deviations of the target."""
+    blur: float | Literal["auto"] = 0.0
+    """The noise on the means of training rows, as `Past` describes it."""
 
     @property
     def time_column(self) -> str | None:

@@ -19,7 +19,7 @@ from meanfold.keys.choose import as_written
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
 from meanfold.schemes import Cv
-from meanfold.search.clocks import without_times
+from meanfold.search.clocks import with_stated_blur, without_times
 from meanfold.search.columns import categories_in, with_dates_as_numbers
 from meanfold.search.limits import Limits
 from meanfold.search.selection import Search
@@ -219,11 +219,13 @@ class AutoTargetEncoder(Estimator):
         if added and search.copies is not None and training.plan.scheme.is_dealt:
             groups = search.copies  # or an added key would show a row its own copy
         if self.keys is None:
-            numbers, params["remainder"] = without_times(training.plan, search.blurred)
+            numbers, params["remainder"] = without_times(
+                training.plan, hides_time=search.hides_time
+            )
             added = (*numbers, *added)
         params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
-        params["cv"] = search.blurred or params["cv"]
-        params["smooth"] = search.alphas or params["smooth"]
+        if search.alphas:
+            params["smooth"], params["cv"] = search.alphas, with_stated_blur(params["cv"])
         stats = search.plan.stats.items()
         params["stats"] = {
             name: list(asked) if isinstance(asked, tuple) else asked

@@ -13,7 +13,7 @@ from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey
 from meanfold.plan.outputs import Plan
 from meanfold.search.boosting import Booster
 from meanfold.search.bundles import Bundle, bundles_of, weak_pairs
-from meanfold.search.clocks import blurred, counts_grow
+from meanfold.search.clocks import counts_grow, labels_vary_with_time
 from meanfold.search.columns import Reading, readings, separator_of
 from meanfold.search.copies import copied_records
 from meanfold.search.discovery import Candidate, Discovery
@@ -49,8 +49,9 @@ class Search:
         self.trials: list[Trial] = []
         self.alphas: dict[str, Any] = {}
         """By key, those that the fit must not estimate again."""
-        self.blurred = blurred(self._given.scheme, self.sample)
-        self._can_count = self.sample.can_count and not (self.blurred and counts_grow(self.blurred))
+        self.hides_time = labels_vary_with_time(self._given.scheme, self.sample)
+        is_count_a_clock = self.hides_time and counts_grow(self._given.scheme)
+        self._can_count = self.sample.can_count and not is_count_a_clock
 
     def run(self) -> Self:
         sample, limits = self.sample, self._limits

@@ -74,6 +74,8 @@ class Shrinkage:
     centres: Mapping[str, float] = field(default_factory=dict)
     """The training mean, and each quantile that is asked for."""
     spread: Spread | None = None
+    within: float | None = None
+    """The variance of labels within levels, where alpha was estimated and the levels can tell."""
 
 
 def blend(

@@ -6,7 +6,7 @@ mean in both stretches of a pair, its recent labels tell something that its whol
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from meanfold.data.arithmetic import ARRAYS, Operand
 from meanfold.evidence.sums import Evidence, Totals
@@ -19,6 +19,8 @@ LEAD = 2.0**-20
 """Stretches start this share of their length early, so that no round time lies on an edge."""
 
 _STANDARD_ERRORS = 3
+_FEWEST_PAIRS = 10
+"""Fewer cannot tell their own standard error."""
 
 Pairs: TypeAlias = Callable[[float], Mapping[str, float]]
 """For a length of stretch, the sums of `pair_terms`; none where no level fills a pair."""
@@ -33,31 +35,60 @@ def pair_terms(
     sides: Sequence[Callable[[int], Evidence]], spans: Sequence[slice]
 ) -> dict[str, Operand]:
     """``sides`` give, by target column, the evidence of two stretches and that of their level."""
-    size = (sides[0](0).weight * sides[1](0).weight) ** 0.5
-    terms = {"size": size}
+    early_weight, late_weight = sides[0](0).weight, sides[1](0).weight
+    size = (early_weight * late_weight) ** 0.5
+    terms = {"size": size, "pairs": 0.0 * size + 1.0}
     for target, span in enumerate(spans):
         product: Operand = 0.0
+        gap: Operand = 0.0
         for column in range(span.start, span.stop):
             early, late, level = (side(column) for side in sides)
             mean = level.total / level.weight
-            product += (early.total - early.weight * mean) * (late.total - late.weight * mean)
-        terms[f"product{target}"], terms[f"squared{target}"] = product / size, (product / size) ** 2
+            early_mean, late_mean = early.total / early.weight, late.total / late.weight
+            product += size * (early_mean - mean) * (late_mean - mean)
+            gap += (early_mean - late_mean) ** 2 / (1 / early_weight + 1 / late_weight)
+        terms[f"product{target}"], terms[f"squared_product{target}"] = product, product**2
+        terms[f"gap{target}"], terms[f"squared_gap{target}"] = gap, gap**2
     return terms
 
 
-def with_drift(
-    alpha: float, pairs: Pairs, lengths: Sequence[float], totals: Totals, target: int, span: slice
-) -> float:
-    """The alpha for a lasting effect and a moving one together, if the latter is beyond doubt."""
-    overall = totals.evidence
-    noise = float((overall.scatter(ARRAYS)[span] / overall.weight).sum()) * totals.unit
-    variance = 0.0
+class Drift(NamedTuple):
+    """What the pairs say of a moving effect."""
+
+    variance: float
+    """The variance of the moving effect."""
+    gap: float
+    """The noise of a label of weight 1, judged by how far the stretches of a pair lie apart."""
+
+
+def largest_drift(pairs: Pairs, lengths: Sequence[float], target: int) -> Drift | None:
+    """Of the moving effects that are beyond doubt, the one with the largest variance."""
+    drifts = []
     for length in lengths:
         # A row follows its window's middle by half of it, unless times are too coarse for that.
-        if found := pairs(length / 2) or pairs(length):
-            product, error = found[f"product{target}"], math.sqrt(found[f"squared{target}"])
-            if product > _STANDARD_ERRORS * error:
-                variance = max(variance, product / found["size"])
-    if not 0 < noise < variance * LARGEST_ALPHA * totals.unit:
+        sums = pairs(length / 2) or pairs(length)
+        if sums and sums["pairs"] >= _FEWEST_PAIRS:
+            # Without drift, a gap is at least as large as a product. With a strong drift, the
+            # products would pass for their own error, and only the gaps show the noise.
+            error = math.sqrt(min(sums[f"squared_product{target}"], sums[f"squared_gap{target}"]))
+            if (product := sums[f"product{target}"]) > _STANDARD_ERRORS * error:
+                drifts.append(Drift(product / sums["size"], sums[f"gap{target}"] / sums["pairs"]))
+    return max(drifts, default=None)
+
+
+def with_drift(
+    alpha: float, drift: Drift | None, within: float | None, totals: Totals, span: slice
+) -> float:
+    """The alpha for a lasting effect and a moving one together.
+
+    ``alpha`` is that of the lasting effect alone. It took all variance ``within`` levels for noise.
+    """
+    overall = totals.evidence
+    variance = float((overall.scatter(ARRAYS)[span] / overall.weight).sum())
+    if drift is None or not 0 < variance < drift.variance * LARGEST_ALPHA:
         return alpha
-    return 1 / (1 / alpha + variance / noise)
+    within = variance if within is None else within
+    # The drift is measured on large levels, and may exceed what all levels have within them.
+    noise = min(max(within - drift.variance, drift.gap / totals.unit), within)
+    effects = within * totals.unit / alpha + drift.variance
+    return max(noise / effects, 1 / LARGEST_ALPHA) * totals.unit

@@ -43,6 +43,15 @@ class SizePools:
     unit: float
     """The weight of one observation."""
 
+    def variance_within(self, columns: slice) -> float | None:
+        """The variance of one observation about its level's mean, summed over target columns.
+
+        It is None where levels have under two rows on average, as a few repeated ids would decide.
+        """
+        if self.freedom < max(self.levels.sum(), 1):
+            return None
+        return max(float(self.within[columns].sum()), 0.0) / self.freedom / self.unit
+
 
 def estimate_alpha(pools: SizePools, columns: slice) -> float:
     """The one alpha that suits the given target columns best."""

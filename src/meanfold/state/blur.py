@@ -1,27 +1,95 @@
-"""The noise that ``Past(blur=...)`` adds to the means of training rows."""
+"""The noise that ``Past(blur=...)`` adds to the values of training rows.
+
+The mean of a large level moves so slowly that its last digits date a row. Where labels vary with
+time, trees then learn which days were bad, and that is of no use on later ones.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from meanfold.data.arithmetic import ARRAYS
-from meanfold.evidence.sums import Totals
-from meanfold.keys import Key, Path
-from meanfold.plan.outputs import Measure, Plan
+from meanfold.data.arithmetic import ARRAYS, Arithmetic, Operand
+from meanfold.plan.outputs import Measure, Output
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
-from meanfold.statistics import MEAN
+from meanfold.state.fitted import Fitted
+from meanfold.statistics import MEAN, Context
+
+USUAL_BLUR = 0.05
+"""In deviations. It is as uncertain as the mean of 400 labels, so smaller levels lose little."""
 
 
-def blur_of(
-    plan: Plan,
-    totals: Totals,
-    shrinkages: Mapping[Path, Sequence[Shrinkage]],
-    key: Key,
-    measure: Measure,
-) -> float:
-    """Its deviation. A constant tells no time, and stays as it is."""
-    if not plan.scheme.blur or measure.statistic != MEAN:
-        return 0.0
-    if key.parent is None and shrinkages[key.path][measure.column].smoothing == NO_EFFECT:
-        return 0.0
-    overall = totals.evidence.column(measure.column)
-    return plan.scheme.blur * math.sqrt(overall.scatter(ARRAYS)[0] / overall.weight[0])
+@dataclass(frozen=True)
+class Blur:
+    """The noise on one output."""
+
+    deviation: float
+    is_rate: bool
+    """Whether the output is kept within 0 and 1."""
+    unseen: float | None
+    """The value that marks a row without evidence, and so must stay as it is."""
+
+    def apply(self, values: Operand, draws: Operand, ops: Arithmetic) -> Operand:
+        """Return the values with noise, given a standard normal draw for each."""
+        blurred = values + self.deviation * draws
+        if self.is_rate:
+            blurred = ops.clip(blurred, 0.0, 1.0)
+        if self.unseen is None:
+            return blurred
+        return ops.where(values == self.unseen, values, blurred)
+
+
+def blurs_of(fitted: Fitted) -> dict[str, Blur]:
+    """The blur of each output that has one, by the output's name."""
+    plan, blurs = fitted.plan, {}
+    if not plan.scheme.blur:
+        return {}
+    within = [_least_within(fitted, column) for column in range(len(plan.targets.owners))]
+    for key in plan.keys:
+        for output in plan.outputs[key.name]:
+            measure = output.measure
+            shrinkage = fitted.shrinkages[key.path][measure.column]
+            if key.parent is None and shrinkage.smoothing == NO_EFFECT:
+                continue  # a constant cannot date a row
+            deviation, is_rate = 0.0, False
+            if isinstance(plan.scheme.blur, str):
+                if shrinkage.centres and measure.statistic.builds_on_mean:
+                    of_mean = USUAL_BLUR * math.sqrt(within[measure.column])
+                    deviation = of_mean * _slope(fitted, measure, shrinkage, step=of_mean / 1000)
+                    is_rate = _is_rate(fitted, output)
+            elif measure.statistic == MEAN:
+                deviation = plan.scheme.blur * math.sqrt(_variance(fitted, measure.column))
+            if deviation:
+                blurs[output.name] = Blur(deviation, is_rate, plan.options.unseen)
+    return blurs
+
+
+def _variance(fitted: Fitted, column: int) -> float:
+    overall = fitted.overall.column(column)
+    return float(overall.scatter(ARRAYS)[0] / overall.weight[0])
+
+
+def _least_within(fitted: Fitted, column: int) -> float:
+    """The smallest variance within levels that any key has, and at most that of all labels."""
+    by_key = (fitted.shrinkages[key.path][column].within for key in fitted.plan.keys)
+    return min([_variance(fitted, column), *(each for each in by_key if each is not None)])
+
+
+def _slope(fitted: Fitted, measure: Measure, shrinkage: Shrinkage, *, step: float) -> float:
+    """How far a statistic moves for each unit that the mean moves, at the centre."""
+    if measure.statistic == MEAN or not step:
+        return 1.0
+    overall = fitted.overall.column(measure.column)
+    offset = fitted.plan.targets.offsets[measure.column]
+
+    def value_at(distance: float) -> float:
+        mean = overall.total / overall.weight + distance
+        context = Context(ARRAYS, shrinkage, overall, offset=offset, mean=mean)
+        _, values = measure.statistic.evaluate(overall, context)
+        return float(values[0])
+
+    return abs(value_at(step) - value_at(-step)) / (2 * step)
+
+
+def _is_rate(fitted: Fitted, output: Output) -> bool:
+    targets = fitted.plan.targets
+    has_classes = targets.each[targets.owners[output.measure.column]].kind != "continuous"
+    return has_classes and output.measure.statistic == MEAN and output.reduce != "sum"

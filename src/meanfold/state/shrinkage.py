@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Plan
 from meanfold.plan.weights import FEWEST_ROWS
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Smoothing, Spread
-from meanfold.smoothing.drift import with_drift
+from meanfold.smoothing.drift import largest_drift, with_drift
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.smoothing.reml import LARGEST_ALPHA, SizePools, estimate_alpha
 from meanfold.smoothing.spread import estimate_spread
@@ -36,27 +36,47 @@ def settle_shrinkage(
     plan: Plan, key: Key, totals: Totals, levels: Callable[[], LevelTable]
 ) -> tuple[Shrinkage, ...]:
     """By target column. ``levels`` is called only if something is to be estimated."""
-    levels, found = cache(levels), []
-    smoothings = settle_smoothing(plan, key.path, totals, levels)
+    pooled, shrinkages = _Pooled(levels, totals), []
+    smoothings = _smoothings(plan, key.path, pooled)
     for column, owner in enumerate(plan.targets.owners):
-        smoothing = smoothings[owner]
-        if plan.given_smoothing(key.path, owner) is not None and smoothing != NO_EFFECT:
-            found.append(Shrinkage(smoothing))
+        smoothing, within = smoothings[owner], None
+        if plan.given_smoothing(key.path, owner) is None:
+            within = pooled.by_weight.variance_within(slice(column, column + 1))
+        elif smoothing != NO_EFFECT:
+            shrinkages.append(Shrinkage(smoothing))
             continue
         centres = {"mean": float(totals.means[column] + plan.targets.offsets[column])}
         for name in (statistic.name for statistic in plan.statistics(key) if statistic.has_centre):
             centres[name] = float(totals.evidence.summaries[name][column, 0])
-        spread = typical_spread(plan, key, column, totals, levels)
-        found.append(Shrinkage(smoothing, centres, spread))
-    return tuple(found)
+        spread = typical_spread(plan, key, column, totals, pooled.levels)
+        shrinkages.append(Shrinkage(smoothing, centres, spread, within))
+    return tuple(shrinkages)
 
 
 def settle_smoothing(
     plan: Plan, path: Path, totals: Totals, levels: Callable[[], LevelTable]
 ) -> tuple[Smoothing, ...]:
     """By target, for the key or the member of a `Joint` key that ``path`` names."""
-    by_row = replace(totals, weights_are="precisions")
-    pools = cache(lambda by_rows: _pools(levels(), by_row if by_rows else totals, by_rows=by_rows))
+    return _smoothings(plan, path, _Pooled(levels, totals))
+
+
+class _Pooled:
+    """A key's levels and their pools. Each is computed at most once, as it can be a query."""
+
+    def __init__(self, levels: Callable[[], LevelTable], totals: Totals) -> None:
+        self.levels, self.totals = cache(levels), totals
+
+    @cached_property
+    def by_weight(self) -> SizePools:
+        return _pools(self.levels(), self.totals, by_rows=False)
+
+    @cached_property
+    def by_rows(self) -> SizePools:
+        return _pools(self.levels(), replace(self.totals, weights_are="precisions"), by_rows=True)
+
+
+def _smoothings(plan: Plan, path: Path, pooled: _Pooled) -> tuple[Smoothing, ...]:
+    totals = pooled.totals
     is_doubted = not totals.repeats and totals.squared is not None
     if totals.weights_are == "presumed repeats":
         is_doubted = totals.evidence.row_count[0] >= FEWEST_ROWS
@@ -64,11 +84,13 @@ def settle_smoothing(
     for owner, span in enumerate(plan.targets.spans):
         smoothing = plan.given_smoothing(path, owner)
         if smoothing is None:
-            smoothing = estimate_alpha(pools(False), span)
+            smoothing = estimate_alpha(pooled.by_weight, span)
             if is_doubted and smoothing != NO_EFFECT:
-                smoothing = _checked(smoothing, pools(True), span, totals)
-            if pairs := levels().pairs:
-                smoothing = with_drift(smoothing, pairs, plan.scheme.lengths, totals, owner, span)
+                smoothing = _checked(smoothing, pooled.by_rows, span, totals)
+            if pairs := pooled.levels().pairs:
+                drift = largest_drift(pairs, plan.scheme.lengths, owner)
+                within = pooled.by_weight.variance_within(span)
+                smoothing = with_drift(smoothing, drift, within, totals, span)
         elif isinstance(plan.options.smooth, dict) and isinstance(smoothing, float):
             smoothing = NO_EFFECT if smoothing >= LARGEST_ALPHA * totals.unit else smoothing
         found.append(smoothing)

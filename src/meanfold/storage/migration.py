@@ -30,6 +30,9 @@ def as_current(archive: Archive) -> Archive:
 def _from_version_2(description: dict[str, Any]) -> None:
     """Add what version 3 saves, with the values that keep an older encoder's numbers."""
     description["plan"]["windows_from"] = "prior"
+    for table in description["state"]["tables"]:
+        for shrinkage in table["shrinkages"]:
+            shrinkage["within"] = None
 
 
 class FromVersion1(Archive):

@@ -85,9 +85,9 @@ def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
     centres = {name: float(centre) for name, centre in entry["centres"].items()}
     spread = entry["spread"] and Spread(**entry["spread"])
     smoothing = from_json(entry["smoothing"])
-    return Shrinkage(
-        smoothing if isinstance(smoothing, Sigmoid) else float(smoothing), centres, spread
-    )
+    if not isinstance(smoothing, Sigmoid):
+        smoothing = float(smoothing)
+    return Shrinkage(smoothing, centres, spread, entry["within"])
 
 
 def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, np.ndarray]:

@@ -10,14 +10,14 @@ import numpy as np
 from meanfold.data.arithmetic import Operand
 from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Native, Relation
 from meanfold.engines.lazy.evidence_columns import SumColumns, column_evidence, tally
-from meanfold.engines.lazy.formulas import Steps, expression
+from meanfold.engines.lazy.formulas import Steps, arithmetic, expression
 from meanfold.engines.lazy.items import with_summaries
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes import BoundScheme, VisibleCells
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
-from meanfold.state.blur import blur_of
+from meanfold.state.blur import Blur, blurs_of
 from meanfold.state.evaluation import evaluate
 from meanfold.state.fitted import Fitted
 
@@ -27,14 +27,15 @@ def encode(
 ) -> Native:
     """Put beside the scheme's rows all that they see, and compute the outputs from it."""
     plan, engine = fitted.plan, members.engine
-    noise = training and (plan.options.noise or plan.scheme.blur)
+    blurs = blurs_of(fitted) if training else {}
+    noise = training and (plan.options.noise or blurs)
     # Rows are numbered before any join, which may change the order.
     frame = engine.add(bound.rows, {"place": engine.row_number()}) if noise else bound.rows
     encoding = _Encoding(fitted, members, bound)
     frame = encoding.by_cell(frame) if bound.has_cells else encoding.by_row(bound.begin(frame))
     frame = encoding.with_items(frame)
     if noise:
-        frame = _add_noise(engine, fitted, frame, encoding.outputs)
+        frame = _add_noise(engine, plan, blurs, frame, encoding.outputs)
     return result(plan, members, frame, encoding.outputs)
 
 
@@ -176,19 +177,24 @@ def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.E
     return source.finish(frame, columns)
 
 
-def _add_noise(engine: Engine, fitted: Fitted, frame: Lazy, outputs: dict[str, nw.Expr]) -> Lazy:
+def _add_noise(
+    engine: Engine, plan: Plan, blurs: Mapping[str, Blur], frame: Lazy, outputs: dict[str, nw.Expr]
+) -> Lazy:
     """Normal draws (Box and Muller, 1958) from the row's place, so a rerun repeats them."""
-    plan, uniform = fitted.plan, {}
+    uniform = {}
     for output in chain.from_iterable(plan.outputs.values()):
-        if output.measure.statistic.uses_labels:
-            number, key = plan.encoded[output.name], plan.key[output.key]
+        blur = blurs.get(output.name)
+        if (plan.options.noise or blur) and output.measure.statistic.uses_labels:
+            number = plan.encoded[output.name]
             seeds = np.random.default_rng([plan.options.seed, number + 1]).integers(PRIME, size=2)
             names = [f"radius{number}", f"angle{number}"]
             for name, seed in zip(names, seeds.tolist(), strict=True):
                 uniform[name] = fold_of_id(engine.col("place"), PRIME, seed)
             radius, angle = ((nw.col(name) + 0.5) / PRIME for name in names)
             radius, angle = (radius.log() * -2.0).sqrt(), angle * (2 * np.pi)
-            outputs[output.name] *= 1 + plan.options.noise * (radius * angle.cos())
-            if blur := blur_of(plan, fitted.totals, fitted.shrinkages, key, output.measure):
-                outputs[output.name] += blur * radius * angle.sin()
+            if plan.options.noise:
+                outputs[output.name] *= 1 + plan.options.noise * (radius * angle.cos())
+            if blur:
+                draws = radius * angle.sin()
+                outputs[output.name] = blur.apply(outputs[output.name], draws, arithmetic())
     return engine.add(frame, uniform) if uniform else frame

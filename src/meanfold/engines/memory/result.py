@@ -1,11 +1,11 @@
 """The encoded columns while they are being filled in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import ARRAYS, Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.threads import for_each
 from meanfold.data.values import to_floats
@@ -15,6 +15,7 @@ from meanfold.plan.aggregates import read_amounts
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.scheme import VisibleCells
 from meanfold.smoothing.blend import Shrinkage
+from meanfold.state.blur import Blur
 from meanfold.state.evaluation import evaluate_cells
 
 
@@ -86,17 +87,21 @@ class Result:
                 estimates[measure] = estimate if visible.cells is None else estimate[visible.cells]
         return estimates
 
-    def add_noise(self, key: Key, blur_of: Callable[[Measure], float]) -> None:
+    def add_noise(self, key: Key, blurs: Mapping[str, Blur]) -> None:
         """Each output has a stream of its own, so threads cannot change the draws."""
         options = self.plan.options
         for output in self.plan.outputs[key.name]:
-            blur = blur_of(output.measure)
-            if (options.noise or blur) and output.measure.statistic.uses_labels:
-                number = self.plan.encoded[output.name]
-                rng = np.random.default_rng([options.seed, number + 1])
-                self.block[number] *= rng.normal(1, options.noise, self.frame.n_rows)
-                if blur:
-                    self.block[number] += rng.normal(0, blur, self.frame.n_rows)
+            blur = blurs.get(output.name)
+            if not ((options.noise or blur) and output.measure.statistic.uses_labels):
+                continue
+            number = self.plan.encoded[output.name]
+            values, rng = self.block[number], np.random.default_rng([options.seed, number + 1])
+            if options.noise:
+                values *= rng.normal(1, options.noise, len(values))
+            if blur:
+                for rows in blocks(len(values)):
+                    draws = rng.standard_normal(len(values[rows]))
+                    values[rows] = blur.apply(values[rows], draws, ARRAYS)
 
     def to_native(self) -> Any:
         plan, present = self.plan, self.frame.position

@@ -26,7 +26,7 @@ from meanfold.plan.weights import warn_of_split_counts
 from meanfold.schemes.refitting import LevelTally
 from meanfold.schemes.scheme import Entries, KeyEvidence, is_nested
 from meanfold.smoothing.blend import Shrinkage
-from meanfold.state.blur import blur_of
+from meanfold.state.blur import blurs_of
 from meanfold.state.fitted import Fitted, Table, levels_with_weight
 from meanfold.state.shrinkage import settle_shrinkage
 from meanfold.state.small_levels import large_levels, served_table
@@ -44,7 +44,11 @@ def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
         warn_of_split_counts(plan, weighted_rows(training.rows.frame, labels))
     threads = thread_count(n_jobs, len(labels))
     result = Result(plan, training.rows.frame)
-    return _Trainer(training, result, threads).run(), result.to_native()
+    fitted = _Trainer(training, result, threads).run()
+    blurs = blurs_of(fitted)  # one key's blur depends on all keys, so it comes last
+    if blurs or plan.options.noise:
+        run_all([partial(result.add_noise, key, blurs) for key in plan.keys], threads)
+    return fitted, result.to_native()
 
 
 def _kept_apart(entries: Entries, pooled_codes: Integers, pooled: Evidence) -> Evidence:
@@ -109,10 +113,6 @@ class _Trainer:
                 self._train_score(key)
             else:
                 estimates = self._train(key, estimates)
-            if self.result is not None:
-                self.result.add_noise(
-                    key, partial(blur_of, self.plan, self.totals(), self.shrinkages, key)
-                )
 
     def _train(self, key: Key, above: dict[Measure, Floats]) -> dict[Measure, Floats]:
         """``above``, and what is returned, are the estimates of each row for a child."""
