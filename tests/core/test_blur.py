@@ -1,4 +1,4 @@
-"""``Past(blur=...)``, and the search's choice of it."""
+"""``Past(blur=...)``, and the clocks that the search keeps from a model."""
 
 import numpy as np
 import pandas as pd
@@ -39,26 +39,69 @@ def test_only_training_means_that_vary_are_blurred(engine):
     assert_allclose(encoder.transform(rows), exact, atol=1e-9)
 
 
-def test_the_search_keeps_trees_from_learning_the_weather():
+def encode(engine, rows, *, blur="auto", window=None, **params):
+    encoder = mf.TargetEncoder(cv=mf.Past("day", window=window, blur=blur), **params)
+    if engine == "memory":
+        return encoder.fit_transform(rows, "y")
+    result = encoder.fit_transform(lazy(engine, pa.Table.from_pandas(rows)), "y")
+    return collect(result).to_pandas().sort_values("id", ignore_index=True).drop(columns="y")
+
+
+@pytest.mark.parametrize("engine", ["memory", *LOCAL])
+def test_the_default_is_a_twentieth_of_the_least_deviation_within_levels(engine):
+    rows = flights(storms=0, n=4000).assign(route=lambda rows: rows["id"] % 40)
+    rows["y"] += rows["route"] / 4
+    rows["ticket"] = np.maximum(rows["id"], 1)  # its one repeat must not decide
+    rows.loc[1, "y"] = rows.loc[0, "y"]
+    params = {"keys": ["airport", "route", "ticket"], "window": [5, None]}
+    noise = encode(engine, rows, **params) - encode(engine, rows, blur=0, **params)
+    within = (rows["y"] - rows.groupby("route")["y"].transform("mean")).std()
+    assert within < rows["y"].std() / 2
+    assert_allclose(noise[["airport_5", "route_5", "route_all"]].std(), 0.05 * within, rtol=0.06)
+
+
+@pytest.mark.parametrize("smooth", [2, mf.Sigmoid(), {"airport": 2}], ids=repr)
+def test_a_given_smoothing_is_not_blurred(smooth):
+    rows, params = flights(n=1000), {"keys": "airport", "smooth": smooth}
+    assert encode("memory", rows, **params).equals(encode("memory", rows, blur=0, **params))
+
+
+def test_what_is_built_on_a_mean_moves_as_far_as_the_mean_would_move_it():
+    rows = flights(n=4000).assign(y=lambda rows: rows["y"] > 1)
+    params = {"keys": "airport", "stats": ["mean", "woe", "woe100", "diff", "count"]}
+    noise = (encode("memory", rows, **params) - encode("memory", rows, blur=0, **params)).std()
+    slope = 1 / rows["y"].var()  # of the log odds, at the overall rate
+    assert noise["airport_woe"] == pytest.approx(slope * noise["airport_mean"], rel=0.06)
+    assert noise["airport_woe100"] == pytest.approx(100 * noise["airport_woe"], rel=0.06)
+    assert noise["airport_diff"] == noise["airport_count"] == 0
+
+
+@pytest.mark.parametrize("engine", ["memory", *LOCAL])
+@pytest.mark.parametrize("unseen", [-1, np.nan])
+def test_rates_stay_rates_and_rows_without_evidence_keep_their_mark(engine, unseen):
+    rows = flights(n=2000).assign(y=lambda rows: (rows["airport"] > 0) & (rows["y"] > 0))
+    rates = encode(engine, rows, keys="airport", window=3, unseen=unseen)["airport"]
+    assert_allclose(rates[rows["day"] == 0], unseen)
+    later = rates[rows["day"] > 0]
+    assert later.between(0, 1).all()
+    assert later.nunique() > 1000
+
+
+@pytest.mark.parametrize("kind", [mf.TargetEncoder, mf.AutoTargetEncoder])
+def test_the_default_keeps_trees_from_learning_the_weather(kind):
     rows = flights().drop(columns=["id", "none"])
     train, test = rows[:9000], rows[9000:]
 
-    def error(encoder, refreshed):
+    def error(past):
+        encoder = kind("airport", cv=past)
         features = encoder.fit_transform(train, "y").drop(columns="day")
+        assert list(features) == ["airport"]  # and no count, which would be a clock
         model = HistGradientBoostingRegressor(max_iter=40, random_state=0).fit(features, train["y"])
-        later = refreshed(encoder).partial_fit(test, "y").transform(test).drop(columns="day")
+        refreshed = getattr(encoder, "encoder_", encoder).partial_fit(test, "y")
+        later = refreshed.transform(test).drop(columns="day")
         return np.mean((model.predict(later) - test["y"]) ** 2)
 
-    auto, plain = (
-        kind("airport", cv=mf.Past("day")) for kind in (mf.AutoTargetEncoder, mf.TargetEncoder)
-    )
-    assert error(auto, lambda auto: auto.encoder_) < 0.95 * error(plain, lambda plain: plain)
-    assert (auto.encoder_.cv, auto.encoder_.stats) == (mf.Past("day", blur=0.05), "mean")
-
-
-def test_the_search_does_not_blur_where_time_tells_nothing():
-    auto = mf.AutoTargetEncoder("airport", cv=mf.Past("day")).fit(flights(0, 3000), "y")
-    assert auto.encoder_.cv == mf.Past("day")
+    assert error(mf.Past("day")) < 0.95 * error(mf.Past("day", blur=0))
 
 
 @pytest.mark.parametrize(

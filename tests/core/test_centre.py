@@ -51,7 +51,7 @@ def test_the_formula_by_hand_in_folds_and_in_time():
     X, y, group = grouped(0, 400)
     y += X["k"].to_numpy()
     k, rows = X["k"].to_numpy(), X.assign(g=group)
-    for cv, sees in [(mf.Folds(column="g"), np.not_equal), (mf.Past("g"), np.less)]:
+    for cv, sees in [(mf.Folds(column="g"), np.not_equal), (mf.Past("g", blur=0), np.less)]:
         encoder = mf.TargetEncoder("k", cv=cv)
         found, alpha = encoder.fit_transform(rows, y)["k"], encoder.smooth_["k"]
         for i in range(0, 400, 7):
@@ -61,7 +61,35 @@ def test_the_formula_by_hand_in_folds_and_in_time():
             assert found[i] == pytest.approx(y.mean() + effect)
 
 
-@pytest.mark.parametrize("cv", [mf.Folds(column="g"), mf.Past("g"), mf.Expanding()], ids=repr)
+@pytest.mark.parametrize(
+    ("timing", "weight_of"),
+    [({"window": 2}, lambda age: age <= 2), ({"half_life": 3}, lambda age: 0.5 ** (age / 3))],
+    ids=["window", "half-life"],
+)
+def test_recent_labels_are_measured_from_the_centre(timing, weight_of):
+    X, y, time = grouped(0, 400)
+    k = X["k"].to_numpy()
+    y += k + time
+    encoder = mf.TargetEncoder("k", cv=mf.Past("t", blur=0, **timing))
+    means, alpha = encoder.fit_transform(X.assign(t=time), y)["k"], encoder.smooth_["k"]
+    for i in range(0, 400, 7):
+        weight = weight_of(time[i] - time) * (time < time[i]) * (k == k[i])
+        assert means[i] == pytest.approx((weight @ y + alpha * y.mean()) / (weight.sum() + alpha))
+
+
+@pytest.mark.parametrize("timing", [{"window": 1}, {"half_life": 1}], ids=str)
+def test_a_steady_level_stays_steady_while_another_falls(timing):
+    days = np.arange(24)
+    steady = pd.DataFrame({"day": days, "k": "steady", "y": 10.0})
+    falling = pd.DataFrame({"day": days, "k": "falling", "y": np.linspace(1000, 100, 24)})
+    encoder = mf.TargetEncoder("k", cv=mf.Past("day", blur=0, **timing))
+    means = encoder.fit_transform(pd.concat([steady, falling]), "y")["k"]
+    assert_allclose(means[1:24], 10, atol=10)
+
+
+@pytest.mark.parametrize(
+    "cv", [mf.Folds(column="g"), mf.Past("g", blur=0), mf.Expanding()], ids=repr
+)
 def test_rates_stay_rates_and_woe_follows_from_them(cv):
     X, y, group = grouped(1, 1500)
     classes = np.digitize(y + X["k"] / 2, [2, 6])
