@@ -67,9 +67,9 @@ OPTIONS = {
         PLAIN,
         {"cv": mf.Past("day", window=["7d", "30d"], delay="2d", half_life="9d")},
     ),
-    "--time user --window 3 --unseen nan": (
+    "--time user --window 3 --unseen nan --blur 0": (
         PLAIN,
-        {"cv": mf.Past("user", window=3), "unseen": np.nan},
+        {"cv": mf.Past("user", window=3, blur=0), "unseen": np.nan},
     ),
     "--smooth 2.5 --positive no": (PLAIN, {"smooth": 2.5, "pos_label": "no"}),
     "--smooth sigmoid:5,2": (PLAIN, {"smooth": mf.Sigmoid(5, 2)}),

@@ -42,7 +42,7 @@ def payments(n=200):
 
 def encoder_of(smooth=1, stats=STATS, keys="k", **rule):
     return mf.TargetEncoder(
-        keys, stats=stats, smooth=smooth, cv=mf.Past("t", known="known", **rule)
+        keys, stats=stats, smooth=smooth, cv=mf.Past("t", known="known", blur=0, **rule)
     )
 
 

@@ -59,6 +59,7 @@ class Recipe:
     delay: str | None = option("12h", "With --time: how late labels arrive.")
     known: str | None = option("COLUMN", "With --time: when each label became known.")
     half_life: str | None = option("30d", "With --time: the age at which a label counts half.")
+    blur: float | None = option("SD", "With --time: the noise on training means; 0 for none.")
     smooth: str = option("ALPHA", "The prior's weight in rows, or sigmoid:MIDPOINT,WIDTH.", "auto")
     min_count: int = option("N", "Pool levels of fewer rows; exports omit them.", 1, min=1)
     noise: float = option("SD", "Multiply training values by draws from N(1, SD).", 0.0)

@@ -55,9 +55,10 @@ def scheme(recipe: Recipe, names: Mapping[str, str], by: str | None = None) -> A
             delay=_number_or_word(recipe.delay or "0"),
             known=None if recipe.known is None else names["known"],
             half_life=_number_or_word(recipe.half_life) if recipe.half_life else None,
+            blur="auto" if recipe.blur is None else recipe.blur,
         )
-    for name in ("window", "delay", "known", "half_life"):
-        if getattr(recipe, name):
+    for name in ("window", "delay", "known", "half_life", "blur"):
+        if getattr(recipe, name) is not None:
             raise Refusal(f"{flag(name)} needs --time, the column that says when a row happened.")
     if recipe.fold is not None:
         return mf.Folds(column=names["fold"])
