@@ -5,6 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.linear_model import Ridge
 
 import meanfold as mf
 from lazy_frames import ENGINES, LOCAL, lazy
@@ -211,3 +212,10 @@ def test_a_late_date_is_taken_where_it_empties_no_window():
     encoder = mf.TargetEncoder("k", stats="count", cv=mf.Past("t", window="30d"))
     unlabelled = encoder.fit_transform(table(A_YEAR_LATE).drop(["y"]), [*DAYS.day + 0.5, np.nan])
     assert_array_equal(unlabelled["k"][-2:], [30, 30])
+
+
+def test_compare_refreshes_a_literal_history_across_a_gap():
+    rows = table(A_YEAR_LATE)
+    encoders = {"literal": mf.TargetEncoder("k", cv=mf.Past("t", window="30d", stale="literal"))}
+    scores = mf.compare(encoders, rows, "y", model=Ridge(), cv=2, history="refreshed")
+    assert np.isfinite(scores["mean"]).all()

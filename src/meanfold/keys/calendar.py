@@ -86,6 +86,9 @@ class OfDate(Member):
         zones = table.zones(str(self.column))
         return replace(self, zoned=zones.pop()) if len(zones) == 1 else self
 
+    def needs_zone(self) -> bool | None:
+        return self.zoned
+
     def written(self) -> Self:
         return replace(self, zoned=None)
 

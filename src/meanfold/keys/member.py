@@ -148,6 +148,10 @@ class Member(KeySpec):
         """Which level holds the values that it does not know."""
         return np.zeros(len(levels), bool)
 
+    def needs_zone(self) -> bool | None:
+        """Whether the dates that it reads must have a time zone, or none. None takes either."""
+        return None
+
     def require_addable(self) -> None:
         """Refuse what a first chunk taught it, if later rows could not be told apart by that."""
 

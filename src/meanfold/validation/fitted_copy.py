@@ -4,7 +4,6 @@ import inspect
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter
 
 from meanfold.errors import LeakageWarning, ParameterError, UnseenWarning
-from meanfold.schemes import Past, scheme_of
+from meanfold.schemes import scheme_of
 from meanfold.validation.encoded_rows import EncodedRows
 from meanfold.validation.encoders import Encoder, chosen_by, estimators_in, is_ours, looks_back
 from meanfold.validation.labelled_rows import LabelledRows, with_frozen_history
@@ -96,8 +95,8 @@ def _refresh(encoder: Encoder, X: Any, y: Any, weights: Any) -> None:
     """Add labelled rows to each history. `Past` shows a row only the labels that precede it."""
     if is_ours(encoder):
         chosen = chosen_by(encoder)
-        if isinstance(chosen.cv, Past):  # No row comes after these, so no window is frozen.
-            chosen.set_params(cv=replace(chosen.cv, stale="literal"))
+        # No row comes after these, so no window is frozen, and a gap before them does no harm.
+        chosen.set_params(cv=scheme_of(chosen.cv).for_chunk(labelled=True))
         chosen.partial_fit(X, y, weights)
     elif isinstance(encoder, Pipeline):
         for place, (_, step) in enumerate(encoder.steps):

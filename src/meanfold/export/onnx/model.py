@@ -14,7 +14,6 @@ from meanfold.errors import DataError
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
 from meanfold.export.onnx.inputs import dtype_for
-from meanfold.keys.calendar import OfDate
 from meanfold.keys.member import TYPES
 from meanfold.state.fitted import Fitted
 
@@ -69,8 +68,8 @@ def _zoned_inputs(fitted: Fitted) -> dict[str, bool]:
                 zoned[str(member.column)] = family == "zoned datetime"
     for key in (*fitted.plan.keys, *fitted.plan.numbers):
         for member in key.members:
-            if isinstance(member, OfDate) and member.zoned is not None:
-                zoned[str(member.column)] = member.zoned
+            if (needs_zone := member.needs_zone()) is not None:
+                zoned[str(member.column)] = needs_zone
     return zoned
 
 
