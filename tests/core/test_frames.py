@@ -37,9 +37,9 @@ def test_names_and_places():
     assert names(keep=True) == "city city_mean size shop os os_mean"
     assert names(keys="shop", stats=["mean"]) == "city size shop_mean os"
     assert names(stats={"os": ["woe", "count"]}) == "city size shop os_woe os_count"
-    assert names(list("pqrr"), keys="os", stats=["sum", "count"]).endswith(
-        "shop os_sum_p os_sum_q os_sum_r os_count"
-    )
+    assert names(
+        list("pqrr"), keys="os", stats=["sum", "count"], target_type="multiclass"
+    ).endswith("shop os_sum_p os_sum_q os_sum_r os_count")
     keys = [("city", mf.Bins("size")), mf.Bins("size", 2, name="half"), mf.Joint("city", "os")]
     assert names(keys=keys) == "city size shop os city_x_size_bin half city_os_joint"
     assert names(keys=["os", mf.Items("os", ";", "max")]) == "city size shop os os_max"
@@ -193,7 +193,7 @@ def test_runs_threads_pickles_and_clones_agree():
 
 
 def test_a_refit_keeps_nothing():
-    encoder = mf.TargetEncoder().fit(frame(), list("pqrr")).fit([["a"], ["b"]], [0.5, 1.5])
+    encoder = mf.TargetEncoder().fit(frame(), list("pqqq")).fit([["a"], ["b"]], [0.5, 1.5])
     assert (encoder.n_features_in_, list(encoder.smooth_), encoder.classes_) == (1, ["x0"], None)
     assert not hasattr(encoder, "feature_names_in_")
 

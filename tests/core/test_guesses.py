@@ -2,6 +2,7 @@
 
 import warnings
 from contextlib import contextmanager
+from decimal import Decimal
 
 import duckdb
 import numpy as np
@@ -179,11 +180,25 @@ def test_classes_may_be_named_by_numbers(classes):
         ([True, True, False, False, None, None], MEANS),
         ([None] * 6, [0.5] * 6),
         ([0.5, 1.5, 2, 3, 4, 5], [0.5, 1.5, 2, 3, 4, 5]),
+        ([7, 7, 7, 8, 9, 10], [7, 7, 7, 8, 9, 10]),
+        ([7, 8, None, None, None, None], [7, 8, None, None, None, None]),
+        ([None, *map(Decimal, "77788")], [None, 7, 7, 7, 8, 8]),
     ],
 )
-def test_objects_beside_text_are_keys_unless_they_have_fractions(values, expected):
+def test_objects_beside_text_are_keys_if_they_are_whole_numbers_that_repeat(values, expected):
     X = pd.DataFrame({"city": CITIES, "k": pd.Series(values, dtype=object)})
     assert list(encode(X)["k"]) == expected
+
+
+@pytest.mark.parametrize("estimator", [mf.TargetEncoder, mf.AutoTargetEncoder])
+@pytest.mark.parametrize("kind", [int, float, Decimal])
+def test_salaries_as_objects_stay_numbers(kind, estimator):
+    rng = np.random.default_rng(0)
+    salary = rng.integers(20_000, 90_000, 300)
+    objects = pd.Series([np.nan, *map(kind, salary[1:].tolist())], dtype=object)
+    X = pd.DataFrame({"city": rng.choice(CITIES, 300), "salary": objects})
+    encoded = estimator(remainder="numbers").fit_transform(X, salary + rng.normal(size=300))
+    assert encoded["salary"].tolist()[1:] == salary[1:].tolist()
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,9 @@ class Frame:
     def holds_objects(self, name: str) -> bool:
         return False
 
+    def holds_object_codes(self, name: str) -> bool:
+        return False
+
     def holds_float32(self, name: str) -> bool:
         return were_float32(self.column(name)[:SAMPLE])
 
@@ -138,6 +141,20 @@ class _PandasFrame(Frame):
 
     def holds_objects(self, name: str) -> bool:
         return bool(self._vector(self.position[name]).dtype == object)
+
+    def holds_object_codes(self, name: str) -> bool:
+        if not self.holds_objects(name) or self.has_fractions(name):
+            return False
+        if (
+            sys.modules["pandas"].api.types.infer_dtype(self._vector(self.position[name]))
+            == "decimal"
+        ):
+            return False
+        known = self.column(name).drop_null()
+        if not len(known):
+            return True
+        alone = pc.equal(pc.value_counts(known).field("counts"), 1).true_count
+        return bool(alone < len(known) / 2)
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         pandas = sys.modules["pandas"]

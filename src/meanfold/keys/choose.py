@@ -104,7 +104,7 @@ def _default_keys(columns: Columns, free: list[str]) -> list[str]:
 
 def _is_category(columns: Columns, name: str, family: str) -> bool:
     if family in ("number", "missing"):
-        return columns.holds_objects(name) and not columns.has_fractions(name)
+        return columns.holds_object_codes(name)
     return family in KEYS_BY_DEFAULT
 
 

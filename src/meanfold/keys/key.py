@@ -40,8 +40,11 @@ class Columns(Protocol):
 
     def has_fractions(self, name: str) -> bool: ...
 
-    def holds_objects(self, name: str) -> bool:
-        """Whether it is a pandas column of Python objects, which models refuse."""
+    def holds_object_codes(self, name: str) -> bool:
+        """Whether a column of numbers is a pandas object column that holds codes, not amounts.
+
+        Codes are whole and no decimals, and most rows share theirs with another row.
+        """
 
     def holds_float32(self, name: str) -> bool: ...
 

@@ -31,7 +31,7 @@ def categories_in(X: Any) -> list[str]:
 
     def is_category(name: str) -> bool:
         if frame.family(name) == "number":
-            return frame.holds_objects(name) and not frame.has_fractions(name)
+            return frame.holds_object_codes(name)
         return frame.family(name) != "complex" and not holds_dates(frame.column(name))
 
     return list(filter(is_category, frame.names))

@@ -67,7 +67,7 @@ class Source:
         is_float = self.value_type(name) == pa.float64()
         return is_float and self.engine.any(self.frame, is_fraction(self.value(name)))
 
-    def holds_objects(self, name: str) -> bool:
+    def holds_object_codes(self, name: str) -> bool:
         return False
 
     def holds_float32(self, name: str) -> bool:
