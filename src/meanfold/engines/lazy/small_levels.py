@@ -52,7 +52,8 @@ class _PooledMembers(Members):
         return self.engine.look_up(entries, self._large[key], super().on(key), {name: name})
 
     def on(self, key: Key) -> list[str]:
-        return [self._numbers[key]] if self._tables[key.path].pool else super().on(key)
+        is_pooled = key in self._numbers and self._tables[key.path].pool  # Days has no table
+        return [self._numbers[key]] if is_pooled else super().on(key)
 
     def entries(self, key: Key, rows: Lazy) -> Lazy:
         return rows if key.has_one_level_a_row else self.numbered(key, super().entries(key, rows))
