@@ -146,7 +146,8 @@ def read_labelled_rows(
     schemes = [encoder.cv for encoder in ours]
     # Groups that the caller gives decide the split, unless an encoder needs it to go forward.
     past = _past_among([*aggregator_pasts(*encoders), *schemes] if groups is None else schemes)
-    reader = TargetEncoder("all", cv=past or 5, pos_label=stated_pos_label(*encoders))
+    # The reader estimates nothing, so it must not ask what the weights mean. The encoders will.
+    reader = TargetEncoder("all", cv=past or 5, smooth=0, pos_label=stated_pos_label(*encoders))
     group_column = groups if isinstance(groups, str) else None
     if group_column:  # by name it would be reserved, and it may be the only column
         frame = read_frame(X)
