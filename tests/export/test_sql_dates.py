@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import meanfold as mf
-from core.test_calendar import COLUMNS, KEYS, PARTS, TEXTS, in_utc
+from core.test_calendar import COLUMNS, KEYS, PARTS, TEXTS, ZONES, in_utc
 from export.sql_engines import on
 from lazy_frames import ENGINES, assert_same, collect, lazy
 
@@ -173,19 +173,26 @@ def test_sqlite_finds_a_time_under_every_offset(engine):
     assert engine.run(encoder.to_sql(engine.load(rows(texts)), "sqlite"))["at"] == [0.5] * 3
 
 
-@on("duckdb", "postgres", "spark")
-def test_a_key_with_a_zone_fails_on_times_without(engine):
-    encoder = fitted([datetime(2024, 3, 31, hour, tzinfo=UTC) for hour in (12, 13)], "at")
-    source = engine.load(rows([datetime(2024, 3, 31, 12)]))
-    with pytest.raises(engine.errors, match="column at held times with a zone at fit"):
-        engine.run(encoder.to_sql(source, engine.dialect))
+@pytest.mark.parametrize("zoned", [True, False])
+def test_a_query_fails_where_a_zone_appears_or_goes(engine, zoned):
+    encoder = fitted(ZONES[zoned][0], mf.Calendar("at", "hour"))
+    for same in ZONES[zoned]:
+        engine.check(encoder, rows(same))
+    for other in ZONES[not zoned]:
+        with pytest.raises(engine.errors, match="a time zone, as at fit"):
+            engine.run(encoder.to_sql(engine.load(rows(other)), engine.dialect))
 
 
-@on("duckdb", "postgres")
-def test_a_key_without_a_zone_fails_on_times_with_one(engine):
-    encoder = fitted([datetime(2024, 3, 31, hour) for hour in (12, 13)], "at")
-    source = engine.load(rows([datetime(2024, 3, 31, 12, tzinfo=UTC)]))
-    with pytest.raises(engine.errors, match="column at held times without a zone at fit"):
+@pytest.mark.parametrize("zoned", [True, False])
+def test_a_plain_key_keeps_to_its_zone_too(engine, zoned):
+    encoder, source = fitted(ZONES[zoned][0], "at"), engine.load(rows(ZONES[not zoned][0]))
+    if engine.dialect == "spark" and not zoned:
+        with engine.settings({"spark.sql.session.timeZone": "America/New_York"}):
+            local = engine.connection.table(source).toPandas()
+            encoder = mf.TargetEncoder("at", unseen=-1).fit(local, [0.5])
+            assert engine.run(encoder.to_sql(source, "spark"))["at"] == [0.5]
+        return
+    with pytest.raises(engine.errors, match=r"column at held times with(out)? a zone at fit"):
         engine.run(encoder.to_sql(source, engine.dialect))
 
 

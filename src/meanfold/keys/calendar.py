@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from narwhals.stable.v2 import Expr
 
     from meanfold.engines.lazy.members import LazyColumn
+    from meanfold.export.sql.dialects import Sql
+    from meanfold.export.sql.matching import SqlColumn
 
 _DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -109,10 +111,11 @@ class OfDate(Member):
     def expression(self, column: "LazyColumn") -> "Expr":
         return column.of_seconds(self.of_seconds, zoned=self.zoned)
 
-    def sql(self, column: EngineColumn[Value]) -> Value:
-        return column.of_seconds(self.of_seconds)
+    def sql(self, column: "SqlColumn") -> "Sql":
+        return column.of_seconds(self.of_seconds, zoned=self.zoned)
 
-    onnx = sql
+    def onnx(self, column: EngineColumn[Value]) -> Value:
+        return column.of_seconds(self.of_seconds)
 
     def for_one_row(self) -> Callable[[Any], Any]:
         def derive(value: Any) -> Any:

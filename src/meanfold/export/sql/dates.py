@@ -14,6 +14,7 @@ from meanfold.export.sql.dialects import (
     Postgres,
     Spark,
     Sql,
+    SQLite,
     call,
     case,
     integer,
@@ -24,8 +25,11 @@ from meanfold.export.sql.dialects import (
 _NAIVE, _ZONED = pa.timestamp("us"), pa.timestamp("us", "UTC")
 
 
-def seconds(column: Sql, dialect: Dialect) -> Sql:
-    """The whole seconds since 1970. A time without a zone is UTC, and what is no date fails."""
+def seconds(column: Sql, dialect: Dialect, *, zoned: bool | None) -> Sql:
+    """The whole seconds since 1970. A time without a zone is UTC, and what is no date fails.
+
+    ``zoned`` says whether the dates must have a zone, or must have none.
+    """
     text = call("NULLIF", dialect.date_as_text(column.copy()), dialect.text(""))
     if isinstance(dialect, DuckDB):
         parsed = _in_duckdb(column, text, dialect)
@@ -35,18 +39,25 @@ def seconds(column: Sql, dialect: Dialect) -> Sql:
         parsed = _in_spark(column, text, dialect)
     else:
         parsed = _in_sqlite(column, dialect)
-    problem = f"the column {column.name} holds what is not an ISO date, such as 2024-03-31 14:05."
+    wanted = "such as 2024-03-31 14:05"
+    if zoned is not None:
+        wanted = f"{'with' if zoned else 'without'} a time zone, as at fit"
+        has_zone = _has_zone(text, dialect).or_(dialect.is_zoned(column))
+        parsed = case([(has_zone if zoned else has_zone.not_(), parsed)])
+    problem = f"the column {column.name} holds what is not an ISO date {wanted}."
     failure = case([(is_null(text).not_(), dialect.refuse(column, problem))])
     return dialect.cast(call("COALESCE", parsed, failure), pa.int64())
 
 
 def zoned_as_at_fit(column: Sql, dialect: Dialect, *, was_zoned: bool) -> Sql:
-    """A column of times, which fails if the session's zone would decide what it equals."""
+    """A column of times, which fails if it has gained or lost a zone since the fit."""
     held = "with" if was_zoned else "without"
-    problem = f"the column {column.name} held times {held} a zone at fit. Give it in that type."
+    problem = f"the column {column.name} held times {held} a zone at fit. Give them so."
     # This has the column's type, which a failure alone would not.
     failure = case([(is_null(dialect.refuse(column, problem)), column.copy())])
-    is_as_at_fit = dialect.is_zoned(column) if was_zoned else dialect.is_zoned(column).not_()
+    is_text = isinstance(dialect, SQLite)
+    has_zone = _has_zone(column, dialect) if is_text else dialect.is_zoned(column)
+    is_as_at_fit = has_zone if was_zoned else has_zone.not_()
     return case([(is_as_at_fit.or_(is_null(column)), column.copy())], failure)
 
 
@@ -95,6 +106,8 @@ def _is_iso(text: Sql, dialect: Dialect) -> Sql:
 
 
 def _has_zone(text: Sql, dialect: Dialect) -> Sql:
+    if isinstance(dialect, SQLite):
+        return _glob(text, "*:*[Z+-]*", dialect)
     return exp.RegexpLike(this=text.copy(), expression=dialect.text(":.*[Z+-]"))
 
 

@@ -51,7 +51,7 @@ class Dialect:
     has_float32: ClassVar[bool] = True
     trim: ClassVar[str] = "BTRIM"
     spelled_by_code: ClassVar[re.Pattern[str]] = re.compile(f"({_SPELLED_BY_CODE})")
-    zoned_type: ClassVar[str] = ""
+    zoned_type: ClassVar[str | None] = None
     """What `type_of` calls a column of times with a zone, if the engine has such a type."""
     text_types: ClassVar[tuple[str, ...]]
     """Patterns for ``LIKE`` that fit what `type_of` calls a text column."""
@@ -152,6 +152,8 @@ class Dialect:
         return exp.Paren(this=exp.or_(*likes, copy=False))
 
     def is_zoned(self, value: Sql) -> Sql:
+        if self.zoned_type is None:
+            return exp.false()
         return self.type_of(value.copy()).eq(self.zoned_type)
 
     def same(self, value: Sql, level: Sql, kind: pa.DataType) -> Sql:

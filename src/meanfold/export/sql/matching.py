@@ -57,9 +57,9 @@ class SqlColumn:
     def text(self) -> Sql:
         return self.dialect.as_text(self.value.copy())
 
-    def of_seconds(self, formula: Callable[[Sql], Sql]) -> Sql:
+    def of_seconds(self, formula: Callable[[Sql], Sql], *, zoned: bool | None = None) -> Sql:
         """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
-        result = formula(dates.seconds(self.value, self.dialect))
+        result = formula(dates.seconds(self.value, self.dialect, zoned=zoned))
         for division in list(result.find_all(exp.Div)):  # or the quotient would be a decimal
             division.set("this", self.dialect.cast(division.this, pa.float64()))
         return result
@@ -199,22 +199,24 @@ def _integers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
 
 def _moments(name: str, levels: pa.Array, dialect: Dialect) -> Match:
     as_text = isinstance(dialect, SQLite)
-    zone = "UTC" if getattr(levels.type, "tz", None) and not as_text else None
+    was_zoned = bool(getattr(levels.type, "tz", None))
+    zone = "UTC" if was_zoned and not as_text else None
     kind = pa.timestamp("ms" if as_text else "us", zone)
     try:
         levels = levels.cast(pa.date32() if pa.types.is_date(levels.type) and not as_text else kind)
     except pa.ArrowInvalid:
         unit = "millisecond" if as_text else "microsecond"
         raise _refusal(name, f"times finer than a {unit}", dialect) from None
-    if as_text:
-        return Match(
-            name, levels.cast(pa.large_string()), partial(dates.sqlite_moment, dialect=dialect)
-        )
-    if isinstance(dialect, Spark) and not zone:  # as toPandas gives times in the session's zone
-        return Match(name, levels, lambda value: value)
-    return Match(
-        name, levels, partial(dates.zoned_as_at_fit, dialect=dialect, was_zoned=bool(zone))
-    )
+
+    def read(column: Sql) -> Sql:
+        if isinstance(dialect, Spark) and not was_zoned:
+            return column  # toPandas gives times without their zone, in that of the session
+        checked = dates.zoned_as_at_fit(column, dialect, was_zoned=was_zoned)
+        if as_text:
+            return case([(is_null(checked).not_(), dates.sqlite_moment(column, dialect))])
+        return checked
+
+    return Match(name, levels.cast(pa.large_string()) if as_text else levels, read)
 
 
 def _addresses(levels: pa.Array) -> pa.Array | None:
