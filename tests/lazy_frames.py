@@ -1,11 +1,14 @@
 """Making and reading frames of every lazy engine, and comparing them with tables in memory."""
 
+from dataclasses import replace
+
 import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
 
+import meanfold as mf
 from meanfold.engines.lazy.backends import Engine
 from spark_session import on_spark, session
 
@@ -59,6 +62,13 @@ def collect(frame):
     else:
         table = pa.Table.from_batches(frame._collect_as_arrow())
     return table.take(pa.compute.sort_indices(table["id"])) if "id" in table.schema.names else table
+
+
+def comparable_on(engine, encoder):
+    """Spark numbers rows in its own way, and so draws another blur than memory does."""
+    if engine == "spark" and isinstance(encoder.cv, mf.Past):
+        return encoder.set_params(cv=replace(encoder.cv, blur=0))
+    return encoder
 
 
 def assert_same(found, expected, tolerance=1e-9):

@@ -5,10 +5,11 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import meanfold as mf
 import reference
-from lazy_frames import ENGINES, LOCAL, assert_same, collect, lazy
+from lazy_frames import ENGINES, LOCAL, assert_same, collect, comparable_on, lazy
 
 START = pd.Timestamp("2024-03-25")
 STATS = ["mean", "count", "sum", "var"]
@@ -42,7 +43,7 @@ def payments(n=200):
 
 def encoder_of(smooth=1, stats=STATS, keys="k", **rule):
     return mf.TargetEncoder(
-        keys, stats=stats, smooth=smooth, cv=mf.Past("t", known="known", blur=0, **rule)
+        keys, stats=stats, smooth=smooth, cv=mf.Past("t", known="known", **rule)
     )
 
 
@@ -138,7 +139,8 @@ def test_engines_equal_memory(engine, numbers):
         hours = {name: (rows[name] - START) / pd.Timedelta("1h") for name in ("t", "known")}
         rows, rule = rows.assign(**hours).astype({"t": int}), {"window": 48, "half_life": 30}
     rows = pa.Table.from_pandas(rows)
-    in_memory, encoder = (encoder_of("auto", ["mean", "count"], **rule) for _ in range(2))
+    encoder = comparable_on(engine, encoder_of("auto", ["mean", "count"], **rule))
+    in_memory = clone(encoder)
     assert_same(encoder.fit_transform(lazy(engine, rows), "y"), in_memory.fit_transform(rows, "y"))
     new = rows.select(["id", "k", "t"])
     assert_same(encoder.transform(new), in_memory.transform(new))

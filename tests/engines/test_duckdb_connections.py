@@ -20,7 +20,7 @@ def log(seed, n=3000):
 TRAIN, NEW = log(0), log(1).drop_columns("y")
 
 
-@pytest.fixture(params=[mf.Folds(5, by="id"), mf.Past("id", blur=0)], ids=["folds", "past"])
+@pytest.fixture(params=[mf.Folds(5, by="id"), mf.Past("id")], ids=["folds", "past"])
 def case(request):
     """A connection inside a transaction, an encoder fitted on it, and what memory gives."""
     db = duckdb.connect()

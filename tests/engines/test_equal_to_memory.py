@@ -8,7 +8,7 @@ import pytest
 from sklearn.base import clone
 
 import meanfold as mf
-from lazy_frames import ENGINES, as_if_large, as_if_on_a_cluster, assert_same, lazy
+from lazy_frames import ENGINES, as_if_large, as_if_on_a_cluster, assert_same, comparable_on, lazy
 
 BINNED, NESTED = (mf.Bins("x", 4), "b"), mf.Hierarchy("top", "low")
 TAGS = mf.Items("tags", sep="|", reduce="mean")
@@ -83,19 +83,19 @@ CASES = {
         smooth=0,
         unseen=np.nan,
     ),
-    "past": case([NESTED, TAGS], "binary", cv=mf.Past("time", delay=1, blur=0), keep=True),
+    "past": case([NESTED, TAGS], "binary", cv=mf.Past("time", delay=1), keep=True),
     "past, windows": case(
         ["a"],
         "late",
         "fractional",
-        cv=mf.Past("time", window=[3, None], delay=2, blur=0),
+        cv=mf.Past("time", window=[3, None], delay=2),
         stats=AMOUNTS,
         smooth=2.5,
     ),
     "past, decay": case(
         ["a"],
         "late",
-        cv=mf.Past("time", window=4.5, half_life=2, stale="literal", blur=0),
+        cv=mf.Past("time", window=4.5, half_life=2, stale="literal"),
         stats=["mean", "sum"],
         smooth=0,
     ),
@@ -108,6 +108,7 @@ CASES = {
 def check_training(name, engine):
     some_keys, params, arguments = CASES[name]
     encoder = mf.TargetEncoder(KEYS if engine == "polars" else some_keys, **params)
+    encoder = comparable_on(engine, encoder)
     reference, tolerance = clone(encoder), 1e-6 if encoder.smooth == "auto" else 1e-9
     train = rows(0)
     frame = lazy(engine, train)

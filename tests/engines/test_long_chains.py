@@ -9,12 +9,12 @@ import meanfold as mf
 from lazy_frames import assert_same, lazy
 from meanfold.engines.lazy.backends.duckdb import DuckDB
 
-WINDOW = mf.Past("id", window=9, blur=0)
+WINDOW = mf.Past("id", window=9)
 ESTIMATORS = {
     "folds": lambda keys: mf.TargetEncoder(keys, cv=mf.Folds(5, by="id")),
-    "past": lambda keys: mf.TargetEncoder(keys, cv=mf.Past("id", blur=0)),
+    "past": lambda keys: mf.TargetEncoder(keys, cv=mf.Past("id")),
     "window": lambda keys: mf.TargetEncoder(keys, cv=WINDOW),
-    "decay": lambda keys: mf.TargetEncoder(keys, cv=mf.Past("id", half_life=9, blur=0)),
+    "decay": lambda keys: mf.TargetEncoder(keys, cv=mf.Past("id", half_life=9)),
     "aggregator": lambda keys: mf.Aggregator(keys, "x", stats="mean", past=WINDOW),
 }
 
@@ -51,9 +51,7 @@ def test_under_folds_a_later_row_of_a_new_level_gets_no_value_and_changes_no_oth
     assert encoded.order("id").fetchall() == [*before, (99, None, True)]
 
 
-@pytest.mark.parametrize(
-    "scheme", [mf.Folds(3, by="id"), mf.Past("id", window=9, blur=0)], ids=repr
-)
+@pytest.mark.parametrize("scheme", [mf.Folds(3, by="id"), mf.Past("id", window=9)], ids=repr)
 def test_ending_a_chain_of_joins_changes_no_type_or_value(scheme, monkeypatch):
     frame = duckdb.connect().sql("""
         SELECT i % 2 = 0 AS flag, i AS id, ['a', 'A', 'b'][i % 3 + 1] COLLATE nocase AS k,

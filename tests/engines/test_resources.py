@@ -16,7 +16,7 @@ from meanfold.engines.lazy import backends
 from spark_session import on_spark, session
 
 BY_ID = mf.Folds(5, by="id")
-SCHEMES = pytest.mark.parametrize("scheme", [BY_ID, mf.Past("id", blur=0)], ids=["folds", "past"])
+SCHEMES = pytest.mark.parametrize("scheme", [BY_ID, mf.Past("id")], ids=["folds", "past"])
 
 
 def log(n=6000, seed=0):
@@ -136,7 +136,7 @@ def test_spark_releases_tables():
 
 @on_spark
 @pytest.mark.parametrize(
-    "scheme", [BY_ID, mf.LeaveOneOut(), mf.Past("id", blur=0)], ids=["folds", "others", "past"]
+    "scheme", [BY_ID, mf.LeaveOneOut(), mf.Past("id")], ids=["folds", "others", "past"]
 )
 def test_spark_gives_no_task_all_rows_of_a_hot_level(scheme, monkeypatch):
     """Measured by the records that each task of each stage read from a shuffle."""

@@ -30,10 +30,10 @@ def log(seed, times, n=400):
 
 FINE, COARSE = np.arange(2000), np.arange(0, 2000, 400)
 CASES = {
-    "windows": ("key", mf.Past("time", window=[7, 1900, None], delay=3, blur=0)),
-    "known": (mf.Hierarchy("top", "key"), mf.Past("time", known="known", blur=0)),
-    "items": (mf.Items("tags", sep="|"), mf.Past("time", window=90.5, stale="literal", blur=0)),
-    "decay": ("key", mf.Past("time", window=500, half_life=1.5, blur=0)),
+    "windows": ("key", mf.Past("time", window=[7, 1900, None], delay=3)),
+    "known": (mf.Hierarchy("top", "key"), mf.Past("time", known="known")),
+    "items": (mf.Items("tags", sep="|"), mf.Past("time", window=90.5, stale="literal")),
+    "decay": ("key", mf.Past("time", window=500, half_life=1.5)),
 }
 
 
@@ -69,7 +69,7 @@ def test_an_empty_window_has_no_evidence_whatever_the_weights_before_it(
 @pytest.mark.parametrize("engine", LOCAL)
 def test_an_aggregator_sees_its_history_and_the_later_rows(engine, monkeypatch):
     as_if_on_a_cluster(monkeypatch, task_rows=30)
-    past = mf.Past("time", window=300, blur=0)
+    past = mf.Past("time", window=300)
     aggregator = mf.Aggregator("key", of="y", stats=["mean", "count"], past=past)
     train, new = log(0, FINE), log(1, FINE + 1500)
     expected = clone(aggregator).fit(train).transform(new)

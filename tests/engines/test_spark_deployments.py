@@ -37,11 +37,7 @@ KEYS = ["hour", ("site", "user"), mf.Bins("price", 4), mf.Items("tags", sep=";")
 CASES = {
     "folds": {"keys": KEYS, "cv": mf.Folds(3, by="id")},
     "others": {"keys": mf.Hierarchy("site", "user"), "cv": mf.LeaveOneOut(), "stats": "woe"},
-    "past": {
-        "keys": "site",
-        "cv": mf.Past("time", window="12h", blur=0),
-        "stats": ["mean", "count"],
-    },
+    "past": {"keys": "site", "cv": mf.Past("time", window="12h"), "stats": ["mean", "count"]},
 }
 
 

@@ -165,10 +165,7 @@ def test_past_with_dates_and_datetimes(engine, kind):
 def test_past_with_times_of_another_type_later(engine):
     train = table(city=cycle(["a", None]), time=cycle(range(9)))
     new = table(city=cycle(["a", None, "b"]), time=cycle([-1.0, 3.5, 4.0, 8.0, 8.5, 99.0, 2.25]))
-    for scheme in (
-        mf.Past("time", window=2, blur=0),
-        mf.Past("time", window=2, half_life=1.5, blur=0),
-    ):
+    for scheme in (mf.Past("time", window=2), mf.Past("time", window=2, half_life=1.5)):
         assert_fits_alike(engine, mf.TargetEncoder(cv=scheme, smooth=1), train, new)
         assert_fits_alike(engine, mf.TargetEncoder(cv=scheme, smooth=1), new, train)
 
@@ -318,9 +315,7 @@ def test_noise_is_normal_repeatable_and_drawn_for_each_row(engine):
 
 
 @pytest.mark.parametrize("whole_connection", [False, True])
-@pytest.mark.parametrize(
-    "scheme", [mf.Folds(2, by="id"), mf.Folds(column="f"), mf.Past("id", blur=0)]
-)
+@pytest.mark.parametrize("scheme", [mf.Folds(2, by="id"), mf.Folds(column="f"), mf.Past("id")])
 def test_a_duckdb_collation_merges_no_levels(scheme, whole_connection):
     db = duckdb.connect()
     db.execute(f"SET default_collation = '{'nocase' if whole_connection else ''}'")

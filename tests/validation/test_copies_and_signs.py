@@ -17,7 +17,13 @@ def keys_and_noise(sizes, seed=0):
     return X.astype(str), rng.random(2000) < 0.3
 
 
-@pytest.mark.parametrize("encoder", [mf.TargetEncoder(smooth=5), preprocessing.TargetEncoder()])
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        mf.TargetEncoder(smooth=5, cv=KFold(5, shuffle=True, random_state=0)),
+        preprocessing.TargetEncoder(),
+    ],
+)
 def test_copies_in_different_folds_are_flagged(encoder):
     X, y = keys_and_noise([10] * 5)
     rows = np.repeat(np.arange(2000), np.where(y, 3, 1))
@@ -26,11 +32,18 @@ def test_copies_in_different_folds_are_flagged(encoder):
     assert "resample afterwards" in " ".join(str(report).split())
 
 
+def test_a_row_number_does_not_hide_copies():
+    X, y = keys_and_noise([10] * 3 + [500])
+    rows = np.random.default_rng(1).integers(2000, size=2000)
+    X, y = X.iloc[rows].assign(row=range(2000)), y[rows]
+    assert "c3" in mf.audit(mf.TargetEncoder(cv=mf.Folds(by="row")), X, y).leaks
+
+
 def test_copies_that_share_a_fold_are_not():
     X, y = keys_and_noise([10] * 3 + [500])
     rows = np.random.default_rng(1).integers(2000, size=2000)
     X, y = X.iloc[rows], y[rows]
-    assert "c3" in mf.audit(mf.TargetEncoder(), X, y).leaks
+    assert mf.audit(mf.TargetEncoder(), X, y).leaks == []
     assert mf.audit(mf.TargetEncoder(), X, y, groups=rows).leaks == []
     assert mf.audit(mf.TargetEncoder(cv=mf.Folds(by="id")), X.assign(id=rows), y).leaks == []
 

@@ -105,6 +105,8 @@ class Frame:
     def rows_of(self, name: str, rows: Integers) -> pa.Array:
         """Some rows of a column, without converting the rest."""
         vector = self._vector(self.position[name])
+        if self.library == "pyarrow" and pa.types.is_string_view(vector.type):
+            return self.column(name).take(rows)  # Arrow cannot take from views
         return read_vector(vector[rows] if self.library == "polars" else vector.take(rows))
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:

@@ -38,7 +38,8 @@ class Folds(Scheme):
     """A training row sees the rows of the other folds. ``cv=5`` is short for ``Folds(5)``.
 
     Folds are drawn at random, and stratified for classes. With ``groups=`` passed to
-    `fit_transform`, each group stays in one fold. A lazy frame needs ``by`` or ``column``.
+    `fit_transform`, each group stays in one fold. Without, so do the copies of a row that
+    oversampling leaves. A lazy frame needs ``by`` or ``column``.
 
     Parameters
     ----------

@@ -175,7 +175,7 @@ class AutoTargetEncoder(Estimator):
         >>> mf.AutoTargetEncoder().fit(train, "sold").encoder_
         TargetEncoder(keys=['city'])
         """
-        encoder, search, groups = self._search(X, y, sample_weight, groups)
+        encoder, search = self._search(X, y, sample_weight, groups)
         return self._take(encoder.fit(X, y, sample_weight, groups), search)
 
     def fit_transform(
@@ -193,15 +193,15 @@ class AutoTargetEncoder(Estimator):
         >>> mf.AutoTargetEncoder().fit_transform(train, [1, 0] * 5).columns.tolist()
         ['city', 'date_days']
         """
-        encoder, search, groups = self._search(X, y, sample_weight, groups)
+        encoder, search = self._search(X, y, sample_weight, groups)
         result = encoder.fit_transform(X, y, sample_weight, groups)
         self._take(encoder, search)
         return result
 
     def _search(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[TargetEncoder, Search, Any]:
-        """The choice, the search behind it, and the groups to fit it with."""
+    ) -> tuple[TargetEncoder, Search]:
+        """The choice, and the search behind it."""
         limits = Limits(vars(self))
         self._check(X)
         params = {name: getattr(self, name) for name in TargetEncoder().get_params()}
@@ -216,8 +216,6 @@ class AutoTargetEncoder(Estimator):
             training = with_dates_as_numbers(training)
         search = Search(training, limits, is_raw=self.keys is None).run()
         added = search.plan.keys[len(training.plan.keys) :]
-        if added and search.copies is not None and training.plan.scheme.is_dealt:
-            groups = search.copies  # or an added key would show a row its own copy
         if self.keys is None:
             numbers, params["remainder"] = without_times(
                 training.plan, hides_time=search.hides_time
@@ -232,7 +230,7 @@ class AutoTargetEncoder(Estimator):
             for name, asked in stats
             if asked != "mean"
         } or "mean"
-        return TargetEncoder(**params), search, groups
+        return TargetEncoder(**params), search
 
     def _check(self, X: Any) -> None:
         if is_lazy(X):

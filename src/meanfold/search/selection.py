@@ -11,11 +11,11 @@ from meanfold.data.values import kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey
 from meanfold.plan.outputs import Plan
+from meanfold.schemes.copies import dependent_rows
 from meanfold.search.boosting import Booster
 from meanfold.search.bundles import Bundle, bundles_of, weak_pairs
 from meanfold.search.clocks import counts_grow, labels_vary_with_time
-from meanfold.search.columns import Reading, readings, separator_of
-from meanfold.search.copies import copied_records
+from meanfold.search.columns import readings, separator_of
 from meanfold.search.discovery import Candidate, Discovery
 from meanfold.search.factors import find_factors, unused_name, with_short_name
 from meanfold.search.gain import Gain, GainModel
@@ -43,8 +43,7 @@ class Search:
         self._rng = np.random.default_rng([training.rows.seed, 0, 1])
         self._taken = {*training.rows.frame.names, *self._given.key, *self._given.order}
         self.readings = readings(training)
-        self.copies = _copies_in(training, self.readings)
-        self.sample = Sample(training, self.copies, limits.max_rows)
+        self.sample = Sample(training, _copies_in(training), limits.max_rows)
         self._model = GainModel(self.sample.labels, self.sample.judged)
         self.trials: list[Trial] = []
         self.alphas: dict[str, Any] = {}
@@ -264,13 +263,9 @@ class Search:
         return len(plan.encoded) - len(self._given.encoded)
 
 
-def _copies_in(training: Training, readings: dict[str, Reading]) -> Integers | None:
-    """Copies that nothing keeps together yet: no groups, no time and no column of folds.
-
-    Rows may have been numbered after they were copied, so ids do not tell them apart.
-    """
+def _copies_in(training: Training) -> Integers | None:
+    """Copies that nothing keeps together yet: no groups, no time and no column of folds."""
     rows = training.rows
     if rows.groups is not None or training.plan.scheme.columns:
         return None
-    columns = [name for name, reading in readings.items() if reading != "id"]
-    return copied_records(rows.frame, columns, rows.labels)
+    return dependent_rows(rows.frame, training.plan.columns, rows.labels)

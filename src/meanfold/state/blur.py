@@ -7,8 +7,11 @@ time, trees then learn which days were bad, and that is of no use on later ones.
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from meanfold.data.arithmetic import ARRAYS, Arithmetic, Operand
 from meanfold.plan.outputs import Measure, Output
+from meanfold.schemes.fold_assignment import PRIME
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
 from meanfold.state.fitted import Fitted
 from meanfold.statistics import MEAN, Context
@@ -26,15 +29,32 @@ class Blur:
     """Whether the output is kept within 0 and 1."""
     unseen: float | None
     """The value that marks a row without evidence, and so must stay as it is."""
+    seeds: tuple[int, int]
+
+    def draws(self, places: Operand) -> Operand:
+        """Whole numbers below `PRIME` that look random, for row numbers below it.
+
+        They are arithmetic, so that a row gets the same noise in memory and on an engine.
+        """
+        mixed = (places * self.seeds[0] + self.seeds[1]) % PRIME
+        return mixed * mixed % PRIME
 
     def apply(self, values: Operand, draws: Operand, ops: Arithmetic) -> Operand:
-        """Return the values with noise, given a standard normal draw for each."""
-        blurred = values + self.deviation * draws
+        """Return the values with the noise that their `draws` stand for."""
+        blurred = values + self.deviation * _normal(draws, ops)
         if self.is_rate:
             blurred = ops.clip(blurred, 0.0, 1.0)
         if self.unseen is None:
             return blurred
         return ops.where(values == self.unseen, values, blurred)
+
+
+def _normal(draws: Operand, ops: Arithmetic) -> Operand:
+    """Even draws as nearly standard normal ones, by the approximation of Polya (1949)."""
+    even = (draws + 0.5) * (2 / (PRIME + 1)) - 1  # never exactly -1, 0 or 1
+    square = even * even
+    mean_log = 2 * math.log(2) - 2
+    return even * (ops.log(1 - square) / square * (1 / mean_log)) ** 0.5
 
 
 def blurs_of(fitted: Fitted) -> dict[str, Blur]:
@@ -58,7 +78,9 @@ def blurs_of(fitted: Fitted) -> dict[str, Blur]:
             elif measure.statistic == MEAN:
                 deviation = plan.scheme.blur * math.sqrt(_variance(fitted, measure.column))
             if deviation:
-                blurs[output.name] = Blur(deviation, is_rate, plan.options.unseen)
+                rng = np.random.default_rng([plan.options.seed, plan.encoded[output.name] + 1, 1])
+                factor, shift = rng.integers(1, PRIME, size=2).tolist()
+                blurs[output.name] = Blur(deviation, is_rate, plan.options.unseen, (factor, shift))
     return blurs
 
 

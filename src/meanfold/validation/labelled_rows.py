@@ -17,7 +17,7 @@ from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory import read_training
 from meanfold.keys import column_name
 from meanfold.schemes import Cv, Expanding, Past
-from meanfold.search.copies import copied_records
+from meanfold.schemes.copies import dependent_rows
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Target
 from meanfold.validation.encoders import Encoder, aggregator_pasts, our_encoders, stated_pos_label
@@ -191,7 +191,7 @@ def read_labelled_rows(
             )
     if data.groups is not None or data.moments is not None:
         return data
-    return replace(data, copies=copied_records(data.frame, data.feature_names, data.labels))
+    return replace(data, copies=dependent_rows(data.frame, data.feature_names, data.labels))
 
 
 def with_frozen_history(cv: Cv) -> Cv:

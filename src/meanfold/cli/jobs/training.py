@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import meanfold as mf
 from meanfold.cli.files.reading import read
 from meanfold.cli.files.source import Column, ReadSettings, Source, folded
+from meanfold.cli.jobs.copies import copies_in
 from meanfold.cli.jobs.keys import Keys
 from meanfold.cli.jobs.new_rows import read_or_blank
 from meanfold.cli.jobs.parameters import encoder_parameters, listed_values, require_portable, scheme
@@ -58,6 +59,7 @@ class Training:
             # The ids stand in for the group's column, unless a key reads that.
             group = self.names.get("group")
             self.group_ids = GROUP if group in self._values else group
+            self._copies = self._find_copies()
             if recipe.folds:
                 self._deal(mf.Folds(int(recipe.cv or 5)))
 
@@ -70,13 +72,22 @@ class Training:
         return test
 
     def tables(self, *, numbered: bool) -> Iterator[pa.Table]:
-        """The file's columns, with the ids of any groups, and the row number if asked for."""
+        """The file's columns, the ids of any groups or copies, and the row number if asked for."""
         names = dict.fromkeys([*self.source.settings.columns, *self._values])
         for start, part in self.source.parts():
             columns = {name: read_or_blank(self._values.get(name), part) for name in names}
+            if self._copies is not None:
+                columns[GROUP] = pa.array(self._copies[start : start + len(part)])
             yield pa.table(columns | {ROW: start + np.arange(len(part))} if numbered else columns)
 
     def sample(self) -> pa.Table:
+        """The rows for an audit. It finds any copies by their ids, which as text are no feature."""
+        rows = self._rows_that_fit()
+        if self._copies is None:
+            return rows
+        return rows.drop_columns(GROUP).append_column(GROUP, rows[GROUP].cast(pa.string()))
+
+    def _rows_that_fit(self) -> pa.Table:
         """The rows that fit in memory, in their order: random ones or, under --time, the latest."""
         if self.source.rows <= (size := self.rows_in_memory()):
             return pa.concat_tables(self.tables(numbered=False))
@@ -115,7 +126,8 @@ class Training:
         """The fitted encoder, and what `write_encoded` needs for the training rows."""
         auto, work, group = self.recipe.auto, self.work, self.group_ids
         # Derived folds are the same on every engine. The search would take row numbers for a key.
-        encoder = self.encoder(None if auto else group or ROW)
+        by = group or (ROW if self._copies is None else GROUP)
+        encoder = self.encoder(None if auto else by)
         # A number that only passed through would hide the training rows from the encoder's alarm.
         tables = self.tables(numbered=not in_memory or getattr(encoder.cv, "by", None) == ROW)
         rows = pa.concat_tables(tables) if in_memory else work.db.table(work.store(tables))
@@ -171,12 +183,27 @@ class Training:
             values.append(self.roles["fold"].map(as_level).map(tidy))
         return {value.name: value for value in values}
 
+    def _find_copies(self) -> np.ndarray | None:
+        """The encoder cannot, as it gets only the columns that it reads. The search gets more."""
+        if self.recipe.auto or {"group", "time"} & self.roles.keys():
+            return None
+        columns = [column for column in self.source.columns if column not in self.roles.values()]
+        return copies_in([self._values.get(each.name, each) for each in columns], self.labels)
+
     def _deal(self, folds: mf.Folds) -> None:
         """Arbitrary ids could send a few rows or groups all to one fold.
 
         So the groups are shuffled, and get ids that lead to each fold in turn.
         """
-        source, seed, count = self.source, self.recipe.seed, folds.n_folds
+        source, seed = self.source, self.recipe.seed
+        if self._copies is not None:
+            n_sets = int(self._copies.max()) + 1
+            note(
+                f"{counted(source.rows - n_sets, 'row')} of {source} are copies of others, as "
+                "after oversampling. Each shares a fold with its original."
+            )
+            self._copies = _ids_for_each_fold(folds, n_sets, seed)[self._copies]
+            return
         if self.group_ids is None:
             if len(set(folds.fold_of(np.arange(min(source.rows, 100)), seed))) < 2:
                 raise Refusal(
@@ -191,9 +218,7 @@ class Training:
                 f"--group {text.name} has a single value, so no row could see any other. "
                 "Name a column with at least two."
             )
-        fold = folds.fold_of(np.arange(2 * len(groups) + 50 * count), seed)
-        by_fold = [np.flatnonzero(fold == own)[: len(groups) // count + 1] for own in range(count)]
-        ids = np.random.default_rng(seed).permutation(np.stack(by_fold, 1).ravel()[: len(groups)])
+        ids = _ids_for_each_fold(folds, len(groups), seed)
         self._values[self.group_ids] = text.map(pc.index_in, groups).map(pa.array(ids).take)
 
     def _positive(self) -> object:
@@ -206,6 +231,14 @@ class Training:
             is_whole = pa.types.is_integer(type_) and "." in text
             return (cell.cast(pa.float64()) if is_whole else cell).cast(type_)[0].as_py()
         return text
+
+
+def _ids_for_each_fold(folds: mf.Folds, n_ids: int, seed: int) -> np.ndarray:
+    """Shuffled ids, of which equally many lead to each fold."""
+    count = folds.n_folds
+    fold = folds.fold_of(np.arange(2 * n_ids + 50 * count), seed)
+    by_fold = [np.flatnonzero(fold == number)[: n_ids // count + 1] for number in range(count)]
+    return np.random.default_rng(seed).permutation(np.stack(by_fold, 1).ravel()[:n_ids])
 
 
 def _is_no_weight(weights: pa.Array) -> pa.Array:

@@ -28,14 +28,17 @@ def encode(
     """Put beside the scheme's rows all that they see, and compute the outputs from it."""
     plan, engine = fitted.plan, members.engine
     blurs = blurs_of(fitted) if training else {}
-    noise = training and (plan.options.noise or blurs)
-    # Rows are numbered before any join, which may change the order.
-    frame = engine.add(bound.rows, {"place": engine.row_number()}) if noise else bound.rows
+    noise = training and plan.options.noise
+    frame = bound.rows
+    if noise or blurs:  # rows are numbered before any join, which may change the order
+        frame = engine.add(frame, {"place": engine.row_number()})
     encoding = _Encoding(fitted, members, bound)
     frame = encoding.by_cell(frame) if bound.has_cells else encoding.by_row(bound.begin(frame))
     frame = encoding.with_items(frame)
     if noise:
-        frame = _add_noise(engine, plan, blurs, frame, encoding.outputs)
+        frame = _add_noise(engine, plan, frame, encoding.outputs)
+    if blurs:
+        frame = _add_blur(engine, blurs, frame, encoding.outputs)
     return result(plan, members, frame, encoding.outputs)
 
 
@@ -177,14 +180,11 @@ def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.E
     return source.finish(frame, columns)
 
 
-def _add_noise(
-    engine: Engine, plan: Plan, blurs: Mapping[str, Blur], frame: Lazy, outputs: dict[str, nw.Expr]
-) -> Lazy:
+def _add_noise(engine: Engine, plan: Plan, frame: Lazy, outputs: dict[str, nw.Expr]) -> Lazy:
     """Normal draws (Box and Muller, 1958) from the row's place, so a rerun repeats them."""
     uniform = {}
     for output in chain.from_iterable(plan.outputs.values()):
-        blur = blurs.get(output.name)
-        if (plan.options.noise or blur) and output.measure.statistic.uses_labels:
+        if output.measure.statistic.uses_labels:
             number = plan.encoded[output.name]
             seeds = np.random.default_rng([plan.options.seed, number + 1]).integers(PRIME, size=2)
             names = [f"radius{number}", f"angle{number}"]
@@ -192,9 +192,15 @@ def _add_noise(
                 uniform[name] = fold_of_id(engine.col("place"), PRIME, seed)
             radius, angle = ((nw.col(name) + 0.5) / PRIME for name in names)
             radius, angle = (radius.log() * -2.0).sqrt(), angle * (2 * np.pi)
-            if plan.options.noise:
-                outputs[output.name] *= 1 + plan.options.noise * (radius * angle.cos())
-            if blur:
-                draws = radius * angle.sin()
-                outputs[output.name] = blur.apply(outputs[output.name], draws, arithmetic())
+            outputs[output.name] *= 1 + plan.options.noise * (radius * angle.cos())
     return engine.add(frame, uniform) if uniform else frame
+
+
+def _add_blur(
+    engine: Engine, blurs: Mapping[str, Blur], frame: Lazy, outputs: dict[str, nw.Expr]
+) -> Lazy:
+    draws = {}
+    for number, (name, blur) in enumerate(blurs.items()):
+        draws[f"draw{number}"] = blur.draws(engine.col("place") % PRIME)
+        outputs[name] = blur.apply(outputs[name], nw.col(f"draw{number}"), arithmetic())
+    return engine.add(frame, draws)

@@ -18,6 +18,8 @@ from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.blur import Blur
 from meanfold.state.evaluation import evaluate_cells
 
+_ROWS_IN_CACHE = 1 << 13
+
 
 class Result:
     """One block of memory for all outputs. Each key writes its own rows of it."""
@@ -91,16 +93,14 @@ class Result:
         """Each output has a stream of its own, so threads cannot change the draws."""
         options = self.plan.options
         for output in self.plan.outputs[key.name]:
-            blur = blurs.get(output.name)
-            if not ((options.noise or blur) and output.measure.statistic.uses_labels):
-                continue
             number = self.plan.encoded[output.name]
-            values, rng = self.block[number], np.random.default_rng([options.seed, number + 1])
-            if options.noise:
+            values = self.block[number]
+            if options.noise and output.measure.statistic.uses_labels:
+                rng = np.random.default_rng([options.seed, number + 1])
                 values *= rng.normal(1, options.noise, len(values))
-            if blur:
-                for rows in blocks(len(values)):
-                    draws = rng.standard_normal(len(values[rows]))
+            if blur := blurs.get(output.name):
+                for rows in blocks(len(values), _ROWS_IN_CACHE):
+                    draws = blur.draws(np.arange(rows.start, rows.stop))
                     values[rows] = blur.apply(values[rows], draws, ARRAYS)
 
     def to_native(self) -> Any:

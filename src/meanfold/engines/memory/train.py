@@ -23,8 +23,9 @@ from meanfold.plan.outputs import Measure
 from meanfold.plan.planning import require_count_hides_labels
 from meanfold.plan.reading import weighted_rows
 from meanfold.plan.weights import warn_of_split_counts
+from meanfold.schemes.copies import Rows, copies_among
 from meanfold.schemes.refitting import LevelTally
-from meanfold.schemes.scheme import Entries, KeyEvidence, is_nested
+from meanfold.schemes.scheme import BoundScheme, Entries, KeyEvidence, is_nested
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.blur import blurs_of
 from meanfold.state.fitted import Fitted, Table, levels_with_weight
@@ -71,7 +72,7 @@ class _Trainer:
         self.has_timeline = self.plan.scheme.time_column is not None
         chooses = any(key.reads_labels for key in self.plan.keys)
         self.needs_scheme = result is not None or self.has_timeline or chooses
-        self.scheme = Once(partial(self.plan.scheme.bind, self.rows))
+        self.scheme = Once(self._bind)
         self.splits = Once(lambda: splits_of(self.scheme()))
         self.chosen: dict[Key, Key] = {}
         self.totals = Once(self._totals)
@@ -98,6 +99,14 @@ class _Trainer:
             named=frame.library != "numpy",
         )
         return fitted.settle() if self.needs_scheme else fitted
+
+    def _bind(self) -> BoundScheme:
+        """Where the scheme draws the folds and no groups are given, copies of a row share one."""
+        scheme, rows = self.plan.scheme, self.rows
+        if scheme.is_dealt and rows.groups is None:
+            copies = copies_among(Rows.of(rows.frame, self.plan.columns, self.labels))
+            rows = replace(rows, groups=copies)
+        return scheme.bind(rows)
 
     def _totals(self) -> Totals:
         labels, summarised = self.labels, self.plan.summarised(*self.plan.keys)
@@ -158,7 +167,8 @@ class _Trainer:
     def _is_nested(self, entries: Entries) -> bool:
         """Whether each level lies in one group, unless the key differs in every row anyway."""
         groups, codes, n_levels = self.scheme().groups, entries.codes, entries.n_levels
-        if groups is None or n_levels >= len(codes):
+        are_copies = self.plan.scheme.is_dealt and self.rows.groups is None
+        if groups is None or are_copies or n_levels >= len(codes):
             return False
         return bool(is_nested(codes, n_levels, entries.spread(groups)).all())
 
