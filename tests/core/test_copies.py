@@ -59,7 +59,7 @@ def test_a_large_table_with_a_rare_class_is_judged_by_a_part(library, how):
     rng = np.random.default_rng(0)
     X, y = noise(rng, 30_000, positives=0.005)
     rows = COPIED[how](rng, y)
-    table = library(X.assign(y=y).iloc[rows].to_dict("list"))
+    table = library(X.assign(y=np.where(y, "yes", "no")).iloc[rows].to_dict("list"))
     assert_copies_agree(mf.TargetEncoder("key").fit_transform(table, "y")["key"], rows)
 
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
-from meanfold.data.values import kind_of, to_mask
+from meanfold.data.values import canonical, kind_of, to_mask
 from meanfold.levels import Dictionary
 from meanfold.schemes.twins import Twins, classes_of, codes_of, marks_of, times_repeated
 from meanfold.targets.labels import Labels
@@ -70,7 +70,7 @@ class Rows:
         return marks_of(values, seed=len(self.labels) + column)
 
     def label_marks(self, rows: Integers | None) -> Integers:
-        marks = [marks_of(read(rows), seed) for seed, read in enumerate(self.labels)]
+        marks = [marks_of(canonical(read(rows)), seed) for seed, read in enumerate(self.labels)]
         return np.asarray(np.sum(marks, axis=0))
 
     def record_marks(self, columns: Iterable[int]) -> Integers:
@@ -161,7 +161,7 @@ def _random_rows(table: Rows, rng: np.random.Generator) -> Integers:
 
     rows = draw(table.n_rows)
     labels = table.labels[0](rows)
-    classes = classes_of(marks_of(labels, seed=0))
+    classes = classes_of(marks_of(canonical(labels), seed=0))
     sizes = np.bincount(classes)
     if sizes.min() >= _RARE_CLASS * len(rows) / len(sizes):
         return rows
