@@ -48,8 +48,8 @@ def test_millions_of_blank_cells(refused, blank):
 
 
 def test_records_that_share_hardly_any_field(refused):
-    put("in.jsonl", "".join(json.dumps({"y": 1, f"tag{n}": 1}) + "\n" for n in range(2500)))
-    assert "2,501 distinct fields" in refused("encode in.jsonl --target y --out out")
+    put("in.jsonl", "".join(json.dumps({"y": 1, f"tag{n}": 1}) + "\n" for n in range(7500)))
+    assert "7,501 distinct fields" in refused("encode in.jsonl --target y --out out")
 
 
 def test_a_file_that_unpacks_to_a_flood(meanfold, refused, monkeypatch):

@@ -55,7 +55,7 @@ def read_delimited(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     usual = statistics.mode(len(row) for row in rows[at:] if filled(row))
     width = len(names) if filled(names[usual:]) else usual
     parser = _Parser(source, separator, spaced, names, width, ends[at + reading.has_header])
-    source.separator, source.untyped = separator, names
+    source.separator, source.untyped = separator, set(names)
     return names, parser.tables()
 
 
@@ -112,7 +112,12 @@ class _Parser:
             lines = line + np.cumsum(heights) - heights
             line += int(heights.sum())
             for at, fields in sorted(uneven.items()):
-                self._require_width(fields, lines[at])
+                if remedy := self._remedy(fields):
+                    raise Refusal(
+                        f"{self.source}, line {lines[at]}: the row has "
+                        f"{counted(len(fields), 'field')}, but the header has {len(self.names)}. "
+                        f"{remedy}; or, if the header was misread, give --skip or --sep."
+                    )
             if is_broken:
                 raise _open_quote(self.source, line)
             yield table.select(range(len(self.names))).append_column(PLACE, pa.array(lines))
@@ -160,10 +165,14 @@ class _Parser:
         if not block:
             return schema.empty_table(), {}, is_broken
         uneven: dict[int, list[str]] = {}
+        is_refused = False
 
         def set_aside(row: arrow_csv.InvalidRow) -> str:
-            lines = list(io.StringIO(row.text, newline=""))
-            uneven[row.number - 1] = _head(self.source, lines, self.separator)[0][0]
+            nonlocal is_refused
+            if not is_refused:  # the rows after a refused one do not matter
+                lines = list(io.StringIO(row.text, newline=""))
+                fields = uneven[row.number - 1] = _head(self.source, lines, self.separator)[0][0]
+                is_refused = self._remedy(fields) is not None
             return "skip"
 
         table = arrow_csv.read_csv(
@@ -199,16 +208,13 @@ class _Parser:
                 uneven.setdefault(at, [cells[at].as_py() or "" for cells in table.columns])
         return table, uneven, is_broken
 
-    def _require_width(self, fields: list[str], line: int) -> None:
-        """Only empty fields may be too many, and only nameless ones may be lacking."""
+    def _remedy(self, fields: list[str]) -> str | None:
+        """What a row of these fields needs, if anything.
+
+        Only empty fields may be too many, and only nameless ones may be lacking.
+        """
         if filled(fields[len(self.names) :]):
-            remedy = f"Put quotes around values that contain {self.separator!r}"
-        elif filled(self.names[len(fields) :]) and filled(fields):
-            remedy = "Complete or remove the row"
-        else:
-            return
-        raise Refusal(
-            f"{self.source}, line {line}: the row has {counted(len(fields), 'field')}, but the "
-            f"header has {len(self.names)}. {remedy}; or, if the header was misread, give --skip "
-            "or --sep."
-        )
+            return f"Put quotes around values that contain {self.separator!r}"
+        if filled(fields) and filled(self.names[len(fields) :]):
+            return "Complete or remove the row"
+        return None

@@ -8,7 +8,7 @@ from itertools import islice
 import duckdb
 import pyarrow as pa
 
-from meanfold.cli.files.limits import FIELD_LIMIT, RECORD_LIMIT, is_nearly_empty
+from meanfold.cli.files.limits import FIELD_LIMIT, RECORD_LIMIT, SPARSE_JSON_LIMIT, is_nearly_empty
 from meanfold.cli.files.source import Source
 from meanfold.cli.files.text import checked, lines_of, opened
 from meanfold.cli.process.terminal import Refusal
@@ -17,6 +17,7 @@ from meanfold.cli.process.workspace import literal
 _LARGEST_SEARCHED_ARRAY = 100_000_000
 """In bytes. To find a fault in an array, Python must hold all of it."""
 
+_FIELDS_AT_ONCE = 16
 _SHAPES = "The file must be one array of {...} objects, or have one object on each line."
 
 
@@ -54,7 +55,7 @@ def read_json(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     )
     table = work.store([work.db.sql(fields)])
     work.db.execute(f"DROP TABLE {objects}")
-    values = (f"{_value(source, table, f'original_c{at}')} AS c{at}" for at in range(len(names)))
+    values = (f"{value} AS c{at}" for at, value in enumerate(_values(source, table, len(names))))
     select = f"{', '.join(values)}, CAST(COLUMNS(*) AS VARCHAR)"
     size = max(rows * work.block_bytes // copy.stat().st_size, 1)
     source.place, source.separator = place, "," if is_array else None
@@ -100,7 +101,7 @@ def _field_names(source: Source, objects: str, rows: int) -> list[str]:
         raise Refusal(
             f"{source} has more than {FIELD_LIMIT:,} distinct fields, which is the limit."
         )
-    if is_nearly_empty(rows * len(found), sum(count for _, count in found)):
+    if is_nearly_empty(rows * len(found), sum(count for _, count in found), SPARSE_JSON_LIMIT):
         raise Refusal(
             f"{source} has {len(found):,} distinct fields, but its {rows:,} records lack nearly "
             "all of them. Put such names in a list, which --items encodes."
@@ -108,23 +109,33 @@ def _field_names(source: Source, objects: str, rows: int) -> list[str]:
     return [name for name, _ in found]
 
 
-def _value(source: Source, table: str, field: str) -> str:
+def _values(source: Source, table: str, count: int) -> Iterator[str]:
+    """The `_value` of each field. A query costs a step for each column, so it asks about many."""
+    for start in range(0, count, _FIELDS_AT_ONCE):
+        fields = [f"original_c{at}" for at in range(start, count)[:_FIELDS_AT_ONCE]]
+        # Whole numbers past 64 bits are ids that must keep their digits.
+        questions = (
+            f"(list(DISTINCT json_type({field})), "
+            f"count({field} ->> '$') = count(TRY_CAST({field} ->> '$' AS BIGINT)), "
+            f"bool_or(regexp_full_match({field} ->> '$', '-?\\d{{19,}}')))"
+            for field in fields
+        )
+        (answers,) = source.work.db.sql(f"SELECT {', '.join(questions)} FROM {table}").fetchall()
+        for field, (types, fit, long) in zip(fields, answers, strict=True):
+            yield _value(field, types, fits_integer=fit, has_long_number=long)
+
+
+def _value(field: str, types: list[str], *, fits_integer: bool, has_long_number: bool) -> str:
     """SQL for a field in the type that all its values share, or else as text."""
     text = f"({field} ->> '$')"
-    # Whole numbers past 64 bits are ids that must keep their digits.
-    ((found, fit, long),) = source.work.db.sql(
-        f"SELECT list(DISTINCT json_type({field})), "
-        f"count({text}) = count(TRY_CAST({text} AS BIGINT)), "
-        f"bool_or(regexp_full_match({text}, '-?\\d{{19,}}')) FROM {table}"
-    ).fetchall()
-    kinds, whole = set(found) - {None, "NULL"}, {"BIGINT", "UBIGINT"}
+    kinds, whole = set(types) - {None, "NULL"}, {"BIGINT", "UBIGINT"}
     if kinds == {"ARRAY"}:
         return f"CASE WHEN json_type({field}) = 'ARRAY' THEN {field} ->> '$[*]' END"
     if "OBJECT" in kinds:
         return f"CASE WHEN {text} IS NOT NULL THEN {{'json': CAST({field} AS VARCHAR)}} END"
     if kinds == {"BOOLEAN"}:
         return f"CAST({text} AS BOOLEAN)"
-    if kinds and kinds <= whole and fit:
+    if kinds and kinds <= whole and fits_integer:
         return f"CAST({text} AS BIGINT)"
-    is_float = "DOUBLE" in kinds and kinds <= whole | {"DOUBLE"} and not long
+    is_float = "DOUBLE" in kinds and kinds <= whole | {"DOUBLE"} and not has_long_number
     return f"CAST({text} AS DOUBLE)" if is_float else text

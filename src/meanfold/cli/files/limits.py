@@ -13,13 +13,16 @@ RECORD_LIMIT = 16 << 20
 FIELD_LIMIT = 10_000
 """More distinct fields than this in a JSON file are data, such as ids, used as names."""
 
-_SMALL_TABLE, _CELLS_PER_VALUE = 5_000_000, 100
+SPARSE_JSON_LIMIT = 50_000_000
+"""The cells of a nearly empty JSON table. Records that lack most fields are no slip there."""
+
+_CELLS_PER_VALUE = 100
 _SMALL_CONTENT, _PACKING_RATIO = 250_000_000, 500
 
 
-def is_nearly_empty(cells: int, values: int) -> bool:
-    """Whether a table is large and hardly filled. An empty cell costs as much as a filled one."""
-    return cells > _SMALL_TABLE and cells > _CELLS_PER_VALUE * values
+def is_nearly_empty(cells: int, values: int, limit: int = 2_000_000) -> bool:
+    """Whether a table of over ``limit`` cells is hardly filled. Empty cells cost as much as any."""
+    return cells > limit and cells > _CELLS_PER_VALUE * values
 
 
 def require_usual_packing(path: Path, packed: int, unpacked: int, remedy: str) -> None:

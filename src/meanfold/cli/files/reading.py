@@ -90,27 +90,40 @@ def _data_rows(source: Source, names: Sequence[str], blocks: Iterable[pa.Table])
     named = [at for at, name in enumerate(names) if name.strip() and source.reading.has_header]
     empty_rows, first = 0, 0
     for block in blocks:
-        again = empty = block
-        for at in reversed(named):  # most rows fail at the first column that is tried
-            if len(again):
-                cells = pc.utf8_trim(as_text(again[f"c{at}"].combine_chunks()), " \xa0\ufeff")
-                again = again.filter(pc.equal(cells, names[at].strip()))
-        if len(again) and len(named) > 1:
+        again = _in_all(_is_name(block[f"c{at}"], names[at]) for at in reversed(named))
+        if len(named) > 1 and again is not None:
             raise Refusal(
-                f"{source}, {source.place(again[PLACE][0].as_py())}: the header is repeated, as "
-                "where files were joined. Remove it."
+                f"{source}, {source.place(block[PLACE].filter(again)[0].as_py())}: the header is "
+                "repeated, as where files were joined. Remove it."
             )
-        for at in range(len(names)):
-            empty = empty.filter(is_blank(empty[f"c{at}"])) if len(empty) else empty
-        if len(empty):
-            first = first if empty_rows else empty[PLACE][0].as_py()
-            empty_rows += len(empty)
-            block = block.filter(pc.invert(pc.is_in(block[PLACE], empty[PLACE])))
+        empty = _in_all(is_blank(block[f"c{at}"]) for at in range(len(names)))
+        if empty is not None:
+            places = block[PLACE].filter(empty)
+            first = first if empty_rows else places[0].as_py()
+            empty_rows += len(places)
+            block = block.filter(pc.invert(empty))
         yield block
     if empty_rows:
         note(
             f"{source}: left out {counted(empty_rows, 'empty row')}, from {source.place(first)} on."
         )
+
+
+def _is_name(cells: pa.ChunkedArray, name: str) -> pa.Array:
+    return pc.equal(pc.utf8_trim(as_text(cells.combine_chunks()), " \xa0\ufeff"), name.strip())
+
+
+def _in_all(masks: Iterable[pa.Array]) -> pa.Array | None:
+    """The rows that are true in every mask, or None if there are none.
+
+    The first mask usually settles that, and the others are then not computed.
+    """
+    rows = None
+    for mask in masks:
+        rows = mask if rows is None else pc.and_(rows, mask)
+        if not pc.any(rows).as_py():
+            return None
+    return rows
 
 
 def _name_columns(source: Source, names: Sequence[str]) -> None:

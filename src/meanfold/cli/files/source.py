@@ -3,9 +3,10 @@
 import unicodedata
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -72,7 +73,7 @@ class Source:
     place: Callable[[int], str] = "line {}".format
     separator: str | None = None
     """Between the fields of a CSV file, or the records of a JSON array."""
-    untyped: Sequence[str] = ()
+    untyped: Collection[str] = ()
     """The columns for whose text the format has no other type."""
     columns: list["Column"] = field(default_factory=list)
     rows: int = 0
@@ -88,11 +89,19 @@ class Source:
         for part in self.kept:
             if isinstance(part, Path):
                 part = pa.ipc.open_file(pa.memory_map(str(part))).get_batch(0)
-            yield start, part[: max(self.rows - start, 0)]
+            # A slice costs a step for each column, and this runs for each column.
+            yield (
+                start,
+                part if start + len(part) <= self.rows else part[: max(self.rows - start, 0)],
+            )
             start += len(part)
 
+    @cached_property
+    def by_name(self) -> dict[str, "Column"]:
+        return {folded(column.name): column for column in self.columns}
+
     def find(self, name: str) -> "Column | None":
-        return next((c for c in self.columns if folded(c.name) == folded(name)), None)
+        return self.by_name.get(folded(name))
 
     def column(self, name: str, purpose: str = "which the encoder reads") -> "Column":
         """The column of this name, in any case; ``purpose`` says who asks for it."""
@@ -101,7 +110,7 @@ class Source:
         message = f"{self} has no column {name!r} ({purpose}). "
         message += choices(name, (column.name for column in self.columns))
         other = {"delimited": "--sep", "workbook": "--sheet"}.get(self.format.family)
-        is_mistyped = get_close_matches(folded(name), [folded(c.name) for c in self.columns], 1)
+        is_mistyped = get_close_matches(folded(name), self.by_name, 1)
         if other and self.reading.has_header and not is_mistyped:
             message += f" If that is not the header, give --no-header, --skip or {other}."
         raise Refusal(message)
@@ -152,7 +161,7 @@ class Column:
         return (self.of(part) for _, part in self.source.parts())
 
     def head(self, count: int) -> pa.Array:
-        return self.of(next(self.source.parts())[1][:count])
+        return self.of(next(self.source.parts())[1].select([self.stored])[:count])
 
     def distinct(self) -> tuple[pa.Array, np.ndarray]:
         """The values in the order of their first appearance, and the number of rows of each."""

@@ -72,7 +72,7 @@ def _arranged(source: Source, layout: mf.Layout) -> dict[str, Column | None]:
 
     Names and order are the training file's. A column that it did not have stays in its place.
     """
-    columns = {folded(column.name): column for column in source.columns}
+    columns = source.by_name
     trained = {folded(name): name for name in source.settings.columns if folded(name) in columns}
     in_order = iter(trained.values())
     encoded = {name for names in layout.outputs.values() for name in names}

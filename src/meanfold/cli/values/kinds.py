@@ -1,7 +1,8 @@
 """What kind of column a text spells: numbers, dates, booleans or just text."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,6 +14,7 @@ FEW_LEVELS = 20
 """Up to this many values such as ``16 GB`` are levels rather than amounts."""
 
 _NEARLY_ALL = 0.95
+_CELLS_AT_ONCE = 100_000
 _SAME_DIGIT = bytes.maketrans(b"23456789", b"11111111")
 _SPELLINGS = {
     "filled": "(?s).*",
@@ -39,25 +41,43 @@ _WORDS = {
 
 
 def profile(column: Column) -> Counter[str]:
-    """How many cells of a text column have each spelling, are ``written`` and are ``known``.
+    """How many cells of a text column have each spelling, are ``written`` and are ``known``."""
+    source = column.source
+    if column.stored not in source.profiles:
+        # Arrow compiles a pattern at each use, so short columns are matched together.
+        texts = [other for other in source.columns if other.is_text]
+        size = max(_CELLS_AT_ONCE // max(source.rows, 1), 1)
+        start = [other.stored for other in texts].index(column.stored) // size * size
+        source.profiles.update(_profiles(texts[start : start + size]))
+    return source.profiles[column.stored]
 
-    No pattern tells one digit above 0 from another, so a few shapes stand for all numbers.
-    """
-    if column.stored in column.source.profiles:
-        return column.source.profiles[column.stored]
-    counts = Counter[str]()
-    for cells in column.parts():
-        valid, offsets, data = cells.buffers()
-        alike = pa.py_buffer(bytes(data or b"").translate(_SAME_DIGIT))
-        shapes = pa.Array.from_buffers(TEXT, len(cells), [valid, offsets, alike], -1, cells.offset)
-        shapes, rows = pc.value_counts(shapes).flatten()
+
+def _profiles(columns: list[Column]) -> dict[str, Counter[str]]:
+    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(columns)))
+    for _, part in columns[0].source.parts():
+        counted = [_count_shapes(column.of(part)) for column in columns]
+        shapes, rows = pa.concat_arrays(counted).flatten()
+        owners = np.repeat(np.arange(len(columns)), [len(counts) for counts in counted])
+        matches = {"written": shapes.is_valid()}
         shapes = tidy(shapes)
-        counts["written"] += len(cells) - cells.null_count
-        has_words = fits(shapes, NUMBER).false_count  # a pattern is slow to compile
+        has_words = fits(shapes, NUMBER).false_count
         for name, pattern in (_SPELLINGS | _WORDS if has_words else _SPELLINGS).items():
-            counts[name] += pc.sum(rows.filter(fits(shapes, pattern)), min_count=0).as_py()
-    counts["known"] = counts["filled"] - counts["missing"]
-    return column.source.profiles.setdefault(column.stored, counts)
+            matches[name] = fits(shapes, pattern).fill_null(False)
+        for name, is_match in matches.items():
+            totals[name] += np.bincount(owners, pc.if_else(is_match, rows, 0), len(columns))
+    totals["known"] = totals["filled"] - totals["missing"]
+    return {
+        column.stored: Counter({name: int(counts[at]) for name, counts in totals.items()})
+        for at, column in enumerate(columns)
+    }
+
+
+def _count_shapes(cells: pa.Array) -> pa.StructArray:
+    """No pattern tells one digit above 0 from another, so a few shapes stand for all numbers."""
+    valid, offsets, data = cells.buffers()
+    alike = pa.py_buffer(bytes(data or b"").translate(_SAME_DIGIT))
+    shapes = pa.Array.from_buffers(TEXT, len(cells), [valid, offsets, alike], -1, cells.offset)
+    return pc.value_counts(shapes)
 
 
 def is_guessed(column: Column) -> bool:

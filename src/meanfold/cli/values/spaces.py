@@ -41,10 +41,13 @@ def new_key(column: Column, levels: pa.Array) -> Column:
     levels, text = levels.cast(TEXT).fill_null(""), column.map(as_level)
     if not _is_mended(column, typed=True):
         return text.map(without_words, missing_words(column.source, levels))
-    words = missing_words(column.source, tidy(levels))
-    levels = pa.concat_arrays([levels, words])  # so that "NULL " is read as "NULL" is
     written, _ = text.map(pc.fill_null, "").distinct()
     unseen = written.filter(pc.invert(pc.is_in(written, levels)))
+    if not len(unseen):
+        return text
+    words = missing_words(column.source, tidy(levels))
+    unseen = unseen.filter(pc.invert(pc.is_in(unseen, words)))
+    levels = pa.concat_arrays([levels, words])  # so that "NULL " is read as "NULL" is
     near = levels.filter(pc.is_in(plain(levels), plain(unseen))).sort()
     found = pc.coalesce(*(pc.index_in(form(unseen), form(near)) for form in (tidy, plain)))
     return _respelled(text, unseen, near.take(found), column.source.rows).map(without_words, words)
