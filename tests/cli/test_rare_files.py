@@ -124,3 +124,10 @@ def test_half_an_emoji_in_json(refused):
 def test_json_lines_that_end_in_a_carriage_return(meanfold):
     put("in.jsonl", '{"k": "a", "y": 1}\r{"k": "b", "y": 0}\r')
     assert "Encoded 2 rows" in meanfold(f"encode in.jsonl {ENCODE}").out
+
+
+def test_lists_of_lists_pass_through(meanfold, refused):
+    put_parquet("in.parquet", [[[1], [2]], [[3]]])
+    meanfold("encode in.parquet --target y --cv expanding --out out")
+    assert pq.read_table("out/train.parquet")["x"].to_pylist() == [[[1], [2]], [[3]]]
+    assert "nested lists" in refused("encode in.parquet --target y --keys x --out other")

@@ -97,7 +97,7 @@ class Reading:
     no_quotes: bool = switch("--no-quotes", 'Read " as an ordinary character.')
     decimal: Literal["point", "comma"] | None = option(None, "The decimal mark.")
     date_format: str | None = option("FORMAT", "Of the --time column, such as %d/%m/%Y.")
-    skip: int | None = option("N", "The number of lines above the header.", min=0)
+    skip: int | None = option("N", "The number of lines above the header.", min=0, max=10**9)
     sheet: str | None = option("NAME", "The sheet of a workbook.")
     totals: Literal["drop", "keep"] | None = option(None, "For a last row named 'Total'.")
     spaces: Literal["ignore", "keep"] | None = option(

@@ -74,7 +74,7 @@ def _invalid(source: Source, is_array: bool) -> Refusal:
     is_too_large = is_array and source.plain.stat().st_size > _LARGEST_SEARCHED_ARRAY
     for line, text in () if is_too_large else _texts(source, is_array):
         try:
-            json.dumps(json.loads(text), ensure_ascii=False).encode()
+            json.dumps(json.loads(text, parse_int=str), ensure_ascii=False).encode()
         except UnicodeEncodeError as error:
             half = ascii(error.object[error.start])
             where = str(source) if is_array else f"{source}, line {line}"
@@ -82,6 +82,8 @@ def _invalid(source: Source, is_array: bool) -> Refusal:
                 f"{where}: {half} is half of a character, as where a text was cut inside an emoji. "
                 "Remove it."
             )
+        except RecursionError:
+            continue  # DuckDB reads what is nested too deeply for Python
         except json.JSONDecodeError as error:
             line += error.lineno - 1
             return Refusal(f"{source}, line {line}: not valid JSON ({error.msg}). {_SHAPES}")

@@ -116,7 +116,7 @@ class Keys:
         if column.name in self.values:
             return column.name
         if kind == "other" and column.type.num_fields:
-            raise Refusal(f"{column.name!r} holds nested records, which cannot be a key.")
+            raise Refusal(f"{column.name!r} holds records or nested lists, which cannot be a key.")
         if kind != "list" and (as_text or kind == "text"):
             column = training_text(training_key(column) if whole else column.map(as_level))
         self.values[column.name] = column

@@ -114,7 +114,7 @@ def count_levels(column: Column) -> int:
 def kind_of_type(type_: pa.DataType) -> str:
     """The kind that a file states: text, list, integer, number, date, boolean, empty or other."""
     if isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        return "other" if pa.types.is_struct(type_.value_type) else "list"
+        return "other" if type_.value_type.num_fields else "list"
     if type_ in (TEXT, pa.string(), pa.uuid()):
         return "text"
     if pa.types.is_integer(type_):
