@@ -99,6 +99,20 @@ def catalogue(rng, sizes):
     return X.iloc[rows[: len(rows) * 2 // 3]], y[rows[: len(rows) * 2 // 3]]
 
 
+def test_oversampling_shows_among_natural_repeats():
+    rng = np.random.default_rng(0)
+    X, _ = catalogue(rng, np.minimum(rng.zipf(2.5, 2000), 60))
+    y = rng.random(len(X)) < 0.1
+    rows = COPIED["oversampled"](rng, y)
+    values = mf.TargetEncoder("shop").fit_transform(X.iloc[rows], y[rows])["shop"]
+    assert_copies_agree(values, rows)
+
+
+def rare_positives(rng):
+    X = pd.DataFrame(rng.integers(8, size=(5000, 3)), columns=list("abc")).astype(str)
+    return X, rng.random(5000) < 0.03
+
+
 def nested(rng, n_cities, strength):
     city = rng.integers(n_cities, size=3000)
     X = pd.DataFrame({"city": city, "state": city // 10}).astype(str)
@@ -109,6 +123,7 @@ NATURAL = {
     "zipf": lambda rng: catalogue(rng, np.minimum(rng.zipf(2.2, 2000), 60)),
     "zipf, often capped": lambda rng: catalogue(rng, np.minimum(rng.zipf(1.6, 2000), 60)),
     "lognormal": lambda rng: catalogue(rng, np.ceil(rng.lognormal(0, 1.2, 2000)).astype(int)),
+    "few levels, in which only the common class repeats": rare_positives,
     "nested keys": lambda rng: nested(rng, 1500, strength=3),
     "a label that follows the key": lambda rng: nested(rng, 300, strength=1000),
     "a measurement that differs in every row": noise,

@@ -7,6 +7,8 @@ Values stand here as *marks*: a random number for each distinct value, so that a
 stands for a combination of values.
 """
 
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 
@@ -104,7 +106,21 @@ class Twins:
 
     def are_drawn_again(self) -> bool:
         """Whether rows were drawn again at random, or some of them were loaded twice."""
+        if self._has_oversampled_class():
+            return True
         return self._have_sizes_of_copies() and self._are_too_many()
+
+    def _has_oversampled_class(self) -> bool:
+        """Whether a class has fewer sets than another, yet almost no single rows where that has.
+
+        This shows oversampling even in a table whose rows repeat by nature too.
+        """
+        n_sets = np.bincount(self._classes, 1 / (self._identical + 1))
+        single = np.bincount(self._classes, self._identical == 0) / n_sets
+        unevenness, widest = self._mean_by_class(self._unevenness), n_sets.argmax()
+        lacks_singles = (n_sets >= _FEWEST_SETS) & (single < single[widest] / 4)
+        is_even = unevenness <= max(_MOST_UNEVEN, unevenness[widest])
+        return bool(single[widest] > 0.5 and (lacks_singles & is_even).any())
 
     def _have_sizes_of_copies(self) -> bool:
         """Copying treats all rows of a class alike, so their sets come out much the same in size.
@@ -112,16 +128,20 @@ class Twins:
         Sets of very unequal sizes are the data's own, such as the bookings of a party or the sales
         of a product, and new rows will join them.
         """
-        log_size = np.log1p(self._identical)
-        typical = self._mean_by_class(log_size).take(self._classes)
-        if np.abs(log_size - typical).mean() > _MOST_UNEVEN:
+        if self._unevenness.mean() > _MOST_UNEVEN:
             return False
-        if np.exp(typical.min()) > _LARGEST_PLAIN_SET:
+        if np.exp(self._mean_by_class(np.log1p(self._identical)).min()) > _LARGEST_PLAIN_SET:
             return False
-        # Drawing rows again makes mostly pairs, until most rows of a class have a copy.
+        # Drawing rows again makes nearly all pairs at first, and larger sets only as rows run out.
         repeated = self._identical > 0
-        in_pairs = 2 * np.sum(self._identical == 1) > repeated.sum()
-        return bool(in_pairs or (self._mean_by_class(repeated) > 0.5).any())
+        in_pairs = np.sum(self._identical == 1) / max(repeated.sum(), 1)
+        return bool(in_pairs + self._mean_by_class(repeated).max() > 0.9)
+
+    @cached_property
+    def _unevenness(self) -> Floats:
+        """By row, how far the log size of its set is from what is typical in its class."""
+        log_size = np.log1p(self._identical)
+        return np.asarray(np.abs(log_size - self._mean_by_class(log_size).take(self._classes)))
 
     def _mean_by_class(self, values: np.ndarray) -> Floats:
         return np.asarray(np.bincount(self._classes, values) / np.bincount(self._classes))
