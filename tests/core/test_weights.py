@@ -233,3 +233,12 @@ def test_another_meaning_is_refused_once_one_is_settled():
     with pytest.raises(mf.DataError, match="settled it as 'frequency'"):
         encoder.set_params(weight_type="precision").partial_fit(rows, "y", "count")
     assert encoder.table().equals(before)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shuffled_thirds_of_counted_rows_equal_one_fit(seed):
+    rows = counted_rows().sample(frac=1, random_state=seed)
+    encoder = mf.TargetEncoder("k", min_count=10)
+    for chunk in (rows[:27], rows[27:54], rows[54:]):
+        encoder.partial_fit(chunk, "y", "count")
+    assert_allclose(encoder.table()["k_mean"], values(rows, "y", "count", min_count=10))

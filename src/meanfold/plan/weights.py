@@ -16,6 +16,10 @@ FEWEST_ROWS = 20
 """Fewer rows show nothing about their weights."""
 _SMALL = 5.0
 """Weights are small if the average observation lies in a row of at most this weight."""
+_SHORT_TABLE = 100
+"""Fewer rows with large weights are far more often counts than a survey."""
+_CHANCE, _CHANCE_IN_A_SHORT_TABLE = 0.01, 0.3
+"""Rows look counted if none share keys and label, and other rows would so seldom manage that."""
 
 WEIGHT = "row_weight"
 
@@ -49,15 +53,17 @@ def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
         return "repeats"
     # A given alpha is in units of weight, whatever those are.
     matters = plan.estimates_smoothing or plan.options.min_count > 1
+    are_small = squares <= _SMALL * total
     if n_rows >= FEWEST_ROWS:
         if matters and _are_class_weights(plan, rows):
             return "precisions"
-        if _look_counted(rows, plan.sources, n_rows):
+        limit = _CHANCE_IN_A_SHORT_TABLE if n_rows < _SHORT_TABLE and not are_small else _CHANCE
+        if _look_counted(rows, plan.sources, n_rows, limit=limit):
             return "counts"
     if not matters:
         return "repeats"
     # The estimate of alpha can check a presumption, but min_count cannot.
-    if plan.options.min_count == 1 and (n_rows < FEWEST_ROWS or squares <= _SMALL * total):
+    if plan.options.min_count == 1 and (n_rows < FEWEST_ROWS or are_small):
         return "presumed repeats"
     raise DataError(
         "`sample_weight` holds whole numbers, and the rows do not show whether they are counts. "
@@ -149,7 +155,9 @@ def _are_class_weights(plan: Plan, rows: WeightedRows) -> bool:
     return False
 
 
-def _look_counted(rows: WeightedRows, columns: Sequence[str], n_rows: int) -> bool:
+def _look_counted(
+    rows: WeightedRows, columns: Sequence[str], n_rows: int, *, limit: float = _CHANCE
+) -> bool:
     """Whether rows that agree in the columns share a label far less often than chance has it.
 
     That is the mark of counting: equal rows have become one, and those that are left differ.
@@ -166,7 +174,7 @@ def _look_counted(rows: WeightedRows, columns: Sequence[str], n_rows: int) -> bo
     [found] = rows.fetch(asked).to_pylist()
     by_label = pairs.group_by(*rows.labels).agg(nw.col("size").sum())
     chance = rows.fetch(by_label.select((size * size).sum()))[0][0].as_py() / n_rows**2
-    if found["pairs"] == n_rows and (1 - chance) ** (n_rows - found["cells"]) < 0.01:
+    if found["pairs"] == n_rows and (1 - chance) ** (n_rows - found["cells"]) < limit:
         return True
     freedom = found["cells"] - 1
     if not freedom or chance == 1:
