@@ -59,3 +59,16 @@ def test_a_file_that_unpacks_to_a_flood(meanfold, refused, monkeypatch):
     assert "over 500 times its size" in refused("encode in.csv.zst --target y --out out")
     Path("in.csv.gz").write_bytes(gzip.compress(ROWS.encode()))
     assert "Encoded 12 rows" in meanfold("encode in.csv.gz --target y --out out").out
+
+
+def test_each_column_of_a_wide_file_keeps_its_values_and_its_type(meanfold):
+    def cell(row, column):
+        return [row + column, row + column + 0.5, row % 2 == 0, f"2024-01-{row + 1:02}"][column % 4]
+
+    rows = [{f"x{column}": cell(row, column) for column in range(600)} for row in range(6)]
+    lines = [json.dumps(row | {"k": "a", "y": row["x1"]}) for row in rows]
+    put("in.jsonl", "\n".join(lines))
+    meanfold("encode in.jsonl --target y --cv expanding --out text --format csv")
+    meanfold("encode text/train.csv --target y --keys k --cv expanding --out out --format jsonl")
+    written = [json.loads(line) for line in Path("out/train.jsonl").read_text().splitlines()]
+    assert [list(row.items())[:600] for row in written] == [list(row.items()) for row in rows]

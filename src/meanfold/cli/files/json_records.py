@@ -12,12 +12,11 @@ from meanfold.cli.files.limits import FIELD_LIMIT, RECORD_LIMIT, SPARSE_JSON_LIM
 from meanfold.cli.files.source import Source
 from meanfold.cli.files.text import checked, lines_of, opened
 from meanfold.cli.process.terminal import Refusal
-from meanfold.cli.process.workspace import literal
+from meanfold.cli.process.workspace import COLUMNS_AT_ONCE, Workspace, literal
 
 _LARGEST_SEARCHED_ARRAY = 100_000_000
 """In bytes. To find a fault in an array, Python must hold all of it."""
 
-_FIELDS_AT_ONCE = 16
 _SHAPES = "The file must be one array of {...} objects, or have one object on each line."
 
 
@@ -49,17 +48,26 @@ def read_json(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
 
     names = _field_names(source, objects, rows)
     pointers = ", ".join(literal("/" + n.replace("~", "~0").replace("/", "~1")) for n in names)
-    cells = ", ".join(f"cells[{at + 1}] AS original_c{at}" for at in range(len(names)))
-    fields = (
-        f"SELECT {cells} FROM (SELECT json_extract(json, [{pointers}]) AS cells FROM {objects})"
-    )
+    # One list column holds the fields, as DuckDB sets memory aside for each column of a table.
+    fields = f"SELECT json_extract(json, [{pointers}]) AS cells FROM {objects}"
     table = work.store([work.db.sql(fields)])
     work.db.execute(f"DROP TABLE {objects}")
-    values = (f"{value} AS c{at}" for at, value in enumerate(_values(source, table, len(names))))
-    select = f"{', '.join(values)}, CAST(COLUMNS(*) AS VARCHAR)"
+    selects = [
+        f"{value} AS c{at}, CAST(cells[{at + 1}] AS VARCHAR) AS original_c{at}"
+        for at, value in enumerate(_values(source, table))
+    ]
     size = max(rows * work.block_bytes // copy.stat().st_size, 1)
     source.place, source.separator = place, "," if is_array else None
-    return names, (work.fetch(table, start, size, select) for start in range(0, rows, size))
+    return names, (_fetch(work, table, start, size, selects) for start in range(0, rows, size))
+
+
+def _fetch(work: Workspace, table: str, start: int, count: int, selects: list[str]) -> pa.Table:
+    """Some rows, with a query for each share of their fields."""
+    columns: dict[str, pa.ChunkedArray] = {}
+    for at in range(0, len(selects), COLUMNS_AT_ONCE):
+        share = work.fetch(table, start, count, ", ".join(selects[at : at + COLUMNS_AT_ONCE]))
+        columns.update(zip(share.column_names, share.columns, strict=True))
+    return pa.table(columns)
 
 
 def _texts(source: Source, is_array: bool) -> Iterator[tuple[int, str]]:
@@ -111,20 +119,18 @@ def _field_names(source: Source, objects: str, rows: int) -> list[str]:
     return [name for name, _ in found]
 
 
-def _values(source: Source, table: str, count: int) -> Iterator[str]:
-    """The `_value` of each field. A query costs a step for each column, so it asks about many."""
-    for start in range(0, count, _FIELDS_AT_ONCE):
-        fields = [f"original_c{at}" for at in range(start, count)[:_FIELDS_AT_ONCE]]
-        # Whole numbers past 64 bits are ids that must keep their digits.
-        questions = (
-            f"(list(DISTINCT json_type({field})), "
-            f"count({field} ->> '$') = count(TRY_CAST({field} ->> '$' AS BIGINT)), "
-            f"bool_or(regexp_full_match({field} ->> '$', '-?\\d{{19,}}')))"
-            for field in fields
-        )
-        (answers,) = source.work.db.sql(f"SELECT {', '.join(questions)} FROM {table}").fetchall()
-        for field, (types, fit, long) in zip(fields, answers, strict=True):
-            yield _value(field, types, fits_integer=fit, has_long_number=long)
+def _values(source: Source, table: str) -> Iterator[str]:
+    """The `_value` of each field, in their order."""
+    # Whole numbers past 64 bits are ids that must keep their digits.
+    fields = source.work.db.sql(
+        "SELECT nth, list(DISTINCT json_type(cell)), "
+        "count(text) = count(TRY_CAST(text AS BIGINT)), "
+        r"bool_or(regexp_full_match(text, '-?\d{19,}')) "
+        "FROM (SELECT *, cell ->> '$' AS text FROM (SELECT unnest(cells) AS cell, "
+        f"generate_subscripts(cells, 1) AS nth FROM {table})) GROUP BY nth ORDER BY nth"
+    ).fetchall()
+    for nth, types, fit, long in fields:
+        yield _value(f"cells[{nth}]", types, fits_integer=fit, has_long_number=long)
 
 
 def _value(field: str, types: list[str], *, fits_integer: bool, has_long_number: bool) -> str:

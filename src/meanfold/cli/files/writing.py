@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from meanfold.cli.files.formats import Format
 from meanfold.cli.files.packing import packing_into
 from meanfold.cli.process.terminal import Refusal, note
-from meanfold.cli.process.workspace import Workspace, in_threads, literal
+from meanfold.cli.process.workspace import COLUMNS_AT_ONCE, Workspace, in_threads, literal
 from meanfold.cli.values.spelling import TEXT, as_text, holds, in_sql, joined, text_bytes, without
 
 SHEET_ROWS, SHEET_COLUMNS, CELL_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -107,15 +107,23 @@ def _csv_lines(batch: pa.RecordBatch, separator: str) -> pa.Array:
 
 
 def _json_lines(batch: pa.RecordBatch, as_json: Collection[str]) -> pa.Array:
-    names = batch.schema.names
-    fields = (f"{literal(n)}: cell.c{at}{'::JSON' * (n in as_json)}" for at, n in enumerate(names))
-    rows = pa.StructArray.from_arrays(batch.columns, [f"c{at}" for at in range(len(names))])
-    lines = in_sql(rows, f"CAST(to_json({{{', '.join(fields)}}}) AS VARCHAR)")
+    columns = range(batch.num_columns)
+    shares = (batch.select(columns[at : at + COLUMNS_AT_ONCE]) for at in columns[::COLUMNS_AT_ONCE])
+    lines = joined(["{", joined([_json_fields(share, as_json) for share in shares], ","), "}"], "")
     suspects = pc.match_substring_regex(lines, r"(?i)[:,\[]\s*-?(inf|nan)")
     if not suspects.true_count:
         return lines
     valid = [_UP_TO_NON_NUMBER.sub(_as_json, line) for line in lines.filter(suspects).to_pylist()]
     return pc.replace_with_mask(lines, suspects, pa.array(valid, TEXT))
+
+
+def _json_fields(batch: pa.RecordBatch, as_json: Collection[str]) -> pa.Array:
+    """Each row as a JSON object without its braces."""
+    names = batch.schema.names
+    fields = (f"{literal(n)}: cell.c{at}{'::JSON' * (n in as_json)}" for at, n in enumerate(names))
+    rows = pa.StructArray.from_arrays(batch.columns, [f"c{at}" for at in range(len(names))])
+    objects = in_sql(rows, f"CAST(to_json({{{', '.join(fields)}}}) AS VARCHAR)")
+    return pc.binary_slice(objects.view(pa.large_binary()), 1, -1).view(TEXT)
 
 
 def _as_json(match: re.Match[str]) -> str:

@@ -13,6 +13,9 @@ import pyarrow as pa
 
 from meanfold.cli.process.terminal import Refusal
 
+COLUMNS_AT_ONCE = 250
+"""In one query on a wide table. DuckDB sets memory aside for each expression, however few rows."""
+
 _Result = TypeVar("_Result")
 _UNITS = ["bytes", "KiB", "MiB", "GiB", "TiB", "PiB"]
 
