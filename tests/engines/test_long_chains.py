@@ -42,13 +42,13 @@ def test_duckdb_gets_no_new_table_between_the_look_ups_of_two_keys(case, monkeyp
     assert calls[-3:] == ["look_up"] * 3
 
 
-def test_under_folds_a_later_row_of_a_new_level_gets_no_value_and_changes_no_other():
+def test_under_folds_a_later_row_gets_the_value_of_its_level_and_fold():
     db = duckdb.connect()
     db.sql("CREATE TABLE log AS SELECT i AS id, i % 3 AS key, i % 7 < 2 AS y FROM range(99) t(i)")
     encoded = mf.TargetEncoder("key", cv=mf.Folds(5, by="id")).fit_transform(db.table("log"), "y")
     before = encoded.order("id").fetchall()
-    db.sql("INSERT INTO log VALUES (99, 3, true)")
-    assert encoded.order("id").fetchall() == [*before, (99, None, True)]
+    db.sql("INSERT INTO log VALUES (98, 2, false)")
+    assert encoded.order("id, y DESC").fetchall() == [*before, (98, before[-1][1], False)]
 
 
 @pytest.mark.parametrize("scheme", [mf.Folds(3, by="id"), mf.Past("id", window=9)], ids=repr)

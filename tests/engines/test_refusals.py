@@ -184,6 +184,34 @@ def test_ids_that_change_between_reads(scheme, amount, keys):
         encoder.fit_transform(rows.with_columns(shuffled), "y")
 
 
+def write_rows(path, ids, cities, folds):
+    rows = {"id": ids, "city": cities, "fold": folds, "y": np.sqrt(np.add(ids, 0.5))}
+    pl.DataFrame(rows).write_csv(path)
+
+
+@pytest.mark.parametrize("engine", LOCAL)
+@pytest.mark.parametrize(
+    ("city", "fold", "options"),
+    [
+        ("new", 0, {}),
+        ("b", 1, {}),
+        ("a", 7, {}),
+        ("a", 7, {"min_count": 2}),
+        ("b", 1, {"noise": 1}),
+    ],
+)
+def test_a_row_added_after_fit_transform(engine, city, fold, options, tmp_path):
+    ids, cities, folds = list(range(6)), list("aaaabb"), [0, 0, 1, 1, 0, 0]
+    path = str(tmp_path / "rows.csv")
+    write_rows(path, ids, cities, folds)
+    source = pl.scan_csv(path) if engine == "polars" else duckdb.connect().read_csv(path)
+    encoder = mf.TargetEncoder("city", cv=mf.Folds(column="fold"), smooth=1, **options)
+    result = encoder.fit_transform(source, "y")
+    write_rows(path, [*ids, 6], [*cities, city], [*folds, fold])
+    with pytest.raises((duckdb.Error, pl.exceptions.PolarsError), match="a row that it lacked"):
+        collect(result)
+
+
 @pytest.mark.parametrize("setting", ["enable_external_access", "python_enable_replacements"])
 def test_a_duckdb_connection_that_is_closed_to_python(setting):
     db = duckdb.connect()

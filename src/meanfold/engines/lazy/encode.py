@@ -14,6 +14,7 @@ from meanfold.engines.lazy.formulas import Steps, arithmetic, expression
 from meanfold.engines.lazy.items import with_summaries
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes import BoundScheme, VisibleCells
+from meanfold.engines.lazy.schemes.fold_assignment import FOLD
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
@@ -35,6 +36,8 @@ def encode(
     encoding = _Encoding(fitted, members, bound)
     frame = encoding.by_cell(frame) if bound.has_cells else encoding.by_row(bound.begin(frame))
     frame = encoding.with_items(frame)
+    if FOLD in bound.context:
+        frame = encoding.failing_on_added_rows(frame)
     if noise:
         frame = _add_noise(engine, plan, frame, encoding.outputs)
     if blurs:
@@ -78,6 +81,19 @@ class _Encoding:
             )
             self.outputs |= summaries
         return frame
+
+    def failing_on_added_rows(self, frame: Lazy) -> Lazy:
+        """A row that the fit never read would get null, if no other row had its level and fold."""
+        problem = (
+            "meanfold: X has a row that it lacked during fit_transform. Store the result before "
+            "the source changes, and give new rows to transform."
+        )
+        names = {output: f"encoded{self._plan.encoded[output]}" for output in self.outputs}
+        values = {name: self.outputs[output] for output, name in names.items()}
+        frame = frame.with_columns(**values, added_row=nw.lit(problem))
+        self.outputs = {output: nw.col(name) for output, name in names.items()}
+        checked = {name: self._engine.or_fail(name, "added_row") for name in values}
+        return self._engine.add(frame, checked) if checked else frame
 
     def _table(self, family: Sequence[Key]) -> tuple[Relation, list[str], list[str]]:
         """A family's outputs by cell, the columns to find a cell by, and those of the outputs."""
