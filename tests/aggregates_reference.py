@@ -15,6 +15,12 @@ def visible(row, history, key, window=None, delay=0, timed=True):
     return [o for o in alike if o["time"] < now and (window is None or o["time"] >= now - window)]
 
 
+def with_new_events(history, new, key):
+    """A new row counts as an event unless the history already holds its level and time."""
+    held = {tuple(row[name] for name in (*key, "time")) for row in history}
+    return history + [row for row in new if tuple(row[n] for n in (*key, "time")) not in held]
+
+
 def statistic(name, row, seen, of=None):
     if name == "count":
         return len(seen)
@@ -35,12 +41,16 @@ def statistic(name, row, seen, of=None):
     )
 
 
-def outputs(row, history, keys, stats, windows=None, delay=0):
-    """By name. ``keys`` are tuples, ``stats`` is by column, and no windows is no past."""
+def outputs(row, history, keys, stats, windows=None, delay=0, new=()):
+    """By name. ``keys`` are tuples, ``stats`` is by column, and no windows is no past.
+
+    ``new`` are the rows that are transformed together with this one.
+    """
     found = {}
     for key in keys:
+        events = with_new_events(history, new, key) if windows else history
         for window in windows or [None]:
-            seen = visible(row, history, key, window, delay, timed=windows is not None)
+            seen = visible(row, events, key, window, delay, timed=windows is not None)
             for of, names in stats.items():
                 for name in names:
                     parts = ["_x_".join(key), *([] if name in OF_ROWS else [of]), name]

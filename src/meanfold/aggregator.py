@@ -1,10 +1,11 @@
 """The estimator for statistics of columns other than the target. The engines do the work."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from meanfold import refresh
-from meanfold.data.frames import is_lazy, read_frame
+from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.engines import memory
 from meanfold.engines.memory import aggregate, stretches
 from meanfold.engines.memory.apply import read_new_rows
@@ -16,11 +17,12 @@ from meanfold.keys import Keys
 from meanfold.keys.choose import KeyEntry
 from meanfold.keys.key import Column
 from meanfold.plan.abilities import Road
-from meanfold.plan.aggregates import plan_aggregates
+from meanfold.plan.aggregates import AggregatePlan, plan_aggregates
 from meanfold.plan.reading import require_rows
-from meanfold.refresh.later_rows import with_later_rows
+from meanfold.plan.target_check import require_no_target
+from meanfold.refresh.new_events import with_new_events
 from meanfold.schemes import Past
-from meanfold.state.aggregates import as_lookups, plan_of
+from meanfold.state.aggregates import plan_of
 from meanfold.state.fitted import Fitted
 
 
@@ -36,7 +38,7 @@ class Aggregator(Estimator):
     keys : column, key or list of those
         Which rows are alike: columns, `Bins`, `Calendar` parts, and crosses of those.
     of : column or list of columns, optional
-        The columns to sum up. Missing values are skipped. Never name the target here.
+        The columns to sum up. Missing values are skipped. The target is refused.
     stats : str, list of str or dict, default="count"
         What to compute. Rows have a ``count`` and, with ``past``, the time ``since_last`` (in
         seconds, for dates). Numbers have ``sum``, ``mean``, ``std``, ``min``, ``max``,
@@ -46,6 +48,10 @@ class Aggregator(Estimator):
     past : Past, optional
         With a `Past`, a row sees only strictly earlier rows, and windows are always literal.
         Without one, a row sees all fitted rows.
+    new_rows : {"events", "queries"}, default="events"
+        What the rows given to `transform` are. With ``past``, events also see each other, but for
+        those whose level and time the history already holds. Queries see only the history, and
+        need a column of ``of`` only for its ``deviation`` or ``ratio``.
     remainder : {"passthrough", "drop", "numbers"}, default="passthrough"
         Which columns of X come out: all, none, or the numeric ones without the time.
 
@@ -72,7 +78,6 @@ class Aggregator(Estimator):
 
     n_jobs = "auto"
     _server: EventServer
-    _observed: tuple[int, Fitted, Fitted]
 
     def __init__(
         self,
@@ -81,16 +86,18 @@ class Aggregator(Estimator):
         *,
         stats: str | Sequence[str] | Mapping[Any, str | Sequence[str]] = "count",
         past: Past | None = None,
+        new_rows: Literal["events", "queries"] = "events",
         remainder: Literal["passthrough", "drop", "numbers"] = "passthrough",
     ) -> None:
         self.keys = keys
         self.of = of
         self.stats = stats
         self.past = past
+        self.new_rows = new_rows
         self.remainder = remainder
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from the table ``X``, in memory or lazy. ``y`` is ignored.
+        """Learn from the table ``X``, in memory or lazy. ``y`` only tells which is the target.
 
         Examples
         --------
@@ -102,12 +109,12 @@ class Aggregator(Estimator):
         if is_lazy(X):
             from meanfold.engines.lazy import aggregate as lazy
 
-            return self._adopt(lazy.fit(vars(self), X))
+            return self._adopt(lazy.fit(vars(self), X, y))
         frame = require_rows(read_frame(X))
-        return self._adopt(aggregate.fit(plan_aggregates(vars(self), frame), frame))
+        return self._adopt(aggregate.fit(self._plan_for(frame, y), frame))
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Learn from the table ``X``, and return it with the statistics. ``y`` is ignored.
+        """Learn from the table ``X``, and return it with the statistics. ``y`` is as in `fit`.
 
         Examples
         --------
@@ -117,9 +124,9 @@ class Aggregator(Estimator):
         [2.0, 2.0, 1.0]
         """
         if self.past is None or is_lazy(X):
-            return self.fit(X).transform(X)
+            return self.fit(X, y).transform(X)
         frame = require_rows(read_frame(X))
-        plan = plan_aggregates(vars(self), frame)
+        plan = self._plan_for(frame, y)
         result = Result(plan, frame)
         self._adopt(aggregate.fit(plan, frame, result=result))
         return result.to_native()
@@ -127,7 +134,7 @@ class Aggregator(Estimator):
     def transform(self, X: Any) -> Any:
         """Return the rows ``X`` with the statistics appended. The rows are not remembered.
 
-        With ``past``, rows that are later than all fitted and observed ones also see each other.
+        With ``past`` they also see each other, as ``new_rows`` says.
 
         Examples
         --------
@@ -146,7 +153,7 @@ class Aggregator(Estimator):
         if not fitted.timeline or not frame.n_rows:
             return memory.transform(fitted, frame, self.n_jobs)
         when = fitted.timeline.past.moments(frame)
-        return stretches.transform(with_later_rows(fitted, frame, when), frame, when[0])
+        return stretches.transform(with_new_events(fitted, frame, when), frame, when[0])
 
     def observe(self, row: Mapping[Any, Any]) -> Self:
         """Add one event, in microseconds. Every later call sees it, and `save` keeps it.
@@ -166,7 +173,7 @@ class Aggregator(Estimator):
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add the rows ``X``, in memory. Chunks in any order equal one fit. ``y`` is ignored.
+        """Add the rows ``X``, in memory. Chunks in any order equal one fit. ``y`` is as in `fit`.
 
         Examples
         --------
@@ -177,8 +184,8 @@ class Aggregator(Estimator):
         """
         refresh.require_in_memory(X, "partial_fit")
         if "state_" not in vars(self):
-            return self.fit(X)
-        chunk = self._chunk(X, "partial_fit")
+            return self.fit(X, y)
+        chunk = self._chunk(X, "partial_fit", y)
         return self._become(refresh.add(self._whole(), chunk, reestimate=False)) if chunk else self
 
     def retract(self, X: Any, y: Any = None) -> Self:
@@ -198,6 +205,8 @@ class Aggregator(Estimator):
     def merge(self, other: "Aggregator") -> Self:
         """Return a new aggregator with the rows of this and an ``other`` of the same parameters.
 
+        Two copies of one fit are refused once either has changed, as they share rows.
+
         Examples
         --------
         >>> import pandas as pd, meanfold as mf
@@ -208,8 +217,9 @@ class Aggregator(Estimator):
         """
         if not isinstance(other, Aggregator):
             raise TypeError(f"merge takes a fitted Aggregator, not a {type(other).__name__}.")
-        fitted = refresh.merge(self._whole(), other._whole(), reestimate=False)
-        return self._like_this()._adopt(fitted, None, self._fit_params)
+        now = self._as_it_is()
+        fitted = refresh.merge(now._whole(), other._whole(), reestimate=False)
+        return now._like_this()._adopt(fitted, None, now._fit_params)
 
     def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
         """Return a frame of a key's levels and their values. With ``past`` there is none.
@@ -229,35 +239,61 @@ class Aggregator(Estimator):
             raise ParameterError(problem, "Transform rows of the time that you want.")
         return super().table(key, detail)
 
+    def set_params(self, **params: Any) -> Self:
+        """Set ``params`` for the next fit. Only a change of ``new_rows`` acts at once.
+
+        Examples
+        --------
+        >>> import pandas as pd, meanfold as mf
+        >>> uses = pd.DataFrame({"card": "4411", "day": [1, 2]})
+        >>> so_far = mf.Aggregator("card", past=mf.Past("day")).fit(uses)
+        >>> cutoffs = pd.DataFrame({"card": "4411", "day": [10, 20, 30]})
+        >>> so_far.set_params(new_rows="queries").transform(cutoffs)["card_count"].tolist()
+        [2.0, 2.0, 2.0]
+        """
+        if "new_rows" in params and "state_" in vars(self):
+            fitted, new_rows = self._whole(), params["new_rows"]
+            fitted = replace(fitted, plan=plan_of(fitted).with_new_rows(new_rows))
+            super().set_params(new_rows=new_rows)
+            self._adopt(fitted, None, self._fit_params | {"new_rows": new_rows})
+        super().set_params(**params)
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.new_rows = "events"  # Pickles of format 2 do not have it.
+        super().__setstate__(state)
+
     def __copy__(self) -> Self:
         other = super().__copy__()
-        if "state_" in vars(self):  # each observes for itself
-            other.__dict__.update(self._served_by(self._whole()))
+        if "state_" in vars(other):  # each observes for itself
+            other.__dict__.update(other._served_by(other._whole()))
         return other
 
-    def _chunk(self, X: Any, road: Road) -> Fitted | None:
+    def _chunk(self, X: Any, road: Road, y: Any = None) -> Fitted | None:
         fitted = self._whole()
         self._require_unchanged()
         fitted.plan.require(road)
-        frame = read_new_rows(fitted, X)
-        return aggregate.fit(plan_of(fitted), frame) if frame.n_rows else None
+        plan = plan_of(fitted).with_new_rows("events")
+        frame = read_new_rows(replace(fitted, plan=plan), X)
+        require_no_target(plan, self.of, y, frame)
+        return aggregate.fit(plan, frame) if frame.n_rows else None
 
     def _served_by(self, fitted: Fitted) -> dict[str, Any]:
-        server = EventServer(fitted)
-        return {"state_": fitted, "_server": server, "_observed": (0, fitted, server.fitted)}
+        return {"state_": fitted, "_server": EventServer(fitted)}
 
     def _whole(self) -> Fitted:
-        return self._with_events()[1]
+        self._require_fitted()
+        return self._server.with_events(_with_chunk).whole
 
     def _fitted(self) -> Fitted:
-        return self._with_events()[2]
-
-    def _with_events(self) -> tuple[int, Fitted, Fitted]:
-        """How many events were observed, the state with them, and that state as look-ups."""
         self._require_fitted()
-        count, whole, _ = found = self._observed
-        chunk, count = self._server.fit_events(count)
-        if chunk:
-            whole = refresh.add(whole, chunk, reestimate=False)
-            found = self._observed = count, whole, as_lookups(whole)
-        return found
+        return self._server.with_events(_with_chunk).lookups
+
+    def _plan_for(self, frame: Frame, y: Any) -> AggregatePlan:
+        plan = plan_aggregates(vars(self), frame)
+        require_no_target(plan, self.of, y, frame)
+        return plan
+
+
+def _with_chunk(fitted: Fitted, chunk: Fitted) -> Fitted:
+    return refresh.with_origin(refresh.add(fitted, chunk, reestimate=False), fitted)

@@ -296,10 +296,11 @@ class TargetEncoder(Estimator):
         """
         if not isinstance(other, TargetEncoder):
             raise TypeError(f"merge takes a fitted TargetEncoder, not a {type(other).__name__}.")
-        states = self._fitted(), other._fitted()
-        merged = self._like_this()
+        first, second = self._as_it_is(), other._as_it_is()
+        states = first._fitted(), second._fitted()
+        merged = first._like_this()
         fitted = refresh.merge(*states, reestimate=reestimate)
-        return merged._adopt(fitted, self._alarms + other._alarms, self._fit_params)
+        return merged._adopt(fitted, first._alarms + second._alarms, first._fit_params)
 
     def drop_columns(self, names: Iterable[str], *, cv: Cv | None = None) -> Self:
         """Stop expecting the columns in ``names``, such as a row id that was added for the folds.

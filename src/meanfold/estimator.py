@@ -5,7 +5,7 @@ from copy import copy, deepcopy
 from dataclasses import replace
 from functools import wraps
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,7 @@ from meanfold.alarms import Alarms
 from meanfold.data.containers import as_container
 from meanfold.data.display import require_extra
 from meanfold.data.frames import is_lazy, make_frame
+from meanfold.data.turns import turn_at
 from meanfold.engines.memory.apply import level_counts, read_new_rows
 from meanfold.engines.row import Server
 from meanfold.errors import listed
@@ -38,8 +39,32 @@ if TYPE_CHECKING:
     import onnx
     from matplotlib.figure import Figure
 
-_STATE = ("state_", "_server", "_alarms", "_fit_params", "_observed")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_STATE = ("state_", "_server", "_alarms", "_fit_params")
 """What `Estimator._adopt` sets besides the public attributes. A copy shares it."""
+
+_CHANGES = {
+    "drop_columns",
+    "fit",
+    "fit_transform",
+    "observe",
+    "partial_fit",
+    "retract",
+    "set_params",
+}
+"""The methods of subclasses that run `_in_turn`."""
+
+
+def _in_turn(method: Method) -> Method:
+    """Make a method that changes an estimator wait for other changes. Readers never wait."""
+
+    @wraps(method)
+    def wrapped(self: "Estimator", *args: Any, **kwargs: Any) -> Any:
+        with turn_at(self), turn_at(self._holder()):
+            return method(self, *args, **kwargs)
+
+    return cast(Method, wrapped)
 
 
 def _with_chosen_output(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -113,6 +138,13 @@ class Estimator(Transformer):
     _selection: tuple[Any, list[Any] | None] = (None, None)
     """``keys`` as it was at fit and, if it held a selector, what it stood for."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in _CHANGES.intersection(vars(cls)):
+            setattr(cls, name, _in_turn(vars(cls)[name]))
+
+    set_params = _in_turn(BaseEstimator.set_params)
+
     def transform(self, X: Any) -> Any:
         """Encode the new rows ``X`` from all training rows, and return the same kind of table.
 
@@ -130,19 +162,19 @@ class Estimator(Transformer):
         0   4.5
         1   6.0
         """
-        fitted = self._fitted()
+        now = self._holder()._as_it_is()
+        fitted = now._fitted()
         if is_lazy(X):
             from meanfold.engines import lazy
 
             return lazy.transform(fitted, X)
-        return self._alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
+        return now._alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
 
     def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
         """Return a dict of one row's encoded values, as `transform` gives them, in microseconds.
 
         ``row`` is a dict with the columns of the keys, and the time under `Past`; others are
-        ignored. The first call builds look-up tables. Any number of threads may call it, even
-        during a `partial_fit`.
+        ignored. The first call builds look-up tables.
 
         Examples
         --------
@@ -154,6 +186,7 @@ class Estimator(Transformer):
         self._require_fitted()
         return self._server.encode(row, self.n_jobs)
 
+    @_in_turn
     def forget(self, column: Column, values: Any) -> Self:
         """Remove some ``values`` of a ``column`` from every key, so that they count as unseen.
 
@@ -173,6 +206,7 @@ class Estimator(Transformer):
         alarms = Alarms(group_shares=self._alarms.group_shares)  # fingerprints are made of values
         return self._adopt(fitted, alarms, self._fit_params)
 
+    @_in_turn
     def trim(self, before: Any) -> Self:
         """Under `Past`, shrink the old history to one record for each level, in place.
 
@@ -307,8 +341,8 @@ class Estimator(Transformer):
         >>> mf.load("cities.meanfold").transform_one({"city": "Rome"})
         {'city': 7.5}
         """
-        fitted, notes = self._whole(), getattr(self, "notes_", {})
-        storage.write(path, storage.Saved(fitted, self._fit_params, self._alarms, notes))
+        now, notes = self._holder()._as_it_is(), getattr(self, "notes_", {})
+        storage.write(path, storage.Saved(now._whole(), now._fit_params, now._alarms, notes))
 
     def to_sql(
         self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
@@ -424,12 +458,13 @@ class Estimator(Transformer):
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle names no class of meanfold but the estimator's. Copies do not go through it."""
-        if "state_" not in vars(self):
-            return storage.to_state(self._as_selected(vars(self)), None)
-        derived = {*_STATE, *public_attributes(self.state_)}
-        attributes = {name: value for name, value in vars(self).items() if name not in derived}
-        saved = storage.Saved(self._whole(), self._fit_params, self._alarms, {})
-        return storage.to_state(self._as_selected(attributes), saved)
+        now = self._as_it_is()
+        if "state_" not in vars(now):
+            return storage.to_state(now._as_selected(vars(now)), None)
+        derived = {*_STATE, *public_attributes(now.state_)}
+        attributes = {name: value for name, value in vars(now).items() if name not in derived}
+        saved = storage.Saved(now._whole(), now._fit_params, now._alarms, {})
+        return storage.to_state(now._as_selected(attributes), saved)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         attributes, saved = storage.from_state(state)
@@ -438,13 +473,11 @@ class Estimator(Transformer):
             self._adopt(saved.fitted, saved.alarms, saved.params)
 
     def __copy__(self) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__.update(vars(self))
-        return other
+        return self._as_it_is()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         other = memo[id(self)] = copy(self)
-        changeable = {name: value for name, value in vars(self).items() if name not in _STATE}
+        changeable = {name: value for name, value in vars(other).items() if name not in _STATE}
         other.__dict__.update(deepcopy(changeable, memo))
         return other
 
@@ -491,13 +524,32 @@ class Estimator(Transformer):
     ) -> Self:
         """Take a new state in one step, so that a failed fit leaves the old one whole."""
         now = self.get_params(deep=False)
-        self._selection = (now["keys"], fitted.plan.selected)
+        if params and "state_" in vars(self):  # It is a refresh, and not a new fit.
+            fitted = refresh.with_origin(fitted, self.state_)
         state = public_attributes(fitted) | self._served_by(fitted)
         state["_alarms"] = alarms or Alarms()
         state["_fit_params"] = params or _snapshot(self._as_selected(now))
-        if not fitted.named:
-            self.__dict__.pop("feature_names_in_", None)
+        state["_selection"] = (now["keys"], fitted.plan.selected)
+        return self._swap_in(state)
+
+    def _swap_in(self, state: dict[str, Any]) -> Self:
+        """Set the attributes of a fit, so that another thread sees either none or all of them."""
+        # Freeing an old value can run code, and so let another thread in. The copy delays that.
+        before = self._as_it_is()
         self.__dict__.update(state)
+        if "feature_names_in_" not in state:
+            self.__dict__.pop("feature_names_in_", None)
+        del before
+        return self
+
+    def _as_it_is(self) -> Self:
+        """A shallow copy, for a reader whose attributes must all be of the same fit."""
+        other = object.__new__(type(self))
+        other.__dict__.update(vars(self))
+        return other
+
+    def _holder(self) -> "Estimator":
+        """The estimator that holds the fitted state."""
         return self
 
 

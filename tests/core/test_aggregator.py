@@ -84,25 +84,22 @@ def make(stats, windows=None, delay=0):
 
 
 def assert_right(found, rows, history, stats, windows=None, delay=0):
+    """A table comes of one ``transform``, whose rows see each other, and a list of single rows."""
+    new = () if isinstance(found, list) else rows
     found = found if isinstance(found, list) else found.drop_columns(SCHEMA.names).to_pylist()
     for own, row in zip(found, rows, strict=True):
-        expected = outputs(row, history, KEYS, stats, windows, delay)
+        expected = outputs(row, history, KEYS, stats, windows, delay, new)
         assert own == pytest.approx(expected, nan_ok=True, abs=1e-9), row
 
 
-def seen_by_transform(history, new):
-    end = max(row["time"] for row in history)
-    return history + [row for row in new if row["time"] > end]
-
-
-def test_rows_see_strictly_earlier_rows_and_later_new_rows_see_each_other(rng):
+def test_rows_see_strictly_earlier_rows_and_new_events_see_each_other(rng):
     old, new = few_rows(rng), few_rows(rng)
     delay, shift = rng.integers([3, 9]).tolist()
     new = [row | {"time": row["time"] + shift} for row in new]
     aggregator, rule = make(TIMED, WINDOWS, delay), (TIMED, WINDOWS, delay)
     assert_right(aggregator.fit_transform(table(old)), old, old, *rule)
     assert_right(aggregator.transform(table(old)), old, old, *rule)
-    assert_right(aggregator.transform(table(new)), new, seen_by_transform(old, new), *rule)
+    assert_right(aggregator.transform(table(new)), new, old, *rule)
     assert_right([aggregator.transform_one(row) for row in new], new, old, *rule)
 
 
@@ -143,8 +140,7 @@ def test_retracting_a_chunk_equals_never_having_added_it(rng):
     rows = gone + kept
     found = [aggregator.transform_one(row) for row in rows]
     assert_right(found, rows, kept, SUBTRACTING, WINDOWS)
-    history = seen_by_transform(kept, rows)
-    assert_right(aggregator.transform(table(rows)), rows, history, SUBTRACTING, WINDOWS)
+    assert_right(aggregator.transform(table(rows)), rows, kept, SUBTRACTING, WINDOWS)
 
 
 def test_a_trim_keeps_the_numbers_of_later_rows(rng):
@@ -152,7 +148,7 @@ def test_a_trim_keeps_the_numbers_of_later_rows(rng):
     before = int(rng.integers(13))
     aggregator = pickle.loads(pickle.dumps(make(TIMED, WINDOWS).fit(table(old)).trim(before)))
     new = [row | {"time": row["time"] + before + 3} for row in new]
-    assert_right(aggregator.transform(table(new)), new, seen_by_transform(old, new), TIMED, WINDOWS)
+    assert_right(aggregator.transform(table(new)), new, old, TIMED, WINDOWS)
     assert_right([aggregator.transform_one(row) for row in new], new, old, TIMED, WINDOWS)
     early = new[0] | {"time": before + 2}
     for call, rows in ((aggregator.transform, table([early])), (aggregator.transform_one, early)):
@@ -164,7 +160,7 @@ def test_a_few_new_rows_of_a_long_history():
     old, new = payments(600), payments(12, 1, start=15)
     new[0]["card"] = "unseen"
     found = make(TIMED, WINDOWS).fit(table(old)).transform(table(new))
-    assert_right(found, new, seen_by_transform(old, new), TIMED, WINDOWS)
+    assert_right(found, new, old, TIMED, WINDOWS)
 
 
 def numbered(engine, rows):
@@ -192,10 +188,9 @@ def test_sums_run_on_the_engines(engine, windows):
     old, new, aggregator = payments(80), payments(40, 1, start=12), make(stats, windows)
     found = aggregator.fit_transform(numbered(engine, old))
     assert_right(collected(found), old, old, stats, windows)
-    history = seen_by_transform(old, new) if windows else old
     for own in (aggregator, pickle.loads(pickle.dumps(aggregator))):
         found = own.transform(numbered(engine, new))
-        assert_right(collected(found), new, history, stats, windows)
+        assert_right(collected(found), new, old, stats, windows)
     assert_right([aggregator.transform_one(row) for row in new], new, old, stats, windows)
 
 

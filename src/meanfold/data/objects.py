@@ -17,6 +17,8 @@ from meanfold.data.values import canonical, from_spelled, is_missing, spell_all,
 _REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError)
 _LISTS = (list, set, frozenset, np.ndarray)
 _PLAIN = {int, float, bool, type(None)}
+_COARSE_TIMES = {"m8[W]", "m8[D]", "m8[h]", "m8[m]", "M8[h]", "M8[m]"}
+"""NumPy's units of time that Arrow does not have."""
 
 
 def from_objects(column: Any) -> pa.Array:
@@ -24,6 +26,8 @@ def from_objects(column: Any) -> pa.Array:
     dtype = getattr(column, "dtype", np.dtype(object))
     if dtype.kind == "c":
         raise ValueError("Complex data not supported.")
+    if isinstance(dtype, np.dtype) and dtype.str[1:] in _COARSE_TIMES:
+        column = column.astype(f"{dtype.kind}8[s]")
     if not isinstance(dtype, np.dtype) or dtype.kind != "O":
         return _infer(column)
     if len(column) and isinstance(column[0], str):

@@ -1,9 +1,9 @@
 """The plan of an `Aggregator`: that of an encoder without a target, folds or smoothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -24,26 +24,64 @@ from meanfold.schemes.spacing import require_suitable_times
 from meanfold.statistics.aggregates import AGGREGATES, SINCE_LAST, Aggregate
 from meanfold.targets.target import Target, Targets
 
+_NEW_ROWS = ("events", "queries")
+LARGEST_AMOUNT = 1e100
+"""Sums of the squares of larger numbers could overflow."""
+
+
+@dataclass(frozen=True)
+class AggregateOptions(Options):
+    new_rows: str = "events"
+
 
 @dataclass(frozen=True)
 class AggregatePlan(Plan):
+    options: AggregateOptions
     keys: tuple[AggregatedKey, ...]
 
     estimator = "Aggregator"
 
     @staticmethod
-    def options_of(params: Mapping[str, Any]) -> Options:
-        remainder = one_of("remainder", params["remainder"], REMAINDERS)
-        return Options(scheme_of(params.get("cv", 5)), remainder=remainder)
+    def options_of(params: Mapping[str, Any]) -> AggregateOptions:
+        return AggregateOptions(
+            scheme_of(params.get("cv", 5)),
+            remainder=one_of("remainder", params["remainder"], REMAINDERS),
+            new_rows=one_of("new_rows", params["new_rows"], _NEW_ROWS),
+        )
+
+    @property
+    def new_rows(self) -> str:
+        return self.options.new_rows
+
+    def with_new_rows(self, new_rows: str) -> Self:
+        options = replace(self.options, new_rows=one_of("new_rows", new_rows, _NEW_ROWS))
+        return self if new_rows == self.new_rows else replace(self, options=options)
 
     @property
     def past(self) -> Past | None:
         return self.scheme if isinstance(self.scheme, Past) else None
 
     @cached_property
-    def needed(self) -> tuple[str, ...]:
+    def of_an_event(self) -> tuple[str, ...]:
+        """The columns that a row needs to count as an event."""
         read = {*self.sources, self.scheme.time_column, *(key.of for key in self.keys)}
         return tuple(name for name in self.columns if name in read)
+
+    @cached_property
+    def of_a_query(self) -> tuple[str, ...]:
+        """The columns that a row needs to get its own values."""
+        read = {name for key in self.keys for name in key.group.columns}
+        read |= {*self.scheme.columns, *(relation.column for relation in self.related.values())}
+        return tuple(name for name in self.columns if name in read)
+
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        return self.of_a_query if self.new_rows == "queries" else self.of_an_event
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        spare = set(self.of_an_event).union(self.dropped).difference(self.needed)
+        return tuple(name for name in self.columns if name not in spare)
 
     @cached_property
     def related(self) -> dict[str, Relation]:
@@ -56,6 +94,9 @@ class AggregatePlan(Plan):
 
     def aggregates(self, *keys: Key) -> list[Aggregate]:
         return cast(list[Aggregate], self.statistics(*keys))
+
+    def reads_squares(self, key: Key) -> bool:
+        return any(statistic.reads_squares for statistic in self.aggregates(key))
 
     def require(self, road: Road | Scheme) -> None:
         for statistic in self.aggregates(*self.keys):
@@ -114,6 +155,12 @@ def plan_aggregates(params: Mapping[str, Any], columns: Columns) -> AggregatePla
             key.check(columns)
             keys.append(key)
             stats[key.name] = tuple(own)
+    if not keys:
+        raise ParameterError(
+            "The Aggregator has no key, so it would add no column.",
+            "Name a column in keys. For statistics over all rows, name a constant one.",
+            parameter="keys",
+        )
     return AggregatePlan(
         options,
         columns=tuple(columns.names),
@@ -133,20 +180,23 @@ def read_amounts(column: pa.Array, name: str) -> Floats:
         return np.full(len(column), np.nan)
     require_amounts(name, kind_of(column.type))
     amounts = to_floats(column)
-    require_amounts(name, "number", int(np.isinf(amounts).sum()))
+    require_amounts(name, "number", int((np.abs(amounts) > LARGEST_AMOUNT).sum()))
     return amounts
 
 
-def require_amounts(name: str, family: str, infinite: int = 0) -> None:
+def require_amounts(name: str, family: str, too_large: int = 0) -> None:
     """Refuse a column that cannot be summed. ``family`` is that of its values."""
     if family not in ("number", "missing"):
         problem = "Column {column!r} holds {family} values, of which only 'nunique' can be taken."
         remedy = "Convert it to numbers, or choose by column, as in stats={{'amount': 'sum'}}."
         raise DataError(problem, remedy, column=name, family=family)
-    if infinite:
-        problem = "Column {column!r} is infinite in {count:,} row(s), which cannot be summed."
+    if too_large:
         raise DataError(
-            problem, "Correct those, or make them missing.", column=name, count=infinite
+            "Column {column!r} is infinite or beyond 1e100 in {count:,} row(s), which cannot be "
+            "summed.",
+            "Correct those, or make them missing.",
+            column=name,
+            count=too_large,
         )
 
 
@@ -166,10 +216,16 @@ def _literal(past: object) -> Past:
     return replace(past, stale="literal")
 
 
+def names_of(of: Any, columns: Sequence[str]) -> list[str]:
+    """The names of the columns that the parameter ``of`` lists."""
+    listed = [] if of is None else _as_list(of)
+    return [column_name(list(columns), column, role="of") for column in listed]
+
+
 def _asked(of: Any, stats: Any, columns: Columns) -> dict[tuple[str | None, bool], list[Aggregate]]:
     """The statistics by `AggregatedKey.of` and `AggregatedKey.distinct`."""
     name_of = partial(column_name, columns.names, role="of")
-    names = [] if of is None else [name_of(column) for column in _as_list(of)]
+    names = names_of(of, columns.names)
     by_column: dict[str | None, Any] = dict.fromkeys(names, stats) or {None: stats}
     if isinstance(stats, Mapping):
         by_column = {name_of(column): own for column, own in stats.items()}

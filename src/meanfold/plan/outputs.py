@@ -252,7 +252,7 @@ class Plan:
                 parts.append(target.name)
             if target.kind == "multiclass":
                 parts.append(target.labels[measure.column - self.targets.spans[owner].start])
-        if window := self.scheme.window_labels[measure.window]:
+        if window := self._window_labels[measure.window]:
             parts.append(window)
         return "_".join(parts)
 
@@ -281,7 +281,7 @@ class Plan:
         names = [asked] if isinstance(asked, str | Statistic) else asked
         for statistic in key.statistics([statistic_of(name) for name in names]):
             columns = self._target_columns if statistic.uses_labels else [0]
-            for column, window in product(columns, range(len(self.scheme.window_labels))):
+            for column, window in product(columns, range(len(self._window_labels))):
                 measure = Measure(statistic, column, window)
                 name = self.measure_name(key, measure, spelled_out=self.options.keep or not is_lone)
                 for how in key.reductions:
@@ -299,6 +299,10 @@ class Plan:
             for output in outputs:
                 found[output.key, output.measure].append(output)
         return found
+
+    @cached_property
+    def _window_labels(self) -> tuple[str | None, ...]:
+        return self.scheme.window_labels
 
     @cached_property
     def _parents(self) -> set[str | None]:

@@ -4,6 +4,7 @@ from meanfold.refresh.addition import add, merge
 from meanfold.refresh.chunks import first_chunk, next_chunk, require_in_memory
 from meanfold.refresh.forgetting import forget
 from meanfold.refresh.matching import require_unchanged
+from meanfold.refresh.origins import with_origin
 from meanfold.refresh.subtraction import subtract
 from meanfold.refresh.trimming import trim
 
@@ -17,4 +18,5 @@ __all__ = [
     "require_unchanged",
     "subtract",
     "trim",
+    "with_origin",
 ]

@@ -12,6 +12,7 @@ from meanfold.keys import Key
 from meanfold.plan.weights import meaning_of_both
 from meanfold.refresh.matching import require_same_plan
 from meanfold.refresh.offsets import common_anchors, joint_targets, reanchored, rebased
+from meanfold.refresh.origins import merged_origins
 from meanfold.refresh.unions import LevelUniter
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
@@ -28,7 +29,8 @@ def merge(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The evidence of both. The first one's shrinkages stay if they are settled."""
     first.plan.require("merge")
     require_same_plan(first.plan, second.plan)
-    return add(first, second, reestimate=reestimate)
+    origins = merged_origins(first, second)
+    return replace(add(first, second, reestimate=reestimate), origins=origins)
 
 
 def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
@@ -71,9 +73,8 @@ class Sum:
             first.timeline.past.require_family(first.timeline.family, second.timeline.family)
             histories = first.timeline.history, second.timeline.history
             self.times, self.moments = _sorted_union([history.times for history in histories])
-            self.timeline = Timeline(
-                first.timeline.past, self._history(histories, _ONE_SET), first.timeline.family
-            )
+            history, _ = self._history(histories, _ONE_SET, 1)
+            self.timeline = Timeline(first.timeline.past, history, first.timeline.family)
 
     def fitted(self) -> Fitted:
         tables = {key.path: self._table(key) for key in self.plan.keys}
@@ -96,27 +97,27 @@ class Sum:
         old, new = (side.tables[key.path] for side in self.sides)
         union = self.unite(key, old.levels, new.levels)
         places, size = (union.first, union.second), len(union.whole)
-        history = None
-        sides = self._rebased([old.evidence, new.evidence])
-        shifts = common_anchors(sides, places, size)
+        sides, history = self._rebased([old.evidence, new.evidence]), None
         if old.history and new.history:
-            history = self._history([old.history, new.history], places, shifts)
-        evidence = self._sum(list(map(reanchored, sides, shifts)), places, size)
-        return Table(union.whole, evidence, history)
+            history, anchors = self._history([old.history, new.history], places, size)
+        else:
+            anchors = common_anchors(sides, places, size)
+        sides = [reanchored(side, anchors, at) for side, at in zip(sides, places, strict=True)]
+        return Table(union.whole, self._sum(sides, places, size), history)
 
     def _history(
-        self,
-        histories: Sequence[History],
-        places: Sequence[Integers],
-        shifts: Sequence[Floats | None] = (None, None),
-    ) -> History:
-        sides, renumbered = self._rebased([history.evidence for history in histories]), []
-        for side, (history, shift) in enumerate(zip(histories, shifts, strict=True)):
+        self, histories: Sequence[History], places: Sequence[Integers], size: int
+    ) -> tuple[History, Floats | None]:
+        """The history of ``size`` levels, and the anchors that it gives them."""
+        sides, levels, renumbered = self._rebased([side.evidence for side in histories]), [], []
+        for side, history in enumerate(histories):
             level, moment = unstamp(history.stamps)
-            renumbered.append(stamp(places[side].take(level), self.moments[side].take(moment)))
-            sides[side] = reanchored(sides[side], None if shift is None else shift[:, level])
+            levels.append(places[side].take(level))
+            renumbered.append(stamp(levels[side], self.moments[side].take(moment)))
+        anchors = common_anchors(sides, levels, size)
+        sides = [reanchored(side, anchors, at) for side, at in zip(sides, levels, strict=True)]
         stamps, cells = _sorted_union(renumbered)
-        return History(stamps, self._sum(sides, cells, len(stamps)), self.times)
+        return History(stamps, self._sum(sides, cells, len(stamps)), self.times), anchors
 
     def _rebased(self, sides: Sequence[Evidence]) -> list[Evidence]:
         pairs = zip(sides, self.sides, strict=True)

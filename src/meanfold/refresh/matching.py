@@ -5,6 +5,7 @@ from typing import Any
 
 from meanfold.errors import listed
 from meanfold.keys import Key
+from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
 from meanfold.schemes import scheme_of
 from meanfold.storage.parameters import to_json
@@ -32,6 +33,8 @@ def require_same_plan(one: Plan, other: Plan) -> None:
     for key in one.keys:
         _require_same_key(key, other.key[key.name])
         _same(f"stats of {key.name!r}", one.stats[key.name], other.stats[key.name])
+    if isinstance(one, AggregatePlan) and isinstance(other, AggregatePlan):
+        _same("new_rows", one.new_rows, other.new_rows)
     _same("remainder", one.options.remainder, other.options.remainder)
     _same("columns", sorted(one.required), sorted(other.required), "Fit both on the same columns.")
     _require_same_targets(one, other)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers
+from meanfold.evidence.anchors import anchor_of, anchored_at
 from meanfold.evidence.sums import Evidence
 from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import anchors
@@ -62,20 +63,15 @@ def rebased(evidence: Evidence, old: Targets, new: Targets) -> Evidence:
 
 def common_anchors(
     sides: Sequence[Evidence], places: Sequence[Integers], size: int
-) -> list[Floats | None]:
-    """For each side, how far the anchor of each set lies above that of the level that it joins."""
+) -> Floats | None:
+    """One anchor for each of ``size`` levels. Set ``i`` of a side is of ``places[side][i]``."""
     if all(side.anchored is None for side in sides):
-        return [None] * len(sides)
-    own = [ARRAYS.ratio(side.total - side.anchored_total, side.weight) for side in sides]
+        return None
+    by_set = np.hstack([anchor_of(side, ARRAYS) for side in sides])
     counted = np.concatenate([side.weight for side in sides]) > 0
     levels = np.concatenate(places)[counted]
-    common = np.array([anchors(row[counted], levels, size) for row in np.hstack(own)])
-    return [anchor - common[:, at] for anchor, at in zip(own, places, strict=True)]
+    return np.array([anchors(column[counted], levels, size) for column in by_set])
 
 
-def reanchored(evidence: Evidence, shift: Floats | None) -> Evidence:
-    if shift is None:
-        return evidence
-    anchored = evidence.anchored_total + shift * evidence.weight
-    squares = evidence.squares + shift * (anchored + evidence.anchored_total)
-    return replace(evidence, anchored=anchored, squares=squares)
+def reanchored(sets: Evidence, common: Floats | None, levels: Integers) -> Evidence:
+    return sets if common is None else anchored_at(sets, common[:, levels], ARRAYS)

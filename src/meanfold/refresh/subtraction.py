@@ -15,6 +15,8 @@ from meanfold.state.fitted import Fitted, Table
 
 _ROUNDING = 1e-7
 """By this share of a sum, what is taken out may differ from what was put in."""
+_NOISE = 1e-14
+"""Where less than this share of a sum remains, it is only rounding."""
 _LOST = 1e-10
 """Where less than this share of the squares remains, it is mostly rounding."""
 
@@ -67,6 +69,9 @@ class _Difference(Sum):
         if rest.anchored_total[:, ~is_empty].any():
             left, before = rest.sum_of_squares.sum(axis=1), old.sum_of_squares.sum(axis=1)
             self.loses_digits |= rest.squares is not None and bool((left < _LOST * before).any())
+        # Where only zeros remain, rounding must not pass for a tiny sum.
+        is_noise = np.abs(rest.total) <= _NOISE * np.abs(old.total)
+        rest = replace(rest, total=np.where(is_noise, 0.0, rest.total))
         return rest.map(lambda part: np.where(is_empty, 0.0, part))
 
     def _is_impossible(self, old: Evidence, rest: Evidence, is_empty: Mask) -> Mask:

@@ -14,15 +14,20 @@ from meanfold.plan.outputs import Plan
 from meanfold.refresh.pruning import without_idle_times
 from meanfold.schemes.history import History, unstamp
 from meanfold.schemes.past import Timeline
-from meanfold.schemes.times import read_times, ticks
+from meanfold.schemes.times import read_times, shown_time, ticks
 from meanfold.state.fitted import Fitted
 from meanfold.state.small_levels import pooled
+
+_DAYS_PAST_THE_END = "180d"
+_WINDOWS_PAST_THE_END = 20
+"""Numbers have no unit, so they go by the longest window, or by the history if that is longer."""
 
 
 def trim(fitted: Fitted, before: Any) -> Fitted:
     if not (timeline := fitted.timeline):
         raise ParameterError("There is no history to trim.", "Only a fit under Past keeps one.")
     past, limit = timeline.past, _read_time(before, timeline.family)
+    _require_near(timeline, limit)
     # The windows at the end of history stay whole, as later rows may be frozen there.
     cut = min(limit, fitted.window_start(timeline.end.item()))
     half_life = None if past.half_life is None else ticks(past.half_life)
@@ -59,6 +64,23 @@ def _read_time(before: Any, family: str) -> float:
         family=family,
         value=before,
     )
+
+
+def _require_near(timeline: Timeline, limit: float) -> None:
+    """A mistyped year would shut out all rows for good, and a time past the end folds no more."""
+    first, end = timeline.history.times[0].item(), timeline.end.item()
+    margin = ticks(_DAYS_PAST_THE_END)
+    if timeline.family == "number":
+        margin = max(end - first, _WINDOWS_PAST_THE_END * max(timeline.past.lengths, default=1))
+    if limit - end > margin:
+        raise ParameterError(
+            "`before` is {limit}, far past the end of the history at {end}. All rows before it "
+            "would be refused for good.",
+            "Correct it. The end of the history folds just as much.",
+            parameter="before",
+            limit=shown_time(limit, timeline.family),
+            end=shown_time(end, timeline.family),
+        )
 
 
 def _folded(

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.sorting import number_runs, run_starts, sort_with_order
+from meanfold.evidence.running import FadingSums, running_sums
 from meanfold.evidence.sums import Evidence
 from meanfold.levels import blocks
 from meanfold.schemes.times import position
@@ -170,20 +171,20 @@ class History:
         if half_life not in self._decayed:
             carry = np.exp2(-np.diff(self._time, prepend=self._time[0]).clip(0) / half_life)
             carry[self._opens_level] = 0
-            self._decayed[half_life] = self.evidence.map(lambda part: _decaying_sums(part, carry))
+            self._decayed[half_life] = self.evidence.map(
+                lambda part: FadingSums(part, self._time, half_life, carry)
+            )
         last, before = np.maximum(stop - 1, 0), np.maximum(start - 1, 0)
         filled = stop > start
         latest = self._time.take(last)
         expired = np.exp2(-(latest - self._time.take(before)).clip(0) / half_life)
         expired *= filled & ~self._opens_level.take(start, mode="clip")
         fade = np.exp2(-((now - latest) / half_life).clip(0, OLDEST)) * filled
-        return self._decayed[half_life].map(
-            lambda part: (part.take(last, axis=-1) - part.take(before, axis=-1) * expired) * fade
-        )
+        return self._decayed[half_life].map(lambda sums: sums.between(start, stop, expired) * fade)
 
     @cached_property
     def _running(self) -> Evidence:
-        return self.evidence.map(_running_sums)
+        return self.evidence.map(running_sums)
 
     @cached_property
     def _time(self) -> np.ndarray:
@@ -192,35 +193,3 @@ class History:
     @cached_property
     def _opens_level(self) -> Mask:
         return run_starts(unstamp(self.stamps)[0])
-
-
-def _running_sums(values: np.ndarray) -> list[Floats]:
-    """Running sums from 0, in parts whose differences stay accurate however long the history.
-
-    The first part is rounded to a grid on which addition is exact. The second is the remainder,
-    so small that its rounding errors do not matter.
-    """
-    parts = [values]
-    if values.dtype.kind == "f":
-        _, exponent = np.frexp(np.abs(values).sum(axis=-1, keepdims=True))
-        shift = np.ldexp(3.0, exponent)
-        coarse = values + shift
-        coarse -= shift
-        parts = [coarse, rest] if (rest := values - coarse).any() else [coarse]
-    sums = [np.zeros((*values.shape[:-1], values.shape[-1] + 1), values.dtype) for _ in parts]
-    for part, into in zip(parts, sums, strict=True):
-        np.cumsum(part, axis=-1, dtype=part.dtype, out=into[..., 1:])
-    return sums
-
-
-def _decaying_sums(values: np.ndarray, carry: Floats) -> Floats:
-    """``sums[i] = values[i] + carry[i] * sums[i - 1]``, by solving it for pairs of steps.
-
-    Factors only ever shrink, so no span of time overflows, and the work is linear.
-    """
-    sums = values.astype(float)
-    if len(carry) > 1:
-        pairs = values[..., 1::2] + carry[1::2] * values[..., :-1:2]
-        sums[..., 1::2] = _decaying_sums(pairs, carry[1::2] * carry[:-1:2])
-        sums[..., 2::2] += carry[2::2] * sums[..., 1:-1:2]
-    return sums

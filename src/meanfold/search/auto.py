@@ -253,14 +253,21 @@ class AutoTargetEncoder(Estimator):
         state["report_"] = report(search.trials, search.readings, encoder.state_.library)
         state["n_candidates_"], state["n_rows_searched_"] = search.n_screened, search.sample.n_rows
         selected = None if self.keys is None else search.plan.selected
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(state, encoder_=encoder, _selection=(self.keys, selected))
-        return self
+        return self._swap_in(state | {"encoder_": encoder, "_selection": (self.keys, selected)})
 
     def _adopt(self, *state: Any, **named: Any) -> Self:
         """``forget`` and ``trim`` change the chosen encoder."""
-        self.encoder_ = copy(self.encoder_)._adopt(*state, **named)
+        self.encoder_._adopt(*state, **named)
         return self
+
+    def _holder(self) -> Estimator:
+        return self.encoder_ if "encoder_" in vars(self) else self
+
+    def __copy__(self) -> Self:
+        other = super().__copy__()
+        if "encoder_" in vars(other):  # Each changes its own.
+            other.encoder_ = copy(other.encoder_)
+        return other
 
     def _fitted(self) -> Fitted:
         if "encoder_" not in vars(self):

@@ -55,7 +55,7 @@ def sums_of(fitted: Fitted, key: AggregatedKey) -> History:
     if (path := (*key.path, "sums")) not in fitted.cache:
         history = history_of(fitted, key)
         sums = replace(history.evidence.column(0), summaries={})
-        if not fitted.plan.has_spread(key):
+        if not plan_of(fitted).reads_squares(key):
             sums = Evidence(sums.weight, sums.total if key.of else history.evidence.total[:0])
         fitted.cache[path] = History(history.stamps, sums, history.times)
     return cast(History, fitted.cache[path])

@@ -57,6 +57,11 @@ class Fitted:
     refresh then keeps the shrinkages."""
     trimmed: float | None = None
     """The time before which the history was folded, so that no window may start earlier."""
+    origins: tuple[str, ...] = ()
+    """Checksums of the fits from which it was changed in place. See `meanfold.refresh.origins`."""
+    holds_earlier_rows: bool = False
+    """Whether an `Aggregator` takes every new row up to the end of its history for one that it
+    holds. Only one that was saved in format 2 does, to keep its numbers."""
     cache: dict[Path, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
     """The look-ups that were computed so far."""
 

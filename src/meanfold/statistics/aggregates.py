@@ -19,6 +19,8 @@ class Aggregate(Statistic):
     """Of a column, its "numbers" or its "values" of any kind; or else only the "rows"."""
     is_of_sums: ClassVar[bool] = True
     """Whether, over a stretch of time, it follows from the sums alone."""
+    reads_squares: ClassVar[bool] = False
+    """Whether it needs the sum of squares, which is otherwise not summed over windows."""
     relates: ClassVar[Callable[[Operand, Operand], Operand] | None] = None
     """If the output depends on the row's own value, how it follows from that and the level's."""
 
@@ -67,14 +69,17 @@ class DistanceFromMean(ColumnMean):
 
 
 class RatioToMean(ColumnMean):
-    relates = operator.truediv
+    relates, reads_squares = operator.truediv, True
 
     def if_seen(self, level: Evidence, ops: Arithmetic) -> Operand:
-        return ops.where(level.total != 0, super().if_seen(level, ops), math.nan)
+        # As floats, 19.99 + 5.01 - 25 is not 0, but it is far smaller than they are.
+        mean = super().if_seen(level, ops)
+        rounding = 1e-13 * ops.ratio(level.scatter(ops), level.weight) ** 0.5
+        return ops.where((mean > rounding) | (mean + rounding < 0), mean, math.nan)
 
 
 class ColumnSpread(Aggregate):
-    is_about_spread = True
+    is_about_spread = reads_squares = True
 
     def if_seen(self, level: Evidence, ops: Arithmetic) -> Operand:
         return ops.ratio(level.scatter(ops), level.weight) ** 0.5

@@ -33,6 +33,10 @@ def _from_version_2(description: dict[str, Any]) -> None:
     for table in description["state"]["tables"]:
         for shrinkage in table["shrinkages"]:
             shrinkage["within"] = None
+    is_aggregator = description["plan"]["estimator"] == "Aggregator"
+    description["state"] |= {"origins": [], "holds_earlier_rows": is_aggregator}
+    if is_aggregator:
+        description["parameters"]["new_rows"] = "events"
 
 
 class FromVersion1(Archive):

@@ -35,6 +35,8 @@ class TableWriter:
             "weights": fitted.totals.weights_are,
             "settled_weight": fitted.settled_weight,
             "trimmed": fitted.trimmed,
+            "origins": fitted.origins,
+            "holds_earlier_rows": fitted.holds_earlier_rows,
             "library": fitted.library,
             "named": fitted.named,
             "overall": self._add("overall", _evidence_columns(fitted.overall)),
@@ -137,6 +139,8 @@ class TableReader:
             named=state["named"],
             settled_weight=state["settled_weight"],
             trimmed=state["trimmed"],
+            origins=tuple(state["origins"]),
+            holds_earlier_rows=state["holds_earlier_rows"],
         )
 
     def _timeline(self, past: Past, state: dict[str, Any]) -> Timeline:

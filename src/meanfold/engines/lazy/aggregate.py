@@ -1,6 +1,7 @@
 """An `Aggregator` on an engine: an encoder's tables, with each key's own column for the labels."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, cast
 
 import narwhals.stable.v2 as nw
@@ -14,36 +15,35 @@ from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     TIME,
     WEIGHT,
+    column_evidence,
     constants,
     label_column,
-    pooled,
     tally,
 )
+from meanfold.engines.lazy.formulas import arithmetic
 from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes import BoundLeaveOneOut
-from meanfold.engines.lazy.schemes.past import (
-    BoundPast,
-    exact_grids,
-    require_on_timeline,
-    with_time,
-)
+from meanfold.engines.lazy.schemes.past import BoundPast, require_on_timeline, with_time
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.upload import Uploads
+from meanfold.evidence.anchors import anchor_of, anchored_at
 from meanfold.keys import Key
 from meanfold.keys.aggregated import AggregatedKey
-from meanfold.plan.aggregates import AggregatePlan, plan_aggregates, require_amounts
+from meanfold.plan.aggregates import LARGEST_AMOUNT, AggregatePlan, plan_aggregates, require_amounts
+from meanfold.plan.target_check import require_no_target
 from meanfold.state.aggregates import plan_of
 from meanfold.state.fitted import Fitted
 
 _LABEL = label_column(0)
 
 
-def fit(params: Mapping[str, Any], X: Native) -> Fitted:
+def fit(params: Mapping[str, Any], X: Native, y: Any) -> Fitted:
     source = Source(X)
     plan = plan_aggregates(params, source)
     plan.require("lazy fit")
-    training = _read(plan, source)
+    require_no_target(plan, params["of"], y, None)
+    training = _read(plan, source, plan.of_an_event)
     if not training.n_rows:
         raise ValueError("X has no rows: 0 sample(s), while a minimum of 1 is required.")
     return BoundPast.fit(training) if plan.past else BoundLeaveOneOut(training).fitted()
@@ -54,8 +54,8 @@ def transform(fitted: Fitted, X: Native) -> Native:
     if not fitted.timeline:
         _require_numbers(source, (relation.column for relation in fitted.plan.related.values()))
         return apply.transform(fitted, X)
-    training = _read(plan_of(fitted), source)
-    return encode(fitted, training.members, _WithLaterRows(fitted, training))
+    training = _read(plan_of(fitted), source, fitted.plan.needed)
+    return encode(fitted, training.members, _WithNewEvents(fitted, training))
 
 
 def _require_numbers(source: Source, names: Iterable[str]) -> None:
@@ -64,10 +64,15 @@ def _require_numbers(source: Source, names: Iterable[str]) -> None:
             require_amounts(name, family)
 
 
-def _read(plan: AggregatePlan, source: Source) -> Training:
+def _read(plan: AggregatePlan, source: Source, columns: Sequence[str]) -> Training:
+    """``columns`` are those whose amounts will be read."""
     summed = list(dict.fromkeys(key.of for key in plan.keys if key.of and not key.distinct))
+    summed = [name for name in summed if name in columns]
     _require_numbers(source, summed)
-    asked = {f"of{i}": count_of(source.number(n).abs() == np.inf) for i, n in enumerate(summed)}
+    asked = {
+        f"of{number}": count_of(source.number(name).abs() > LARGEST_AMOUNT)
+        for number, name in enumerate(summed)
+    }
     [found] = source.engine.fetch(source.frame.select(rows=nw.len(), **asked)).to_pylist()
     for name, count in zip(summed, asked, strict=True):
         require_amounts(name, "number", found[count])
@@ -94,37 +99,55 @@ class _Members(Members):
         return rows.with_columns(**own)
 
 
-class _WithLaterRows(BoundPast):
-    """The history, and those of the new rows that are later than all of it."""
+class _WithNewEvents(BoundPast):
+    """The history and, unless they are queries, the new rows whose level and time it lacks."""
 
     def __init__(self, fitted: Fitted, training: Training) -> None:
         assert fitted.timeline
-        past, self._training = fitted.timeline.past, training
-        rows, clock = with_time(training.source, training.rows, past)
+        self._plan, self._training, members = plan_of(fitted), training, training.members
+        rows, clock = with_time(training.source, training.rows, fitted.timeline.past)
         require_on_timeline(fitted, training.source.engine, rows, clock)
-        self._later = rows.filter(nw.col(TIME) > fitted.timeline.end.item())
-        members = training.members
-        super().__init__(fitted, members, rows, clock, Uploads(fitted, members).history)
+        super().__init__(fitted, members, rows, clock, cache(Uploads(fitted, members).history))
+        self._held_until = self.end.item() if fitted.holds_earlier_rows else None
         self.end = np.array([np.finfo(float).max if self.is_float else 2**63 - 2])
         self.overall = constants(fitted.plan, fitted.overall)  # there is no prior
 
     def begin(self, frame: Lazy) -> Lazy:
         return frame
 
-    def _table(self, key: Key, history: Relation) -> tuple[Relation, list[str]]:
-        history = self._extended(key, history.frame)
-        sizes = history.frame.select(nw.col(*self.names).abs().sum().fill_null(0.0))
-        self.grids = exact_grids(self.engine.fetch(sizes).to_pylist()[0])
-        return super()._table(key, history)
-
-    def _extended(self, key: Key, old: Lazy) -> Relation:
-        on, training = self.members.on(key), self._training
-        entries = training.entries(key, self._later)
-        for anchor in training.anchor_names(key).values():  # a known level keeps its own
-            point = (nw.col("total0") - nw.col("anchored0")) / nw.col(WEIGHT)
-            points = Relation(pooled(old, on, self.names).with_columns(point=point))
-            entries = self.engine.look_up(entries, points, on, {"point": "point"})
-            entries = entries.with_columns(nw.coalesce("point", anchor).alias(anchor))
-        new = tally(entries, [*on, TIME], training.own(key)).filter(nw.col(WEIGHT) > 0)
+    def _history_of(self, key: Key) -> Relation:
+        if self._plan.new_rows == "queries":
+            return self._history(key)
+        on = self.members.on(key)
         columns: list[str | nw.Expr] = [*on, self._time(), nw.col(SIZE).cast(nw.Int64), *self.names]
-        return self.engine.keep(nw.concat([side.select(*columns) for side in (old, new)]))
+        sides = self._history(key).frame, self._new_cells(cast(AggregatedKey, key))
+        cells = self.engine.keep(nw.concat([side.select(*columns) for side in sides]))
+        return self._on_one_anchor(cells, on) if self._plan.has_spread(key) else cells
+
+    def _new_cells(self, key: AggregatedKey) -> Lazy:
+        by, training = [*self.members.on(key), TIME], self._training
+        entries = training.entries(key, self.rows.with_columns(self._time()))
+        cells = tally(entries, by, training.own(key)).filter(nw.col(WEIGHT) > 0)
+        if self._held_until is not None:
+            return cells.filter(nw.col(TIME) > self._held_until)
+        # A key that counts rows has every cell. The others lack those whose values were missing.
+        group = [other for other in self._plan.keys if other.group == key.group]
+        histories = map(self._history, [other for other in group if other.of is None] or group)
+        held = nw.concat([history.frame.select(*by[:-1], self._time()) for history in histories])
+        cells = self.engine.look_up(cells, Relation(tally(held, by, {})), by, {SIZE: "held"})
+        return cells.filter(nw.col("held").is_null())
+
+    def _on_one_anchor(self, cells: Relation, on: Sequence[str]) -> Relation:
+        """Old and new cells are measured from different points. Move them to the nearest to 0."""
+        evidence = column_evidence({name: nw.col(name) for name in self.names}, 0)
+        point = nw.col("point")
+        frame = cells.frame.with_columns(point=anchor_of(evidence, arithmetic()))
+        ranges = frame.group_by(*on).agg(
+            nw.len().cast(nw.Int64).alias(SIZE), low=point.min(), high=point.max()
+        )
+        nearest = nw.col("low").clip(0.0) + nw.col("high").clip(None, 0.0)
+        anchors = self.engine.keep(ranges.select(*on, SIZE, anchor=nearest))
+        frame = self.engine.look_up(frame, anchors, on, {"anchor": "anchor"})
+        moved = anchored_at(evidence, nw.col("anchor"), arithmetic())
+        frame = frame.with_columns(anchored0=moved.anchored_total, squares0=moved.sum_of_squares)
+        return self.engine.keep(frame.drop("point", "anchor"))

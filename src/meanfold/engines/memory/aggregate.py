@@ -1,9 +1,11 @@
 """Fitting an `Aggregator` in memory and, in the same pass, giving rows their past."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
+import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.frames import Frame
@@ -32,12 +34,17 @@ def fit(
     plan: AggregatePlan,
     frame: Frame,
     when: When | None = None,
-    counted: Mask | None = None,
+    counted: Mapping[Key, Mask] | None = None,
     result: Result | None = None,
+    read: Callable[[Member], pa.Array] | None = None,
 ) -> Fitted:
-    """Of the ``counted`` rows. With a timeline, ``result`` is filled with what each row sees."""
+    """With a timeline, ``result`` is filled with what each row sees.
+
+    ``counted`` says which rows count for each key as the user gave it, if not all do. ``read``
+    gives the values of a member, if they are not to be derived from the frame.
+    """
+    read = read or (lambda member: member.read(frame))
     rows = Labels(plan.targets, (np.zeros(frame.n_rows),))
-    rows = rows if counted is None else rows.only(counted)
     moments = timeline = None
     if plan.past:
         moments, family = when or plan.past.moments(frame)
@@ -54,7 +61,7 @@ def fit(
     )
     horizon = horizon_of(timeline, timeline.history.times) if timeline and result else None
     members = ((member,) for own in {key.members for key in plan.keys} for member in own)
-    coded = Shared(lambda member: Dictionary.of(member.read(frame)), members)
+    coded = Shared(lambda member: Dictionary.of(read(member)), members)
 
     def train(keys: list[AggregatedKey]) -> None:
         @cache
@@ -65,7 +72,13 @@ def fit(
         known = {}
         for key in keys:
             levels, codes, cells = grouped(key.members)
-            labels = _labels(key, frame, rows)
+            labels = rows
+            if counted is not None and not counted[key.group].all():
+                labels = rows.only(counted[key.group])
+            if key.distinct:
+                labels = labels.only(to_mask(read(key.members[-1]).is_valid()))
+            else:
+                labels = _labels(key, frame, labels)
             if plan.has_spread(key):
                 labels = labels.anchored_in(codes, len(levels))
             if moments and cells:
@@ -92,8 +105,6 @@ def _labels(key: AggregatedKey, frame: Frame, rows: Labels) -> Labels:
     """The rows with a column's numbers for their labels. Those that lack a value do not count."""
     if key.of is None:
         return rows
-    if key.distinct:
-        return rows.only(to_mask(frame.column(key.of).is_valid()))
     amounts = read_amounts(frame.column(key.of), key.of)
     if (missing := np.isnan(amounts)).any():
         rows, amounts = rows.only(~missing), np.where(missing, 0.0, amounts)

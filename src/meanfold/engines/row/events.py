@@ -2,81 +2,145 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from decimal import Decimal
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import mul
-from threading import RLock
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from meanfold.data.arithmetic import NUMBERS
-from meanfold.data.objects import as_column
+from meanfold.data.objects import from_objects
+from meanfold.data.turns import turn_at
 from meanfold.engines.memory import aggregate
+from meanfold.engines.row.event_values import LevelReader, plain_value, read_amount
 from meanfold.engines.row.finders import Row, level_finder
 from meanfold.engines.row.server import RowsFrame, Server, read_time
-from meanfold.errors import DataError
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import Key
+from meanfold.keys import Key, Member
 from meanfold.keys.aggregated import AggregatedKey
 from meanfold.levels import Levels
-from meanfold.plan.aggregates import read_amounts
 from meanfold.schemes.history import OLDEST, Moments, stamp, unstamp
 from meanfold.schemes.times import in_seconds, ticks
 from meanfold.state.aggregates import as_lookups, history_of, owners, plan_of, sums_of
 from meanfold.state.fitted import Fitted
 from meanfold.statistics.aggregates import SINCE_LAST
 
+_ByLevel: TypeAlias = dict[Hashable, tuple[list[float], list[Any]]]
+"""For one key, the times and values of each level's events, in order of time."""
+
+
+class _Event(NamedTuple):
+    """An event that was checked and typed."""
+
+    time: float
+    levels: list[Any]
+    """Its value of each member of the keys."""
+    amounts: dict[str, float]
+    entries: list[tuple[Hashable, Any]]
+    """For each key, `_Log.read`."""
+
+
+@dataclass
+class _Index:
+    """The first ``n_events`` events, for each key by level."""
+
+    n_events: int
+    by_key: list[_ByLevel]
+
+
+class WithEvents(NamedTuple):
+    """The fitted state with the first ``n_events`` events added."""
+
+    n_events: int
+    whole: Fitted
+    lookups: Fitted
+
 
 class EventServer(Server):
-    """Events are only ever appended, and the fitted state is not changed."""
+    """An event counts from the moment that it is appended to the list. All else follows from it."""
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(as_lookups(fitted))
-        self._whole, self._plan, self.lock = fitted, plan_of(fitted), RLock()
-        self._events: list[tuple[float, dict[str, Any]]] = []
-        read = {name for key in self._plan.keys for name in key.group.columns}
-        read |= {relation.column for relation in self._plan.related.values()}
-        read |= set(self._plan.scheme.columns)
-        self._columns = tuple(name for name in self._plan.needed if name in read)
+        self._whole, self._plan = fitted, plan_of(fitted)
+        self._events: list[_Event] = []
+        self._index: _Index | None = None
+        self._with_events = WithEvents(0, fitted, self.fitted)
+        self._columns = self._plan.of_a_query
+        self._summed = {key.of for key in self._plan.keys if key.of and not key.distinct}
 
     def encode(self, row: Row, n_jobs: Any) -> dict[str, float]:
         row = self._by_name(row, self._columns)
         if self._plan.past or self._events:
             time, values = self._time(row), dict[str, float]()
             self._whole.require_untrimmed_for(time)
-            with self.lock:
-                for log in self._logs:
-                    values |= log.values(row, time if self._plan.past else 1)
+            with turn_at(self):
+                for log, recent in zip(self._logs, self._indexed(), strict=True):
+                    values |= log.values(row, time if self._plan.past else 1, recent)
         else:
             values = super().encode(row, n_jobs)
         for name, (column, operation) in self._plan.related.items():
-            values[name] = operation(_amount(row, column), values[name])
+            values[name] = operation(read_amount(row, column), values[name])
         return values
 
     def observe(self, row: Row) -> None:
         if hasattr(row, "columns") or not hasattr(row, "items"):
             raise TypeError("observe takes one row as a dict. For a table, use partial_fit.")
-        row = self._by_name(row, self._plan.needed)
-        row = {name: _storable(row[name], name) for name in self._plan.needed}
-        time = self._time(row)
-        with self.lock:
-            entries = [log.read(row) for log in self._logs]  # it may refuse, so it goes first
-            for log, (level, value) in zip(self._logs, entries, strict=True):
-                log.add(level, time, value)
-            self._events.append((time, row))
+        row, readers = self._by_name(row, self._plan.of_an_event), self._readers.values()
+        levels = [reader.read(row) for reader in readers]
+        amounts = {name: read_amount(row, name) for name in self._summed}
+        event = _Event(self._time(row), levels, amounts, [log.read(row) for log in self._logs])
+        with turn_at(self):
+            for reader, level in zip(readers, levels, strict=True):
+                reader.accept(level)
+            self._events.append(event)
+            self._indexed()
 
-    def fit_events(self, start: int) -> tuple[Fitted | None, int]:
-        """The state of the events from a position on, and the number of all events."""
-        if not (events := self._events[start:]):
-            return None, start
-        times, rows = zip(*events, strict=True)
+    def with_events(self, add: Callable[[Fitted, Fitted], Fitted]) -> WithEvents:
+        """The state with all events so far. Each is added only once, unless two threads race."""
+        known = self._with_events
+        if events := self._events[known.n_events :]:
+            whole = add(known.whole, self._fit(events))
+            known = WithEvents(known.n_events + len(events), whole, as_lookups(whole))
+            self._with_events = known
+        return known
+
+    def _fit(self, events: Sequence[_Event]) -> Fitted:
+        times, levels, amounts, _ = zip(*events, strict=True)
+        by_member = dict(zip(self._readers, zip(*levels, strict=True), strict=True))
+
+        def read(member: Member) -> pa.Array:
+            return from_objects(list(by_member[member]))
+
         timeline = self._whole.timeline
         when = (Moments.of(np.array(times)), timeline.family) if timeline else None
-        frame = RowsFrame(rows, self._plan.needed)
-        return aggregate.fit(self._plan, frame, when), start + len(events)
+        return aggregate.fit(self._plan, RowsFrame(amounts, [*self._summed]), when, read=read)
+
+    def _indexed(self) -> list[_ByLevel]:
+        """Bring the index up to date. If that is interrupted, the next call builds it anew."""
+        if self._index and self._index.n_events == len(self._events):
+            return self._index.by_key
+        index, self._index = self._index or _Index(0, [{} for _ in self._logs]), None
+        for event in self._events[index.n_events :]:
+            for by_level, (level, value) in zip(index.by_key, event.entries, strict=True):
+                if value is not None:
+                    times, values = by_level.setdefault(level, ([], []))
+                    times.insert(at := bisect_right(times, event.time), event.time)
+                    values.insert(at, value)
+            index.n_events += 1
+        self._index = index
+        return index.by_key
+
+    @cached_property
+    def _readers(self) -> dict[Member, LevelReader]:
+        readers = {}
+        for key in self._plan.keys:
+            dictionaries = self._whole.tables[key.path].levels.members
+            for member, dictionary in zip(key.members, dictionaries, strict=True):
+                readers[member] = LevelReader(member, dictionary.values.type)
+        return readers
 
     @cached_property
     def _logs(self) -> list["_Log"]:
@@ -91,12 +155,13 @@ class EventServer(Server):
 
 
 class _Log:
-    """One key's cells of the fit and, by level, the times and values of its later events."""
+    """One key's cells of the fit, laid out for single rows."""
 
     def __init__(self, fitted: Fitted, key: AggregatedKey) -> None:
         self._fitted, self._key, plan = fitted, key, plan_of(fitted)
         self._statistics, past = plan.aggregates(key), plan.past
         self._outputs = [output.name for output in plan.outputs[key.name]]
+        self._reads_squares = plan.reads_squares(key)
         self._delay = ticks(past.delay) if past else 0
         self._windows = [
             math.inf if w is None else ticks(w) for w in (past.windows if past else [None])
@@ -112,27 +177,20 @@ class _Log:
         self._level, self._size = _Identity(key.group, levels), len(levels)
         self._stamps: Any = np.ascontiguousarray(stamps).data  # whose items are Python numbers
         self._times: Any = np.ascontiguousarray(self._history.times).data
-        self._recent: dict[Hashable, tuple[list[float], list[Any]]] = {}
 
     def read(self, row: Row) -> tuple[Hashable, Any]:
         """A row's level, and what it adds to it: None for nothing."""
         of, value = self._key.of, 0.0
         if of is not None and self._key.distinct:
-            return self._level(row), None if _plain(row[of]) is None else self._pair(row)
+            return self._level(row), None if plain_value(row[of]) is None else self._pair(row)
         if of is not None:
-            value = _amount(row, of)
+            value = read_amount(row, of)
         return self._level(row), None if math.isnan(value) else value
 
-    def add(self, level: Hashable, time: float, value: Any) -> None:
-        if value is not None:
-            times, values = self._recent.setdefault(level, ([], []))
-            times.insert(at := bisect_right(times, time), time)
-            values.insert(at, value)
-
-    def values(self, row: Row, time: float) -> dict[str, float]:
+    def values(self, row: Row, time: float, recent: _ByLevel) -> dict[str, float]:
         level, now = self._level(row), time - self._delay
         first = (level if isinstance(level, int) else self._size) << 32
-        times, values = self._recent.get(level, ((), ()))
+        times, values = recent.get(level, ((), ()))
 
         def before(bound: float) -> tuple[int, int]:
             cell = bisect_left(self._stamps, first + bisect_left(self._times, bound))
@@ -166,10 +224,11 @@ class _Log:
         elif stop > start:
             old = sums.between(*bounds).map(_number)
         new = Evidence(sum(weights), sum(map(mul, weights, values)))
-        if self._fitted.plan.has_spread(self._key):
+        if self._reads_squares:
             anchor = (old.total - old.anchored_total) / old.weight if old.weight else values[0]
-            near = np.subtract(values, anchor)
-            new = replace(new, squares=near**2 @ weights, anchored=near @ weights)
+            near = [value - anchor for value in values]
+            weighted = list(map(mul, weights, near))
+            new = replace(new, squares=sum(map(mul, weighted, near)), anchored=sum(weighted))
         summaries = {}
         for statistic in self._statistics:
             if statistic == SINCE_LAST and self._fitted.timeline:
@@ -191,36 +250,8 @@ class _Identity:
     def __call__(self, row: Row) -> Hashable:
         if (code := self._find(row)) < self._unseen:
             return code
-        return tuple(_plain(derive(row[n]) if derive else row[n]) for n, derive in self._members)
-
-
-def _plain(value: Any) -> Hashable:
-    """A value in a form that equals any other of the same level. Missing is None."""
-    if isinstance(value, Decimal):
-        value = int(value) if value.is_finite() and value == int(value) else float(value)
-    if type(value) not in (str, int, float, type(None)):
-        value = as_column(value)[0].as_py()
-    return value if value == value else None
-
-
-def _storable(value: Any, name: str) -> Any:
-    """Events become columns later, when one that did not fit would stop every `save`."""
-    if isinstance(value, str):
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            problem = "Column {column!r} holds text that is not valid Unicode."
-            raise DataError(problem, "Replace its lone surrogates.", column=name) from None
-    return _plain(value) if isinstance(value, Decimal) else value
-
-
-def _amount(row: Row, name: str) -> float:
-    value = row[name]
-    if value is None:
-        return math.nan
-    if isinstance(value, int | float | np.integer | np.floating) and not math.isinf(value):
-        return float(value)
-    return float(read_amounts(as_column(value), name)[0])
+        values = (derive(row[name]) if derive else row[name] for name, derive in self._members)
+        return tuple(map(plain_value, values))
 
 
 def _number(part: np.ndarray) -> float:

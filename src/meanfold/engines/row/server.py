@@ -5,7 +5,6 @@ from array import array
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from threading import Lock
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +14,7 @@ from meanfold.data.dates import ISO
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
 from meanfold.data.threads import run_all, thread_count
+from meanfold.data.turns import turn_at
 from meanfold.data.values import kind_of
 from meanfold.engines import memory
 from meanfold.engines.row.finders import Row
@@ -30,7 +30,6 @@ class Server:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted = fitted
         self._program: Program | None = None
-        self._building = Lock()
         self._columns = fitted.plan.needed
         self._needed = set(self._columns)
 
@@ -46,7 +45,7 @@ class Server:
         return encoded
 
     def _build(self, n_jobs: Any) -> Program:
-        with self._building:
+        with turn_at(self):
             if self._program is None:
                 plan, timeline = self.fitted.plan, self.fitted.timeline
                 self._rounded = plan.options.dtype == "float32"

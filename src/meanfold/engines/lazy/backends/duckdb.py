@@ -2,10 +2,10 @@
 
 import secrets
 import tempfile
-import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from itertools import count
+from mmap import ACCESS_READ, mmap
 from typing import ClassVar
 
 import duckdb
@@ -37,6 +37,7 @@ class DuckDB(Engine):
 
     name = "DuckDB"
     adding_row_id = "X.project('*, row_number() OVER () AS row_id'), right after the scan"
+    most_windows = 24  # It plans for long before that, and 32 exceed its depth of expressions.
     _unused: ClassVar[dict[str, Native]] = {}
     """Tables that are yet to be dropped, as their connection was busy."""
 
@@ -132,19 +133,20 @@ class DuckDB(Engine):
 
     def reader(self, table: Relation) -> Reader:
         # Later the connection may be busy, rolled back or closed, so a copy is streamed out now.
-        file, lock = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY), threading.Lock()  # noqa: SIM115
-
-        def read(columns: Sequence[str]) -> pa.Table:
-            with lock:
-                file.seek(0)
-                return pa.ipc.open_stream(file).read_all().select(list(columns))
-
-        weakref.finalize(read, file.close)
         batches = table.frame.to_native().to_arrow_reader(_BATCH)
         options = pa.ipc.IpcWriteOptions(compression="lz4")
-        with batches, pa.ipc.new_stream(file, batches.schema, options=options) as writer:
-            for batch in batches:
-                writer.write_batch(batch)
+        with tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
+            with batches, pa.ipc.new_stream(file, batches.schema, options=options) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
+            is_on_disk = file.tell() > _BYTES_IN_MEMORY
+            file.seek(0)
+            # Unlike a file, a mapping has no position that threads and forked processes share.
+            stream = mmap(file.fileno(), 0, access=ACCESS_READ) if is_on_disk else file.read()
+
+        def read(columns: Sequence[str]) -> pa.Table:
+            return pa.ipc.open_stream(pa.py_buffer(stream)).read_all().select(list(columns))
+
         return read
 
     def look_up(

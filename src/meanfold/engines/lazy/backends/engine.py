@@ -41,6 +41,8 @@ class Engine:
     """For messages."""
     task_rows: float = math.inf
     """The most rows to leave to one task. One machine's cores share a sorted pass unasked."""
+    most_windows: ClassVar[int] = 100
+    """Each window of `Past` adds a sort and a join to the query."""
 
     def names(self, native: Native) -> list[str]:
         return list(native.columns)

@@ -1,9 +1,9 @@
 """`Past` on an engine: running sums by level and time, which each row reads as of its own time."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -15,7 +15,6 @@ from meanfold.engines.lazy.evidence_columns import (
     TIME,
     WEIGHT,
     SumColumns,
-    columns,
     constants,
     pooled,
     prefixed,
@@ -26,11 +25,13 @@ from meanfold.engines.lazy.evidence_columns import (
 from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.members import ITEM, Members
 from meanfold.engines.lazy.ordered import Blocks, as_of, over, running_sums
+from meanfold.engines.lazy.pieces import Pieces, in_bands, names_of, on_grids, uncut
 from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.stored import Stored, StoredTimeline
 from meanfold.engines.lazy.times import Clock, read_clock, with_numbers
 from meanfold.engines.lazy.upload import Uploads
+from meanfold.errors import ParameterError
 from meanfold.keys import Key
 from meanfold.schemes import Past
 from meanfold.schemes.history import OLDEST
@@ -45,6 +46,8 @@ from meanfold.state.fitted import Fitted
 _KNOWN, _LATEST, _ERA, _BOUND = "known", "latest", "era", "bound"
 _ERA_HALF_LIVES = 256
 """Within so many half-lives, weights can be scaled to one origin without overflow."""
+_ROUNDING = 1e-12
+"""Where less than this share of a fading sum is left in a window, the window has none of it."""
 
 
 def with_time(source: Source, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
@@ -109,6 +112,17 @@ def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
     return training.fitted(overall, stored, timeline), rows, clock
 
 
+def _require_few_windows(engine: Engine, n_windows: int) -> None:
+    if n_windows > engine.most_windows:
+        raise ParameterError(
+            "Past has {count:,} windows, but {engine} takes at most {most}.",
+            "Use fewer, or collect the rows: in memory there is no limit.",
+            count=n_windows,
+            engine=engine.name,
+            most=engine.most_windows,
+        )
+
+
 class BoundPast(BoundScheme, scheme=Past):
     """Training rows and new rows alike see the fitted history."""
 
@@ -131,14 +145,14 @@ class BoundPast(BoundScheme, scheme=Past):
         self.names = sum_names(fitted.plan)
         self.half_life = None if past.half_life is None else ticks(past.half_life)
         self.windows = [None if window is None else ticks(window) for window in past.windows]
+        _require_few_windows(self.engine, len(self.windows))
         self.end = fitted.timeline.end
         fractional = any(isinstance(span, float) for span in (ticks(past.delay), *self.windows))
         self.is_float = clock.is_float or fractional or self.end.dtype.kind == "f"
         self.end = self.end.astype(float) if self.is_float else self.end
         self.now = self._earlier(self._time(), ticks(past.delay))
         self.is_stale = self.now > self.end.item()
-        exact = fitted.totals.repeats and fitted.plan.targets.all_classes
-        self.grids = {} if exact else exact_grids(whole)
+        self._are_counts = fitted.totals.repeats and fitted.plan.targets.all_classes
         self._timeline, self._whole = history(None), whole
         self.overall = {name: nw.col(new) for name, new in prefixed("before", self.names).items()}
 
@@ -181,19 +195,23 @@ class BoundPast(BoundScheme, scheme=Past):
         )
 
     @cached_property
-    def _tables(self) -> dict[Key, tuple[Relation, list[str]]]:
+    def _tables(self) -> dict[Key, tuple[Relation, Pieces]]:
         """All are made for the first key's `join`: see `Engine.keep`."""
-        return {key: self._table(key, self._history(key)) for key in self._keys}
+        return {key: self._table(key) for key in self._keys}
 
-    def _table(self, key: Key, history: Relation) -> tuple[Relation, list[str]]:
+    def _history_of(self, key: Key) -> Relation:
+        return self._history(key)
+
+    def _table(self, key: Key) -> tuple[Relation, Pieces]:
         """A key's history as the rows read it, and its columns of evidence."""
-        on = self.members.on(key)
+        on, history = self.members.on(key), self._history_of(key)
         if self.half_life is not None:
-            return self._decaying(history, on), [*self.names, _LATEST]
-        return self._running(history, on) if any(self.windows) else (history, self.names)
+            return self._decaying(history, on)
+        return self._running(history, on) if any(self.windows) else (history, uncut(self.names))
 
     def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
-        on, (history, names) = self.members.on(key), self._tables[key]
+        on, (history, pieces) = self.members.on(key), self._tables[key]
+        names = names_of(pieces) if self.half_life is None else [*names_of(pieces), _LATEST]
         read, summed = {}, not self.past.lengths
         for index, length in enumerate(dict.fromkeys([0, *filter(None, self.windows)])):
             into = prefixed(f"{prefix}w{index}", names)
@@ -201,7 +219,7 @@ class BoundPast(BoundScheme, scheme=Past):
             read[length] = {name: nw.col(new) for name, new in into.items()}
         between = self._between if self.half_life is None else self._decayed_between
         return frame, VisibleCells(
-            [between(read[0], read[window] if window else None) for window in self.windows]
+            [between(read[0], read[window] if window else None, pieces) for window in self.windows]
         )
 
     def _read(
@@ -245,46 +263,43 @@ class BoundPast(BoundScheme, scheme=Past):
         # Long integers that differ can be one float.
         return pooled(cells, [*on, TIME], self.names) if self.is_float else cells
 
-    def _running(self, history: Relation, on: Sequence[str]) -> tuple[Relation, list[str]]:
-        """A window is the difference of two long sums, so each column is summed in two pieces.
+    def _running(self, history: Relation, on: Sequence[str]) -> tuple[Relation, Pieces]:
+        cells, pieces = self._cells(history, on), uncut(self.names)
+        if not self._are_counts:
+            cells, pieces = on_grids(self.engine, cells, self.names)
+        names, blocks = names_of(pieces), Blocks.of(self.engine, history, on, TIME)
+        sums = running_sums(cells.select(*on, TIME, *names), on, TIME, names, blocks)
+        return self.engine.keep(sums), pieces
 
-        One lies on a grid on which addition is exact, and the rest is too small to lose digits.
-        """
-        pieces = {}
-        for name, grid in self.grids.items():
-            pieces[name] = (nw.col(name) / grid).floor().cast(nw.Float64) * grid
-            pieces[f"rest_{name}"] = nw.col(name) - pieces[name]
-        cells = self._cells(history, on).select(*on, TIME, **(pieces or columns(self.names)))
-        names, blocks = list(pieces or self.names), Blocks.of(self.engine, history, on, TIME)
-        return self.engine.keep(running_sums(cells, on, TIME, names, blocks)), names
+    def _between(self, stop: SumColumns, start: SumColumns | None, pieces: Pieces) -> SumColumns:
+        def difference(piece: str) -> nw.Expr:
+            last: nw.Expr = stop[piece].fill_null(0.0)
+            return last if start is None else last - start[piece].fill_null(0.0)
 
-    def _between(self, stop: SumColumns, start: SumColumns | None) -> SumColumns:
-        def difference(name: str) -> nw.Expr:
-            last: nw.Expr = stop[name].fill_null(0.0)
-            return last if start is None else last - start[name].fill_null(0.0)
-
-        if f"rest_{WEIGHT}" not in stop:
-            return {name: difference(name) for name in self.names}
-        return {name: difference(name) + difference(f"rest_{name}") for name in self.names}
+        return {name: reduce(add, map(difference, pieces[name])) for name in self.names}
 
     def _fade(self, age: nw.Expr, oldest: float = 1100.0) -> nw.Expr:
         assert self.half_life
         return 0.5 ** (age.cast(nw.Float64) / float(self.half_life)).clip(0.0, oldest)
 
-    def _decaying(self, history: Relation, on: Sequence[str]) -> Relation:
+    def _decaying(self, history: Relation, on: Sequence[str]) -> tuple[Relation, Pieces]:
         """At each time of a level, the sum of its evidence so far as it has faded by then.
 
         Time is cut into eras. Within one, evidence is scaled to the era's start and simply added.
         The era before is carried over, and anything older has faded beyond a float's digits.
         """
         assert self.half_life
-        engine, names, time, era = self.engine, self.names, nw.col(TIME), nw.col(_ERA)
+        engine, time, era = self.engine, nw.col(TIME), nw.col(_ERA)
+        cells, pieces = self._cells(history, on), uncut(self.names)
+        if any(self.windows):
+            cells, pieces = in_bands(engine, cells, self.names)
+        names = names_of(pieces)
         span = 2.0 ** math.floor(math.log2(_ERA_HALF_LIVES * self.half_life))
         if self.is_float:
             start = (time / span).floor().cast(nw.Float64) * span
         else:
             start = time - time % int(min(max(span, 1), 2**56))
-        cells = self._cells(history, on).with_columns(start.alias(_ERA))
+        cells = cells.select(*on, TIME, SIZE, *names, start.alias(_ERA))
         cells = cells.with_columns(nw.col(name) / self._fade(time - era) for name in names)
         eras = pooled(cells, [*on, _ERA], names).with_columns(previous=era)
         eras = over(eras, nw.col("previous", *names).shift(1), on, _ERA)
@@ -296,25 +311,20 @@ class BoundPast(BoundScheme, scheme=Past):
             name: (nw.col(name) + nw.col(older[name]).fill_null(0.0)) * self._fade(time - era)
             for name in names
         }
-        return engine.keep(sums.select(*on, TIME, time.alias(_LATEST), SIZE, **faded))
+        return engine.keep(sums.select(*on, TIME, time.alias(_LATEST), SIZE, **faded)), pieces
 
-    def _decayed_between(self, stop: SumColumns, start: SumColumns | None) -> SumColumns:
+    def _decayed_between(
+        self, stop: SumColumns, start: SumColumns | None, pieces: Pieces
+    ) -> SumColumns:
+        def within(piece: str) -> nw.Expr:
+            last: nw.Expr = stop[piece]
+            if start is None:
+                return last
+            gone = (start[piece] * self._fade(stop[_LATEST] - start[_LATEST])).fill_null(0.0)
+            is_left = (last - gone).abs() > last.abs() * _ROUNDING
+            return nw.when(is_left).then(last - gone).otherwise(0.0)
+
         now = self.now.clip(None, self.end.item()) if self.past.stale == "freeze" else self.now
-        fade, sums = self._fade(now - stop[_LATEST], OLDEST), {}
-        for name in self.names:
-            within = stop[name]
-            if start is not None:  # exactly 0 where both are the same moment
-                within -= (start[name] * self._fade(stop[_LATEST] - start[_LATEST])).fill_null(0.0)
-            sums[name] = (within * fade).fill_null(0.0)
-        return sums
-
-
-def exact_grids(whole: SumColumns) -> dict[str, float]:
-    """For each column, a power of two whose multiples add exactly up to its largest sum."""
-    grids = {}
-    for name, total in whole.items():
-        squares = whole.get(re.sub("total|anchored", "squares", name), total)
-        is_signed = name.startswith(("total", "anchored"))
-        largest = math.sqrt(whole[WEIGHT] * squares) if is_signed else total
-        grids[name] = math.ldexp(1.0, math.frexp(largest)[1] - 51)
-    return grids
+        fade = self._fade(now - stop[_LATEST], OLDEST)
+        sums = {name: reduce(add, map(within, pieces[name])) for name in self.names}
+        return {name: (total * fade).fill_null(0.0) for name, total in sums.items()}
