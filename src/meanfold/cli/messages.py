@@ -15,6 +15,7 @@ TERMS = {
     "AutoTargetEncoder": "--auto",
     "AutoTargetEncoder(tokens=False)": "--auto --no-tokens",
     "Past": "--time",
+    "Convert them to dates by the format": "Give --date-format",
     **{key: flag(key.lower()) for key in ("Bins", "Cross", "Hierarchy", "Joint")},
     "Expanding": "--cv expanding",
     "LeaveOneOut": "--cv loo",

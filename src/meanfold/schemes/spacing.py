@@ -63,7 +63,7 @@ def _require_no_spelled_dates(name: str, columns: Columns) -> None:
             "The time column {column!r} holds whole numbers that all spell dates, such as "
             "{example}. As numbers they jump at the end of a month or year, so windows and delays "
             "would be wrong.",
-            "Convert them to dates (the format is {format!r}), or to a count of periods such as "
+            "`Convert them to dates by the format` {format!r}, or use a count of periods such as "
             "year * 12 + month. If they are a count already, subtract the smallest.",
             column=name,
             example=example,
