@@ -215,3 +215,13 @@ def test_a_new_mix_of_levels_does_not_blow_up_woe_and_grown_counts_are_named():
     with pytest.warns(UserWarning, match=r"1\.7 times the rows.*'k_count' grew"):
         encoder.partial_fit(pd.concat([rows[200:]] * 2), "y")
     assert (encoder.table()["k_woe"] - before).abs().max() < 2
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_classes_of_a_hierarchy_sum_to_one_beside_a_level_without_evidence():
+    rng = np.random.default_rng(0)
+    city = np.append(rng.integers(6, size=300), 6)
+    X = pd.DataFrame({"state": city % 2, "city": city})
+    y = np.where(rng.random(301) < 0.7, city % 3, rng.integers(3, size=301))
+    result = mf.TargetEncoder(mf.Hierarchy("state", "city"), min_count=3).fit_transform(X, y)
+    np.testing.assert_allclose(result.filter(like="city").sum(axis=1), 1)

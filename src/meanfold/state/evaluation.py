@@ -62,7 +62,8 @@ def evaluate(
         classes = range(span.start, span.stop)
         if len(classes) > 1 and span.start in means and is_moved_rate(span.start):
             whole = ops.named(_sum([means[column] for column in classes]))
-            means |= {column: means[column] / whole for column in classes}
+            # The sum is 0 in cells that no row reads, where a parent's estimates are left at 0.
+            means |= {column: ops.ratio(means[column], whole) for column in classes}
     estimates, values = {}, {}
     for measure in ops.side_by_side(measures):
         own = replace(context(measure), mean=means.get(measure.column))
