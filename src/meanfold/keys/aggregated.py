@@ -32,3 +32,8 @@ class AggregatedKey(Key):
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         return replace(super().renamed(names), of=self.of and names[self.of])
+
+
+def summed_by(key: Key) -> str | None:
+    """The column in which a row needs a value to count for the key, if there is one."""
+    return key.of if isinstance(key, AggregatedKey) else None

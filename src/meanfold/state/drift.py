@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
 from meanfold.keys import Key, Path
+from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import lookup_of, with_fallbacks
@@ -19,8 +20,10 @@ Counts = Mapping[Path, Floats]
 def drift(fitted: Fitted, known: Fitted, counts: Mapping[Path, RowCounts]) -> pa.Table:
     """``fitted`` is ``known`` as it is served. A score has the shares of its worst part."""
     new = {path: rows.by_level for path, rows in counts.items()}
-    if any(part.has_one_level_a_row and not new[part.path].any() for part in fitted.plan.parts):
-        raise ValueError("X has no rows, so it cannot be compared with the training rows.")
+    for part in fitted.plan.parts:
+        if part.has_one_level_a_row and not new[part.path].any():
+            rows = f"rows with a value of {summed_by(part)!r}" if summed_by(part) else "rows"
+            raise ValueError(f"X has no {rows}, so it cannot be compared with the training rows.")
     old, lines = {}, []
     for part in fitted.plan.parts:
         before, large = (state.tables[part.path].evidence for state in (known, fitted))

@@ -10,6 +10,7 @@ from meanfold.engines.lazy.evidence_columns import pooled, tally
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Path
+from meanfold.keys.aggregated import summed_by
 from meanfold.state.fitted import Fitted
 from meanfold.state.stability import RowCounts
 
@@ -22,6 +23,8 @@ def level_counts(fitted: Fitted, X: Native) -> dict[Path, RowCounts]:
     for part in fitted.plan.parts:
         on, size = members.on(part), len(fitted.tables[part.path].levels)
         entries = members.entries(part, rows)
+        if (summed := summed_by(part)) is not None and summed in members.source.names:
+            entries = entries.filter(~members.source.value(summed).is_null())
         levels = tally(entries if part.has_one_level_a_row else entries.drop_nulls(on), on, {})
         known = Uploads(fitted, members).by_level(part, {"code": np.arange(size, dtype=float)})
         coded = engine.look_up(levels, known, on, {"code": "code"})

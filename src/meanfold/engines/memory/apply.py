@@ -15,6 +15,7 @@ from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.errors import listed, refuse_unseen, warn
 from meanfold.keys import Coded, ItemEntries, Key, Path, Vocabulary
+from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Measure, Output
 from meanfold.plan.planning import require_columns
 from meanfold.schemes.past import Horizon, Timeline
@@ -68,12 +69,14 @@ def level_counts(fitted: Fitted, X: Any) -> dict[Path, RowCounts]:
     frame, counts = read_new_rows(fitted, X), {}
     for part in (part for part in fitted.plan.parts if part.has_row_levels):
         levels, codes, items = part.find(frame, fitted.tables[part.path].levels)
-        counted = codes if items is None else codes[items.is_item]
-        by_level = np.bincount(counted, minlength=len(levels) + 1).astype(float)
+        is_counted = np.ones(len(codes), bool) if items is None else items.is_item
+        if (summed := summed_by(part)) is not None and summed in frame.position:
+            is_counted = to_mask(frame.column(summed).is_valid())
+        by_level = np.bincount(codes[is_counted], minlength=len(levels) + 1).astype(float)
         unseen_missing = 0
         if items is None and by_level[-1]:
             nulls = [to_mask(member.read(frame).is_null()) for member in part.members]
-            unseen_missing = int(np.any(nulls, axis=0)[codes == len(levels)].sum())
+            unseen_missing = int(np.any(nulls, axis=0)[is_counted & (codes == len(levels))].sum())
         counts[part.path] = RowCounts(by_level, float(unseen_missing))
     return counts
 
