@@ -14,7 +14,8 @@ from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
 from meanfold.estimator import Estimator
-from meanfold.keys import Keys
+from meanfold.keys import Keys, column_name
+from meanfold.keys.key import Column
 from meanfold.plan.options import Seed
 from meanfold.schemes import Cv, scheme_of
 from meanfold.smoothing.blend import Sigmoid
@@ -302,8 +303,8 @@ class TargetEncoder(Estimator):
         fitted = refresh.merge(*states, reestimate=reestimate)
         return merged._adopt(fitted, first._alarms + second._alarms, first._fit_params)
 
-    def drop_columns(self, names: Iterable[str], *, cv: Cv | None = None) -> Self:
-        """Stop expecting the columns in ``names``, such as a row id that was added for the folds.
+    def drop_columns(self, names: Column | Iterable[Column], *, cv: Cv | None = None) -> Self:
+        """Stop expecting one column or several ``names``, such as a row id added for the folds.
 
         No key may read them, and no encoded value changes. If the scheme read one of them, give the
         ``cv`` that takes its place in a later fit. The encoder is changed in place, and returned.
@@ -317,9 +318,12 @@ class TargetEncoder(Estimator):
         ['city']
         """
         fitted, cv = self._fitted(), self._fit_params["cv"] if cv is None else cv
-        fitted = without_columns(fitted, set(names), scheme_of(cv))
+        given = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        columns = {column_name(list(fitted.plan.columns), name, "dropped") for name in given}
+        narrower = without_columns(fitted, columns, scheme_of(cv))
+        alarms = self._alarms.for_columns(fitted.plan, narrower.plan)
         self.cv = cv
-        return self._adopt(fitted, self._alarms, self._fit_params | {"cv": cv})
+        return self._adopt(narrower, alarms, self._fit_params | {"cv": cv})
 
     def set_params(self, **params: Any) -> Self:
         """Set ``params`` for the next fit. Only a change of ``stale`` in `Past` acts at once.

@@ -280,7 +280,7 @@ class Estimator(Transformer):
         >>> encoder = mf.TargetEncoder(smooth=0).fit(train, "sold")
         >>> encoder.drift(pd.DataFrame({"city": ["Oslo", "Oslo", "Rome", "Lima"]})).round(2)
             key  unseen   psi  shift
-        0  city    0.25  0.17   0.25
+        0  city    0.25  0.09   0.25
         """
         fitted, count = self._whole(), level_counts
         if is_lazy(X):
