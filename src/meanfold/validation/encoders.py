@@ -31,7 +31,7 @@ def aggregator_pasts(*encoders: Encoder) -> list[Past]:
     """The time of each `Aggregator` that looks back. Its windows do not concern the labels."""
     steps = [step for encoder in encoders for step in estimators_in(encoder)]
     pasts = [step.past for step in steps if isinstance(step, Aggregator)]
-    return [Past(past.time) for past in pasts if isinstance(past, Past)]
+    return [Past(past.time) for past in pasts if hasattr(past, "time")]
 
 
 def looks_back(encoder: Encoder) -> bool:
