@@ -30,8 +30,8 @@ def our_encoders(*encoders: Encoder) -> list[OurEncoder]:
 def aggregator_pasts(*encoders: Encoder) -> list[Past]:
     """The time of each `Aggregator` that looks back. Its windows do not concern the labels."""
     steps = [step for encoder in encoders for step in estimators_in(encoder)]
-    pasts = [step.past for step in steps if isinstance(step, Aggregator)]
-    return [Past(past.time) for past in pasts if hasattr(past, "time")]
+    times = [getattr(step.past, "time", None) for step in steps if isinstance(step, Aggregator)]
+    return [Past(time) for time in times if time is not None]
 
 
 def looks_back(encoder: Encoder) -> bool:
