@@ -58,7 +58,7 @@ test-oldest: $(OLDEST)/.test
 
 # The core and the exports on the newest Python of conda-forge, which needs micromamba, with the
 # newest dependencies. The onnx extra holds scikit-learn back, so only the exports get it.
-test-newest: TESTS ?= tests/core tests/shipping/test_files.py tests/shipping/test_released_files.py
+test-newest: TESTS ?= tests/core tests/shipping
 test-newest: EXPORT_TESTS ?= tests/export
 test-newest: RUN = MEANFOLD_TEST_ONNXRUNTIME=$(abspath $(BIN))/python \
 	PYTHONPATH=$(abspath tests/install/relay) $(NEWEST)/env/bin/$(PYTEST) \
