@@ -14,6 +14,11 @@ INSTALL_NEWEST := $(BIN)/uv pip install --quiet --python $(NEWEST)/env/bin/pytho
 .PHONY: check lint test test-oldest test-newest test-spark test-install
 .PHONY: docs demo bench format golden outputs pictures
 
+# For every change: about two minutes on two cores. Only the tests on Spark have an xdist_group.
+check: lint
+	$(BIN)/$(PYTEST) -m "not xdist_group" tests/core tests/test_architecture.py \
+		tests/shipping/test_released_files.py
+
 test: lint
 	$(BIN)/$(PYTEST)
 

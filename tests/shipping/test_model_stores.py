@@ -54,6 +54,7 @@ def test_skops_needs_to_trust_only_the_estimators(case):
 
 
 @pytest.mark.parametrize("case", ["keys", "auto"])
+@pytest.mark.filterwarnings("ignore:codecs.open:DeprecationWarning")  # MLflow calls it.
 def test_mlflow_saves_and_serves_a_pipeline(case, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mlflow = pytest.importorskip("mlflow")
