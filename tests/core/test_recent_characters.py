@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import meanfold as mf
-from meanfold.data.recent_characters import holds_recent, is_recent
+from meanfold.data.recent_characters import holds_recent, split_at_recent
 from meanfold.data.texts import Texts, _cleaned, tokens_of
 
 SHAKING_FACE, PINK_HEART = "\U0001fae8", "\U0001fa77"  # Unicode 15
@@ -29,8 +29,9 @@ def fitted(texts, labels):
 
 @pytest.mark.skipif(unicodedata.unidata_version != "14.0.0", reason="needs the tables of 3.11")
 def test_the_list_is_what_unicode_14_leaves_unassigned():
-    characters = map(chr, range(sys.maxunicode + 1))
-    differing = [c for c in characters if is_recent(c) != (unicodedata.category(c) == "Cn")]
+    characters = "".join(map(chr, range(sys.maxunicode + 1)))
+    recent = set("".join(split_at_recent(characters)[1::2]))
+    differing = [c for c in characters if (c in recent) != (unicodedata.category(c) == "Cn")]
     assert len(differing) == 66  # the noncharacters, which will never be assigned
     assert not holds_recent(pa.array(differing))
 

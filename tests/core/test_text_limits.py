@@ -57,3 +57,9 @@ def test_many_classes_are_refused_only_with_many_tokens():
     X, classes = many_classes(120, 120)
     scores = encoder.fit(X, classes).transform_one({"text": classes[0]})
     assert max(scores, key=scores.get).endswith(classes[0])
+
+
+@pytest.mark.parametrize(("n_classes", "is_tried"), [(3, True), (101, False)])
+def test_the_search_tries_tokens_only_for_few_classes(n_classes, is_tried):
+    search = mf.AutoTargetEncoder(target_type="multiclass").fit(*many_classes(303, n_classes))
+    assert ("tokens" in search.report_["kind"].to_pylist()) == is_tried

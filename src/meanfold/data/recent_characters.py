@@ -4,6 +4,7 @@ Each Python has its own Unicode tables, so what it says of these characters diff
 depend on this list: it must stay at Unicode 14 when the oldest supported Python changes.
 """
 
+import re
 from bisect import bisect_right
 
 import pyarrow as pa
@@ -90,15 +91,21 @@ FFD0 FFD2 FFD8 FFDA FFDD FFE0 FFE7 FFE8 FFEF FFF9 1000C 1000D 10027 10028 1003B 
 E0000 E0001 E0002 E0020 E0080 E0100 E01F0 EFFFE
 """
 _EDGES = [int(edge, 16) for edge in _HEXADECIMAL_EDGES.split()]
-_RANGES = "".join(
+_RANGES = [
     f"{chr(start)}-{chr(stop - 1)}" for start, stop in zip(_EDGES[::2], _EDGES[1::2], strict=True)
-)
+]
 
 
-def is_recent(character: str) -> bool:
-    return bisect_right(_EDGES, ord(character)) % 2 == 1
+def split_at_recent(text: str) -> list[str]:
+    """Pieces of a text that are in turn older and recent characters, starting with older ones."""
+    if text.isascii():
+        return [text]
+    # A pattern tries its ranges one by one, so it gets only those that occur in the text.
+    places = {bisect_right(_EDGES, ord(character)) for character in set(text)}
+    ranges = "".join(_RANGES[place // 2] for place in sorted(places) if place % 2)
+    return re.split(f"([{ranges}]+)", text) if ranges else [text]
 
 
 def holds_recent(texts: pa.Array) -> bool:
     """Whether any of the texts has a recent character."""
-    return bool(pc.match_substring_regex(texts, f"[{_RANGES}]").true_count)
+    return bool(pc.match_substring_regex(texts, f"[{''.join(_RANGES)}]").true_count)

@@ -1,6 +1,5 @@
 """Text as tokens: its words, and the short runs of characters within them."""
 
-import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.recent_characters import is_recent
+from meanfold.data.recent_characters import split_at_recent
 
 _LONGEST_RUN = 4
 _FEWEST_BYTES = 3
@@ -38,10 +37,7 @@ def _cleaned(text: str, *, keep_recent: bool) -> str:
     Python's Unicode tables are never asked about a recent character, as they disagree on those.
     It stays as it is, like a letter, or else parts words.
     """
-    recent = "" if text.isascii() else "".join(filter(is_recent, set(text)))
-    if not recent:
-        return _folded(text)
-    pieces = re.split(f"([{''.join(sorted(recent))}]+)", text)
+    pieces = split_at_recent(text)
     pieces[::2] = map(_folded, pieces[::2])
     return "".join(pieces) if keep_recent else " ".join(pieces[::2])
 

@@ -10,6 +10,7 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.values import kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey
+from meanfold.keys.tokens import FEW_COLUMNS
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.copies import dependent_rows
 from meanfold.search.boosting import Booster
@@ -123,7 +124,8 @@ class Search:
             if self.readings[name] == "list" and (sep := separator_of(sample.frame.column(name))):
                 own = (Plain(name),), name, None, None, f"{name}_items"
                 offers.append(("items", ItemsKey(*own, sep=sep, reduce=_SUMMARIES)))
-        if self._limits.tokens and sample.can_refit:
+        has_few_classes = len(self._given.targets.owners) <= FEW_COLUMNS
+        if self._limits.tokens and sample.can_refit and has_few_classes:
             worded = (name for name in texts if self.readings[name] in ("text", "list"))
             offers += [("tokens", TokensKey((Plain(name),))) for name in worded]
         for kind, key in offers:
