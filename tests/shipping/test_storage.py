@@ -149,7 +149,7 @@ def test_the_description_is_strict_json(case, tmp_path):
     with zipfile.ZipFile(tmp_path / "encoder") as archive:
         description = json.loads(archive.read("meanfold.json"), parse_constant=pytest.fail)
         assert all(name.endswith(".arrow") for name in archive.namelist()[1:])
-    assert description["version"] == 2
+    assert description["version"] == 3
 
 
 def test_the_page_names_every_field_and_type(case, tmp_path):
