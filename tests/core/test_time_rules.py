@@ -219,3 +219,16 @@ def test_compare_refreshes_a_literal_history_across_a_gap():
     encoders = {"literal": mf.TargetEncoder("k", cv=mf.Past("t", window="30d", stale="literal"))}
     scores = mf.compare(encoders, rows, "y", model=Ridge(), cv=2, history="refreshed")
     assert np.isfinite(scores["mean"]).all()
+
+
+def test_a_trim_does_not_hide_a_late_date():
+    encoder = fit(DAYS, window="30d").trim("2023-11-01")
+    with pytest.raises(mf.DataError, match=NAMING_THE_TIME):
+        encoder.partial_fit(table(A_YEAR_LATE[-1:]), "y")
+
+
+def test_a_gap_that_was_taken_once_is_not_refused_again(tmp_path):
+    encoder = fit(A_YEAR_LATE, window="30d", stale="literal")
+    encoder.set_params(cv=mf.Past("t", window="30d")).save(tmp_path / "encoder")
+    loaded = mf.load(tmp_path / "encoder").partial_fit(table(["2024-12-31"]), "y")
+    assert loaded.transform_one({"k": "a", "t": "2025-06-01"}) == {"k": 2}

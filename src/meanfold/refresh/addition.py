@@ -37,7 +37,8 @@ def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The same for states that are known to match. The second may have no evidence at all."""
     fitted = Sum(first, second, joint_targets(first, second)).fitted()
     if fitted.timeline:
-        fitted.timeline.require_no_stray_time()
+        is_trimmed = fitted.trimmed is not None
+        fitted.timeline.require_no_stray_time(grown_from=first.timeline, is_trimmed=is_trimmed)
     if reestimate or first.settled_weight is None:
         return reestimated(fitted)
     _warn_of_grown_totals(fitted, first.settled_weight)
