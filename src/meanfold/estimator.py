@@ -528,8 +528,10 @@ class Estimator(Transformer):
             fitted = refresh.with_origin(fitted, self.state_)
         state = public_attributes(fitted) | self._served_by(fitted)
         state["_alarms"] = alarms or Alarms()
-        state["_fit_params"] = params or _snapshot(self._as_selected(now))
-        state["_selection"] = (now["keys"], fitted.plan.selected)
+        selected = fitted.plan.selected
+        state["_selection"] = (now["keys"], selected)
+        at_fit = now if selected is None else now | {"keys": selected}
+        state["_fit_params"] = params or _snapshot(at_fit)
         return self._swap_in(state)
 
     def _swap_in(self, state: dict[str, Any]) -> Self:

@@ -155,7 +155,7 @@ def plan_aggregates(params: Mapping[str, Any], columns: Columns) -> AggregatePla
             key.check(columns)
             keys.append(key)
             stats[key.name] = tuple(own)
-    if not keys:
+    if not keys and selected is None:  # A selector may find nothing in some tables.
         raise ParameterError(
             "The Aggregator has no key, so it would add no column.",
             "Name a column in keys. For statistics over all rows, name a constant one.",
