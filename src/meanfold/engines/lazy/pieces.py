@@ -90,9 +90,10 @@ def _sizes(engine: Engine, cells: Lazy, names: Sequence[str]) -> dict[str, _Size
     asked: dict[str, nw.Expr] = {}
     for name in names:
         size = nw.col(name).abs()
+        clipped = size.clip(None, 2.0**53)  # Spark's floor is an integer of 64 bits.
         asked |= {
             f"{name}_n_values": count_of(size > 0),
-            f"{name}_n_fractions": count_of(size > size.floor()),
+            f"{name}_n_fractions": count_of(clipped > clipped.floor()),
             f"{name}_total": size.sum(),
             f"{name}_smallest": nw.when(size > 0).then(size).min(),
             f"{name}_largest": size.max(),
