@@ -212,7 +212,7 @@ class Sample:
 def fit_quietly(plan: Plan, rows: TrainingRows) -> tuple[Fitted, pa.Table]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
-        return memory.fit_transform(memory.Training(plan, rows), 1)
+        return memory.fit_transform(memory.Training(plan, rows, looks_for_copies=False), 1)
 
 
 def _tamed(labels: Labels) -> Labels:

@@ -24,6 +24,8 @@ class Training:
 
     plan: Plan
     rows: TrainingRows
+    looks_for_copies: bool = True
+    """The search looks for them once, in all columns, and then fits on samples of a few."""
 
 
 def read_training(

@@ -72,6 +72,7 @@ class _Trainer:
         self.has_timeline = self.plan.scheme.time_column is not None
         chooses = any(key.reads_labels for key in self.plan.keys)
         self.needs_scheme = result is not None or self.has_timeline or chooses
+        self._looks_for_copies = training.looks_for_copies
         self.scheme = Once(self._bind)
         self.splits = Once(lambda: splits_of(self.scheme()))
         self.chosen: dict[Key, Key] = {}
@@ -103,7 +104,7 @@ class _Trainer:
     def _bind(self) -> BoundScheme:
         """Where the scheme draws the folds and no groups are given, copies of a row share one."""
         scheme, rows = self.plan.scheme, self.rows
-        if scheme.is_dealt and rows.groups is None:
+        if self._looks_for_copies and scheme.is_dealt and rows.groups is None:
             copies = copies_among(Rows.of(rows.frame, self.plan.columns, self.labels))
             rows = replace(rows, groups=copies)
         return scheme.bind(rows)
