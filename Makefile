@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m uv pip install --quiet --compile-bytecode --python $
 INSTALL_OLDEST := $(BIN)/uv pip install --quiet --python $(OLDEST)/bin/python --resolution lowest-direct
 INSTALL_NEWEST := $(BIN)/uv pip install --quiet --python $(NEWEST)/env/bin/python
 
-.PHONY: check lint test test-oldest test-newest test-spark test-install
+.PHONY: check lint test test-oldest test-newest test-spark test-combinations test-install
 .PHONY: docs demo bench format golden outputs pictures
 
 # For every change: about two minutes on two cores. Only the tests on Spark have an xdist_group.
@@ -85,6 +85,14 @@ test-spark: | $(BIN)/uv
 			--python $(BIN)/python --with-editable . --with "pyspark$${spark%/*}" \
 			--with "pandas<3,polars,pytest,pytest-xdist,setuptools" \
 			pytest -q tests/engines/test_spark_deployments.py; \
+	done
+
+# Every case of the generated tests, for each seed, with Spark and MEANFOLD_TEST_POSTGRES too.
+test-combinations: SEEDS ?= 1 2 3
+test-combinations: $(VENV)/.test
+	set -e; for seed in $(SEEDS); do \
+		echo "MEANFOLD_TEST_SEED=$$seed"; \
+		MEANFOLD_TEST_SEED=$$seed MEANFOLD_TEST_THOROUGH=1 $(BIN)/$(PYTEST) tests/combinations; \
 	done
 
 test-install: PYTHONS ?= 3.11 3.13

@@ -24,6 +24,14 @@ def everything(n):
     return lambda i: Sees(dict.fromkeys(range(n), 1), list(range(n)))
 
 
+def fold_of(number, n_folds):
+    """The fold that ``Folds(n_folds, by=...)`` gives an integer, with the seed 0."""
+    prime = 2147483647
+    mixed = ((number % prime) * 1103515245 + 12345) % prime
+    mixed = (mixed * mixed + 1013904223) % prime
+    return (mixed * mixed + 1664525) % prime % n_folds
+
+
 def folds(fold, group=None):
     alone = group is None or len(set(group)) == len(group)
 

@@ -26,6 +26,14 @@ def in_order(table, rows):
     return table.to_pydict()
 
 
+def without_categories(table):
+    """The table as a database or a file holds it, with plain values in place of categories."""
+    for place, field in enumerate(table.schema):
+        if pa.types.is_dictionary(field.type):
+            table = table.set_column(place, field.name, table[place].cast(field.type.value_type))
+    return table
+
+
 def in_memory(encoder, rows):
     return encoder.transform(rows).to_pydict()
 
@@ -65,10 +73,7 @@ def in_sql(dialect, encoder, rows, *, stored=False):
     query = encoder.to_sql(source, dialect, lookup_prefix=prefix)
     for statement in encoder.lookup_sql(prefix, dialect) if stored else ():
         engine.run(statement)
-    for place, field in enumerate(rows.schema):
-        if pa.types.is_dictionary(field.type):  # which a database stores as plain values
-            rows = rows.set_column(place, field.name, rows[place].cast(field.type.value_type))
-    engine.load(rows, source)
+    engine.load(without_categories(rows), source)
     result = engine.run(query)
     for name in encoder.lookup_tables(prefix, dialect) if stored else ():
         engine.run(f"DROP TABLE {name}")

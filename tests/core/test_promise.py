@@ -1,4 +1,4 @@
-"""Every key, scheme and statistic against the row-by-row reference, and the promise itself."""
+"""The promise of every scheme: labels that a row may not see do not change its encoding."""
 
 import numpy as np
 import pytest
@@ -14,46 +14,26 @@ COLUMNS = ["a", "b", "x", "top", "low", "tags", "fold", "user", "time"]
 A, B, X, TOP, LOW, TAGS, FOLD, USER, TIME = range(len(COLUMNS))
 KEYS = [A, (A, B), mf.Bins(X, EDGES), (mf.Bins(X, EDGES), B), mf.Hierarchy(TOP, LOW)]
 KEYS += [mf.Items(TAGS, sep=";", reduce=["mean", "min", "max", "std", "sum"])]
-PATHS = {
-    "a": [["a"]],
-    "a_x_b": [["a", "b"]],
-    "x_bin": [["bin"]],
-    "x_bin_x_b": [["bin", "b"]],
-    "top": [["top"]],
-    "low": [["top"], ["top", "low"]],
-}
 MEANS = ["mean", "var", "std"]
 TOTALS = ["sum", "count"]
 ORDER = ["median", "q10", "q75", "min", "max"]
 
 
-def rows(rng, n=N, shift=0):
+def rows(rng):
     def draw(values):
-        return [values[i] for i in rng.integers(len(values), size=n)]
+        return [values[i] for i in rng.integers(len(values), size=N)]
 
     return {
-        "a": draw(["p", "p", "q", "r", "", None, *(f"rare{i + shift}" for i in range(3))]),
-        "b": draw([1, 2, 3 + shift]),
+        "a": draw(["p", "p", "q", "r", "", None, *(f"rare{i}" for i in range(3))]),
+        "b": draw([1, 2, 3]),
         "x": draw([-2.0, -0.5, 0.0, 0.5, 0.7, np.inf, None]),
-        "top": draw(["n", "s", f"w{shift}"]),
-        "low": draw(["i", "j", None, f"k{shift}"]),
-        "tags": draw(["u;v", " v ;w;v", "u", "", None, ";", f"z{shift};u;w", "w;"]),
+        "top": draw(["n", "s", "w"]),
+        "low": draw(["i", "j", None, "k"]),
+        "tags": draw(["u;v", " v ;w;v", "u", "", None, ";", "z;u;w", "w;"]),
         "fold": draw([0, 1, 2]),
         "user": draw(range(-6, 6)),
-        "time": draw(range(12 + 8 * shift)),
+        "time": draw(range(12)),
     }
-
-
-def with_bins(data):
-    bins = [None if x is None else sum(x > edge for edge in EDGES) for x in data["x"]]
-    return data | {"bin": bins}
-
-
-def fold_by_hand(identifier, n_folds, seed=0):
-    prime = 2147483647
-    mixed = ((identifier % prime) * 1103515245 + 12345 + seed) % prime
-    mixed = (mixed * mixed + 1013904223) % prime
-    return (mixed * mixed + 1664525) % prime % n_folds
 
 
 def past(**options):
@@ -74,7 +54,7 @@ def fold_column(data, known):
 
 
 def folds_by(data, known):
-    dealt = [fold_by_hand(user, 3) for user in data["user"]]
+    dealt = [reference.fold_of(user, 3) for user in data["user"]]
     return mf.Folds(3, by=USER), reference.folds(dealt, data["user"])
 
 
@@ -114,8 +94,6 @@ class Case:
         build, self.stats = SCHEMES[scheme]
         if self.kind != "continuous":
             self.stats = [*self.stats, "woe", "woe100", *["diff"] * ("sum" in self.stats)]
-        if "median" in self.stats and weights:
-            weights = "whole"  # the reference repeats rows
         self.weight = {
             None: None,
             "whole": rng.integers(0, 4, N).astype(float),
@@ -150,29 +128,8 @@ class Case:
         columns = read(result, self.encoder.get_feature_names_out(COLUMNS))
         return {name: each.astype(float) for name, each in columns.items() if name not in COLUMNS}
 
-    def expected(self, data, sees):
-        train, data = with_bins(self.data), with_bins(data)
-        targets = {"": self.y * 1.0}
-        if self.kind == "multiclass":
-            targets = {f"_{label}": (self.y == label) * 1.0 for label in range(3)}
-        found = {}
-        for i in range(len(data["a"])):
-            row = {name: values[i] for name, values in data.items()}
-            paths = {k: [reference.rows_like(row, train, c) for c in p] for k, p in PATHS.items()}
-            for stat in self.stats:
-                for suffix, y in ({"": self.y * 1.0} if stat == "count" else targets).items():
-                    rest = (sees(i), y, self.w, self.smooth, self.unseen)
-                    for key, path in paths.items():
-                        value = reference.value(stat, path, *rest)
-                        found.setdefault(f"{key}_{stat}{suffix}", []).append(value)
-                    values = reference.item_values(stat, row["tags"], train["tags"], *rest)
-                    for how in ("mean", "min", "max", "std", "sum"):
-                        summary = getattr(np, how)(values)
-                        found.setdefault(f"tags_{stat}{suffix}_{how}", []).append(summary)
-        return found
 
-
-def assert_same(found, expected, rows=slice(None)):
+def assert_same(found, expected, rows):
     assert found.keys() == expected.keys()
     for name in found:
         tolerance = 1e-6 if "_std" in name else 1e-9  # the root of a rounding error
@@ -180,33 +137,7 @@ def assert_same(found, expected, rows=slice(None)):
         np.testing.assert_allclose(actual, desired, 1e-9, tolerance, err_msg=name)
 
 
-everywhere = pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: setting[0])
-
-
-@everywhere
-@pytest.mark.parametrize("scheme", SCHEMES)
-def test_training_rows_equal_the_reference(scheme, setting):
-    case = Case(scheme, setting)
-    assert_same(case.fit_transform(case.y), case.expected(case.data, case.sees))
-
-
-@everywhere
-@pytest.mark.parametrize("scheme", [s for s in SCHEMES if "past" in s or "quantiles" in s])
-def test_new_rows_equal_the_reference(scheme, setting):
-    case = Case(scheme, setting)
-    trained = case.fit_transform(case.y)
-    new, sees = rows(case.rng, 20, shift=1), reference.everything(N)
-    if isinstance(cv := case.cv, mf.Past):
-        options = (cv.window, cv.delay, cv.half_life, cv.stale)
-        sees = reference.past(case.data["time"], case.w > 0, new["time"], *options)
-        again = case.read(case.encoder.transform(make(case.library, case.data)))
-        for name, values in trained.items():
-            np.testing.assert_array_equal(again[name], values)
-    found = case.read(case.encoder.transform(make(case.library, new)))
-    assert_same(found, case.expected(new, sees))
-
-
-@everywhere
+@pytest.mark.parametrize("setting", SETTINGS, ids=lambda setting: setting[0])
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_labels_that_a_row_may_not_see_do_not_move_it(scheme, setting):
     case = Case(scheme, setting)

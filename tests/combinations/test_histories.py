@@ -1,0 +1,137 @@
+"""Random sequences of refreshes, against a plain list of the rows that are in force."""
+
+import copy
+import pickle
+
+import pytest
+
+import roads
+from combinations import expected
+from combinations.cases import N_DAYS, AggregatorCase, cases_for
+from combinations.checks import assert_close, encoded_only, every
+from combinations.factors import OTHER, TIME, VALUE, items
+from combinations.law import refused_for
+
+N_STEPS = 7
+REACH = 8
+"""No window and delay together reach further back than so many days."""
+
+
+class History:
+    """An estimator beside its rows. Each step changes both, unless the estimator refuses it."""
+
+    def __init__(self, case):
+        self.case, self.rng = case, case.random("history")
+        self.estimator, self.rows = case.make(), list(case.rows)
+        self.n_drawn, self.trimmed_before = len(self.rows), None
+        start = self.rng.choice(["fit", "fit_transform"])
+        getattr(self.estimator, start)(**case.training(self.rows))
+        self.is_settled = start == "fit_transform" or case.scheme.past is not None
+        self.at_first = copy.deepcopy(self.estimator)
+
+    def draw(self, n):
+        self.n_drawn += n
+        ids = range(self.n_drawn - n, self.n_drawn)
+        return self.case.draw(self.rng, ids, is_later=self.rng.random() < 0.5)
+
+    def chunk(self, rows):
+        return self.case.training(rows, groups=False)
+
+    def partial_fit(self):
+        rows = self.draw(self.rng.choice([1, 3, 20]))
+        self.estimator.partial_fit(**self.chunk(rows))
+        self.rows += rows
+
+    def merge(self):
+        rows = self.draw(40)
+        self.estimator = self.estimator.merge(self.case.fitted(rows))
+        self.rows += rows
+
+    def observe(self):
+        for row in self.draw(self.rng.choice([1, 5])):
+            self.estimator.observe(self.case.arrow([row]).to_pylist()[0])
+            self.rows.append(row)
+
+    def retract(self):
+        counts_from = (self.case.scheme.past or {}).get("known", TIME)
+        whole = [row for row in self.rows if "forgotten" not in row]
+        whole = [row for row in whole if row[counts_from] >= (self.trimmed_before or 0)]
+        rows = self.rng.sample(whole, min(self.rng.choice([1, 8]), len(whole) // 2))
+        self.estimator.retract(**self.chunk(rows))
+        self.rows = [row for row in self.rows if row not in rows]
+
+    def trim(self):
+        before = self.rng.randint(1, N_DAYS - REACH - 1)
+        self.estimator.trim(self.case.clock.moment(before))
+        self.trimmed_before = max(before, self.trimmed_before or 0)
+
+    def forget(self):
+        named = repr(self.case.key.keys or list(self.case.key.levels))
+        column = self.rng.choice([column for column in (VALUE, OTHER) if column in named])
+        value = self.rng.choice(self.rows)[column]
+        if self.case.key.manual == "Items":
+            value = self.rng.choice(["p", "r"])
+        is_shared = column == VALUE and self.case.key.manual in ("Bins", "Calendar", "Days")
+        with refused_for([VALUE] if is_shared else []):
+            self.estimator.forget(column, [value])
+            for place, row in enumerate(self.rows):
+                if value in (items(row) if self.case.key.manual == "Items" else [row[column]]):
+                    forgotten = {*row.get("forgotten", ()), (column, value)}
+                    self.rows[place] = row | {"forgotten": forgotten}
+
+    def save(self):
+        self.estimator = roads.saved_and_loaded(self.estimator)
+
+    def pickle(self):
+        self.estimator = pickle.loads(pickle.dumps(self.estimator))
+
+    def steps(self):
+        case, steps = self.case, ["partial_fit", "retract", "trim", "save", "pickle"]
+        if case.key.levels:  # bins that were cut from other rows do not merge
+            steps += ["merge", "forget"]
+        if isinstance(case, AggregatorCase):
+            steps += ["observe", "observe"]
+        return self.rng.choices(steps, k=N_STEPS)
+
+    def questions(self):
+        """New rows, whose windows lie after any trim."""
+        rows = self.draw(6)
+        if self.case.unseen == "error":
+            rows = self.case.with_known_levels(rows, self.rows)
+        if self.trimmed_before is not None:
+            rows = [row | {TIME: max(row[TIME], self.trimmed_before + REACH)} for row in rows]
+        return rows
+
+    def check(self):
+        case, estimator, rows = self.case, self.estimator, self.questions()
+        found = roads.in_memory(estimator, case.arrow(rows))
+        assert_close(found, expected.of_new_rows(case, estimator, self.rows, rows), case)
+        one_by_one = roads.row_by_row(estimator, case.arrow(rows))
+        assert_close(
+            one_by_one, expected.of_new_rows(case, estimator, self.rows, rows, alone=True), case
+        )
+        if case.smooth != "auto":
+            return
+        if self.is_settled:
+            assert capped(estimator.smooth_) == capped(self.at_first.smooth_)
+            assert estimator.target_mean_ == pytest.approx(self.at_first.target_mean_)
+        elif not case.key.learns_edges and not any("forgotten" in row for row in self.rows):
+            at_once = roads.in_memory(case.fitted(self.rows), case.arrow(rows))
+            assert_close(found, encoded_only(at_once, estimator), case)
+
+
+def capped(alphas):
+    """The alpha that stands for no effect is reported in units of the average weight."""
+    if isinstance(alphas, dict):
+        return {name: capped(alpha) for name, alpha in alphas.items()}
+    return min(alphas, expected.NO_EFFECT)
+
+
+@every([case for case in cases_for("partial_fit") if not case.is_search])
+def test_a_history(case):
+    history = History(case)
+    for step in history.steps():
+        print(step)  # pytest shows the steps of a history that fails
+        with refused_for(case.refusals(step)):
+            getattr(history, step)()
+        history.check()
