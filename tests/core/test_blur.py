@@ -60,6 +60,13 @@ def test_the_default_is_a_twentieth_of_the_least_deviation_within_levels(engine)
     assert_allclose(noise[["airport_5", "route_5", "route_all"]].std(), 0.05 * within, rtol=0.06)
 
 
+def test_the_order_of_the_columns_does_not_change_the_blur():
+    rows = flights(n=1000).assign(route=lambda rows: rows["airport"] * 2 + rows["id"] % 2)
+    result = encode("memory", rows, keys=["airport", "route"])
+    backwards = encode("memory", rows.iloc[:, ::-1], keys=["route", "airport"])
+    assert result.equals(backwards[list(result)])
+
+
 @pytest.mark.parametrize("smooth", [2, mf.Sigmoid(), {"airport": 2}], ids=repr)
 def test_a_given_smoothing_is_not_blurred(smooth):
     rows, params = flights(n=1000), {"keys": "airport", "smooth": smooth}
@@ -102,6 +109,14 @@ def test_the_default_keeps_trees_from_learning_the_weather(kind):
         return np.mean((model.predict(later) - test["y"]) ** 2)
 
     assert error(mf.Past("day")) < 0.95 * error(mf.Past("day", blur=0))
+
+
+def test_the_search_still_blurs_where_a_heavy_tail_makes_it_give_the_alphas():
+    rows = flights(n=3000)[["airport", "day", "y"]].astype({"airport": str})
+    rows["y"] = np.exp(2 * rows["y"])
+    encoder = mf.AutoTargetEncoder(cv=mf.Past("day")).fit(rows, "y").encoder_
+    assert list(encoder.smooth) == ["airport"]
+    assert encoder.cv == mf.Past("day", blur=0.05)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any, Literal, Self
 
@@ -19,12 +20,13 @@ from meanfold.keys.choose import as_written
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
 from meanfold.schemes import Cv
-from meanfold.search.clocks import with_stated_blur, without_times
+from meanfold.search.clocks import without_times
 from meanfold.search.columns import categories_in, with_dates_as_numbers
 from meanfold.search.limits import Limits
 from meanfold.search.selection import Search
 from meanfold.search.trials import report
 from meanfold.smoothing.blend import Sigmoid
+from meanfold.state.blur import USUAL_BLUR
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import public_attributes
 from meanfold.statistics import Stats
@@ -223,7 +225,9 @@ class AutoTargetEncoder(Estimator):
             added = (*numbers, *added)
         params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
         if search.alphas:
-            params["smooth"], params["cv"] = search.alphas, with_stated_blur(params["cv"])
+            params["smooth"] = search.alphas
+            if training.plan.scheme.blur == "auto":  # which would be none under given alphas
+                params["cv"] = replace(params["cv"], blur=USUAL_BLUR)
         stats = search.plan.stats.items()
         params["stats"] = {
             name: list(asked) if isinstance(asked, tuple) else asked

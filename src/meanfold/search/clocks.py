@@ -3,16 +3,13 @@
 Trees use whatever dates a row to learn which days were bad, and that is of no use on later ones.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS
 from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
-from meanfold.schemes import Cv, Past, Scheme
+from meanfold.schemes import Scheme
 from meanfold.search.sample import Sample
-from meanfold.state.blur import USUAL_BLUR
 
 _FEWEST_ROWS = 800
 """With fewer, no level is large enough for its mean to date a row."""
@@ -48,8 +45,3 @@ def without_times(plan: Plan, *, hides_time: bool) -> tuple[list[Key], str]:
 def counts_grow(scheme: Scheme) -> bool:
     """A count of all history is a clock too, and one that no blur hides."""
     return not all(map(scheme.forgets, range(len(scheme.window_labels))))
-
-
-def with_stated_blur(cv: Cv) -> Cv:
-    """For an encoder that is given the search's alphas, under which ``"auto"`` would not blur."""
-    return replace(cv, blur=USUAL_BLUR) if isinstance(cv, Past) and cv.blur == "auto" else cv

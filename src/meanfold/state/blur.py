@@ -63,6 +63,8 @@ def blurs_of(fitted: Fitted) -> dict[str, Blur]:
     if not plan.scheme.blur:
         return {}
     within = [_least_within(fitted, column) for column in range(len(plan.targets.owners))]
+    # Outputs are numbered by name, so that the order of the columns does not change the noise.
+    numbers = {name: number for number, name in enumerate(sorted(plan.encoded, key=str.casefold))}
     for key in plan.keys:
         for output in plan.outputs[key.name]:
             measure = output.measure
@@ -78,7 +80,7 @@ def blurs_of(fitted: Fitted) -> dict[str, Blur]:
             elif measure.statistic == MEAN:
                 deviation = plan.scheme.blur * math.sqrt(_variance(fitted, measure.column))
             if deviation:
-                rng = np.random.default_rng([plan.options.seed, plan.encoded[output.name] + 1, 1])
+                rng = np.random.default_rng([plan.options.seed, numbers[output.name] + 1, 1])
                 factor, shift = rng.integers(1, PRIME, size=2).tolist()
                 blurs[output.name] = Blur(deviation, is_rate, plan.options.unseen, (factor, shift))
     return blurs
