@@ -112,8 +112,8 @@ def test_the_default_keeps_trees_from_learning_the_weather(kind):
 
 
 def test_the_search_still_blurs_where_a_heavy_tail_makes_it_give_the_alphas():
-    rows = flights(n=3000)[["airport", "day", "y"]].astype({"airport": str})
-    rows["y"] = np.exp(2 * rows["y"])
+    rows = flights(storms=0, n=3000)[["airport", "day", "y"]]
+    rows = rows.assign(airport=rows["airport"].astype(str), y=np.exp(2 * rows["y"]))
     encoder = mf.AutoTargetEncoder(cv=mf.Past("day")).fit(rows, "y").encoder_
     assert list(encoder.smooth) == ["airport"]
     assert encoder.cv == mf.Past("day", blur=0.05)
