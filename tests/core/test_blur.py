@@ -83,6 +83,16 @@ def test_what_is_built_on_a_mean_moves_as_far_as_the_mean_would_move_it():
     assert noise["airport_diff"] == noise["airport_count"] == 0
 
 
+def test_rare_events_are_not_drowned():
+    rows = flights(storms=0, n=40_000).assign(y=lambda rows: rows["y"] > 3.4)
+    assert 0 < rows["y"].mean() < 0.005
+    params = {"keys": "airport", "stats": ["mean", "woe"]}
+    exact = encode("memory", rows, blur=0, **params)
+    low = exact["airport_mean"] < 0.005
+    assert exact["airport_mean"][low].nunique() > 100
+    assert encode("memory", rows, **params)[low].equals(exact[low])
+
+
 @pytest.mark.parametrize("engine", ["memory", *LOCAL])
 @pytest.mark.parametrize("unseen", [-1, np.nan])
 def test_rates_stay_rates_and_rows_without_evidence_keep_their_mark(engine, unseen):

@@ -82,7 +82,7 @@ def test_a_steady_level_stays_steady_while_another_falls(timing):
     days = np.arange(24)
     steady = pd.DataFrame({"day": days, "k": "steady", "y": 10.0})
     falling = pd.DataFrame({"day": days, "k": "falling", "y": np.linspace(1000, 100, 24)})
-    encoder = mf.TargetEncoder("k", cv=mf.Past("day", blur=0, **timing))
+    encoder = mf.TargetEncoder("k", cv=mf.Past("day", **timing))
     means = encoder.fit_transform(pd.concat([steady, falling]), "y")["k"]
     assert_allclose(means[1:24], 10, atol=10)
 

@@ -14,6 +14,8 @@ COPIED = {
     "oversampled": lambda rng, y: np.r_[: len(y), rng.choice(np.flatnonzero(y), 8 * y.sum())],
     "bootstrap": lambda rng, y: rng.integers(len(y), size=len(y)),
     "doubled": lambda rng, y: np.r_[: len(y), : len(y)],
+    "loaded five times": lambda rng, y: np.tile(np.arange(len(y)), 5),
+    "a bootstrap of thrice the size": lambda rng, y: rng.integers(len(y), size=3 * len(y)),
     "doubled, then split": lambda rng, y: rng.permutation(2 * len(y))[: len(y)] // 2,
     "partly loaded twice": lambda rng, y: np.r_[: len(y), : len(y) // 2],
     "one class repeated": lambda rng, y: np.repeat(np.arange(len(y)), np.where(y, 4, 1)),
@@ -42,6 +44,13 @@ def test_copies_of_noise_leak_nothing(how, numbered):
         values = mf.TargetEncoder("key").fit_transform(X, y)["key"]
         assert_copies_agree(values, rows)
         assert roc_auc_score(y, values) == pytest.approx(0.5, abs=0.07)
+
+
+def test_a_handful_of_rows_oversampled_to_balance():
+    rng = np.random.default_rng(0)
+    X, y = noise(rng)[0], np.arange(3000) < 8
+    rows = np.r_[:3000, rng.integers(8, size=2984)]
+    assert_copies_agree(mf.TargetEncoder().fit_transform(X.iloc[rows], y[rows])["key"], rows)
 
 
 def test_the_search_keeps_copies_together_though_it_adds_nothing():

@@ -5,7 +5,7 @@ on a part that holds whole sets of twins. `meanfold.schemes.twins` has the test 
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeAlias
@@ -45,17 +45,23 @@ class Rows:
     n_rows: int
     columns: Sequence[Reader]
     labels: Sequence[Reader]
+    keys: Collection[int]
+    """The positions of the columns that are encoded."""
 
     @classmethod
-    def of(cls, frame: Frame, names: Iterable[str], labels: Labels) -> Self:
+    def of(cls, frame: Frame, names: Sequence[str], keys: Collection[str], labels: Labels) -> Self:
         def column(name: str, rows: Integers | None) -> pa.Array:
             return frame.column(name) if rows is None else frame.rows_of(name, rows)
 
         def label(values: np.ndarray, rows: Integers | None) -> pa.Array:
             return pa.array(values if rows is None else values[rows])
 
-        columns = [partial(column, name) for name in names]
-        return cls(frame.n_rows, columns, [partial(label, values) for values in labels.values])
+        return cls(
+            frame.n_rows,
+            columns=[partial(column, name) for name in names],
+            labels=[partial(label, values) for values in labels.values],
+            keys={place for place, name in enumerate(names) if name in keys},
+        )
 
     def marks(self, column: int, rows: Integers | None) -> Integers | None:
         """None for a column that is not compared: lists, mixed objects, or what cannot be read."""
@@ -99,12 +105,14 @@ def copies_among(table: Rows) -> Integers | None:
     return codes_of(table.record_marks(columns))
 
 
-def dependent_rows(frame: Frame, names: Iterable[str], labels: Labels) -> Integers | None:
+def dependent_rows(
+    frame: Frame, names: Sequence[str], keys: Collection[str], labels: Labels
+) -> Integers | None:
     """A number that rows share if they must be held out together: copies, or merged records.
 
     Where identical rows were merged into one with a count, the twins that are left always disagree.
     """
-    table = Rows.of(frame, names, labels)
+    table = Rows.of(frame, names, keys, labels)
     if labels.has_uneven_weights and labels.repeats:
         twins, columns = _twins_in(table)
         if twins and twins.are_merged():
@@ -125,7 +133,8 @@ def _twins_in(table: Rows) -> tuple[Twins | None, list[int]]:
         rows = _whole_sets(table, most_varied, rng)
     if not (columns := _compared_columns(table, rows)):
         return None, []
-    twins = Twins(list(columns.values()), table.label_marks(rows))
+    keys = [marks for column, marks in columns.items() if column in table.keys]
+    twins = Twins(list(columns.values()), table.label_marks(rows), keys)
     return None if twins.are_few else twins, list(columns)
 
 

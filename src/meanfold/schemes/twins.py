@@ -36,7 +36,7 @@ _MOST_UNEVEN = 0.55
 """The mean distance of a row's log set size from its class's. A bootstrap gives 0.42."""
 
 _LARGEST_PLAIN_SET = 3.5
-"""Copying leaves at least one class whose typical set is no larger."""
+"""Copying usually leaves at least one class whose typical set is no larger."""
 
 
 def marks_of(values: pa.Array, seed: int) -> Integers:
@@ -72,8 +72,9 @@ def times_repeated(sets: Integers, classes: Integers) -> Integers:
 class Twins:
     """For each row, how many others are its twins, and how many of those are identical."""
 
-    def __init__(self, columns: list[Integers], label: Integers) -> None:
-        """``columns`` and ``label`` are marks."""
+    def __init__(self, columns: list[Integers], label: Integers, keys: list[Integers]) -> None:
+        """All are marks. ``keys`` are those of the ``columns`` that are encoded."""
+        self._keys = keys
         self._columns = [marks for marks in columns if (marks != marks[0]).any()]
         self._record, self._label = np.sum(columns, axis=0), label
         self._classes = classes_of(label)
@@ -118,7 +119,9 @@ class Twins:
         n_sets = np.bincount(self._classes, 1 / (self._identical + 1))
         single = np.bincount(self._classes, self._identical == 0) / n_sets
         unevenness, widest = self._mean_by_class(self._unevenness), n_sets.argmax()
-        lacks_singles = (n_sets >= _FEWEST_SETS) & (single < single[widest] / 4)
+        # Where nearly all other rows are single, a few sets without one are already too many.
+        enough_sets = _FEWEST_SETS if single[widest] < 0.95 else _FEWEST_SETS / 4
+        lacks_singles = (n_sets >= enough_sets) & (single < single[widest] / 4)
         is_even = unevenness <= max(_MOST_UNEVEN, unevenness[widest])
         return bool(single[widest] > 0.5 and (lacks_singles & is_even).any())
 
@@ -130,12 +133,19 @@ class Twins:
         """
         if self._unevenness.mean() > _MOST_UNEVEN:
             return False
-        if np.exp(self._mean_by_class(np.log1p(self._identical)).min()) > _LARGEST_PLAIN_SET:
+        if self._may_be_levels():
             return False
         # Drawing rows again makes nearly all pairs at first, and larger sets only as rows run out.
         repeated = self._identical > 0
         in_pairs = np.sum(self._identical == 1) / max(repeated.sum(), 1)
         return bool(in_pairs + self._mean_by_class(repeated).max() > 0.9)
+
+    def _may_be_levels(self) -> bool:
+        """Whether the records are just the large levels of a key, each with a label of its own."""
+        typical_size = np.exp(self._mean_by_class(np.log1p(self._identical)).min())
+        n_records = codes_of(self._record).max() + 1
+        are_levels = any(codes_of(key).max() + 1 > 0.99 * n_records for key in self._keys)
+        return bool(are_levels and typical_size > _LARGEST_PLAIN_SET)
 
     @cached_property
     def _unevenness(self) -> Floats:

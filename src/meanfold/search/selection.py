@@ -270,4 +270,4 @@ def _copies_in(training: Training) -> Integers | None:
     rows = training.rows
     if rows.groups is not None or training.plan.scheme.columns:
         return None
-    return dependent_rows(rows.frame, training.plan.columns, rows.labels)
+    return dependent_rows(rows.frame, training.plan.columns, training.plan.sources, rows.labels)

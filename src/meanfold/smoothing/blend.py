@@ -75,7 +75,7 @@ class Shrinkage:
     """The training mean, and each quantile that is asked for."""
     spread: Spread | None = None
     within: float | None = None
-    """The variance of labels within levels, where alpha was estimated and the levels can tell."""
+    """The variance within levels, less any drift. None if alpha is given or levels are tiny."""
 
 
 def blend(

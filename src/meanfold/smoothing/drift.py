@@ -77,7 +77,7 @@ def largest_drift(pairs: Pairs, lengths: Sequence[float], target: int) -> Drift 
 
 
 def with_drift(
-    alpha: float, drift: Drift | None, within: float | None, totals: Totals, span: slice
+    alpha: float, drift: Drift, within: float | None, totals: Totals, span: slice
 ) -> float:
     """The alpha for a lasting effect and a moving one together.
 
@@ -85,10 +85,17 @@ def with_drift(
     """
     overall = totals.evidence
     variance = float((overall.scatter(ARRAYS)[span] / overall.weight).sum())
-    if drift is None or not 0 < variance < drift.variance * LARGEST_ALPHA:
+    if not 0 < variance < drift.variance * LARGEST_ALPHA:
         return alpha
     within = variance if within is None else within
-    # The drift is measured on large levels, and may exceed what all levels have within them.
-    noise = min(max(within - drift.variance, drift.gap / totals.unit), within)
+    noise = within * share_of_noise(drift, within, totals)
     effects = within * totals.unit / alpha + drift.variance
     return max(noise / effects, 1 / LARGEST_ALPHA) * totals.unit
+
+
+def share_of_noise(drift: Drift | None, within: float | None, totals: Totals) -> float:
+    """How much of the variance ``within`` levels is not the moving effect."""
+    if drift is None or not within:
+        return 1.0
+    # The drift is measured on large levels, and may exceed what all levels have within them.
+    return min(max(within - drift.variance, drift.gap / totals.unit) / within, 1.0)

@@ -19,6 +19,9 @@ from meanfold.statistics import MEAN, Context
 USUAL_BLUR = 0.05
 """In deviations. It is as uncertain as the mean of 400 labels, so smaller levels lose little."""
 
+_MARGIN = 3
+"""A rate within so many deviations of the noise from 0 or 1 stays exact, or it would drown."""
+
 
 @dataclass(frozen=True)
 class Blur:
@@ -26,7 +29,7 @@ class Blur:
 
     deviation: float
     is_rate: bool
-    """Whether the output is kept within 0 and 1."""
+    """Whether the output is kept within 0 and 1, and left exact near them."""
     unseen: float | None
     """The value that marks a row without evidence, and so must stay as it is."""
     seeds: tuple[int, int]
@@ -43,7 +46,9 @@ class Blur:
         """Return the values with the noise that their `draws` stand for."""
         blurred = values + self.deviation * _normal(draws, ops)
         if self.is_rate:
-            blurred = ops.clip(blurred, 0.0, 1.0)
+            margin = _MARGIN * self.deviation
+            is_near_edge = (values < margin) | (values > 1 - margin)
+            blurred = ops.where(is_near_edge, values, ops.clip(blurred, 0.0, 1.0))
         if self.unseen is None:
             return blurred
         return ops.where(values == self.unseen, values, blurred)
@@ -75,8 +80,10 @@ def blurs_of(fitted: Fitted) -> dict[str, Blur]:
             if isinstance(plan.scheme.blur, str):
                 if shrinkage.centres and measure.statistic.builds_on_mean:
                     of_mean = USUAL_BLUR * math.sqrt(within[measure.column])
-                    deviation = of_mean * _slope(fitted, measure, shrinkage, step=of_mean / 1000)
                     is_rate = _is_rate(fitted, output)
+                    deviation = (
+                        of_mean if is_rate else _carried_over(fitted, measure, shrinkage, of_mean)
+                    )
             elif measure.statistic == MEAN:
                 deviation = plan.scheme.blur * math.sqrt(_variance(fitted, measure.column))
             if deviation:
@@ -97,10 +104,13 @@ def _least_within(fitted: Fitted, column: int) -> float:
     return min([_variance(fitted, column), *(each for each in by_key if each is not None)])
 
 
-def _slope(fitted: Fitted, measure: Measure, shrinkage: Shrinkage, *, step: float) -> float:
-    """How far a statistic moves for each unit that the mean moves, at the centre."""
-    if measure.statistic == MEAN or not step:
-        return 1.0
+def _carried_over(fitted: Fitted, measure: Measure, shrinkage: Shrinkage, of_mean: float) -> float:
+    """How far a statistic moves if the mean moves by ``of_mean``, by its slope at the centre."""
+    centre = shrinkage.centres["mean"]
+    if _has_classes(fitted, measure) and min(centre, 1 - centre) < _MARGIN * of_mean:
+        return 0.0
+    if measure.statistic == MEAN or not of_mean:
+        return of_mean
     overall = fitted.overall.column(measure.column)
     offset = fitted.plan.targets.offsets[measure.column]
 
@@ -110,10 +120,15 @@ def _slope(fitted: Fitted, measure: Measure, shrinkage: Shrinkage, *, step: floa
         _, values = measure.statistic.evaluate(overall, context)
         return float(values[0])
 
-    return abs(value_at(step) - value_at(-step)) / (2 * step)
+    step = of_mean / 1000
+    return of_mean * abs(value_at(step) - value_at(-step)) / (2 * step)
+
+
+def _has_classes(fitted: Fitted, measure: Measure) -> bool:
+    targets = fitted.plan.targets
+    return targets.each[targets.owners[measure.column]].kind != "continuous"
 
 
 def _is_rate(fitted: Fitted, output: Output) -> bool:
-    targets = fitted.plan.targets
-    has_classes = targets.each[targets.owners[output.measure.column]].kind != "continuous"
-    return has_classes and output.measure.statistic == MEAN and output.reduce != "sum"
+    is_mean = output.measure.statistic == MEAN and output.reduce != "sum"
+    return is_mean and _has_classes(fitted, output.measure)

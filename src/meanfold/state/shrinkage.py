@@ -12,7 +12,7 @@ from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Plan
 from meanfold.plan.weights import FEWEST_ROWS
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Smoothing, Spread
-from meanfold.smoothing.drift import largest_drift, with_drift
+from meanfold.smoothing.drift import Drift, largest_drift, share_of_noise, with_drift
 from meanfold.smoothing.pooling import LevelTable
 from meanfold.smoothing.reml import LARGEST_ALPHA, SizePools, estimate_alpha
 from meanfold.smoothing.spread import estimate_spread
@@ -41,7 +41,7 @@ def settle_shrinkage(
     for column, owner in enumerate(plan.targets.owners):
         smoothing, within = smoothings[owner], None
         if plan.given_smoothing(key.path, owner) is None:
-            within = pooled.by_weight.variance_within(slice(column, column + 1))
+            within = _noise_within(plan, pooled, column)
         elif smoothing != NO_EFFECT:
             shrinkages.append(Shrinkage(smoothing))
             continue
@@ -87,14 +87,28 @@ def _smoothings(plan: Plan, path: Path, pooled: _Pooled) -> tuple[Smoothing, ...
             smoothing = estimate_alpha(pooled.by_weight, span)
             if is_doubted and smoothing != NO_EFFECT:
                 smoothing = _checked(smoothing, pooled.by_rows, span, totals)
-            if pairs := pooled.levels().pairs:
-                drift = largest_drift(pairs, plan.scheme.lengths, owner)
+            if drift := _drift(plan, pooled, owner):
                 within = pooled.by_weight.variance_within(span)
                 smoothing = with_drift(smoothing, drift, within, totals, span)
         elif isinstance(plan.options.smooth, dict) and isinstance(smoothing, float):
             smoothing = NO_EFFECT if smoothing >= LARGEST_ALPHA * totals.unit else smoothing
         found.append(smoothing)
     return tuple(found)
+
+
+def _drift(plan: Plan, pooled: _Pooled, target: int) -> Drift | None:
+    pairs = pooled.levels().pairs
+    return largest_drift(pairs, plan.scheme.lengths, target) if pairs else None
+
+
+def _noise_within(plan: Plan, pooled: _Pooled, column: int) -> float | None:
+    """The variance of a target column within levels, less what a moving effect explains."""
+    within = pooled.by_weight.variance_within(slice(column, column + 1))
+    if within is None:
+        return None
+    target = plan.targets.owners[column]
+    of_target = pooled.by_weight.variance_within(plan.targets.spans[target])
+    return within * share_of_noise(_drift(plan, pooled, target), of_target, pooled.totals)
 
 
 def plain_alpha(evidence: Evidence, totals: Totals) -> float:

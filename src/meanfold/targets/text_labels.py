@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from meanfold.errors import DataError, listed
 
+_FEW_CLASSES = 5
+"""So many classes are plausible in any number of rows, as in a small example."""
 _FEW_NUMBERS = 20
 """Up to so many texts such as ``3`` or ``36 months`` are the names of classes."""
 
@@ -32,7 +34,7 @@ def require_text_of_classes(name: str, classes: Sequence[str], n_rows: int) -> N
             examples=listed(amounts[:3]),
             kind="multiclass" if len(classes) > 2 else "binary",
         )
-    if len(classes) > max(n_rows / 2, 2):
+    if len(classes) > max(n_rows / 2, _FEW_CLASSES):
         raise DataError(
             "The target {column!r} has {count:,} different texts in {rows:,} rows, too many to be "
             "classes.",

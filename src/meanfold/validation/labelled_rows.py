@@ -191,7 +191,10 @@ def read_labelled_rows(
             )
     if data.groups is not None or data.moments is not None:
         return data
-    return replace(data, copies=dependent_rows(data.frame, data.feature_names, data.labels))
+    # The encoders may be anyone's, so every column but measurements could be a key.
+    names = data.feature_names
+    keys = [name for name in plan.sources if not data.frame.has_fractions(name)]
+    return replace(data, copies=dependent_rows(data.frame, names, keys, data.labels))
 
 
 def with_frozen_history(cv: Cv) -> Cv:

@@ -1,6 +1,6 @@
 """Finding the copies among a file's rows, by the library's own test."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,7 +15,9 @@ _BYTES_PER_ROW = 64
 """One column of text at a time, and a few numbers."""
 
 
-def copies_in(columns: Sequence[Column], labels: Column) -> np.ndarray | None:
+def copies_in(
+    columns: Sequence[Column], keys: Collection[str], labels: Column
+) -> np.ndarray | None:
     """A number for each row that it shares with its copies, or None if there seem to be none."""
     source = labels.source
     if source.rows * _BYTES_PER_ROW > source.work.memory:
@@ -24,8 +26,14 @@ def copies_in(columns: Sequence[Column], labels: Column) -> np.ndarray | None:
             "oversampled, raise that, or give --group."
         )
         return None
-    readers = [partial(_cells, column) for column in columns if not pa.types.is_nested(column.type)]
-    return copies_among(Rows(source.rows, readers, [partial(_cells, labels)]))
+    columns = [column for column in columns if not pa.types.is_nested(column.type)]
+    table = Rows(
+        source.rows,
+        columns=[partial(_cells, column) for column in columns],
+        labels=[partial(_cells, labels)],
+        keys={place for place, column in enumerate(columns) if column.name in keys},
+    )
+    return copies_among(table)
 
 
 def _cells(column: Column, rows: np.ndarray | None) -> pa.Array:

@@ -188,7 +188,8 @@ class Training:
         if self.recipe.auto or {"group", "time"} & self.roles.keys():
             return None
         columns = [column for column in self.source.columns if column not in self.roles.values()]
-        return copies_in([self._values.get(each.name, each) for each in columns], self.labels)
+        readings = [self._values.get(column.name, column) for column in columns]
+        return copies_in(readings, self.keys.values, self.labels)
 
     def _deal(self, folds: mf.Folds) -> None:
         """Arbitrary ids could send a few rows or groups all to one fold.

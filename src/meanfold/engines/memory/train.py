@@ -105,8 +105,8 @@ class _Trainer:
         """Where the scheme draws the folds and no groups are given, copies of a row share one."""
         scheme, rows = self.plan.scheme, self.rows
         if self._looks_for_copies and scheme.is_dealt and rows.groups is None:
-            copies = copies_among(Rows.of(rows.frame, self.plan.columns, self.labels))
-            rows = replace(rows, groups=copies)
+            table = Rows.of(rows.frame, self.plan.columns, self.plan.sources, self.labels)
+            rows = replace(rows, groups=copies_among(table))
         return scheme.bind(rows)
 
     def _totals(self) -> Totals:
