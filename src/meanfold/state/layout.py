@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from meanfold.keys import ItemsKey, Key
 from meanfold.keys.member import TYPES
+from meanfold.keys.merged import MergedLevels
 from meanfold.schemes import Scheme
 from meanfold.smoothing.blend import NO_EFFECT
 from meanfold.state.fitted import Fitted
@@ -34,6 +35,8 @@ class Input:
     """Whether `Items` reads it."""
     sep: str | None = None
     """What stands between the items, where they are text and not a list."""
+    merged: pa.Array | None = None
+    """Where it has no ``levels``, the values that `OptimalBins` has merged into bins."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,9 @@ def _inputs(fitted: Fitted) -> dict[str, Input]:
         for part in key.parts or (key,):
             for at, (name, member) in enumerate(zip(part.columns, part.members, strict=True)):
                 if member.reads:
-                    inputs.setdefault(name, Input(TYPES[member.reads]))
+                    read = inputs.setdefault(name, Input(TYPES[member.reads]))
+                    if isinstance(member, MergedLevels) and read.levels is None:
+                        inputs[name] = replace(read, merged=member.listed.values)
                     continue
                 levels = fitted.tables[part.path].levels.members[at].values
                 own = Input(levels.type, levels if part.has_one_level_a_row else None)

@@ -91,7 +91,8 @@ def _as_at_fit(column: Column, wanted: mf.Input) -> Column:
     if is_text:
         if kind == "text" and wanted.levels is not None:
             return new_key(column, wanted.levels)
-        return column.map(as_level).map(without_words, missing_words(column.source, None))
+        words = missing_words(column.source, wanted.merged)
+        return column.map(as_level).map(without_words, words)
     if kind == "date":
         return cells.moments(column)
     if wanted.levels is None:

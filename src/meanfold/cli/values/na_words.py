@@ -36,11 +36,17 @@ def training_text(text: Column) -> Column:
 
 
 def missing_words(source: Source, levels: pa.Array | None) -> pa.Array:
-    """The words that are missing in new rows. A word that is one of the ``levels`` stays so."""
-    if levels is None:
-        return NA_WORDS if source.settings.na == "missing" else NA_WORDS[:0]
+    """The words that are missing in new rows. A word that is one of the ``levels`` stays so.
+
+    ``levels`` is None for a key that keeps only pieces of its cells, such as items or tokens.
+    """
     if na_rule(source) != "missing":
         return NA_WORDS[:0]
+    if levels is None:
+        # The command may have trained on a format such as JSON, in which the words were text.
+        settings = source.settings
+        were_text = settings.digest is not None and settings.na is None
+        return NA_WORDS[:0] if were_text and source.reading.na is None else NA_WORDS
     known = levels.filter(pc.is_in(levels, NA_WORDS))
     return NA_WORDS.filter(pc.invert(pc.is_in(NA_WORDS, known)))
 
