@@ -58,3 +58,25 @@ def test_it_searches_forward_in_time_where_labels_vary_by_day(meanfold):
     read = pd.read_csv("train.csv")
     expected = mf.AutoTargetEncoder(cv=mf.Past("day")).fit_transform(read, "y")
     assert pd.read_csv("out/train.csv")["shop"].tolist() == pytest.approx(expected["shop"].tolist())
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize("floors", [[1, 2, 3], [0.5, 1.5, None], [20240131, 20240201, 20240202]])
+def test_added_keys_join_the_search_of_a_raw_table(meanfold, refused, ending, floors):
+    rows = orders(300, 0).drop(columns="note").assign(floor=floors * 100)
+    getattr(rows, f"to_{ending}")(f"train.{ending}", index=False)
+    options = f"train.{ending} --target y --auto --add-keys"
+    said = meanfold(f"encode {options} floor --test train.{ending} --format csv --out out")
+    assert "floor" in mf.load("out/encoder.meanfold").keys
+    assert "day_days" in said.out
+    for name in ("train", "test"):
+        result = pd.read_csv(f"out/{name}.csv")
+        assert "day_days" in result
+        assert result["floor"].between(rows["y"].min(), rows["y"].max()).all()
+    assert "'day' as dates" in refused(f"encode {options} day --out other")
+
+
+def test_an_audit_of_the_search_has_the_added_keys(meanfold):
+    rows = orders(300, 0).assign(floor=[1, 2, 3] * 100)
+    rows[["x", "floor", "y"]].to_parquet("train.parquet")
+    assert "floor" in meanfold("audit train.parquet --target y --auto --add-keys floor").out

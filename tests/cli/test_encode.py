@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -361,6 +362,24 @@ def test_an_integer_id_joins_the_other_keys(meanfold, options, keys):
     assert mf.load("out/encoder.meanfold").keys == keys
 
 
+@pytest.mark.parametrize(
+    ("columns", "added", "keys"),
+    [
+        ("a b", "b", ["a", "b"]),
+        ("a b id", "id", ["a", "b", "id"]),
+        ("a b text", "text", ["text"]),
+        ("a b fraction", "b", ["b"]),
+    ],
+)
+def test_added_keys_leave_the_default_ones_as_they_are(meanfold, columns, added, keys):
+    n = np.arange(40)
+    rows = pd.DataFrame({"a": n % 3, "b": n % 5, "id": n, "text": "t", "fraction": n / 8})
+    rows[columns.split()].assign(y=n % 2).to_csv("in.csv", index=False)
+    said = meanfold(f"encode in.csv --target y --add-keys {added} --out out")
+    assert mf.load("out/encoder.meanfold").keys == keys
+    assert "passes through" not in said.err
+
+
 @pytest.mark.parametrize("weight", [1, 0.001])
 def test_a_key_without_effect_is_said_to_be_constant(meanfold, weight):
     rows = [["ab"[n % 2], "cd"[n // 2 % 2], weight, 9 * (n % 2) + n // 4 / 8] for n in range(80)]
@@ -389,3 +408,8 @@ def test_a_target_of_free_text_is_refused(meanfold, refused):
     said = refused("encode in.csv --target y --out out")
     assert "30 different texts in 30 rows" in said
     assert "--target-type multiclass" in said
+
+
+def test_a_repeated_statistic_is_named(refused):
+    put("in.csv", as_csv(customers()))
+    assert "'mean' twice" in refused("encode in.csv --target churn --stats mean,mean --out out")

@@ -48,13 +48,20 @@ class Keys:
         others = [*items, *hierarchies, *appended]
         free = [c for c in self._source.columns if c not in reserved and c.name not in self._bins]
         added = [c for text in recipe.add_keys or [] for c in self._columns(text, "--add-keys")]
-        self.is_raw = recipe.auto and not (recipe.keys or added or others)
-        """Whether the search is to choose all keys."""
-        free = [column for column in free if column.name not in taken and column not in added]
+        self.added = list(dict.fromkeys(column.name for column in added))
+        """The columns of --add-keys, which leave the choice of the other keys as it is."""
+        self.is_raw = recipe.auto and not (recipe.keys or others)
+        """Whether the search is to choose all keys but the `added` ones."""
+        free = [column for column in free if column.name not in taken]
         if self.is_raw:
-            chosen = self._for_search(free)
+            if dates := [column.name for column in added if kind_of(column) == "date"]:
+                raise Refusal(
+                    f"--auto reads {dates[0]!r} as dates and tries their parts, so --add-keys "
+                    "cannot make it a key. Leave it out there, or name all keys with --keys."
+                )
+            chosen = self._for_search([column for column in free if column not in added])
         else:
-            chosen = self._plain(recipe.keys, free, others=bool(others or added))
+            chosen = self._plain(recipe.keys, free, others=bool(others))
         plain = [self._key(column) for column in (*chosen, *added) if column.name not in taken]
         self.specs: list[Any] = [*dict.fromkeys(plain), *others]
         if not self.specs and not self.is_raw:
@@ -66,7 +73,7 @@ class Keys:
         if given:
             return [column for text in given for column in self._columns(text, "--keys")]
         kinds = dict(zip(free, in_threads(kind_of, free), strict=True))
-        for column in (column for column in free if kinds[column] == "amount"):
+        for column in (c for c in free if kinds[c] == "amount" and c.name not in self.added):
             if found := cells.known(column).map(misfits, NUMBER).first():
                 note(
                     f"{found.text}. The column looks like amounts, so it passes through. If these "
@@ -76,6 +83,8 @@ class Keys:
         if textual or others:
             return textual
         if fractional := [c.name for c in free if kinds[c] in ("number", "amount")]:
+            if self.added:
+                return []
             raise Refusal(
                 f"{self._source} has no text column to encode, and there are measurements in "
                 f"{listed(fractional)}. Name the columns to encode with --keys, or give --bins."
@@ -106,8 +115,9 @@ class Keys:
             return False
         if (levels := count_levels(column)) < _UNIQUE_SHARE * rows:
             return False
-        where = "every row" if levels == rows else "nearly every row"
-        note(f"{column.name!r} differs in {where}, so it passes through. --add-keys encodes it.")
+        if (name := column.name) not in self.added:
+            where = "every row" if levels == rows else "nearly every row"
+            note(f"{name!r} differs in {where}, so it passes through. --add-keys encodes it.")
         return True
 
     def _key(self, column: Column, whole: bool = True) -> str:

@@ -12,6 +12,8 @@ from meanfold.cli.process.terminal import Refusal
 def encoder_parameters(recipe: Recipe) -> dict[str, Any]:
     """All but ``keys``, ``cv`` and ``pos_label``. A mistake is refused before a file is read."""
     stats = listed_values(recipe.stats) or ["mean"]
+    if repeated := [name for name in stats if stats.count(name) > 1]:
+        raise Refusal(f"--stats names {repeated[0]!r} twice. Give each statistic once.")
     params: dict[str, Any] = {
         "stats": "mean" if stats == ["mean"] else stats,
         "smooth": _smoothing(recipe.smooth),

@@ -39,6 +39,10 @@ def say_encoder(encoder: mf.TargetEncoder, unseen: Mapping[str, float] | None = 
         alpha = "no effect" if name in layout.without_effect else _alpha(encoder.smooth_[name])
         row = [name, outputs, f"{key['levels']:,}", alpha]
         rows.append([*row, figure] if last else row)
+    summarised = summary["key"].to_pylist()
+    for name in (name for name in layout.outputs if name not in summarised):
+        # Such as the days of a date, which have neither levels nor smoothing.
+        rows.append([name, *layout.outputs[name], "-", "-", *["-"] * len(last)])
     say_table(["key", "encoded as", "levels", "alpha", *last], rows, text_columns=2)
     if layout.without_effect:
         say("\nno effect: the levels differ no more than by chance, so the column of their")

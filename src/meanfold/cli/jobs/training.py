@@ -20,7 +20,7 @@ from meanfold.cli.options import Reading, Recipe, flag
 from meanfold.cli.process.terminal import Refusal, counted, note, step
 from meanfold.cli.process.workspace import Workspace, in_threads, quoted
 from meanfold.cli.values import cells
-from meanfold.cli.values.kinds import kind_of
+from meanfold.cli.values.kinds import kind_of, kind_of_type
 from meanfold.cli.values.na_words import na_rule
 from meanfold.cli.values.spelling import as_level, tidy
 from meanfold.cli.values.target import read_target
@@ -82,10 +82,18 @@ class Training:
 
     def sample(self) -> pa.Table:
         """The rows for an audit. It finds any copies by their ids, which as text are no feature."""
-        rows = self._rows_that_fit()
+        rows = self._with_added_keys(self._rows_that_fit())
         if self._copies is None:
             return rows
         return rows.drop_columns(GROUP).append_column(GROUP, rows[GROUP].cast(pa.string()))
+
+    def _with_added_keys(self, rows: pa.Table) -> pa.Table:
+        """The search of a raw table takes numbers for a key if they are categorical."""
+        for name in self.keys.added if self.keys.is_raw else ():
+            if kind_of_type(rows[name].type) in ("integer", "number"):
+                at = rows.column_names.index(name)
+                rows = rows.set_column(at, name, rows[name].dictionary_encode())
+        return rows
 
     def _rows_that_fit(self) -> pa.Table:
         """The rows that fit in memory, in their order: random ones or, under --time, the latest."""
@@ -130,7 +138,10 @@ class Training:
         encoder = self.encoder(None if auto else by)
         # A number that only passed through would hide the training rows from the encoder's alarm.
         tables = self.tables(numbered=not in_memory or getattr(encoder.cv, "by", None) == ROW)
-        rows = pa.concat_tables(tables) if in_memory else work.db.table(work.store(tables))
+        if in_memory:
+            rows = self._with_added_keys(pa.concat_tables(tables))
+        else:
+            rows = work.db.table(work.store(tables))
         labels = self.names["target"], self.names.get("weight")
         result = encoder.fit_transform(rows, *labels, group if auto else None)
         # Only folds read the added columns. Under --time the scheme stays as it was fitted.
