@@ -52,6 +52,8 @@ class ReadSettings:
     kinds: dict[str, str] = field(default_factory=dict)
     marks: dict[str, str] = field(default_factory=dict)
     date_formats: dict[str, str] = field(default_factory=dict)
+    first_years: dict[str, int] = field(default_factory=dict)
+    """Where years had two digits, the first of the hundred years that they stand for."""
 
 
 @dataclass(eq=False)

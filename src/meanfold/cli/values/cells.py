@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from meanfold.cli.files.source import Column, Source, folded
 from meanfold.cli.values import spelling
-from meanfold.cli.values.dates import ISO, find_format, read_dates
+from meanfold.cli.values.dates import ISO, USUAL_FIRST_YEAR, find_format, read_dates, settle_century
 from meanfold.cli.values.kinds import kind_of, kind_of_type, profile
 from meanfold.cli.values.spelling import fits, in_sql, misfits, to_number
 
@@ -76,11 +76,15 @@ def moments(column: Column) -> Column:
     if kind_of_type(column.type) == "date":
         return column
     text, format_ = known(column), column.source.reading.date_format
-    usual, name = column.source.settings.date_formats, folded(column.name)
+    settings, name = column.source.settings, folded(column.name)
+    usual = settings.date_formats.get(name, ISO)
     if not format_:
-        format_ = "%Y%m%d" if _is_compact(column) else find_format(text, usual.get(name, ISO))
-    usual.setdefault(name, format_)
-    return read_dates(text, format_)
+        format_ = "%Y%m%d" if _is_compact(column) else find_format(text, usual)
+    dates = read_dates(text, format_, settings.first_years.get(name, USUAL_FIRST_YEAR))
+    if "%y" in format_ and "%y" not in usual:  # otherwise the training file has settled it
+        settings.first_years[name] = settle_century(dates)
+    settings.date_formats.setdefault(name, format_)
+    return dates
 
 
 def _is_numeric(column: Column) -> bool:

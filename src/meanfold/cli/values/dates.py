@@ -1,5 +1,7 @@
 """Dates written as text. One spelling must fit the whole column, and only one reading."""
 
+import datetime
+
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +12,10 @@ from meanfold.cli.process.workspace import literal
 from meanfold.cli.values.spelling import fits, in_sql, is_lost, misfits
 
 ISO = "iso"
+
+USUAL_FIRST_YEAR = 1969
+"""``%y`` reads 69 as 1969, and 68 as 2068."""
+_DOUBTFUL_YEAR = 2050
 
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _OFFSET = r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)"
@@ -51,8 +57,11 @@ def _parsed(cells: pa.Array, format_: str) -> pa.Array:
     return in_sql(cells, f"CASE WHEN year({moment}) >= 1000 THEN CAST({moment} AS TIMESTAMP) END")
 
 
-def read_dates(text: Column, format_: str) -> Column:
-    """The moments of a column, which have a zone if they were written with one."""
+def read_dates(text: Column, format_: str, first_year: int = USUAL_FIRST_YEAR) -> Column:
+    """The moments of a column, which have a zone if they were written with one.
+
+    Years of two digits fall in the hundred years from ``first_year`` on.
+    """
     try:
         text.map(is_lost, _parsed, format_).forbid(
             f"which is not a date like {'2024-01-31' if format_ == ISO else format_}. "
@@ -61,10 +70,9 @@ def read_dates(text: Column, format_: str) -> Column:
     except duckdb.InvalidInputException as error:
         raise Refusal(f"--date-format {format_!r} is not a format such as %d/%m/%Y.") from error
     moments, with_offset = text.map(_parsed, format_), f".*{_CLOCK}{_OFFSET}"
-    if "%y" in format_:
-        moments.map(_has_doubtful_century).forbid(
-            "whose year may be in the 1900s or the 2000s. Write the years with four digits."
-        )
+    if "%y" in format_ and first_year != USUAL_FIRST_YEAR:
+        centuries = f"CAST(floor((year(cell) - {first_year}) / 100) AS INTEGER)"
+        moments = moments.map(in_sql, f"cell - to_years(100 * {centuries})")
     if text.map(fits, with_offset).first():
         text.map(misfits, with_offset).forbid(
             "without a time zone, while other rows have one. Write all with one, or all without."
@@ -75,9 +83,20 @@ def read_dates(text: Column, format_: str) -> Column:
     return moments.map(pc.cast, pa.date32())  # on dates, the library refuses a window of minutes
 
 
-def _has_doubtful_century(moments: pa.Array) -> pa.Array:
-    """%y reads 68 as 2068 and 69 as 1969, which would put the eldest last."""
-    return pc.greater_equal(pc.year(moments), 2050)
+def settle_century(moments: Column) -> int:
+    """The first of the hundred years around dates that ``%y`` has read. Refuses doubtful ones."""
+    years = moments.map(pc.cast, pa.timestamp("us")).map(pc.year)
+    known = years.distinct()[0].drop_null().to_pylist()
+    if not known:
+        return USUAL_FIRST_YEAR
+    doubtful = _DOUBTFUL_YEAR
+    if min(known) < 2000:
+        # Beside the 1900s, a year that is still to come is more likely the eldest than the latest.
+        doubtful = min(doubtful, datetime.date.today().year + 1)
+    years.map(pc.greater_equal, doubtful).forbid(
+        "whose year may be in the 1900s or the 2000s. Write the years with four digits."
+    )
+    return int(min(known) + max(known)) // 2 - 49
 
 
 def find_format(text: Column, usual: str) -> str:
