@@ -27,6 +27,19 @@ def test_a_stray_cell_far_from_the_table(refused, column, row):
     assert f"column {column} and row {row:,}" in refused("encode in.xlsx --target y --out out")
 
 
+def test_a_stray_cell_on_another_sheet_does_no_harm(meanfold, refused):
+    with xlsxwriter.Workbook("in.xlsx") as book:
+        notes, data = book.add_worksheet("Notes"), book.add_worksheet("Data")
+        notes.write("A1", "x")
+        notes.write("XFD1048576", "x")
+        for number, line in enumerate(ROWS.splitlines()):
+            data.write_row(number, 0, line.split(","))
+    said = meanfold("encode in.xlsx --target y --out out")
+    assert "Encoded 12 rows" in said.out
+    assert "did not look into 'Notes'" in said.err
+    assert "'Notes' has only 2 filled cells" in refused("encode in.xlsx --target x --out other")
+
+
 @pytest.mark.parametrize(("cell", "text"), [("XFD1048576", ""), ("Z2000", " ")])
 def test_a_far_style_or_a_near_space_does_no_harm(meanfold, cell, text):
     put_sheet_with(cell, text)

@@ -77,6 +77,8 @@ def test_every_stream_of_a_file_is_read(meanfold, refused, ending, pack):
     first, second = pack(b"k,y\na,0\nb,1\n"), pack(b"a,1\n" * 3)
     Path(f"in.csv.{ending}").write_bytes(first + bytes(8) + second + bytes(4))
     assert "Encoded 5 rows" in meanfold(f"encode in.csv.{ending} {ENCODE}").out
+    Path(f"in.csv.{ending}").write_bytes(first + b"\r\n" + second + b"\n")
+    assert "Encoded 5 rows" in meanfold(f"encode in.csv.{ending} {ENCODE} --force").out
     Path(f"in.csv.{ending}").write_bytes(first + b"?" + second[1:])
     assert "is not a whole" in refused(f"encode in.csv.{ending} {ENCODE} --force")
 
@@ -131,3 +133,18 @@ def test_lists_of_lists_pass_through(meanfold, refused):
     meanfold("encode in.parquet --target y --cv expanding --out out")
     assert pq.read_table("out/train.parquet")["x"].to_pylist() == [[[1], [2]], [[3]]]
     assert "nested lists" in refused("encode in.parquet --target y --keys x --out other")
+
+
+@pytest.mark.parametrize(
+    ("times", "said"),
+    [
+        (pa.array([0, 2**62], pa.timestamp("ms")), "'x' holds a time that is over 290,000 years"),
+        (pa.array([[0], [2**62]], pa.list_(pa.timestamp("ms"))), "over 290,000 years"),
+        (pa.array([0, 3 * 10**14], pa.timestamp("ms")), "'x' has a date outside the years"),
+        (pa.array([0, 1], pa.timestamp("ms", "Mars/Base")), "'x' has the time zone 'Mars/Base'"),
+        (pa.array([0, 1], pa.timestamp("ns", "Mars/Base")), "'x' has the time zone 'Mars/Base'"),
+    ],
+)
+def test_times_that_cannot_be_written(refused, times, said):
+    put_parquet("in.parquet", times)
+    assert said in refused(f"encode in.parquet {ENCODE} --format xlsx")

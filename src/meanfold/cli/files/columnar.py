@@ -45,7 +45,10 @@ def read_columnar(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
     def tables() -> Iterator[pa.Table]:
         yield schema.empty_table()
         with _as_refusal(source):
-            yield from map(pa.table, dataset.to_batches(batch_readahead=2, fragment_readahead=1))
+            for batch in dataset.to_batches(batch_readahead=2, fragment_readahead=1):
+                for name, cells in zip(schema.names, batch.columns, strict=True):
+                    _require_near_times(source, name, cells)
+                yield pa.table(batch)
 
     source.place, source.untyped = lambda record: f"row {record + 1}", partitions.names
     stored = [f"c{at}" for at in range(len(schema))]
@@ -71,6 +74,26 @@ def _require_readable(source: Source, column: pa.Field) -> None:
                 f"{source}: {column.name!r} holds pandas periods, which are stored as mere counts. "
                 "Save the column after .astype(str) or .dt.to_timestamp()."
             )
+
+
+def _require_near_times(source: Source, name: str, cells: pa.Array) -> None:
+    """DuckDB counts in microseconds, and fails for good on a time that does not fit them."""
+    type_ = cells.type
+    if pa.types.is_dictionary(type_):
+        _require_near_times(source, name, cells.dictionary)
+    elif pa.types.is_struct(type_):
+        for field in cells.flatten():
+            _require_near_times(source, name, field)
+    elif isinstance(cells, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        _require_near_times(source, name, cells.values)
+    elif pa.types.is_timestamp(type_) and type_.unit in ("s", "ms"):
+        try:
+            cells.cast(pa.timestamp("us", type_.tz))
+        except pa.ArrowInvalid as error:
+            raise Refusal(
+                f"{source}: {name!r} holds a time that is over 290,000 years away. Check its "
+                f"unit, which is {type_.unit!r}, or make the value missing."
+            ) from error
 
 
 def _with_inner_fields(field: pa.Field) -> Iterator[pa.Field]:

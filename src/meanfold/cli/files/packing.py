@@ -22,6 +22,8 @@ from meanfold.cli.process.terminal import Refusal
 from meanfold.cli.process.workspace import Workspace
 
 _CHUNK = 1 << 20
+_PADDING = b"\0 \t\r\n"
+"""What may follow a compressed stream. No stream starts with any of these."""
 
 
 def unpacked(path: Path, format_: Format, work: Workspace) -> Path:
@@ -76,7 +78,7 @@ def _streams(file: Path, new_decompressor: Callable[[], Any]) -> Iterator[bytes]
     decompressor = new_decompressor()
     with file.open("rb") as packed:
         while data := packed.read(_CHUNK):
-            while data := data.lstrip(b"\0") if decompressor.eof else data:
+            while data := data.lstrip(_PADDING) if decompressor.eof else data:
                 if decompressor.eof:
                     decompressor = new_decompressor()
                 yield decompressor.decompress(data, _CHUNK)

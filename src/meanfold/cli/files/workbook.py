@@ -70,9 +70,13 @@ def _find_table(
     given, skip = source.reading.sheet, source.reading.skip or 0
     if given is not None and given not in book.sheet_names:
         raise Refusal(f"{source} has no sheet {given!r}. {choices(given, book.sheet_names)}")
-    found = {}
+    found, too_sparse = {}, {}
     for sheet in book.sheet_names if given is None else [given]:
-        xml.require_compact(sheet)
+        try:
+            xml.require_compact(sheet)
+        except Refusal as refusal:
+            too_sparse[sheet] = refusal
+            continue
         depth = HEAD_ROWS + skip
         cells = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=depth, dtypes="string")
         head = [
@@ -81,9 +85,11 @@ def _find_table(
         if any(map(filled, head)):
             at = find_header(source, head)
             found[sheet] = (matches(source, head[at]) if source.reading.has_header else 1, head, at)
+    most = max((named for named, _, _ in found.values()), default=0)
+    if too_sparse and not (most and source.reading.has_header):  # then it may hold the table
+        raise next(iter(too_sparse.values()))
     if not found:
         raise Refusal(f"{source} is empty{' below --skip' if skip else ''}.")
-    most = max(named for named, _, _ in found.values())
     best = [sheet for sheet in found if found[sheet][0] == most]
     if most and len(best) > 1:
         raise Refusal(
@@ -93,7 +99,12 @@ def _find_table(
         best.sort(
             key=lambda sheet: _likeness(source, found[sheet][1][found[sheet][2]]), reverse=True
         )
-    if len(found) > 1:
+    if too_sparse:
+        note(
+            f"{source}: read the sheet {best[0]!r} only, and did not look into "
+            f"{listed(too_sparse)}, where stray cells lie far out."
+        )
+    elif len(found) > 1:
         note(f"{source}: read the sheet {best[0]!r} only.")
     return best[0], *found[best[0]][1:]
 

@@ -170,7 +170,7 @@ def _write_workbook(batches: Iterator[pa.RecordBatch], names: list[str], path: P
             limit = f"{SHEET_ROWS - 1:,} rows and {SHEET_COLUMNS:,} columns"
             raise _unfit("The result is too large", limit)
         for at, cells in enumerate(batch.columns):
-            for row, value in enumerate(_sheet_values(cells), start):
+            for row, value in enumerate(_sheet_values(names[at], cells), start):
                 put(row, at, value)
         start += len(batch)
     for name in as_text_:
@@ -181,7 +181,22 @@ def _write_workbook(batches: Iterator[pa.RecordBatch], names: list[str], path: P
         raise error.args[0] from error
 
 
-def _sheet_values(cells: pa.Array) -> list[Any]:
+def _sheet_values(name: str, cells: pa.Array) -> list[Any]:
+    if zone := getattr(cells.type, "tz", None):
+        try:
+            pa.scalar(0, cells.type).as_py()
+        except (pa.ArrowInvalid, KeyError) as error:  # pytz raises a KeyError
+            raise Refusal(
+                f"{name!r} has the time zone {zone!r}, which is unknown here. Correct it, or "
+                "write CSV or Parquet."
+            ) from error
+    try:
+        return _as_objects(cells)
+    except OverflowError as error:
+        raise _unfit(f"{name!r} has a date outside the years 1 to 9999", "no such date") from error
+
+
+def _as_objects(cells: pa.Array) -> list[Any]:
     """What a sheet has no type for is text, as is a time with digits below the microsecond."""
     type_ = cells.type
     is_list = pa.types.is_nested(type_) and not pa.types.is_union(type_)
