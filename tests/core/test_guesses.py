@@ -139,7 +139,8 @@ def test_ids_are_found_in_a_long_table_that_is_sorted_by_them():
     ("spelling", "count"),
     [
         *[(form, 4) for form in ("{}.25%", " {} %", "${},100", "(${}.50)", "-{},5 €", "{}.5")],
-        *[(form, 40) for form in ("{}", "{} kms", "{}.0")],
+        *[(form, 40) for form in ("{}", "{} kms", "{}.0", "EUR{}", "Rs. {}")],
+        ("USD {}.5", 4),
     ],
 )
 def test_amounts_as_text_are_no_classes(spelling, count, road):
@@ -165,6 +166,8 @@ def test_a_text_that_seldom_repeats_is_no_class(road):
         ["0.0", "1.0"],
         ["36 months", "60 months"],
         ["<=50K", ">50K"],
+        ["CAD 1", "CAD 2"],
+        ["ICD 10.5", "ICD 11.5"],
         ["0-10%", "10-20%", "over 20%"],
         [f"{number:03}" for number in range(40)],
     ],

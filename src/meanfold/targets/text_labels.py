@@ -11,7 +11,13 @@ _FEW_NUMBERS = 20
 """Up to so many texts such as ``3`` or ``36 months`` are the names of classes."""
 
 _CURRENCY = r"(?:[A-Z]{0,2}[$¢£¥₹₩₽₺€])"
+_CURRENCY_CODE = (
+    "USD|EUR|GBP|JPY|CNY|RMB|INR|CHF|CAD|AUD|NZD|HKD|SGD|SEK|NOK|DKK|PLN|CZK|HUF|RUB|TRY|BRL|MXN"
+    r"|ZAR|KRW|AED|Rs\.?|kr\.?"
+)
+"""Before a number, these count as a unit does after it. Other letters name things: ``ICD 10.5``."""
 _NUMBER = re.compile(
+    rf"(?:[(\s+\-\u2212]*(?:{_CURRENCY_CODE}))?"
     rf"[(\s+\-\u2212]*(?P<currency>{_CURRENCY}[(\s+\-\u2212]*)?"
     r"(?P<digits>(?:\d|[.,](?=\d))(?:[\d.,']|\s(?=\d))*)(?:[eE][+-]?\d+)?"
     rf"(?:\s?(?P<sign>%|{_CURRENCY})|\s?[^\W\d]{{1,8}})?[)\s]*"
