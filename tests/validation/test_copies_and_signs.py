@@ -56,6 +56,17 @@ def test_rows_that_repeat_by_chance_are_no_copies(sizes, seed):
         assert "copies" not in str(mf.audit(mf.TargetEncoder(), X, y))
 
 
+def test_counted_rows_are_no_copies():
+    X, _ = keys_and_noise([40, 8])
+    rows = X.assign(y=np.random.default_rng(0).random(2000) < X["c0"].astype(int) / 40)
+    counted = rows.value_counts().reset_index()
+    report = mf.audit(mf.TargetEncoder(), counted, "y", sample_weight="count")
+    assert report.table["verdict"].tolist() == ["useful", "no signal"]
+    by_one = rows[["c0", "y"]].value_counts().reset_index()
+    with pytest.raises(mf.DataError, match="counts by 'c0' and label"):
+        mf.audit(mf.TargetEncoder(), by_one, "y", sample_weight="count")
+
+
 def test_compare_gives_no_credit_for_recognising_a_copy():
     X, y = keys_and_noise([10] * 3 + [2000])
     rows = np.random.default_rng(1).integers(2000, size=2000)

@@ -15,6 +15,7 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory import read_training
+from meanfold.errors import DataError
 from meanfold.keys import column_name
 from meanfold.schemes import Cv, Expanding, Past
 from meanfold.schemes.copies import dependent_rows
@@ -194,7 +195,16 @@ def read_labelled_rows(
     # The encoders may be anyone's, so every column but measurements could be a key.
     names = data.feature_names
     keys = [name for name in plan.sources if not data.frame.has_fractions(name)]
-    return replace(data, copies=dependent_rows(data.frame, names, keys, data.labels))
+    copies = dependent_rows(data.frame, names, keys, data.labels)
+    if copies is not None and len(names) == 1 and data.labels.has_uneven_weights:
+        raise DataError(
+            "The rows are counts by {column!r} and label, so no row can be held out without its "
+            "whole level.",
+            "Give one row for each observation, as with X.loc[X.index.repeat(counts)].",
+            parameter="sample_weight",
+            column=names[0],
+        )
+    return replace(data, copies=copies)
 
 
 def with_frozen_history(cv: Cv) -> Cv:

@@ -174,7 +174,10 @@ class _LeakTests:
         noisy = any(encoder.noise for encoder in our_encoders(self.fitted.encoder))
         if self.train.copies is None or noisy:
             return False
-        return bool(_varies_within(self.train.copies, learned).any())
+        # Equal rows with other labels are held out together too, but are no copies of each other.
+        rows = np.column_stack([self.train.copies, *self.train.labels.values])
+        copies = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+        return bool(_varies_within(copies, learned).any())
 
     def _gap(self, training: Floats, fresh: Floats) -> float:
         if not len(training):
