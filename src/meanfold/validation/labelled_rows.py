@@ -194,7 +194,7 @@ def read_labelled_rows(
         return data
     # The encoders may be anyone's, so every column but measurements could be a key.
     names = data.feature_names
-    keys = [name for name in plan.sources if not data.frame.has_fractions(name)]
+    keys = [name for name in plan.sources if not _is_measurement(data.frame, name)]
     copies = dependent_rows(data.frame, names, keys, data.labels)
     if copies is not None and len(names) == 1 and data.labels.has_uneven_weights:
         raise DataError(
@@ -220,6 +220,10 @@ def _past_among(schemes: Sequence[Cv]) -> Past | None:
             "split forward in only one. Use the same column in each Past."
         )
     return next(iter(pasts.values()), None)
+
+
+def _is_measurement(frame: Frame, name: str) -> bool:
+    return frame.family(name) == "complex" or frame.has_fractions(name)
 
 
 def _follows_row_order(scheme: Cv) -> bool:
