@@ -84,7 +84,7 @@ def in_onnx(encoder, rows):
     model, options = encoder.to_onnx(), onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    names = json.loads(session.get_modelmeta().custom_metadata_map["columns"])
+    names = json.loads({entry.key: entry.value for entry in model.metadata_props}["columns"])
     return dict(zip(names, session.run(None, feed(model, rows))[0].T, strict=True))
 
 
