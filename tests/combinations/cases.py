@@ -31,6 +31,8 @@ from combinations.factors import (
 
 SEED = int(os.environ.get("MEANFOLD_TEST_SEED", "0"))
 N_ROWS, N_NEW_ROWS, N_DAYS = 48, 12, 12
+FIRST_NEW = 1000
+"""The id of the first new row."""
 
 
 class Case:
@@ -59,7 +61,9 @@ class Case:
 
     def novel_rows(self):
         """Some lie within the history and some after it, and some have levels that are new."""
-        rows = self.draw(self.random("new"), range(1000, 1000 + N_NEW_ROWS), is_later=True)
+        rows = self.draw(
+            self.random("new"), range(FIRST_NEW, FIRST_NEW + N_NEW_ROWS), is_later=True
+        )
         rows[0][VALUE] = as_stored(self.column)[-1]
         rows[1][OTHER] = "west"
         return rows
@@ -87,6 +91,8 @@ class Case:
 
     def arrow(self, rows, labelled=False):
         types = {VALUE: self.column.type, OTHER: pa.string(), AMOUNT: self.amount.type}
+        if self.column.later_type and rows[0][ID] >= FIRST_NEW:
+            types[VALUE] = self.column.later_type
         columns = {}
         for name in (ID, VALUE, OTHER, FOLD, USER, TIME, KNOWN, AMOUNT):
             values = [row[name] for row in rows]

@@ -33,6 +33,8 @@ class Column:
     type: pa.DataType
     values: list
     """From common to rare. Only new rows have the last one."""
+    later_type: pa.DataType | None = None
+    """Its type in new rows, if that is another."""
 
 
 TEXTS = ["p", "q;r", "it's", None, "r; s", "P", "007", "p;new"]
@@ -59,10 +61,12 @@ COLUMNS = {
     "text": Column("text", pa.string(), TEXTS),
     "categories": Column("text", pa.dictionary(pa.int32(), pa.string()), ["", *TEXTS[1:]]),
     "integers": Column("numbers", pa.int64(), [1, 7, -2, None, 0, 2**40, 2**40 + 1, 3]),
-    "small integers": Column("numbers", pa.int8(), [1, 7, -2, 0, 127, -128, 5, 3]),
+    "small integers": Column("numbers", pa.int8(), [1, 7, -2, 0, 127, -128, 5, 3], pa.float64()),
     "floats": Column("numbers", pa.float64(), FLOATS),
     "float32": Column("numbers", pa.float32(), FLOATS),
-    "float categories": Column("numbers", pa.dictionary(pa.int32(), pa.float32()), FLOATS),
+    "float categories": Column(
+        "numbers", pa.dictionary(pa.int32(), pa.float64()), FLOATS, pa.float32()
+    ),
     "decimals": Column(
         "numbers",
         pa.decimal128(6, 2),
