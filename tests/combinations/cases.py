@@ -45,6 +45,10 @@ class Case:
         for (factor, values), name in zip(self.factors.items(), configuration, strict=True):
             setattr(self, factor, values[name])
 
+    @classmethod
+    def names_of_values(cls):
+        return [list(values) for values in cls.factors.values()]
+
     def __str__(self):
         return ", ".join(self.configuration)
 
@@ -60,12 +64,13 @@ class Case:
         return self.novel_rows()
 
     def novel_rows(self):
-        """Some lie within the history and some after it, and some have levels that are new."""
+        """They lie within the history and after it. Two have new levels, and one has no amount."""
         rows = self.draw(
             self.random("new"), range(FIRST_NEW, FIRST_NEW + N_NEW_ROWS), is_later=True
         )
         rows[0][VALUE] = as_stored(self.column)[-1]
         rows[1][OTHER] = "west"
+        rows[2] |= {VALUE: self.rows[0][VALUE], OTHER: self.rows[0][OTHER], AMOUNT: None}
         return rows
 
     def draw(self, rng, ids, is_later=False):
@@ -238,13 +243,16 @@ class EncoderCase(Case):
 
 class AggregatorCase(Case):
     factors = AGGREGATOR_FACTORS
-    label_columns, is_search, min_count = (), False, 1
-    unseen, smooth, output, target = "prior", 0, {}, TARGETS["continuous"]
     refusals = law.aggregator_refusals
 
-    @property
-    def new_rows_option(self):
-        return {} if self.new_rows_are == "events" else {"new_rows": self.new_rows_are}
+    # These are not its factors. Only the models around it have a target.
+    target = TARGETS["continuous"]
+    output = ENCODER_FACTORS["output"]["plain"]
+    label_columns = ()
+    is_search = False
+    min_count = 1
+    smooth = 0
+    unseen = "prior"
 
     def labels(self, rng, signal):
         return self.target.labels(signal) | {"w": 1}
@@ -252,9 +260,7 @@ class AggregatorCase(Case):
     def make(self):
         past = None if self.scheme.past is None else self.past()
         of = None if set(self.stats) <= set(aggregates_reference.OF_ROWS) else AMOUNT
-        return self.estimator(
-            self.key.keys, of, stats=self.stats, past=past, **self.new_rows_option
-        )
+        return self.estimator(self.key.keys, of, stats=self.stats, past=past, **self.options)
 
     def training(self, rows, library=None, groups=True):
         return {"X": (library or self.library)(self.arrow(rows))}
@@ -280,10 +286,7 @@ def as_stored(column):
 @cache
 def _covering(kind, use):
     """The configurations for a use, and the pairs that the manual refuses at the fit."""
-    factors, rng = (
-        [list(values) for values in kind.factors.values()],
-        random.Random(f"{SEED} {use}"),
-    )
+    factors, rng = kind.names_of_values(), random.Random(f"{SEED} {use}")
 
     @cache
     def works(configuration):
@@ -312,7 +315,7 @@ def refused_cases():
     """A case for every pair that the manual refuses to fit."""
     cases = {}
     for kind in (EncoderCase, AggregatorCase):
-        factors = [list(values) for values in kind.factors.values()]
+        factors = kind.names_of_values()
         for pair in _covering(kind, "fit")[1]:
             case = kind(pairs.plainest_with(pair, factors))
             cases[str(case)] = case

@@ -190,7 +190,8 @@ def _aggregated(case, history, rows, *, alone):
         events, asked = ([event(row, level) for row in each] for each in (history, rows))
         if not set(case.stats) & set(aggregates_reference.OF_ROWS):
             events = [each for each in events if each["amount"] is not None]
-        if case.scheme.past is not None and case.new_rows_are == "events" and not alone:
+        are_events = case.options.get("new_rows") != "queries"
+        if case.scheme.past is not None and are_events and not alone:
             events = aggregates_reference.with_new_events(events, asked, ["level"])
         for suffix, window in case.windows().items():
             for stat in case.stats:

@@ -468,7 +468,7 @@ AGGREGATOR_FACTORS = {
     "stats": AGGREGATES,
     "scheme": PASTS,
     "amount": AMOUNTS,
-    "new_rows_are": {"events": "events", "queries": "queries"},
+    "options": {"events": {}, "queries": {"new_rows": "queries"}},
     "column": COLUMNS,
     "library": LIBRARIES,
     "clock": CLOCKS,

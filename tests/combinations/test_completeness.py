@@ -45,7 +45,7 @@ def test_the_entries_are_the_rows_of_the_manual():
 def test_every_pair_is_fitted_or_refused(kind):
     cases = [case for case in cases_for("fit") + refused_cases() if isinstance(case, kind)]
     covered = set().union(*(pairs.pairs_in(case.configuration) for case in cases))
-    assert covered == pairs.all_pairs([list(values) for values in kind.factors.values()])
+    assert covered == pairs.all_pairs(kind.names_of_values())
 
 
 def refused_by_us():

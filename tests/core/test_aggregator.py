@@ -3,11 +3,9 @@
 import copy
 import math
 import pickle
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 
-import duckdb
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -194,26 +192,6 @@ def test_sums_run_on_the_engines(engine, windows):
     assert_right([aggregator.transform_one(row) for row in new], new, old, stats, windows)
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
-def test_every_statistic_without_past_is_exported_to_sql(dialect):
-    old, new = payments(30), payments(40, 1)
-    query = make(UNTIMED).fit(table(old)).to_sql("events", dialect)
-    database = sqlite3.connect(":memory:") if dialect == "sqlite" else duckdb.connect()
-    database.execute(
-        "CREATE TABLE events (time INT, card TEXT, shop INT, amount REAL, device TEXT)"
-    )
-    database.executemany("INSERT INTO events VALUES (?,?,?,?,?)", [[*r.values()] for r in new])
-    result = database.execute(query)
-    names, rows = [column[0] for column in result.description], result.fetchall()
-    database.close()
-    found = [
-        {n: math.nan if v is None else v for n, v in zip(names[5:], row[5:], strict=True)}
-        for row in rows
-    ]
-    assert len(rows) == len(new)
-    assert_right(found, [dict(zip(names[:5], r, strict=False)) for r in rows], old, UNTIMED)
-
-
 def test_every_statistic_without_past_is_exported_to_onnx():
     old, new = payments(30), payments(40, 1)
     aggregator = make(UNTIMED).fit(table(old[1:])).observe(old[0])
@@ -223,29 +201,6 @@ def test_every_statistic_without_past_is_exported_to_onnx():
     [values] = session.run(None, feed(model, table(new)))
     names = aggregator.get_feature_names_out()[5:]
     assert_right([dict(zip(names, row, strict=True)) for row in values], new, old, UNTIMED)
-
-
-def test_a_half_life_fades_sums_on_every_road():
-    old, new = payments(60), payments(20, 1, start=25)
-    past = mf.Past("time", window=12, half_life=3)
-    aggregator = mf.Aggregator("card", "amount", stats=["count", "sum", "mean", "std"], past=past)
-    expected = []
-    for row in new:
-        seen = [o for o in old if o["card"] == row["card"] and o["time"] >= row["time"] - 12]
-        count = sum(0.5 ** ((row["time"] - other["time"]) / 3) for other in seen)
-        seen = [other for other in seen if other["amount"] is not None]
-        weights = np.array([0.5 ** ((row["time"] - other["time"]) / 3) for other in seen])
-        amounts = np.array([other["amount"] for other in seen])
-        mean = weights @ amounts / weights.sum() if seen else math.nan
-        std = np.sqrt(weights @ (amounts - mean) ** 2 / weights.sum()) if seen else math.nan
-        expected.append([count, weights @ amounts, mean, std])
-    aggregator.fit(table(old[:30]))
-    for event in old[30:]:
-        aggregator.observe(event)
-    one_by_one = [[*aggregator.transform_one(row).values()] for row in new]
-    as_tables = [[*aggregator.transform(table([row])).to_pylist()[0].values()][5:] for row in new]
-    np.testing.assert_allclose(one_by_one, expected, atol=1e-7)
-    np.testing.assert_allclose(as_tables, expected, atol=1e-7)
 
 
 def test_std_keeps_its_digits_far_from_zero():
