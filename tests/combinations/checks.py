@@ -53,6 +53,8 @@ def assert_close(found, expected, case):
             relative = absolute = 1e-6
         if "_woe" in name and isinstance(case.smooth, mf.Sigmoid):  # a rate can lie very near 1
             relative = 1e-4
+        if case.amount.type == pa.float32() and name.endswith(("_deviation", "_ratio")):
+            relative = absolute = 1e-6  # PostgreSQL reads a real by its shortest digits
         if "_std" in name:  # the root of a rounding error
             absolute = 1e-4
         actual, desired = np.array(found[name], float), np.array(values, float)

@@ -9,6 +9,7 @@ import pytest
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import meanfold as mf
@@ -160,7 +161,8 @@ def test_average_models(case):
             encoder = mf.TargetEncoder(mf.Bins(0, 3), random_state=seed)
             return make_pipeline(case.make().set_params(remainder="drop"), encoder, tree)
         encoder = case.make().set_params(remainder="drop", keep=False, random_state=seed)
-        return make_pipeline(encoder, tree)
+        # A tree cannot look for NaN in the read-only array that pandas gives of float32.
+        return make_pipeline(encoder, FunctionTransformer(np.array), tree)
 
     def predictions(model):
         model.fit(X, y)
