@@ -13,7 +13,7 @@ import meanfold as mf
 
 FOLDER = golden.FILES / "version-1"
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-since_version_2 = pytest.mark.parametrize("version", ["version-2"])
+since_version_2 = pytest.mark.parametrize("version", ["version-2", "version-3"])
 
 
 def assert_as_then(encoder, name):
