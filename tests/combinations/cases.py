@@ -300,7 +300,7 @@ def _covering(kind, use):
     taken = [configuration for configuration in fitting if works(configuration)]
     hidden -= set().union(*map(pairs.pairs_in, taken))
     # A value that this use always refuses has no pairs to look for.
-    values = {value for pair in hidden for value in pair}
+    values = sorted({value for pair in hidden for value in pair})
     refused = {value for value in values if pairs.cover([(value, value)], factors, works, rng)[1]}
     hidden = {pair for pair in hidden if not refused.intersection(pair)}
     return fitting + pairs.cover(hidden, factors, works, rng)[0], impossible
