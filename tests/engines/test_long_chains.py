@@ -42,6 +42,21 @@ def test_duckdb_gets_no_new_table_between_the_look_ups_of_two_keys(case, monkeyp
     assert calls[-3:] == ["look_up"] * 3
 
 
+@pytest.mark.parametrize("key", ["k", mf.Items("k", sep=";")], ids=repr)
+def test_duckdb_can_group_the_result_of_long_formulas(key):
+    """Its optimiser would write them all into one, and never finish."""
+    rng = np.random.default_rng(0)
+    level = rng.integers(3, size=90)
+    labels = np.where(rng.random(90) < 0.7, level, rng.integers(3, size=90))
+    rows = pa.table({"id": np.arange(90), "k": np.array(["p", "q;r", "r;s"])[level], "y": labels})
+    encoder = mf.TargetEncoder(key, stats="woe", cv=mf.Past("id", window=[20, 50]))
+    expected = encoder.fit_transform(rows, "y")
+    names = list(encoder.layout().outputs["k"])
+    sums = ", ".join(f"sum({name})" for name in names)
+    [totals] = encoder.fit_transform(lazy("duckdb", rows), "y").aggregate(sums).fetchall()
+    assert totals == pytest.approx([expected[name].to_numpy().sum() for name in names], abs=1e-4)
+
+
 def test_under_folds_a_later_row_gets_the_value_of_its_level_and_fold():
     db = duckdb.connect()
     db.sql("CREATE TABLE log AS SELECT i AS id, i % 3 AS key, i % 7 < 2 AS y FROM range(99) t(i)")

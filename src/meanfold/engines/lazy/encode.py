@@ -60,7 +60,7 @@ class _Encoding:
         for family in self._families:
             frame, values = self._values(family, frame, self._bound.rows, steps)
             self.outputs |= self._by_name(family, values)
-        return steps.added_to(self._engine.boundary(frame))
+        return self._engine.before_grouping(steps.added_to(self._engine.boundary(frame)))
 
     def by_cell(self, frame: Lazy) -> Lazy:
         """The statistics are computed now, once for each cell, and rows look them up."""
@@ -75,7 +75,7 @@ class _Encoding:
             on, steps = [members.list_of(key), *bound.context], Steps()
             entries = members.entries(key, tally(bound.rows, on, {}))
             items, [values] = self._values([key], bound.begin(entries), entries, steps)
-            items = steps.added_to(items)
+            items = self._engine.before_grouping(steps.added_to(items))
             frame, summaries = with_summaries(
                 self._engine, self._plan, key, frame, items=items, values=values, on=on
             )

@@ -149,6 +149,12 @@ class DuckDB(Engine):
 
         return read
 
+    def before_grouping(self, frame: Lazy) -> Lazy:
+        # To move sums below a join, the optimiser writes each step of a formula into the next,
+        # which grows exponentially. It does not look past a union, even one with no rows.
+        nothing = self._anchor.query("meanfold_rows", "SELECT 0 AS no_rows LIMIT 0")
+        return wrap(frame.to_native().union_by_name(nothing))
+
     def look_up(
         self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:

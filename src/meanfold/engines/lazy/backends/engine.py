@@ -97,6 +97,10 @@ class Engine:
         """The same rows, where what follows is compiled apart from what came before."""
         return frame
 
+    def before_grouping(self, frame: Lazy) -> Lazy:
+        """The same rows, whose columns any later grouping takes as values, not as formulas."""
+        return frame
+
     def look_up(
         self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
