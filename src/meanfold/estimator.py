@@ -399,7 +399,7 @@ class Estimator(Transformer):
         >>> import pandas as pd, meanfold as mf
         >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "spend": [4.5, 7.5]})
         >>> mf.TargetEncoder(smooth=0).fit(train, "spend").lookup_tables("v1_")["v1_1"].to_pydict()
-        {'level_1': ['Oslo', 'Rome'], 'value_1': [4.5, 7.5]}
+        {'level_1': ['Oslo', 'Rome'], 'value_1_of_fit_...': [4.5, 7.5]}
         """
         from meanfold.export.sql import lookup_tables
 

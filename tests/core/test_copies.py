@@ -40,7 +40,7 @@ def test_copies_of_noise_leak_nothing(how, numbered):
         X, y = noise(rng)
         rows = COPIED[how](rng, y)
         X, y = X.iloc[rows], y[rows]
-        X = X.assign(row=range(len(y))) if numbered else X
+        X = X.assign(row=range(len(y)), turn=rng.random(len(y))) if numbered else X
         values = mf.TargetEncoder("key").fit_transform(X, y)["key"]
         assert_copies_agree(values, rows)
         assert roc_auc_score(y, values) == pytest.approx(0.5, abs=0.07)
@@ -122,6 +122,13 @@ def rare_positives(rng):
     return X, rng.random(5000) < 0.03
 
 
+def routine_and_odd(rng):
+    """The rows of one class are much alike by nature, but for their measurements."""
+    is_odd, team = rng.random(3000) < 0.5, rng.integers(60, size=(3000, 1))
+    ids = np.where(is_odd[:, None], rng.integers(60, size=(3000, 3)), team)
+    return pd.DataFrame(ids, columns=list("abc")).astype(str).assign(x=rng.random(3000)), is_odd
+
+
 def nested(rng, n_cities, strength):
     city = rng.integers(n_cities, size=3000)
     X = pd.DataFrame({"city": city, "state": city // 10}).astype(str)
@@ -133,6 +140,7 @@ NATURAL = {
     "zipf, often capped": lambda rng: catalogue(rng, np.minimum(rng.zipf(1.6, 2000), 60)),
     "lognormal": lambda rng: catalogue(rng, np.ceil(rng.lognormal(0, 1.2, 2000)).astype(int)),
     "few levels, in which only the common class repeats": rare_positives,
+    "a class of routine rows": routine_and_odd,
     "nested keys": lambda rng: nested(rng, 1500, strength=3),
     "a label that follows the key": lambda rng: nested(rng, 300, strength=1000),
     "a measurement that differs in every row": noise,

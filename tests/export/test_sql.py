@@ -313,6 +313,7 @@ def test_a_real_deviates_by_its_digits(engine):
 
 
 @on("spark")
+@pytest.mark.on_training_rows
 def test_quotes_where_spark_has_no_escapes(engine):
     levels = rows(key=["it's", "'", "\\'", "its", '"'])
     with engine.settings({"spark.sql.parser.escapedStringLiterals": "true"}):

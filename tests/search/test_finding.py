@@ -247,7 +247,7 @@ def test_under_past_a_cross_is_found_and_sees_no_later_label(window):
     X, codes = text_columns(rng, 3000, [2, 2, 6, 30])
     X["day"] = rng.integers(200, size=3000)
     y = np.where(X.day > 190, np.nan, flipped(rng, codes.c0 ^ codes.c1))
-    auto = mf.AutoTargetEncoder(cv=mf.Past("day", window=window), max_rows=1500)
+    auto = mf.AutoTargetEncoder(cv=mf.Past("day", window=window, blur=0), max_rows=1500)
     result = auto.fit_transform(X, y)
     assert auto.encoder_.keys == ["c0", "c1", "c2", "c3", mf.Cross("c0", "c1")]
     row = X.iloc[int((X.day == 100).argmax())]

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
-from meanfold.data.values import canonical, kind_of, to_mask
+from meanfold.data.values import canonical, decoded, kind_of, to_mask
 from meanfold.levels import Dictionary
 from meanfold.schemes.twins import Twins, classes_of, codes_of, marks_of, times_repeated
 from meanfold.targets.labels import Labels
@@ -33,6 +33,8 @@ _RARE_CLASS = 0.4
 
 _MOST_IDS = 3
 """So many columns may differ in every row, as a row number does. With more, rows do differ."""
+
+_FRACTION = r"^[+-]?\d*\.\d*[1-9]\d*([eE][+-]?\d+)?$"
 
 Reader: TypeAlias = Callable[[Integers | None], pa.Array]
 """Gives a column's values in some rows, which are in order, or for None in all."""
@@ -74,6 +76,13 @@ class Rows:
         if kind_of(values.type) in ("list", "mixed"):
             return None
         return marks_of(values, seed=len(self.labels) + column)
+
+    def holds_fractions(self, column: int) -> bool:
+        """By its first rows, which may be numbers or, in a file, their text."""
+        values = decoded(self.columns[column](np.arange(min(self.n_rows, 100))))
+        if not (pa.types.is_floating(values.type) or kind_of(values.type) == "text"):
+            return False
+        return bool(pc.match_substring_regex(values.cast(pa.string()), _FRACTION).true_count)
 
     def label_marks(self, rows: Integers | None) -> Integers:
         marks = [marks_of(canonical(read(rows)), seed) for seed, read in enumerate(self.labels)]
@@ -140,7 +149,7 @@ def _twins_in(table: Rows) -> tuple[Twins | None, list[int]]:
 
 def _compared_columns(table: Rows, rows: Integers | None) -> dict[int, Integers]:
     """The marks of each column but the ids. It is empty if no two rows are twins."""
-    columns, n_ids = {}, 0
+    columns, ids = {}, []
     record = np.zeros(table.n_rows if rows is None else len(rows), np.int64)
     for column in range(len(table.columns)):
         if (marks := table.marks(column, rows)) is None:
@@ -149,9 +158,12 @@ def _compared_columns(table: Rows, rows: Integers | None) -> dict[int, Integers]
             columns[column] = marks
             record += marks
         else:
-            n_ids += 1
-        if n_ids > _MOST_IDS or not _n_repeats(record):
+            ids.append(column)
+        if len(ids) > _MOST_IDS or not _n_repeats(record):
             return {}
+    # A measurement that differs in every row is no id. Only another, which repeats, outweighs it.
+    if any(map(table.holds_fractions, ids)) and not any(map(table.holds_fractions, columns)):
+        return {}
     return columns
 
 
