@@ -110,6 +110,8 @@ def encoder_refusals(case, use):
         has_options = case.key.options and case.scheme.options and "dtype" not in case.output
         if not has_options or case.is_search or case.has_several_targets:
             causes += ["no option"]
+        if case.key.manual == "OptimalBins" and case.column.kind == "ISO text":
+            causes += ["not a number"]  # The command reads such text as dates.
     if use == "trim" and not has_past:
         causes += ["Past"]
     return causes
