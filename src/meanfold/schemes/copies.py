@@ -99,7 +99,10 @@ class Rows:
 
 def copies_among(table: Rows) -> Integers | None:
     """A number for each row that it shares with its copies, or None if there seem to be none."""
-    twins, columns = _twins_in(table)
+    return _copies_shown_by(table, *_twins_in(table))
+
+
+def _copies_shown_by(table: Rows, twins: Twins | None, columns: list[int]) -> Integers | None:
     if twins is None:
         return None
     if twins.are_multiples():
@@ -122,11 +125,10 @@ def dependent_rows(
     Where identical rows were merged into one with a count, the twins that are left always disagree.
     """
     table = Rows.of(frame, names, keys, labels)
-    if labels.has_uneven_weights and labels.repeats:
-        twins, columns = _twins_in(table)
-        if twins and twins.are_merged():
-            return codes_of(table.record_marks(columns))
-    return copies_among(table)
+    twins, columns = _twins_in(table)
+    if twins and labels.has_uneven_weights and labels.repeats and twins.are_merged():
+        return codes_of(table.record_marks(columns))
+    return _copies_shown_by(table, twins, columns)
 
 
 def _twins_in(table: Rows) -> tuple[Twins | None, list[int]]:
