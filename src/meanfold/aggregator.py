@@ -11,7 +11,7 @@ from meanfold.engines.memory import aggregate, stretches
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.engines.memory.result import Result
 from meanfold.engines.row.events import EventServer
-from meanfold.errors import ParameterError
+from meanfold.errors import ParameterError, WrongTypeError
 from meanfold.estimator import Estimator
 from meanfold.keys import Keys
 from meanfold.keys.choose import KeyEntry
@@ -216,7 +216,7 @@ class Aggregator(Estimator):
         {'card_count': 2.0}
         """
         if not isinstance(other, Aggregator):
-            raise TypeError(f"merge takes a fitted Aggregator, not a {type(other).__name__}.")
+            raise WrongTypeError(f"merge takes a fitted Aggregator, not a {type(other).__name__}.")
         now = self._as_it_is()
         fitted = refresh.merge(now._whole(), other._whole(), reestimate=False)
         return now._like_this()._adopt(fitted, None, now._fit_params)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 
-from meanfold.errors import ParameterError, listed
+from meanfold.errors import MeanfoldError, ParameterError, listed
 from meanfold.estimator import Transformer
 from meanfold.plan.options import seed_of, whole_number
 from meanfold.schemes import scheme_of
@@ -36,10 +36,12 @@ def average_models(pipeline: Any, n: int = 4) -> Any:
     """
     n = whole_number("n", n, 1)
     if not (is_classifier(pipeline) or is_regressor(pipeline)):
-        raise ValueError("average_models needs a pipeline that ends in a classifier or regressor.")
+        raise MeanfoldError(
+            "average_models needs a pipeline that ends in a classifier or regressor."
+        )
     encoders = _encoders_in(pipeline)
     if not any(scheme_of(e.cv).is_random or getattr(e, "noise", 0) for e in encoders.values()):
-        raise ValueError(
+        raise MeanfoldError(
             "The pipeline has no meanfold encoder that depends on its seed, so all copies would be "
             "the same. Use one with cv=5, Folds(by=...), Expanding() or noise."
         )

@@ -13,6 +13,7 @@ from meanfold.aggregator import Aggregator
 from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
+from meanfold.errors import WrongTypeError
 from meanfold.estimator import Estimator
 from meanfold.keys import Keys, column_name
 from meanfold.keys.key import Column
@@ -296,7 +297,9 @@ class TargetEncoder(Estimator):
         {'city': 6.0}
         """
         if not isinstance(other, TargetEncoder):
-            raise TypeError(f"merge takes a fitted TargetEncoder, not a {type(other).__name__}.")
+            raise WrongTypeError(
+                f"merge takes a fitted TargetEncoder, not a {type(other).__name__}."
+            )
         first, second = self._as_it_is(), other._as_it_is()
         states = first._fitted(), second._fitted()
         merged = first._like_this()

@@ -50,9 +50,9 @@ class Message(Exception):
 
 
 class MeanfoldError(Message, ValueError):
-    """A ``ValueError`` that says what to do next. It is made like a `Message`.
+    """The base of every refusal: a ``ValueError`` that says what is wrong and what to do next.
 
-    Other refusals are a plain ``ValueError`` or ``TypeError``, which this does not catch.
+    Any other exception comes from the system, from your own code, or from a bug in meanfold.
 
     Attributes
     ----------
@@ -99,6 +99,22 @@ class DataError(MeanfoldError):
     """
 
 
+class WrongTypeError(MeanfoldError, TypeError):
+    """A `MeanfoldError` and a ``TypeError``, for an argument that is the wrong kind of object."""
+
+
+class UnsupportedError(MeanfoldError, NotImplementedError):
+    """A `MeanfoldError` and a ``NotImplementedError``, for a class of yours that lacks a method."""
+
+
+class FileError(MeanfoldError):
+    """A `MeanfoldError` for a saved encoder that cannot be read or written."""
+
+
+class InstallError(MeanfoldError, ImportError):
+    """A `MeanfoldError` and an ``ImportError``, for a package that is missing or too old."""
+
+
 class MeanfoldWarning(Message, UserWarning):
     """A warning with the fields of `MeanfoldError`."""
 
@@ -135,7 +151,7 @@ class UnseenWarning(MeanfoldWarning):
     """
 
 
-class UnknownClassError(ValueError):
+class UnknownClassError(FileError):
     """A saved encoder uses a key or a statistic whose class is not defined."""
 
     def __init__(self, name: str) -> None:

@@ -24,7 +24,7 @@ from meanfold.data.frames import is_lazy, make_frame
 from meanfold.data.turns import turn_at
 from meanfold.engines.memory.apply import level_counts, read_new_rows
 from meanfold.engines.row import Server
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, listed
 from meanfold.export.hooks import Skl2onnxHooks
 from meanfold.keys.choose import KeyEntry
 from meanfold.keys.key import Column
@@ -440,12 +440,12 @@ class Estimator(Transformer):
             names = [str(name) for name in np.asarray(input_features, object)]
             given = [name for name in names if name not in plan.label_columns]
             if len(given) != len(plan.columns):
-                raise ValueError(
+                raise MeanfoldError(
                     "input_features should have length equal to the number of features "
                     f"({len(plan.columns)}), got {len(given)}."
                 )
             if fitted.named and tuple(given) != plan.columns:
-                raise ValueError(
+                raise MeanfoldError(
                     f"input_features is not equal to feature_names_in_: {listed(plan.columns)}."
                 )
             plan = plan.renamed(given)

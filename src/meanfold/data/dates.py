@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.values import decoded, is_text, kind_of
-from meanfold.errors import DataError
+from meanfold.errors import DataError, MeanfoldError
 
 _HOUR, _SIXTY = "([01][0-9]|2[0-3])", "[0-5][0-9]"
 _TIME, _ZONE = f"{_HOUR}:{_SIXTY}(:{_SIXTY}([.][0-9]+)?)?", f"Z|[+-]{_HOUR}(:?{_SIXTY})?"
@@ -26,7 +26,9 @@ def seconds_of(column: pa.Array, name: str) -> pa.Array:
     texts = pc.if_else(pc.equal(distinct.dictionary, ""), None, distinct.dictionary)
     remedy = "Give dates such as '2024-03-31' or '2024-03-31 14:05', or convert the column's type."
     if len(others := texts.filter(pc.invert(pc.match_substring_regex(texts, ISO.pattern)))):
-        raise ValueError(f"Column {name!r} holds {others[0].as_py()!r}, not an ISO date. {remedy}")
+        raise MeanfoldError(
+            f"Column {name!r} holds {others[0].as_py()!r}, not an ISO date. {remedy}"
+        )
     # Arrow reads text with a zone or text without, but not both at once.
     for pattern, full in (
         (r"\.\d+", ""),
@@ -37,7 +39,7 @@ def seconds_of(column: pa.Array, name: str) -> pa.Array:
     try:
         return texts.cast(pa.timestamp("s", "UTC")).cast(pa.int64()).take(distinct.indices)
     except pa.ArrowInvalid as error:
-        raise ValueError(
+        raise MeanfoldError(
             f"Column {name!r} holds a date that does not exist ({error}). {remedy}"
         ) from None
 

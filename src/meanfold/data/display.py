@@ -3,6 +3,8 @@
 import importlib.util
 from typing import Any
 
+from meanfold.errors import InstallError
+
 BLUE, ORANGE, GREY, INK = "#2563b8", "#d9731a", "#9aa3af", "#4b5563"
 STYLE: dict[str, Any] = {
     # Users' text must not be read as mathematics, and the browser has fonts for every script.
@@ -32,7 +34,7 @@ def has_modules(*modules: str) -> bool:
 
 def require_extra(what: str, *modules: str) -> None:
     if not has_modules(*modules):
-        raise ImportError(
+        raise InstallError(
             f"{what} needs {' and '.join(modules)}. In a clone of meanfold, run: "
             'pip install ".[report]"'
         )

@@ -17,7 +17,7 @@ from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.dates import zones_in
 from meanfold.data.objects import from_objects
 from meanfold.data.values import SAMPLE, canonical, decoded, kind_of, to_floats, were_float32
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, WrongTypeError, listed
 
 
 class Frame:
@@ -37,7 +37,9 @@ class Frame:
         self._categorical: set[str] = set()
         if len(self.position) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
-            raise ValueError(f"X has several columns named {listed(repeated)}. Rename or drop one.")
+            raise MeanfoldError(
+                f"X has several columns named {listed(repeated)}. Rename or drop one."
+            )
 
     @property
     def has_text_labels(self) -> bool:
@@ -49,7 +51,7 @@ class Frame:
             if is_categorical(vector):
                 self._categorical.add(name)
             if _is_complex(vector):
-                raise ValueError(
+                raise MeanfoldError(
                     f"Complex data not supported: column {name!r} can only pass through. Leave it "
                     "out of keys, or convert it to text."
                 )
@@ -233,13 +235,13 @@ def read_frame(X: Any) -> Frame:
     if isinstance(X, pa.Table | pa.RecordBatch):
         return _ColumnarFrame(X, X.column_names, "pyarrow", pa.table)
     if sparse.issparse(X):
-        raise TypeError("X is a sparse matrix, but keys need dense data. Use X.toarray().")
+        raise WrongTypeError("X is a sparse matrix, but keys need dense data. Use X.toarray().")
     # As objects, because NumPy would turn the numbers in a list that also has text into text.
     array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
     if array.ndim == 1 and _is_one_column(X, array):
         array = array.reshape(-1, 1)
     if array.ndim != 2:
-        raise ValueError(
+        raise MeanfoldError(
             f"X must be a table, but this {type(X).__name__} has {array.ndim} dimension(s). "
             "Reshape your data: frame[['city']] or array.reshape(-1, 1) for a single column."
         )

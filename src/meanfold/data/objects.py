@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.values import canonical, from_spelled, is_missing, spell_all, value_type
+from meanfold.errors import MeanfoldError
 
 _REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError)
 _LISTS = (list, set, frozenset, np.ndarray)
@@ -25,7 +26,7 @@ def from_objects(column: Any) -> pa.Array:
     """Canonical values from a NumPy array, a pandas array or a list."""
     dtype = getattr(column, "dtype", np.dtype(object))
     if dtype.kind == "c":
-        raise ValueError("Complex data not supported.")
+        raise MeanfoldError("Complex data not supported.")
     if isinstance(dtype, np.dtype) and dtype.str[1:] in _COARSE_TIMES:
         column = column.astype(f"{dtype.kind}8[s]")
     if not isinstance(dtype, np.dtype) or dtype.kind != "O":

@@ -2,6 +2,8 @@
 
 from typing import ClassVar
 
+from meanfold.errors import WrongTypeError
+
 CUSTOM = "custom."
 """Stands before the name of a user's class, so that it cannot clash with one of meanfold's."""
 
@@ -17,7 +19,7 @@ class Saveable:
     def __init_subclass__(cls) -> None:
         is_handwritten = "__init__" in vars(cls) and "__dataclass_fields__" not in vars(cls)
         if is_handwritten and not cls.is_built_in():
-            raise TypeError(
+            raise WrongTypeError(
                 f"{cls.__name__} is copied and saved by its fields, so what its __init__ sets "
                 "would be lost. Declare fields with @dataclass(frozen=True) instead."
             )

@@ -15,6 +15,8 @@ from typing import Any, Generic, TypeVar
 
 import joblib
 
+from meanfold.errors import MeanfoldError
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -31,7 +33,7 @@ def thread_count(n_jobs: Any, n_rows: int) -> int:
         return max(min(cores, int(limit)), 1) if limit.isdigit() else cores
     if n_jobs is None or (isinstance(n_jobs, numbers.Integral) and n_jobs != 0):
         return int(joblib.effective_n_jobs(n_jobs))
-    raise ValueError(f"n_jobs must be 'auto', None, -1 or a number of threads, not {n_jobs!r}.")
+    raise MeanfoldError(f"n_jobs must be 'auto', None, -1 or a number of threads, not {n_jobs!r}.")
 
 
 @dataclass(frozen=True)

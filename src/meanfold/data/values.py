@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Mask
+from meanfold.errors import MeanfoldError
 
 SAMPLE = 1000
 """The first rows, by which a column is judged where its type does not tell."""
@@ -242,7 +243,7 @@ def require_comparable(name: str, fitted: pa.DataType, given: pa.DataType) -> No
 
 
 def refuse_type(name: str, fitted: pa.DataType, given: pa.DataType) -> NoReturn:
-    raise ValueError(
+    raise MeanfoldError(
         f"Column {name!r} held {describe(fitted)} at fit but holds {describe(given)} now, so "
         "no level would match. Convert it to the type that it had at fit."
     )
@@ -251,7 +252,7 @@ def refuse_type(name: str, fitted: pa.DataType, given: pa.DataType) -> NoReturn:
 def refuse_objects(name: str, fitted: pa.DataType, spelled: pa.Array) -> NoReturn:
     """Refuse `MIXED` values that are of another type than the levels."""
     family, first = next(iter(families_in(spelled).items()))
-    raise ValueError(
+    raise MeanfoldError(
         f"Column {name!r} held {describe(fitted)} at fit but holds mixed values now: the {family} "
         f"{bare(spelled)[first].as_py()} would match no level. Convert it to the type that it had "
         "at fit."

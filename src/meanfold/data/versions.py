@@ -2,12 +2,12 @@
 
 import re
 
-from meanfold.errors import MeanfoldError
+from meanfold.errors import InstallError
 
 
 def require_version(use: str, library: str, found: str, lowest: str) -> None:
     if _numbers(found) < _numbers(lowest):
-        raise MeanfoldError(
+        raise InstallError(
             f"{use} needs {library} {lowest} or newer, but {found} is installed.",
             f'Run: pip install "{library}>={lowest}"',
         )

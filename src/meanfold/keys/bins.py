@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats
 from meanfold.data.objects import as_column
 from meanfold.data.values import float32_twins, to_floats
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, listed
 from meanfold.keys.key import Columns
 from meanfold.keys.member import EngineColumn, Member, Value
 
@@ -67,7 +67,7 @@ class Bins(Member):
             valid = valid and not np.isnan(edges).any() and bool((edges[1:] > edges[:-1]).all())
             bins = tuple(edges[np.isfinite(edges)].astype(float).tolist()) if valid else bins
         if not valid:
-            raise ValueError(
+            raise MeanfoldError(
                 f"Bins({self.column!r}) got bins={self.bins!r}. Give a number of bins from 2 to "
                 f"{MAX_BINS:,}, or a list of edges that increase."
             )
@@ -126,14 +126,14 @@ class Bins(Member):
 
     def require_addable(self) -> None:
         if not self.edges:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The first chunk has too few distinct numbers in {self.column!r} to cut it into "
                 f"bins, and it settles their edges. State them: Bins({self.column!r}, [...])."
             )
 
     def require_same(self, other: Self) -> None:
         if self.edges != other.edges:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The encoders cannot be merged: they differ in the bin edges of {self.label!r}, "
                 f"[{listed(self.edges, 20)}] against [{listed(other.edges, 20)}]. Quantile edges "
                 f"follow the rows, so state them: Bins({self.column!r}, [...])."
@@ -187,7 +187,7 @@ def special_values(key: Member, given: Any, *, text: bool = False) -> tuple[Any,
     for value in values:
         is_number = isinstance(value, int | float) and np.isfinite(value)
         if not (is_number or (text and isinstance(value, str))):
-            raise ValueError(
+            raise MeanfoldError(
                 f"{type(key).__name__}({key.column!r}) got {value!r} in special. List finite "
                 "numbers, such as [-9, -8]. Missing values are always a bin of their own."
             )

@@ -13,7 +13,7 @@ import pyarrow as pa
 from meanfold.data.dates import ISO, require_zone, seconds_of
 from meanfold.data.objects import as_column
 from meanfold.data.values import kind_of, to_mask
-from meanfold.errors import DataError, choices
+from meanfold.errors import DataError, MeanfoldError, choices
 from meanfold.keys.key import Columns, Key, Naming
 from meanfold.keys.member import EngineColumn, Member, Value
 
@@ -167,7 +167,7 @@ class Calendar(OfDate):
 
     def __post_init__(self) -> None:
         if not isinstance(self.part, str) or self.part not in _PARTS:
-            raise ValueError(
+            raise MeanfoldError(
                 f"Calendar({self.column!r}) has no part {self.part!r}. {choices(self.part, _PARTS)}"
             )
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from meanfold.errors import choices, listed
+from meanfold.errors import MeanfoldError, choices, listed
 from meanfold.keys.bins import Bins
 from meanfold.keys.cross import Cross
 from meanfold.keys.items import Items, ItemsKey
@@ -32,7 +32,7 @@ def column_name(names: list[str], column: Any, role: str = "key") -> str:
     is_number = isinstance(column, numbers.Integral) and not isinstance(column, bool)
     if is_number and 0 <= int(column) < len(names):
         return names[int(column)]
-    raise ValueError(f"The {role} column {column!r} is not in X. {choices(column, names)}")
+    raise MeanfoldError(f"The {role} column {column!r} is not in X. {choices(column, names)}")
 
 
 def choose_keys(
@@ -45,7 +45,7 @@ def choose_keys(
     for entry in _default_keys(columns, free) if keys is None else _entries(keys, free):
         spec = as_spec(entry, columns.names)
         if isinstance(spec, list):
-            raise ValueError(f"keys holds the list {spec!r}. For a cross write {tuple(spec)!r}.")
+            raise MeanfoldError(f"keys holds the list {spec!r}. For a cross write {tuple(spec)!r}.")
         if isinstance(spec, KeySpec):
             resolved += spec.resolve(name_of)
         elif columns.family(name := name_of(spec)) == "list":
@@ -53,7 +53,7 @@ def choose_keys(
         else:
             resolved.append(Key((Plain(name),), replaces=name))
     if not resolved and (keys is None or isinstance(keys, str)):
-        raise ValueError("There is nothing to encode: give X a key column, or name one in keys.")
+        raise MeanfoldError("There is nothing to encode: give X a key column, or name one in keys.")
     for key in resolved:
         _check_columns(key, columns, labels)
     return _with_distinct_names(resolved)
@@ -80,7 +80,7 @@ def _entries(keys: Any, free: list[str]) -> list[Any]:
     if isinstance(keys, tuple) and str(keys) in free:
         return [keys]
     if isinstance(keys, tuple):
-        raise ValueError(
+        raise MeanfoldError(
             f"keys={keys!r} is ambiguous. Write {list(keys)!r} for separate keys, or "
             f"{[keys]!r} for their cross."
         )
@@ -94,7 +94,7 @@ def _default_keys(columns: Columns, free: list[str]) -> list[str]:
     if any(family in KEYS_BY_DEFAULT for family in families.values()):
         return [name for name in free if _is_category(columns, name, families[name])]
     if fractional := [name for name in free if columns.has_fractions(name)]:
-        raise ValueError(
+        raise MeanfoldError(
             "X has no text or categorical column to encode, so every column would be a key, but "
             f"{listed(fractional)} has fractional values. Name the columns to encode in "
             f"keys=[...], and use Bins({fractional[0]!r}) for a measurement."
@@ -111,7 +111,7 @@ def _is_category(columns: Columns, name: str, family: str) -> bool:
 def _check_columns(key: Key, columns: Columns, labels: Collection[str]) -> None:
     for name in key.columns:
         if name in labels:
-            raise ValueError(
+            raise MeanfoldError(
                 f"Column {name!r} is the target or the weight, so it cannot be in the key "
                 f"{key.name!r}. Take it out of keys."
             )
@@ -129,7 +129,7 @@ def _with_distinct_names(keys: list[Key]) -> tuple[Key, ...]:
     ]
     if repeated := [name for name, n in Counter(key.name for key in keys).items() if n > 1]:
         remedy = _remedy([key for key in keys if key.name == repeated[0]])
-        raise ValueError(
+        raise MeanfoldError(
             f"The names of keys clash: several are called {listed(repeated)}. {remedy}"
         )
     return tuple(keys)

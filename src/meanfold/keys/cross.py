@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from meanfold.errors import MeanfoldError
 from meanfold.keys.key import Column, Key, KeySpec, Naming
 from meanfold.keys.member import Member, as_member
 
@@ -11,7 +12,7 @@ def require_members(key: KeySpec, members: tuple[Any, ...], allowed: Any) -> Non
     nested = [member for member in members if isinstance(member, list | tuple | KeySpec)]
     valid = all(isinstance(member, allowed) for member in nested)
     if not valid or len(members) < 2 or len(set(members)) < len(members):
-        raise ValueError(
+        raise MeanfoldError(
             f"{key} needs two or more different columns or Bins, one per argument, as in "
             f"{type(key).__name__}('state', 'city')."
         )

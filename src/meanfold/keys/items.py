@@ -24,7 +24,7 @@ from meanfold.data.values import (
     kind_of,
     unspell_all,
 )
-from meanfold.errors import DataError, listed
+from meanfold.errors import DataError, MeanfoldError, listed
 from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Naming
 from meanfold.keys.member import Member, Plain
 from meanfold.levels import Dictionary, Levels, blocks
@@ -71,17 +71,19 @@ class Items(KeySpec):
     def __post_init__(self) -> None:
         reduce = (self.reduce,) if isinstance(self.reduce, str) else tuple(self.reduce)
         if not reduce or not set(reduce) <= set(REDUCTIONS):
-            raise ValueError(
+            raise MeanfoldError(
                 f"Items({self.column!r}) got reduce={self.reduce!r}. "
                 f"Choose from {listed(REDUCTIONS)}."
             )
         if self.sep is not None and not (isinstance(self.sep, str) and self.sep):
-            raise ValueError(f"Items({self.column!r}) got sep={self.sep!r}. Give text such as ';'.")
+            raise MeanfoldError(
+                f"Items({self.column!r}) got sep={self.sep!r}. Give text such as ';'."
+            )
         object.__setattr__(self, "reduce", reduce)
 
     def resolve(self, name_of: Naming) -> list[Key]:
         if self.sep and _PATTERN.search(self.sep):
-            raise ValueError(
+            raise MeanfoldError(
                 f"Items({self.column!r}) got sep={self.sep!r}, but sep is plain text, not a "
                 "pattern. Items are stripped, so sep=' ' splits at any run of spaces and "
                 "sep=',' at ', ' too. For a pattern, split the column into lists first."
@@ -104,7 +106,7 @@ class Items(KeySpec):
         dictionary, codes = Dictionary.of(flat if flat.type == MIXED else canonical(flat))
         values = dictionary.values
         if kind_of(values.type) == "list":
-            raise ValueError(f"Column {self.column!r} holds lists of lists. Flatten them first.")
+            raise MeanfoldError(f"Column {self.column!r} holds lists of lists. Flatten them first.")
         if is_text(values.type):  # strip each distinct item, not each occurrence
             values = pc.utf8_trim_whitespace(values)
             values = pc.if_else(pc.equal(values, ""), None, values)
@@ -142,7 +144,7 @@ class Items(KeySpec):
             return
         if kind == "mixed" and _has_tuples(decoded(column)):
             return
-        raise ValueError(
+        raise MeanfoldError(
             f"Items({self.column!r}) needs lists of one type of item, or text and its separator as "
             f"in sep=';', but sep={self.sep!r} and the column holds {describe(column.type)}."
         )

@@ -10,6 +10,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.registry import Saveable
+from meanfold.errors import MeanfoldError
 from meanfold.evidence.sums import Combines
 from meanfold.levels import Dictionary, Levels
 from meanfold.statistics import Statistic
@@ -158,7 +159,7 @@ class Key(Saveable):
         """Refuse columns that it cannot read."""
         for name in self.columns:
             if table.family(name) == "list":
-                raise ValueError(
+                raise MeanfoldError(
                     f"Column {name!r} holds lists, which cannot be in the key {self.name!r}. "
                     f"Encode it by itself with Items({name!r})."
                 )

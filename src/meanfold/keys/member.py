@@ -12,6 +12,7 @@ from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column
 from meanfold.data.values import MIXED, canonical, decoded, describe, kind_of
+from meanfold.errors import MeanfoldError, UnsupportedError
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
 from meanfold.levels import Dictionary
@@ -105,7 +106,7 @@ class Member(KeySpec):
 
     def values(self, column: pa.Array) -> pa.Array:
         """Return the level of each value in the Arrow array ``column``; null for a missing one."""
-        raise NotImplementedError(f"{type(self).__name__} needs a values method.")
+        raise UnsupportedError(f"{type(self).__name__} needs a values method.")
 
     def expression(self, column: "LazyColumn") -> "Expr":
         """Return the levels of a lazy ``column``, whose ``value`` is a narwhals expression."""
@@ -187,7 +188,7 @@ class Member(KeySpec):
         """`values`, for a column of any type."""
         if self.reads and not self.can_read(column.type):
             if column.null_count < len(column):
-                raise ValueError(
+                raise MeanfoldError(
                     f"{type(self).__name__}({self.column!r}) needs {WORDS[self.reads]}, but the "
                     f"column holds {describe(column.type)}. Convert it, or use it as a plain key."
                 )

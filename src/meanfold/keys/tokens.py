@@ -11,7 +11,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.recent_characters import holds_recent
 from meanfold.data.texts import Texts
 from meanfold.data.values import describe, kind_of
-from meanfold.errors import DataError
+from meanfold.errors import DataError, MeanfoldError
 from meanfold.keys.joint import ScoreKey
 from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
 from meanfold.keys.member import Plain
@@ -88,7 +88,7 @@ class Vocabulary(Key):
 
     def as_text(self, column: pa.Array) -> pa.Array:
         if kind_of(column.type) != "text" and column.null_count < len(column):
-            raise ValueError(
+            raise MeanfoldError(
                 f"Tokens({self.columns[0]!r}) needs text, but the column holds "
                 f"{describe(column.type)}. Convert it, or use it as a plain key."
             )

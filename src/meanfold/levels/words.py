@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import MIXED, is_text
+from meanfold.errors import MeanfoldError
 from meanfold.levels.hashing import Words, WordSource, blocks
 
 _WIDEST = 6
@@ -43,7 +44,7 @@ def bytes_of_one(kind: pa.DataType) -> Callable[[Any], bytes]:
 
     def of_number(value: float) -> bytes:
         if (number := convert(value)) != value:
-            raise ValueError(f"{value} is no {kind}.")
+            raise MeanfoldError(f"{value} is no {kind}.")
         return pack(number + 0)  # turns -0.0 into 0.0
 
     return of_number

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.values import kind_of, to_floats
-from meanfold.errors import DataError, ParameterError, choices
+from meanfold.errors import DataError, MeanfoldError, ParameterError, choices
 from meanfold.keys import Columns, Key, choose_keys, column_name
 from meanfold.keys.aggregated import AggregatedKey
 from meanfold.keys.member import Exact, Plain
@@ -151,7 +151,7 @@ def plan_aggregates(params: Mapping[str, Any], columns: Columns) -> AggregatePla
             counted = Exact if Plain(str(of)) in members else Plain  # no member may repeat
             key = AggregatedKey(members + (counted(str(of)),) * distinct, of=of, distinct=distinct)
             if key.name in stats:
-                raise ValueError(f"The names of keys clash: {key.name!r}. Rename a column.")
+                raise MeanfoldError(f"The names of keys clash: {key.name!r}. Rename a column.")
             key.check(columns)
             keys.append(key)
             stats[key.name] = tuple(own)

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, product
 from typing import Any, ClassVar, Literal, NamedTuple, cast
 
-from meanfold.errors import ParameterError, listed
+from meanfold.errors import MeanfoldError, ParameterError, listed
 from meanfold.keys import Key, Path
 from meanfold.plan.abilities import Road, refusal, refusal_to_pool
 from meanfold.plan.options import Options
@@ -79,7 +79,7 @@ class Plan:
         self.require(self.scheme)
         self._require_classes()
         if repeated := [name for name, count in Counter(self.order).items() if count > 1]:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The names of output columns clash: {listed(repeated)}. Rename the column, "
                 "or drop the repeated key, statistic or window."
             )
@@ -269,7 +269,7 @@ class Plan:
 
     def require_size(self, n_rows: int) -> None:
         if n_rows * len(self.encoded) > MAX_OUTPUT_VALUES or n_rows >= 2**31:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The output would be {n_rows:,} rows by {len(self.encoded):,} encoded columns. "
                 f"The limit in memory is {MAX_OUTPUT_VALUES:,} values and {2**31 - 1:,} rows. Use "
                 "fewer keys, statistics or classes, or pass a lazy frame (DuckDB, polars, Spark)."

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from meanfold.data.arithmetic import ARRAYS
-from meanfold.errors import ParameterError, choices, listed
+from meanfold.errors import MeanfoldError, ParameterError, choices, listed
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Columns, Key, NumberKey, choose_keys
 from meanfold.keys.selectors import selected_keys
@@ -71,7 +71,7 @@ def stats_by_key(stats: Stats, keys: Sequence[Key]) -> dict[str, KeyStats]:
     if not isinstance(stats, Mapping):
         return dict.fromkeys(names, _stat_names(stats))
     if unknown := [name for name in stats if str(name) not in names]:
-        raise ValueError(
+        raise MeanfoldError(
             f"stats names {unknown[0]!r}, which is no key. {choices(unknown[0], names)}"
         )
     given = {str(name): _stat_names(asked) for name, asked in stats.items()}
@@ -82,7 +82,7 @@ def _stat_names(stats: KeyStats) -> KeyStats:
     if isinstance(stats, str | Statistic):
         return stats
     if not isinstance(stats, list | tuple) or not stats:
-        raise ValueError(
+        raise MeanfoldError(
             f"stats must be a name such as 'mean', a list of names, or a dict of those by key, "
             f"not {stats!r}."
         )
@@ -108,7 +108,9 @@ def _require_known_names(smooth: object, keys: Sequence[Key], targets: Targets) 
     def checked(given: object, known: Sequence[str], what: str) -> dict[str, object]:
         named = given if isinstance(given, dict) else {}
         for name in (name for name in named if name not in known):
-            raise ValueError(f"smooth names {name!r}, which is no {what}. {choices(name, known)}")
+            raise MeanfoldError(
+                f"smooth names {name!r}, which is no {what}. {choices(name, known)}"
+            )
         return named
 
     by_key = checked(smooth, [key.name for key in keys], "key")
@@ -148,7 +150,7 @@ def require_columns(plan: Plan, names: Sequence[str]) -> None:
     """Refuse new rows that lack a column of the fit."""
     present = set(names)
     if missing := [name for name in plan.required if name not in present]:
-        raise ValueError(
+        raise MeanfoldError(
             f"X lacks the column(s) {listed(missing)} that it had at fit. "
             f"{choices(missing[0], names)}"
         )

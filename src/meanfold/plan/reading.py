@@ -13,6 +13,7 @@ from narwhals.stable.v2 import dependencies
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, is_categorical, read_frame, read_vector
 from meanfold.data.values import as_mixed, describe, is_list, kind_of, to_floats, to_mask
+from meanfold.errors import MeanfoldError
 from meanfold.keys import column_name
 from meanfold.levels import Dictionary
 from meanfold.plan.options import Options
@@ -49,7 +50,7 @@ def read_rows(
 def require_rows(frame: Frame) -> Frame:
     if not all(shape := (frame.n_rows, len(frame.names))):
         what = "0 feature(s)" if frame.n_rows else "no rows: 0 sample(s)"
-        raise ValueError(f"X has {what} (shape={shape}) while a minimum of 1 is required.")
+        raise MeanfoldError(f"X has {what} (shape={shape}) while a minimum of 1 is required.")
     return frame
 
 
@@ -74,7 +75,7 @@ def weighted_rows(frame: Frame, labels: Labels) -> WeightedRows:
 def target_columns(frame: Frame, y: Any) -> tuple[list[TargetColumn], list[str]]:
     """Each target, and the names of those that are columns of X."""
     if y is None:
-        raise ValueError(
+        raise MeanfoldError(
             "TargetEncoder requires y to be passed, but the target y is None. Give the labels, or "
             "the name of their column."
         )
@@ -113,7 +114,7 @@ def _require_absent(frame: Frame, columns: list[TargetColumn]) -> None:
     """A target that is still in X would be encoded, or handed to the model, as a feature."""
     for column in columns:
         if column.name in frame.position and _same(frame.column(column.name), column.values):
-            raise ValueError(
+            raise MeanfoldError(
                 f"The target {column.name!r} is also a column of X, which would leak it. Drop it "
                 f"from X, or pass its name: y={column.name!r}."
             )
@@ -132,7 +133,7 @@ def read_by_row(frame: Frame, given: Any, role: str) -> tuple[pa.Array, list[str
     _require_aligned(frame, given, role)
     given = _sized(given, role)
     if len(getattr(given, "shape", "1")) != 1:
-        raise ValueError(
+        raise MeanfoldError(
             f"{role} must be a vector or a column's name, but has shape {given.shape}."
         )
     _require_length(frame, len(given), role)
@@ -142,7 +143,7 @@ def read_by_row(frame: Frame, given: Any, role: str) -> tuple[pa.Array, list[str
 def _sized(given: Any, role: str) -> Any:
     if isinstance(given, Mapping | Set) or not hasattr(given, "__len__"):
         if not hasattr(given, "__array__"):
-            raise ValueError(
+            raise MeanfoldError(
                 f"{role} must be a list, an array, a series or a column's name, not a "
                 f"{type(given).__name__}."
             )
@@ -152,7 +153,7 @@ def _sized(given: Any, role: str) -> Any:
 
 def _require_length(frame: Frame, length: int, role: str) -> None:
     if length != frame.n_rows:
-        raise ValueError(
+        raise MeanfoldError(
             f"X has {frame.n_rows:,} rows but {role} has {length:,}. Give one value for each row."
         )
 
@@ -163,7 +164,7 @@ def _require_aligned(frame: Frame, given: Any, role: str) -> None:
         return
     own, other = frame.native.index, given.index
     if not own.equals(other) and other.isin(own).all() and own.isin(other).all():
-        raise ValueError(
+        raise MeanfoldError(
             f"{role} has the same index labels as X in another order, and rows are matched by "
             f"position. Pass {role}.loc[X.index] to match by label, or {role}.to_numpy()."
         )
@@ -205,7 +206,7 @@ def read_labels(
 
 def _weights(values: pa.Array) -> Floats:
     if kind_of(values.type) not in ("number", "missing"):
-        raise ValueError(f"sample_weight must be numbers, but holds {describe(values.type)}.")
+        raise MeanfoldError(f"sample_weight must be numbers, but holds {describe(values.type)}.")
     weight = to_floats(values)
     require_weights(int(np.count_nonzero(~(np.isfinite(weight) & (weight >= 0)))), 1)
     return weight

@@ -11,7 +11,7 @@ from meanfold.data.frames import Frame, is_lazy, read_frame, read_vector
 from meanfold.data.values import decoded, kind_of, to_floats, to_mask
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, WrongTypeError, listed
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys.choose import KEYS_BY_DEFAULT
 from meanfold.plan.options import Options
@@ -119,7 +119,9 @@ def _with_settled_meaning(
 def require_in_memory(X: object, road: str) -> None:
     if is_lazy(X):
         other = ", or fit a second encoder on it and call merge" if road == "partial_fit" else ""
-        raise TypeError(f"{road} takes rows in memory, but X is a lazy frame. Collect it{other}.")
+        raise WrongTypeError(
+            f"{road} takes rows in memory, but X is a lazy frame. Collect it{other}."
+        )
 
 
 def _require_evident_type(labels: Labels) -> None:
@@ -133,7 +135,7 @@ def _require_evident_type(labels: Labels) -> None:
         one_class = len(known) == 1 and (len(labels) > 1 or known[0] in (-1, 2))
         with_more_rows = guess_kind(target.name, known.tolist(), 2 * len(known), numeric=True)
         if one_class or with_more_rows == "multiclass":
-            raise ValueError(
+            raise MeanfoldError(
                 f"The first chunk of the target {target.name!r} holds only "
                 f"{listed(map(int, known))}, too little to tell classes from amounts. Give "
                 "classes=[...] to partial_fit, or set target_type='continuous'."
@@ -144,7 +146,7 @@ def _by_target(classes: Any, n_targets: int) -> list[list[Any] | None]:
     """The ``classes`` argument as sorted lists."""
     given = [classes] if n_targets == 1 else classes
     if np.isscalar(given) or len(given) != n_targets or any(map(np.isscalar, given)):
-        raise ValueError(
+        raise MeanfoldError(
             "classes must be a list of every class or, for several targets, one such list for "
             f"each (None to read it from the rows), not {classes!r}."
         )
@@ -154,7 +156,7 @@ def _by_target(classes: Any, n_targets: int) -> list[list[Any] | None]:
 def _sorted_classes(classes: Any) -> list[Any]:
     values = decoded(read_vector(classes if isinstance(classes, pa.Array) else list(classes)))
     if values.null_count or kind_of(values.type) not in ("number", "text"):
-        raise ValueError(f"classes must be numbers only or text only, not [{listed(classes)}].")
+        raise MeanfoldError(f"classes must be numbers only or text only, not [{listed(classes)}].")
     return sorted(set(values.to_pylist()))
 
 
@@ -164,7 +166,9 @@ def _stated_target(column: TargetColumn, classes: list[Any] | None, options: Opt
         allow = options.scheme.takes_missing_labels
         return column.read(kind, options.pos_label, allow_missing=allow)[0]
     if kind == "continuous":
-        raise ValueError("classes was given, but target_type='continuous'. Leave one of them out.")
+        raise MeanfoldError(
+            "classes was given, but target_type='continuous'. Leave one of them out."
+        )
     if kind == "auto":
         kind = "binary" if len(classes) <= 2 else "multiclass"
     return class_target(column.name, kind, classes, options.pos_label)
@@ -174,7 +178,7 @@ def _require_same_classes(targets: Targets, classes: Any) -> None:
     for target, given in zip(targets.each, _by_target(classes, len(targets.each)), strict=True):
         if given is not None and given != list(target.classes):
             fixed = f"has the classes {listed(target.classes)}" if target.classes else "has none"
-            raise ValueError(
+            raise MeanfoldError(
                 f"classes is {listed(given)}, but the {target.kind} target {target.name!r} "
                 f"{fixed}. State the classes in the first partial_fit, and keep to them."
             )
@@ -193,7 +197,7 @@ def _read_weights(plan: Plan, frame: Frame, sample_weight: object) -> pa.Array |
         return read_by_row(frame, sample_weight, "sample_weight")[0]
     for name in set(plan.label_columns) - {target.name for target in plan.targets.each}:
         if name in frame.position:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The earlier rows were weighted by the column {name!r}, which these have too. "
                 f"Pass sample_weight={name!r}, or drop the column to give each row a weight of 1."
             )
@@ -205,12 +209,12 @@ def _require_same_keys(fitted: Fitted, frame: Frame, *, by_default: bool) -> Non
     plan = fitted.plan
     whole = {name for key in plan.keys if key.has_one_level_a_row for name in key.columns}
     if lists := [name for name in plan.columns if name in whole and frame.family(name) == "list"]:
-        raise ValueError(
+        raise MeanfoldError(
             f"Column {lists[0]!r} holds lists now, but did not in the first rows. Start again "
             f"with Items({lists[0]!r}) in keys."
         )
     if by_default and (found := _new_categories(fitted, frame)):
-        raise ValueError(
+        raise MeanfoldError(
             f"{listed(found)} holds categories now, but did not in the first rows, which settled "
             "the keys. Start again with the columns to encode in keys=[...], or convert it to "
             "numbers."

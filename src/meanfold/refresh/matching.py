@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, listed
 from meanfold.keys import Key
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
@@ -20,7 +20,7 @@ def require_unchanged(at_fit: Mapping[str, Any], now: Mapping[str, Any]) -> None
         if name in _ONLY_FOR_TRAINING and not (timed and name == "cv"):
             continue
         if at_fit[name] is not now[name] and to_json(at_fit[name]) != to_json(now[name]):
-            raise ValueError(
+            raise MeanfoldError(
                 f"{name} was {at_fit[name]!r} at fit but is {now[name]!r} now, and evidence is "
                 "only added under the parameters of the fit. Set it back, or call fit on all rows."
             )
@@ -51,11 +51,11 @@ def require_same_names(before: Sequence[str], now: Sequence[str], columns: Seque
     A vector without a name is called ``y``, and matches any. One of the ``columns`` does not.
     """
     if len(before) != len(now):
-        raise ValueError(f"There are {len(now)} target(s) now, but there were {len(before)}.")
+        raise MeanfoldError(f"There are {len(now)} target(s) now, but there were {len(before)}.")
     for position, pair in enumerate(zip(before, now, strict=True)):
         nameless = {"y", f"y{position}"} - set(columns)
         if pair[0] != pair[1] and not nameless & set(pair):
-            raise ValueError(
+            raise MeanfoldError(
                 f"The target(s) were {listed(before)} but are {listed(now)} now. Give the same "
                 "targets, by the same names and in the same order."
             )
@@ -66,7 +66,7 @@ def _require_same_key(one: Key, other: Key) -> None:
         if type(own) is type(theirs):
             own.require_same(theirs)
     if one != other:
-        raise ValueError(
+        raise MeanfoldError(
             f"The encoders cannot be merged: their keys named {one.name!r} are not made in the "
             "same way. Give both the same keys."
         )
@@ -93,7 +93,7 @@ def _unseen(plan: Plan) -> str:
 def _same(what: str, one: object, other: object, remedy: str | None = None) -> None:
     if one != other:
         shown = [f"[{listed(v, 20)}]" if isinstance(v, list) else repr(v) for v in (one, other)]
-        raise ValueError(
+        raise MeanfoldError(
             f"The encoders cannot be merged: they differ in {what}, {' against '.join(shown)}. "
             f"{remedy or 'Fit both with the same parameters.'}"
         )

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from meanfold.errors import MeanfoldError
 from meanfold.schemes.expanding import Expanding
 from meanfold.schemes.folds import Folds
 from meanfold.schemes.leave_one_out import LeaveOneOut
@@ -32,7 +33,7 @@ def scheme_of(cv: Cv) -> Scheme:
         return Folds(int(cv))
     if not isinstance(cv, str | type) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
         return Splitter(cv)
-    raise ValueError(
+    raise MeanfoldError(
         f"cv={cv!r} is not a scheme. Give a number of folds, Folds(...), LeaveOneOut(), "
         "Expanding(), Past(...), a scikit-learn splitter or a list of (train, test) rows."
     )

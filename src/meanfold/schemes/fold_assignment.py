@@ -6,6 +6,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Integers, Operand
 from meanfold.data.sorting import sort_with_order
 from meanfold.data.values import MIXED, is_text, to_mask
+from meanfold.errors import MeanfoldError
 from meanfold.levels import Dictionary, count_pairs, grid_cells
 from meanfold.levels.words import text_buffers
 
@@ -86,7 +87,7 @@ def deal_groups(
     """The fold of each group: large ones first, class by class, around the folds and back."""
     sizes = np.bincount(groups)
     if len(sizes) < 2:
-        raise ValueError(
+        raise MeanfoldError(
             "groups has a single value, so no row could see any other. Give at least two groups."
         )
     typical = np.zeros(len(sizes), np.intp)

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
+from meanfold.errors import DataError, LeakageWarning, MeanfoldError, ParameterError, advise
 from meanfold.keys.key import Column, Naming
 from meanfold.levels import Dictionary, grid_cells, number_combinations
 from meanfold.schemes.fold_assignment import deal_by_value, deal_groups, deal_rows, fold_of_id
@@ -76,7 +76,7 @@ class Folds(Scheme):
                 count=self.n_folds,
             )
         if self.by is not None and self.column is not None:
-            raise ValueError("Folds takes by= or column=, not both.")
+            raise MeanfoldError("Folds takes by= or column=, not both.")
         object.__setattr__(self, "n_folds", int(self.n_folds))
 
     def __repr__(self) -> str:
@@ -146,7 +146,7 @@ class Folds(Scheme):
 
     def require_separation(self, n_used_folds: int) -> None:
         if n_used_folds < 2:
-            raise ValueError(
+            raise MeanfoldError(
                 f"cv={self!r}: the few values of {self.by!r} all fall in one fold, so no row "
                 f"could see any other. Use Folds(column={self.by!r}), a fold for each value."
             )

@@ -10,7 +10,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import kind_of
-from meanfold.errors import DataError, ParameterError
+from meanfold.errors import DataError, MeanfoldError, ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Column, Naming
 from meanfold.schemes.history import History, Moments, tally_in_order, unstamp
@@ -123,7 +123,9 @@ class Past(Scheme):
                 scheme=self,
             )
         if self.stale not in ("freeze", "literal", "error"):
-            raise ValueError(f"stale must be 'freeze', 'literal' or 'error', not {self.stale!r}.")
+            raise MeanfoldError(
+                f"stale must be 'freeze', 'literal' or 'error', not {self.stale!r}."
+            )
 
     def __repr__(self) -> str:
         given = (f for f in fields(self)[1:] if getattr(self, f.name) != f.default)
@@ -186,14 +188,14 @@ class Past(Scheme):
         for span in (*self.windows, self.delay, self.half_life):
             if span is not None and ticks(span) and is_calendar(span) == (family == "number"):
                 wanted = "a number" if family == "number" else "a timedelta or text such as '7d'"
-                raise ValueError(
+                raise MeanfoldError(
                     f"The time column {self.time!r} holds {family} values, so a duration must be "
                     f"{wanted}, not {span!r}."
                 )
 
     def require_family(self, fitted: str, given: str) -> None:
         if fitted != given:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The time column {self.time!r} held {fitted} values at fit but holds {given} "
                 "values now. Convert it to what it was, with or without a time zone."
             )

@@ -13,6 +13,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers, Operand
 from meanfold.data.frames import Frame
 from meanfold.data.registry import Saveable
+from meanfold.errors import MeanfoldError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Naming
 from meanfold.schemes.history import History
@@ -199,7 +200,7 @@ class Scheme(Saveable):
 
 def require_groups_apart(straddles: np.ndarray | bool, scheme: object) -> None:
     if np.any(straddles):
-        raise ValueError(
+        raise MeanfoldError(
             f"cv={scheme!r} lets rows of one group see each other, so it cannot honour groups=. "
             "Use cv=5 or GroupKFold, or leave groups out."
         )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meanfold.data.arithmetic import Integers
+from meanfold.errors import MeanfoldError
 from meanfold.schemes.refitting import gather_by_splits
 from meanfold.schemes.scheme import (
     BoundScheme,
@@ -40,7 +41,7 @@ class Splitter(Scheme):
         splits = []
         for pair in pairs:
             if np.isscalar(pair):
-                raise ValueError(
+                raise MeanfoldError(
                     "cv is a list of single values, not of (train, test) rows. If they are the "
                     "rows' folds, put them in a column of X and use cv=Folds(column='fold')."
                 )
@@ -48,7 +49,7 @@ class Splitter(Scheme):
             self._check(train, test, tested, rows.groups)
             splits.append((train, test))
         if not splits:
-            raise ValueError(
+            raise MeanfoldError(
                 "cv has no splits. If it is a generator, it is used up: pass the splitter itself, "
                 "or a list."
             )
@@ -59,7 +60,7 @@ class Splitter(Scheme):
         if rows.dtype == bool and rows.shape == (n_rows,):
             return np.flatnonzero(rows)
         if rows.size and not (rows.dtype.kind in "iu" and rows.min() >= 0 and rows.max() < n_rows):
-            raise ValueError(
+            raise MeanfoldError(
                 f"cv={self!r} must give row numbers from 0 to {n_rows - 1:,}: positions in this X, "
                 "not index labels or rows of a larger table."
             )
@@ -69,14 +70,14 @@ class Splitter(Scheme):
         self, train: Integers, test: Integers, tested: np.ndarray, groups: Integers | None
     ) -> None:
         if (twice := tested[test]).any():
-            raise ValueError(
+            raise MeanfoldError(
                 f"cv={self!r} tests row {test[twice][0]} twice, but a row can have only one "
                 "encoding. Use splits whose test parts do not overlap, such as KFold; to average "
                 "over repeats, see average_models."
             )
         tested[test] = True
         if (both := np.isin(test, train, kind="table")).any():
-            raise ValueError(
+            raise MeanfoldError(
                 f"cv={self!r} has row {test[both][0]} in both parts of a split, so it would see "
                 "its own label. Keep the train and test parts apart."
             )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.dates import ISO, ZONED
 from meanfold.data.values import decoded, describe, kind_of
-from meanfold.errors import DataError
+from meanfold.errors import DataError, MeanfoldError
 from meanfold.levels import blocks
 
 Duration: TypeAlias = float | str | timedelta | np.timedelta64
@@ -54,7 +54,7 @@ def ticks(duration: Duration) -> int | float:
         return sum(round(_number(float(n)) * _UNITS[unit.lower()]) for n, unit in parts)
     if isinstance(duration, numbers.Real) and np.isfinite(float(duration)):
         return _number(duration)
-    raise ValueError(
+    raise MeanfoldError(
         f"{duration!r} is not a duration. Give a number for a numeric time; else a timedelta, or "
         f"text such as '7d' or '1h30m' in w, d, h, m (minutes), s, ms. {COUNT_PERIODS}"
     )
@@ -88,12 +88,12 @@ def in_seconds(length: Any, family: str) -> Any:
 def require_times(name: str, family: str, missing: int) -> None:
     """Refuse a time column with gaps, or of a family (see `kind_of`) that has no order in time."""
     if missing:
-        raise ValueError(
+        raise MeanfoldError(
             f"The time column {name!r} is missing or infinite in {missing:,} row(s), so their past "
             "is unknown. Fill in their times, or drop them."
         )
     if family not in ("number", "datetime", "zoned datetime"):
-        raise ValueError(
+        raise MeanfoldError(
             f"The time column {name!r} holds {family} values, but Past needs numbers, dates, "
             "datetimes or ISO 8601 text. Convert it first, for example with pandas.to_datetime."
         )
@@ -152,7 +152,7 @@ def read_times(column: pa.Array, name: str) -> np.ndarray:
             column = column.cast(pa.timestamp("ns", getattr(column.type, "tz", None)))
         return np.asarray(column.cast(pa.int64()).to_numpy())
     except pa.ArrowInvalid:
-        raise ValueError(
+        raise MeanfoldError(
             f"The time column {name!r} holds {describe(column.type)} beyond 64 bits; for "
             "datetimes the limit is the years 1678 to 2261. Correct or drop those rows."
         ) from None

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from meanfold.data.frames import is_lazy
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
-from meanfold.errors import ParameterError
+from meanfold.errors import ParameterError, WrongTypeError
 from meanfold.estimator import Estimator
 from meanfold.keys import Keys
 from meanfold.keys.choose import as_written
@@ -238,7 +238,7 @@ class AutoTargetEncoder(Estimator):
 
     def _check(self, X: Any) -> None:
         if is_lazy(X):
-            raise TypeError(
+            raise WrongTypeError(
                 "AutoTargetEncoder searches in memory, but X is a lazy frame. Fit it on a "
                 "collected sample, then fit TargetEncoder with the keys of its encoder_, but for "
                 "Joint and Tokens, on the lazy frame."

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from meanfold.data.arithmetic import Arithmetic, Operand
 from meanfold.data.registry import Saveable
+from meanfold.errors import MeanfoldError
 
 NO_EFFECT = math.inf
 """The alpha of a key that has no detectable effect: every level gets exactly its prior."""
@@ -42,7 +43,7 @@ class Sigmoid(Saveable):
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.midpoint) and 0 < self.width < math.inf):
-            raise ValueError(f"{self} needs a finite midpoint and a width above 0.")
+            raise MeanfoldError(f"{self} needs a finite midpoint and a width above 0.")
 
 
 Smoothing: TypeAlias = float | Sigmoid

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
+from meanfold.errors import MeanfoldError
 from meanfold.keys import Key, Path
 from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Measure, Plan
@@ -23,7 +24,9 @@ def drift(fitted: Fitted, known: Fitted, counts: Mapping[Path, RowCounts]) -> pa
     for part in fitted.plan.parts:
         if part.has_one_level_a_row and not new[part.path].any():
             rows = f"rows with a value of {summed_by(part)!r}" if summed_by(part) else "rows"
-            raise ValueError(f"X has no {rows}, so it cannot be compared with the training rows.")
+            raise MeanfoldError(
+                f"X has no {rows}, so it cannot be compared with the training rows."
+            )
     old, lines = {}, []
     for part in fitted.plan.parts:
         before, large = (state.tables[part.path].evidence for state in (known, fitted))

@@ -10,7 +10,7 @@ from meanfold.data.arithmetic import Floats
 from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
 from meanfold.data.values import MIXED, to_mask
-from meanfold.errors import choices, listed
+from meanfold.errors import MeanfoldError, choices, listed
 from meanfold.keys import Bins, Key, KeySpec, column_name
 from meanfold.keys.choose import as_spec
 from meanfold.plan.outputs import Measure, Plan
@@ -121,10 +121,10 @@ def _effects_table(fitted: Fitted, key: Key, *, detail: bool) -> pa.Table:
 def find_key(plan: Plan, wanted: Any) -> Key:
     name = str(wanted)
     if not plan.keys:
-        raise ValueError("The encoder has no keys, so it has no table. Name a column in keys.")
+        raise MeanfoldError("The encoder has no keys, so it has no table. Name a column in keys.")
     if wanted is None:
         if len(plan.keys) > 1:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The encoder has several keys, so name one, as in table({plan.keys[0].name!r}). "
                 f"Available: {listed(plan.key, 20)}."
             )
@@ -134,7 +134,7 @@ def find_key(plan: Plan, wanted: Any) -> Key:
     elif isinstance(wanted, int):
         name = column_name(list(plan.columns), wanted)
     if name not in plan.key:
-        raise ValueError(f"There is no key named {wanted!r}. {choices(wanted, plan.key)}")
+        raise MeanfoldError(f"There is no key named {wanted!r}. {choices(wanted, plan.key)}")
     return plan.key[name]
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from meanfold.errors import MeanfoldError
 from meanfold.keys import ItemsKey, Key
 from meanfold.keys.member import TYPES
 from meanfold.keys.merged import MergedLevels
@@ -122,12 +123,12 @@ def without_columns(fitted: Fitted, names: set[str], scheme: Scheme) -> Fitted:
     """The state as if X had lacked these columns, and the scheme had been this one."""
     plan = fitted.plan
     if read := names.intersection([*plan.needed, *scheme.columns]):
-        raise ValueError(
+        raise MeanfoldError(
             f"Column {min(read)!r} cannot be dropped, as a key or the scheme reads it. If it only "
             "made the folds, give the cv that takes their place."
         )
     if scheme.time_column != plan.scheme.time_column or (fitted.timeline and scheme != plan.scheme):
-        raise ValueError("cv can neither replace Past nor become it. Fit again.")
+        raise MeanfoldError("cv can neither replace Past nor become it. Fit again.")
     optional = dict.fromkeys([*plan.optional, *scheme.columns])
     plan = replace(
         plan,

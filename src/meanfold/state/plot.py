@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from meanfold.data.display import BLUE, GREY, ORANGE, STYLE, shown
+from meanfold.errors import MeanfoldError
 from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
 from meanfold.state.fitted import Fitted
@@ -28,9 +29,11 @@ class _Figure(Figure):
 def plot(fitted: Fitted, key: Key) -> Figure:
     """Of the first output. Of many levels, the largest are shown."""
     if key.parts != (key,):
-        raise ValueError(f"The {key.title} {key.name!r} has no levels of its own. Use table.")
+        raise MeanfoldError(f"The {key.title} {key.name!r} has no levels of its own. Use table.")
     if fitted.timeline and fitted.plan.estimator != Plan.estimator:
-        raise ValueError("With past, a level's values depend on the time. Plot those of transform.")
+        raise MeanfoldError(
+            "With past, a level's values depend on the time. Plot those of transform."
+        )
     rows, output = LevelRows(fitted, key), fitted.plan.outputs[key.name][0]
     measure, weight = output.measure, rows.evidence.weight
     drawn = np.sort(np.argsort(-weight, kind="stable")[:_MOST_LEVELS])

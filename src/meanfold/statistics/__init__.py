@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from meanfold.errors import choices
+from meanfold.errors import MeanfoldError, choices
 from meanfold.statistics.means import LogOdds, Mean, WeightOfEvidence
 from meanfold.statistics.quantiles import Extreme, Median, Quantile
 from meanfold.statistics.statistic import Context, Statistic
@@ -46,6 +46,6 @@ def statistic_of(name: str | Statistic) -> Statistic:
             return _NAMED[name]
         if re.fullmatch(r"q\d\d?(\.\d+)?", name) and (share := float(name[1:]) / 100) > 0:
             return (Median if share == 0.5 else Quantile)(name, share)
-    raise ValueError(
+    raise MeanfoldError(
         f"Unknown statistic {name!r}. {choices(name, _NAMED)} A percentile is 'q1' to 'q99'."
     )

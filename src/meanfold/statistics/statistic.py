@@ -7,6 +7,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Arithmetic, Floats, Operand
 from meanfold.data.registry import Saveable
+from meanfold.errors import UnsupportedError
 from meanfold.evidence.sorted_labels import Runs
 from meanfold.evidence.sums import Combines, Evidence
 from meanfold.smoothing.blend import Shrinkage, blend
@@ -125,7 +126,7 @@ class Statistic(Saveable):
         context : Context
             What else a formula may need.
         """
-        raise NotImplementedError(f"{type(self).__name__} needs an estimate method.")
+        raise UnsupportedError(f"{type(self).__name__} needs an estimate method.")
 
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
         """Return the output for an ``estimate``, given the overall ``prior`` and a ``context``.

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from meanfold.errors import UnknownClassError
+from meanfold.errors import FileError, UnknownClassError
 
 VERSION = 3
 DESCRIPTION = "meanfold.json"
@@ -65,7 +65,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {str(path)!r}: its folder does not exist.")
     if target.exists() and not target.is_file():
-        raise ValueError(f"Cannot save to {str(path)!r}, which is a folder or device. Name a file.")
+        raise FileError(f"Cannot save to {str(path)!r}, which is a folder or device. Name a file.")
     draft = target.with_name(f".meanfold-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
@@ -108,7 +108,7 @@ def open_archive(file: IO[bytes], shown: str) -> Iterator[Archive]:
         description = json.loads(members.read(DESCRIPTION))
         newer = description["version"] > VERSION
     if newer:
-        raise ValueError(
+        raise FileError(
             f"{shown} has format version {description['version']}, which is newer than this "
             f"meanfold reads ({VERSION}). Upgrade meanfold to load it."
         )
@@ -121,14 +121,14 @@ def _require_whole(file: IO[bytes], shown: str) -> None:
     name = DESCRIPTION.encode()
     head = file.read(_FIRST_NAME_AT + len(name))
     if not (_ZIP_MAGIC.startswith(head[:4]) and name.startswith(head[_FIRST_NAME_AT:])):
-        raise ValueError(
+        raise FileError(
             f"{shown} is not a meanfold encoder file. load reads only what TargetEncoder.save "
             "wrote, and never a pickle."
         )
     with _as_corruption(shown):
         whole = zipfile.is_zipfile(file)
     if not whole:
-        raise ValueError(
+        raise FileError(
             f"{shown} is truncated: it ends after {file.seek(0, os.SEEK_END):,} bytes, without "
             "its index. Copy or save it again."
         )
@@ -141,6 +141,6 @@ def _as_corruption(shown: str) -> Iterator[None]:
     except (MemoryError, UnknownClassError):
         raise
     except _DAMAGE as error:
-        raise ValueError(
+        raise FileError(
             f"{shown} is corrupt ({type(error).__name__}: {error}). Copy or save it again."
         ) from error

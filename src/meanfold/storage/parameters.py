@@ -13,7 +13,7 @@ import numpy as np
 from sklearn import model_selection
 
 from meanfold.data.registry import CUSTOM, Saveable
-from meanfold.errors import UnknownClassError
+from meanfold.errors import FileError, UnknownClassError, WrongTypeError
 from meanfold.schemes import Cv, scheme_of
 from meanfold.schemes.times import ticks
 
@@ -31,7 +31,7 @@ class UnsavedSplitter(Saveable):
         return f"UnsavedSplitter({self.was!r})"
 
     def split(self, *_: object, **__: object) -> NoReturn:
-        raise ValueError(
+        raise FileError(
             f"This encoder was fitted with cv={self.was}, which a saved file cannot hold. Give "
             "it again with set_params(cv=...) before fit_transform."
         )
@@ -87,7 +87,7 @@ def to_json(value: object) -> Any:
         items = [to_json(item) for item in value]
         return {"type": "tuple", "value": items} if isinstance(value, tuple) else items
     if callable(value) or is_dataclass(value):
-        raise TypeError(f"{value!r} cannot be saved: its class is not a Saveable dataclass.")
+        raise WrongTypeError(f"{value!r} cannot be saved: its class is not a Saveable dataclass.")
     return str(value)  # a column's label, such as a date: columns are matched by their text
 
 
@@ -95,11 +95,13 @@ def _require_loadable(kind: type[Saveable], arguments: Mapping[str, object]) -> 
     """Refuse an object of a user's class that would be loaded as something else."""
     name = kind.__name__
     if (other := Saveable.by_name[kind.saved_name()].__module__) != kind.__module__:
-        raise TypeError(f"{name} cannot be saved: {other} has a class of that name. Rename one.")
+        raise WrongTypeError(
+            f"{name} cannot be saved: {other} has a class of that name. Rename one."
+        )
     for field, value in arguments.items():
         loaded = from_json(to_json(value))
         if field == "type" or (loaded != value and repr(loaded) != repr(value)):  # NaN != NaN
-            raise TypeError(
+            raise WrongTypeError(
                 f"{name} cannot be saved with its field {field!r}. A field must hold numbers, "
                 "text or tuples of those, and must not be named 'type'."
             )

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from meanfold.data.frames import make_frame, read_frame
 from meanfold.data.registry import Saveable
+from meanfold.errors import FileError
 from meanfold.storage.archive import VERSION, arrow_file
 from meanfold.storage.parameters import from_json, to_json
 from meanfold.storage.saved import Saved, read_from, write_to
@@ -37,12 +38,12 @@ def to_state(attributes: dict[str, Any], saved: Saved | None) -> dict[str, Any]:
 
 def from_state(state: dict[str, Any]) -> tuple[dict[str, Any], Saved | None]:
     if "version" not in state:
-        raise ValueError(
+        raise FileError(
             "This pickle is from meanfold 0.1.0. Open it with that release, call save, and read "
             "that file with meanfold.load."
         )
     if state["version"] > VERSION:
-        raise ValueError("This pickle is from a newer meanfold. Upgrade meanfold to load it.")
+        raise FileError("This pickle is from a newer meanfold. Upgrade meanfold to load it.")
     saved = read_from(io.BytesIO(state["file"]), "The pickled encoder") if state["file"] else None
     attributes = _unpacked(state["attributes"])
     if "report_" in attributes:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from meanfold import __version__
 from meanfold.alarms import Alarms, KnownRows, TrainingSample
+from meanfold.errors import FileError
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import keys_and_numbers
@@ -147,8 +148,8 @@ def _parameters_to_json(saved: Saved) -> dict[str, Any]:
 def _require_plain(notes: object) -> None:
     remedy = "notes_ must be a dict of plain JSON values (text, finite numbers, lists, dicts)"
     if not isinstance(notes, dict):
-        raise ValueError(f"{remedy}, not a {type(notes).__name__}.")
+        raise FileError(f"{remedy}, not a {type(notes).__name__}.")
     try:
         json.dumps(notes, allow_nan=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{remedy}: {error}.") from None
+        raise FileError(f"{remedy}: {error}.") from None

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import is_text
+from meanfold.errors import FileError
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
 from meanfold.keys.joint import EFFECT
@@ -208,4 +209,4 @@ def _indices(table: pa.Table, name: str, size: int) -> Integers:
 
 def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
-        raise ValueError(fault)
+        raise FileError(fault)

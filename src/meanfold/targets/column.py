@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import decoded, describe, kind_of, to_floats
-from meanfold.errors import DataError, listed
+from meanfold.errors import DataError, MeanfoldError, listed
 from meanfold.levels import Dictionary
 from meanfold.targets.target import (
     MAX_CLASSES,
@@ -74,7 +74,7 @@ class TargetColumn:
         infinite = pc.is_inf(values).true_count if pa.types.is_floating(values.type) else 0
         require_labels(self.name, values.null_count, infinite, len(values), allow=allow_missing)
         if (family := kind_of(values.type)) not in ("number", "text"):
-            raise ValueError(
+            raise MeanfoldError(
                 f"Unknown label type: the target {self.name!r} holds {describe(values.type)}. "
                 "Convert it to numbers only or to text only."
             )
@@ -97,7 +97,7 @@ class TargetColumn:
         position = {label: index for index, label in enumerate(target.classes)}
         labels = distinct.to_pylist()
         if unknown := [label for label in labels if label not in position]:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The target {self.name!r} has the class(es) {listed(unknown)}, but its classes "
                 f"are fixed as {listed(target.classes)}. State them all with classes= in the "
                 "first partial_fit or, if the labels are amounts, set target_type='continuous'."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from meanfold.errors import DataError, ParameterError, advise, listed
+from meanfold.errors import DataError, MeanfoldError, ParameterError, advise, listed
 from meanfold.targets.text_labels import require_text_of_classes
 
 MAX_CLASSES = 1_000
@@ -246,18 +246,18 @@ def require_labels(name: str, missing: int, infinite: int, n_rows: int, *, allow
     """Refuse infinite labels, and missing ones unless the scheme allows them."""
     if infinite or (missing and not allow):
         what = "infinite" if allow else "missing (NaN) or infinite"
-        raise ValueError(
+        raise MeanfoldError(
             f"The target {name!r} is {what} in {infinite + (0 if allow else missing):,} of "
             f"{n_rows:,} rows. Drop or correct them. Only cv=Past(...) takes missing labels, as "
             "not yet known."
         )
     if missing == n_rows:
-        raise ValueError(f"The target {name!r} is missing in every row; at least one is needed.")
+        raise MeanfoldError(f"The target {name!r} is missing in every row; at least one is needed.")
 
 
 def require_missing_together(names: Sequence[str], partly: int) -> None:
     if partly:
-        raise ValueError(
+        raise MeanfoldError(
             f"In {partly:,} row(s) only some of the targets {listed(names)} are missing. Leave all "
             "of a row's labels missing, or use an encoder per target."
         )
@@ -265,7 +265,7 @@ def require_missing_together(names: Sequence[str], partly: int) -> None:
 
 def require_weights(invalid: int, total: float) -> None:
     if invalid:
-        raise ValueError(
+        raise MeanfoldError(
             f"sample_weight is negative, missing or infinite in {invalid:,} row(s). "
             "Give those rows a weight of 0 or more, or drop them."
         )

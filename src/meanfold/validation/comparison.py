@@ -13,7 +13,7 @@ from sklearn.utils import get_tags
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import make_frame
-from meanfold.errors import ParameterError
+from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError
 from meanfold.keys import column_name
 from meanfold.plan.options import Seed, one_of, seed_of
 from meanfold.schemes import Cv, scheme_of
@@ -147,9 +147,11 @@ def compare(
 
 def _require_encoders(encoders: object) -> None:
     if not isinstance(encoders, Mapping) or not encoders:
-        raise TypeError("encoders must be a dict such as {'default': TargetEncoder()}.")
+        raise WrongTypeError("encoders must be a dict such as {'default': TargetEncoder()}.")
     if BASELINE in encoders:
-        raise ValueError(f"{BASELINE!r} names the baseline that is always added. Use another name.")
+        raise MeanfoldError(
+            f"{BASELINE!r} names the baseline that is always added. Use another name."
+        )
     for encoder in encoders.values():
         require_encoder(encoder)
 
@@ -187,7 +189,9 @@ def _read(
 ) -> LabelledRows:
     is_estimator = hasattr(model, "__sklearn_tags__")
     if model is not None and not (is_estimator and (is_classifier(model) or is_regressor(model))):
-        raise TypeError(f"model must be a scikit-learn classifier or regressor, not {model!r}.")
+        raise WrongTypeError(
+            f"model must be a scikit-learn classifier or regressor, not {model!r}."
+        )
     kind = target_type
     if model is None:
         kind = stated_target_type(encoders, target_type)
@@ -197,7 +201,7 @@ def _read(
         kind = "continuous" if is_regressor(model) else "multiclass"
     data = read_labelled_rows(encoders, X, y, weight, groups, kind, target_type)
     if (n_targets := len(data.labels.values)) > 1:
-        raise ValueError(f"y has {n_targets} targets, but compare scores one. Choose one.")
+        raise MeanfoldError(f"y has {n_targets} targets, but compare scores one. Choose one.")
     is_from_model = model is not None and target_type == "auto"
     if is_from_model and kind == "multiclass" and len(data.first_target.classes) == 2:
         return read_labelled_rows(encoders, X, y, weight, groups, "binary", target_type)
@@ -226,16 +230,16 @@ class _ModelScorer:
         self.scorer = None if scoring is None else get_scorer(scoring)
         fractional = any(isinstance(c, float) and not c.is_integer() for c in target.classes)
         if is_classifier(model) and (fractional or not self.has_classes):
-            raise ValueError(
+            raise MeanfoldError(
                 f"The model is a classifier, but the target {target.name!r} holds amounts. Use a "
                 "regressor."
             )
         if is_regressor(model) and self.has_classes:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The model is a regressor, but target_type is {target.kind!r}. Use a classifier."
             )
         if self.has_classes and scoring is None and not hasattr(model, "predict_proba"):
-            raise ValueError(
+            raise MeanfoldError(
                 f"Skill on classes needs probabilities, which {type(model).__name__} does not "
                 "give. Use another model, or a scorer such as scoring='accuracy'."
             )
@@ -245,7 +249,7 @@ class _ModelScorer:
             step, final = final.steps[-1]
             self.weight_name = f"{step}__sample_weight"
         if _weights(data) is not None and not takes(final, "sample_weight"):
-            raise ValueError(
+            raise MeanfoldError(
                 f"{type(final).__name__} takes no sample_weight. Use another model, or leave the "
                 "weights out."
             )
@@ -268,7 +272,7 @@ class _ModelScorer:
             weights = {} if _weights(data) is None else {"sample_weight": weight}
             return float(self.scorer(model, features, y, **weights))
         if y.min() == y.max():
-            raise ValueError(
+            raise MeanfoldError(
                 f"A fold of {len(y):,} row(s) has a single value of the target, so a constant is "
                 "perfect there and skill is not defined. Use fewer folds, or another scoring."
             )

@@ -10,6 +10,7 @@ from scipy import sparse
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import read_frame
 from meanfold.data.values import kind_of, to_floats
+from meanfold.errors import MeanfoldError
 from meanfold.validation.encoders import Encoder
 
 MAX_DENSE_VALUES = 200_000_000
@@ -21,7 +22,7 @@ class EncodedRows:
     def __init__(self, result: Any, encoder: Encoder, n_rows: int) -> None:
         if sparse.issparse(result):
             if result.shape[0] * result.shape[1] > MAX_DENSE_VALUES:
-                raise ValueError(
+                raise MeanfoldError(
                     f"The encoder gives a sparse matrix of {result.shape[0]:,} by "
                     f"{result.shape[1]:,}, and the limit is {MAX_DENSE_VALUES:,} values once "
                     "dense. Use fewer rows, or fewer columns (max_categories in OneHotEncoder)."
@@ -31,7 +32,7 @@ class EncodedRows:
             result = np.asarray(result)[:, None]
         self.frame = read_frame(result)
         if self.frame.n_rows != n_rows:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The encoder returned {self.frame.n_rows:,} rows for {n_rows:,}. It must return "
                 "each row once, in the order given."
             )

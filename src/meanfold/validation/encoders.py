@@ -5,6 +5,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 from meanfold.aggregator import Aggregator
 from meanfold.encoder import TargetEncoder
+from meanfold.errors import WrongTypeError
 from meanfold.schemes import Past, scheme_of
 from meanfold.search.auto import AutoTargetEncoder
 
@@ -54,14 +55,14 @@ def stated_pos_label(*encoders: Encoder) -> str | float | None:
 
 def require_encoder(encoder: Encoder) -> None:
     if isinstance(encoder, type):
-        raise TypeError(f"The encoder is a class. Pass an instance: {encoder.__name__}().")
+        raise WrongTypeError(f"The encoder is a class. Pass an instance: {encoder.__name__}().")
     if not (hasattr(encoder, "fit") and hasattr(encoder, "transform")):
-        raise TypeError(
+        raise WrongTypeError(
             f"An encoder needs fit(X, y) and transform(X), and this {type(encoder).__name__} lacks "
             "one. Of a pipeline that ends in a model, pass the steps before it: pipeline[:-1]."
         )
     if any(isinstance(getattr(step, "cv", None), Iterator) for step in estimators_in(encoder)):
-        raise TypeError(
+        raise WrongTypeError(
             "The encoder's cv is a generator, which one fit would use up, and it is fitted many "
             "times here. Give it the splitter itself, or a list of the splits."
         )

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.values import canonical, conform, decoded, is_list, kind_of, to_floats
+from meanfold.errors import MeanfoldError
 from meanfold.levels import Dictionary
 from meanfold.schemes.times import parsed_times
 from meanfold.validation.encoded_rows import EncodedRows
@@ -23,7 +24,7 @@ def as_features(
 ) -> tuple[Floats, Floats]:
     """Both tables without ``hidden`` columns. Codes and fill values come from the training rows."""
     if train.names != test.names:
-        raise ValueError(
+        raise MeanfoldError(
             f"The encoder gave {len(train.names)} columns for the training rows and "
             f"{len(test.names)}, or other ones, for new rows. It must give the same for both."
         )

@@ -15,7 +15,7 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory import read_training
-from meanfold.errors import DataError
+from meanfold.errors import DataError, MeanfoldError, WrongTypeError
 from meanfold.keys import column_name
 from meanfold.schemes import Cv, Expanding, Past
 from meanfold.schemes.copies import dependent_rows
@@ -139,7 +139,7 @@ def read_labelled_rows(
     The labels are read as ``kind``. ``target_type`` is what the caller asked for.
     """
     if is_lazy(X):
-        raise TypeError(
+        raise WrongTypeError(
             "X is a lazy frame, but its rows are needed in memory. Pass it, or a sample of it, as "
             "a pandas, polars or PyArrow table."
         )
@@ -186,7 +186,7 @@ def read_labelled_rows(
     data = data if counted.all() else data.take(np.flatnonzero(counted))
     for target, values in zip(plan.targets.each, data.labels.values, strict=True):
         if values.min() == values.max():
-            raise ValueError(
+            raise MeanfoldError(
                 f"The target {target.name!r} has a single value, so there is nothing to predict. "
                 "Give rows with at least two."
             )
@@ -215,7 +215,7 @@ def with_frozen_history(cv: Cv) -> Cv:
 def _past_among(schemes: Sequence[Cv]) -> Past | None:
     pasts = {str(scheme.time): scheme for scheme in schemes if isinstance(scheme, Past)}
     if len(pasts) > 1:
-        raise ValueError(
+        raise MeanfoldError(
             f"The encoders look back along different time columns, {list(pasts)}, but rows can be "
             "split forward in only one. Use the same column in each Past."
         )

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from meanfold.data.arithmetic import Integers
-from meanfold.errors import DataError
+from meanfold.errors import DataError, MeanfoldError
 from meanfold.schemes.fold_assignment import deal_groups, deal_rows
 from meanfold.validation.labelled_rows import LabelledRows
 
@@ -71,7 +71,7 @@ def outer_folds(data: LabelledRows, cv: Any, rng: np.random.Generator) -> list[S
     if isinstance(cv, numbers.Integral) and int(cv) >= 2:
         return _draw(data, int(cv), rng)
     if isinstance(cv, str | type) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise ValueError(
+        raise MeanfoldError(
             f"cv={cv!r} does not give outer folds. Use a number of 2 or more, a scikit-learn "
             "splitter or a list of (train, test) rows; a scheme such as Past goes in the encoder."
         )
@@ -81,7 +81,7 @@ def outer_folds(data: LabelledRows, cv: Any, rng: np.random.Generator) -> list[S
     else:
         splits = restricted(cv, data)
     if not splits:
-        raise ValueError("cv has no splits. If it is a generator, it is used up: pass a list.")
+        raise MeanfoldError("cv has no splits. If it is a generator, it is used up: pass a list.")
     for split in splits:
         _check(data, split)
     return splits
@@ -104,7 +104,7 @@ def restricted(cv: Any, data: LabelledRows) -> list[Split]:
             for train, test in (cv.split() if hasattr(cv, "split") else cv)
         ]
     except IndexError:
-        raise ValueError(
+        raise MeanfoldError(
             f"cv must give (train, test) row numbers from 0 to {data.n_given - 1:,}: positions in "
             "this X, not index labels or rows of a larger table."
         ) from None
@@ -126,7 +126,7 @@ def _periods(moments: Integers, count: int) -> Integers:
     ordered = np.sort(moments)
     later = ordered[ordered > ordered[0]]
     if not len(later):
-        raise ValueError(
+        raise MeanfoldError(
             "All labelled rows have the same time, so they cannot be split forward. Give rows of "
             "several times, or use an encoder without Past."
         )
@@ -137,15 +137,15 @@ def _periods(moments: Integers, count: int) -> Integers:
 def _check(data: LabelledRows, split: Split) -> None:
     train, test = split
     if not len(train) or not len(test) or np.isin(test, train).any():
-        raise ValueError("cv has a split whose parts overlap or lack labelled rows. Correct it.")
+        raise MeanfoldError("cv has a split whose parts overlap or lack labelled rows. Correct it.")
     if data.groups is not None and np.isin(data.groups[test], data.groups[train]).any():
-        raise ValueError(
+        raise MeanfoldError(
             "cv puts rows of one group on both sides of a split, so it cannot honour groups=. "
             "Leave cv out, or use GroupKFold."
         )
     dated = data.moments if data.time_column else None
     if dated is not None and dated[train].max() > dated[test].min():
-        raise ValueError(
+        raise MeanfoldError(
             f"cv trains on rows that are later in {data.time_column!r} than its test rows, which "
             "would flatter the result. Give a number of folds, which are cut forward."
         )

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from meanfold.data.arithmetic import Floats
 from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
-from meanfold.errors import ParameterError, advise, listed
+from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError, advise, listed
 from meanfold.keys import Key
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import LevelRows, is_binary
@@ -61,7 +61,9 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
     2  home  (other)      0   NaN   488.0          0.9
     """
     if not (math.isfinite(points) and 0 < odds < math.inf and 0 < pdo < math.inf):
-        raise ValueError("scorecard needs finite points, and odds and pdo above 0. Correct them.")
+        raise MeanfoldError(
+            "scorecard needs finite points, and odds and pdo above 0. Correct them."
+        )
     fitted, model = _steps(pipeline)
     plan, [target] = fitted.plan, fitted.plan.targets.each
     # The regression gives the log odds of the last class in sort order, which may be the good one.
@@ -122,7 +124,7 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
     steps = [step for _, step in getattr(pipeline, "steps", ())]
     models = LogisticRegression, LogisticRegressionCV
     if len(steps) != 2 or not is_ours(steps[0]) or not isinstance(steps[1], models):
-        raise TypeError(
+        raise WrongTypeError(
             "scorecard takes a pipeline of two steps. Give it a fitted "
             "make_pipeline(TargetEncoder(...), LogisticRegression())."
         )
@@ -130,7 +132,7 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
     fitted = served(steps[0].state_)
     plan = fitted.plan
     if not is_binary(fitted):
-        raise ValueError("A scorecard is about the odds of two classes. Fit on a binary target.")
+        raise MeanfoldError("A scorecard is about the odds of two classes. Fit on a binary target.")
     [target] = plan.targets.each
     if plan.options.pos_label is None and isinstance(target.classes[0], str):
         raise ParameterError(
@@ -141,20 +143,20 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
         )
     binned = {output.name for outputs in plan.outputs.values() for output in outputs}
     if unbinned := [name for name in plan.order if name not in binned]:
-        raise ValueError(
+        raise MeanfoldError(
             f"The model also reads {listed(unbinned)}, which have no bins to give points to. Set "
             "remainder='drop' and keep=False, leave out any Days, and give keys such as Bins or "
             "Calendar for the columns that should count."
         )
     for key in plan.keys:
         if fitted.timeline or key.parent or not key.has_one_level_a_row:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The value of {key.name!r} is not that of one bin, so it has no points. Use "
                 "columns, bins and crosses as keys, and a scheme other than Past."
             )
     read = list(getattr(steps[1], "feature_names_in_", plan.order))
     if steps[1].n_features_in_ != len(plan.order) or (fitted.named and read != list(plan.order)):
-        raise ValueError(
+        raise MeanfoldError(
             f"The model was not fitted on the encoder's columns, {listed(plan.order)}. Fit the "
             "pipeline again."
         )

@@ -27,6 +27,7 @@ from meanfold.engines.lazy.schemes import BoundLeaveOneOut
 from meanfold.engines.lazy.schemes.past import BoundPast, require_on_timeline, with_time
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.upload import Uploads
+from meanfold.errors import MeanfoldError
 from meanfold.evidence.anchors import anchor_of, anchored_at
 from meanfold.keys import Key
 from meanfold.keys.aggregated import AggregatedKey
@@ -45,7 +46,7 @@ def fit(params: Mapping[str, Any], X: Native, y: Any) -> Fitted:
     require_no_target(plan, params["of"], y, None)
     training = _read(plan, source, plan.of_an_event)
     if not training.n_rows:
-        raise ValueError("X has no rows: 0 sample(s), while a minimum of 1 is required.")
+        raise MeanfoldError("X has no rows: 0 sample(s), while a minimum of 1 is required.")
     return BoundPast.fit(training) if plan.past else BoundLeaveOneOut(training).fitted()
 
 

@@ -10,7 +10,7 @@ from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes.past import BoundPast, require_on_timeline, with_time
 from meanfold.engines.lazy.source import Source, count_of
 from meanfold.engines.lazy.upload import Uploads
-from meanfold.errors import listed, refuse_unseen
+from meanfold.errors import MeanfoldError, listed, refuse_unseen
 from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import require_columns
@@ -51,7 +51,7 @@ def read_new_rows(fitted: Fitted, X: Native) -> Source:
     elif len(source.names) == len(columns):
         source.rename(columns)
     else:
-        raise ValueError(
+        raise MeanfoldError(
             f"X has {len(source.names)} columns, but the encoder was fitted on {len(columns)} "
             f"without names, which are matched by position: {listed(columns)}."
         )

@@ -22,7 +22,7 @@ from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.pooling import level_table
 from meanfold.engines.lazy.source import Source, count_of, is_fraction
 from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, listed
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.keys import Key, Path, column_name
 from meanfold.plan.ids import SAMPLE_ROWS, warn_of_ids
@@ -201,7 +201,7 @@ def _is_names(source: Source, y: Any) -> bool:
 
 def _name(source: Source, given: Any, role: str) -> str:
     if not np.isscalar(given):
-        raise ValueError(
+        raise MeanfoldError(
             f"A lazy frame has no row order to match a vector by, so {role} must be the name of "
             f"one of its columns, not {'None' if given is None else 'a ' + type(given).__name__}. "
             f"X has {listed(source.names)}."
@@ -224,7 +224,7 @@ class _Survey:
         for name in weights:
             if source.family(name) != "number" and len(source.example(name)):
                 kind = describe(source.type(name))
-                raise ValueError(f"sample_weight must be numbers, but holds {kind}.")
+                raise MeanfoldError(f"sample_weight must be numbers, but holds {kind}.")
             self.weight = weight = source.number(name)
             asked["valid"] = count_of(weight.is_finite() & (weight >= 0))
             asked["positive"] = count_of((weight > 0) & known[0])
@@ -254,7 +254,7 @@ class _Survey:
     def _check(self, allow_missing: bool) -> None:
         found, n_rows = self.found, self.n_rows
         if not n_rows:
-            raise ValueError("X has no rows: 0 sample(s), while a minimum of 1 is required.")
+            raise MeanfoldError("X has no rows: 0 sample(s), while a minimum of 1 is required.")
         known = [found[f"known{index}"] for index in range(len(self.names))]
         for index, name in enumerate(self.names):
             infinite = found.get(f"infinite{index}", 0)

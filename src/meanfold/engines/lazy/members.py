@@ -13,6 +13,7 @@ from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.dates import with_seconds
 from meanfold.engines.lazy.ordered import with_bin
 from meanfold.engines.lazy.source import Source, plain_type
+from meanfold.errors import MeanfoldError
 from meanfold.keys import ItemsKey, Key, Member
 from meanfold.plan.outputs import Plan
 
@@ -133,7 +134,7 @@ class Members:
 
 def _require_plain(name: str, kind: pa.DataType) -> None:
     if kind_of(kind) in ("mixed", "list"):
-        raise ValueError(
+        raise MeanfoldError(
             f"Column {name!r} holds values of type {kind}, which cannot be levels on an engine. "
             "Cast it to text or numbers, or leave it out of keys."
         )

@@ -20,7 +20,7 @@ from meanfold.data.values import (
 )
 from meanfold.engines.lazy import ordered
 from meanfold.engines.lazy.backends import Lazy, Native, engine_of
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, WrongTypeError, listed
 
 _LONG_INTEGER = pa.decimal128(38)
 _CASTS: dict[pa.DataType, DType] = {
@@ -36,7 +36,7 @@ class Source:
 
     def __init__(self, native: Native) -> None:
         if not hasattr(native, "filter"):
-            raise TypeError(f"X must be a table, not a {type(native).__name__}.")
+            raise WrongTypeError(f"X must be a table, not a {type(native).__name__}.")
         self.native = native
         self.engine = engine = engine_of(native)
         self.rename(engine.names(native))
@@ -49,7 +49,9 @@ class Source:
 
     def rename(self, names: Sequence[str]) -> None:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"X has several columns named {listed(repeated)}. Rename or drop one.")
+            raise MeanfoldError(
+                f"X has several columns named {listed(repeated)}. Rename or drop one."
+            )
         self.names = list(names)
         self.private = {name: f"c{index}" for index, name in enumerate(names)}
 
@@ -131,7 +133,7 @@ class Source:
         counts = Counter(map(fold, names))
         if clashing := [name for name in names if counts[fold(name)] > 1]:
             why = f" ({self.engine.name} ignores case)" if self.engine.ignores_case else ""
-            raise ValueError(
+            raise MeanfoldError(
                 f"The names of the result's columns clash{why}: {listed(clashing)}. Rename the "
                 "column of X."
             )

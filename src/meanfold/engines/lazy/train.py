@@ -9,6 +9,7 @@ from meanfold.engines.lazy.encode import encode
 from meanfold.engines.lazy.inputs import read_training, weighted_rows
 from meanfold.engines.lazy.schemes import BoundLeaveOneOut, BoundScheme
 from meanfold.engines.lazy.small_levels import fit_all_levels, pooled
+from meanfold.errors import MeanfoldError
 from meanfold.plan.abilities import refusal
 from meanfold.plan.options import Options
 from meanfold.plan.planning import require_count_hides_labels
@@ -35,7 +36,7 @@ def fit_transform(
     if cause := refusal(options.scheme, "lazy fit_transform"):
         named = groups if isinstance(groups, str) else None
         remedy = options.scheme.instead_on_engine(named, engine_of(X).adding_row_id)
-        raise ValueError(f"{cause} {remedy}")
+        raise MeanfoldError(f"{cause} {remedy}")
     training = read_training(params, options, X, y, sample_weight, groups)
     plan = training.plan
     require_result_names(plan, training.source)

@@ -13,7 +13,7 @@ from meanfold.data.threads import run_all, thread_count
 from meanfold.data.values import to_mask
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
-from meanfold.errors import listed, refuse_unseen, warn
+from meanfold.errors import MeanfoldError, listed, refuse_unseen, warn
 from meanfold.keys import Coded, ItemEntries, Key, Path, Vocabulary
 from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Measure, Output
@@ -40,7 +40,7 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
         require_columns(fitted.plan, frame.names)
         return frame
     if len(frame.names) != len(columns):
-        raise ValueError(
+        raise MeanfoldError(
             f"X has {len(frame.names)} features, but {name} is expecting {len(columns)} "
             f"features as input. Columns without names are matched by position: {listed(columns)}."
         )

@@ -18,6 +18,7 @@ from meanfold.engines.memory import aggregate
 from meanfold.engines.row.event_values import LevelReader, plain_value, read_amount
 from meanfold.engines.row.finders import Row, level_finder
 from meanfold.engines.row.server import RowsFrame, Server, read_time
+from meanfold.errors import WrongTypeError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key, Member
 from meanfold.keys.aggregated import AggregatedKey
@@ -87,7 +88,7 @@ class EventServer(Server):
 
     def observe(self, row: Row) -> None:
         if hasattr(row, "columns") or not hasattr(row, "items"):
-            raise TypeError("observe takes one row as a dict. For a table, use partial_fit.")
+            raise WrongTypeError("observe takes one row as a dict. For a table, use partial_fit.")
         row, readers = self._by_name(row, self._plan.of_an_event), self._readers.values()
         levels = [reader.read(row) for reader in readers]
         amounts = {name: read_amount(row, name) for name in self._summed}

@@ -19,7 +19,7 @@ from meanfold.data.values import kind_of
 from meanfold.engines import memory
 from meanfold.engines.row.finders import Row
 from meanfold.engines.row.program import Program
-from meanfold.errors import choices, listed
+from meanfold.errors import MeanfoldError, WrongTypeError, choices, listed
 from meanfold.schemes.times import parsed_times, read_times, ticks
 from meanfold.state.fitted import Fitted
 
@@ -61,14 +61,14 @@ class Server:
     def _by_name(self, row: Any, columns: Sequence[str]) -> Row:
         """The row under the names of the plan: labels as text, and positions if it had none."""
         if not hasattr(row, "items") or hasattr(row, "columns"):  # a data frame has items too
-            raise TypeError(
+            raise WrongTypeError(
                 f"transform_one takes a dict with a value for each of {listed(columns)}, "
                 f"not a {type(row).__name__}. For a table, use transform."
             )
         by_position = {} if self.fitted.named else dict(enumerate(self.fitted.plan.columns))
         named = {by_position.get(label, str(label)): value for label, value in row.items()}
         if missing := [name for name in columns if name not in named]:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The row lacks {listed(missing)}; for a missing value give None. "
                 f"{choices(missing[0], named)}"
             )

@@ -1,9 +1,11 @@
 """A fitted encoder as an ONNX model."""
 
+from meanfold.errors import InstallError
+
 try:
     import onnx  # noqa: F401
 except ImportError as error:
-    raise ImportError(
+    raise InstallError(
         'ONNX export needs the onnx extra. In a clone of meanfold: pip install ".[onnx]"'
     ) from error
 

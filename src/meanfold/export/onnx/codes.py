@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import conform, describe, to_floats
+from meanfold.errors import MeanfoldError
 from meanfold.export.onnx.graph import Graph, Tensor, Whole
 from meanfold.export.onnx.inputs import MISSING_INTEGER, MISSING_TEXT, as_numbers, dtype_for, filled
 from meanfold.keys import Member, Plain
@@ -106,9 +107,9 @@ def level_codes(graph: Graph, levels: Levels, members: Sequence[str]) -> str:
     return found
 
 
-def _wrong_input(name: str, held: str, tensor: Tensor, remedy: str = "that type") -> ValueError:
+def _wrong_input(name: str, held: str, tensor: Tensor, remedy: str = "that type") -> MeanfoldError:
     given = "string" if tensor.dtype.kind == "O" else tensor.dtype
-    return ValueError(
+    return MeanfoldError(
         f"Column {name!r} held {held} at fit, which its ONNX input of type {given} cannot hold. "
         f"Give the column an input of its own, of {remedy}."
     )

@@ -10,7 +10,7 @@ from onnx import helper
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 from sklearn.utils.validation import check_is_fitted
 
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, listed
 from meanfold.export.onnx.codes import as_float
 from meanfold.export.onnx.encoding import Encoding
 from meanfold.export.onnx.graph import ML_OPSET, OPSET, Graph, Tensor
@@ -49,14 +49,14 @@ def calculate_shape(operator: Operator) -> None:
 
 def convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
     if container.target_opset < OPSET:
-        raise ValueError(f"meanfold needs a target_opset of {OPSET} or more.")
+        raise MeanfoldError(f"meanfold needs a target_opset of {OPSET} or more.")
     fitted, graph = _fitted(operator.raw_operator), Graph(scope.get_unique_variable_name)
     places = _places(fitted, operator.inputs)
     sources = {name: _tensor(graph, *place) for name, place in places.items()}
     columns = sources | Encoding(graph, fitted, sources).outputs()
     order = _order(fitted, places)
     if texts := [name for name in order if columns[name].dtype.kind == "O"]:
-        raise ValueError(
+        raise MeanfoldError(
             f"The encoder passes the text column(s) {listed(texts)} through, but its ONNX output "
             "is one tensor of numbers. Make them keys too, or leave them out of its input."
         )
@@ -99,7 +99,7 @@ def _places(fitted: Fitted, inputs: Sequence[Variable]) -> dict[str, _Place]:
     plan, variables = fitted.plan, list(_unmerged(inputs))
     shapes = [variable.type.shape for variable in variables]
     if any(len(shape) != 2 or not shape[1] for shape in shapes):
-        raise ValueError(
+        raise MeanfoldError(
             f"The encoder's ONNX inputs need shapes of a known width, such as [None, 1]: {shapes}."
         )
     by_name = {given.raw_name: (given, 0) for given in variables if given.type.shape[1] == 1}
@@ -112,7 +112,7 @@ def _places(fitted: Fitted, inputs: Sequence[Variable]) -> dict[str, _Place]:
         for given, name in zip(names, plan.columns, strict=True)
     ):
         return dict(zip(plan.columns, places, strict=True))
-    raise ValueError(
+    raise MeanfoldError(
         f"The encoder was fitted on the columns {listed(plan.columns)}, but its ONNX inputs hold "
         f"{len(places)} column(s), from {listed(dict.fromkeys(names))}. Give each column an input "
         "of its name."

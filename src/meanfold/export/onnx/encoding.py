@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from meanfold.errors import MeanfoldError
 from meanfold.export.onnx.codes import as_float, level_codes, member_codes, member_values
 from meanfold.export.onnx.graph import Graph, Tensor
 from meanfold.keys import Key, Member, Path
@@ -24,7 +25,7 @@ def exportable_lookups(fitted: Fitted) -> list[Lookup]:
     fitted.plan.require("ONNX")
     lookups = [lookup_of(served(fitted), part) for part in fitted.plan.parts]
     if (size := sum(map(_most_bytes, lookups))) > MAX_BYTES:
-        raise ValueError(
+        raise MeanfoldError(
             f"The ONNX model would take about {size / 2**30:.1f} GiB, and the format's limit is 2. "
             "Use fewer keys, statistics or classes, or to_sql with look-up tables."
         )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from meanfold.data.dates import holds_dates, require_zone, seconds_of
 from meanfold.data.frames import read_frame
 from meanfold.data.values import conform, decoded, describe, is_text, kind_of, require_comparable
-from meanfold.errors import DataError, choices, listed
+from meanfold.errors import DataError, MeanfoldError, choices, listed
 from meanfold.export.onnx.graph import NODE_MARK
 
 MISSING_TEXT = "__missing__"
@@ -29,7 +29,7 @@ def dtype_for(name: str, kind: pa.DataType) -> np.dtype:
     if family in ("text", "missing"):
         return np.dtype(object)
     if family != "number" and family not in _TIMES:
-        raise ValueError(
+        raise MeanfoldError(
             f"Column {name!r} cannot be exported to ONNX: it holds {describe(kind)}, and a tensor "
             "holds text, numbers or datetimes. Convert it to one of those, and fit again."
         )
@@ -47,7 +47,7 @@ def as_numbers(name: str, values: pa.Array) -> pa.Array:
     try:
         return values.cast(kind).cast(pa.int64())
     except pa.ArrowInvalid:
-        raise ValueError(
+        raise MeanfoldError(
             f"Column {name!r} holds times finer than the microseconds of an ONNX input. Round it."
         ) from None
 
@@ -60,13 +60,13 @@ def filled(name: str, values: pa.Array, dtype: np.dtype) -> np.ndarray:
     if dtype.name in stand_ins:
         stand_in = pa.scalar(stand_ins[dtype.name], values.type)
         if pc.equal(values, stand_in).true_count:
-            raise ValueError(
+            raise MeanfoldError(
                 f"Column {name!r} holds {stand_in.as_py()!r}, which stands for a missing value in "
                 "an ONNX input. Replace it."
             )
         values = values.fill_null(stand_in)
     elif values.null_count:
-        raise ValueError(
+        raise MeanfoldError(
             f"Column {name!r} has missing values, which an input of type {dtype} cannot hold. "
             "Export with an int64 or double input."
         )
@@ -125,9 +125,9 @@ def _as_skl2onnx_spells(name: str) -> str:
 
 def _column_for(name: str, spelled: dict[str, list[str]]) -> str:
     if name not in spelled:
-        raise ValueError(f"X lacks the model's input {name!r}. {choices(name, spelled)}")
+        raise MeanfoldError(f"X lacks the model's input {name!r}. {choices(name, spelled)}")
     if len(spelled[name]) > 1:
-        raise ValueError(
+        raise MeanfoldError(
             f"skl2onnx spells the columns {listed(spelled[name])} alike, as {name!r}. Rename one."
         )
     return spelled[name][0]
@@ -145,7 +145,7 @@ def _typed(name: str, values: pa.Array, dtype: np.dtype) -> pa.Array:
     require_comparable(name, kind, values.type)
     typed, inexact = conform(values, kind)
     if dtype.kind != "f" and inexact is not None and inexact.any():
-        raise ValueError(
+        raise MeanfoldError(
             f"Column {name!r} holds {values[int(inexact.argmax())].as_py()!r}, which the model's "
             f"input of type {dtype} cannot hold. Convert the column to the type that it had at fit."
         )

@@ -10,7 +10,7 @@ from onnx import helper
 
 import meanfold
 from meanfold.data.values import is_text, kind_of
-from meanfold.errors import DataError
+from meanfold.errors import DataError, MeanfoldError
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
 from meanfold.export.onnx.inputs import dtype_for
@@ -26,7 +26,7 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
     """
     sources, plan, numbers = _sources(fitted), fitted.plan, count(1)
     if not plan.encoded:
-        raise ValueError("The encoder has no keys, so a model would have no output. Name a key.")
+        raise MeanfoldError("The encoder has no keys, so a model would have no output. Name a key.")
 
     def unique(hint: str) -> str:
         return next(name for n in numbers if (name := f"{hint}_{n}") not in sources)
@@ -76,7 +76,7 @@ def _zoned_inputs(fitted: Fitted) -> dict[str, bool]:
 def _sources(fitted: Fitted) -> dict[str, Tensor]:
     """A column has the type of its levels or, if it has none, the type that its member reads."""
     if "" in fitted.plan.sources:
-        raise ValueError("A column with an empty name cannot be an ONNX input. Rename it.")
+        raise MeanfoldError("A column with an empty name cannot be an ONNX input. Rename it.")
     plan, of_levels = fitted.plan, dict[str, pa.DataType]()
     reads = {relation.column: "number" for relation in plan.related.values()}
     reads |= {number.columns[0]: "datetime" for number in plan.numbers}

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import pyarrow as pa
 from sqlglot import exp
 
-from meanfold.errors import DataError, choices
+from meanfold.errors import DataError, MeanfoldError, choices
 
 Sql = exp.Expr
 
@@ -358,5 +358,5 @@ DIALECTS = {dialect.name: dialect for dialect in (DuckDB(), Postgres(), SQLite()
 
 def dialect_named(name: str) -> Dialect:
     if name not in DIALECTS:
-        raise ValueError(f"There is no SQL dialect {name!r}. {choices(name, DIALECTS)}")
+        raise MeanfoldError(f"There is no SQL dialect {name!r}. {choices(name, DIALECTS)}")
     return DIALECTS[name]

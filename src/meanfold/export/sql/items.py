@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from meanfold.data.values import MIXED, is_text
 from meanfold.engines.lazy.backends.engine import WHITESPACE
+from meanfold.errors import MeanfoldError
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Sql, call, case, is_null
 from meanfold.export.sql.tables import LookupTable
@@ -73,7 +74,7 @@ def _item(table: LookupTable, item: Sql, *, is_split: bool) -> Sql:
         stripped = dialect.strip(dialect.as_text(item), WHITESPACE)
         return call("NULLIF", stripped, dialect.text(""))
     if kind == MIXED:
-        raise ValueError(
+        raise MeanfoldError(
             f"The Items key {table.lookup.key.name!r} cannot be exported to SQL: its items are "
             "not text, numbers or times. Convert them to text, and fit again."
         )

@@ -13,6 +13,7 @@ from sqlglot import exp
 
 from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
+from meanfold.errors import MeanfoldError
 from meanfold.export.sql import dates
 from meanfold.export.sql.dialects import (
     LONG_INTEGER,
@@ -134,8 +135,8 @@ def _matches(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
     raise _refusal(name, describe(kind), dialect)
 
 
-def _refusal(column: str, what: str, dialect: Dialect) -> ValueError:
-    return ValueError(
+def _refusal(column: str, what: str, dialect: Dialect) -> MeanfoldError:
+    return MeanfoldError(
         f"Column {column!r} cannot be exported to {dialect.title}: it holds {what}. Convert it to "
         "text or integers, and fit again."
     )

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 
 from sqlglot import exp
 
+from meanfold.errors import MeanfoldError
 from meanfold.export.sql.dialects import Dialect, Spark, Sql
 
 
 def identifier(name: str, dialect: Dialect) -> exp.Identifier:
     if not name or "\0" in name or (isinstance(dialect, Spark) and "${" in name):
-        raise ValueError(
+        raise MeanfoldError(
             f"The name {name!r} cannot be written in {dialect.title}: a name must not be empty or "
             "hold NUL or, in Spark, the '${' that starts a variable. Rename it."
         )
@@ -24,7 +25,7 @@ def table_parts(name: str, dialect: Dialect) -> list[str]:
     except csv.Error:
         parts = []
     if not 1 <= len(parts) <= 3 or not all(parts):
-        raise ValueError(
+        raise MeanfoldError(
             f"{name!r} is not the name of a table or view, such as 'events' or 'sales.events'. "
             f"Put a part that holds a dot between {dialect.quote} marks."
         )
@@ -42,7 +43,7 @@ def require_distinct(names: Iterable[str], dialect: Dialect) -> None:
     for name in names:
         if (other := first.setdefault(dialect.fold(name), name)) != name:
             cause = "ignores case" if other.lower() == name.lower() else "cuts names at 63 bytes"
-            raise ValueError(
+            raise MeanfoldError(
                 f"{other!r} and {name!r} are one name in {dialect.title}, which {cause}. Rename "
                 "one of them, or the column or class that it is named after."
             )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from sqlglot import exp
 
-from meanfold.errors import ParameterError
+from meanfold.errors import MeanfoldError, ParameterError
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Postgres, Spark, Sql, SQLite
 from meanfold.export.sql.matching import matches
@@ -133,7 +133,7 @@ def tables_of(fitted: Fitted, dialect: Dialect, prefix: str | None) -> dict[Path
     plan, tables = fitted.plan, dict[Path, LookupTable]()
     plan.require("SQL")
     if plan.numbers and plan.options.dtype == "float32" and not dialect.has_float32:
-        raise ValueError(
+        raise MeanfoldError(
             f"The column {plan.numbers[0].name!r} cannot be exported to {dialect.title} with "
             "dtype='float32', as it cannot round a number to that type. Use dtype='float64'."
         )
@@ -148,7 +148,7 @@ def tables_of(fitted: Fitted, dialect: Dialect, prefix: str | None) -> dict[Path
         stored = (names.table_parts(table.name, dialect)[-1] for table in tables.values())
         names.require_distinct(stored, dialect)
     if (count := len(tables)) > dialect.most_joins:
-        raise ValueError(
+        raise MeanfoldError(
             f"The encoder needs {count} look-up tables, but {dialect.title} joins at most "
             f"{dialect.most_joins}. Use fewer keys, or another dialect."
         )
@@ -164,7 +164,7 @@ def _rounded(lookup: Lookup) -> Lookup:
 def _require_expressible(fitted: Fitted, key: Key, dialect: Dialect) -> None:
     options, has_items = fitted.plan.options, not all(p.has_one_level_a_row for p in key.parts)
     if has_items and not dialect.has_lists:
-        raise ValueError(
+        raise MeanfoldError(
             f"The {key.title} {key.name!r} cannot be exported to {dialect.title}, which has no "
             "lists. Use another dialect, or transform."
         )
@@ -179,7 +179,7 @@ def _require_expressible(fitted: Fitted, key: Key, dialect: Dialect) -> None:
             value=options.unseen,
         )
     if len(key.parts) > 1 and options.dtype == "float32" and not dialect.has_float32:
-        raise ValueError(
+        raise MeanfoldError(
             f"The {key.title} {key.name!r} cannot be exported to {dialect.title} with "
             "dtype='float32', as it cannot round a sum to that type. Use dtype='float64'."
         )

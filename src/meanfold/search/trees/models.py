@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from meanfold.data.arithmetic import Floats, Integers
+from meanfold.errors import WrongTypeError
 
 
 class _Tree(NamedTuple):
@@ -60,8 +61,8 @@ def read_splits(model: Any) -> TreeSplits:
     return _gather(trees, getattr(model, "feature_names_in_", None), model.n_features_in_)
 
 
-def _no_trees(what: str) -> TypeError:
-    return TypeError(
+def _no_trees(what: str) -> WrongTypeError:
+    return WrongTypeError(
         f"suggest_keys reads decision trees, and found none in this {what}. Give it a fitted "
         "scikit-learn tree, forest or gradient boosting model, or a LightGBM or XGBoost model."
     )

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from meanfold.data.arithmetic import Mask
 from meanfold.encoder import TargetEncoder
-from meanfold.errors import listed
+from meanfold.errors import MeanfoldError, WrongTypeError, listed
 from meanfold.keys import Bins, Column, Cross, Member
 from meanfold.keys.member import as_member
 from meanfold.plan.options import whole_number
@@ -106,7 +106,7 @@ def _columns(members: Iterable[Column | Member]) -> frozenset[str]:
 def _unpack(pipeline: Pipeline, encoder: BaseEstimator | None) -> tuple[Any, Any]:
     *before, model = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
     if len(before) + (encoder is not None) > 1:
-        raise ValueError(
+        raise MeanfoldError(
             "suggest_keys can follow features back through one encoder, but the pipeline's model "
             f"comes after {listed(type(step).__name__ for step in before)}. Pass pipeline[-1], "
             "with encoder= if one made its features."
@@ -119,7 +119,7 @@ def _names(given: Iterable[Hashable] | None, kept: Iterable[str] | None, count: 
     known = kept if given is None else given
     names = [f"x{index}" for index in range(count)] if known is None else list(map(str, known))
     if len(names) != count:
-        raise ValueError(
+        raise MeanfoldError(
             f"columns has {len(names)} name(s), but the fit had {count} column(s). Give them all, "
             "in their order at the fit."
         )
@@ -139,7 +139,7 @@ def _features(
     spelled = [name.replace(" ", "_") for name in by_name]
     if splits.n_features != len(by_name) or splits.names not in (None, spelled):
         had = listed(splits.names) if splits.names else f"{splits.n_features} unnamed features"
-        raise ValueError(
+        raise MeanfoldError(
             f"The model was fitted on {had}, but the encoder gives {listed(by_name)}. Pass the "
             "encoder whose output the model was fitted on."
         )
@@ -156,7 +156,7 @@ def _encoded_features(
         width = len(outputs) // len(names)
         return {name: _Feature((names[i // width],)) for i, name in enumerate(outputs)}
     if not isinstance(encoder, TargetEncoder):
-        raise TypeError(
+        raise WrongTypeError(
             f"suggest_keys cannot follow features back through a {type(encoder).__name__}. It "
             "knows meanfold's encoders and scikit-learn's OrdinalEncoder and TargetEncoder. For "
             "keys in terms of the model's own features, pass the model alone."

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
-from meanfold.errors import DataError
+from meanfold.errors import DataError, MeanfoldError
 from meanfold.keys import Key
 from meanfold.plan.options import Seed, seed_of, whole_number
 from meanfold.validation.auditing.audit_report import Audit
@@ -119,7 +119,7 @@ class _LeakTests:
     ) -> None:
         self.fitted, self.train, self.fresh = fitted, train, fresh
         if len(train) < 4:
-            raise ValueError(
+            raise MeanfoldError(
                 f"Only {len(train)} row(s) are left to train on once the fresh ones are held out. "
                 "Give rows of more times or groups."
             )
@@ -190,7 +190,7 @@ class _LeakTests:
         refit = FittedCopy(encoder, rows, int(rng.integers(2**31 - 1)), reseed=True)
         width, expected = len(refit.training.names), len(self.fitted.training.names)
         if not refit.training.named and width != expected:
-            raise ValueError(
+            raise MeanfoldError(
                 f"The encoder gave {expected} unnamed columns, and {width} on shuffled labels, so "
                 "they cannot be matched. Give it get_feature_names_out, or audit the encoding step "
                 "alone."

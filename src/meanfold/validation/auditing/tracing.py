@@ -6,6 +6,7 @@ import numpy as np
 
 from meanfold.aggregator import Aggregator
 from meanfold.data.arithmetic import Floats, Mask
+from meanfold.errors import MeanfoldError
 from meanfold.keys import Items, Key, Plain
 from meanfold.state.aggregates import plan_of
 from meanfold.validation.encoded_rows import EncodedRows, centred
@@ -35,7 +36,7 @@ def trace_keys(
     else:
         found = _by_experiment(fitted, shuffled.training, data)
     if not found:
-        raise ValueError(
+        raise MeanfoldError(
             f"{type(fitted.encoder).__name__} returned no numeric column, so there is nothing to "
             "audit. Check that it is set to encode a column of X."
         )

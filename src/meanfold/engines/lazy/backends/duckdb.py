@@ -21,7 +21,7 @@ from meanfold.engines.lazy.backends.engine import (
     Relation,
     wrap,
 )
-from meanfold.errors import DataError
+from meanfold.errors import DataError, MeanfoldError
 
 _EXACT = ' COLLATE "binary"'
 
@@ -122,7 +122,7 @@ class DuckDB(Engine):
         try:
             return self._anchor.query("meanfold_rows", "FROM meanfold_arrow_table")  # by its name
         except duckdb.CatalogException as error:
-            raise ValueError(
+            raise MeanfoldError(
                 "This DuckDB connection may not read tables from Python, which the encoder needs. "
                 "Use one with enable_external_access and python_enable_replacements on, as they "
                 "are by default, or encode with the query that to_sql gives."

@@ -21,7 +21,7 @@ from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.schemes.fold_assignment import FOLD, with_fold
 from meanfold.engines.lazy.schemes.leave_one_out import BoundLeaveOneOut
 from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
-from meanfold.errors import warn_of_nested_keys
+from meanfold.errors import MeanfoldError, warn_of_nested_keys
 from meanfold.keys import Key
 from meanfold.schemes import Folds
 from meanfold.schemes.scheme import require_groups_apart
@@ -132,7 +132,7 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
             again = last_folds(pooled(self.cells_of(key), [FOLD], names))
         first, again = (read[read[:, 0] > 0] for read in (last_folds(self._first_read), again))
         if first.shape != again.shape or (abs(first - again) > 1e-9 * largest).any():
-            raise ValueError(
+            raise MeanfoldError(
                 f"The rows of X, or their values of {self._folds.columns[0]!r}, changed between "
                 "two reads, so rows would see their own labels. That happens with random values, "
                 "samples, and row numbers given after a join, a grouping or a removal of "

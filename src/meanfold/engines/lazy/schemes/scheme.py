@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from meanfold.data.arithmetic import Operand
 from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.evidence_columns import SumColumns
+from meanfold.errors import UnsupportedError
 from meanfold.keys import Key
 from meanfold.schemes import Scheme
 from meanfold.state.fitted import Fitted
@@ -46,9 +47,7 @@ class BoundScheme:
     @classmethod
     def form_of(cls, scheme: Scheme) -> type["BoundScheme"]:
         if type(scheme) not in cls._forms:
-            raise NotImplementedError(
-                f"cv={scheme!r} has no form for lazy frames. Fit it in memory."
-            )
+            raise UnsupportedError(f"cv={scheme!r} has no form for lazy frames. Fit it in memory.")
         return cls._forms[type(scheme)]
 
     @classmethod
