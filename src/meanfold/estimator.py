@@ -18,10 +18,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from meanfold import refresh, storage
 from meanfold.alarms import Alarms
-from meanfold.data.containers import as_container
 from meanfold.data.display import require_extra
-from meanfold.data.frames import is_lazy, make_frame
-from meanfold.data.turns import turn_at
+from meanfold.data.frames import as_container, is_lazy, make_frame
+from meanfold.data.threads import turn_at
 from meanfold.engines.memory.apply import level_counts, read_new_rows
 from meanfold.engines.row import Server
 from meanfold.errors import MeanfoldError, listed

@@ -4,6 +4,7 @@ import importlib.util
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from importlib import import_module
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -17,7 +18,7 @@ from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.dates import zones_in
 from meanfold.data.objects import from_objects
 from meanfold.data.values import SAMPLE, canonical, decoded, kind_of, to_floats, were_float32
-from meanfold.errors import MeanfoldError, WrongTypeError, listed
+from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError, listed
 
 
 class Frame:
@@ -304,3 +305,28 @@ def make_frame(columns: dict[str, Any] | pa.Table, library: str) -> Any:
     if library in ("pandas", "numpy") and importlib.util.find_spec("pandas"):
         return table.to_pandas(integer_object_nulls=True)
     return table
+
+
+def as_container(result: Any, library: str, names: list[str]) -> Any:
+    """A table in memory as one of pandas or polars. ``names`` are those of a whole result."""
+    if library not in ("pandas", "polars"):
+        raise ParameterError(
+            "The output of transform cannot be {library!r}.",
+            "Choose 'default', 'pandas' or 'polars' in set_output.",
+            library=library,
+        )
+    frame, make = read_frame(result), import_module(library).DataFrame
+    if frame.library == "numpy" and library == "pandas":
+        result = make(result, copy=False)
+        result = result.infer_objects() if frame.native.dtype == object else result
+    elif frame.library == "numpy":
+        result = make(dict(zip(names, map(_for_polars, result.T), strict=True)))
+    elif frame.library != library:
+        result = result.to_pandas() if library == "pandas" else make(result)
+    # New rows may lack a column that only training reads.
+    result.columns = names if len(names) == len(frame.names) else frame.names
+    return result
+
+
+def _for_polars(column: np.ndarray) -> np.ndarray | pa.Array:
+    return decoded(read_vector(column)) if column.dtype == object else column

@@ -5,13 +5,16 @@ How work is cut into blocks never depends on the number of threads, so neither d
 
 import numbers
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
-from threading import Lock
+from functools import cached_property
+from threading import Lock, RLock
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
 
 import joblib
 
@@ -116,3 +119,28 @@ class Once(Generic[T]):
             if not self._value:
                 self._value.append(self._compute())
         return self._value[0]
+
+
+_locks: WeakKeyDictionary[object, RLock] = WeakKeyDictionary()
+
+
+def turn_at(shared: object) -> RLock:
+    """The lock of an object. It is kept here, so that no copy or pickle takes it along."""
+    return _locks.get(shared) or _locks.setdefault(shared, RLock())
+
+
+def _renew_locks() -> None:
+    _locks.clear()
+    if sys.version_info >= (3, 12):
+        return
+    # Python 3.11 gives each cached property a lock, which all instances of the class share.
+    for name, module in list(sys.modules.items()):
+        if name.startswith("meanfold."):
+            for kind in (value for value in vars(module).values() if isinstance(value, type)):
+                for attribute in vars(kind).values():
+                    if isinstance(attribute, cached_property):
+                        vars(attribute)["lock"] = RLock()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_locks)

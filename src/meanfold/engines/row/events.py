@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import NUMBERS
 from meanfold.data.objects import from_objects
-from meanfold.data.turns import turn_at
+from meanfold.data.threads import turn_at
 from meanfold.engines.memory import aggregate
 from meanfold.engines.row.event_values import LevelReader, plain_value, read_amount
 from meanfold.engines.row.finders import Row, level_finder

@@ -13,8 +13,7 @@ from meanfold.data.arithmetic import Floats
 from meanfold.data.dates import ISO
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
-from meanfold.data.threads import run_all, thread_count
-from meanfold.data.turns import turn_at
+from meanfold.data.threads import run_all, thread_count, turn_at
 from meanfold.data.values import kind_of
 from meanfold.engines import memory
 from meanfold.engines.row.finders import Row
