@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_vector
-from meanfold.data.values import MIXED, decoded, kind_of, to_floats
+from meanfold.data.values import MIXED, Kind, decoded, kind_of, to_floats
 from meanfold.levels.hashing import Words
 from meanfold.levels.words import value_words
 from meanfold.plan.outputs import Plan
@@ -82,17 +82,17 @@ def _hash(values: pa.Array) -> Words:
     """A word for each value, whatever its width or unit. A missing value is 0."""
     values = decoded(values)
     family = kind_of(values.type)
-    if family in ("text", "mixed"):
+    if family in (Kind.TEXT, Kind.MIXED):
         return _hash_text(values)
-    if family == "list":
+    if family == Kind.LIST:
         words = np.zeros(len(values), np.uint64)
         items = _mix(_hash(read_vector(values.flatten())))
         np.add.at(words, np.repeat(np.arange(len(values)), _lengths(values)), items)
         return words
     if family.endswith("datetime"):
         values = values.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-    elif family in ("duration", "time of day"):
-        unit = pa.duration("us") if family == "duration" else pa.time64("us")
+    elif family in (Kind.DURATION, Kind.TIME_OF_DAY):
+        unit = pa.duration("us") if family == Kind.DURATION else pa.time64("us")
         values = values.cast(unit, safe=False).cast(pa.int64())
     numbers = to_floats(values) + 0.0  # turns -0.0 into 0.0
     words = ~numbers.view(np.uint64)

@@ -5,7 +5,7 @@ import re
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.values import decoded, is_text, kind_of
+from meanfold.data.values import Kind, decoded, is_text, kind_of
 from meanfold.errors import DataError, MeanfoldError
 
 _HOUR, _SIXTY = "([01][0-9]|2[0-3])", "[0-5][0-9]"
@@ -46,9 +46,9 @@ def seconds_of(column: pa.Array, name: str) -> pa.Array:
 
 def zones_in(column: pa.Array) -> set[bool]:
     """True if some dates of a column have a zone or an offset, and False if some have none."""
-    if kind_of(column.type) != "text":
+    if kind_of(column.type) != Kind.TEXT:
         has_values = column.null_count < len(column)
-        return {kind_of(column.type) == "zoned datetime"} if has_values else set()
+        return {kind_of(column.type) == Kind.ZONED_DATETIME} if has_values else set()
     texts = decoded(column.unique())
     is_zoned = pc.match_substring_regex(texts.filter(pc.not_equal(texts, "")), ZONED.pattern)
     return set(is_zoned.unique().to_pylist())
@@ -69,8 +69,8 @@ def require_zone(column: pa.Array, name: str, *, zoned: bool | None) -> None:
 
 def holds_dates(column: pa.Array) -> bool:
     """Whether it is typed as dates, or is text of which all that is not missing is ISO dates."""
-    if kind_of(column.type) != "text":
-        return kind_of(column.type).endswith("datetime")
+    if kind_of(column.type) != Kind.TEXT:
+        return kind_of(column.type).is_datetime
     try:
         return bool(seconds_of(decoded(column), "").null_count < len(column))
     except ValueError:

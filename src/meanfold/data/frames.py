@@ -17,7 +17,7 @@ from scipy import sparse
 from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.dates import zones_in
 from meanfold.data.objects import from_objects
-from meanfold.data.values import SAMPLE, canonical, decoded, kind_of, to_floats, were_float32
+from meanfold.data.values import SAMPLE, Kind, canonical, decoded, kind_of, to_floats, were_float32
 from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError, listed
 
 
@@ -59,12 +59,12 @@ class Frame:
             self._columns[name] = read_vector(vector)
         return self._columns[name]
 
-    def family(self, name: str) -> str:
+    def kind(self, name: str) -> Kind:
         """``"categorical"``, ``"complex"``, or the family of the column's values (`kind_of`)."""
         if name not in self._columns and _is_complex(self._vector(self.position[name])):
             return "complex"
         kind = self.column(name).type
-        return "categorical" if name in self._categorical else kind_of(kind)
+        return Kind.CATEGORICAL if name in self._categorical else kind_of(kind)
 
     def has_fractions(self, name: str) -> bool:
         column = self.column(name)
@@ -220,7 +220,7 @@ class _ArrayFrame(Frame):
         column = self.column(name)
         if pa.types.is_integer(column.type) and column.null_count < len(column):
             return all(abs(extreme) <= 2**53 for extreme in pc.min_max(column).as_py().values())
-        return self.family(name) in ("number", "missing")
+        return self.kind(name) in (Kind.NUMBER, Kind.MISSING)
 
 
 def read_frame(X: Any) -> Frame:

@@ -9,6 +9,7 @@ import numbers
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
+from enum import StrEnum
 from typing import Any, NoReturn
 from uuid import UUID
 
@@ -140,7 +141,7 @@ def unspell_all(array: pa.Array) -> list[Any]:
 def from_spelled(objects: Iterable[Any]) -> pa.Array:
     """Objects for which Arrow has no canonical type: text if they all count as text."""
     spelled = spell_all(objects)
-    return bare(spelled) if families_in(spelled).keys() == {"text"} else spelled
+    return bare(spelled) if spellings_in(spelled).keys() == {"text"} else spelled
 
 
 def bare(spelled: pa.Array) -> pa.Array:
@@ -149,7 +150,7 @@ def bare(spelled: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, '(?s)^["<](.*)[">]$', r"\1")
 
 
-def families_in(spelled: pa.Array) -> dict[str, int]:
+def spellings_in(spelled: pa.Array) -> dict[str, int]:
     """Which of text, numbers and other objects are among `MIXED` values, and where first."""
     text, other = pc.starts_with(spelled, '"'), pc.starts_with(spelled, "<")
     flags = {"text": text, "number": pc.invert(pc.or_(text, other)), "object": other}
@@ -200,29 +201,54 @@ def decoded(array: pa.Array) -> pa.Array:
     return array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
 
 
-def kind_of(kind: pa.DataType) -> str:
-    """The family of a type. Values of different families are never the same level."""
-    kind = value_type(kind)
-    if is_text(kind):
-        return "text"
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return "zoned datetime" if getattr(kind, "tz", None) else "datetime"
-    for family, belongs in _FAMILIES:
-        if belongs(kind):
-            return family
-    return "mixed"
+class Kind(StrEnum):
+    """What sort of values a column holds. Values of different kinds are never the same level."""
+
+    TEXT = "text"
+    NUMBER = "number"
+    DATETIME = "datetime"
+    ZONED_DATETIME = "zoned datetime"
+    DURATION = "duration"
+    TIME_OF_DAY = "time of day"
+    LIST = "list"
+    MIXED = "mixed"
+    MISSING = "missing"
+    """Nothing but missing values."""
+    CATEGORICAL = "categorical"
+    """Declared as categories. Only a table tells this: `kind_of` looks at the values."""
+    INTERVAL = "interval"
+    """Spans of months and days on a lazy engine, which have no fixed length."""
+    COMPLEX = "complex"
+    """Complex numbers, which have no Arrow type and can only pass through."""
+
+    @property
+    def is_datetime(self) -> bool:
+        """Whether these are dates or datetimes, with or without a zone."""
+        return self in (Kind.DATETIME, Kind.ZONED_DATETIME)
 
 
-_FAMILIES = (
-    ("number", pa.types.is_integer),
-    ("number", pa.types.is_floating),
-    ("number", pa.types.is_boolean),
-    ("number", pa.types.is_decimal),
-    ("duration", pa.types.is_duration),
-    ("time of day", pa.types.is_time),
-    ("missing", pa.types.is_null),
-    ("list", is_list),
-)
+def kind_of(type_: pa.DataType) -> Kind:
+    """The kind of the values that an Arrow type holds. Booleans count as numbers."""
+    type_ = value_type(type_)
+    if is_text(type_):
+        return Kind.TEXT
+    if pa.types.is_integer(type_) or pa.types.is_floating(type_):
+        return Kind.NUMBER
+    if pa.types.is_boolean(type_) or pa.types.is_decimal(type_):
+        return Kind.NUMBER
+    if pa.types.is_timestamp(type_) and type_.tz:
+        return Kind.ZONED_DATETIME
+    if pa.types.is_timestamp(type_) or pa.types.is_date(type_):
+        return Kind.DATETIME
+    if pa.types.is_duration(type_):
+        return Kind.DURATION
+    if pa.types.is_time(type_):
+        return Kind.TIME_OF_DAY
+    if pa.types.is_null(type_):
+        return Kind.MISSING
+    if is_list(type_):
+        return Kind.LIST
+    return Kind.MIXED
 
 
 def describe(kind: pa.DataType) -> str:
@@ -251,7 +277,7 @@ def refuse_type(name: str, fitted: pa.DataType, given: pa.DataType) -> NoReturn:
 
 def refuse_objects(name: str, fitted: pa.DataType, spelled: pa.Array) -> NoReturn:
     """Refuse `MIXED` values that are of another type than the levels."""
-    family, first = next(iter(families_in(spelled).items()))
+    family, first = next(iter(spellings_in(spelled).items()))
     raise MeanfoldError(
         f"Column {name!r} held {describe(fitted)} at fit but holds mixed values now: the {family} "
         f"{bare(spelled)[first].as_py()} would match no level. Convert it to the type that it had "
@@ -259,8 +285,8 @@ def refuse_objects(name: str, fitted: pa.DataType, spelled: pa.Array) -> NoRetur
     )
 
 
-def spelled_family(kind: pa.DataType) -> str:
-    """Under which of `families_in` the values of a type are spelled."""
+def spelled_as(kind: pa.DataType) -> str:
+    """Under which of `spellings_in` the values of a type are spelled."""
     return family if (family := kind_of(kind)) in ("text", "number") else "object"
 
 

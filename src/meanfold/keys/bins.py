@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.objects import as_column
-from meanfold.data.values import float32_twins, to_floats
+from meanfold.data.values import Kind, float32_twins, to_floats
 from meanfold.errors import MeanfoldError, listed
 from meanfold.keys.key import Columns
 from meanfold.keys.member import EngineColumn, Member, Value
@@ -99,7 +99,7 @@ class Bins(Member):
 
     def fitted_to(self, table: Columns) -> Self:
         name = str(self.column)
-        if table.family(name) != "number":
+        if table.kind(name) != Kind.NUMBER:
             replace(self, bins=()).derive(table.example(name))  # refuses all but an empty column
         edges = np.array(
             self._at_quantiles(table) if isinstance(self.bins, int) else self.bins, float

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from meanfold.data.dates import ISO, require_zone, seconds_of
 from meanfold.data.objects import as_column
-from meanfold.data.values import kind_of, to_mask
+from meanfold.data.values import Kind, kind_of, to_mask
 from meanfold.errors import DataError, MeanfoldError, choices
 from meanfold.keys.key import Columns, Key, Naming
 from meanfold.keys.member import EngineColumn, Member, Value
@@ -79,7 +79,7 @@ class OfDate(Member):
         raise NotImplementedError
 
     def can_read(self, kind: pa.DataType) -> bool:
-        return super().can_read(kind) or kind_of(kind) == "text"
+        return super().can_read(kind) or kind_of(kind) == Kind.TEXT
 
     def fitted_to(self, table: Columns) -> Self:
         self.derive(table.first_rows([str(self.column)], 1)[0])  # refuses what is no date

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
+from meanfold.data.values import Kind
 from meanfold.errors import MeanfoldError, choices, listed
 from meanfold.keys.bins import Bins
 from meanfold.keys.cross import Cross
@@ -17,7 +18,7 @@ from meanfold.keys.member import Member, Plain
 from meanfold.keys.optimal import OptimalBins
 from meanfold.keys.tokens import Tokens, TokensKey
 
-KEYS_BY_DEFAULT = ("text", "categorical", "list", "mixed")
+KEYS_BY_DEFAULT = (Kind.TEXT, Kind.CATEGORICAL, Kind.LIST, Kind.MIXED)
 
 KeyEntry: TypeAlias = Column | KeySpec | tuple[Column | Member, ...]
 Selector: TypeAlias = Callable[[Any], Any]
@@ -48,7 +49,7 @@ def choose_keys(
             raise MeanfoldError(f"keys holds the list {spec!r}. For a cross write {tuple(spec)!r}.")
         if isinstance(spec, KeySpec):
             resolved += spec.resolve(name_of)
-        elif columns.family(name := name_of(spec)) == "list":
+        elif columns.kind(name := name_of(spec)) == Kind.LIST:
             resolved += Items(name).resolve(name_of)
         else:
             resolved.append(Key((Plain(name),), replaces=name))
@@ -90,7 +91,7 @@ def _entries(keys: Any, free: list[str]) -> list[Any]:
 
 
 def _default_keys(columns: Columns, free: list[str]) -> list[str]:
-    families = {name: columns.family(name) for name in free}
+    families = {name: columns.kind(name) for name in free}
     if any(family in KEYS_BY_DEFAULT for family in families.values()):
         return [name for name in free if _is_category(columns, name, families[name])]
     if fractional := [name for name in free if columns.has_fractions(name)]:
@@ -103,7 +104,7 @@ def _default_keys(columns: Columns, free: list[str]) -> list[str]:
 
 
 def _is_category(columns: Columns, name: str, family: str) -> bool:
-    if family in ("number", "missing"):
+    if family in (Kind.NUMBER, Kind.MISSING):
         return columns.holds_object_codes(name)
     return family in KEYS_BY_DEFAULT
 

@@ -16,6 +16,7 @@ from meanfold.data.sorting import run_starts
 from meanfold.data.threads import for_each, shared_map
 from meanfold.data.values import (
     MIXED,
+    Kind,
     canonical,
     decoded,
     describe,
@@ -105,7 +106,7 @@ class Items(KeySpec):
         flat = lists.flatten()
         dictionary, codes = Dictionary.of(flat if flat.type == MIXED else canonical(flat))
         values = dictionary.values
-        if kind_of(values.type) == "list":
+        if kind_of(values.type) == Kind.LIST:
             raise MeanfoldError(f"Column {self.column!r} holds lists of lists. Flatten them first.")
         if is_text(values.type):  # strip each distinct item, not each occurrence
             values = pc.utf8_trim_whitespace(values)
@@ -178,7 +179,7 @@ class ItemsKey(Key):
         return None
 
     def check(self, table: Columns) -> None:
-        if table.family(self.stem) != "list":
+        if table.kind(self.stem) != Kind.LIST:
             self.spec.require_lists(table.example(self.stem))
 
     def code(

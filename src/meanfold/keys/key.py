@@ -10,6 +10,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.registry import Saveable
+from meanfold.data.values import Kind
 from meanfold.errors import MeanfoldError
 from meanfold.evidence.sums import Combines
 from meanfold.levels import Dictionary, Levels
@@ -36,7 +37,7 @@ class Columns(Protocol):
     native: Any
     """The table as the user gave it."""
 
-    def family(self, name: str) -> str:
+    def kind(self, name: str) -> Kind:
         """``"categorical"``, or a family of `meanfold.data.values.kind_of`."""
 
     def has_fractions(self, name: str) -> bool: ...
@@ -158,7 +159,7 @@ class Key(Saveable):
     def check(self, table: Columns) -> None:
         """Refuse columns that it cannot read."""
         for name in self.columns:
-            if table.family(name) == "list":
+            if table.kind(name) == Kind.LIST:
                 raise MeanfoldError(
                     f"Column {name!r} holds lists, which cannot be in the key {self.name!r}. "
                     f"Encode it by itself with Items({name!r})."

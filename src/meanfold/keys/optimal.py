@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask
-from meanfold.data.values import describe, kind_of, to_floats, to_mask
+from meanfold.data.values import Kind, describe, kind_of, to_floats, to_mask
 from meanfold.errors import ParameterError, listed
 from meanfold.evidence.sums import Totals
 from meanfold.keys.bins import Bins, special_values
@@ -93,7 +93,7 @@ class OptimalBins(Member):
     def fitted_to(self, table: Columns) -> Self:
         name = str(self.column)
         kind = table.example(name).type
-        if kind_of(kind) not in ("number", "text", "missing"):
+        if kind_of(kind) not in (Kind.NUMBER, Kind.TEXT, Kind.MISSING):
             raise self._refused(
                 f"needs numbers or text, but the column holds {describe(kind)}. Convert it."
             )
@@ -101,7 +101,7 @@ class OptimalBins(Member):
             raise self._refused(
                 "has categories, which have no order to follow. Leave trend out, or give numbers."
             )
-        wrong = {"text": int | float, "number": str}.get(kind_of(kind), ())
+        wrong = {Kind.TEXT: int | float, Kind.NUMBER: str}.get(kind_of(kind), ())
         if any(isinstance(value, wrong) for value in self.special):
             raise self._refused(
                 f"reads {describe(kind)}, which special would never match. Give it in that type."
@@ -133,7 +133,7 @@ class OptimalBins(Member):
         is_ordinary: Mask = to_mask(values.is_valid())
         if self.special and is_ordinary.any():
             is_ordinary = is_ordinary & ~np.isin(values.to_numpy(False), np.array(self.special))
-        reads = "number" if kind_of(values.type) == "number" else "text"
+        reads = "number" if kind_of(values.type) == Kind.NUMBER else "text"
         lines, members = [], list[Member]()
         for view in views:
             is_listed = (view.sizes >= view.min_count) & (view.evidence.weight > 0)
@@ -195,7 +195,7 @@ class OptimalBins(Member):
 
 
 def _is_categorical(table: Columns, name: str) -> bool:
-    return table.family(name) in ("text", "categorical")
+    return table.kind(name) in (Kind.TEXT, Kind.CATEGORICAL)
 
 
 def _round_between(low: Floats, high: Floats) -> Floats:

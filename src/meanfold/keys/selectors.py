@@ -43,7 +43,7 @@ def selected_keys(
 
 
 def _warn_of_categories(columns: Columns, left: list[str]) -> None:
-    texts = [name for name in left if columns.family(name) in KEYS_BY_DEFAULT]
+    texts = [name for name in left if columns.kind(name) in KEYS_BY_DEFAULT]
     if missed := [name for name in texts if not holds_dates(columns.example(name))]:
         warn(
             f"A selector in keys selected no column, and these are no keys: {listed(missed)}. "

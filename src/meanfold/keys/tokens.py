@@ -10,7 +10,7 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.recent_characters import holds_recent
 from meanfold.data.texts import Texts
-from meanfold.data.values import describe, kind_of
+from meanfold.data.values import Kind, describe, kind_of
 from meanfold.errors import DataError, MeanfoldError
 from meanfold.keys.joint import ScoreKey
 from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
@@ -87,7 +87,7 @@ class Vocabulary(Key):
     has_row_levels = False
 
     def as_text(self, column: pa.Array) -> pa.Array:
-        if kind_of(column.type) != "text" and column.null_count < len(column):
+        if kind_of(column.type) != Kind.TEXT and column.null_count < len(column):
             raise MeanfoldError(
                 f"Tokens({self.columns[0]!r}) needs text, but the column holds "
                 f"{describe(column.type)}. Convert it, or use it as a plain key."

@@ -11,16 +11,17 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import (
     MIXED,
+    Kind,
     as_mixed,
     bare,
     conform,
-    families_in,
     float32_twins,
     kind_of,
     refuse_objects,
     refuse_type,
     require_comparable,
-    spelled_family,
+    spelled_as,
+    spellings_in,
     to_floats,
     to_mask,
 )
@@ -80,7 +81,7 @@ class Dictionary:
         if column.type == MIXED and kind != MIXED:
             return self._find_objects(column, name)
         if kind == MIXED and column.type != MIXED:
-            if spelled_family(column.type) not in self._families:  # periods at fit, then text
+            if spelled_as(column.type) not in self._families:  # periods at fit, then text
                 refuse_type(name, kind, column.type)
             distinct, rows = _number(column)
             return self._find_present(as_mixed(distinct), name).take(rows)
@@ -100,7 +101,7 @@ class Dictionary:
         distinct, rows = _number(column)
         codes = self._as_mixed._find_present(distinct, name)
         unseen = distinct.filter(codes == len(self))
-        if spelled_family(self.values.type) not in families_in(distinct):
+        if spelled_as(self.values.type) not in spellings_in(distinct):
             refuse_objects(name, self.values.type, unseen)
         if len(alike := unseen.filter(pc.is_in(bare(unseen), self._bare))):
             refuse_objects(name, self.values.type, alike)
@@ -131,7 +132,7 @@ class Dictionary:
 
     def for_one_value(self) -> Callable[[Any, int], int]:
         """Like ``positions.get``, for Python text among text or a Python number among numbers."""
-        if kind_of(self.values.type) not in ("text", "number"):
+        if kind_of(self.values.type) not in (Kind.TEXT, Kind.NUMBER):
             return lambda value, unseen: unseen
         if len(self) <= MOST_IN_DICT or self._index is None:
             return self.positions.get
@@ -153,7 +154,7 @@ class Dictionary:
 
     @cached_property
     def _families(self) -> set[str]:
-        return set(families_in(self.values))
+        return set(spellings_in(self.values))
 
     @cached_property
     def _bare(self) -> pa.Array:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
-from meanfold.data.values import kind_of, to_floats
+from meanfold.data.values import Kind, kind_of, to_floats
 from meanfold.errors import DataError, MeanfoldError, ParameterError, choices
 from meanfold.keys import Columns, Key, choose_keys, column_name
 from meanfold.keys.aggregated import AggregatedKey
@@ -186,7 +186,7 @@ def read_amounts(column: pa.Array, name: str) -> Floats:
 
 def require_amounts(name: str, family: str, too_large: int = 0) -> None:
     """Refuse a column that cannot be summed. ``family`` is that of its values."""
-    if family not in ("number", "missing"):
+    if family not in (Kind.NUMBER, Kind.MISSING):
         problem = "Column {column!r} holds {family} values, of which only 'nunique' can be taken."
         remedy = "Convert it to numbers, or choose by column, as in stats={{'amount': 'sum'}}."
         raise DataError(problem, remedy, column=name, family=family)

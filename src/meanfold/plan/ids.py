@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.values import canonical, to_floats, to_mask
+from meanfold.data.values import Kind, canonical, to_floats, to_mask
 from meanfold.errors import listed, warn
 from meanfold.keys import Columns
 from meanfold.levels import Dictionary
@@ -38,7 +38,7 @@ def warn_of_ids(
     ``sample`` gives some rows of the named columns, and the labels of those rows for each target.
     """
     used = {*plan.sources, *plan.optional, *plan.options.scheme.columns}
-    names = [name for name in plan.columns if name not in used and table.family(name) == "number"]
+    names = [name for name in plan.columns if name not in used and table.kind(name) == Kind.NUMBER]
     if not names:
         return
     values, labels = sample(names)

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from meanfold.data.arithmetic import ARRAYS
+from meanfold.data.values import Kind
 from meanfold.errors import MeanfoldError, ParameterError, choices, listed
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Columns, Key, NumberKey, choose_keys
@@ -61,7 +62,7 @@ def dropped_columns(
 ) -> tuple[str, ...]:
     """Those of ``names`` that ``remainder`` does not let through."""
     if remainder == "numbers":
-        return tuple(n for n in names if n in reserved or columns.family(n) != "number")
+        return tuple(n for n in names if n in reserved or columns.kind(n) != Kind.NUMBER)
     return tuple(names) if remainder == "drop" else ()
 
 

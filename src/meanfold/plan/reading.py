@@ -12,7 +12,7 @@ from narwhals.stable.v2 import dependencies
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, is_categorical, read_frame, read_vector
-from meanfold.data.values import as_mixed, describe, is_list, kind_of, to_floats, to_mask
+from meanfold.data.values import Kind, as_mixed, describe, is_list, kind_of, to_floats, to_mask
 from meanfold.errors import MeanfoldError
 from meanfold.keys import column_name
 from meanfold.levels import Dictionary
@@ -65,7 +65,7 @@ def weighted_rows(frame: Frame, labels: Labels) -> WeightedRows:
     targets = {f"label{number}": values for number, values in enumerate(labels.values)}
 
     def with_columns(names: Sequence[str]) -> tuple[nw.LazyFrame[Any], list[str]]:
-        plain = [name for name in names if frame.family(name) != "list"]
+        plain = [name for name in names if frame.kind(name) != Kind.LIST]
         cell = {f"cell{i}": Dictionary.of(frame.column(name))[1] for i, name in enumerate(plain)}
         return nw.from_native(pa.table({WEIGHT: labels.weight, **targets, **cell})).lazy(), [*cell]
 
@@ -100,7 +100,7 @@ def target_columns(frame: Frame, y: Any) -> tuple[list[TargetColumn], list[str]]
 
 
 def _column_of(frame: Frame, column: str, name: str) -> TargetColumn:
-    return TargetColumn(name, frame.column(column), frame.family(column) == "categorical")
+    return TargetColumn(name, frame.column(column), frame.kind(column) == Kind.CATEGORICAL)
 
 
 def _is_list_of_names(frame: Frame, y: object) -> bool:
@@ -121,7 +121,7 @@ def _require_absent(frame: Frame, columns: list[TargetColumn]) -> None:
 
 
 def _same(one: pa.Array, other: pa.Array) -> bool:
-    if kind_of(one.type) == kind_of(other.type) == "number":
+    if kind_of(one.type) == kind_of(other.type) == Kind.NUMBER:
         return bool(np.array_equal(to_floats(one), to_floats(other), equal_nan=True))
     return bool(one.equals(other))
 
@@ -205,7 +205,7 @@ def read_labels(
 
 
 def _weights(values: pa.Array) -> Floats:
-    if kind_of(values.type) not in ("number", "missing"):
+    if kind_of(values.type) not in (Kind.NUMBER, Kind.MISSING):
         raise MeanfoldError(f"sample_weight must be numbers, but holds {describe(values.type)}.")
     weight = to_floats(values)
     require_weights(int(np.count_nonzero(~(np.isfinite(weight) & (weight >= 0)))), 1)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.frames import Frame, read_frame, read_vector
-from meanfold.data.values import decoded, kind_of, to_floats
+from meanfold.data.values import Kind, decoded, kind_of, to_floats
 from meanfold.errors import ParameterError
 from meanfold.plan.aggregates import AggregatePlan, names_of
 
@@ -54,8 +54,8 @@ def _vectors_in(y: Any, n_rows: int) -> Iterator[tuple[str | None, pa.Array]]:
 
 
 def _same(column: pa.Array, labels: pa.Array) -> bool:
-    if kind_of(column.type) == kind_of(labels.type) == "number":
+    if kind_of(column.type) == kind_of(labels.type) == Kind.NUMBER:
         return bool(np.array_equal(to_floats(column), to_floats(labels), equal_nan=True))
-    if kind_of(column.type) == kind_of(labels.type) == "text":
+    if kind_of(column.type) == kind_of(labels.type) == Kind.TEXT:
         return bool(decoded(column).cast(pa.large_string()).equals(labels.cast(pa.large_string())))
     return False

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.frames import Frame, is_lazy, read_frame, read_vector
-from meanfold.data.values import decoded, kind_of, to_floats, to_mask
+from meanfold.data.values import Kind, decoded, kind_of, to_floats, to_mask
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.errors import MeanfoldError, WrongTypeError, listed
@@ -155,7 +155,7 @@ def _by_target(classes: Any, n_targets: int) -> list[list[Any] | None]:
 
 def _sorted_classes(classes: Any) -> list[Any]:
     values = decoded(read_vector(classes if isinstance(classes, pa.Array) else list(classes)))
-    if values.null_count or kind_of(values.type) not in ("number", "text"):
+    if values.null_count or kind_of(values.type) not in (Kind.NUMBER, Kind.TEXT):
         raise MeanfoldError(f"classes must be numbers only or text only, not [{listed(classes)}].")
     return sorted(set(values.to_pylist()))
 
@@ -208,7 +208,7 @@ def _require_same_keys(fitted: Fitted, frame: Frame, *, by_default: bool) -> Non
     """A column that was all missing at first may turn out to be something else."""
     plan = fitted.plan
     whole = {name for key in plan.keys if key.has_one_level_a_row for name in key.columns}
-    if lists := [name for name in plan.columns if name in whole and frame.family(name) == "list"]:
+    if lists := [name for name in plan.columns if name in whole and frame.kind(name) == Kind.LIST]:
         raise MeanfoldError(
             f"Column {lists[0]!r} holds lists now, but did not in the first rows. Start again "
             f"with Items({lists[0]!r}) in keys."
@@ -228,7 +228,7 @@ def _new_categories(fitted: Fitted, frame: Frame) -> list[str]:
     keys = {key.columns[0]: fitted.tables[key.path].levels.members[0].values for key in plan.keys}
 
     def holds(name: str, *, categories: bool) -> bool:
-        is_category = frame.family(name) in KEYS_BY_DEFAULT
+        is_category = frame.kind(name) in KEYS_BY_DEFAULT
         return is_category == categories and frame.column(name).null_count < frame.n_rows
 
     found = [n for n in plan.required if n not in reserved and holds(n, categories=True)]
@@ -246,7 +246,7 @@ def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | N
         known.any(axis=0) != known.all(axis=0)
     ).any():
         return True
-    if weights is None or kind_of(weights.type) != "number":
+    if weights is None or kind_of(weights.type) != Kind.NUMBER:
         return bool(known.any())
     return bool(to_floats(weights)[known[0]].any())
 

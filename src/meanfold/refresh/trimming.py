@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from meanfold.data.objects import as_column
 from meanfold.data.sorting import number_runs, run_starts
-from meanfold.data.values import kind_of
+from meanfold.data.values import Kind, kind_of
 from meanfold.errors import ParameterError
 from meanfold.plan.outputs import Plan
 from meanfold.refresh.pruning import without_idle_times
@@ -50,8 +50,8 @@ def trim(fitted: Fitted, before: Any) -> Fitted:
 def _read_time(before: Any, family: str) -> float:
     column = as_column(before)
     try:
-        if isinstance(before, str) and family != "number":
-            column = column.cast(pa.timestamp("ns", None if family == "datetime" else "UTC"))
+        if isinstance(before, str) and family != Kind.NUMBER:
+            column = column.cast(pa.timestamp("ns", None if family == Kind.DATETIME else "UTC"))
         if kind_of(column.type) == family:
             time: float = read_times(column, "before").item()
             return time
@@ -70,7 +70,7 @@ def _require_near(timeline: Timeline, limit: float) -> None:
     """A mistyped year would shut out all rows for good, and a time past the end folds no more."""
     first, end = timeline.history.times[0].item(), timeline.end.item()
     margin = ticks(_DAYS_PAST_THE_END)
-    if timeline.family == "number":
+    if timeline.family == Kind.NUMBER:
         margin = max(end - first, _WINDOWS_PAST_THE_END * max(timeline.past.lengths, default=1))
     if limit - end > margin:
         raise ParameterError(

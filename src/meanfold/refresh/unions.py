@@ -12,7 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.values import MIXED, as_mixed, conform, is_text, kind_of, require_comparable
+from meanfold.data.values import (
+    MIXED,
+    Kind,
+    as_mixed,
+    conform,
+    is_text,
+    kind_of,
+    require_comparable,
+)
 from meanfold.errors import MeanfoldError
 from meanfold.keys import Key
 from meanfold.levels import Dictionary, Levels
@@ -91,7 +99,7 @@ def _in_one_type(old: pa.Array, new: pa.Array, name: str) -> tuple[pa.Array, pa.
             cast = [conform(side, kind) for side in (old, new)]
             if not any(inexact is not None and inexact.any() for _, inexact in cast):
                 return cast[0][0], cast[1][0]
-        if kind_of(old.type) != "number":
+        if kind_of(old.type) != Kind.NUMBER:
             raise MeanfoldError(
                 f"Column {name!r} held {old.type} before and holds {new.type} now, and neither "
                 "type can hold all its values. Convert it to the type that it had."

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
-from meanfold.data.values import canonical, decoded, kind_of, to_mask
+from meanfold.data.values import Kind, canonical, decoded, kind_of, to_mask
 from meanfold.levels import Dictionary
 from meanfold.schemes.twins import Twins, classes_of, codes_of, marks_of, times_repeated
 from meanfold.targets.labels import Labels
@@ -73,14 +73,14 @@ class Rows:
             return None
         if isinstance(values, pa.DictionaryArray) and len(values.dictionary) > len(values):
             values = values.dictionary_decode()
-        if kind_of(values.type) in ("list", "mixed"):
+        if kind_of(values.type) in (Kind.LIST, Kind.MIXED):
             return None
         return marks_of(values, seed=len(self.labels) + column)
 
     def holds_fractions(self, column: int) -> bool:
         """By its first rows, which may be numbers or, in a file, their text."""
         values = decoded(self.columns[column](np.arange(min(self.n_rows, 100))))
-        if not (pa.types.is_floating(values.type) or kind_of(values.type) == "text"):
+        if not (pa.types.is_floating(values.type) or kind_of(values.type) == Kind.TEXT):
             return False
         return bool(pc.match_substring_regex(values.cast(pa.string()), _FRACTION).true_count)
 

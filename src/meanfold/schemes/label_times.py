@@ -4,7 +4,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Mask
 from meanfold.data.frames import Frame
-from meanfold.data.values import decoded, kind_of, to_mask
+from meanfold.data.values import Kind, decoded, kind_of, to_mask
 from meanfold.errors import DataError
 from meanfold.schemes.times import parsed_times, read_times
 
@@ -20,7 +20,7 @@ def read_label_times(frame: Frame, time: str, known: str, labelled: Mask) -> np.
     own = parsed_times(frame.column(time), time)
     column = parsed_times(decoded(frame.column(known)).filter(labelled), known)
     valid = to_mask(column.is_valid())
-    if kind_of(column.type) == "number":
+    if kind_of(column.type) == Kind.NUMBER:
         valid = np.isfinite(column.to_numpy(zero_copy_only=False).astype(float))
     require_label_times(known, int((~valid).sum()))
     require_same_family(time, known, kind_of(own.type), kind_of(column.type))

@@ -9,7 +9,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
-from meanfold.data.values import kind_of
+from meanfold.data.values import Kind, kind_of
 from meanfold.errors import DataError, MeanfoldError, ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Column, Naming
@@ -186,8 +186,8 @@ class Past(Scheme):
     def require_durations_for(self, family: str) -> None:
         """Refuse numbers as durations of datetimes, and the reverse."""
         for span in (*self.windows, self.delay, self.half_life):
-            if span is not None and ticks(span) and is_calendar(span) == (family == "number"):
-                wanted = "a number" if family == "number" else "a timedelta or text such as '7d'"
+            if span is not None and ticks(span) and is_calendar(span) == (family == Kind.NUMBER):
+                wanted = "a number" if family == Kind.NUMBER else "a timedelta or text such as '7d'"
                 raise MeanfoldError(
                     f"The time column {self.time!r} holds {family} values, so a duration must be "
                     f"{wanted}, not {span!r}."

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.values import decoded, is_text, kind_of
+from meanfold.data.values import Kind, decoded, is_text, kind_of
 from meanfold.errors import DataError, ParameterError
 from meanfold.keys.key import Columns
 from meanfold.schemes.past import Past
@@ -40,7 +40,7 @@ def require_suitable_times(scheme: Scheme, columns: Columns) -> None:
     """Refuse a `Past` whose durations would not mean what they say on this table's times."""
     if not isinstance(scheme, Past):
         return
-    if columns.family(scheme.time_column) == "number":
+    if columns.kind(scheme.time_column) == Kind.NUMBER:
         _require_no_spelled_dates(scheme.time_column, columns)
     elif _durations(scheme) and scheme.label_time_column in columns.names:
         _require_resolved_durations(scheme, columns)
@@ -73,7 +73,7 @@ def _require_no_spelled_dates(name: str, columns: Columns) -> None:
 
 def _spell_dates(column: pa.Array) -> bool:
     """Whether all numbers read as dates of 1900 to 2099, in one of the `_FORMATS`."""
-    if kind_of(column.type) != "number" or pa.types.is_boolean(column.type):
+    if kind_of(column.type) != Kind.NUMBER or pa.types.is_boolean(column.type):
         return False
     numbers = column.to_numpy(zero_copy_only=False)
     digits = next((count for count in _FORMATS if numbers[0] < 10**count), None)
@@ -172,10 +172,10 @@ def _day_numbers(column: pa.Array, name: str) -> Integers | None:
         times = np.unique(read_times(column, name))
     except ValueError:
         return None  # The fit refuses such a time if its row needs it.
-    if not len(times) or kind_of(column.type) == "number":
+    if not len(times) or kind_of(column.type) == Kind.NUMBER:
         return None
     days, clock = np.divmod(times, _DAY)
-    if kind_of(column.type) == "datetime":
+    if kind_of(column.type) == Kind.DATETIME:
         return None if clock.any() else days
     # East of Greenwich, a date begins on the day before in UTC.
     midnight = clock[0] - _DAY if clock[0] > _DAY // 2 else clock[0]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.dates import ISO, ZONED
-from meanfold.data.values import decoded, describe, kind_of
+from meanfold.data.values import Kind, decoded, describe, kind_of
 from meanfold.errors import DataError, MeanfoldError
 from meanfold.levels import blocks
 
@@ -77,12 +77,12 @@ def label(duration: Duration | None) -> str:
 
 def shown_time(time: float, family: str) -> str:
     """A time in a message."""
-    return str(time if family == "number" else np.datetime64(int(time) // _SECOND, "s"))
+    return str(time if family == Kind.NUMBER else np.datetime64(int(time) // _SECOND, "s"))
 
 
 def in_seconds(length: Any, family: str) -> Any:
     """A difference of dates or datetimes in seconds, and one of numbers as it is."""
-    return length / (1 if family == "number" else _SECOND)
+    return length / (1 if family == Kind.NUMBER else _SECOND)
 
 
 def require_times(name: str, family: str, missing: int) -> None:
@@ -92,7 +92,7 @@ def require_times(name: str, family: str, missing: int) -> None:
             f"The time column {name!r} is missing or infinite in {missing:,} row(s), so their past "
             "is unknown. Fill in their times, or drop them."
         )
-    if family not in ("number", "datetime", "zoned datetime"):
+    if family not in (Kind.NUMBER, Kind.DATETIME, Kind.ZONED_DATETIME):
         raise MeanfoldError(
             f"The time column {name!r} holds {family} values, but Past needs numbers, dates, "
             "datetimes or ISO 8601 text. Convert it first, for example with pandas.to_datetime."
@@ -101,7 +101,7 @@ def require_times(name: str, family: str, missing: int) -> None:
 
 def parsed_times(column: pa.Array, name: str) -> pa.Array:
     """ISO 8601 text as datetimes, zoned if it has offsets. Any other column stays as it is."""
-    if kind_of(column.type) != "text":
+    if kind_of(column.type) != Kind.TEXT:
         return column
     coded = decoded(column).dictionary_encode()
     texts = pc.if_else(pc.equal(coded.dictionary, ""), None, coded.dictionary)
@@ -148,7 +148,7 @@ def read_times(column: pa.Array, name: str) -> np.ndarray:
     if pa.types.is_floating(column.type):
         return np.asarray(column.to_numpy())
     try:
-        if family != "number":
+        if family != Kind.NUMBER:
             column = column.cast(pa.timestamp("ns", getattr(column.type, "tz", None)))
         return np.asarray(column.cast(pa.int64()).to_numpy())
     except pa.ArrowInvalid:

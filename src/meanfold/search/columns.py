@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.dates import holds_dates
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.values import SAMPLE, decoded, kind_of
+from meanfold.data.values import SAMPLE, Kind, decoded, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import Days
 from meanfold.levels import Dictionary
@@ -30,9 +30,9 @@ def categories_in(X: Any) -> list[str]:
     frame = read_frame(X)
 
     def is_category(name: str) -> bool:
-        if frame.family(name) == "number":
+        if frame.kind(name) == Kind.NUMBER:
             return frame.holds_object_codes(name)
-        return frame.family(name) != "complex" and not holds_dates(frame.column(name))
+        return frame.kind(name) != Kind.COMPLEX and not holds_dates(frame.column(name))
 
     return list(filter(is_category, frame.names))
 
@@ -44,7 +44,7 @@ def with_dates_as_numbers(training: Training) -> Training:
     if plan.options.remainder != "passthrough":
         left_out.add(plan.scheme.time_column or "")
     names = [name for name in plan.columns if name not in left_out]
-    dates = [name for name in names if frame.family(name) not in ("number", "complex")]
+    dates = [name for name in names if frame.kind(name) not in (Kind.NUMBER, Kind.COMPLEX)]
     numbers = tuple(key for name in dates for key in Days(name).resolve(str))
     return replace(training, plan=replace(plan, numbers=numbers))
 
@@ -57,7 +57,7 @@ def numeric_columns(training: Training) -> list[str]:
         for name in plan.columns
         if name not in {*plan.optional, *plan.scheme.columns}
         and name not in {key.replaces for key in plan.keys}
-        and training.rows.frame.family(name) == "number"
+        and training.rows.frame.kind(name) == Kind.NUMBER
     ]
 
 

@@ -15,9 +15,9 @@ from meanfold.search.progress import Progress
 from meanfold.search.proposals import Combination, Proposals
 from meanfold.search.sample import Sample
 from meanfold.search.screen import screen
-from meanfold.search.trials import Kind, Trial, least_z
+from meanfold.search.trials import Trial, TrialKind, least_z
 
-_KINDS: dict[type, Kind] = {Bins: "bins", Exact: "exact", Calendar: "calendar"}
+_KINDS: dict[type, TrialKind] = {Bins: "bins", Exact: "exact", Calendar: "calendar"}
 _DEEPER_ROUNDS = 4
 _MEASURED_A_ROUND = 30
 _ACCEPTED_A_ROUND = 6

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.values import kind_of
+from meanfold.data.values import Kind, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey
 from meanfold.keys.tokens import FEW_COLUMNS
@@ -26,7 +26,7 @@ from meanfold.search.progress import Progress
 from meanfold.search.proposals import Proposals
 from meanfold.search.sample import Sample, fit_quietly
 from meanfold.search.screen import screen
-from meanfold.search.trials import HINT_Z, Kind, Trial, least_z
+from meanfold.search.trials import HINT_Z, Trial, TrialKind, least_z
 from meanfold.state.inspection import public_attributes
 
 _SUMMARIES = ("mean", "min", "max")
@@ -118,8 +118,8 @@ class Search:
         """What the parts of a text add to the text as a whole: its items, and then its tokens."""
         sample, wholes = self.sample, [key for key in self._given.keys if key.has_one_level_a_row]
         texts = [key.replaces for key in wholes if key.replaces]
-        texts = [name for name in texts if kind_of(sample.frame.column(name).type) == "text"]
-        offers: list[tuple[Kind, Key]] = []
+        texts = [name for name in texts if kind_of(sample.frame.column(name).type) == Kind.TEXT]
+        offers: list[tuple[TrialKind, Key]] = []
         for name in texts:
             if self.readings[name] == "list" and (sep := separator_of(sample.frame.column(name))):
                 own = (Plain(name),), name, None, None, f"{name}_items"

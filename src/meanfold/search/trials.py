@@ -18,7 +18,7 @@ _FALSE_SHARE = 0.02
 HINT_Z = 2.5
 """Enough for a count or a member of the joint score, which do little harm where they are idle."""
 
-Kind: TypeAlias = Literal[
+TrialKind: TypeAlias = Literal[
     "bins", "exact", "calendar", "tokens", "items", "cross", "joint", "count", "bundle"
 ]
 Decision: TypeAlias = Literal[
@@ -28,7 +28,7 @@ Decision: TypeAlias = Literal[
 
 @dataclass
 class Trial:
-    kind: Kind
+    kind: TrialKind
     key: Key
     n_levels: int | None
     gain: Gain

@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from meanfold.data.values import Kind
 from meanfold.errors import MeanfoldError
 from meanfold.keys import ItemsKey, Key
 from meanfold.keys.member import TYPES
@@ -100,7 +101,7 @@ def _has_no_effect(fitted: Fitted, key: Key) -> bool:
 def _inputs(fitted: Fitted) -> dict[str, Input]:
     inputs: dict[str, Input] = {}
     if timeline := fitted.timeline:
-        family = "number" if timeline.family == "number" else "datetime"
+        family = "number" if timeline.family == Kind.NUMBER else "datetime"
         inputs[timeline.past.time_column] = Input(TYPES[family], is_time=True)
     for key in (*fitted.plan.keys, *fitted.plan.numbers):
         for part in key.parts or (key,):

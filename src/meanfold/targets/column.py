@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.values import decoded, describe, kind_of, to_floats
+from meanfold.data.values import Kind, decoded, describe, kind_of, to_floats
 from meanfold.errors import DataError, MeanfoldError, listed
 from meanfold.levels import Dictionary
 from meanfold.targets.target import (
@@ -37,7 +37,7 @@ class TargetColumn:
     ) -> tuple[Target, np.ndarray]:
         """Decide what the target is, and turn it into numbers."""
         family = self._check(allow_missing)
-        numeric = family == "number" and not self.categorical and self.values.type != pa.bool_()
+        numeric = family == Kind.NUMBER and not self.categorical and self.values.type != pa.bool_()
         if kind == "auto" and numeric and len(self.values[:2000].unique()) > MOST_GUESSED + 1:
             kind = "continuous"  # settled without hashing every label
         if kind != "continuous":
@@ -73,7 +73,7 @@ class TargetColumn:
         values = self.values
         infinite = pc.is_inf(values).true_count if pa.types.is_floating(values.type) else 0
         require_labels(self.name, values.null_count, infinite, len(values), allow=allow_missing)
-        if (family := kind_of(values.type)) not in ("number", "text"):
+        if (family := kind_of(values.type)) not in (Kind.NUMBER, Kind.TEXT):
             raise MeanfoldError(
                 f"Unknown label type: the target {self.name!r} holds {describe(values.type)}. "
                 "Convert it to numbers only or to text only."
@@ -81,7 +81,7 @@ class TargetColumn:
         return family
 
     def _amounts(self) -> Floats:
-        if kind_of(self.values.type) != "number":
+        if kind_of(self.values.type) != Kind.NUMBER:
             raise DataError(
                 "The target {column!r} holds text, which cannot be continuous.",
                 "Convert it to numbers, or set `target_type='multiclass'`.",

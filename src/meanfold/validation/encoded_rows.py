@@ -9,7 +9,7 @@ from scipy import sparse
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import read_frame
-from meanfold.data.values import kind_of, to_floats
+from meanfold.data.values import Kind, kind_of, to_floats
 from meanfold.errors import MeanfoldError
 from meanfold.validation.encoders import Encoder
 
@@ -46,9 +46,9 @@ class EncodedRows:
         self.names = self.frame.names
 
     def is_numeric(self, name: str) -> bool:
-        if self.frame.family(name) == "complex":
+        if self.frame.kind(name) == Kind.COMPLEX:
             return False
-        return kind_of(self.frame.column(name).type) in ("number", "missing")
+        return kind_of(self.frame.column(name).type) in (Kind.NUMBER, Kind.MISSING)
 
     def numbers(self, names: Sequence[str]) -> Floats:
         """By column and row. NaN stands for what is missing or infinite, whole columns included."""

@@ -5,13 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats
-from meanfold.data.values import canonical, conform, decoded, is_list, kind_of, to_floats
+from meanfold.data.values import Kind, canonical, conform, decoded, is_list, kind_of, to_floats
 from meanfold.errors import MeanfoldError
 from meanfold.levels import Dictionary
 from meanfold.schemes.times import parsed_times
 from meanfold.validation.encoded_rows import EncodedRows
 
-_TEMPORAL = ("datetime", "zoned datetime", "duration", "time of day")
+_TEMPORAL = (Kind.DATETIME, Kind.ZONED_DATETIME, Kind.DURATION, Kind.TIME_OF_DAY)
 
 
 def as_features(
@@ -44,8 +44,8 @@ def as_features(
 
 
 def _numbers(train: pa.Array, test: pa.Array, name: str) -> tuple[Floats, Floats]:
-    families = {kind_of(train.type), kind_of(test.type)} - {"missing"}
-    if families <= {"number"}:
+    families = {kind_of(train.type), kind_of(test.type)} - {Kind.MISSING}
+    if families <= {Kind.NUMBER}:
         return to_floats(train), to_floats(test)
     if len(families) == 1 and kind_of(train.type) in _TEMPORAL:
         train = decoded(train)

@@ -13,6 +13,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame, is_lazy, read_frame
+from meanfold.data.values import Kind
 from meanfold.encoder import TargetEncoder
 from meanfold.engines.memory import read_training
 from meanfold.errors import DataError, MeanfoldError, WrongTypeError
@@ -223,7 +224,7 @@ def _past_among(schemes: Sequence[Cv]) -> Past | None:
 
 
 def _is_measurement(frame: Frame, name: str) -> bool:
-    return frame.family(name) == "complex" or frame.has_fractions(name)
+    return frame.kind(name) == Kind.COMPLEX or frame.has_fractions(name)
 
 
 def _follows_row_order(scheme: Cv) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from meanfold.data.values import kind_of
+from meanfold.data.values import Kind, kind_of
 from meanfold.engines.lazy import apply
 from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
 from meanfold.engines.lazy.encode import encode
@@ -61,7 +61,7 @@ def transform(fitted: Fitted, X: Native) -> Native:
 
 def _require_numbers(source: Source, names: Iterable[str]) -> None:
     for name in names:
-        if (family := kind_of(source.type(name))) != "number" and len(source.example(name)):
+        if (family := kind_of(source.type(name))) != Kind.NUMBER and len(source.example(name)):
             require_amounts(name, family)
 
 

@@ -6,7 +6,7 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 
 from meanfold.data.dates import ISO, ZONED, require_zone
-from meanfold.data.values import kind_of
+from meanfold.data.values import Kind, kind_of
 from meanfold.engines.lazy.backends import Engine, Lazy
 from meanfold.engines.lazy.source import Source
 
@@ -23,8 +23,8 @@ def with_seconds(
     engine, value, kind = source.engine, source.value(name), source.value_type(name)
     if kind == pa.string():
         return _from_text(engine, frame, name, nw.when(value != "").then(value), into, zoned)
-    if kind_of(kind).endswith("datetime"):
-        if zoned is not None and zoned != (kind_of(kind) == "zoned datetime"):
+    if kind_of(kind).is_datetime:
+        if zoned is not None and zoned != (kind_of(kind) == Kind.ZONED_DATETIME):
             require_zone(source.example(name), name, zoned=zoned)  # An empty column passes.
         return _from_typed(engine, frame, name, value, kind, into)
     # A column of any other type has been refused, unless it is empty.

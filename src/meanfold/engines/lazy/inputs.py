@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.values import canonical, describe, kind_of
+from meanfold.data.values import Kind, canonical, describe, kind_of
 from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
@@ -178,7 +178,7 @@ def weighted_rows(plan: Plan, source: Source, rows: Lazy) -> WeightedRows:
     labels = [label_column(index) for index in range(len(plan.targets.each))]
 
     def with_columns(columns: Sequence[str]) -> tuple[Lazy, list[str]]:
-        plain = [n for n in columns if source.family(n) not in ("list", "mixed", "interval")]
+        plain = [n for n in columns if source.kind(n) not in (Kind.LIST, Kind.MIXED, Kind.INTERVAL)]
         cell = {f"cell{i}": source.value(name) for i, name in enumerate(plain)}
         return rows.select(ROW_WEIGHT, *labels, **cell), list(cell)
 
@@ -222,7 +222,7 @@ class _Survey:
         for index, name in enumerate(names):
             asked |= self._about_target(index, name)
         for name in weights:
-            if source.family(name) != "number" and len(source.example(name)):
+            if source.kind(name) != Kind.NUMBER and len(source.example(name)):
                 kind = describe(source.type(name))
                 raise MeanfoldError(f"sample_weight must be numbers, but holds {kind}.")
             self.weight = weight = source.number(name)
@@ -241,13 +241,13 @@ class _Survey:
 
     def _about_target(self, index: int, name: str) -> dict[str, nw.Expr]:
         label = self.source.value(name)
-        if kind_of(self.source.value_type(name)) not in ("number", "text"):
+        if kind_of(self.source.value_type(name)) not in (Kind.NUMBER, Kind.TEXT):
             self._read(name, self.source.example(name), "auto", None)  # refuses the type
         asked = {f"known{index}": label.count()}
         if self.source.value_type(name) == pa.float64():
             asked[f"infinite{index}"] = count_of(~label.is_finite())
             asked[f"fractions{index}"] = count_of(is_fraction(label))
-        if self.source.family(name) == "number":
+        if self.source.kind(name) == Kind.NUMBER:
             asked[f"mean{index}"] = self.source.number(name).mean()
         return asked
 
@@ -266,7 +266,7 @@ class _Survey:
         """What a target is, from its distinct labels. Those of amounts are never all gathered."""
         source, name, kind = self.source, self.names[index], options.target_type
         labels = source.frame.select(label=source.value(name)).drop_nulls()
-        numeric = source.family(name) == "number" and source.type(name) != pa.bool_()
+        numeric = source.kind(name) == Kind.NUMBER and source.type(name) != pa.bool_()
         guess = partial(guess_kind, name, n_rows=self.found["known"], numeric=numeric)
         if kind == "auto" and self.found.get(f"fractions{index}"):
             kind = "continuous"
@@ -299,7 +299,7 @@ class _Survey:
         return canonical(values), lengths.to_numpy().astype(np.intp)
 
     def _read(self, name: str, values: pa.Array, kind: str, pos_label: object) -> Target:
-        column = TargetColumn(name, values, self.source.family(name) == "categorical")
+        column = TargetColumn(name, values, self.source.kind(name) == Kind.CATEGORICAL)
         return column.read(kind, pos_label, allow_missing=False)[0]
 
 

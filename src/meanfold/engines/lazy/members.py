@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.values import is_list, kind_of
+from meanfold.data.values import Kind, is_list, kind_of
 from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.dates import with_seconds
 from meanfold.engines.lazy.ordered import with_bin
@@ -133,7 +133,7 @@ class Members:
 
 
 def _require_plain(name: str, kind: pa.DataType) -> None:
-    if kind_of(kind) in ("mixed", "list"):
+    if kind_of(kind) in (Kind.MIXED, Kind.LIST):
         raise MeanfoldError(
             f"Column {name!r} holds values of type {kind}, which cannot be levels on an engine. "
             "Cast it to text or numbers, or leave it out of keys."

@@ -11,6 +11,7 @@ from meanfold.data.arithmetic import Floats
 from meanfold.data.dates import ZONED, zones_in
 from meanfold.data.values import (
     SAMPLE,
+    Kind,
     canonical,
     is_list,
     is_text,
@@ -60,10 +61,10 @@ class Source:
             self._types[name] = self.engine.type_of(self.frame, self.private[name])
         return self._types[name]
 
-    def family(self, name: str) -> str:
+    def kind(self, name: str) -> Kind:
         if pa.types.is_interval(kind := self.type(name)):
-            return "interval"
-        return "categorical" if pa.types.is_dictionary(kind) else kind_of(kind)
+            return Kind.INTERVAL
+        return Kind.CATEGORICAL if pa.types.is_dictionary(kind) else kind_of(kind)
 
     def has_fractions(self, name: str) -> bool:
         is_float = self.value_type(name) == pa.float64()

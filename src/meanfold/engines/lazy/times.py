@@ -6,7 +6,7 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 
 from meanfold.data.dates import ISO, ZONED
-from meanfold.data.values import canonical, kind_of
+from meanfold.data.values import Kind, canonical, kind_of
 from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.dates import with_seconds
 from meanfold.engines.lazy.source import Source, count_of
@@ -30,7 +30,7 @@ def read_clock(source: Source, rows: Lazy, name: str) -> Clock:
         return _clock_of_text(source, rows, name)
     valid = time.is_finite().fill_null(False) if kind == pa.float64() else ~time.is_null()
     asked = {"rows": nw.len(), "missing": count_of(~valid)}
-    if kind_of(kind) in ("number", "datetime", "zoned datetime"):
+    if kind_of(kind) in (Kind.NUMBER, Kind.DATETIME, Kind.ZONED_DATETIME):
         asked |= {"first": time.min(), "last": time.max()}
     found = source.engine.fetch(rows.select(**asked))
     n_rows, n_missing = found["rows"][0].as_py(), found["missing"][0].as_py()
@@ -63,7 +63,7 @@ def with_numbers(source: Source, rows: Lazy, name: str, into: str) -> Lazy:
         fraction = source.value(name).str.replace_all("^[^.]*[.]?|[Z+-].*", "")
         nanoseconds = nw.concat_str(fraction, nw.lit("0" * 9)).str.slice(0, 9).cast(nw.Int64)
         return rows.with_columns((nw.col(into) * 10**9 + nanoseconds).alias(into))
-    if kind_of(kind) != "number":
+    if kind_of(kind) != Kind.NUMBER:
         return engine.add(rows, {into: engine.epoch(source.private[name], kind, "ns")})
     number = nw.Float64 if kind == pa.float64() else nw.Int64
     return rows.with_columns(source.value(name).cast(number).alias(into))

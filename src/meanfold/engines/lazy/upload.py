@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.values import (
     MIXED,
+    Kind,
     conform,
-    families_in,
     is_list,
     kind_of,
     refuse_type,
-    spelled_family,
+    spelled_as,
+    spellings_in,
     to_mask,
 )
 from meanfold.engines.lazy.backends import SIZE, Relation
@@ -85,7 +86,7 @@ class Uploads:
         """Levels in the type of a column, and which of them no value of that type can equal."""
         present = to_mask(values.is_valid())
         if values.type == MIXED:
-            if spelled_family(kind) not in families_in(values) and self._has_values(column):
+            if spelled_as(kind) not in spellings_in(values) and self._has_values(column):
                 refuse_type(column, MIXED, kind)
             values = _unspelled(values, kind)
         elif kind_of(values.type) != kind_of(kind):
@@ -121,9 +122,9 @@ def _by_time(plan: Plan, history: History) -> dict[str, Floats]:
 def _unspelled(values: pa.Array, kind: pa.DataType) -> pa.Array:
     """Those `MIXED` values that are of the kind's family, and null for the others."""
     text = values.cast(pa.large_string())
-    if kind_of(kind) == "text":
+    if kind_of(kind) == Kind.TEXT:
         return pc.if_else(pc.starts_with(text, '"'), pc.utf8_slice_codeunits(text, 1, -1), None)
-    if kind_of(kind) != "number":
+    if kind_of(kind) != Kind.NUMBER:
         return pa.nulls(len(values), kind)
     if kind == pa.float64():  # longer integers could merge
         pattern = r"^-?(\d{1,15}|inf|[\d.]*[.e][-+e\d]*)$"

@@ -8,7 +8,7 @@ import numpy as np
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.threads import for_each
-from meanfold.data.values import to_floats
+from meanfold.data.values import Kind, to_floats
 from meanfold.keys import ItemEntries, Key
 from meanfold.levels import blocks
 from meanfold.plan.aggregates import read_amounts
@@ -118,7 +118,10 @@ class Result:
 
     def _holds_numbers_as_objects(self, name: str) -> bool:
         """As pandas holds decimals, and booleans with gaps. Models refuse such a column."""
-        return self.frame.holds_objects(name) and self.frame.family(name) in ("number", "missing")
+        return self.frame.holds_objects(name) and self.frame.kind(name) in (
+            Kind.NUMBER,
+            Kind.MISSING,
+        )
 
 
 def _spread(values: Floats, cells: Integers, column: Floats) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.objects import as_column
-from meanfold.data.values import MIXED, conform, kind_of, refuse_type, require_comparable
+from meanfold.data.values import MIXED, Kind, conform, kind_of, refuse_type, require_comparable
 from meanfold.engines.row.finders import Row
 from meanfold.errors import DataError
 from meanfold.keys import Member
@@ -25,7 +25,7 @@ class LevelReader:
 
     def __init__(self, member: Member, kind: pa.DataType) -> None:
         self._name, self._derive, self._kind = str(member.column), member.for_one_row(), kind
-        self._was_empty = kind_of(kind) == "missing"
+        self._was_empty = kind_of(kind) == Kind.MISSING
 
     def read(self, row: Row) -> Any:
         """The event's level, as a value that goes into one column with any other that passes."""
@@ -45,12 +45,16 @@ class LevelReader:
 
     def accept(self, level: Any) -> None:
         """Where the fit had only missing values, the first level settles the type."""
-        if self._was_empty and kind_of(self._kind) == "missing" and level is not None:
+        if self._was_empty and kind_of(self._kind) == Kind.MISSING and level is not None:
             self._kind = as_column(level).type
 
     def _as_column(self, value: Any) -> pa.Array:
         column = as_column(value)
-        if column.type == MIXED and kind_of(self._kind) not in ("mixed", "missing", "number"):
+        if column.type == MIXED and kind_of(self._kind) not in (
+            Kind.MIXED,
+            Kind.MISSING,
+            Kind.NUMBER,
+        ):
             refuse_type(self._name, self._kind, MIXED)
         if not column.null_count:
             require_comparable(self._name, self._kind, column.type)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from meanfold.data.objects import as_column
 from meanfold.data.texts import tokens_of
-from meanfold.data.values import is_text, kind_of
+from meanfold.data.values import Kind, is_text, kind_of
 from meanfold.keys import Items, Key, Member, Vocabulary
 from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Dictionary, Levels
@@ -48,7 +48,7 @@ def _value_finder(member: Member, dictionary: Dictionary) -> Finder:
     kind, unseen = dictionary.values.type, len(dictionary)
     missing: int = unseen - dictionary.values.null_count
     text = _TEXT if is_text(kind) else ()
-    numeric = kind_of(kind) == "number"
+    numeric = kind_of(kind) == Kind.NUMBER
     position = dictionary.for_one_value()
     twins = dict(zip(*(part.tolist() for part in dictionary.twins), strict=True))
 

@@ -10,7 +10,15 @@ import pyarrow.compute as pc
 
 from meanfold.data.dates import holds_dates, require_zone, seconds_of
 from meanfold.data.frames import read_frame
-from meanfold.data.values import conform, decoded, describe, is_text, kind_of, require_comparable
+from meanfold.data.values import (
+    Kind,
+    conform,
+    decoded,
+    describe,
+    is_text,
+    kind_of,
+    require_comparable,
+)
 from meanfold.errors import DataError, MeanfoldError, choices, listed
 from meanfold.export.onnx.graph import NODE_MARK
 
@@ -26,9 +34,9 @@ _TIMES = {"datetime": pa.timestamp("us"), "zoned datetime": pa.timestamp("us", "
 def dtype_for(name: str, kind: pa.DataType) -> np.dtype:
     """The type of the input for a column whose levels have the given type."""
     family = kind_of(kind)
-    if family in ("text", "missing"):
+    if family in (Kind.TEXT, Kind.MISSING):
         return np.dtype(object)
-    if family != "number" and family not in _TIMES:
+    if family != Kind.NUMBER and family not in _TIMES:
         raise MeanfoldError(
             f"Column {name!r} cannot be exported to ONNX: it holds {describe(kind)}, and a tensor "
             "holds text, numbers or datetimes. Convert it to one of those, and fit again."

@@ -9,7 +9,7 @@ import pyarrow as pa
 from onnx import helper
 
 import meanfold
-from meanfold.data.values import is_text, kind_of
+from meanfold.data.values import Kind, is_text, kind_of
 from meanfold.errors import DataError, MeanfoldError
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
@@ -64,8 +64,8 @@ def _zoned_inputs(fitted: Fitted) -> dict[str, bool]:
     for lookup in exportable_lookups(fitted):
         for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
             family = kind_of(dictionary.values.type)
-            if not member.is_derived and family in ("datetime", "zoned datetime"):
-                zoned[str(member.column)] = family == "zoned datetime"
+            if not member.is_derived and family in (Kind.DATETIME, Kind.ZONED_DATETIME):
+                zoned[str(member.column)] = family == Kind.ZONED_DATETIME
     for key in (*fitted.plan.keys, *fitted.plan.numbers):
         for member in key.members:
             if (needs_zone := member.needs_zone()) is not None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from meanfold.aggregator import Aggregator
 from meanfold.data.arithmetic import Floats, Mask
+from meanfold.data.values import Kind
 from meanfold.errors import MeanfoldError
 from meanfold.keys import Items, Key, Plain
 from meanfold.state.aggregates import plan_of
@@ -63,7 +64,9 @@ def _by_experiment(
     others: dict[Key, list[str]] = defaultdict(list)
     for name in names:
         members = sources[name] or _by_name(name if training.named else None, columns)
-        textual = any(data.frame.family(member) in ("text", "categorical") for member in members)
+        textual = any(
+            data.frame.kind(member) in (Kind.TEXT, Kind.CATEGORICAL) for member in members
+        )
         encodes = textual or differ(training.numbers([name]), shuffled.numbers([name]))[0]
         (learned if encodes else others)[_key(members, name, data)].append(name)
     return learned or others
@@ -83,7 +86,7 @@ def _by_name(name: str | None, columns: list[str]) -> list[str]:
 
 
 def _key(members: list[str], output: str, data: LabelledRows) -> Key:
-    lists = [name for name in members if data.frame.family(name) == "list"]
+    lists = [name for name in members if data.frame.kind(name) == Kind.LIST]
     if lists and len(members) == 1:
         return Items(lists[0]).resolve(str)[0]
     if not members or lists:

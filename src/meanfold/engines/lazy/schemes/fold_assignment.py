@@ -3,7 +3,7 @@
 import narwhals.stable.v2 as nw
 import pyarrow as pa
 
-from meanfold.data.values import kind_of
+from meanfold.data.values import Kind, kind_of
 from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.source import Source, is_fraction
 from meanfold.schemes import Folds
@@ -19,11 +19,11 @@ def with_fold(source: Source, rows: Lazy, folds: Folds, seed: int) -> Lazy:
     if folds.by is None:
         return rows
     kind = source.value_type(name)
-    if kind_of(kind).endswith("datetime"):
+    if kind_of(kind).is_datetime:
         rows = engine.add(rows, {"id": engine.epoch(FOLD, kind, "us")})
     elif kind in (pa.int64(), pa.bool_()):
         rows = rows.with_columns(id=value)
-    elif kind_of(kind) == "number" and kind != pa.float64():  # too long for 64 bits
+    elif kind_of(kind) == Kind.NUMBER and kind != pa.float64():  # too long for 64 bits
         rows = engine.add(rows, {"id": engine.col(FOLD) % PRIME})
     else:
         rows = engine.add(rows, {"id": engine.hash(FOLD)})
