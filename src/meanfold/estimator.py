@@ -283,7 +283,7 @@ class Estimator(Transformer):
         """
         fitted, count = self._whole(), level_counts
         if is_lazy(X):
-            from meanfold.engines.lazy.counts import level_counts as count
+            from meanfold.engines.lazy.apply import level_counts as count
         return make_frame(drift(served(fitted), fitted, count(served(fitted), X)), fitted.library)
 
     def plot(self, key: KeyEntry | None = None) -> "Figure":

@@ -9,7 +9,7 @@ import numpy as np
 
 from meanfold.data.values import Kind, kind_of
 from meanfold.engines.lazy import apply
-from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
+from meanfold.engines.lazy.backends import SIZE, Lazy, Native, SizedFrame
 from meanfold.engines.lazy.encode import encode
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
@@ -21,11 +21,11 @@ from meanfold.engines.lazy.evidence_columns import (
     tally,
 )
 from meanfold.engines.lazy.formulas import arithmetic
-from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes import BoundLeaveOneOut
-from meanfold.engines.lazy.schemes.past import BoundPast, require_on_timeline, with_time
-from meanfold.engines.lazy.source import Source, count_of
+from meanfold.engines.lazy.schemes import LazyLeaveOneOut
+from meanfold.engines.lazy.schemes.past import LazyPast, require_on_timeline, with_time
+from meanfold.engines.lazy.table import LazyTable, count_of
+from meanfold.engines.lazy.training import LazyTraining
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.errors import MeanfoldError
 from meanfold.evidence.anchors import anchor_of, anchored_at
@@ -40,14 +40,14 @@ _LABEL = label_column(0)
 
 
 def fit(params: Mapping[str, Any], X: Native, y: Any) -> Fitted:
-    source = Source(X)
+    source = LazyTable(X)
     plan = plan_aggregates(params, source)
     plan.require("lazy fit")
     require_no_target(plan, params["of"], y, None)
     training = _read(plan, source, plan.of_an_event)
     if not training.n_rows:
         raise MeanfoldError("X has no rows: 0 sample(s), while a minimum of 1 is required.")
-    return BoundPast.fit(training) if plan.past else BoundLeaveOneOut(training).fitted()
+    return LazyPast.fit(training) if plan.past else LazyLeaveOneOut(training).fitted()
 
 
 def transform(fitted: Fitted, X: Native) -> Native:
@@ -59,13 +59,13 @@ def transform(fitted: Fitted, X: Native) -> Native:
     return encode(fitted, training.members, _WithNewEvents(fitted, training))
 
 
-def _require_numbers(source: Source, names: Iterable[str]) -> None:
+def _require_numbers(source: LazyTable, names: Iterable[str]) -> None:
     for name in names:
         if (family := kind_of(source.type(name))) != Kind.NUMBER and len(source.example(name)):
             require_amounts(name, family)
 
 
-def _read(plan: AggregatePlan, source: Source, columns: Sequence[str]) -> Training:
+def _read(plan: AggregatePlan, source: LazyTable, columns: Sequence[str]) -> LazyTraining:
     """``columns`` are those whose amounts will be read."""
     summed = list(dict.fromkeys(key.of for key in plan.keys if key.of and not key.distinct))
     summed = [name for name in summed if name in columns]
@@ -82,7 +82,7 @@ def _read(plan: AggregatePlan, source: Source, columns: Sequence[str]) -> Traini
     rows = members.added_to(source.frame).with_columns(
         nw.lit(value).cast(nw.Float64).alias(name) for name, value in constant.items()
     )
-    return Training(plan, members, rows, found["rows"], False, False, "repeats", None)
+    return LazyTraining(plan, members, rows, found["rows"], False, False, "repeats", None)
 
 
 class _Members(Members):
@@ -100,10 +100,10 @@ class _Members(Members):
         return rows.with_columns(**own)
 
 
-class _WithNewEvents(BoundPast):
+class _WithNewEvents(LazyPast):
     """The history and, unless they are queries, the new rows whose level and time it lacks."""
 
-    def __init__(self, fitted: Fitted, training: Training) -> None:
+    def __init__(self, fitted: Fitted, training: LazyTraining) -> None:
         assert fitted.timeline
         self._plan, self._training, members = plan_of(fitted), training, training.members
         rows, clock = with_time(training.source, training.rows, fitted.timeline.past)
@@ -116,7 +116,7 @@ class _WithNewEvents(BoundPast):
     def begin(self, frame: Lazy) -> Lazy:
         return frame
 
-    def _history_of(self, key: Key) -> Relation:
+    def _history_of(self, key: Key) -> SizedFrame:
         if self._plan.new_rows == "queries":
             return self._history(key)
         on = self.members.on(key)
@@ -135,10 +135,10 @@ class _WithNewEvents(BoundPast):
         group = [other for other in self._plan.keys if other.group == key.group]
         histories = map(self._history, [other for other in group if other.of is None] or group)
         held = nw.concat([history.frame.select(*by[:-1], self._time()) for history in histories])
-        cells = self.engine.look_up(cells, Relation(tally(held, by, {})), by, {SIZE: "held"})
+        cells = self.engine.look_up(cells, SizedFrame(tally(held, by, {})), by, {SIZE: "held"})
         return cells.filter(nw.col("held").is_null())
 
-    def _on_one_anchor(self, cells: Relation, on: Sequence[str]) -> Relation:
+    def _on_one_anchor(self, cells: SizedFrame, on: Sequence[str]) -> SizedFrame:
         """Old and new cells are measured from different points. Move them to the nearest to 0."""
         evidence = column_evidence({name: nw.col(name) for name in self.names}, 0)
         point = nw.col("point")

@@ -1,22 +1,26 @@
 """Encoding new rows on an engine."""
 
 import narwhals.stable.v2 as nw
+import numpy as np
 
-from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
+from meanfold.data.values import to_floats
+from meanfold.engines.lazy.backends import SIZE, Lazy, Native, SizedFrame
 from meanfold.engines.lazy.encode import encode, result
-from meanfold.engines.lazy.evidence_columns import tally
+from meanfold.engines.lazy.evidence_columns import pooled, tally
 from meanfold.engines.lazy.lookups import Joins
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes.past import BoundPast, require_on_timeline, with_time
-from meanfold.engines.lazy.source import Source, count_of
+from meanfold.engines.lazy.schemes.past import LazyPast, require_on_timeline, with_time
+from meanfold.engines.lazy.table import LazyTable, count_of
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.errors import MeanfoldError, listed, refuse_unseen
-from meanfold.keys import Key
+from meanfold.keys import Key, Path
+from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import require_columns
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import build
 from meanfold.state.small_levels import served
+from meanfold.state.stability import RowCounts
 
 
 def transform(fitted: Fitted, X: Native) -> Native:
@@ -28,7 +32,7 @@ def transform(fitted: Fitted, X: Native) -> Native:
         past = fitted.timeline.past
         rows, clock = with_time(source, rows, past)
         require_on_timeline(fitted, source.engine, rows, clock)
-        bound = BoundPast(fitted, members, rows, clock, uploads.history)
+        bound = LazyPast(fitted, members, rows, clock, uploads.history)
         if past.stale == "error":
             past.require_fresh(source.engine.number(rows, count_of(bound.is_stale)))
         for part in plan.parts if plan.options.refuse_unseen else ():
@@ -44,8 +48,8 @@ def transform(fitted: Fitted, X: Native) -> Native:
     return result(plan, members, source.engine.boundary(joins.frame), outputs)
 
 
-def read_new_rows(fitted: Fitted, X: Native) -> Source:
-    source, columns = Source(X), fitted.plan.columns
+def read_new_rows(fitted: Fitted, X: Native) -> LazyTable:
+    source, columns = LazyTable(X), fitted.plan.columns
     if fitted.named:
         require_columns(fitted.plan, source.names)
     elif len(source.names) == len(columns):
@@ -60,12 +64,12 @@ def read_new_rows(fitted: Fitted, X: Native) -> Source:
     return source
 
 
-def require_result_names(plan: Plan, source: Source) -> None:
+def require_result_names(plan: Plan, source: LazyTable) -> None:
     labels = [name for name in plan.label_columns if name in source.names]
     source.require_distinct([*plan.order, *dict.fromkeys(labels)])
 
 
-def _require_seen(members: Members, rows: Lazy, key: Key, table: Relation) -> None:
+def _require_seen(members: Members, rows: Lazy, key: Key, table: SizedFrame) -> None:
     engine, on = members.engine, members.on(key)
     entries = members.entries(key, rows)
     levels = tally(entries if key.has_one_level_a_row else entries.drop_nulls(on), on, {})
@@ -73,3 +77,28 @@ def _require_seen(members: Members, rows: Lazy, key: Key, table: Relation) -> No
     if count := engine.number(unseen, nw.col(SIZE).sum()):
         [example] = engine.fetch(unseen.head(1), on).to_pylist()
         refuse_unseen(key.name, count, list(example.values()))
+
+
+def level_counts(fitted: Fitted, X: Native) -> dict[Path, RowCounts]:
+    """How many new rows each level has, for each part of a key."""
+    fitted.plan.require("lazy transform")
+    members, counts = Members(fitted.plan, read_new_rows(fitted, X)), {}
+    rows, engine = members.added_to(members.source.frame), members.engine
+    for part in fitted.plan.parts:
+        on, size = members.on(part), len(fitted.tables[part.path].levels)
+        entries = members.entries(part, rows)
+        if (summed := summed_by(part)) is not None and summed in members.source.names:
+            entries = entries.filter(~members.source.value(summed).is_null())
+        levels = tally(entries if part.has_one_level_a_row else entries.drop_nulls(on), on, {})
+        known = Uploads(fitted, members).by_level(part, {"code": np.arange(size, dtype=float)})
+        coded = engine.look_up(levels, known, on, {"code": "code"})
+        is_missing = nw.any_horizontal(*(nw.col(name).is_null() for name in on), ignore_nulls=False)
+        coded = coded.with_columns(missing=is_missing.cast(nw.Int64))
+        found = engine.fetch(pooled(coded, ["code", "missing"], []))
+        codes, missing, sizes = (
+            to_floats(found[name].combine_chunks()) for name in ("code", "missing", SIZE)
+        )
+        places = np.nan_to_num(codes, nan=size).astype(int)
+        by_level = np.bincount(places, sizes, size + 1).astype(float)
+        counts[part.path] = RowCounts(by_level, float((sizes * missing)[places == size].sum()))
+    return counts

@@ -8,13 +8,13 @@ import pyarrow as pa
 from meanfold.data.dates import ISO, ZONED, require_zone
 from meanfold.data.values import Kind, kind_of
 from meanfold.engines.lazy.backends import Engine, Lazy
-from meanfold.engines.lazy.source import Source
+from meanfold.engines.lazy.table import LazyTable
 
 _MOMENT, _REASON = "date_moment", "date_reason"
 
 
 def with_seconds(
-    source: Source, frame: Lazy, name: str, into: str, *, zoned: bool | None = None
+    source: LazyTable, frame: Lazy, name: str, into: str, *, zoned: bool | None = None
 ) -> Lazy:
     """Add the whole seconds since 1970 of a column. What is no date stops the query.
 

@@ -8,13 +8,13 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from meanfold.data.arithmetic import Operand
-from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Native, Relation
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Native, SizedFrame
 from meanfold.engines.lazy.evidence_columns import SumColumns, column_evidence, tally
 from meanfold.engines.lazy.formulas import Steps, arithmetic, expression
 from meanfold.engines.lazy.items import with_summaries
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes import BoundScheme, VisibleCells
-from meanfold.engines.lazy.schemes.fold_assignment import FOLD
+from meanfold.engines.lazy.schemes import LazyScheme, VisibleSums
+from meanfold.engines.lazy.schemes.folds import FOLD
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
@@ -24,7 +24,7 @@ from meanfold.state.fitted import Fitted
 
 
 def encode(
-    fitted: Fitted, members: Members, bound: BoundScheme, *, training: bool = False
+    fitted: Fitted, members: Members, bound: LazyScheme, *, training: bool = False
 ) -> Native:
     """Put beside the scheme's rows all that they see, and compute the outputs from it."""
     plan, engine = fitted.plan, members.engine
@@ -48,7 +48,7 @@ def encode(
 class _Encoding:
     """Each method adds columns to the rows, and to ``outputs`` the expressions that read them."""
 
-    def __init__(self, fitted: Fitted, members: Members, bound: BoundScheme) -> None:
+    def __init__(self, fitted: Fitted, members: Members, bound: LazyScheme) -> None:
         self.outputs: dict[str, nw.Expr] = {}
         self._fitted, self._members, self._bound = fitted, members, bound
         self._plan, self._engine = fitted.plan, members.engine
@@ -95,7 +95,7 @@ class _Encoding:
         checked = {name: self._engine.or_fail(name, "added_row") for name in values}
         return self._engine.add(frame, checked) if checked else frame
 
-    def _table(self, family: Sequence[Key]) -> tuple[Relation, list[str], list[str]]:
+    def _table(self, family: Sequence[Key]) -> tuple[SizedFrame, list[str], list[str]]:
         """A family's outputs by cell, the columns to find a cell by, and those of the outputs."""
         bound, steps, columns = self._bound, Steps(), {}
         cells, on = bound.cells_of(family[-1]), [*self._members.on(family[-1]), *bound.context]
@@ -109,7 +109,7 @@ class _Encoding:
     def _values(
         self, family: Sequence[Key], frame: Lazy, entries: Lazy, steps: Steps
     ) -> tuple[Lazy, list[dict[Measure, nw.Expr]]]:
-        """Join what each key of a family sees. ``entries`` is as in `BoundScheme.join`."""
+        """Join what each key of a family sees. ``entries`` is as in `LazyScheme.join`."""
         bound, visible = self._bound, []
         for key in family:
             frame, cells = bound.join(frame, entries, key, f"key{self._plan.keys.index(key)}")
@@ -125,20 +125,20 @@ class _Encoding:
         return {out.name: own[out.measure] for key, own in pairs for out in outputs[key.name]}
 
 
-def _only(cells: VisibleCells, sees: nw.Expr | None) -> VisibleCells:
+def _only(cells: VisibleSums, sees: nw.Expr | None) -> VisibleSums:
     if sees is None:
         return cells
 
     def seen(sums: SumColumns) -> SumColumns:
         return {name: nw.when(sees).then(value).otherwise(0.0) for name, value in sums.items()}
 
-    return VisibleCells(list(map(seen, cells.windows)), cells.count and seen(cells.count))
+    return VisibleSums(list(map(seen, cells.windows)), cells.count and seen(cells.count))
 
 
 def evaluate_family(
     fitted: Fitted,
     family: Sequence[Key],
-    visible: Sequence[VisibleCells],
+    visible: Sequence[VisibleSums],
     steps: Steps,
     *,
     overall: SumColumns,
@@ -169,7 +169,7 @@ def evaluate_family(
 
 
 def _by_evidence(
-    measures: Sequence[Measure], visible: VisibleCells, scale: Operand
+    measures: Sequence[Measure], visible: VisibleSums, scale: Operand
 ) -> list[tuple[SumColumns, Operand, list[Measure]]]:
     """A key's measures by the evidence that they see, and its scale."""
     jobs = []

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Operand
 from meanfold.data.values import to_floats
-from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, SizedFrame
 from meanfold.evidence.sums import Evidence
 from meanfold.plan import weights
 from meanfold.plan.outputs import Plan
@@ -84,7 +84,7 @@ def prefixed(prefix: str, names: Iterable[str]) -> dict[str, str]:
 def look_up(
     engine: Engine,
     frame: Lazy,
-    table: Relation,
+    table: SizedFrame,
     on: Sequence[str],
     names: Sequence[str],
     prefix: str,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, SizedFrame
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 
@@ -28,7 +28,7 @@ def with_summaries(
         name = into[output.name] = f"summary{plan.encoded[output.name]}"
         value = nw.col(names[output.measure])
         summaries[name] = _summary(value, str(output.reduce), plan.options.unseen)
-    table = Relation(by_item.group_by(*on).agg(**summaries))
+    table = SizedFrame(by_item.group_by(*on).agg(**summaries))
     rows = engine.look_up(rows, table, on, {name: name for name in into.values()})
     return rows, {output: nw.col(name) for output, name in into.items()}
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 
-from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
+from meanfold.engines.lazy.backends import SIZE, Lazy, SizedFrame
 from meanfold.engines.lazy.encode import evaluate_family
 from meanfold.engines.lazy.evidence_columns import columns, constants, look_up, sum_names, tally
 from meanfold.engines.lazy.formulas import Steps
 from meanfold.engines.lazy.items import with_summaries
-from meanfold.engines.lazy.schemes import VisibleCells
+from meanfold.engines.lazy.schemes import VisibleSums
 from meanfold.engines.lazy.stored import without_levels
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Key, Path
@@ -22,7 +22,7 @@ from meanfold.state.lookups import Slot, lookup_of
 
 
 class _Values(NamedTuple):
-    table: Relation
+    table: SizedFrame
     names: dict[Slot, str]
     unseen: dict[Slot, float]
 
@@ -59,7 +59,7 @@ class Joins:
         )
         return [summaries[output.name] for output in outputs]
 
-    def table(self, part: Key) -> Relation:
+    def table(self, part: Key) -> SizedFrame:
         """The values of each level."""
         if part.path not in self._tables:
             stored, number = self._uploads.in_place(part), self._plan.parts.index(part)
@@ -83,18 +83,18 @@ class Joins:
         seen = (table.names[slot] for table in tables)
         return nw.coalesce(*seen, nw.lit(tables[-1].unseen[slot]))
 
-    def _computed(self, key: Key, totals: Relation, names: Mapping[Slot, str]) -> Relation:
+    def _computed(self, key: Key, totals: SizedFrame, names: Mapping[Slot, str]) -> SizedFrame:
         """From evidence that is in the engine, and stays there."""
         plan, on, sums = self._plan, self._members.on, sum_names(self._plan)
-        levels, line, visible = totals.frame, [key], [VisibleCells([columns(sums)])]
+        levels, line, visible = totals.frame, [key], [VisibleSums([columns(sums)])]
         while above := plan.above(line[0]):
             table, prefix = self._uploads.levels(above), f"above{len(line)}"
             levels, found = look_up(self._engine, levels, table, on(above), sums, prefix)
-            line, visible = [above, *line], [VisibleCells([found]), *visible]
+            line, visible = [above, *line], [VisibleSums([found]), *visible]
         steps, overall = Steps(), constants(plan, self._fitted.overall)
         values = evaluate_family(self._fitted, line, visible, steps, overall=overall)[-1]
         named = {names[measure]: value for measure, value in values.items()}
-        return Relation(steps.added_to(levels).select(*on(key), SIZE, **named), totals.length)
+        return SizedFrame(steps.added_to(levels).select(*on(key), SIZE, **named), totals.length)
 
     @cached_property
     def _without_levels(self) -> Fitted:

@@ -12,7 +12,7 @@ from meanfold.data.values import Kind, is_list, kind_of
 from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.dates import with_seconds
 from meanfold.engines.lazy.ordered import with_bin
-from meanfold.engines.lazy.source import Source, plain_type
+from meanfold.engines.lazy.table import LazyTable, plain_type
 from meanfold.errors import MeanfoldError
 from meanfold.keys import ItemsKey, Key, Member
 from meanfold.plan.outputs import Plan
@@ -25,7 +25,7 @@ _NO_SEPARATOR = "\uffff"
 class LazyColumn:
     """A column of a lazy frame, as `Member.expression` gets it."""
 
-    def __init__(self, source: Source, name: str, frame: Lazy, into: str) -> None:
+    def __init__(self, source: LazyTable, name: str, frame: Lazy, into: str) -> None:
         self._source, self._name, self.frame, self._into = source, name, frame, into
         self.type = source.value_type(name)
 
@@ -67,7 +67,7 @@ class LazyColumn:
 class Members:
     """Names a column for each member, the same for every frame that a plan meets."""
 
-    def __init__(self, plan: Plan, source: Source) -> None:
+    def __init__(self, plan: Plan, source: LazyTable) -> None:
         self.source, self.engine = source, source.engine
         self._lists: dict[Key, str] = {
             key: f"list{index}" for index, key in enumerate(plan.keys) if isinstance(key, ItemsKey)

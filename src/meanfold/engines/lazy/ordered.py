@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, quantiles_of
 from meanfold.data.values import to_floats
-from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, SizedFrame
 from meanfold.engines.lazy.evidence_columns import columns, tally
 
 _FEW_EDGES = 32
@@ -49,11 +49,11 @@ class Blocks:
 
     engine: Engine
     on: Sequence[str]
-    long: Relation
+    long: SizedFrame
     edges: Sequence[float]
 
     @classmethod
-    def of(cls, engine: Engine, rows: Relation, on: Sequence[str], order: str) -> "Blocks | None":
+    def of(cls, engine: Engine, rows: SizedFrame, on: Sequence[str], order: str) -> "Blocks | None":
         """From a sample of the rows to sort; None if each level can be left to one task."""
         most = max(engine.task_rows, (rows.length or 0) / _MOST_BLOCKS)
         if (rows.length or 0) <= most:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import narwhals.stable.v2 as nw
 
 from meanfold.engines.lazy.backends import Engine, Lazy
-from meanfold.engines.lazy.source import count_of
+from meanfold.engines.lazy.table import count_of
 
 Pieces: TypeAlias = dict[str, list[str]]
 """For each column, the columns that add up to it."""

@@ -6,7 +6,7 @@ import narwhals.stable.v2 as nw
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.values import to_floats
-from meanfold.engines.lazy.backends import SIZE, Engine, Relation
+from meanfold.engines.lazy.backends import SIZE, Engine, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROWS,
     TIME,
@@ -19,13 +19,15 @@ from meanfold.engines.lazy.evidence_columns import (
     tally,
 )
 from meanfold.engines.lazy.formulas import arithmetic
-from meanfold.engines.lazy.stored import Stored
+from meanfold.engines.lazy.stored import StoredKey
 from meanfold.plan.outputs import Plan
 from meanfold.smoothing.drift import LEAD, MOST_LEVELS, fewest_rows, pair_terms
 from meanfold.smoothing.pooling import LevelTable, Sums
 
 
-def level_table(engine: Engine, plan: Plan, own: Stored, parent: Relation | None) -> LevelTable:
+def level_table(
+    engine: Engine, plan: Plan, own: StoredKey, parent: SizedFrame | None
+) -> LevelTable:
     table, on, names = own.totals, own.on, sum_names(plan)
     target_columns = range(len(plan.targets.owners))
     levels, parents = table.frame.filter(nw.col(WEIGHT) > 0), None
@@ -46,7 +48,7 @@ def level_table(engine: Engine, plan: Plan, own: Stored, parent: Relation | None
     return LevelTable(arithmetic(), evidence, parents, add_up, pairs)
 
 
-def _sum_pairs(engine: Engine, plan: Plan, own: Stored, length: float) -> dict[str, float]:
+def _sum_pairs(engine: Engine, plan: Plan, own: StoredKey, length: float) -> dict[str, float]:
     """As `meanfold.state.pairs` does in memory."""
     assert own.history
     cells, levels, time = own.history.frame, own.totals.frame, nw.col(TIME)
@@ -67,7 +69,7 @@ def _sum_pairs(engine: Engine, plan: Plan, own: Stored, length: float) -> dict[s
         for name, new in side.items()
     }
     pairs = tally(cells.with_columns(pair=(stretch / 2).floor()), [*own.on, "pair"], sums)
-    chosen = Relation(levels.filter(nw.col(rows) >= least), own.totals.length)
+    chosen = SizedFrame(levels.filter(nw.col(rows) >= least), own.totals.length)
     pairs, level = look_up(engine, pairs, chosen, own.on, names, "level")
     every = [*({name: nw.col(new) for name, new in side.items()} for side in sides), level]
     terms = pair_terms([partial(column_evidence, side) for side in every], plan.targets.spans)

@@ -6,9 +6,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from meanfold.engines.lazy.backends import Lazy
-from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes import BoundLeaveOneOut
+from meanfold.engines.lazy.schemes import LazyLeaveOneOut
+from meanfold.engines.lazy.training import LazyTraining
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Key
 from meanfold.state.fitted import Fitted
@@ -16,13 +16,13 @@ from meanfold.state.shrinkage import with_estimates
 from meanfold.state.small_levels import served
 
 
-def fit_all_levels(training: Training) -> Fitted:
+def fit_all_levels(training: LazyTraining) -> Fitted:
     """The tables are fetched, and the alphas estimated in memory."""
-    fitted = BoundLeaveOneOut(_without_estimates(training)).fitted()
+    fitted = LazyLeaveOneOut(_without_estimates(training)).fitted()
     return with_estimates(replace(fitted, plan=training.plan))
 
 
-def pooled(training: Training, fitted: Fitted) -> Training:
+def with_small_levels_pooled(training: LazyTraining, fitted: Fitted) -> LazyTraining:
     """The same rows, where the small levels of a key are one."""
     members, rows = _PooledMembers(served(fitted), training.members), training.rows
     for key in (key for key in fitted.plan.keys if key.has_one_level_a_row):
@@ -30,7 +30,7 @@ def pooled(training: Training, fitted: Fitted) -> Training:
     return replace(_without_estimates(training), members=members, rows=rows, _anchors={})
 
 
-def _without_estimates(training: Training) -> Training:
+def _without_estimates(training: LazyTraining) -> LazyTraining:
     options = replace(training.plan.options, smooth=0.0)
     return replace(training, plan=replace(training.plan, options=options))
 

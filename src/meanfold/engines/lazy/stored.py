@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import canonical
-from meanfold.engines.lazy.backends import Engine, Relation
+from meanfold.engines.lazy.backends import Engine, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROWS,
     TIME,
@@ -33,20 +33,20 @@ _RUNS_IN_REACH, _MOST_RUNS = 100, 20_000
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredKey:
     """The tables of one key."""
 
     on: Sequence[str]
     types: Sequence[pa.DataType]
-    totals: Relation
-    history: Relation | None = None
+    totals: SizedFrame
+    history: SizedFrame | None = None
 
 
 class StoredTimeline(Timeline):
     """The evidence of all rows by time, which can be as long as the rows themselves."""
 
     def __init__(
-        self, past: Past, engine: Engine, cells: Relation, plan: Plan, family: str
+        self, past: Past, engine: Engine, cells: SizedFrame, plan: Plan, family: str
     ) -> None:
         self.past, self.family, self.cells = past, family, cells
         self._engine, self._plan, self._read = engine, plan, engine.reader(cells)
@@ -86,7 +86,7 @@ class StoredTables(Mapping[Path, Table]):
         self,
         plan: Plan,
         engine: Engine,
-        stored: Mapping[Path, Stored],
+        stored: Mapping[Path, StoredKey],
         timeline: Timeline | None,
         *,
         weighted: bool,
@@ -111,7 +111,7 @@ class StoredTables(Mapping[Path, Table]):
     def __len__(self) -> int:
         return len(self.stored)
 
-    def _fetch(self, stored: Stored, key: Key) -> Table:
+    def _fetch(self, stored: StoredKey, key: Key) -> Table:
         anchored = is_anchored(self._plan) and self._plan.has_spread(key)
         read = partial(to_evidence, targets=self._plan.targets, anchored=anchored)
         columns = [*stored.on, *sum_names(self._plan)]

@@ -9,7 +9,7 @@ from meanfold.data.dates import ISO, ZONED
 from meanfold.data.values import Kind, canonical, kind_of
 from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.dates import with_seconds
-from meanfold.engines.lazy.source import Source, count_of
+from meanfold.engines.lazy.table import LazyTable, count_of
 from meanfold.schemes.times import parsed_times, read_times
 
 
@@ -23,7 +23,7 @@ class Clock:
     n_missing: int
 
 
-def read_clock(source: Source, rows: Lazy, name: str) -> Clock:
+def read_clock(source: LazyTable, rows: Lazy, name: str) -> Clock:
     """Refuse times that cannot be read, and count the missing ones."""
     time, kind = source.value(name), source.value_type(name)
     if kind == pa.string():
@@ -39,7 +39,7 @@ def read_clock(source: Source, rows: Lazy, name: str) -> Clock:
     return Clock(kind_of(kind), kind == pa.float64(), n_rows, n_missing or 0)
 
 
-def _clock_of_text(source: Source, rows: Lazy, name: str) -> Clock:
+def _clock_of_text(source: LazyTable, rows: Lazy, name: str) -> Clock:
     """One text for each day, with a zone and without, shows every fault that the column has."""
     value = source.value(name)
     text = nw.when(value != "").then(value)
@@ -55,7 +55,7 @@ def _clock_of_text(source: Source, rows: Lazy, name: str) -> Clock:
     return Clock(kind_of(examples.type), is_float=False, n_rows=n_rows, n_missing=n_rows - n_texts)
 
 
-def with_numbers(source: Source, rows: Lazy, name: str, into: str) -> Lazy:
+def with_numbers(source: LazyTable, rows: Lazy, name: str, into: str) -> Lazy:
     """Add a checked time column as `read_times` would give it."""
     engine, kind = source.engine, source.value_type(name)
     if kind == pa.string():

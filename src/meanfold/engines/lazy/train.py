@@ -6,9 +6,9 @@ from typing import Any
 from meanfold.engines.lazy.apply import require_result_names
 from meanfold.engines.lazy.backends import Native, engine_of
 from meanfold.engines.lazy.encode import encode
-from meanfold.engines.lazy.inputs import read_training, weighted_rows
-from meanfold.engines.lazy.schemes import BoundLeaveOneOut, BoundScheme
-from meanfold.engines.lazy.small_levels import fit_all_levels, pooled
+from meanfold.engines.lazy.schemes import LazyLeaveOneOut, LazyScheme
+from meanfold.engines.lazy.small_levels import fit_all_levels, with_small_levels_pooled
+from meanfold.engines.lazy.training import read_training, weighted_rows
 from meanfold.errors import MeanfoldError
 from meanfold.plan.abilities import refusal
 from meanfold.plan.options import Options
@@ -25,8 +25,8 @@ def fit(
     if training.plan.options.min_count > 1:
         return fit_all_levels(training)
     if scheme.time_column is None:  # new rows see all training rows, whatever the scheme
-        return BoundLeaveOneOut(training).fitted()
-    return BoundScheme.form_of(scheme).fit(training).settle()
+        return LazyLeaveOneOut(training).fitted()
+    return LazyScheme.form_of(scheme).fit(training).settle()
 
 
 def fit_transform(
@@ -40,10 +40,10 @@ def fit_transform(
     training = read_training(params, options, X, y, sample_weight, groups)
     plan = training.plan
     require_result_names(plan, training.source)
-    form = BoundScheme.form_of(plan.scheme)
+    form = LazyScheme.form_of(plan.scheme)
     if options.min_count > 1:
         fitted = fit_all_levels(training)
-        training = pooled(training, fitted)
+        training = with_small_levels_pooled(training, fitted)
         _, bound = form.train(training)
     else:
         fitted, bound = form.train(training)

@@ -18,11 +18,11 @@ from meanfold.data.values import (
     spellings_in,
     to_mask,
 )
-from meanfold.engines.lazy.backends import SIZE, Relation
+from meanfold.engines.lazy.backends import SIZE, SizedFrame
 from meanfold.engines.lazy.evidence_columns import TIME, WEIGHT, to_sums
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.source import plain_type
-from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
+from meanfold.engines.lazy.stored import StoredKey, StoredTables, StoredTimeline
+from meanfold.engines.lazy.table import plain_type
 from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, unstamp
@@ -35,12 +35,12 @@ class Uploads:
     def __init__(self, fitted: Fitted, members: Members) -> None:
         self.fitted, self.members, self.engine = fitted, members, members.engine
 
-    def levels(self, key: Key) -> Relation:
+    def levels(self, key: Key) -> SizedFrame:
         """A row for each level. It has the sums too if it is `in_place`."""
         stored = self.in_place(key)
         return stored.totals if stored else self.by_level(key, {})
 
-    def history(self, key: Key | None) -> Relation:
+    def history(self, key: Key | None) -> SizedFrame:
         timeline = self.fitted.timeline
         assert timeline
         if key is None:
@@ -55,7 +55,7 @@ class Uploads:
 
     def by_level(
         self, key: Key, numbers: Mapping[str, Floats], codes: Integers | None = None
-    ) -> Relation:
+    ) -> SizedFrame:
         """A table of numbers and their weight, one row for each level or for each of ``codes``."""
         table = self.fitted.tables[key.path]
         levels, numbers = table.levels, {WEIGHT: table.evidence.weight, **numbers}
@@ -70,11 +70,11 @@ class Uploads:
         columns = {name: values.take(spelled) for name, values in members.items()}
         return self._upload(columns | {name: values[kept] for name, values in numbers.items()})
 
-    def _upload(self, columns: Mapping[str, Floats]) -> Relation:
+    def _upload(self, columns: Mapping[str, Floats]) -> SizedFrame:
         size = np.minimum(columns[WEIGHT], 2.0**40).astype(np.int64)
         return self.engine.upload(pa.table({**columns, SIZE: size}))
 
-    def in_place(self, key: Key) -> Stored | None:
+    def in_place(self, key: Key) -> StoredKey | None:
         tables = self.fitted.tables
         if not isinstance(tables, StoredTables):
             return None

@@ -18,7 +18,7 @@ from meanfold.engines.lazy.backends.engine import (
     Lazy,
     Native,
     Reader,
-    Relation,
+    SizedFrame,
     wrap,
 )
 from meanfold.errors import DataError, MeanfoldError
@@ -94,14 +94,14 @@ class DuckDB(Engine):
             return False
         return True
 
-    def keep(self, frame: Lazy) -> Relation:
+    def keep(self, frame: Lazy) -> SizedFrame:
         name = f"meanfold_{secrets.token_hex(8)}"
         statement = f"CREATE TEMPORARY TABLE {name} AS FROM meanfold_rows"
         [(length,)] = frame.to_native().query("meanfold_rows", statement).fetchall()
         # DuckDB holds on to a Python table for as long as any query that names it is alive.
         token = pa.table({"name": [name]})
         weakref.finalize(token, self._drop, self._anchor, name).atexit = False
-        return Relation(
+        return SizedFrame(
             wrap(self._scan(token).query("meanfold_token", f"FROM temp.{name}")), length
         )
 
@@ -113,10 +113,10 @@ class DuckDB(Engine):
         except duckdb.Error:
             self._unused[name] = anchor
 
-    def upload(self, table: pa.Table) -> Relation:
+    def upload(self, table: pa.Table) -> SizedFrame:
         frame = wrap(self._scan(table))
         exact = self.exact_text(frame)
-        return Relation(self.add(frame, exact) if exact else frame, len(table))
+        return SizedFrame(self.add(frame, exact) if exact else frame, len(table))
 
     def _scan(self, meanfold_arrow_table: pa.Table) -> Native:
         try:
@@ -131,7 +131,7 @@ class DuckDB(Engine):
     def _to_arrow(self, native: Native) -> pa.Table:
         return native.to_arrow_table()
 
-    def reader(self, table: Relation) -> Reader:
+    def reader(self, table: SizedFrame) -> Reader:
         # Later the connection may be busy, rolled back or closed, so a copy is streamed out now.
         batches = table.frame.to_native().to_arrow_reader(_BATCH)
         options = pa.ipc.IpcWriteOptions(compression="lz4")
@@ -156,7 +156,7 @@ class DuckDB(Engine):
         return wrap(frame.to_native().union_by_name(nothing))
 
     def look_up(
-        self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
+        self, rows: Lazy, table: SizedFrame, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
         # DuckDB binds a whole query at every step, so the long side takes as few as can be.
         columns = [*(f"{name} AS their_{name}" for name in on), *map(" AS ".join, into.items())]

@@ -23,7 +23,7 @@ WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))  # as Arrow s
 
 
 @dataclass(frozen=True)
-class Relation:
+class SizedFrame:
     """A table in an engine, and at most how many rows it has, if that is known."""
 
     frame: Lazy
@@ -62,7 +62,7 @@ class Engine:
         """Whether a frame can be joined with those of this connection."""
         raise NotImplementedError
 
-    def keep(self, frame: Lazy) -> Relation:
+    def keep(self, frame: Lazy) -> SizedFrame:
         """Compute a table now. It no longer needs its sources, and goes with its last user.
 
         After this or `upload`, DuckDB checks every step of a frame again when it is next used. So
@@ -70,14 +70,14 @@ class Engine:
         """
         raise NotImplementedError
 
-    def upload(self, table: pa.Table) -> Relation:
+    def upload(self, table: pa.Table) -> SizedFrame:
         raise NotImplementedError
 
     def fetch(self, frame: Lazy, columns: Sequence[str] = ()) -> pa.Table:
         """Bring a table, or some of its columns, into Python."""
         return self._to_arrow((frame.select(*columns) if columns else frame).to_native())
 
-    def reader(self, table: Relation) -> Reader:
+    def reader(self, table: SizedFrame) -> Reader:
         """`fetch` for a fitted table, which may be called at any later time and from any thread."""
         return partial(self.fetch, table.frame)
 
@@ -102,7 +102,7 @@ class Engine:
         return frame
 
     def look_up(
-        self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
+        self, rows: Lazy, table: SizedFrame, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
         """Add a table's columns under new names. Missing matches missing; no match gives null."""
         raise NotImplementedError

@@ -11,7 +11,7 @@ from meanfold.engines.lazy.backends.engine import (
     Engine,
     Lazy,
     Native,
-    Relation,
+    SizedFrame,
     wrap,
 )
 
@@ -32,13 +32,13 @@ class Polars(Engine):
     def holds(self, frame: Lazy) -> bool:
         return frame.implementation.is_polars()
 
-    def keep(self, frame: Lazy) -> Relation:
+    def keep(self, frame: Lazy) -> SizedFrame:
         # One at a time: collect_all would share the scan, but hold the rows in memory to do so.
         table = frame.to_native().collect(engine="streaming")
-        return Relation(wrap(table.lazy()), len(table))
+        return SizedFrame(wrap(table.lazy()), len(table))
 
-    def upload(self, table: pa.Table) -> Relation:
-        return Relation(wrap(pl.DataFrame(table).lazy()), len(table))
+    def upload(self, table: pa.Table) -> SizedFrame:
+        return SizedFrame(wrap(pl.DataFrame(table).lazy()), len(table))
 
     def _to_arrow(self, native: Native) -> pa.Table:
         return native.collect(engine="streaming").to_arrow()
@@ -50,7 +50,7 @@ class Polars(Engine):
         return pl.Series(dtype=kind).to_arrow().type
 
     def look_up(
-        self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
+        self, rows: Lazy, table: SizedFrame, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
         right = table.frame.to_native().select(*on, **{new: old for old, new in into.items()})
         return wrap(rows.to_native().join(right, on, "left", nulls_equal=True))

@@ -20,7 +20,7 @@ from meanfold.engines.lazy.backends.engine import (
     Engine,
     Lazy,
     Native,
-    Relation,
+    SizedFrame,
     wrap,
 )
 
@@ -56,7 +56,7 @@ class Spark(Engine):
     def holds(self, frame: Lazy) -> bool:
         return getattr(frame.to_native(), "sparkSession", None) is self.session
 
-    def keep(self, frame: Lazy) -> Relation:
+    def keep(self, frame: Lazy) -> SizedFrame:
         # Unlike a cache, a checkpoint is never recomputed from files that may have changed. Spark
         # removes it once no frame refers to it.
         native = frame.to_native()
@@ -65,14 +65,14 @@ class Spark(Engine):
         else:
             durable = self.session.sparkContext.getCheckpointDir()
         kept = native.checkpoint() if durable else native.localCheckpoint()
-        return Relation(wrap(kept), kept.count())
+        return SizedFrame(wrap(kept), kept.count())
 
-    def upload(self, table: pa.Table) -> Relation:
+    def upload(self, table: pa.Table) -> SizedFrame:
         schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
         rows = table
         if not (self._speaks_arrow and len(table)):  # no Spark reads an empty Arrow table
             rows = list(zip(*table.to_pydict().values(), strict=True))
-        return Relation(wrap(self.session.createDataFrame(rows, schema)), len(table))
+        return SizedFrame(wrap(self.session.createDataFrame(rows, schema)), len(table))
 
     def _to_arrow(self, native: Native) -> pa.Table:
         if self._speaks_arrow:
@@ -90,7 +90,7 @@ class Spark(Engine):
         return wrap(frame.to_native().coalesce(_MOST_PARTITIONS))
 
     def look_up(
-        self, rows: Lazy, table: Relation, on: Sequence[str], into: Mapping[str, str]
+        self, rows: Lazy, table: SizedFrame, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
         left, right = self.boundary(rows).to_native(), table.frame.to_native()
         theirs = {f"their_{name}": name for name in on}

@@ -1,8 +1,8 @@
 """The schemes on an engine. Importing a form registers it."""
 
-from meanfold.engines.lazy.schemes.folds import BoundFolds
-from meanfold.engines.lazy.schemes.leave_one_out import BoundLeaveOneOut
-from meanfold.engines.lazy.schemes.past import BoundPast
-from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
+from meanfold.engines.lazy.schemes.folds import LazyFolds
+from meanfold.engines.lazy.schemes.leave_one_out import LazyLeaveOneOut
+from meanfold.engines.lazy.schemes.past import LazyPast
+from meanfold.engines.lazy.schemes.scheme import LazyScheme, VisibleSums
 
-__all__ = ["BoundFolds", "BoundLeaveOneOut", "BoundPast", "BoundScheme", "VisibleCells"]
+__all__ = ["LazyFolds", "LazyLeaveOneOut", "LazyPast", "LazyScheme", "VisibleSums"]

@@ -5,8 +5,10 @@ from functools import cached_property
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pyarrow as pa
 
-from meanfold.engines.lazy.backends import SIZE, Lazy, Relation
+from meanfold.data.values import Kind, kind_of
+from meanfold.engines.lazy.backends import SIZE, Lazy, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     WEIGHT,
@@ -17,24 +19,53 @@ from meanfold.engines.lazy.evidence_columns import (
     prefixed,
     tally,
 )
-from meanfold.engines.lazy.inputs import Training
-from meanfold.engines.lazy.schemes.fold_assignment import FOLD, with_fold
-from meanfold.engines.lazy.schemes.leave_one_out import BoundLeaveOneOut
-from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
+from meanfold.engines.lazy.schemes.leave_one_out import LazyLeaveOneOut
+from meanfold.engines.lazy.schemes.scheme import LazyScheme, VisibleSums
+from meanfold.engines.lazy.table import LazyTable, is_fraction
+from meanfold.engines.lazy.training import LazyTraining
 from meanfold.errors import MeanfoldError, warn_of_nested_keys
 from meanfold.keys import Key
 from meanfold.schemes import Folds
+from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 from meanfold.schemes.scheme import require_groups_apart
 from meanfold.state.fitted import Fitted
+
+FOLD = "fold"
+
+
+def with_fold(source: LazyTable, rows: Lazy, folds: Folds, seed: int) -> Lazy:
+    """Numbers and times fall as `deal_by_value` deals them; other values, by the engine's hash."""
+    name, engine = folds.columns[0], source.engine
+    rows, value = rows.with_columns(source.value(name).alias(FOLD)), nw.col(FOLD)
+    if folds.by is None:
+        return rows
+    kind = source.value_type(name)
+    if kind_of(kind).is_datetime:
+        rows = engine.add(rows, {"id": engine.epoch(FOLD, kind, "us")})
+    elif kind in (pa.int64(), pa.bool_()):
+        rows = rows.with_columns(id=value)
+    elif kind_of(kind) == Kind.NUMBER and kind != pa.float64():  # too long for 64 bits
+        rows = engine.add(rows, {"id": engine.col(FOLD) % PRIME})
+    else:
+        rows = engine.add(rows, {"id": engine.hash(FOLD)})
+    identifier: nw.Expr = nw.when(~value.is_null()).then(nw.col("id").cast(nw.Int64))
+    if kind == pa.float64():
+        whole = nw.when(~is_fraction(value) & (value.abs() < 2.0**63)).then(value)
+        identifier = nw.coalesce(whole.cast(nw.Int64), identifier)
+    rows = rows.with_columns(id=identifier.fill_null(0))
+    # Natively, as narwhals would take each remainder twice to mend a sign that is already right.
+    rows = engine.add(rows, {FOLD: fold_of_id(engine.col("id"), folds.n_folds, seed)})
+    return rows.with_columns(nw.col(FOLD).cast(nw.Int8)) if folds.n_folds <= 128 else rows
+
 
 _GROUP = "own_group"
 _FOLDS_COMPARED = 32
 
 
-class BoundFolds(BoundLeaveOneOut, scheme=Folds):
+class LazyFolds(LazyLeaveOneOut, scheme=Folds):
     """A row sees the other folds. Rows are grouped into cells, one for each level and fold."""
 
-    def __init__(self, training: Training, folds: Folds) -> None:
+    def __init__(self, training: LazyTraining, folds: Folds) -> None:
         source, plan = training.source, training.plan
         self.group = training.groups if folds.by is None else str(folds.by)
         rows = with_fold(source, training.rows, folds, plan.options.seed)
@@ -44,7 +75,7 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         super().__init__(training, rows, by_fold.frame)
         self._check(folds, by_fold.length or 0)
         self._folds, self._first_read = folds, by_fold.frame
-        self.cells: dict[str, Relation] = {}
+        self.cells: dict[str, SizedFrame] = {}
         self.context = [FOLD]
         self._counts = any(map(self._counts_all_others, plan.keys))
         if self._counts and training.weighted:
@@ -60,13 +91,13 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         # A prior is the same for evidence scaled to weight 1, which saves every row a division.
         shares = {name: visible[name] / visible[WEIGHT] for name in self.names if name != WEIGHT}
         table = by_fold.frame.select(FOLD, SIZE, scale=whole[WEIGHT] / visible[WEIGHT], **shares)
-        self._by_fold = Relation(table, by_fold.length)
+        self._by_fold = SizedFrame(table, by_fold.length)
         self._visible = prefixed("visible", ["scale", *shares])
         self.overall = {WEIGHT: 1.0} | {name: nw.col(self._visible[name]) for name in shares}
         self.scale = nw.col(self._visible["scale"])
 
     @classmethod
-    def train(cls, training: Training) -> tuple[Fitted, BoundScheme]:
+    def train(cls, training: LazyTraining) -> tuple[Fitted, LazyScheme]:
         plan = training.plan
         assert isinstance(plan.scheme, Folds)
         bound = cls(training, plan.scheme)
@@ -103,7 +134,7 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
         training = self.training
         return training.plan.is_counted(key) and not (training.uneven_weights or self._has_groups)
 
-    def gather(self) -> dict[str, Relation]:
+    def gather(self) -> dict[str, SizedFrame]:
         self.cells, tables = self._tallies(FOLD), {}
         for key in self.training.plan.keys:
             levels = pooled(self.cells_of(key), self.members.on(key), self.training.to_tally(key))
@@ -156,7 +187,7 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
     def cells_of(self, key: Key) -> Lazy:
         return self.cells[key.name].frame
 
-    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
+    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleSums]:
         on, table, cells = self.members.on(key), self.tables[key.name], self.cells[key.name]
         frame, whole = look_up(self.engine, frame, table, on, self.names, prefix)
         own = columns(self.names)
@@ -164,6 +195,6 @@ class BoundFolds(BoundLeaveOneOut, scheme=Folds):
             frame, own = look_up(self.engine, frame, cells, [*on, FOLD], self.names, f"{prefix}f")
         others = less(whole, own)
         if not self._counts_all_others(key):
-            return frame, VisibleCells([others])
+            return frame, VisibleSums([others])
         weight = self.training.own(key)[WEIGHT]
-        return frame, VisibleCells([others], {**others, WEIGHT: whole[WEIGHT] - weight})
+        return frame, VisibleSums([others], {**others, WEIGHT: whole[WEIGHT] - weight})

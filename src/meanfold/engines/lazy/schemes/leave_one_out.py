@@ -2,7 +2,7 @@
 
 import narwhals.stable.v2 as nw
 
-from meanfold.engines.lazy.backends import Lazy, Relation
+from meanfold.engines.lazy.backends import Lazy, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     constants,
@@ -13,9 +13,9 @@ from meanfold.engines.lazy.evidence_columns import (
     tally,
     to_evidence,
 )
-from meanfold.engines.lazy.inputs import Training
-from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
-from meanfold.engines.lazy.stored import Stored
+from meanfold.engines.lazy.schemes.scheme import LazyScheme, VisibleSums
+from meanfold.engines.lazy.stored import StoredKey
+from meanfold.engines.lazy.training import LazyTraining
 from meanfold.keys import Key
 from meanfold.schemes import LeaveOneOut
 from meanfold.state.fitted import Fitted
@@ -24,11 +24,11 @@ _KEYS_AT_A_TIME = 12
 _MOST_ROWS_COPIED = 2_000_000
 
 
-class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
+class LazyLeaveOneOut(LazyScheme, scheme=LeaveOneOut):
     """A row sees every other row. It also gathers the tables of a plain ``fit``."""
 
     def __init__(
-        self, training: Training, rows: Lazy | None = None, tallied: Lazy | None = None
+        self, training: LazyTraining, rows: Lazy | None = None, tallied: Lazy | None = None
     ) -> None:
         """``rows`` may have further columns, and ``tallied`` is any tally of them at hand."""
         self.training, self.members = training, training.members
@@ -38,7 +38,7 @@ class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
         self.names = sum_names(training.plan)
         self._labels = [ROW_WEIGHT, *map(label_column, range(len(targets.each)))]
         self.context = self._labels
-        self.tables: dict[str, Relation] = {}
+        self.tables: dict[str, SizedFrame] = {}
         summands = self.rows.select(label_column(0), **sums) if tallied is None else tallied
         self.everything = to_evidence(
             self.engine.fetch(summands.select(nw.col(*sums).sum())), targets
@@ -46,7 +46,7 @@ class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
         self.overall = constants(training.plan, self.everything)
 
     @classmethod
-    def train(cls, training: Training) -> tuple[Fitted, BoundScheme]:
+    def train(cls, training: LazyTraining) -> tuple[Fitted, LazyScheme]:
         bound = cls(training)
         return bound.fitted(), bound
 
@@ -54,17 +54,17 @@ class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
         members, keys = self.members, self.training.plan.keys
         self.tables = self.gather()
         stored = {
-            k.path: Stored(members.on(k), members.types(k), self.tables[k.name]) for k in keys
+            k.path: StoredKey(members.on(k), members.types(k), self.tables[k.name]) for k in keys
         }
         return self.training.fitted(self.everything, stored)
 
-    def gather(self) -> dict[str, Relation]:
+    def gather(self) -> dict[str, SizedFrame]:
         """By key, the evidence of each level over all rows."""
         return self._tallies()
 
-    def _tallies(self, *by: str) -> dict[str, Relation]:
+    def _tallies(self, *by: str) -> dict[str, SizedFrame]:
         training, members, keys = self.training, self.members, self.training.plan.keys
-        found: dict[str, Relation] = {}
+        found: dict[str, SizedFrame] = {}
         for start in range(0, len(keys), _KEYS_AT_A_TIME):
             batch, rows = keys[start : start + _KEYS_AT_A_TIME], self.rows
             if len(keys) > _KEYS_AT_A_TIME and training.n_rows <= _MOST_ROWS_COPIED:
@@ -76,8 +76,8 @@ class BoundLeaveOneOut(BoundScheme, scheme=LeaveOneOut):
                 found[key.name] = self.engine.keep(tally(entries, on, training.to_tally(key)))
         return found
 
-    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
+    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleSums]:
         on = self.members.on(key)
         frame, total = look_up(self.engine, frame, self.tables[key.name], on, self.names, prefix)
         frame = self.training.with_anchors(key, frame)
-        return frame, VisibleCells([less(total, self.training.own(key))])
+        return frame, VisibleSums([less(total, self.training.own(key))])

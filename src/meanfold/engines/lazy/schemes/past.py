@@ -9,7 +9,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Relation
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     TIME,
@@ -22,14 +22,14 @@ from meanfold.engines.lazy.evidence_columns import (
     tally,
     to_evidence,
 )
-from meanfold.engines.lazy.inputs import Training
 from meanfold.engines.lazy.members import ITEM, Members
 from meanfold.engines.lazy.ordered import Blocks, as_of, over, running_sums
 from meanfold.engines.lazy.pieces import Pieces, in_bands, names_of, on_grids, uncut
-from meanfold.engines.lazy.schemes.scheme import BoundScheme, VisibleCells
-from meanfold.engines.lazy.source import Source, count_of
-from meanfold.engines.lazy.stored import Stored, StoredTimeline
+from meanfold.engines.lazy.schemes.scheme import LazyScheme, VisibleSums
+from meanfold.engines.lazy.stored import StoredKey, StoredTimeline
+from meanfold.engines.lazy.table import LazyTable, count_of
 from meanfold.engines.lazy.times import Clock, read_clock, with_numbers
+from meanfold.engines.lazy.training import LazyTraining
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.errors import ParameterError
 from meanfold.keys import Key
@@ -50,7 +50,7 @@ _ROUNDING = 1e-12
 """Where less than this share of a fading sum is left in a window, the window has none of it."""
 
 
-def with_time(source: Source, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
+def with_time(source: LazyTable, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
     """Check the time column in one pass, and add it as `read_times` would give it."""
     name = past.time_column
     clock = read_clock(source, source.frame, name)
@@ -68,7 +68,7 @@ def require_on_timeline(fitted: Fitted, engine: Engine, rows: Lazy, clock: Clock
         fitted.require_untrimmed_for(engine.fetch(rows.select(nw.col(TIME).min()))[0][0].as_py())
 
 
-def _at_label_times(source: Source, rows: Lazy, clock: Clock, time: str, known: str) -> Lazy:
+def _at_label_times(source: LazyTable, rows: Lazy, clock: Clock, time: str, known: str) -> Lazy:
     """The rows, each at the time that `read_label_times` would give it."""
     labelled = nw.col(ROW_WEIGHT) > 0
     of_labels = read_clock(source, rows.filter(labelled), known)
@@ -85,7 +85,7 @@ def _at_label_times(source: Source, rows: Lazy, clock: Clock, time: str, known: 
     return rows.with_columns(nw.when(labelled).then(given).otherwise(own).alias(TIME))
 
 
-def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
+def _fit_history(training: LazyTraining) -> tuple[Fitted, Lazy, Clock]:
     plan, past = training.plan, training.plan.scheme
     assert isinstance(past, Past)
     members, engine = training.members, training.source.engine
@@ -95,8 +95,8 @@ def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
     if past.known is not None:
         known = _at_label_times(training.source, rows, clock, past.time_column, str(past.known))
 
-    def labelled(cells: Relation) -> Relation:
-        return Relation(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)
+    def labelled(cells: SizedFrame) -> SizedFrame:
+        return SizedFrame(cells.frame.filter(nw.col(WEIGHT) > 0), cells.length)
 
     sums = training.to_tally()
     moments = engine.keep(tally(known, [TIME], sums))
@@ -106,7 +106,7 @@ def _fit_history(training: Training) -> tuple[Fitted, Lazy, Clock]:
         on, entries = members.on(key), training.entries(key, known)
         cells = engine.keep(tally(entries, [*on, TIME], training.to_tally(key)))
         totals = engine.keep(pooled(cells.frame, on, sums))
-        stored[key.path] = Stored(on, members.types(key), totals, labelled(cells))
+        stored[key.path] = StoredKey(on, members.types(key), totals, labelled(cells))
     timeline = StoredTimeline(past, engine, labelled(moments), plan, clock.family)
     timeline.require_no_stray_time()
     return training.fitted(overall, stored, timeline), rows, clock
@@ -123,8 +123,8 @@ def _require_few_windows(engine: Engine, n_windows: int) -> None:
         )
 
 
-class BoundPast(BoundScheme, scheme=Past):
-    """Training rows and new rows alike see the fitted history."""
+class LazyPast(LazyScheme, scheme=Past):
+    """LazyTraining rows and new rows alike see the fitted history."""
 
     context = (TIME,)
 
@@ -134,7 +134,7 @@ class BoundPast(BoundScheme, scheme=Past):
         members: Members,
         rows: Lazy,
         clock: Clock,
-        history: Callable[[Key | None], Relation],
+        history: Callable[[Key | None], SizedFrame],
     ) -> None:
         """``history`` gives the evidence by time of a key's levels or, for None, of all rows."""
         assert fitted.timeline
@@ -157,11 +157,11 @@ class BoundPast(BoundScheme, scheme=Past):
         self.overall = {name: nw.col(new) for name, new in prefixed("before", self.names).items()}
 
     @classmethod
-    def fit(cls, training: Training) -> Fitted:
+    def fit(cls, training: LazyTraining) -> Fitted:
         return _fit_history(training)[0]
 
     @classmethod
-    def train(cls, training: Training) -> tuple[Fitted, BoundScheme]:
+    def train(cls, training: LazyTraining) -> tuple[Fitted, LazyScheme]:
         (fitted, rows, clock), members = _fit_history(training), training.members
         return fitted, cls(fitted, members, rows, clock, Uploads(fitted, members).history)
 
@@ -195,21 +195,21 @@ class BoundPast(BoundScheme, scheme=Past):
         )
 
     @cached_property
-    def _tables(self) -> dict[Key, tuple[Relation, Pieces]]:
+    def _tables(self) -> dict[Key, tuple[SizedFrame, Pieces]]:
         """All are made for the first key's `join`: see `Engine.keep`."""
         return {key: self._table(key) for key in self._keys}
 
-    def _history_of(self, key: Key) -> Relation:
+    def _history_of(self, key: Key) -> SizedFrame:
         return self._history(key)
 
-    def _table(self, key: Key) -> tuple[Relation, Pieces]:
+    def _table(self, key: Key) -> tuple[SizedFrame, Pieces]:
         """A key's history as the rows read it, and its columns of evidence."""
         on, history = self.members.on(key), self._history_of(key)
         if self.half_life is not None:
             return self._decaying(history, on)
         return self._running(history, on) if any(self.windows) else (history, uncut(self.names))
 
-    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
+    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleSums]:
         on, (history, pieces) = self.members.on(key), self._tables[key]
         names = names_of(pieces) if self.half_life is None else [*names_of(pieces), _LATEST]
         read, summed = {}, not self.past.lengths
@@ -218,7 +218,7 @@ class BoundPast(BoundScheme, scheme=Past):
             frame = self._read(frame, entries, history, on, length, into, summed=summed)
             read[length] = {name: nw.col(new) for name, new in into.items()}
         between = self._between if self.half_life is None else self._decayed_between
-        return frame, VisibleCells(
+        return frame, VisibleSums(
             [between(read[0], read[window] if window else None, pieces) for window in self.windows]
         )
 
@@ -226,7 +226,7 @@ class BoundPast(BoundScheme, scheme=Past):
         self,
         frame: Lazy,
         entries: Lazy,
-        history: Relation,
+        history: SizedFrame,
         on: Sequence[str],
         length: float,
         into: dict[str, str],
@@ -245,7 +245,7 @@ class BoundPast(BoundScheme, scheme=Past):
         n_cells, blocks = history.length or 0, None
         is_fine = engine.task_rows < math.inf and 4 * n_cells > self.n_rows
         if is_fine or n_cells > engine.task_rows:
-            both = Relation(nw.concat([asked, cells.select(by)]), n_cells + self.n_rows)
+            both = SizedFrame(nw.concat([asked, cells.select(by)]), n_cells + self.n_rows)
             blocks = Blocks.of(engine, both, on, _BOUND)
 
         def answered(rows: Lazy) -> Lazy:
@@ -253,17 +253,17 @@ class BoundPast(BoundScheme, scheme=Past):
 
         if is_fine and (not blocks or blocks.are_even):
             return answered(frame).drop(_BOUND)
-        answers = Relation(answered(tally(asked, by, {})), None if ITEM in on else self.n_rows)
+        answers = SizedFrame(answered(tally(asked, by, {})), None if ITEM in on else self.n_rows)
         if n_cells + self.n_rows > engine.task_rows:  # they may prove few enough to broadcast
             answers = engine.keep(answers.frame)
         return engine.look_up(frame, answers, by, {new: new for new in renamed}).drop(_BOUND)
 
-    def _cells(self, history: Relation, on: Sequence[str]) -> Lazy:
+    def _cells(self, history: SizedFrame, on: Sequence[str]) -> Lazy:
         cells = history.frame.with_columns(self._time())
         # Long integers that differ can be one float.
         return pooled(cells, [*on, TIME], self.names) if self.is_float else cells
 
-    def _running(self, history: Relation, on: Sequence[str]) -> tuple[Relation, Pieces]:
+    def _running(self, history: SizedFrame, on: Sequence[str]) -> tuple[SizedFrame, Pieces]:
         cells, pieces = self._cells(history, on), uncut(self.names)
         if not self._are_counts:
             cells, pieces = on_grids(self.engine, cells, self.names)
@@ -282,7 +282,7 @@ class BoundPast(BoundScheme, scheme=Past):
         assert self.half_life
         return 0.5 ** (age.cast(nw.Float64) / float(self.half_life)).clip(0.0, oldest)
 
-    def _decaying(self, history: Relation, on: Sequence[str]) -> tuple[Relation, Pieces]:
+    def _decaying(self, history: SizedFrame, on: Sequence[str]) -> tuple[SizedFrame, Pieces]:
         """At each time of a level, the sum of its evidence so far as it has faded by then.
 
         Time is cut into eras. Within one, evidence is scaled to the era's start and simply added.
@@ -306,7 +306,7 @@ class BoundPast(BoundScheme, scheme=Past):
         eras = eras.with_columns(nw.col(n) * self._fade(era - nw.col("previous")) for n in names)
         sums = running_sums(cells, [*on, _ERA], TIME, names, Blocks.of(engine, history, on, TIME))
         older = prefixed("older", names)
-        sums = engine.look_up(sums, Relation(eras, history.length), [*on, _ERA], older)
+        sums = engine.look_up(sums, SizedFrame(eras, history.length), [*on, _ERA], older)
         faded = {
             name: (nw.col(name) + nw.col(older[name]).fill_null(0.0)) * self._fade(time - era)
             for name in names

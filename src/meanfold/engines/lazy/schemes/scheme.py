@@ -13,11 +13,11 @@ from meanfold.schemes import Scheme
 from meanfold.state.fitted import Fitted
 
 if TYPE_CHECKING:
-    from meanfold.engines.lazy.inputs import Training
+    from meanfold.engines.lazy.training import LazyTraining
 
 
 @dataclass(frozen=True)
-class VisibleCells:
+class VisibleSums:
     """What a row sees of its level, as expressions."""
 
     windows: Sequence[SumColumns]
@@ -25,10 +25,10 @@ class VisibleCells:
     """Where ``count`` sees more than the statistics of labels do."""
 
 
-class BoundScheme:
-    """The lazy form of a scheme. ``class Form(BoundScheme, scheme=Folds)`` registers one."""
+class LazyScheme:
+    """The lazy form of a scheme. ``class Form(LazyScheme, scheme=Folds)`` registers one."""
 
-    _forms: ClassVar[dict[type[Scheme], type["BoundScheme"]]] = {}
+    _forms: ClassVar[dict[type[Scheme], type["LazyScheme"]]] = {}
 
     rows: Lazy
     """The rows to encode, with the columns that the scheme adds."""
@@ -45,18 +45,18 @@ class BoundScheme:
             cls._forms[scheme] = cls
 
     @classmethod
-    def form_of(cls, scheme: Scheme) -> type["BoundScheme"]:
+    def form_of(cls, scheme: Scheme) -> type["LazyScheme"]:
         if type(scheme) not in cls._forms:
             raise UnsupportedError(f"cv={scheme!r} has no form for lazy frames. Fit it in memory.")
         return cls._forms[type(scheme)]
 
     @classmethod
-    def fit(cls, training: "Training") -> Fitted:
+    def fit(cls, training: "LazyTraining") -> Fitted:
         """Only for a scheme with a time column, as no other changes the fitted state."""
         raise NotImplementedError
 
     @classmethod
-    def train(cls, training: "Training") -> tuple[Fitted, "BoundScheme"]:
+    def train(cls, training: "LazyTraining") -> tuple[Fitted, "LazyScheme"]:
         """The fitted state, and the scheme bound to the training rows."""
         raise NotImplementedError
 
@@ -68,7 +68,7 @@ class BoundScheme:
         """Add the columns that `overall` and `scale` read."""
         return frame
 
-    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleCells]:
+    def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleSums]:
         """Add the columns that the visible reads, under names with the prefix.
 
         ``entries`` are the same rows before any join, for a scheme that must read them twice.

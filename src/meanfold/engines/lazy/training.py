@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.values import Kind, canonical, describe, kind_of
-from meanfold.engines.lazy.backends import SIZE, Lazy, Native, Relation
+from meanfold.engines.lazy.backends import SIZE, Lazy, Native, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     ROWS,
@@ -20,8 +20,8 @@ from meanfold.engines.lazy.evidence_columns import (
 )
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.pooling import level_table
-from meanfold.engines.lazy.source import Source, count_of, is_fraction
-from meanfold.engines.lazy.stored import Stored, StoredTables, StoredTimeline
+from meanfold.engines.lazy.stored import StoredKey, StoredTables, StoredTimeline
+from meanfold.engines.lazy.table import LazyTable, count_of, is_fraction
 from meanfold.errors import MeanfoldError, listed
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.keys import Key, Path, column_name
@@ -50,7 +50,7 @@ _SAMPLE = 1000
 
 
 @dataclass(frozen=True)
-class Training:
+class LazyTraining:
     """Checked training rows, and the plan for encoding them."""
 
     plan: Plan
@@ -64,10 +64,10 @@ class Training:
     """Whether the rows that count differ in weight."""
     weights_are: Meaning
     groups: str | None
-    _anchors: dict[str, Relation] = field(default_factory=dict)
+    _anchors: dict[str, SizedFrame] = field(default_factory=dict)
 
     @property
-    def source(self) -> Source:
+    def source(self) -> LazyTable:
         return self.members.source
 
     def own(self, key: Key | None = None) -> dict[str, nw.Expr]:
@@ -117,7 +117,7 @@ class Training:
     def fitted(
         self,
         overall: Evidence,
-        stored: Mapping[Path, Stored],
+        stored: Mapping[Path, StoredKey],
         timeline: StoredTimeline | None = None,
     ) -> Fitted:
         """The state whose tables stay in the engine."""
@@ -140,8 +140,8 @@ class Training:
 
 def read_training(
     params: Mapping[str, Any], options: Options, X: Native, y: Any, sample_weight: Any, groups: Any
-) -> Training:
-    source = Source(X)
+) -> LazyTraining:
+    source = LazyTable(X)
     name_of = partial(column_name, source.names, role="cv")
     options = replace(options, scheme=options.scheme.resolve(name_of))
     names = [_name(source, name, "y") for name in (y if _is_names(source, y) else [y])]
@@ -162,7 +162,7 @@ def read_training(
     meaning: Meaning = "repeats"
     if weights:
         meaning = read_weights(plan, weighted_rows(plan, source, rows), whole=survey.repeats)
-    return Training(
+    return LazyTraining(
         plan,
         members,
         rows,
@@ -174,7 +174,7 @@ def read_training(
     )
 
 
-def weighted_rows(plan: Plan, source: Source, rows: Lazy) -> WeightedRows:
+def weighted_rows(plan: Plan, source: LazyTable, rows: Lazy) -> WeightedRows:
     labels = [label_column(index) for index in range(len(plan.targets.each))]
 
     def with_columns(columns: Sequence[str]) -> tuple[Lazy, list[str]]:
@@ -186,20 +186,20 @@ def weighted_rows(plan: Plan, source: Source, rows: Lazy) -> WeightedRows:
 
 
 def _first_rows(
-    source: Source, targets: Sequence[str], names: Sequence[str]
+    source: LazyTable, targets: Sequence[str], names: Sequence[str]
 ) -> tuple[list[pa.Array], list[pa.Array]]:
     """Some rows of the named columns, and their labels. The first ones cost no pass over all."""
     columns = source.first_rows([*names, *targets], SAMPLE_ROWS)
     return columns[: len(names)], columns[len(names) :]
 
 
-def _is_names(source: Source, y: Any) -> bool:
+def _is_names(source: LazyTable, y: Any) -> bool:
     return (
         isinstance(y, list | tuple) and bool(y) and isinstance(y[0], str) and y[0] in source.names
     )
 
 
-def _name(source: Source, given: Any, role: str) -> str:
+def _name(source: LazyTable, given: Any, role: str) -> str:
     if not np.isscalar(given):
         raise MeanfoldError(
             f"A lazy frame has no row order to match a vector by, so {role} must be the name of "
@@ -213,7 +213,12 @@ class _Survey:
     """One pass over the labels and weights, which refuses what cannot be fitted."""
 
     def __init__(
-        self, source: Source, names: Sequence[str], weights: Sequence[str], *, allow_missing: bool
+        self,
+        source: LazyTable,
+        names: Sequence[str],
+        weights: Sequence[str],
+        *,
+        allow_missing: bool,
     ) -> None:
         self.source, self.names = source, names
         known = [~source.value(name).is_null() for name in names]
@@ -303,7 +308,7 @@ class _Survey:
         return column.read(kind, pos_label, allow_missing=False)[0]
 
 
-def _label(source: Source, target: Target) -> nw.Expr:
+def _label(source: LazyTable, target: Target) -> nw.Expr:
     if target.kind == "continuous":
         return (source.number(target.name) - target.offset).fill_null(0.0)
     label = source.value(target.name)

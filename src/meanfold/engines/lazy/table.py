@@ -32,7 +32,7 @@ _CASTS: dict[pa.DataType, DType] = {
 }
 
 
-class Source:
+class LazyTable:
     """It answers what `meanfold.keys.Columns` asks, from the schema wherever it can."""
 
     def __init__(self, native: Native) -> None:
