@@ -35,7 +35,7 @@ def merge(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
 
 def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The same for states that are known to match. The second may have no evidence at all."""
-    fitted = Sum(first, second, joint_targets(first, second)).fitted()
+    fitted = Addition(first, second, joint_targets(first, second)).fitted()
     if fitted.timeline:
         is_trimmed = fitted.trimmed is not None
         fitted.timeline.require_no_stray_time(grown_from=first.timeline, is_trimmed=is_trimmed)
@@ -62,7 +62,7 @@ def _warn_of_grown_totals(fitted: Fitted, settled_weight: float) -> None:
         )
 
 
-class Sum:
+class Addition:
     """Two states on the same levels, times and offsets, so that they add set by set."""
 
     def __init__(self, first: Fitted, second: Fitted, targets: Targets) -> None:

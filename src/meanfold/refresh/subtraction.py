@@ -9,7 +9,7 @@ from meanfold.data.arithmetic import ARRAYS, Integers, Mask
 from meanfold.errors import DataError, warn
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key, Path
-from meanfold.refresh.addition import Sum, reestimated
+from meanfold.refresh.addition import Addition, reestimated
 from meanfold.refresh.pruning import without_idle_times, without_levels
 from meanfold.state.fitted import Fitted, Table
 
@@ -38,7 +38,7 @@ def subtract(fitted: Fitted, chunk: Fitted, *, reestimate: bool = False) -> Fitt
     return reestimated(rest) if reestimate or fitted.settled_weight is None else rest
 
 
-class _Difference(Sum):
+class _Difference(Addition):
     def __init__(self, first: Fitted, second: Fitted) -> None:
         self.emptied: dict[Path, Mask] = {}
         self.loses_digits, self._key = False, ""

@@ -24,7 +24,7 @@ from meanfold.schemes.scheme import (
     VisibleCells,
     VisibleEvidence,
 )
-from meanfold.schemes.stray_times import Gap, Runs, stray_gap
+from meanfold.schemes.stray_times import Gap, TimeRuns, stray_gap
 from meanfold.schemes.times import (
     Duration,
     earlier,
@@ -250,10 +250,10 @@ class Timeline:
         """The last labelled time, as an array of one."""
         return self.history.times[self.history.stamps[-1:]]
 
-    def runs(self, reach: float) -> Runs:
+    def runs(self, reach: float) -> TimeRuns:
         """The labelled times. An engine may join those that are far closer than ``reach``."""
         times = self.history.times.take(self.history.stamps)
-        return Runs(times, times, self.history.evidence.weight, np.broadcast_to(1, len(times)))
+        return TimeRuns(times, times, self.history.evidence.weight, np.broadcast_to(1, len(times)))
 
     def stray_gap(self, *, is_trimmed: bool = False) -> Gap | None:
         """The gap before a few late labels, if frozen windows would hold only those."""

@@ -16,7 +16,7 @@ _SHORT_HISTORY, _LONGER_IF_SHORT = 20, 100
 """Fewer times than the first say little about usual gaps, so the gap must be longer still."""
 
 
-class Runs(NamedTuple):
+class TimeRuns(NamedTuple):
     """The labelled times in order, cut into runs. In memory each time is a run of its own."""
 
     first: np.ndarray
@@ -32,7 +32,7 @@ class Gap(NamedTuple):
     after: float
 
 
-def stray_gap(runs: Runs, reach: float, *, is_trimmed: bool = False) -> Gap | None:
+def stray_gap(runs: TimeRuns, reach: float, *, is_trimmed: bool = False) -> Gap | None:
     """The last gap that is longer than ``reach`` and than usual, and has few labels after it."""
     gaps = _distance(runs.last[:-1], runs.first[1:])
     if not len(gaps) or gaps.max() <= reach:

@@ -25,7 +25,7 @@ from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp
 from meanfold.schemes.past import Past, Timeline
-from meanfold.schemes.stray_times import Runs
+from meanfold.schemes.stray_times import TimeRuns
 from meanfold.state.fitted import Table
 
 _RUNS_IN_REACH, _MOST_RUNS = 100, 20_000
@@ -66,7 +66,7 @@ class StoredTimeline(Timeline):
     def end(self) -> np.ndarray:
         return np.asarray(self._end)
 
-    def runs(self, reach: float) -> Runs:
+    def runs(self, reach: float) -> TimeRuns:
         time, start = nw.col(TIME), float(self._start)
         width = max(reach / _RUNS_IN_REACH, (self._end.item() - start) / _MOST_RUNS)
         numbered = self.cells.frame.with_columns(
@@ -76,7 +76,7 @@ class StoredTimeline(Timeline):
             first=time.min(), last=time.max(), weight=nw.col(WEIGHT).sum(), n_times=nw.len()
         )
         table = self._engine.fetch(runs).sort_by("first")
-        return Runs(*(table[name].to_numpy() for name in Runs._fields))
+        return TimeRuns(*(table[name].to_numpy() for name in TimeRuns._fields))
 
 
 class StoredTables(Mapping[Path, Table]):
