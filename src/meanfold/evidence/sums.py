@@ -169,3 +169,15 @@ class Totals:
     def means(self) -> Floats:
         """By target column, less the target's offset."""
         return np.asarray(self.evidence.total[:, 0] / self.evidence.weight)
+
+
+def anchor_of(sets: Evidence, ops: Arithmetic) -> Operand:
+    """It is only as exact as the set's sums, so take it from the smallest sets at hand."""
+    return ops.ratio(sets.total - sets.anchored_total, sets.weight)
+
+
+def anchored_at(sets: Evidence, anchor: Operand, ops: Arithmetic) -> Evidence:
+    shift = anchor_of(sets, ops) - anchor
+    anchored = sets.anchored_total + shift * sets.weight
+    squares = sets.squares + shift * (anchored + sets.anchored_total)
+    return replace(sets, anchored=anchored, squares=squares)

@@ -18,7 +18,7 @@ from meanfold.keys.key import Columns
 from meanfold.keys.member import Member, ValueEvidence
 from meanfold.keys.merged import MergedLevels
 from meanfold.keys.partition import TRENDS, best_cuts
-from meanfold.statistics.information import information_value
+from meanfold.statistics.moments import information_value
 
 _FINE_BINS = 100
 _COST_OF_A_BIN = 1e-12

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers
-from meanfold.evidence.anchors import anchor_of, anchored_at
-from meanfold.evidence.sums import Evidence
+from meanfold.evidence.sums import Evidence, anchor_of, anchored_at
 from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import anchors
 from meanfold.targets.target import Targets

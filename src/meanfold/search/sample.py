@@ -21,7 +21,7 @@ from meanfold.schemes import Folds, Past, Scheme, Splitter
 from meanfold.schemes.scheme import Entries, TrainingRows, VisibleCells
 from meanfold.search.columns import numeric_columns
 from meanfold.smoothing.blend import Shrinkage
-from meanfold.smoothing.pooling import LevelTable
+from meanfold.smoothing.estimates import LevelTable
 from meanfold.state.evaluation import evaluate_cells
 from meanfold.state.fitted import Fitted
 from meanfold.state.pairs import with_pairs

@@ -12,6 +12,9 @@ from meanfold.errors import MeanfoldError
 NO_EFFECT = math.inf
 """The alpha of a key that has no detectable effect: every level gets exactly its prior."""
 
+LARGEST_ALPHA = 1e6
+"""In observations. A key that reaches it has no detectable effect."""
+
 _LARGEST_EXPONENT = 300.0
 
 

@@ -16,7 +16,7 @@ from meanfold.schemes.history import History
 from meanfold.schemes.past import Past, Timeline
 from meanfold.schemes.times import shown_time, ticks
 from meanfold.smoothing.blend import Shrinkage
-from meanfold.smoothing.pooling import LevelTable
+from meanfold.smoothing.estimates import LevelTable
 from meanfold.state.pairs import with_pairs
 
 

@@ -14,13 +14,12 @@ from meanfold.errors import MeanfoldError, choices, listed
 from meanfold.keys import Bins, Key, KeySpec, column_name
 from meanfold.keys.choose import as_spec
 from meanfold.plan.outputs import Measure, Plan
-from meanfold.smoothing.blend import NO_EFFECT, Sigmoid
-from meanfold.smoothing.reml import LARGEST_ALPHA
+from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT, Sigmoid
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import lookup_of
 from meanfold.state.small_levels import served
 from meanfold.statistics import MEAN
-from meanfold.statistics.information import information_value
+from meanfold.statistics.moments import information_value
 
 
 class LevelRows:

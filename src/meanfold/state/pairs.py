@@ -1,4 +1,4 @@
-"""A history in memory, cut into the pairs of stretches that `meanfold.smoothing.drift` reads."""
+"""A history in memory, cut into the pairs of stretches that `meanfold.smoothing.wander` reads."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,8 +10,8 @@ from meanfold.evidence.sums import Evidence
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History
 from meanfold.schemes.times import position
-from meanfold.smoothing.drift import LEAD, MOST_LEVELS, fewest_rows, pair_terms
-from meanfold.smoothing.pooling import LevelTable
+from meanfold.smoothing.estimates import LevelTable
+from meanfold.smoothing.wander import LEAD, MOST_LEVELS, fewest_rows, pair_terms
 
 
 def with_pairs(

@@ -11,11 +11,9 @@ from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Plan
 from meanfold.plan.weights import FEWEST_ROWS
-from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Smoothing, Spread
-from meanfold.smoothing.drift import Drift, largest_drift, share_of_noise, with_drift
-from meanfold.smoothing.pooling import LevelTable
-from meanfold.smoothing.reml import LARGEST_ALPHA, SizePools, estimate_alpha
-from meanfold.smoothing.spread import estimate_spread
+from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT, Shrinkage, Smoothing, Spread
+from meanfold.smoothing.estimates import LevelTable, SizePools, estimate_alpha, estimate_spread
+from meanfold.smoothing.wander import Drift, largest_drift, share_of_noise, with_drift
 from meanfold.state.fitted import Fitted, levels_with_weight
 from meanfold.state.small_levels import served
 from meanfold.statistics.quantiles import Quantile

@@ -16,7 +16,7 @@ from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import is_binary, public_attributes
 from meanfold.state.shrinkage import plain_alpha
 from meanfold.state.small_levels import of_small_values, served
-from meanfold.statistics.information import information_value
+from meanfold.statistics.moments import information_value
 
 RARE = 5
 """A level with fewer rows than this is rare."""

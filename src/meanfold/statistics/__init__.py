@@ -5,11 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from meanfold.errors import MeanfoldError, choices
-from meanfold.statistics.means import LogOdds, Mean, WeightOfEvidence
+from meanfold.statistics.moments import (
+    Count,
+    Difference,
+    LogOdds,
+    Mean,
+    StandardDeviation,
+    Sum,
+    Variance,
+    WeightOfEvidence,
+)
 from meanfold.statistics.quantiles import Extreme, Median, Quantile
 from meanfold.statistics.statistic import Context, Statistic
-from meanfold.statistics.totals import Count, Difference, Sum
-from meanfold.statistics.variance import StandardDeviation, Variance
 
 __all__ = ["MEAN", "Context", "KeyStats", "Statistic", "Stats", "statistic_of"]
 

@@ -9,8 +9,8 @@ from meanfold.data.arithmetic import Floats, Operand
 from meanfold.evidence.sorted_labels import Runs
 from meanfold.evidence.sums import Combines, Evidence
 from meanfold.smoothing.blend import blend
+from meanfold.statistics.moments import freedom_of, within_variance
 from meanfold.statistics.statistic import Context, Statistic
-from meanfold.statistics.variance import freedom_of, within_variance
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from meanfold.keys import Key, Path
 from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import require_columns
+from meanfold.state.drift import RowCounts
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import build
 from meanfold.state.small_levels import served
-from meanfold.state.stability import RowCounts
 
 
 def transform(fitted: Fitted, X: Native) -> Native:

@@ -21,8 +21,8 @@ from meanfold.engines.lazy.evidence_columns import (
 from meanfold.engines.lazy.formulas import arithmetic
 from meanfold.engines.lazy.stored import StoredKey
 from meanfold.plan.outputs import Plan
-from meanfold.smoothing.drift import LEAD, MOST_LEVELS, fewest_rows, pair_terms
-from meanfold.smoothing.pooling import LevelTable, Sums
+from meanfold.smoothing.estimates import LevelTable, Sums
+from meanfold.smoothing.wander import LEAD, MOST_LEVELS, fewest_rows, pair_terms
 
 
 def level_table(

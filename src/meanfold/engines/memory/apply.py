@@ -19,10 +19,10 @@ from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Measure, Output
 from meanfold.plan.planning import require_columns
 from meanfold.schemes.past import Horizon, Timeline
+from meanfold.state.drift import RowCounts
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import Slot, build, lookup_of
 from meanfold.state.small_levels import served
-from meanfold.state.stability import RowCounts
 
 Watch: TypeAlias = Callable[[Key, Coded], None]
 """Is shown the level of each row or item of each of `Plan.parts`."""

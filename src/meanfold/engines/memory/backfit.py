@@ -12,7 +12,7 @@ from meanfold.keys import Coded, Key
 from meanfold.keys.joint import EFFECT
 from meanfold.plan.outputs import Plan
 from meanfold.smoothing.blend import Shrinkage, Smoothing, blend
-from meanfold.smoothing.pooling import LevelTable
+from meanfold.smoothing.estimates import LevelTable
 from meanfold.state.fitted import Table
 from meanfold.state.shrinkage import settle_smoothing
 from meanfold.targets.labels import Labels

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from meanfold.data.arithmetic import ARRAYS, Operand
 from meanfold.evidence.sums import Evidence, Totals
-from meanfold.smoothing.reml import LARGEST_ALPHA
+from meanfold.smoothing.blend import LARGEST_ALPHA
 
 MOST_LEVELS = 1000
 """The largest levels stand for all. Any that tie with the last of them count too."""
