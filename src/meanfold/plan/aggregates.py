@@ -17,7 +17,7 @@ from meanfold.keys.member import Exact, Plain
 from meanfold.keys.selectors import selected_keys
 from meanfold.plan.abilities import Road
 from meanfold.plan.options import REMAINDERS, Options, one_of
-from meanfold.plan.outputs import Plan, Relation
+from meanfold.plan.outputs import Plan, RelativeOutput
 from meanfold.plan.planning import dropped_columns
 from meanfold.schemes import Past, Scheme, scheme_of
 from meanfold.schemes.spacing import require_suitable_times
@@ -71,7 +71,10 @@ class AggregatePlan(Plan):
     def of_a_query(self) -> tuple[str, ...]:
         """The columns that a row needs to get its own values."""
         read = {name for key in self.keys for name in key.group.columns}
-        read |= {*self.scheme.columns, *(relation.column for relation in self.related.values())}
+        read |= {
+            *self.scheme.columns,
+            *(relation.column for relation in self.relative_outputs.values()),
+        }
         return tuple(name for name in self.columns if name in read)
 
     @cached_property
@@ -84,9 +87,9 @@ class AggregatePlan(Plan):
         return tuple(name for name in self.columns if name not in spare)
 
     @cached_property
-    def related(self) -> dict[str, Relation]:
+    def relative_outputs(self) -> dict[str, RelativeOutput]:
         return {
-            output.name: Relation(str(key.of), operation)
+            output.name: RelativeOutput(str(key.of), operation)
             for key in self.keys
             for output in self.outputs[key.name]
             if (operation := type(cast(Aggregate, output.measure.statistic)).relates)

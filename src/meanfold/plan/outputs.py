@@ -40,7 +40,7 @@ class Output:
     """How the items of a row are summarised."""
 
 
-class Relation(NamedTuple):
+class RelativeOutput(NamedTuple):
     """An output is ``operation(the row's number in the column, its level's value)``."""
 
     column: str
@@ -63,7 +63,7 @@ class Plan:
     stats: Mapping[str, KeyStats]
     """By key. A lone name, unlike a tuple, may be left out of the outputs' names."""
     targets: Targets
-    numbers: tuple[Key, ...] = ()
+    number_keys: tuple[Key, ...] = ()
     """Each is an output as it is, such as the days of a date. They are not among the ``keys``."""
     dropped: tuple[str, ...] = ()
     """The columns that ``remainder`` does not let through."""
@@ -100,7 +100,7 @@ class Plan:
     @cached_property
     def sources(self) -> tuple[str, ...]:
         """The columns that keys read, in the order of X."""
-        read = {column for key in (*self.keys, *self.numbers) for column in key.columns}
+        read = {column for key in (*self.keys, *self.number_keys) for column in key.columns}
         return tuple(name for name in self.columns if name in read)
 
     @cached_property
@@ -121,14 +121,14 @@ class Plan:
         return tuple(name for name in self.columns if name not in spare)
 
     @cached_property
-    def families(self) -> list[list[Key]]:
+    def hierarchies(self) -> list[list[Key]]:
         """The keys, with those of one hierarchy together."""
-        families: list[list[Key]] = []
+        hierarchies: list[list[Key]] = []
         for key in self.keys:
             if key.parent is None:
-                families.append([])
-            families[-1].append(key)
-        return families
+                hierarchies.append([])
+            hierarchies[-1].append(key)
+        return hierarchies
 
     @cached_property
     def outputs(self) -> dict[str, tuple[Output, ...]]:
@@ -152,7 +152,7 @@ class Plan:
     def order(self) -> tuple[str, ...]:
         """The names of the result's columns, encoded and passed through."""
         placed: dict[str | None, list[str]] = defaultdict(list)
-        for number in self.numbers:
+        for number in self.number_keys:
             placed[number.replaces].append(number.name)
         for key in self.keys:
             placed[key.replaces] += [output.name for output in self.outputs[key.name]]
@@ -166,11 +166,11 @@ class Plan:
     def encoded(self) -> dict[str, int]:
         """The number of each output, counting in the order of the result."""
         names = {output.name for outputs in self.outputs.values() for output in outputs}
-        names |= {number.name for number in self.numbers}
+        names |= {number.name for number in self.number_keys}
         return {name: i for i, name in enumerate(name for name in self.order if name in names)}
 
     @cached_property
-    def related(self) -> dict[str, Relation]:
+    def relative_outputs(self) -> dict[str, RelativeOutput]:
         """The outputs that depend on a number of the row itself, by name."""
         return {}
 
@@ -262,9 +262,14 @@ class Plan:
         keys = tuple(key.renamed(names) for key in self.keys)
         stats = {new.name: self.stats[old.name] for old, new in zip(self.keys, keys, strict=True)}
         dropped = tuple(names[name] for name in self.dropped)
-        numbers = tuple(number.renamed(names) for number in self.numbers)
+        numbers = tuple(number.renamed(names) for number in self.number_keys)
         return replace(
-            self, columns=tuple(columns), keys=keys, numbers=numbers, stats=stats, dropped=dropped
+            self,
+            columns=tuple(columns),
+            keys=keys,
+            number_keys=numbers,
+            stats=stats,
+            dropped=dropped,
         )
 
     def require_size(self, n_rows: int) -> None:

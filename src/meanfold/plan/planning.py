@@ -32,7 +32,7 @@ def make_plan(
     fitted = cache(lambda member: member.fitted_to(columns))
     selected = selected_keys(params["keys"], columns, named, reserved)
     chosen = choose_keys(params["keys"] if selected is None else selected, columns, named, reserved)
-    keys, numbers = keys_and_numbers([key.with_members(fitted) for key in chosen])
+    keys, numbers = split_off_number_keys([key.with_members(fitted) for key in chosen])
     needed = {options.scheme.time_column, *(column for key in chosen for column in key.columns)}
     _require_known_names(options.smooth, keys, targets)
     _require_one_rate(keys, targets)
@@ -46,13 +46,13 @@ def make_plan(
         keys=keys,
         stats=stats_by_key(params["stats"], keys),
         targets=targets,
-        numbers=numbers,
+        number_keys=numbers,
         dropped=tuple(n for n in features if n in dropped or n == options.scheme.known_column),
         selected=selected,
     )
 
 
-def keys_and_numbers(keys: Sequence[Key]) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
+def split_off_number_keys(keys: Sequence[Key]) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
     numbers = tuple(key for key in keys if isinstance(key, NumberKey))
     return tuple(key for key in keys if key not in numbers), numbers
 

@@ -28,7 +28,7 @@ def require_unchanged(at_fit: Mapping[str, Any], now: Mapping[str, Any]) -> None
 
 def require_same_plan(one: Plan, other: Plan) -> None:
     """Settings that only shape training output (folds, noise, the seed) may differ."""
-    names = [sorted(key.name for key in (*plan.keys, *plan.numbers)) for plan in (one, other)]
+    names = [sorted(key.name for key in (*plan.keys, *plan.number_keys)) for plan in (one, other)]
     _same("keys", names[0], names[1], "Give both the same keys.")
     for key in one.keys:
         _require_same_key(key, other.key[key.name])

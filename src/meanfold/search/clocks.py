@@ -37,8 +37,10 @@ def without_times(plan: Plan, *, hides_time: bool) -> tuple[list[Key], str]:
     ``hides_time`` leaves out the time column of `Past`. The time of a label is never a feature.
     """
     scheme, remainder = plan.scheme, plan.options.remainder
-    numbers = [key for key in plan.numbers if not hides_time or key.replaces != scheme.time_column]
-    hides = scheme.known_column is not None or len(numbers) < len(plan.numbers)
+    numbers = [
+        key for key in plan.number_keys if not hides_time or key.replaces != scheme.time_column
+    ]
+    hides = scheme.known_column is not None or len(numbers) < len(plan.number_keys)
     return numbers, "numbers" if hides and remainder == "passthrough" else remainder
 
 

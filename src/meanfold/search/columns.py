@@ -46,7 +46,7 @@ def with_dates_as_numbers(training: Training) -> Training:
     names = [name for name in plan.columns if name not in left_out]
     dates = [name for name in names if frame.kind(name) not in (Kind.NUMBER, Kind.COMPLEX)]
     numbers = tuple(key for name in dates for key in Days(name).resolve(str))
-    return replace(training, plan=replace(plan, numbers=numbers))
+    return replace(training, plan=replace(plan, number_keys=numbers))
 
 
 def numeric_columns(training: Training) -> list[str]:
@@ -64,7 +64,10 @@ def numeric_columns(training: Training) -> list[str]:
 def readings(training: Training) -> dict[str, Reading]:
     """For each column that the search may use."""
     plan, frame = training.plan, training.rows.frame
-    used, dates = {*plan.sources, *numeric_columns(training)}, {n.replaces for n in plan.numbers}
+    used, dates = (
+        {*plan.sources, *numeric_columns(training)},
+        {n.replaces for n in plan.number_keys},
+    )
     return {
         name: "date" if name in dates else _reading(frame, name)
         for name in plan.columns

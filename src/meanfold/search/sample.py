@@ -110,7 +110,7 @@ class Sample:
 
     def numbers(self) -> list[Floats]:
         """What reaches the model without labels: the numeric columns, and dates as days."""
-        members = [*map(Plain, self.numeric), *(key.members[0] for key in self.plan.numbers)]
+        members = [*map(Plain, self.numeric), *(key.members[0] for key in self.plan.number_keys)]
         return [to_floats(member.read(self.frame)) for member in members]
 
     def coded(self, member: Member) -> tuple[Dictionary, Integers]:
@@ -198,7 +198,7 @@ class Sample:
 
     def plan_of(self, keys: Sequence[Key], stats: Mapping[str, KeyStats]) -> Plan:
         keys = tuple(key.with_members(lambda member: member.fitted_to(self.frame)) for key in keys)
-        return replace(self.plan, keys=keys, numbers=(), stats=stats)
+        return replace(self.plan, keys=keys, number_keys=(), stats=stats)
 
     def _values(
         self, visible: VisibleCells, measures: list[Measure], shrinkages: Sequence[Shrinkage] = ()

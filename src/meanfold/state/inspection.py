@@ -92,7 +92,7 @@ def level_table(fitted: Fitted, wanted: Any, *, detail: bool = False) -> Any:
     added = {"pooled": rows.is_pool} if plan.options.min_count > 1 else {}
     added |= {"count": rows.count, **(rows.details() if detail else {})}
     columns |= {f"{name}_" if name in columns else name: own for name, own in added.items()}
-    for output in (out for out in plan.outputs[key.name] if out.name not in plan.related):
+    for output in (out for out in plan.outputs[key.name] if out.name not in plan.relative_outputs):
         # The key's own column is in the table too, so the statistic is named where they clash.
         clashes = output.reduce is not None or output.name in columns
         name = plan.measure_name(key, output.measure) if clashes else output.name

@@ -72,10 +72,10 @@ class Layout:
 def layout_of(fitted: Fitted) -> Layout:
     plan = fitted.plan
     outputs = {name: tuple(output.name for output in own) for name, own in plan.outputs.items()}
-    outputs = {number.name: (number.name,) for number in plan.numbers} | outputs
+    outputs = {number.name: (number.name,) for number in plan.number_keys} | outputs
 
     def placed_at(column: str | None) -> tuple[str, ...]:
-        keys = (*plan.numbers, *plan.keys)
+        keys = (*plan.number_keys, *plan.keys)
         return tuple(n for key in keys if key.replaces == column for n in outputs[key.name])
 
     passed = set(plan.order).difference(plan.encoded)
@@ -103,7 +103,7 @@ def _inputs(fitted: Fitted) -> dict[str, Input]:
     if timeline := fitted.timeline:
         family = "number" if timeline.family == Kind.NUMBER else "datetime"
         inputs[timeline.past.time_column] = Input(TYPES[family], is_time=True)
-    for key in (*fitted.plan.keys, *fitted.plan.numbers):
+    for key in (*fitted.plan.keys, *fitted.plan.number_keys):
         for part in key.parts or (key,):
             for at, (name, member) in enumerate(zip(part.columns, part.members, strict=True)):
                 if member.reads:

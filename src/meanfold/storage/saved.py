@@ -14,7 +14,7 @@ from meanfold.alarms import Alarms, KnownRows, TrainingSample
 from meanfold.errors import FileError
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
-from meanfold.plan.planning import keys_and_numbers
+from meanfold.plan.planning import split_off_number_keys
 from meanfold.state.fitted import Fitted
 from meanfold.storage.archive import Archive, open_archive, replacing, write_archive
 from meanfold.storage.migration import as_current, completed
@@ -92,7 +92,7 @@ def _plan_to_json(plan: Plan) -> dict[str, Any]:
         "optional_columns": plan.optional,
         "dropped_columns": plan.dropped,
         "label_columns": plan.label_columns,
-        "keys": [to_json(key) for key in (*plan.keys, *plan.numbers)],
+        "keys": [to_json(key) for key in (*plan.keys, *plan.number_keys)],
         "stats": [to_json(plan.stats[key.name]) for key in plan.keys],
         "targets": [asdict(target) for target in plan.targets.each],
         "windows_from": plan.windows_from,
@@ -101,7 +101,10 @@ def _plan_to_json(plan: Plan) -> dict[str, Any]:
 
 def _plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
     """``params`` are those of the fit; the plan adds what the fit settled."""
-    (keys, numbers), stats = keys_and_numbers(from_json(plan["keys"])), from_json(plan["stats"])
+    (keys, numbers), stats = (
+        split_off_number_keys(from_json(plan["keys"])),
+        from_json(plan["stats"]),
+    )
     kind = _PLANS[plan["estimator"]]
     targets = (
         Target(**target | {name: tuple(target[name]) for name in ("classes", "labels")})
@@ -114,7 +117,7 @@ def _plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
         dropped=tuple(plan["dropped_columns"]),
         label_columns=tuple(plan["label_columns"]),
         keys=keys,
-        numbers=numbers,
+        number_keys=numbers,
         stats={key.name: own for key, own in zip(keys, stats, strict=True)},
         targets=Targets(tuple(targets)),
         windows_from=plan["windows_from"],

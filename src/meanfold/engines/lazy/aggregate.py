@@ -53,7 +53,9 @@ def fit(params: Mapping[str, Any], X: Native, y: Any) -> Fitted:
 def transform(fitted: Fitted, X: Native) -> Native:
     source = apply.read_new_rows(fitted, X)
     if not fitted.timeline:
-        _require_numbers(source, (relation.column for relation in fitted.plan.related.values()))
+        _require_numbers(
+            source, (relation.column for relation in fitted.plan.relative_outputs.values())
+        )
         return apply.transform(fitted, X)
     training = _read(plan_of(fitted), source, fitted.plan.needed)
     return encode(fitted, training.members, _WithNewEvents(fitted, training))

@@ -52,7 +52,7 @@ class _Encoding:
         self.outputs: dict[str, nw.Expr] = {}
         self._fitted, self._members, self._bound = fitted, members, bound
         self._plan, self._engine = fitted.plan, members.engine
-        self._families = [keys for keys in self._plan.families if keys[0].has_one_level_a_row]
+        self._families = [keys for keys in self._plan.hierarchies if keys[0].has_one_level_a_row]
 
     def by_row(self, frame: Lazy) -> Lazy:
         """Rows look up evidence, and the statistics are computed for every row."""
@@ -184,9 +184,9 @@ def _by_evidence(
 def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.Expr]) -> Native:
     """The user's kind of frame, with the outputs among the columns that pass through."""
     dtype = nw.Float64 if plan.options.dtype == "float64" else nw.Float32
-    numbers = {key.name: nw.col(members.on(key)[0]).fill_null(np.nan) for key in plan.numbers}
+    numbers = {key.name: nw.col(members.on(key)[0]).fill_null(np.nan) for key in plan.number_keys}
     source, outputs, columns = members.source, {**outputs, **numbers}, {}
-    for name, (column, operation) in plan.related.items():
+    for name, (column, operation) in plan.relative_outputs.items():
         outputs[name] = operation(source.number(column), outputs[name]).fill_null(np.nan)
     for name in (*plan.order, *plan.label_columns):
         if name in outputs:

@@ -72,7 +72,7 @@ class Members:
         self._lists: dict[Key, str] = {
             key: f"list{index}" for index, key in enumerate(plan.keys) if isinstance(key, ItemsKey)
         }
-        keys = (key for key in (*plan.keys, *plan.numbers) if key not in self._lists)
+        keys = (key for key in (*plan.keys, *plan.number_keys) if key not in self._lists)
         plain = (member for key in keys for member in key.members)
         self._names = {member: f"member{i}" for i, member in enumerate(dict.fromkeys(plain))}
 

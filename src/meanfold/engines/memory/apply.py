@@ -59,7 +59,7 @@ def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = N
     if frame.n_rows:
         applier = _Applier(fitted, frame, result, watch)
         encode = applier.in_time(fitted.timeline) if fitted.timeline else applier.look_up
-        families = hardest_first(fitted.plan.families, frame, threads)
+        families = hardest_first(fitted.plan.hierarchies, frame, threads)
         run_all([partial(encode, family) for family in families], threads)
     return result.to_native()
 

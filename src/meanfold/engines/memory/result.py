@@ -28,7 +28,7 @@ class Result:
         plan.require_size(frame.n_rows)
         self.plan, self.frame = plan, frame
         self.block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
-        for number in plan.numbers:
+        for number in plan.number_keys:
             self.block[plan.encoded[number.name]] = to_floats(number.members[0].read(frame))
 
     def write(
@@ -105,7 +105,7 @@ class Result:
 
     def to_native(self) -> Any:
         plan, present = self.plan, self.frame.position
-        for name, (column, operation) in plan.related.items():
+        for name, (column, operation) in plan.relative_outputs.items():
             values = self.block[plan.encoded[name]]
             values[:] = operation(read_amounts(self.frame.column(column), column), values)
         order = [name for name in plan.order if name in plan.encoded or name in present]

@@ -85,7 +85,7 @@ class _Trainer:
     def run(self) -> Fitted:
         plan, frame, threads = self.plan, self.rows.frame, self.threads
         tasks: list[Callable[[], object]] = [self.scheme] if self.needs_scheme else []
-        families = hardest_first(plan.families, frame, threads)
+        families = hardest_first(plan.hierarchies, frame, threads)
         tasks += [partial(self._train_family, family) for family in families]
         run_all(tasks, threads)
         warn_of_nested_keys([key.name for key in plan.keys if key.name in self.nested])

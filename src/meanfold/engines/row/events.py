@@ -82,7 +82,7 @@ class EventServer(Server):
                     values |= log.values(row, time if self._plan.past else 1, recent)
         else:
             values = super().encode(row, n_jobs)
-        for name, (column, operation) in self._plan.related.items():
+        for name, (column, operation) in self._plan.relative_outputs.items():
             values[name] = operation(read_amount(row, column), values[name])
         return values
 

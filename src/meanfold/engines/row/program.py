@@ -46,7 +46,7 @@ class Program:
         steps: dict[str, Step] = {}
         for key in plan.keys:
             steps |= build(fitted, key, self)
-        for number in plan.numbers:
+        for number in plan.number_keys:
             steps[number.name] = itemgetter(len(self._finders))
             self._finders.append(number_finder(number.members[0]))
         self._blank = dict.fromkeys(plan.encoded, 0.0)

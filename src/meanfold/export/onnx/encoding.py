@@ -53,11 +53,11 @@ class Encoding:
         dtype, double = np.dtype(self.plan.options.dtype), np.dtype(np.float64)
         found = {
             key.name: member_values(self.graph, key.members[0], self.sources[key.columns[0]]).name
-            for key in self.plan.numbers
+            for key in self.plan.number_keys
         }
         for key in self.plan.keys:
             found |= build(self.fitted, key, self)
-        for name, (column, operation) in self.plan.related.items():
+        for name, (column, operation) in self.plan.relative_outputs.items():
             amount = as_float(self.graph, self.sources[column], double)
             found[name] = self.graph.add(_OPERATORS[operation], amount, found[name])
         return {

@@ -66,7 +66,7 @@ def _zoned_inputs(fitted: Fitted) -> dict[str, bool]:
             family = kind_of(dictionary.values.type)
             if not member.is_derived and family in (Kind.DATETIME, Kind.ZONED_DATETIME):
                 zoned[str(member.column)] = family == Kind.ZONED_DATETIME
-    for key in (*fitted.plan.keys, *fitted.plan.numbers):
+    for key in (*fitted.plan.keys, *fitted.plan.number_keys):
         for member in key.members:
             if (needs_zone := member.needs_zone()) is not None:
                 zoned[str(member.column)] = needs_zone
@@ -78,8 +78,8 @@ def _sources(fitted: Fitted) -> dict[str, Tensor]:
     if "" in fitted.plan.sources:
         raise MeanfoldError("A column with an empty name cannot be an ONNX input. Rename it.")
     plan, of_levels = fitted.plan, dict[str, pa.DataType]()
-    reads = {relation.column: "number" for relation in plan.related.values()}
-    reads |= {number.columns[0]: "datetime" for number in plan.numbers}
+    reads = {relation.column: "number" for relation in plan.relative_outputs.values()}
+    reads |= {number.columns[0]: "datetime" for number in plan.number_keys}
     for lookup in exportable_lookups(fitted):
         for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
             name = str(member.column)

@@ -46,11 +46,11 @@ class Query:
                 read = [match.read(self._column(match.column)) for match in table.matches.values()]
                 self._join(table.relation(), table.condition(read))
             encoded |= build(self.fitted, key, self)
-        for key in plan.numbers:
+        for key in plan.number_keys:
             encoded[key.name] = key.members[0].sql(
                 SqlColumn(self._column(key.columns[0]), self.dialect)
             )
-        for name, (column, operation) in plan.related.items():
+        for name, (column, operation) in plan.relative_outputs.items():
             amount = self.dialect.as_amount(self._column(column))
             encoded[name] = operation(amount, encoded[name])
         columns = [

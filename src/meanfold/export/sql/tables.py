@@ -132,9 +132,9 @@ def tables_of(fitted: Fitted, dialect: Dialect, prefix: str | None) -> dict[Path
     fitted = served(fitted)
     plan, tables = fitted.plan, dict[Path, LookupTable]()
     plan.require("SQL")
-    if plan.numbers and plan.options.dtype == "float32" and not dialect.has_float32:
+    if plan.number_keys and plan.options.dtype == "float32" and not dialect.has_float32:
         raise MeanfoldError(
-            f"The column {plan.numbers[0].name!r} cannot be exported to {dialect.title} with "
+            f"The column {plan.number_keys[0].name!r} cannot be exported to {dialect.title} with "
             "dtype='float32', as it cannot round a number to that type. Use dtype='float64'."
         )
     for key in plan.keys:

@@ -165,7 +165,7 @@ def _encoded_features(
     plan = encoder.state_.plan
     sources = {key.replaces for key in plan.keys}
     features = {name: _Feature((name,), raw=name not in sources) for name in plan.order}
-    features |= {number.name: _Feature(()) for number in plan.numbers}
+    features |= {number.name: _Feature(()) for number in plan.number_keys}
     for key in plan.keys:
         feature = _Feature(tuple(m.written() for m in key.members if key.has_one_level_a_row))
         features |= {output.name: feature for output in plan.outputs[key.name]}
