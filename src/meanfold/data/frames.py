@@ -62,7 +62,7 @@ class Frame:
     def kind(self, name: str) -> Kind:
         """``"categorical"``, ``"complex"``, or the family of the column's values (`kind_of`)."""
         if name not in self._columns and _is_complex(self._vector(self.position[name])):
-            return "complex"
+            return Kind.COMPLEX
         kind = self.column(name).type
         return Kind.CATEGORICAL if name in self._categorical else kind_of(kind)
 
