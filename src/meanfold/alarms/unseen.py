@@ -14,7 +14,7 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
 from meanfold.errors import UnseenWarning, advise, listed
-from meanfold.keys import Coded, ItemEntries, Key
+from meanfold.keys import Coded, ItemEntries, Key, partitions_among
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import is_nested
@@ -45,7 +45,7 @@ def shares_in_new_groups(plan: Plan, frame: Frame, groups: Integers) -> dict[str
     rows = draw_rows(frame.n_rows, 8 * _MOST_ROWS, seed=0)
     _, groups, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
     shares = {}
-    for key in (part for part in plan.parts if part.has_one_level_a_row):
+    for key in partitions_among(plan.parts):
         levels, codes, _ = key.code(
             frame, lambda member: Dictionary.of(member.read(frame).take(rows))
         )
@@ -64,6 +64,7 @@ class _Finding:
     new: Values
     known: Values
     is_respelt: bool
+    unit: str
 
 
 class UnseenWatch:
@@ -110,7 +111,9 @@ class UnseenWatch:
                 return
         example, known = pair or (new[0], _first_level(levels))
         share, is_respelt = len(unseen) / len(entries), pair is not None
-        self._findings.append(_Finding(key, share, expected, example, known, is_respelt))
+        self._findings.append(
+            _Finding(key, share, expected, example, known, is_respelt, coded.unit)
+        )
 
     def warn(self) -> None:
         if not self._findings:
@@ -139,7 +142,7 @@ class UnseenWatch:
             category=UnseenWarning,
             key=key.name,
             share=first.share,
-            entries="rows" if key.has_one_level_a_row else "items",
+            entries=first.unit,
             expected=math.ceil(100 * first.expected),
             new=_shown(key, first.new),
             known=_shown(key, first.known),

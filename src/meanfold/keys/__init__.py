@@ -7,7 +7,7 @@ from meanfold.keys.cross import Cross
 from meanfold.keys.hierarchy import Hierarchy
 from meanfold.keys.items import ItemEntries, Items, ItemsKey
 from meanfold.keys.joint import Joint, JointKey, ScoreKey
-from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Path
+from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Path, partitions_among
 from meanfold.keys.member import Exact, Member, Plain
 from meanfold.keys.optimal import OptimalBins
 from meanfold.keys.tokens import Tokens, TokensKey, Vocabulary
@@ -41,4 +41,5 @@ __all__ = [
     "Vocabulary",
     "choose_keys",
     "column_name",
+    "partitions_among",
 ]

@@ -1,5 +1,6 @@
 """Many-to-many columns as keys."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from meanfold.data.values import (
     is_list,
     is_text,
     kind_of,
+    to_mask,
     unspell_all,
 )
 from meanfold.errors import DataError, MeanfoldError, listed
@@ -159,7 +161,8 @@ class ItemsKey(Key):
     reduce: tuple[str, ...] = ()
 
     title = "Items key"
-    has_one_level_a_row = False
+    partitions = ()
+    pools_small_levels = False
 
     @cached_property
     def spec(self) -> Items:
@@ -181,6 +184,28 @@ class ItemsKey(Key):
     def check(self, table: Columns) -> None:
         if table.kind(self.stem) != Kind.LIST:
             self.spec.require_lists(table.example(self.stem))
+
+    def check_later_rows(self, table: Columns) -> None:
+        """Lists are what it expects."""
+
+    def cost(self, variety: Callable[[str], int]) -> float:
+        return math.inf
+
+    def levels_of(self, columns: Sequence[pa.Array]) -> tuple[Levels, Integers]:
+        [items] = columns  # The blank is a level whether or not a row was empty.
+        dictionary, codes = Dictionary.of(pa.concat_arrays([items, pa.nulls(1, items.type)]))
+        return Levels([dictionary]), codes[:-1]
+
+    def is_blank(self, levels: Levels) -> Mask:
+        return to_mask(levels.members[0].values.is_null())
+
+    def holds_any(self, cells: pa.Array, values: pa.Array) -> Mask:
+        holds = np.zeros(len(cells), bool)
+        if len(cells):
+            items = self.spec.explode(cells)
+            is_wanted = np.isin(items.codes, items.dictionary.find(values, self.stem))
+            holds[items.rows[is_wanted]] = True
+        return holds
 
     def code(
         self,

@@ -1,5 +1,6 @@
 """Crossed random effects as a key."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -60,7 +61,9 @@ class ScoreKey(Key):
     """The training mean plus effects of its parts' levels, which are fitted together."""
 
     combines = "refits"
-    has_one_level_a_row = False
+
+    def cost(self, variety: Callable[[str], int]) -> float:
+        return math.inf
 
     def statistics(self, asked: Sequence[Statistic]) -> Sequence[Statistic]:
         if MEAN not in asked:

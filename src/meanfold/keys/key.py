@@ -1,17 +1,18 @@
 """A key as the engines see it, and what every kind of key has in common."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.registry import Saveable
 from meanfold.data.values import Kind
-from meanfold.errors import MeanfoldError
+from meanfold.errors import DataError, MeanfoldError
 from meanfold.evidence.sums import Combines
 from meanfold.levels import Dictionary, Levels
 from meanfold.statistics import Statistic
@@ -75,6 +76,11 @@ class Coded(NamedTuple):
     """``len(levels)`` for a level that is not among them."""
     items: "ItemEntries | None" = None
 
+    @property
+    def unit(self) -> str:
+        """What the codes belong to, for messages."""
+        return "rows" if self.items is None else "items"
+
 
 class KeySpec(Saveable):
     """The base of what users list in ``keys``, besides plain columns."""
@@ -111,9 +117,6 @@ class Key(Saveable):
     title: ClassVar[str] = "key"
     """For messages."""
     combines: ClassVar[Combines] = "subtracts"
-    has_one_level_a_row: ClassVar[bool] = True
-    has_row_levels: ClassVar[bool] = True
-    """Whether `find` gives its levels. If not, a recipe reads the rows itself."""
 
     @cached_property
     def name(self) -> str:
@@ -137,6 +140,24 @@ class Key(Saveable):
     def parts(self) -> tuple["Key", ...]:
         """The keys whose levels are looked up for this one. Each has a table when fitted."""
         return (self,)
+
+    @property
+    def coded_parts(self) -> tuple["Key", ...]:
+        """The `parts` whose levels `find` gives. The recipe reads the rows itself for any other."""
+        return self.parts
+
+    @property
+    def partitions(self) -> tuple["Key", ...]:
+        """The `parts` that divide the rows, so that each row is in exactly one of their levels."""
+        return self.parts
+
+    @property
+    def pools_small_levels(self) -> bool:
+        """Whether the levels under ``min_count`` may share their evidence with unseen levels.
+
+        They may not in a child of a hierarchy, where an unseen level takes its parent's value.
+        """
+        return self.parent is None
 
     @property
     def stem(self) -> str:
@@ -164,6 +185,36 @@ class Key(Saveable):
                     f"Column {name!r} holds lists, which cannot be in the key {self.name!r}. "
                     f"Encode it by itself with Items({name!r})."
                 )
+
+    def check_later_rows(self, table: Columns) -> None:
+        """Refuse a column that was all missing in the first rows, and turns out to hold lists."""
+        for name in self.columns:
+            if table.kind(name) == Kind.LIST:
+                raise DataError(
+                    "Column {column!r} holds lists now, but did not in the first rows.",
+                    "Start again with Items({column!r}) in keys.",
+                    column=name,
+                )
+
+    def cost(self, variety: Callable[[str], int]) -> float:
+        """A rough rank of its work, given how many distinct values a sample of a column has."""
+        return sum(map(variety, self.columns))
+
+    def levels_of(self, columns: Sequence[pa.Array]) -> tuple[Levels, Integers]:
+        """The levels that an engine has listed, with a column for each member, and their codes."""
+        return Levels.of([Dictionary.of(column) for column in columns])
+
+    def is_blank(self, levels: Levels) -> Mask:
+        """Which of the ``levels`` is only a placeholder, which is always kept and never shown."""
+        return np.zeros(len(levels), bool)
+
+    def levels_for(self, member: "Member", values: pa.Array, known: Dictionary) -> pa.Array:
+        """What some ``values`` of a member's column have left among its ``known`` values."""
+        return member.derive(values)
+
+    def holds_any(self, cells: pa.Array, values: pa.Array) -> Mask:
+        """Which ``cells`` of its column have one of the ``values`` inside them."""
+        return np.zeros(len(cells), bool)
 
     def code(
         self,
@@ -196,3 +247,8 @@ class Key(Saveable):
             replaces=key.replaces and names[key.replaces],
             parent=key.parent and key.members[-2].label,
         )
+
+
+def partitions_among(keys: Iterable[Key]) -> list[Key]:
+    """The keys that put each row in exactly one level: columns, bins, crosses and hierarchies."""
+    return [key for key in keys if key in key.partitions]

@@ -14,7 +14,7 @@ from meanfold.data.values import Kind, describe, kind_of
 from meanfold.errors import DataError, MeanfoldError
 from meanfold.keys.joint import ScoreKey
 from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
-from meanfold.keys.member import Plain
+from meanfold.keys.member import Member, Plain
 from meanfold.levels import Dictionary
 
 MOST_TEXT_BYTES = 5_000_000
@@ -59,6 +59,7 @@ class TokensKey(ScoreKey):
     """A score with one part, whose levels are tokens."""
 
     title = "Tokens key"
+    coded_parts = partitions = ()
 
     @cached_property
     def name(self) -> str:
@@ -83,8 +84,10 @@ class TokensKey(ScoreKey):
 class Vocabulary(Key):
     """Each token of its one member is a level."""
 
-    has_one_level_a_row = False
-    has_row_levels = False
+    coded_parts = partitions = ()
+
+    def levels_for(self, member: Member, values: pa.Array, known: Dictionary) -> pa.Array:
+        return Texts.of(self.as_text(values), keep_recent=keeps_recent(known)).tokens
 
     def as_text(self, column: pa.Array) -> pa.Array:
         if kind_of(column.type) != Kind.TEXT and column.null_count < len(column):

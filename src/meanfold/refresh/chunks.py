@@ -206,13 +206,8 @@ def _read_weights(plan: Plan, frame: Frame, sample_weight: object) -> pa.Array |
 
 def _require_same_keys(fitted: Fitted, frame: Frame, *, by_default: bool) -> None:
     """A column that was all missing at first may turn out to be something else."""
-    plan = fitted.plan
-    whole = {name for key in plan.keys if key.has_one_level_a_row for name in key.columns}
-    if lists := [name for name in plan.columns if name in whole and frame.kind(name) == Kind.LIST]:
-        raise MeanfoldError(
-            f"Column {lists[0]!r} holds lists now, but did not in the first rows. Start again "
-            f"with Items({lists[0]!r}) in keys."
-        )
+    for key in fitted.plan.keys:
+        key.check_later_rows(frame)
     if by_default and (found := _new_categories(fitted, frame)):
         raise MeanfoldError(
             f"{listed(found)} holds categories now, but did not in the first rows, which settled "

@@ -9,13 +9,11 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Mask
 from meanfold.data.frames import read_vector
-from meanfold.data.texts import Texts
 from meanfold.data.values import decoded
 from meanfold.errors import ParameterError, listed
-from meanfold.keys import ItemsKey, Key, Keys, Member, Vocabulary, column_name
+from meanfold.keys import Keys, Member, column_name
 from meanfold.keys.key import Column
 from meanfold.keys.merged import MergedLevels
-from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Dictionary
 from meanfold.refresh.pruning import without_levels
 from meanfold.state.fitted import Fitted
@@ -49,7 +47,7 @@ def forget(
     remaining = tuple(key.with_members(unlisted) for key in plan.keys)
     settings = list(_lists_about(name, plan.columns, to_json([remaining, keys])))
     _require_absent(wanted, {"the edges or special values of its bins": settings, "notes_": notes})
-    lists = [key for key in plan.keys if isinstance(key, ItemsKey) and key.stem == name]
+    of_column = [key for key in plan.keys if key.columns == (name,)]
     gone = {}
     for part in plan.parts:
         levels = fitted.tables[part.path].levels
@@ -57,10 +55,10 @@ def forget(
         for index, (member, known) in enumerate(zip(part.members, levels.members, strict=True)):
             if member not in readers or _pools_values(member):
                 continue
-            marked = _among(known, _levels_of(given, part, member, known), name)
-            for key in lists if part.has_one_level_a_row and len(known) else ():
-                items = key.spec.explode(known.values)  # a whole text goes with any of its items
-                marked[items.rows[_among(items.dictionary, given, name)[items.codes]]] = True
+            marked = _among(known, part.levels_for(member, given, known), name)
+            if part.partitions:  # A whole text goes with any value that another key finds in it.
+                for key in of_column:
+                    marked |= key.holds_any(known.values, given)
             gone[part.path] |= marked[levels.codes[index]] if levels.codes else marked
     return replace(without_levels(fitted, gone), plan=replace(plan, keys=remaining))
 
@@ -68,13 +66,6 @@ def forget(
 def _pools_values(member: Member) -> bool:
     """A bin or a weekday is no one's own value, and other rows need it."""
     return member.reads in ("number", "datetime") or isinstance(member, MergedLevels)
-
-
-def _levels_of(values: pa.Array, part: Key, member: Member, known: Dictionary) -> pa.Array:
-    """A text goes with all its words and pieces of words."""
-    if isinstance(part, Vocabulary):
-        return Texts.of(part.as_text(values), keep_recent=keeps_recent(known)).tokens
-    return member.derive(values)
 
 
 def _among(known: Dictionary, values: pa.Array, name: str) -> Mask:

@@ -27,8 +27,7 @@ def without_levels(fitted: Fitted, gone: Mapping[Path, Mask]) -> Fitted:
         keep = kept[part.path] = ~gone.get(part.path, np.zeros(len(table.levels), bool))
         if above := fitted.plan.above(part):
             keep &= kept[above.path][fitted.tables[above.path].levels.above(table.levels)]
-        if not part.has_one_level_a_row and table.levels.members[0].values.null_count:
-            keep[-1] = True  # the blank, for a row without items
+        keep |= part.is_blank(table.levels)
         codes = [own[keep] for own in table.levels.codes]
         members, renumbered = [], []
         for dictionary, own in zip(

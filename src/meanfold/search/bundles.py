@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from meanfold.keys import Key, Plain
+from meanfold.keys import Key, Plain, partitions_among
 from meanfold.search.columns import FEW_VALUES
 from meanfold.search.factors import Factor
 from meanfold.search.offers import Offer
@@ -41,7 +41,7 @@ def bundles_of(
     """``joint`` is a score that may stand in for the means of the given keys."""
     ranked = sorted(trials, key=lambda trial: -trial.gain.share)
     texts = [t.key for t in ranked if t.kind in ("tokens", "items") and t.gain.z >= HINT_Z]
-    given = [key for key in sample.plan.keys if key.replaces and key.has_one_level_a_row]
+    given = [key for key in partitions_among(sample.plan.keys) if key.replaces]
     given = [key for key in given if len(sample.levels(key.members)[0]) > FEW_VALUES]
     singles = [*given, *(trial.key for trial in ranked if trial.kind in ("exact", "items"))]
     bundles = [Bundle("weak texts", [(key, "mean") for key in texts], 1.0)]

@@ -8,7 +8,7 @@ from itertools import chain, islice
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.keys import Bins, Calendar, Exact, Key
+from meanfold.keys import Bins, Calendar, Exact, Key, partitions_among
 from meanfold.search.factors import Factor
 from meanfold.search.gain import Gain, GainModel
 from meanfold.search.progress import Progress
@@ -67,9 +67,7 @@ class Discovery:
         self._seen: set[Combination] = set()
         self._scores: dict[Combination, float] = {}
         self._encoded: dict[Combination, Candidate] = {}  # many return in the next round
-        self._given = {
-            frozenset(key.members) for key in sample.plan.keys if key.has_one_level_a_row
-        }
+        self._given = {frozenset(key.members) for key in partitions_among(sample.plan.keys)}
 
     @property
     def n_screened(self) -> int:

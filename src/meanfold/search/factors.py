@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from meanfold.data.values import to_floats
-from meanfold.keys import Bins, Calendar, Exact, Key, Member, Plain
+from meanfold.keys import Bins, Calendar, Exact, Key, Member, Plain, partitions_among
 from meanfold.search.columns import Reading
 from meanfold.search.sample import Sample
 
@@ -39,7 +39,7 @@ def find_factors(
     sample: Sample, readings: Mapping[str, Reading], bins: Sequence[int], taken: Collection[str]
 ) -> list[Factor]:
     """The factors with more than one level. No new name is among those ``taken``."""
-    given = [m for part in sample.plan.parts if part.has_one_level_a_row for m in part.members]
+    given = [m for part in partitions_among(sample.plan.parts) for m in part.members]
     found: dict[Member, Member | None] = {m: None for m in given if not m.reads_labels}
     for column in sample.numeric:
         if column not in (member.column for member in given):

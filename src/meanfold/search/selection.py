@@ -9,7 +9,7 @@ import numpy as np
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import Kind, kind_of
 from meanfold.engines.memory import Training
-from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey
+from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey, partitions_among
 from meanfold.keys.tokens import FEW_COLUMNS
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.copies import dependent_rows
@@ -107,7 +107,7 @@ class Search:
         before, alone = self._model.copy(), {}
         sample, keys = self.sample, self._given.keys
         for key, encodings in zip(keys, sample.encode(keys), strict=True):
-            if key.has_one_level_a_row:
+            if key in key.partitions:
                 clusters = sample.clusters(*sample.levels(key.members))
                 alone[key] = Candidate(key, 0, encodings, clusters).gain(before)
             for encoding in encodings:
@@ -116,7 +116,7 @@ class Search:
 
     def _offer_texts(self) -> None:
         """What the parts of a text add to the text as a whole: its items, and then its tokens."""
-        sample, wholes = self.sample, [key for key in self._given.keys if key.has_one_level_a_row]
+        sample, wholes = self.sample, partitions_among(self._given.keys)
         texts = [key.replaces for key in wholes if key.replaces]
         texts = [name for name in texts if kind_of(sample.frame.column(name).type) == Kind.TEXT]
         offers: list[tuple[TrialKind, Key]] = []
@@ -224,7 +224,7 @@ class Search:
             and sample.can_refit
             and np.mean(values[0] == np.median(values[0])) < 0.25
         ):
-            single = (key for key in keys if key.has_one_level_a_row)
+            single = partitions_among(keys)
             medians = [(key, "median") for key in single if "mean" in stats_of(self.plan, key)]
             self.plan = with_offers(self.plan, medians, self._most_columns)
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.values import to_mask
 from meanfold.errors import MeanfoldError
-from meanfold.keys import Key, Path
+from meanfold.keys import Key, Path, partitions_among
 from meanfold.keys.aggregated import summed_by
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Measure, Plan
@@ -119,8 +119,8 @@ Counts = Mapping[Path, Floats]
 def drift(fitted: Fitted, known: Fitted, counts: Mapping[Path, RowCounts]) -> pa.Table:
     """``fitted`` is ``known`` as it is served. A score has the shares of its worst part."""
     new = {path: rows.by_level for path, rows in counts.items()}
-    for part in fitted.plan.parts:
-        if part.has_one_level_a_row and not new[part.path].any():
+    for part in partitions_among(fitted.plan.parts):
+        if not new[part.path].any():
             rows = f"rows with a value of {summed_by(part)!r}" if summed_by(part) else "rows"
             raise MeanfoldError(
                 f"X has no {rows}, so it cannot be compared with the training rows."

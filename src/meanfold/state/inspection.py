@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats
 from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
-from meanfold.data.values import MIXED, to_mask
+from meanfold.data.values import MIXED
 from meanfold.errors import MeanfoldError, choices, listed
 from meanfold.keys import Bins, Key, KeySpec, column_name
 from meanfold.keys.choose import as_spec
@@ -29,8 +29,7 @@ class LevelRows:
         self._fitted, self._part, table = fitted, part, fitted.tables[part.path]
         members = table.levels.columns()
         order = sort_order(members)
-        if not part.has_one_level_a_row:  # the blank stands for no item
-            order = order[to_mask(members[0].is_valid())[order]]
+        order = order[~part.is_blank(table.levels)[order]]
         self.has_pool = table.pool is not None
         self.order = np.append(order, len(table.levels)) if self.has_pool else order
         self.is_pool = self.order == len(table.levels)

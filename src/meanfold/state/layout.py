@@ -112,7 +112,7 @@ def _inputs(fitted: Fitted) -> dict[str, Input]:
                         inputs[name] = replace(read, merged=member.listed.values)
                     continue
                 levels = fitted.tables[part.path].levels.members[at].values
-                own = Input(levels.type, levels if part.has_one_level_a_row else None)
+                own = Input(levels.type, levels if part.partitions else None)
                 if isinstance(part, ItemsKey):
                     own = Input(levels.type, has_items=True, sep=part.sep)
                 if name not in inputs or (own.levels is not None and inputs[name].type == own.type):

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Integers, Mask
-from meanfold.data.values import to_mask
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
@@ -25,7 +24,7 @@ def large_levels(plan: Plan, key: Key, totals: Totals, table: Table) -> tuple[Ma
     """
     sizes, least = totals.sizes(table.evidence), plan.options.min_count
     is_large = (sizes >= least) & ~of_small_values(plan, key, table)
-    may_pool = key.has_one_level_a_row and key.parent is None and plan.options.unseen is None
+    may_pool = key.pools_small_levels and plan.options.unseen is None
     return is_large, bool(may_pool and sizes[~is_large].sum() >= least)
 
 
@@ -58,8 +57,7 @@ def served_table(plan: Plan, key: Key, totals: Totals, table: Table) -> Table:
     if plan.options.min_count == 1:
         return table
     kept, pools = large_levels(plan, key, totals, table)
-    if not key.has_one_level_a_row:  # the blank stands for no item
-        kept = kept | to_mask(table.levels.columns()[0].is_null())
+    kept = kept | key.is_blank(table.levels)
     large, small = np.flatnonzero(kept), table.evidence.take(np.flatnonzero(~kept))
     pool = (
         pooled(plan, _unanchored(small), np.zeros_like(small.weight, np.intp), 1) if pools else None

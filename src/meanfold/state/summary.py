@@ -58,7 +58,7 @@ def information_of(fitted: Fitted, key: Key) -> float | None:
     Every level adds some by chance. So for many levels it is that of their smoothed rates, which
     are the rates to expect of new rows.
     """
-    if not (is_binary(fitted) and key.has_one_level_a_row):
+    if not (is_binary(fitted) and key in key.partitions):
         return None
     evidence, totals = served(fitted).tables[key.path].with_pool, fitted.totals
     weight, positives, alpha = evidence.weight, evidence.total[0], None

@@ -149,7 +149,7 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
             "Calendar for the columns that should count."
         )
     for key in plan.keys:
-        if fitted.timeline or key.parent or not key.has_one_level_a_row:
+        if fitted.timeline or key.parent or key not in key.partitions:
             raise MeanfoldError(
                 f"The value of {key.name!r} is not that of one bin, so it has no points. Use "
                 "columns, bins and crosses as keys, and a scheme other than Past."

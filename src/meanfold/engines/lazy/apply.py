@@ -72,7 +72,7 @@ def require_result_names(plan: Plan, source: LazyTable) -> None:
 def _require_seen(members: Members, rows: Lazy, key: Key, table: SizedFrame) -> None:
     engine, on = members.engine, members.on(key)
     entries = members.entries(key, rows)
-    levels = tally(entries if key.has_one_level_a_row else entries.drop_nulls(on), on, {})
+    levels = tally(members.without_blanks(key, entries), on, {})
     unseen = engine.look_up(levels, table, on, {SIZE: "seen"}).filter(nw.col("seen").is_null())
     if count := engine.number(unseen, nw.col(SIZE).sum()):
         [example] = engine.fetch(unseen.head(1), on).to_pylist()
@@ -89,7 +89,7 @@ def level_counts(fitted: Fitted, X: Native) -> dict[Path, RowCounts]:
         entries = members.entries(part, rows)
         if (summed := summed_by(part)) is not None and summed in members.source.names:
             entries = entries.filter(~members.source.value(summed).is_null())
-        levels = tally(entries if part.has_one_level_a_row else entries.drop_nulls(on), on, {})
+        levels = tally(members.without_blanks(part, entries), on, {})
         known = Uploads(fitted, members).by_level(part, {"code": np.arange(size, dtype=float)})
         coded = engine.look_up(levels, known, on, {"code": "code"})
         is_missing = nw.any_horizontal(*(nw.col(name).is_null() for name in on), ignore_nulls=False)

@@ -52,7 +52,9 @@ class _Encoding:
         self.outputs: dict[str, nw.Expr] = {}
         self._fitted, self._members, self._bound = fitted, members, bound
         self._plan, self._engine = fitted.plan, members.engine
-        self._families = [keys for keys in self._plan.hierarchies if keys[0].has_one_level_a_row]
+        self._families = [
+            keys for keys in self._plan.hierarchies if keys[0] not in members.list_keys
+        ]
 
     def by_row(self, frame: Lazy) -> Lazy:
         """Rows look up evidence, and the statistics are computed for every row."""
@@ -71,7 +73,7 @@ class _Encoding:
 
     def with_items(self, frame: Lazy) -> Lazy:
         members, bound = self._members, self._bound
-        for key in (key for key in self._plan.keys if not key.has_one_level_a_row):
+        for key in members.list_keys:
             on, steps = [members.list_of(key), *bound.context], Steps()
             entries = members.entries(key, tally(bound.rows, on, {}))
             items, [values] = self._values([key], bound.begin(entries), entries, steps)

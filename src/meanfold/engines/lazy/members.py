@@ -76,6 +76,11 @@ class Members:
         plain = (member for key in keys for member in key.members)
         self._names = {member: f"member{i}" for i, member in enumerate(dict.fromkeys(plain))}
 
+    @property
+    def list_keys(self) -> list[Key]:
+        """The keys whose `entries` are items and not rows."""
+        return list(self._lists)
+
     def on(self, key: Key) -> list[str]:
         """The columns that hold a key's level."""
         return [ITEM] if key in self._lists else [self._names[member] for member in key.members]
@@ -105,11 +110,23 @@ class Members:
 
     def entries(self, key: Key, rows: Lazy) -> Lazy:
         """The rows or, for `Items`, a row for each of their items."""
-        if not isinstance(key, ItemsKey):
-            return rows
+        return self.items(key, rows) if isinstance(key, ItemsKey) else rows
+
+    def items(self, key: ItemsKey, rows: Lazy) -> Lazy:
+        """A row for each distinct item of each row. A row without any has one blank, a null."""
         sep = None if is_list(self.source.type(key.stem)) else key.sep or _NO_SEPARATOR
         lists = rows.with_columns(nw.col(self._lists[key]).alias(ITEM))
         return self.engine.items(lists, ITEM, sep, self.types(key)[0])
+
+    def without_blanks(self, key: Key, entries: Lazy) -> Lazy:
+        """The `entries` of a key, but for those that only stand for a row without items."""
+        return entries.drop_nulls(self.on(key)) if key in self._lists else entries
+
+    def entry_weight(self, key: Key, row_weight: nw.Expr) -> nw.Expr:
+        """The weight of each of a key's `entries`: that of its row, and 0 for a blank."""
+        if key not in self._lists:
+            return row_weight
+        return row_weight * (~nw.col(*self.on(key)).is_null()).cast(nw.Float64)
 
     def has_evidence(self, key: Key) -> nw.Expr | None:
         """Which entries may see their level's evidence. None is all."""

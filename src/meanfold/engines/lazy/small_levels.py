@@ -10,7 +10,7 @@ from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes import LazyLeaveOneOut
 from meanfold.engines.lazy.training import LazyTraining
 from meanfold.engines.lazy.upload import Uploads
-from meanfold.keys import Key
+from meanfold.keys import ItemsKey, Key, partitions_among
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import with_estimates
 from meanfold.state.small_levels import served
@@ -25,7 +25,7 @@ def fit_all_levels(training: LazyTraining) -> Fitted:
 def with_small_levels_pooled(training: LazyTraining, fitted: Fitted) -> LazyTraining:
     """The same rows, where the small levels of a key are one."""
     members, rows = _PooledMembers(served(fitted), training.members), training.rows
-    for key in (key for key in fitted.plan.keys if key.has_one_level_a_row):
+    for key in partitions_among(fitted.plan.keys):
         rows = members.numbered(key, rows)
     return replace(_without_estimates(training), members=members, rows=rows, _anchors={})
 
@@ -55,8 +55,8 @@ class _PooledMembers(Members):
         is_pooled = key in self._numbers and self._tables[key.path].pool  # Days has no table
         return [self._numbers[key]] if is_pooled else super().on(key)
 
-    def entries(self, key: Key, rows: Lazy) -> Lazy:
-        return rows if key.has_one_level_a_row else self.numbered(key, super().entries(key, rows))
+    def items(self, key: ItemsKey, rows: Lazy) -> Lazy:
+        return self.numbered(key, super().items(key, rows))
 
     def has_evidence(self, key: Key) -> nw.Expr | None:
         return None if self._tables[key.path].pool else ~nw.col(self._numbers[key]).is_null()

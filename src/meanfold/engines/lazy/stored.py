@@ -117,12 +117,7 @@ class StoredTables(Mapping[Path, Table]):
         columns = [*stored.on, *sum_names(self._plan)]
         table = self._totals[key.path]([*columns, *self._counted])
         values = [canonical(table[name]) for name in stored.on]
-        if not key.has_one_level_a_row:  # the blank is a level whether or not a row was empty
-            blank = pa.nulls(1, values[0].type)
-            dictionary, codes = Dictionary.of(pa.concat_arrays([values[0], blank]))
-            levels, codes = Levels([dictionary]), codes[:-1]
-        else:
-            levels, codes = Levels.of([Dictionary.of(column) for column in values])
+        levels, codes = key.levels_of(values)
         fetched = Table(levels, read(table).pooled(codes, len(levels)))
         if stored.history is None or self._timeline is None:
             return fetched

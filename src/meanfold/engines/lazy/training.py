@@ -73,8 +73,8 @@ class LazyTraining:
     def own(self, key: Key | None = None) -> dict[str, nw.Expr]:
         """The evidence of each row or, for an `Items` key, of each entry."""
         weight = nw.col(ROW_WEIGHT)
-        if key is not None and not key.has_one_level_a_row:
-            weight = weight * (~nw.col(*self.members.on(key)).is_null()).cast(nw.Float64)
+        if key is not None:
+            weight = self.members.entry_weight(key, weight)
         return own_sums(self.plan, weight, {} if key is None else self.anchor_names(key))
 
     def to_tally(self, key: Key | None = None) -> dict[str, nw.Expr]:

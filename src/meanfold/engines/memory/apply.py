@@ -67,7 +67,7 @@ def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = N
 def level_counts(fitted: Fitted, X: Any) -> dict[Path, RowCounts]:
     """How many new rows each level has, for each part of a key."""
     frame, counts = read_new_rows(fitted, X), {}
-    for part in (part for part in fitted.plan.parts if part.has_row_levels):
+    for part in (part for key in fitted.plan.keys for part in key.coded_parts):
         levels, codes, items = part.find(frame, fitted.tables[part.path].levels)
         is_counted = np.ones(len(codes), bool) if items is None else items.is_item
         if (summed := summed_by(part)) is not None and summed in frame.position:
@@ -93,7 +93,7 @@ class _Applier:
         self._found = Shared(lambda known, member: member.find(frame, known), pairs)
 
     def look_up(self, family: list[Key]) -> None:
-        parts = (part for key in family for part in key.parts if part.has_row_levels)
+        parts = (part for key in family for part in key.coded_parts)
         coded = {part.path: self._find(part) for part in parts}
         for key in family:
             built = build(self.fitted, key, _Arrays(self.fitted, self.frame, coded))

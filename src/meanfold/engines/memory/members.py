@@ -1,6 +1,5 @@
 """The values and codes of keys' members, each read and hashed once however many keys share it."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache, partial
@@ -22,9 +21,7 @@ def hardest_first(families: list[list[Key]], frame: Frame, threads: int) -> list
         return len(decoded(frame.column(column)[:4096]).unique())
 
     def cost(family: list[Key]) -> float:
-        if not family[0].has_one_level_a_row:
-            return math.inf
-        return sum(variety(column) for key in family for column in key.columns)
+        return sum(key.cost(variety) for key in family)
 
     if not 1 < threads < len(families) < 8 * threads:  # many tasks even out by themselves
         return families

@@ -42,7 +42,7 @@ class Query:
         self.dialect.require_width("The query's result", len(order), self.dialect.most_columns)
         encoded: dict[str, Sql] = {}
         for key in plan.keys:
-            for table in (self.tables[part.path] for part in key.parts if part.has_one_level_a_row):
+            for table in (self.tables[part.path] for part in key.partitions):
                 read = [match.read(self._column(match.column)) for match in table.matches.values()]
                 self._join(table.relation(), table.condition(read))
             encoded |= build(self.fitted, key, self)

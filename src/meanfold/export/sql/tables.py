@@ -14,7 +14,7 @@ from meanfold.errors import MeanfoldError, ParameterError
 from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Postgres, Spark, Sql, SQLite
 from meanfold.export.sql.matching import matches
-from meanfold.keys import Key, Path
+from meanfold.keys import ItemsKey, Key, Path
 from meanfold.state.fitted import Fitted
 from meanfold.state.lookups import Lookup, Slot, lookup_of
 from meanfold.state.small_levels import served
@@ -141,7 +141,7 @@ def tables_of(fitted: Fitted, dialect: Dialect, prefix: str | None) -> dict[Path
         _require_expressible(fitted, key, dialect)
         for part in key.parts:
             lookup = lookup_of(fitted, part)
-            if plan.options.dtype == "float32" and key.has_one_level_a_row:
+            if plan.options.dtype == "float32" and key in key.partitions:
                 lookup = _rounded(lookup)
             tables[part.path] = LookupTable(len(tables) + 1, lookup, dialect, prefix)
     if prefix is not None:
@@ -162,7 +162,7 @@ def _rounded(lookup: Lookup) -> Lookup:
 
 
 def _require_expressible(fitted: Fitted, key: Key, dialect: Dialect) -> None:
-    options, has_items = fitted.plan.options, not all(p.has_one_level_a_row for p in key.parts)
+    options, has_items = fitted.plan.options, isinstance(key, ItemsKey)
     if has_items and not dialect.has_lists:
         raise MeanfoldError(
             f"The {key.title} {key.name!r} cannot be exported to {dialect.title}, which has no "

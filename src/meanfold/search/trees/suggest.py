@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from meanfold.data.arithmetic import Mask
 from meanfold.encoder import TargetEncoder
 from meanfold.errors import MeanfoldError, WrongTypeError, listed
-from meanfold.keys import Bins, Column, Cross, Member
+from meanfold.keys import Bins, Column, Cross, Member, partitions_among
 from meanfold.keys.member import as_member
 from meanfold.plan.options import whole_number
 from meanfold.search.auto import AutoTargetEncoder
@@ -92,7 +92,7 @@ def suggest_keys(
     splits = read_splits(model)
     counts = _SplitCounts(splits, _features(splits, encoder, columns))
     keys = encoder.state_.plan.keys if isinstance(encoder, TargetEncoder) else ()
-    known = {frozenset(key.columns) for key in keys if key.has_one_level_a_row}
+    known = {frozenset(key.columns) for key in partitions_among(keys)}
     crosses = [cross for cross in counts.crosses() if _columns(cross.members) not in known]
     bins = [binned for binned in counts.bins() if _columns([binned]) not in known]
     crosses = crosses[: max(top - top // 2, top - len(bins))]
@@ -167,7 +167,8 @@ def _encoded_features(
     features = {name: _Feature((name,), raw=name not in sources) for name in plan.order}
     features |= {number.name: _Feature(()) for number in plan.number_keys}
     for key in plan.keys:
-        feature = _Feature(tuple(m.written() for m in key.members if key.has_one_level_a_row))
+        members = key.members if key in key.partitions else ()
+        feature = _Feature(tuple(member.written() for member in members))
         features |= {output.name: feature for output in plan.outputs[key.name]}
     return features
 

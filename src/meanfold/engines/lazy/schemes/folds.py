@@ -24,7 +24,7 @@ from meanfold.engines.lazy.schemes.scheme import LazyScheme, VisibleSums
 from meanfold.engines.lazy.table import LazyTable, is_fraction
 from meanfold.engines.lazy.training import LazyTraining
 from meanfold.errors import MeanfoldError, warn_of_nested_keys
-from meanfold.keys import Key
+from meanfold.keys import Key, partitions_among
 from meanfold.schemes import Folds
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 from meanfold.schemes.scheme import require_groups_apart
@@ -156,7 +156,7 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
             last = by_fold.sort(FOLD, descending=True).head(_FOLDS_COMPARED)
             return np.column_stack(self.engine.fetch(last, names).columns)[::-1]
 
-        key = next((key for key in plan.keys if key.has_one_level_a_row), None)
+        key = next(iter(partitions_among(plan.keys)), None)
         if key is None:
             again = last_folds(tally(self.rows, [FOLD], self.training.own()))
         else:
