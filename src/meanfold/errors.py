@@ -1,25 +1,37 @@
-"""Errors and warnings, and the messages that the engines share."""
+"""The errors and warnings of meanfold, and the helpers that word them.
+
+Every refusal is a `MeanfoldError`, and every warning is a `MeanfoldWarning`. Each is made from two
+templates, a problem and a remedy, and from the fields that fill them::
+
+    raise DataError("The column {column!r} is empty.", "Leave it out of `keys`.", column=name)
+
+Code that must tell one refusal from another goes by its class and its fields, never by its text.
+The command line shows the same messages, with its options in the place of the parameters and public
+names that stand in backticks.
+"""
 
 import difflib
 import inspect
+import pickle
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from typing import Any, NoReturn
 
 
 class Message(Exception):
-    """The base of errors and warnings that a program can word anew, as the command does.
+    """The base of errors and warnings, which keeps the parts that their text is made of.
 
     Parameters
     ----------
     problem : str
-        What is wrong. With a remedy, both are templates for ``str.format``, in which backticks
-        mark the terms of the Python interface. Without one it is plain text.
+        What is wrong, as a template for ``str.format``. Backticks mark a parameter or a public
+        name, which the command line replaces with its option.
     remedy : str, optional
-        What to do about it.
+        What to do about it, as a template of the same kind. Without a remedy, ``problem`` is plain
+        text, as in any other exception.
     **fields : any
-        The values for the templates. Users' text goes here, never in an f-string.
+        The values for the templates. Users' text goes here, never in an f-string, because it may
+        hold braces or backticks.
 
     Examples
     --------
@@ -29,24 +41,51 @@ class Message(Exception):
     """
 
     def __init__(self, problem: str = "", remedy: str | None = None, /, **fields: Any) -> None:
-        self.templates, self.fields = (problem, remedy), fields
+        self._problem_template = problem
+        self._remedy_template = remedy
+        self.fields = fields
         self.parameter: str | None = fields.get("parameter")
         self.column: str | None = fields.get("column")
-        self.remedy = remedy and self._filled(remedy, str)
+        self.problem = problem if remedy is None else self._filled(problem, str)
+        self.remedy = None if remedy is None else self._filled(remedy, str)
         super().__init__(self.worded(str))
 
-    def worded(self, translate: Callable[[str], str]) -> str:
-        """Return the message, with each marked term put through the function ``translate``."""
-        problem, remedy = self.templates
-        return problem if remedy is None else self._filled(f"{problem} {remedy}", translate)
+    def worded(self, translate: Callable[[str], str], remedy: str | None = None) -> str:
+        """Return the message, with each marked term put through the function ``translate``.
+
+        A template in ``remedy`` takes the place of the message's remedy.
+        """
+        if self._remedy_template is None:
+            return self.problem
+        template = f"{self._problem_template} {remedy or self._remedy_template}"
+        return self._filled(template, translate)
 
     def _filled(self, template: str, translate: Callable[[str], str]) -> str:
+        # The template is split before it is filled, so that a backtick in a field marks nothing.
         pieces = [piece.format(**self.fields) for piece in template.split("`")]
         pieces[1::2] = map(translate, pieces[1::2])
         return "".join(pieces)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), **self.fields), self.templates, vars(self)
+        """Pickle the finished message, so that it can always leave a worker process."""
+        fields = {name: _picklable(value) for name, value in self.fields.items()}
+        return _unpickled, (type(self), self.args), vars(self) | {"fields": fields}
+
+
+def _picklable(value: object) -> object:
+    """Return the value, or its ``repr`` if it cannot be pickled, as a lambda cannot."""
+    try:
+        pickle.dumps(value)
+    except Exception:  # A user's object may fail in any way.
+        return repr(value)
+    return value
+
+
+def _unpickled(message_class: type[Message], args: tuple[object, ...]) -> Message:
+    """Make a message without ``__init__``, whose templates were filled before it was pickled."""
+    message = message_class.__new__(message_class)
+    message.args = args
+    return message
 
 
 class MeanfoldError(Message, ValueError):
@@ -56,12 +95,16 @@ class MeanfoldError(Message, ValueError):
 
     Attributes
     ----------
-    remedy : str or None
+    problem : str
+        What is wrong.
+    remedy : str
         What to do about it.
     parameter : str or None
         The parameter that it concerns, if any.
     column : str or None
         The column that it concerns, if any.
+    fields : dict
+        The values that the message names, such as a count of rows.
 
     Examples
     --------
@@ -108,7 +151,7 @@ class UnsupportedError(MeanfoldError, NotImplementedError):
 
 
 class FileError(MeanfoldError):
-    """A `MeanfoldError` for a saved encoder that cannot be read or written."""
+    """A `MeanfoldError` for a file that cannot be used, such as a damaged saved encoder."""
 
 
 class InstallError(MeanfoldError, ImportError):
@@ -116,7 +159,7 @@ class InstallError(MeanfoldError, ImportError):
 
 
 class MeanfoldWarning(Message, UserWarning):
-    """A warning with the fields of `MeanfoldError`."""
+    """The base of every warning: a ``UserWarning`` with the attributes of `MeanfoldError`."""
 
 
 class LeakageWarning(MeanfoldWarning):
@@ -156,9 +199,50 @@ class UnknownClassError(FileError):
 
     def __init__(self, name: str) -> None:
         super().__init__(
-            f"The encoder uses the class {name!r}, which is not meanfold's. Import the module that "
-            "defines it before loading. If there is none, the file is corrupt."
+            "The encoder uses the class {name!r}, which is not meanfold's.",
+            "Import the module that defines it before loading. If there is none, the file is "
+            "corrupt.",
+            name=name,
         )
+
+
+# The remedies of the classes below name something that the command line lacks. It knows them by
+# their class, and gives a remedy of its own (see cli/messages.py).
+
+
+class NeedsFoldsError(ParameterError):
+    """A key or a statistic is fitted again in each fold, but the scheme has no folds.
+
+    If the key is chosen from the labels, the field ``member`` holds the part that is so chosen.
+    """
+
+
+class TimedExportError(ParameterError):
+    """An encoder whose values depend on the time of a row cannot be exported."""
+
+
+class QueryTooLargeError(DataError):
+    """A SQL query would spell out too many levels, which belong in look-up tables."""
+
+
+class StaleRowsError(DataError):
+    """New rows lie after the end of the history, and ``stale="error"``."""
+
+
+class StrayGapError(DataError):
+    """A few labels lie long after all others, so frozen windows would hold only those few."""
+
+
+class SpelledDatesError(DataError):
+    """The times are whole numbers such as 20240131. The field ``format`` reads them as dates."""
+
+
+class OneClassWarning(MeanfoldWarning):
+    """The target has a single class."""
+
+
+class SplitCountsWarning(LeakageWarning):
+    """The rows are counts, and the scheme parts the labels of one level instead of its rows."""
 
 
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
@@ -172,7 +256,7 @@ def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
 def advise(
     problem: str, remedy: str, category: type[MeanfoldWarning] = MeanfoldWarning, **fields: object
 ) -> None:
-    """Warn with the templates and fields of a `Message`."""
+    """Warn with a `Message` of the class ``category``, made from these templates and fields."""
     warn(category(problem, remedy, **fields))
 
 
@@ -207,6 +291,7 @@ def choices(wanted: object, available: Iterable[str]) -> str:
 
 
 def refuse_unseen(key: str, count: int, example: Sequence[object]) -> NoReturn:
+    """Refuse ``count`` unseen levels of a key. ``example`` holds the values of one such level."""
     raise DataError(
         "The key {key!r} has {count:,} value(s) not seen at fit, such as {example!r}, and "
         "`unseen='error'`.",
@@ -219,9 +304,12 @@ def refuse_unseen(key: str, count: int, example: Sequence[object]) -> NoReturn:
 
 
 def warn_of_nested_keys(names: list[str]) -> None:
+    """Warn of the keys ``names``, if there are any, whose every level lies within one group."""
     if names:
-        warn(
-            f"Every level of {listed(names)} lies within one group, so out of fold it has no "
-            "evidence and its training values are only the prior. Take it out of keys, or do not "
-            "group by it if new rows will come from known groups.",
+        advise(
+            "Every level of {keys} lies within one group, so out of fold it has no evidence and "
+            "its training values are only the prior.",
+            "Take it out of `keys`, or do not group by it if new rows will come from known groups.",
+            parameter="keys",
+            keys=listed(names),
         )

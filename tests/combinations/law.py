@@ -4,28 +4,17 @@ Nothing here asks meanfold what it can do. The answers come from the manual's ta
 with what, and from the sentences of its other pages.
 """
 
-import dis
 import re
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from combinations.factors import VALUE
-from meanfold import Sigmoid
+from meanfold import MeanfoldError, Sigmoid
 
 LAZY_FITS = ("lazy fit", "lazy fit_transform")
 SCORES = ("Joint", "Tokens")
 EXPORTS = ("SQL", "SQLite", "ONNX")
-
-
-def is_ours(error):
-    """Whether meanfold raised the error on purpose: by a `raise` statement in its own code."""
-    last = error.__traceback__
-    while last.tb_next:
-        last = last.tb_next
-    frame = last.tb_frame
-    in_meanfold = frame.f_globals["__name__"].startswith("meanfold.")
-    return in_meanfold and dis.opname[frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
 @contextmanager
@@ -33,8 +22,8 @@ def refused_for(causes):
     """Without causes, the block must pass. With them, our error must name one of them."""
     try:
         yield
-    except Exception as error:
-        if not causes or not is_ours(error):
+    except MeanfoldError as error:
+        if not causes:
             raise
         message = str(error)
         assert any(cause in message for cause in causes), f"Names none of {causes}: {message}"

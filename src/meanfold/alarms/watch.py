@@ -58,10 +58,10 @@ class Alarms:
         result = memory.transform(fitted, frame, n_jobs, unseen.see)
         if self.sample.is_among(fitted.plan, frame):
             advise(
-                "`transform was given` rows that the encoder was fitted on, so their encodings "
+                "`transform` was given rows that the encoder was fitted on, so their encodings "
                 "contain their own labels, and a model trained or scored on them looks better "
                 "than it is.",
-                "Use `what fit_transform returns` for training rows, and `transform` only for new "
+                "Use what `fit_transform` returns for training rows, and `transform` only for new "
                 "ones.",
                 category=LeakageWarning,
             )

@@ -1,95 +1,120 @@
-"""The errors of the library and of the system, in the words of the command line."""
+"""The text that the command shows for an error or a warning.
 
-import dis
+A message of the library marks parameters and public names, and each is replaced with its option
+here. A failure of the system gets a short message too. Anything else is a bug.
+"""
+
 import sys
+from dataclasses import fields
+from functools import partial
 
-from meanfold.cli.options import flag
+from meanfold import errors
+from meanfold.cli.options import Recipe, flag
 from meanfold.cli.process.terminal import Refusal
-from meanfold.errors import Message
 
-TERMS = {
+_OPTIONS = {field.name: flag(field.name) for field in fields(Recipe)} | {
     "X": "The file",
     "groups": "--group",
     "sample_weight": "--weight",
     "pos_label": "--positive",
+    "random_state": "--seed",
+    "lookup_prefix": "--lookup-prefix",
+    "tokens=False": "--no-tokens",
     "AutoTargetEncoder": "--auto",
-    "AutoTargetEncoder(tokens=False)": "--auto --no-tokens",
-    "Past": "--time",
-    "Convert them to dates by the format": "Give --date-format",
-    **{key: flag(key.lower()) for key in ("Bins", "Cross", "Hierarchy", "Joint")},
+    "Bins": "--bins",
+    "Cross": "--cross",
+    "Hierarchy": "--hierarchy",
+    "Items": "--items",
+    "Joint": "--joint",
+    "OptimalBins": "--optimal-bins",
+    "Sigmoid": "sigmoid:MIDPOINT,WIDTH",
     "Expanding": "--cv expanding",
-    "LeaveOneOut": "--cv loo",
-    "LeaveOneOut()": "--cv loo",
+    "Folds": "--fold",
     "Folds(5, by=...)": "--group",
-    "cv=LeaveOneOut()": "--cv loo",
-    "cv=5 or Folds(...)": "--cv 5 or --fold",
-    "cv=5, Folds(...) or a splitter such as TimeSeriesSplit": "--cv 5 or --fold",
-    "cv=5 in memory": "cv=5 in Python",
-    "Sigmoid(...), or a dict of those by key": "or sigmoid:MIDPOINT,WIDTH",
-    "Pass lookup_prefix=": "Give --lookup-prefix",
-    "lookup_sql or lookup_tables": "--create-tables",
+    "LeaveOneOut": "--cv loo",
+    "Past": "--time",
+    "fit_transform": "`meanfold encode`",
     "transform": "`meanfold apply`",
-    "transform, which also runs inside DuckDB and Spark, or transform_one": "`meanfold apply`",
-    "transform was given": "The file holds",
-    "what fit_transform returns": "the train file of `meanfold encode`",
-    "use stale='literal'": "leave out --window and --half-life",
-    "Add newer history with partial_fit, or use stale='freeze' or 'literal'": "Fit on newer rows",
-    " If more rows will follow, give classes=[...] to partial_fit.": "",
+    "lookup_sql": "--create-tables",
 }
-"""The terms that a `Message` marks, except ``name`` and ``name=value`` of an option so named."""
+"""The command's word for each parameter and public name of the library that has one."""
+
+_REMEDIES: dict[type[errors.Message], str] = {
+    errors.NeedsFoldsError: "Use --cv 5 or --fold.",
+    errors.TimedExportError: "Use `transform`.",
+    errors.QueryTooLargeError: (
+        "Give --lookup-prefix to join tables instead; --create-tables gives them."
+    ),
+    errors.StaleRowsError: "Fit on newer rows.",
+    errors.StrayGapError: (
+        "Correct or drop them or, if the gap is real, leave out --window and --half-life."
+    ),
+    errors.SpelledDatesError: (
+        "Give --date-format {format!r}, or use a count of periods such as year * 12 + month. If "
+        "they are a count already, subtract the smallest."
+    ),
+    errors.OneClassWarning: "Check the labels. --positive says which of two classes counts as 1.",
+    errors.SplitCountsWarning: "Use cv=5 in Python, which deals the observations to the folds.",
+}
+"""The command's remedies, for the messages whose remedy in the library only works in Python."""
 
 
-def worded(said: object) -> str:
-    """An error or a warning, with options in the place of parameters."""
-    if not isinstance(said, Message):
-        return str(said)
+def worded(message: Exception | str) -> str:
+    """Return the text of an error or a warning, with options in the place of parameters."""
+    if not isinstance(message, errors.Message):
+        return str(message)
+    remedy = _REMEDIES.get(type(message))
+    if isinstance(message, errors.NeedsFoldsError) and "member" in message.fields:
+        remedy = "Use --cv 5 or --fold, or --bins."
+    return message.worded(partial(_option_for, scheme=message.fields.get("scheme")), remedy)
 
-    def translate(term: str) -> str:
-        name, _, value = term.partition("=")
-        if term in TERMS:
-            return TERMS[term]
-        if "scheme" in said.fields and value == repr(scheme := said.fields["scheme"]):
-            if hasattr(scheme, "n_folds"):
-                return f"--cv {scheme.n_folds}" if scheme.column is None else "--fold"
-            return TERMS.get(type(scheme).__name__, value)
-        value = value if name == "pos_label" else value.strip("'")
-        return f"{TERMS.get(name, flag(name))} {value}".rstrip()
 
-    return said.worded(translate)
+def _option_for(term: str, scheme: object) -> str:
+    """Translate a marked term, such as ``keys``, ``unseen='error'`` or ``Past(...)``.
+
+    ``scheme`` is the scheme that the message is about, if any. A term that has no option is kept.
+    """
+    if term in _OPTIONS:
+        return _OPTIONS[term]
+    if scheme is not None and term == f"cv={scheme!r}":
+        return _option_of_scheme(scheme) or term
+    class_name, parenthesis, _ = term.removeprefix("cv=").partition("(")
+    if parenthesis and class_name in _OPTIONS:
+        return _OPTIONS[class_name]
+    parameter, _, value = term.partition("=")
+    if parameter not in _OPTIONS:
+        return term
+    if parameter != "pos_label":  # A label is the user's text, so it keeps its quotes.
+        value = value.strip("'")
+    return f"{_OPTIONS[parameter]} {value}".rstrip()
+
+
+def _option_of_scheme(scheme: object) -> str | None:
+    from meanfold import Folds  # The import is slow, and `--help` loads this module.
+
+    if isinstance(scheme, Folds) and scheme.column is None:
+        return f"--cv {scheme.n_folds}"
+    return _OPTIONS.get(type(scheme).__name__)
 
 
 def explain(error: BaseException) -> str | None:
-    """The message for a failure that the user can mend, or None for a fault of the program."""
-    duckdb = sys.modules.get("duckdb")
-    if isinstance(error, MemoryError) or (
-        duckdb and isinstance(error, duckdb.OutOfMemoryException)
-    ):
+    """Return the text for a refusal or a failure of the system, or None if the error is a bug."""
+    if isinstance(error, errors.MeanfoldError | Refusal):
+        return worded(error)
+    if isinstance(error, OSError):
+        cause = f"{error.strerror}." if error.strerror else str(error)
+        return f"{error.filename}: {cause}" if error.filename else cause
+    if isinstance(error, MemoryError) or _is_from_duckdb(error, "OutOfMemoryException"):
         return (
             "Out of memory or of temporary space. Raise --memory-limit, give --engine duckdb, or "
             "point the TMPDIR variable to a larger disk."
         )
-    if duckdb and isinstance(
-        error, duckdb.IOException | duckdb.DataError | duckdb.InvalidInputException
-    ):
+    if _is_from_duckdb(error, "IOException"):
         return str(error).splitlines()[0]
-    if isinstance(error, OSError):
-        cause = f"{error.strerror}." if error.strerror else str(error)
-        return f"{error.filename}: {cause}" if error.filename else cause
-    if isinstance(error, Refusal | Message | ImportError):
-        return worded(error)
-    if isinstance(error, ValueError | TypeError | NotImplementedError) and _is_deliberate(error):
-        return str(error)
     return None
 
 
-def _is_deliberate(error: BaseException) -> bool:
-    """Whether a ``raise`` statement of meanfold made the error, rather than a failed operation.
-
-    The library refuses with built-in errors too, so the class does not tell a refusal from a bug.
-    """
-    origin = error.__traceback__
-    while origin and origin.tb_next:
-        origin = origin.tb_next
-    if origin is None or not origin.tb_frame.f_globals.get("__name__", "").startswith("meanfold."):
-        return False
-    return dis.opname[origin.tb_frame.f_code.co_code[origin.tb_lasti]] == "RAISE_VARARGS"
+def _is_from_duckdb(error: BaseException, class_name: str) -> bool:
+    """Tell whether the error has this class of DuckDB, which need not be imported for that."""
+    duckdb = sys.modules.get("duckdb")
+    return duckdb is not None and isinstance(error, getattr(duckdb, class_name))

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Literal, TypeAlias
 
-from meanfold.errors import ParameterError
+from meanfold.errors import NeedsFoldsError, ParameterError, TimedExportError
 from meanfold.keys import Key
 from meanfold.schemes import Scheme
 from meanfold.statistics import Statistic
@@ -36,8 +36,10 @@ def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> Parameter
         start = "{name} cannot be used with `cv={scheme!r}`: "
         if subject.combines != "subtracts" and not road.has_splits:
             cause = "it does not subtract, so it would have to be refitted for every row."
-            remedy = "Use `cv=5, Folds(...) or a splitter such as TimeSeriesSplit`."
-            return refused(start + cause, remedy, scheme=road)
+            remedy = "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit."
+            return NeedsFoldsError(
+                start + cause, remedy, parameter=parameter, name=name, scheme=road
+            )
         if isinstance(subject, Statistic) and subject.is_total and not road.gives_totals:
             cause = "it would grow with the row's position."
             return refused(start + cause, "Use `cv=5`, or `Past` for a real time.", scheme=road)
@@ -81,8 +83,13 @@ def _of_chosen(key: Key, road: Road | Scheme) -> ParameterError | None:
         remedy = "Use it alone or in a `Cross`, or use `Bins` there."
         return refused(start + "be in a `Hierarchy` or a `Joint` key, as in {name!r}.", remedy)
     if isinstance(road, Scheme) and not road.has_splits:
-        remedy = "Use `cv=5, Folds(...) or a splitter such as TimeSeriesSplit`, or `Bins`."
-        return refused(start + "be used with `cv={scheme!r}`.", remedy)
+        return NeedsFoldsError(
+            start + "be used with `cv={scheme!r}`.",
+            "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit, or Bins.",
+            parameter="keys",
+            member=member,
+            scheme=road,
+        )
     if road == "lazy fit":
         return refused(start + "be fitted on a lazy frame.", f"Use `Bins`, or {_IN_MEMORY}.")
     return None
@@ -91,10 +98,13 @@ def _of_chosen(key: Key, road: Road | Scheme) -> ParameterError | None:
 def _of_scheme(scheme: Scheme, road: Road | Scheme) -> ParameterError | None:
     refused = partial(ParameterError, parameter="cv", scheme=scheme, road=road)
     if road in ("SQL", "ONNX") and scheme.time_column is not None:
-        return refused(
+        return TimedExportError(
             "`cv={scheme!r}` cannot be exported to {road}: a row's value depends on its time as "
             "well as its level.",
-            "Use `transform, which also runs inside DuckDB and Spark, or transform_one`.",
+            "Use transform, which also runs inside DuckDB and Spark, or transform_one.",
+            parameter="cv",
+            scheme=scheme,
+            road=road,
         )
     if road == "lazy fit_transform" and scheme.instead_on_engine(None, ""):
         return refused(

@@ -69,7 +69,7 @@ def _smooth(smooth: object) -> Smoothing | Literal["auto"] | dict[str, Any]:
         return {str(name): _smooth(alpha) for name, alpha in smooth.items()}
     if isinstance(smooth, Sigmoid):
         return smooth
-    allowed = "'auto', a number of 0 or more, `Sigmoid(...), or a dict of those by key`"
+    allowed = "'auto', a number of 0 or more, `Sigmoid(...)`, or a dict of those by key"
     return "auto" if _is(smooth, "auto") else amount("smooth", smooth, allowed)
 
 

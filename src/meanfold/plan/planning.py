@@ -142,7 +142,7 @@ def require_count_hides_labels(
         raise ParameterError(
             "'count' would leak under `cv=LeaveOneOut()`: within a level it spells out the row's "
             "own weight, and `sample_weight` follows the label.",
-            "Use `cv=5 or Folds(...)`, whose count is then out of fold.",
+            "Use `cv=5` or `Folds(...)`, whose count is then out of fold.",
             parameter="cv",
         )
 

@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 from scipy import special
 
-from meanfold.errors import DataError, LeakageWarning, advise
+from meanfold.errors import DataError, SplitCountsWarning, advise
 from meanfold.evidence.sums import Meaning, Totals
 from meanfold.plan.outputs import Plan
 
@@ -124,9 +124,9 @@ def warn_of_split_counts(plan: Plan, rows: WeightedRows) -> None:
         "The rows are counts with a row for each label, and under `cv={scheme!r}` a row sees "
         "those of the other labels but none of its own observations. That turns training values "
         "against the label.",
-        "Use `cv=5 in memory`, which deals the observations to the folds.",
+        "Use cv=5 in memory, which deals the observations to the folds.",
         scheme=plan.scheme,
-        category=LeakageWarning,
+        category=SplitCountsWarning,
     )
 
 

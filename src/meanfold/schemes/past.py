@@ -10,7 +10,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import Kind, kind_of
-from meanfold.errors import DataError, MeanfoldError, ParameterError
+from meanfold.errors import MeanfoldError, ParameterError, StaleRowsError, StrayGapError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys.key import Column, Naming
 from meanfold.schemes.history import History, Moments, tally_in_order, unstamp
@@ -202,10 +202,10 @@ class Past(Scheme):
 
     def require_fresh(self, n_stale: int) -> None:
         if n_stale and self.stale == "error":
-            raise DataError(
+            raise StaleRowsError(
                 "In {count:,} row(s), {column!r} less the delay is after the last labelled time, "
                 "and stale='error'.",
-                "`Add newer history with partial_fit, or use stale='freeze' or 'literal'`.",
+                "Add newer history with partial_fit, or use stale='freeze' or 'literal'.",
                 parameter="cv",
                 column=self.time,
                 count=n_stale,
@@ -273,10 +273,10 @@ class Timeline:
             return
         if grown_from is not None and gap == grown_from.stray_gap(is_trimmed=is_trimmed):
             return
-        raise DataError(
+        raise StrayGapError(
             "The time column {column!r} has a few labelled rows from {late} on, long after all "
             "others, which end at {usual}. Frozen windows would hold only those few.",
-            "Correct or drop them or, if the gap is real, `use stale='literal'`.",
+            "Correct or drop them or, if the gap is real, use stale='literal'.",
             column=self.past.label_time_column,
             late=shown_time(gap.after, self.family),
             usual=shown_time(gap.before, self.family),

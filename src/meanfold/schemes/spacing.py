@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import Kind, decoded, is_text, kind_of
-from meanfold.errors import DataError, ParameterError
+from meanfold.errors import ParameterError, SpelledDatesError
 from meanfold.keys.key import Columns
 from meanfold.schemes.past import Past
 from meanfold.schemes.scheme import Scheme
@@ -59,11 +59,11 @@ def _require_no_spelled_dates(name: str, columns: Columns) -> None:
     numbers = _values_if(columns, name, _spell_dates)
     if numbers is not None:
         example = int(pc.min(numbers).as_py())
-        raise DataError(
+        raise SpelledDatesError(
             "The time column {column!r} holds whole numbers that all spell dates, such as "
             "{example}. As numbers they jump at the end of a month or year, so windows and delays "
             "would be wrong.",
-            "`Convert them to dates by the format` {format!r}, or use a count of periods such as "
+            "Convert them to dates by the format {format!r}, or use a count of periods such as "
             "year * 12 + month. If they are a count already, subtract the smallest.",
             column=name,
             example=example,

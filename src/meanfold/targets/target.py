@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
-from meanfold.errors import DataError, MeanfoldError, ParameterError, advise, listed
+from meanfold.errors import (
+    DataError,
+    MeanfoldError,
+    OneClassWarning,
+    ParameterError,
+    advise,
+    listed,
+)
 
 _FEW_CLASSES = 5
 """So many classes are plausible in any number of rows, as in a small example."""
@@ -244,8 +251,9 @@ def warn_of_one_class(target: Target, label: object) -> None:
     advise(
         "The target {column!r} has one class, {label!r}, which counts as {counts_as}, so no level "
         "can differ from another.",
-        "Check the labels.` If more rows will follow, give classes=[...] to partial_fit.` "
+        "Check the labels. If more rows will follow, give classes=[...] to partial_fit. "
         "`pos_label` says which of two classes counts as 1.",
+        category=OneClassWarning,
         column=target.name,
         label=label,
         counts_as=counts_as,

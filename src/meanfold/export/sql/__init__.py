@@ -9,7 +9,7 @@ require_version("SQL export", "sqlglot", sqlglot.__version__, "30.18")  # type: 
 
 import pyarrow as pa
 
-from meanfold.errors import DataError
+from meanfold.errors import QueryTooLargeError
 from meanfold.export.sql.dialects import DIALECTS, dialect_named
 from meanfold.export.sql.query import Query
 from meanfold.export.sql.tables import LookupTable, tables_of
@@ -55,11 +55,10 @@ def lookup_tables(
 def _require_inline_size(tables: dict[Path, LookupTable]) -> None:
     sizes = {path: table.rows.num_rows * table.rows.num_columns for path, table in tables.items()}
     if (total := sum(sizes.values())) > MAX_INLINE_CELLS:
-        raise DataError(
+        raise QueryTooLargeError(
             "The query would spell out {total:,} levels and values, most of them for the key "
             "{key!r}, and the limit is {limit:,}.",
-            "`Pass lookup_prefix=` to join tables instead; `lookup_sql or lookup_tables` gives "
-            "them.",
+            "Pass lookup_prefix= to join tables instead; lookup_sql or lookup_tables gives them.",
             parameter="lookup_prefix",
             total=total,
             key=max(sizes, key=sizes.__getitem__)[0],
