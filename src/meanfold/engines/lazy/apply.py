@@ -34,7 +34,7 @@ def transform(fitted: Fitted, X: Native) -> Native:
         require_on_timeline(fitted, source.engine, rows, clock)
         bound = LazyPast(fitted, members, rows, clock, uploads.history)
         if past.stale == "error":
-            past.require_fresh(source.engine.number(rows, count_of(bound.is_stale)))
+            past.require_fresh(source.engine.fetch_integer(rows, count_of(bound.is_stale)))
         for part in plan.parts if plan.options.refuse_unseen else ():
             _require_seen(members, rows, part, uploads.levels(part))
         return encode(fitted, members, bound)
@@ -74,7 +74,7 @@ def _require_seen(members: Members, rows: Lazy, key: Key, table: SizedFrame) -> 
     entries = members.entries(key, rows)
     levels = tally(members.without_blanks(key, entries), on, {})
     unseen = engine.look_up(levels, table, on, {SIZE: "seen"}).filter(nw.col("seen").is_null())
-    if count := engine.number(unseen, nw.col(SIZE).sum()):
+    if count := engine.fetch_integer(unseen, nw.col(SIZE).sum()):
         [example] = engine.fetch(unseen.head(1), on).to_pylist()
         refuse_unseen(key.name, count, list(example.values()))
 

@@ -54,7 +54,7 @@ def _from_text(
     frame = frame.with_columns(if_iso.alias(into), reason.alias(_REASON))
     iso = nw.col(into)
     frame = frame.with_columns(iso.str.slice(0, 10).alias(_MOMENT))
-    frame = engine.add(frame, {_MOMENT: engine.date_or_null(_MOMENT)})
+    frame = engine.with_native(frame, {_MOMENT: engine.date_or_null(_MOMENT)})
     frame = _in_seconds(engine, frame, pa.date32())
     zone = iso.str.replace_all(r"^.{10}[T ]?[0-9:.]*", "")
     offset = _seconds_in(zone) * nw.when(zone.str.starts_with("-")).then(-1).otherwise(1)
@@ -70,9 +70,9 @@ def _in_seconds(engine: Engine, frame: Lazy, kind: pa.DataType) -> Lazy:
     def rounded_down(ticks: Any) -> Any:
         return (ticks - (ticks % per_second + per_second) % per_second) // per_second
 
-    frame = engine.add(frame, {_MOMENT: engine.epoch(_MOMENT, kind, unit)})
-    frame = engine.add(frame, {_MOMENT: engine.computed(_MOMENT, rounded_down)})
-    return engine.add(frame, {_MOMENT: engine.or_fail(_MOMENT, _REASON)})
+    frame = engine.with_native(frame, {_MOMENT: engine.epoch(_MOMENT, kind, unit)})
+    frame = engine.with_native(frame, {_MOMENT: engine.computed(_MOMENT, rounded_down)})
+    return engine.with_native(frame, {_MOMENT: engine.or_fail(_MOMENT, _REASON)})
 
 
 def _seconds_in(clock: nw.Expr) -> nw.Expr:

@@ -32,7 +32,7 @@ def encode(
     noise = training and plan.options.noise
     frame = bound.rows
     if noise or blurs:  # rows are numbered before any join, which may change the order
-        frame = engine.add(frame, {"place": engine.row_number()})
+        frame = engine.with_native(frame, {"place": engine.row_number()})
     encoding = _Encoding(fitted, members, bound)
     frame = encoding.by_cell(frame) if bound.has_cells else encoding.by_row(bound.begin(frame))
     frame = encoding.with_items(frame)
@@ -95,7 +95,7 @@ class _Encoding:
         frame = frame.with_columns(**values, added_row=nw.lit(problem))
         self.outputs = {output: nw.col(name) for output, name in names.items()}
         checked = {name: self._engine.or_fail(name, "added_row") for name in values}
-        return self._engine.add(frame, checked) if checked else frame
+        return self._engine.with_native(frame, checked) if checked else frame
 
     def _table(self, family: Sequence[Key]) -> tuple[SizedFrame, list[str], list[str]]:
         """A family's outputs by cell, the columns to find a cell by, and those of the outputs."""
@@ -211,7 +211,7 @@ def _add_noise(engine: Engine, plan: Plan, frame: Lazy, outputs: dict[str, nw.Ex
             radius, angle = ((nw.col(name) + 0.5) / PRIME for name in names)
             radius, angle = (radius.log() * -2.0).sqrt(), angle * (2 * np.pi)
             outputs[output.name] *= 1 + plan.options.noise * (radius * angle.cos())
-    return engine.add(frame, uniform) if uniform else frame
+    return engine.with_native(frame, uniform) if uniform else frame
 
 
 def _add_blur(
@@ -221,4 +221,4 @@ def _add_blur(
     for number, (name, blur) in enumerate(blurs.items()):
         draws[f"draw{number}"] = blur.draws(engine.col("place") % PRIME)
         outputs[name] = blur.apply(outputs[name], nw.col(f"draw{number}"), arithmetic())
-    return engine.add(frame, draws)
+    return engine.with_native(frame, draws)

@@ -60,7 +60,7 @@ class LazyColumn:
         """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
         engine = self._source.engine
         frame = with_seconds(self._source, self.frame, self._name, self._into, zoned=zoned)
-        self.frame = engine.add(frame, {self._into: engine.computed(self._into, formula)})
+        self.frame = engine.with_native(frame, {self._into: engine.computed(self._into, formula)})
         return nw.col(self._into)
 
 

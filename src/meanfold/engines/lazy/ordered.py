@@ -37,7 +37,7 @@ def with_bin(
     padded = [*edges, *[math.inf] * (2**depth - 1 - len(edges))]
     frame = frame.with_columns(nw.lit(2 ** (depth - 1) - 1, nw.Int64).alias(name))
     for step in (2**power for power in reversed(range(depth))):
-        frame = engine.add(frame, {"edge": engine.pick(padded, name)})
+        frame = engine.with_native(frame, {"edge": engine.pick(padded, name)})
         move = (number > nw.col("edge")).cast(nw.Int64) * step - step // 2
         frame = frame.with_columns(nw.col(name) + move).drop("edge")
     return frame.drop("number")
@@ -59,8 +59,8 @@ class Blocks:
         if (rows.length or 0) <= most:
             return None
         step = math.ceil(most / _SAMPLED)
-        drawn = engine.add(rows.frame.select(*on, order), {"draw": engine.row_number()})
-        drawn = engine.add(drawn, {"draw": engine.hash("draw")})
+        drawn = engine.with_native(rows.frame.select(*on, order), {"draw": engine.row_number()})
+        drawn = engine.with_native(drawn, {"draw": engine.hash("draw")})
         long = engine.keep(drawn.filter(nw.col("draw") % step == 0))
         sample = long.frame
         if on:
@@ -69,7 +69,7 @@ class Blocks:
             sample = engine.look_up(sample, long, on, {SIZE: "long"}).drop_nulls("long")
         if not long.length:
             return None
-        n_blocks = math.ceil(engine.number(sample, nw.len()) * step / most)
+        n_blocks = math.ceil(engine.fetch_integer(sample, nw.len()) * step / most)
         return cls(engine, on, long, engine.block_edges(sample, order, max(n_blocks, 2)))
 
     @property
@@ -153,7 +153,7 @@ def quantiles(engine: Engine, values: Lazy, shares: Sequence[float]) -> tuple[Fl
     counts = engine.keep(tally(values, ["value"], {"count": nw.lit(1.0)}))
     if not counts.length:
         return np.empty(0), np.empty(0)
-    n_values = engine.number(counts.frame, count.sum())
+    n_values = engine.fetch_integer(counts.frame, count.sum())
     blocks = Blocks.of(engine, counts, [], "value")
     ranked = running_sums(counts.frame.with_columns(rank=count), [], "value", ["rank"], blocks)
     step = max(n_values - 1, 1) / (len(shares) + 1)

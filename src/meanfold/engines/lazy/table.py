@@ -45,7 +45,9 @@ class LazyTable:
         exact = engine.exact_text(self.frame)  # as copies, so that what passes through is unchanged
         self._exact = {name: f"exact_{name}" for name in exact}
         if exact:
-            self.frame = engine.add(self.frame, {self._exact[name]: exact[name] for name in exact})
+            self.frame = engine.with_native(
+                self.frame, {self._exact[name]: exact[name] for name in exact}
+            )
         self._types: dict[str, pa.DataType] = {}
 
     def rename(self, names: Sequence[str]) -> None:
@@ -68,7 +70,7 @@ class LazyTable:
 
     def has_fractions(self, name: str) -> bool:
         is_float = self.value_type(name) == pa.float64()
-        return is_float and self.engine.any(self.frame, is_fraction(self.value(name)))
+        return is_float and self.engine.has_row_where(self.frame, is_fraction(self.value(name)))
 
     def holds_object_codes(self, name: str) -> bool:
         return False

@@ -64,6 +64,6 @@ def with_numbers(source: LazyTable, rows: Lazy, name: str, into: str) -> Lazy:
         nanoseconds = nw.concat_str(fraction, nw.lit("0" * 9)).str.slice(0, 9).cast(nw.Int64)
         return rows.with_columns((nw.col(into) * 10**9 + nanoseconds).alias(into))
     if kind_of(kind) != Kind.NUMBER:
-        return engine.add(rows, {into: engine.epoch(source.private[name], kind, "ns")})
+        return engine.with_native(rows, {into: engine.epoch(source.private[name], kind, "ns")})
     number = nw.Float64 if kind == pa.float64() else nw.Int64
     return rows.with_columns(source.value(name).cast(number).alias(into))

@@ -287,7 +287,7 @@ class _Survey:
             if kind != "continuous":
                 if len(classes) > MAX_CLASSES:
                     require_few_classes(
-                        name, source.engine.number(labels, nw.col("label").n_unique())
+                        name, source.engine.fetch_integer(labels, nw.col("label").n_unique())
                     )
                 return self._read(name, classes, kind, options.pos_label)
         assert sample is not None

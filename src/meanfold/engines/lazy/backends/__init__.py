@@ -12,7 +12,10 @@ require_version("Encoding on an engine", "narwhals", narwhals.__version__, "2.30
 
 
 def engine_of(native: Native) -> Engine:
-    """The engine of a user's frame, whose library is therefore installed."""
+    """Return the engine of a user's lazy frame.
+
+    A backend is imported only when a frame shows that its library is installed.
+    """
     if dependencies.is_polars_lazyframe(native):
         from meanfold.engines.lazy.backends.polars import Polars
 

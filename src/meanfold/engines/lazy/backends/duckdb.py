@@ -1,203 +1,229 @@
-"""DuckDB relations."""
+"""The backend for a DuckDB relation. `Engine` says what each method does."""
 
 import secrets
 import tempfile
 import weakref
 from collections.abc import Mapping, Sequence
-from itertools import count
 from mmap import ACCESS_READ, mmap
 from typing import ClassVar
 
 import duckdb
 import pyarrow as pa
+from duckdb import DuckDBPyRelation, Expression, SQLExpression
 
 from meanfold.data.versions import require_version
 from meanfold.engines.lazy.backends.engine import (
     WHITESPACE,
     Engine,
+    EpochUnit,
     Lazy,
-    Native,
-    Reader,
     SizedFrame,
+    TableReader,
     wrap,
 )
-from meanfold.errors import DataError, MeanfoldError
+from meanfold.errors import DataError
 
 _EXACT = ' COLLATE "binary"'
+"""The suffix that makes a text compare byte for byte, whatever collation its column has."""
 
 _BYTES_IN_MEMORY = 2**23
-"""A larger copy of a table goes to disk."""
+"""The copy of a fitted table goes to disk if it is larger than this."""
+
 _BATCH = 2**17
+"""The rows of a fitted table that are copied at a time."""
+
 _JOINS_PLANNED_TOGETHER = 23
-"""DuckDB's search for the best order of a chain of joins takes a minute for some hundreds."""
+"""The longest chain of joins. DuckDB takes a minute to find the best order of some hundreds."""
 
 
 class DuckDB(Engine):
-    """A relation does not show its connection, so statements go through ``relation.query``."""
+    """The connection of a relation. Kept tables are temporary tables on that connection.
+
+    A relation does not show its connection, so statements go through ``relation.query``.
+    """
 
     name = "DuckDB"
     adding_row_id = "X.project('*, row_number() OVER () AS row_id'), right after the scan"
-    most_windows = 24  # It plans for long before that, and 32 exceed its depth of expressions.
-    _unused: ClassVar[dict[str, Native]] = {}
-    """Tables that are yet to be dropped, as their connection was busy."""
+    most_windows = 24  # Planning is slow by then, and 32 exceed DuckDB's depth of expressions.
 
-    def __init__(self, relation: Native) -> None:
+    _undropped: ClassVar[dict[str, DuckDBPyRelation]] = {}
+    """The tables that could not be dropped, as their connection was busy, with that connection."""
+
+    def __init__(self, relation: DuckDBPyRelation) -> None:
         require_version("Encoding on DuckDB", "duckdb", duckdb.__version__, "2.0")
         # What a statement returns is on the same connection, yet free of the relation's sources.
-        self._anchor = relation.query("meanfold_rows", "DROP TABLE IF EXISTS temp.meanfold_none")
-        self._joins = count(1)
+        self._connection = _run(relation, "DROP TABLE IF EXISTS temp.meanfold_none")
+        self._n_joins = 0
         self._arrow_types: dict[str, pa.DataType] = {}
-        for name, anchor in list(self._unused.items()):
-            if self._can_join(anchor):
-                self._drop(self._unused.pop(name), name)
+        for name, connection in list(self._undropped.items()):
+            if self._can_join(connection):
+                self._drop(self._undropped.pop(name), name)
 
-    def renamed(self, native: Native, names: Sequence[str]) -> Native:
-        quoted = (name.replace('"', '""') for name in names)
-        return native.project(", ".join(f'#{i + 1} AS "{name}"' for i, name in enumerate(quoted)))
-
-    def exact_text(self, frame: Lazy) -> dict[str, Native]:
-        native = frame.to_native()
-        return {
-            name: duckdb.SQLExpression(name + _EXACT)
-            for name, kind in zip(native.columns, native.types, strict=True)
-            if kind.id == "varchar"
-        }
+    def renamed(self, native: DuckDBPyRelation, names: Sequence[str]) -> DuckDBPyRelation:
+        escaped = [name.replace('"', '""') for name in names]
+        columns = [f'#{position} AS "{name}"' for position, name in enumerate(escaped, start=1)]
+        return native.project(", ".join(columns))
 
     def type_of(self, frame: Lazy, column: str) -> pa.DataType:
         native = frame.to_native()
-        kind = str(native.types[native.columns.index(column)])
-        if kind not in self._arrow_types:  # it takes a query
+        sql_type = str(native.types[native.columns.index(column)])
+        if sql_type not in self._arrow_types:  # Finding the Arrow type takes a query.
             arrow_type = super().type_of(frame, column)
-            if "extension<arrow." in str(arrow_type):  # also within a list
-                self._require_plain_arrow(kind)
-            self._arrow_types[kind] = arrow_type
-        return self._arrow_types[kind]
+            if "extension<arrow." in str(arrow_type):  # The text also shows one within a list.
+                self._require_plain_arrow(sql_type)
+            self._arrow_types[sql_type] = arrow_type
+        return self._arrow_types[sql_type]
 
-    def _require_plain_arrow(self, kind: str) -> None:
-        setting = "SELECT current_setting('arrow_lossless_conversion')"
-        if self._anchor.query("meanfold_rows", setting).fetchall() == [(True,)]:
+    def _require_plain_arrow(self, sql_type: str) -> None:
+        setting = _run(self._connection, "SELECT current_setting('arrow_lossless_conversion')")
+        if setting.fetchall() == [(True,)]:
             raise DataError(
-                "X has a column of type {kind}, which this DuckDB connection hands to Python in a "
+                "X has a column of type {type}, which this DuckDB connection hands to Python in a "
                 "form that the encoder cannot read.",
                 "Run SET arrow_lossless_conversion = false first.",
-                kind=kind,
+                type=sql_type,
             )
+
+    def exact_text(self, frame: Lazy) -> dict[str, Expression]:
+        native = frame.to_native()
+        return {
+            name: SQLExpression(name + _EXACT)
+            for name, sql_type in zip(native.columns, native.types, strict=True)
+            if sql_type.id == "varchar"
+        }
 
     def holds(self, frame: Lazy) -> bool:
         return frame.implementation.is_duckdb() and self._can_join(frame.to_native())
 
-    def _can_join(self, relation: Native) -> bool:
-        """Not if it is on another connection, or if a rollback took its table."""
+    def _can_join(self, relation: DuckDBPyRelation) -> bool:
+        """Return False if a relation is on another connection, or a rollback took its table."""
         try:
-            self._anchor.set_alias("own").cross(relation)
+            self._connection.set_alias("meanfold_probe").cross(relation)
         except (duckdb.InvalidInputException, duckdb.ConnectionException, duckdb.CatalogException):
             return False
         return True
 
     def keep(self, frame: Lazy) -> SizedFrame:
         name = f"meanfold_{secrets.token_hex(8)}"
-        statement = f"CREATE TEMPORARY TABLE {name} AS FROM meanfold_rows"
-        [(length,)] = frame.to_native().query("meanfold_rows", statement).fetchall()
-        # DuckDB holds on to a Python table for as long as any query that names it is alive.
+        created = _run(frame.to_native(), f"CREATE TEMPORARY TABLE {name} AS FROM meanfold_rows")
+        [(length,)] = created.fetchall()
+        # DuckDB holds on to a Python table for as long as any query that names it is alive. So
+        # the kept table is read by way of a token, and is dropped when the token is released.
         token = pa.table({"name": [name]})
-        weakref.finalize(token, self._drop, self._anchor, name).atexit = False
-        return SizedFrame(
-            wrap(self._scan(token).query("meanfold_token", f"FROM temp.{name}")), length
-        )
+        weakref.finalize(token, self._drop, self._connection, name).atexit = False
+        kept = self._scan(token).query("meanfold_token", f"FROM temp.{name}")
+        return SizedFrame(wrap(kept), length)
 
-    def _drop(self, anchor: Native, name: str) -> None:
+    def _drop(self, connection: DuckDBPyRelation, name: str) -> None:
         try:
-            anchor.query("meanfold_rows", f"DROP TABLE IF EXISTS temp.{name}")
+            _run(connection, f"DROP TABLE IF EXISTS temp.{name}")
         except duckdb.ConnectionException:
-            pass  # closed, and its temporary tables with it
+            pass  # The connection was closed, and its temporary tables went with it.
         except duckdb.Error:
-            self._unused[name] = anchor
+            self._undropped[name] = connection
 
     def upload(self, table: pa.Table) -> SizedFrame:
         frame = wrap(self._scan(table))
-        exact = self.exact_text(frame)
-        return SizedFrame(self.add(frame, exact) if exact else frame, len(table))
+        if exact := self.exact_text(frame):
+            frame = self.with_native(frame, exact)
+        return SizedFrame(frame, len(table))
 
-    def _scan(self, meanfold_arrow_table: pa.Table) -> Native:
+    def _scan(self, meanfold_arrow_table: pa.Table) -> DuckDBPyRelation:
+        """Read an Arrow table, which DuckDB finds by its name among this method's variables."""
         try:
-            return self._anchor.query("meanfold_rows", "FROM meanfold_arrow_table")  # by its name
+            return self._connection.query("meanfold_rows", "FROM meanfold_arrow_table")
         except duckdb.CatalogException as error:
-            raise MeanfoldError(
-                "This DuckDB connection may not read tables from Python, which the encoder needs. "
+            raise DataError(
+                "This DuckDB connection may not read tables from Python, which the encoder needs.",
                 "Use one with enable_external_access and python_enable_replacements on, as they "
-                "are by default, or encode with the query that to_sql gives."
+                "are by default, or encode with the query that `to_sql` gives.",
             ) from error
 
-    def _to_arrow(self, native: Native) -> pa.Table:
+    def _to_arrow(self, native: DuckDBPyRelation) -> pa.Table:
         return native.to_arrow_table()
 
-    def reader(self, table: SizedFrame) -> Reader:
-        # Later the connection may be busy, rolled back or closed, so a copy is streamed out now.
-        batches = table.frame.to_native().to_arrow_reader(_BATCH)
-        options = pa.ipc.IpcWriteOptions(compression="lz4")
-        with tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
-            with batches, pa.ipc.new_stream(file, batches.schema, options=options) as writer:
-                for batch in batches:
-                    writer.write_batch(batch)
-            is_on_disk = file.tell() > _BYTES_IN_MEMORY
-            file.seek(0)
-            # Unlike a file, a mapping has no position that threads and forked processes share.
-            stream = mmap(file.fileno(), 0, access=ACCESS_READ) if is_on_disk else file.read()
+    def reader(self, table: SizedFrame) -> TableReader:
+        # By the time of reading, the connection may be busy, rolled back or closed.
+        copy = _compressed_copy(table.frame.to_native())
 
         def read(columns: Sequence[str]) -> pa.Table:
-            return pa.ipc.open_stream(pa.py_buffer(stream)).read_all().select(list(columns))
+            return pa.ipc.open_stream(pa.py_buffer(copy)).read_all().select(list(columns))
 
         return read
-
-    def before_grouping(self, frame: Lazy) -> Lazy:
-        # To move sums below a join, the optimiser writes each step of a formula into the next,
-        # which grows exponentially. It does not look past a union, even one with no rows.
-        nothing = self._anchor.query("meanfold_rows", "SELECT 0 AS no_rows LIMIT 0")
-        return wrap(frame.to_native().union_by_name(nothing))
 
     def look_up(
         self, rows: Lazy, table: SizedFrame, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
-        # DuckDB binds a whole query at every step, so the long side takes as few as can be.
-        columns = [*(f"{name} AS their_{name}" for name in on), *map(" AS ".join, into.items())]
-        right = table.frame.to_native().project(", ".join(columns)).set_alias("looked_up")
-        same = " AND ".join(f"{name} IS NOT DISTINCT FROM their_{name}" for name in on)
-        theirs = ", ".join(f"their_{name}" for name in on)
-        joined = rows.to_native().join(right, same, "left")
-        if next(self._joins) % _JOINS_PLANNED_TOGETHER == 0:  # a union with no rows ends a chain
-            joined = joined.union_by_name(right.limit(0))
-        return wrap(joined.project(f"* EXCLUDE ({theirs})"))
+        # DuckDB binds a whole query at every step, so the long side takes as few steps as can be.
+        keys = [f"{name} AS their_{name}" for name in on]
+        values = [f"{old} AS {new}" for old, new in into.items()]
+        right = table.frame.to_native().project(", ".join(keys + values)).set_alias("looked_up")
+        matches = " AND ".join(f"{name} IS NOT DISTINCT FROM their_{name}" for name in on)
+        joined = rows.to_native().join(right, matches, "left")
+        self._n_joins += 1
+        if self._n_joins % _JOINS_PLANNED_TOGETHER == 0:
+            joined = joined.union_by_name(right.limit(0))  # A union with no rows ends the chain.
+        their_keys = ", ".join(f"their_{name}" for name in on)
+        return wrap(joined.project(f"* EXCLUDE ({their_keys})"))
 
-    def items(self, frame: Lazy, column: str, sep: str | None, kind: pa.DataType) -> Lazy:
-        text = duckdb.ConstantExpression
-        lists = column if sep is None else f"string_split({column}, {text(sep)})"
-        if pa.types.is_floating(kind):
+    def items(self, frame: Lazy, column: str, sep: str | None, item_type: pa.DataType) -> Lazy:
+        lists = column
+        item = f"unnest(CASE WHEN len({column}) > 0 THEN {column} ELSE [NULL] END)"
+        if sep is not None:
+            lists = f"string_split({column}, {duckdb.ConstantExpression(sep)})"
+        if pa.types.is_floating(item_type):
             lists = f"list_filter({lists}, lambda item: NOT isnan(item))"
-        elif kind == pa.string():
-            stripped = f"nullif(trim(item, {text(WHITESPACE)}), ''){_EXACT}"
+        elif item_type == pa.string():
+            stripped = f"nullif(trim(item, {duckdb.ConstantExpression(WHITESPACE)}), ''){_EXACT}"
             lists = f"list_transform({lists}, lambda item: {stripped})"
+            item += _EXACT
         distinct = frame.to_native().project(f"* REPLACE (list_distinct({lists}) AS {column})")
-        items = f"unnest(CASE WHEN len({column}) > 0 THEN {column} ELSE [NULL] END)"
-        items += _EXACT * (kind == pa.string())
-        return wrap(distinct.project(f"* REPLACE ({items} AS {column})"))
+        return wrap(distinct.project(f"* REPLACE ({item} AS {column})"))
 
-    def col(self, name: str) -> Native:
+    def before_grouping(self, frame: Lazy) -> Lazy:
+        # To move sums below a join, the optimiser writes each step of a formula into the next,
+        # which grows exponentially. It does not look past a union, even one with no rows.
+        nothing = _run(self._connection, "SELECT 0 AS no_rows LIMIT 0")
+        return wrap(frame.to_native().union_by_name(nothing))
+
+    def col(self, name: str) -> Expression:
         return duckdb.ColumnExpression(name)
 
-    def hash(self, column: str) -> Native:
-        return duckdb.SQLExpression(f"(hash({column}) >> 1)::BIGINT")
+    def hash(self, column: str) -> Expression:
+        return SQLExpression(f"(hash({column}) >> 1)::BIGINT")
 
-    def epoch(self, column: str, kind: pa.DataType, unit: str) -> Native:
-        return duckdb.SQLExpression(f"epoch_{unit}({column})")
+    def epoch(self, column: str, arrow_type: pa.DataType, unit: EpochUnit) -> Expression:
+        return SQLExpression(f"epoch_{unit}({column})")
 
-    def date_or_null(self, column: str) -> Native:
-        return duckdb.SQLExpression(f"TRY_CAST({column} AS DATE)")
+    def date_or_null(self, column: str) -> Expression:
+        return SQLExpression(f"TRY_CAST({column} AS DATE)")
 
-    def or_fail(self, column: str, reason: str) -> Native:
-        return duckdb.SQLExpression(f"coalesce({column}, error({reason}))")  # error(NULL) is NULL
+    def or_fail(self, column: str, reason: str) -> Expression:
+        return SQLExpression(f"coalesce({column}, error({reason}))")  # error(NULL) gives NULL.
 
-    def pick(self, values: Sequence[float], position: str) -> Native:
-        return duckdb.SQLExpression(f"('{list(values)}'::DOUBLE[])[{position} + 1]")
+    def pick(self, values: Sequence[float], position: str) -> Expression:
+        return SQLExpression(f"('{list(values)}'::DOUBLE[])[{position} + 1]")
 
-    def row_number(self) -> Native:
-        return duckdb.SQLExpression("row_number() OVER () - 1")
+    def row_number(self) -> Expression:
+        return SQLExpression("row_number() OVER () - 1")
+
+
+def _run(relation: DuckDBPyRelation, statement: str) -> DuckDBPyRelation:
+    """Run a statement on a relation's connection, where the relation is ``meanfold_rows``."""
+    return relation.query("meanfold_rows", statement)
+
+
+def _compressed_copy(relation: DuckDBPyRelation) -> bytes | mmap:
+    """Stream a relation out as Arrow: into memory if it is small, and else into a mapped file."""
+    batches = relation.to_arrow_reader(_BATCH)
+    options = pa.ipc.IpcWriteOptions(compression="lz4")
+    with tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY) as file:
+        with batches, pa.ipc.new_stream(file, batches.schema, options=options) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        is_on_disk = file.tell() > _BYTES_IN_MEMORY
+        file.seek(0)
+        if is_on_disk:
+            # Unlike a file, a mapping has no position that threads and forked processes share.
+            return mmap(file.fileno(), 0, access=ACCESS_READ)
+        return file.read()

@@ -41,20 +41,20 @@ def with_fold(source: LazyTable, rows: Lazy, folds: Folds, seed: int) -> Lazy:
         return rows
     kind = source.value_type(name)
     if kind_of(kind).is_datetime:
-        rows = engine.add(rows, {"id": engine.epoch(FOLD, kind, "us")})
+        rows = engine.with_native(rows, {"id": engine.epoch(FOLD, kind, "us")})
     elif kind in (pa.int64(), pa.bool_()):
         rows = rows.with_columns(id=value)
     elif kind_of(kind) == Kind.NUMBER and kind != pa.float64():  # too long for 64 bits
-        rows = engine.add(rows, {"id": engine.col(FOLD) % PRIME})
+        rows = engine.with_native(rows, {"id": engine.col(FOLD) % PRIME})
     else:
-        rows = engine.add(rows, {"id": engine.hash(FOLD)})
+        rows = engine.with_native(rows, {"id": engine.hash(FOLD)})
     identifier: nw.Expr = nw.when(~value.is_null()).then(nw.col("id").cast(nw.Int64))
     if kind == pa.float64():
         whole = nw.when(~is_fraction(value) & (value.abs() < 2.0**63)).then(value)
         identifier = nw.coalesce(whole.cast(nw.Int64), identifier)
     rows = rows.with_columns(id=identifier.fill_null(0))
     # Natively, as narwhals would take each remainder twice to mend a sign that is already right.
-    rows = engine.add(rows, {FOLD: fold_of_id(engine.col("id"), folds.n_folds, seed)})
+    rows = engine.with_native(rows, {FOLD: fold_of_id(engine.col("id"), folds.n_folds, seed)})
     return rows.with_columns(nw.col(FOLD).cast(nw.Int8)) if folds.n_folds <= 128 else rows
 
 
@@ -118,11 +118,13 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
             require_groups_apart(self._straddles(pairs, ["given"], FOLD), folds)
 
     def _n_groups(self) -> int:
-        return self.engine.number(tally(self.rows, [_GROUP], {}), nw.len())
+        return self.engine.fetch_integer(tally(self.rows, [_GROUP], {}), nw.len())
 
     def _straddles(self, rows: Lazy, inner: Sequence[str], outer: str) -> bool:
         """Whether any rows that agree in the inner columns differ in the outer one."""
-        return self.engine.any(tally(tally(rows, [*inner, outer], {}), inner, {}), nw.col(SIZE) > 1)
+        return self.engine.has_row_where(
+            tally(tally(rows, [*inner, outer], {}), inner, {}), nw.col(SIZE) > 1
+        )
 
     @cached_property
     def _has_groups(self) -> bool:

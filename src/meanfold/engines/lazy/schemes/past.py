@@ -80,7 +80,7 @@ def _at_label_times(source: LazyTable, rows: Lazy, clock: Clock, time: str, know
     rows = with_numbers(source, rows, known, _KNOWN)
     number = nw.Float64 if clock.is_float or of_labels.is_float else nw.Int64
     own, given = nw.col(TIME).cast(number), nw.col(_KNOWN).cast(number)
-    n_early = source.engine.number(rows.filter(labelled), count_of(given < own))
+    n_early = source.engine.fetch_integer(rows.filter(labelled), count_of(given < own))
     require_labels_follow_rows(time, known, n_early)
     return rows.with_columns(nw.when(labelled).then(given).otherwise(own).alias(TIME))
 
