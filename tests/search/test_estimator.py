@@ -18,7 +18,7 @@ from sklearn.utils import estimator_checks
 
 import meanfold as mf
 from libraries import make, read
-from meanfold.search import progress
+from meanfold.search import trials
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +133,7 @@ def test_the_units_of_the_target_do_not_matter(rich, scale, shift):
     [("auto", 0, False), ("auto", 0.5, True), (True, 0, True), (False, 0.5, False)],
 )
 def test_progress_shows_on_long_runs(rich, monkeypatch, capsys, show, seconds_a_step, speaks):
-    monkeypatch.setattr(progress, "monotonic", itertools.count(0, seconds_a_step).__next__)
+    monkeypatch.setattr(trials, "monotonic", itertools.count(0, seconds_a_step).__next__)
     quick(progress=show).fit(*rich)
     out, err = capsys.readouterr()
     assert not out

@@ -5,8 +5,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from meanfold.search.gain import GainModel
-from meanfold.search.screen import screen
+from meanfold.search.gain import GainModel, screen
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Target, Targets
 

@@ -9,13 +9,10 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.keys import Bins, Calendar, Exact, Key, partitions_among
-from meanfold.search.factors import Factor
-from meanfold.search.gain import Gain, GainModel
-from meanfold.search.progress import Progress
-from meanfold.search.proposals import Combination, Proposals
+from meanfold.search.factors import Combination, Factor, Proposals
+from meanfold.search.gain import Gain, GainModel, screen
 from meanfold.search.sample import Sample
-from meanfold.search.screen import screen
-from meanfold.search.trials import Trial, TrialKind, least_z
+from meanfold.search.trials import Progress, Trial, TrialKind, least_z
 
 _KINDS: dict[type, TrialKind] = {Bins: "bins", Exact: "exact", Calendar: "calendar"}
 _DEEPER_ROUNDS = 4

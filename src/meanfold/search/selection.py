@@ -13,20 +13,16 @@ from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey, partitions_
 from meanfold.keys.tokens import FEW_COLUMNS
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.copies import dependent_rows
-from meanfold.search.boosting import Booster
-from meanfold.search.bundles import Bundle, bundles_of, weak_pairs
+from meanfold.search.bundles import Booster, Bundle, bundles_of, weak_pairs
 from meanfold.search.clocks import counts_grow, labels_vary_with_time
 from meanfold.search.columns import readings, separator_of
 from meanfold.search.discovery import Candidate, Discovery
-from meanfold.search.factors import find_factors, unused_name, with_short_name
-from meanfold.search.gain import Gain, GainModel
+from meanfold.search.factors import Proposals, find_factors, unused_name, with_short_name
+from meanfold.search.gain import Gain, GainModel, screen
 from meanfold.search.limits import Limits
 from meanfold.search.offers import stats_of, with_offer, with_offers, without_means
-from meanfold.search.progress import Progress
-from meanfold.search.proposals import Proposals
 from meanfold.search.sample import Sample, fit_quietly
-from meanfold.search.screen import screen
-from meanfold.search.trials import HINT_Z, Trial, TrialKind, least_z
+from meanfold.search.trials import HINT_Z, Progress, Trial, TrialKind, least_z
 from meanfold.state.inspection import public_attributes
 
 _SUMMARIES = ("mean", "min", "max")

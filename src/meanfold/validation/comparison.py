@@ -17,7 +17,7 @@ from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError
 from meanfold.keys import column_name
 from meanfold.plan.options import Seed, one_of, seed_of
 from meanfold.schemes import Cv, scheme_of
-from meanfold.validation.encoded_rows import EncodedRows
+from meanfold.validation.encoded_rows import EncodedRows, as_features
 from meanfold.validation.encoders import (
     Encoder,
     estimators_in,
@@ -27,7 +27,6 @@ from meanfold.validation.encoders import (
     stated_pos_label,
     stated_target_type,
 )
-from meanfold.validation.features import as_features
 from meanfold.validation.fitted_copy import FittedCopy, takes
 from meanfold.validation.labelled_rows import LabelledRows, read_labelled_rows
 from meanfold.validation.outer_splits import outer_folds

@@ -9,9 +9,7 @@ from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.errors import DataError, MeanfoldError
 from meanfold.keys import Key
 from meanfold.plan.options import Seed, seed_of, whole_number
-from meanfold.validation.auditing.audit_report import Audit
-from meanfold.validation.auditing.findings import FALSE_ALARMS, Finding, Setting
-from meanfold.validation.auditing.level_counts import KeyLevels, LevelCounts
+from meanfold.validation.auditing.keys import KeyLevels, LevelCounts, differ, trace_keys
 from meanfold.validation.auditing.plot_data import PlotData
 from meanfold.validation.auditing.probe import (
     TOO_GOOD_SKILL,
@@ -20,13 +18,13 @@ from meanfold.validation.auditing.probe import (
     has_signal,
     is_reversed,
 )
+from meanfold.validation.auditing.report import FALSE_ALARMS, Audit, Finding, Setting
 from meanfold.validation.auditing.shuffles import (
     SignTests,
     count_tests,
     shuffles_needed,
     tested_columns,
 )
-from meanfold.validation.auditing.tracing import differ, trace_keys
 from meanfold.validation.encoders import Encoder, our_encoders, require_encoder, stated_target_type
 from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows, read_labelled_rows

@@ -4,7 +4,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.keys import Key
-from meanfold.validation.auditing.level_counts import KeyLevels
+from meanfold.validation.auditing.keys import KeyLevels
 from meanfold.validation.auditing.probe import Scores
 from meanfold.validation.encoded_rows import centred
 from meanfold.validation.labelled_rows import LabelledRows

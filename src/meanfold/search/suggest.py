@@ -18,7 +18,7 @@ from meanfold.keys import Bins, Column, Cross, Member, partitions_among
 from meanfold.keys.member import as_member
 from meanfold.plan.options import whole_number
 from meanfold.search.auto import AutoTargetEncoder
-from meanfold.search.trees.models import TreeSplits, read_splits
+from meanfold.search.tree_splits import TreeSplits, read_splits
 
 T = TypeVar("T", bound=Hashable)
 

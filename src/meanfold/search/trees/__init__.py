@@ -1,1 +1,0 @@
-"""Keys that a fitted tree model suggests."""
