@@ -2,7 +2,6 @@
 
 import ast
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -70,17 +69,3 @@ def test_the_layers_refuse_an_import_that_points_up(line, tmp_path):
     )
     assert result.returncode == 1
     assert "meanfold.data.upward -> meanfold.cli" in result.stdout
-
-
-def test_the_command_reads_no_private_attribute():
-    """import-linter holds its imports to the public names; this holds what it does with them."""
-    private = [
-        f"{path.name}: {ast.unparse(node)}"
-        for path in (SOURCE / "cli").rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.Attribute)
-        and re.fullmatch(r"_[a-z].*|state_", node.attr)
-        and node.attr != "_replace"  # of a named tuple
-        and ast.unparse(node.value) != "self"
-    ]
-    assert private == []

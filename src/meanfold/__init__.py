@@ -15,10 +15,15 @@ if TYPE_CHECKING:
     from meanfold.encoder import TargetEncoder as TargetEncoder
     from meanfold.encoder import load as load
     from meanfold.errors import DataError as DataError
+    from meanfold.errors import FileError as FileError
+    from meanfold.errors import InstallError as InstallError
     from meanfold.errors import LeakageWarning as LeakageWarning
     from meanfold.errors import MeanfoldError as MeanfoldError
+    from meanfold.errors import MeanfoldWarning as MeanfoldWarning
     from meanfold.errors import ParameterError as ParameterError
     from meanfold.errors import UnseenWarning as UnseenWarning
+    from meanfold.errors import UnsupportedError as UnsupportedError
+    from meanfold.errors import WrongTypeError as WrongTypeError
     from meanfold.keys import Bins as Bins
     from meanfold.keys import Calendar as Calendar
     from meanfold.keys import Cross as Cross
@@ -48,7 +53,18 @@ _HOMES = {
     "aggregator": ["Aggregator"],
     "averaging": ["average_models"],
     "encoder": ["TargetEncoder", "load"],
-    "errors": ["DataError", "LeakageWarning", "MeanfoldError", "ParameterError", "UnseenWarning"],
+    "errors": [
+        "DataError",
+        "FileError",
+        "InstallError",
+        "LeakageWarning",
+        "MeanfoldError",
+        "MeanfoldWarning",
+        "ParameterError",
+        "UnseenWarning",
+        "UnsupportedError",
+        "WrongTypeError",
+    ],
     "keys": [
         "Bins",
         "Calendar",

@@ -143,23 +143,69 @@ class DataError(MeanfoldError):
 
 
 class WrongTypeError(MeanfoldError, TypeError):
-    """A `MeanfoldError` and a ``TypeError``, for an argument that is the wrong kind of object."""
+    """A `MeanfoldError` and a ``TypeError``, for an argument that is the wrong kind of object.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> mf.TargetEncoder().fit([["Oslo"], ["Rome"]], [0, 1]).merge("Lima")
+    Traceback (most recent call last):
+    meanfold.errors.WrongTypeError: ...
+    """
 
 
 class UnsupportedError(MeanfoldError, NotImplementedError):
-    """A `MeanfoldError` and a ``NotImplementedError``, for a class of yours that lacks a method."""
+    """A `MeanfoldError` and a ``NotImplementedError``, for a class of yours that lacks a method.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> from meanfold.extend import Statistic
+    >>> class Unfinished(Statistic):
+    ...     pass
+    >>> mf.TargetEncoder(stats=Unfinished("guess")).fit_transform([["Oslo"]] * 10, [0, 1] * 5)
+    Traceback (most recent call last):
+    meanfold.errors.UnsupportedError: Unfinished needs an estimate method...
+    """
 
 
 class FileError(MeanfoldError):
-    """A `MeanfoldError` for a file that cannot be used, such as a damaged saved encoder."""
+    """A `MeanfoldError` for a file that cannot be used, such as a damaged saved encoder.
+
+    A file that is absent, or that the system will not open, gives an ``OSError`` instead.
+
+    Examples
+    --------
+    >>> import meanfold as mf
+    >>> mf.load(mf.__file__)
+    Traceback (most recent call last):
+    meanfold.errors.FileError: ...
+    """
 
 
 class InstallError(MeanfoldError, ImportError):
-    """A `MeanfoldError` and an ``ImportError``, for a package that is missing or too old."""
+    """A `MeanfoldError` and an ``ImportError``, for a package that is missing or too old.
+
+    Examples
+    --------
+    >>> import pandas as pd, meanfold as mf
+    >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), [0, 1])
+    >>> try:
+    ...     model = encoder.to_onnx()
+    ... except mf.InstallError as error:
+    ...     print(error.remedy)
+    """
 
 
 class MeanfoldWarning(Message, UserWarning):
-    """The base of every warning: a ``UserWarning`` with the attributes of `MeanfoldError`."""
+    """The base of every warning: a ``UserWarning`` with the attributes of `MeanfoldError`.
+
+    Examples
+    --------
+    >>> import warnings, meanfold as mf
+    >>> with warnings.catch_warnings(action="ignore", category=mf.MeanfoldWarning):
+    ...     encoder = mf.TargetEncoder().fit([["Oslo"], ["Rome"]], ["yes", "yes"])  # one class
+    """
 
 
 class LeakageWarning(MeanfoldWarning):
