@@ -1,7 +1,10 @@
 """What tables, pages and plots share."""
 
 import importlib.util
+from collections.abc import Sequence
 from typing import Any
+
+from rich.cells import cell_len
 
 from meanfold.errors import InstallError
 
@@ -46,3 +49,19 @@ def shown(text: str, most: int = 200) -> str:
     return "".join(
         character if character.isprintable() else repr(character)[1:-1] for character in text
     )
+
+
+def aligned(rows: Sequence[Sequence[str]], *, text_columns: int) -> str:
+    """Lay out a table for a terminal, without cutting or wrapping a cell.
+
+    The first ``text_columns`` columns are set to the left, and the figures after them to the right.
+    """
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = []
+        for at, (cell, width) in enumerate(zip(row, widths, strict=True)):
+            gap = " " * (width - cell_len(cell))
+            cells.append(cell + gap if at < text_columns else gap + cell)
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)

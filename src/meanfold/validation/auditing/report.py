@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rich.cells import cell_len
 
-from meanfold.data.display import has_modules, require_extra, shown
+from meanfold.data.display import aligned, has_modules, require_extra, shown
 from meanfold.data.frames import make_frame
 from meanfold.errors import listed
 from meanfold.state.summary import RARE
@@ -214,7 +213,7 @@ def summary(findings: list[Finding], setting: Setting) -> str:
         f"{headline(findings)}.",
         f"Encoder: {shown(setting.encoder)}\nTarget:  {setting.target}\n"
         f"Rows:    {setting.rows}; {setting.n_shuffles} shuffles",
-        _aligned([list(HEADER), *map(cells, findings)]),
+        aligned([list(HEADER), *map(cells, findings)], text_columns=2),
         textwrap.fill(LEGEND, _WIDTH),
     ]
     for kind, keys, advice in leaks_by_kind(findings):
@@ -234,17 +233,6 @@ def summary(findings: list[Finding], setting: Setting) -> str:
 
 def _indented(text: str) -> str:
     return textwrap.fill(text, _WIDTH, initial_indent="  ", subsequent_indent="  ")
-
-
-def _aligned(rows: list[list[str]]) -> str:
-    """Two columns of text to the left, then figures to the right."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        pairs = enumerate(zip(row, gaps, strict=True))
-        lines.append("  ".join(cell + gap if at < 2 else gap + cell for at, (cell, gap) in pairs))
-    return "\n".join(lines)
 
 
 _EXTRA = ("matplotlib", "jinja2")
