@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 from meanfold import refresh
+from meanfold.alarms import Alarms
 from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.engines import memory
 from meanfold.engines.memory import aggregate, stretches
@@ -12,7 +13,7 @@ from meanfold.engines.memory.apply import read_new_rows
 from meanfold.engines.memory.result import Result
 from meanfold.engines.row.events import EventServer
 from meanfold.errors import ParameterError, WrongTypeError
-from meanfold.estimator import Estimator
+from meanfold.estimator import Estimator, Record, in_turn
 from meanfold.keys import Keys
 from meanfold.keys.choose import KeyEntry
 from meanfold.keys.key import Column
@@ -24,6 +25,29 @@ from meanfold.refresh.new_events import with_new_events
 from meanfold.schemes import Past
 from meanfold.state.aggregates import plan_of
 from meanfold.state.fitted import Fitted
+
+
+class EventRecord(Record):
+    """The record of an `Aggregator`, whose server also keeps the events observed since.
+
+    Making a new state for each event would take milliseconds. So the events are added to the
+    state only when a reader asks for it.
+    """
+
+    server: EventServer
+
+    def whole(self) -> Fitted:
+        return self.server.with_events(_with_chunk).whole
+
+    def applied(self) -> Fitted:
+        return self.server.with_events(_with_chunk).lookups
+
+    def _new_server(self) -> EventServer:
+        return EventServer(self.fitted)
+
+
+def _with_chunk(fitted: Fitted, chunk: Fitted) -> Fitted:
+    return refresh.with_origin(refresh.add(fitted, chunk, reestimate=False), fitted)
 
 
 class Aggregator(Estimator):
@@ -77,7 +101,7 @@ class Aggregator(Estimator):
     """
 
     n_jobs = "auto"
-    _server: EventServer
+    _record_class = EventRecord
 
     def __init__(
         self,
@@ -96,6 +120,7 @@ class Aggregator(Estimator):
         self.new_rows = new_rows
         self.remainder = remainder
 
+    @in_turn
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the table ``X``, in memory or lazy. ``y`` only tells which is the target.
 
@@ -109,10 +134,11 @@ class Aggregator(Estimator):
         if is_lazy(X):
             from meanfold.engines.lazy import aggregate as lazy
 
-            return self._adopt(lazy.fit(vars(self), X, y))
+            return self._set_fit(lazy.fit(vars(self), X, y), Alarms())
         frame = require_rows(read_frame(X))
-        return self._adopt(aggregate.fit(self._plan_for(frame, y), frame))
+        return self._set_fit(aggregate.fit(self._plan_for(frame, y), frame), Alarms())
 
+    @in_turn
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn from the table ``X``, and return it with the statistics. ``y`` is as in `fit`.
 
@@ -128,7 +154,7 @@ class Aggregator(Estimator):
         frame = require_rows(read_frame(X))
         plan = self._plan_for(frame, y)
         result = Result(plan, frame)
-        self._adopt(aggregate.fit(plan, frame, result=result))
+        self._set_fit(aggregate.fit(plan, frame, result=result), Alarms())
         return result.to_native()
 
     def transform(self, X: Any) -> Any:
@@ -144,7 +170,7 @@ class Aggregator(Estimator):
         >>> so_far.transform(uses.tail(2))["card_count"].tolist()
         [1.0, 2.0]
         """
-        fitted = self._fitted()
+        fitted = self._applied_state()
         if is_lazy(X):
             from meanfold.engines.lazy import aggregate as lazy
 
@@ -155,6 +181,7 @@ class Aggregator(Estimator):
         when = fitted.timeline.past.moments(frame)
         return stretches.transform(with_new_events(fitted, frame, when), frame, when[0])
 
+    @in_turn
     def observe(self, row: Mapping[Any, Any]) -> Self:
         """Add one event, in microseconds. Every later call sees it, and `save` keeps it.
 
@@ -168,10 +195,10 @@ class Aggregator(Estimator):
         >>> uses.observe({"card": "4411"}).transform_one({"card": "4411"})
         {'card_count': 2.0}
         """
-        self._require_fitted()
-        self._server.observe(row)
+        cast(EventRecord, self._require_record()).server.observe(row)
         return self
 
+    @in_turn
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add the rows ``X``, in memory. Chunks in any order equal one fit. ``y`` is as in `fit`.
 
@@ -183,11 +210,15 @@ class Aggregator(Estimator):
         {'card_count': 2.0}
         """
         refresh.require_in_memory(X, "partial_fit")
-        if "state_" not in vars(self):
+        if self._record is None:
             return self.fit(X, y)
-        chunk = self._chunk(X, "partial_fit", y)
-        return self._become(refresh.add(self._whole(), chunk, reestimate=False)) if chunk else self
+        record = self._record_for_refresh()
+        chunk = self._fit_chunk(record.whole(), X, y, "partial_fit")
+        if chunk is not None:
+            self._record = record.refreshed(refresh.add(record.whole(), chunk, reestimate=False))
+        return self
 
+    @in_turn
     def retract(self, X: Any, y: Any = None) -> Self:
         """Take the rows ``X`` out again, unless there is a ``min`` or ``max``. ``y`` is ignored.
 
@@ -199,8 +230,11 @@ class Aggregator(Estimator):
         {'card_count': 1.0}
         """
         refresh.require_in_memory(X, "retract")
-        chunk = self._chunk(X, "retract")
-        return self._become(refresh.subtract(self._whole(), chunk)) if chunk else self
+        record = self._record_for_refresh()
+        chunk = self._fit_chunk(record.whole(), X, y=None, road="retract")
+        if chunk is not None:
+            self._record = record.refreshed(refresh.subtract(record.whole(), chunk))
+        return self
 
     def merge(self, other: "Aggregator") -> Self:
         """Return a new aggregator with the rows of this and an ``other`` of the same parameters.
@@ -216,10 +250,13 @@ class Aggregator(Estimator):
         {'card_count': 2.0}
         """
         if not isinstance(other, Aggregator):
-            raise WrongTypeError(f"merge takes a fitted Aggregator, not a {type(other).__name__}.")
-        now = self._as_it_is()
-        fitted = refresh.merge(now._whole(), other._whole(), reestimate=False)
-        return now._like_this()._adopt(fitted, None, now._fit_params)
+            raise WrongTypeError(
+                "`merge` takes a fitted `Aggregator`, not a {kind}.",
+                "To add rows, use `partial_fit`.",
+                parameter="other",
+                kind=type(other).__name__,
+            )
+        return self._merged_with(other, reestimate=False)
 
     def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
         """Return a frame of a key's levels and their values. With ``past`` there is none.
@@ -234,11 +271,12 @@ class Aggregator(Estimator):
            card  count  card_count
         0  4411      2         2.0
         """
-        if self._fitted().timeline:
+        if self._applied_state().timeline:
             problem = "With past, a level's values depend on the time, so there is no table."
             raise ParameterError(problem, "Transform rows of the time that you want.")
         return super().table(key, detail)
 
+    @in_turn
     def set_params(self, **params: Any) -> Self:
         """Set ``params`` for the next fit. Only a change of ``new_rows`` acts at once.
 
@@ -251,11 +289,13 @@ class Aggregator(Estimator):
         >>> so_far.set_params(new_rows="queries").transform(cutoffs)["card_count"].tolist()
         [2.0, 2.0, 2.0]
         """
-        if "new_rows" in params and "state_" in vars(self):
-            fitted, new_rows = self._whole(), params["new_rows"]
-            fitted = replace(fitted, plan=plan_of(fitted).with_new_rows(new_rows))
-            super().set_params(new_rows=new_rows)
-            self._adopt(fitted, None, self._fit_params | {"new_rows": new_rows})
+        record = self._record
+        if record is not None and "new_rows" in params:
+            fitted = record.whole()
+            new_rows = params["new_rows"]
+            plan = plan_of(fitted).with_new_rows(new_rows)
+            self._record = record.refreshed(replace(fitted, plan=plan), new_rows=new_rows)
+            self.new_rows = new_rows  # It must agree with the record even if the next line fails.
         super().set_params(**params)
         return self
 
@@ -263,37 +303,15 @@ class Aggregator(Estimator):
         self.new_rows = "events"  # Pickles of format 2 do not have it.
         super().__setstate__(state)
 
-    def __copy__(self) -> Self:
-        other = super().__copy__()
-        if "state_" in vars(other):  # each observes for itself
-            other.__dict__.update(other._served_by(other._whole()))
-        return other
-
-    def _chunk(self, X: Any, road: Road, y: Any = None) -> Fitted | None:
-        fitted = self._whole()
-        self._require_unchanged()
+    def _fit_chunk(self, fitted: Fitted, X: Any, y: Any, road: Road) -> Fitted | None:
+        """Return the state of the rows ``X`` alone, or None if there are no rows."""
         fitted.plan.require(road)
         plan = plan_of(fitted).with_new_rows("events")
         frame = read_new_rows(replace(fitted, plan=plan), X)
         require_no_target(plan, self.of, y, frame)
         return aggregate.fit(plan, frame) if frame.n_rows else None
 
-    def _served_by(self, fitted: Fitted) -> dict[str, Any]:
-        return {"state_": fitted, "_server": EventServer(fitted)}
-
-    def _whole(self) -> Fitted:
-        self._require_fitted()
-        return self._server.with_events(_with_chunk).whole
-
-    def _fitted(self) -> Fitted:
-        self._require_fitted()
-        return self._server.with_events(_with_chunk).lookups
-
     def _plan_for(self, frame: Frame, y: Any) -> AggregatePlan:
         plan = plan_aggregates(vars(self), frame)
         require_no_target(plan, self.of, y, frame)
         return plan
-
-
-def _with_chunk(fitted: Fitted, chunk: Fitted) -> Fitted:
-    return refresh.with_origin(refresh.add(fitted, chunk, reestimate=False), fitted)

@@ -1,7 +1,10 @@
-"""The estimator: parameters and methods. The work is done by the engines."""
+"""`TargetEncoder`, with its parameters and the methods that learn from labels, and `load`.
+
+The engines do the work. The methods of a fitted encoder, such as ``transform`` and ``save``, are in
+`meanfold.estimator.base`.
+"""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal, Self
 
@@ -14,7 +17,7 @@ from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
 from meanfold.errors import WrongTypeError
-from meanfold.estimator import Estimator
+from meanfold.estimator import Estimator, fitted_attribute, in_turn
 from meanfold.keys import Keys, column_name
 from meanfold.keys.key import Column
 from meanfold.plan.options import Seed
@@ -112,6 +115,11 @@ class TargetEncoder(Estimator):
     2  0.50
     """
 
+    target_type_ = fitted_attribute("target_type_")
+    classes_ = fitted_attribute("classes_")
+    target_mean_ = fitted_attribute("target_mean_")
+    smooth_ = fitted_attribute("smooth_")
+
     def __init__(
         self,
         keys: Keys = None,
@@ -149,6 +157,7 @@ class TargetEncoder(Estimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @in_turn
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Learn from all rows, for `transform`. To train a model on them, use `fit_transform`.
 
@@ -165,13 +174,14 @@ class TargetEncoder(Estimator):
             from meanfold.engines import lazy
 
             fitted = lazy.fit(vars(self), X, y, sample_weight, groups)
-            return self._adopt(fitted, Alarms.without_rows(grouped=groups is not None))
-        training = memory.read_training(vars(self), X, y, sample_weight, groups)
-        fitted = memory.fit(training, self.n_jobs)
-        return self._adopt(
-            fitted, Alarms.of(fitted.plan, training.rows.frame, training.rows.groups, fewest=1)
-        )
+            alarms = Alarms.without_rows(grouped=groups is not None)
+        else:
+            training = memory.read_training(vars(self), X, y, sample_weight, groups)
+            fitted = memory.fit(training, self.n_jobs)
+            alarms = Alarms.of(fitted.plan, training.rows.frame, training.rows.groups, fewest=1)
+        return self._set_fit(fitted, alarms)
 
+    @in_turn
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Any:
@@ -207,9 +217,10 @@ class TargetEncoder(Estimator):
             training = memory.read_training(vars(self), X, y, sample_weight, groups)
             fitted, result = memory.fit_transform(training, self.n_jobs)
             alarms = Alarms.of(fitted.plan, training.rows.frame, training.rows.groups)
-        self._adopt(fitted, alarms)
+        self._set_fit(fitted, alarms)
         return result
 
+    @in_turn
     def partial_fit(
         self,
         X: Any,
@@ -246,16 +257,18 @@ class TargetEncoder(Estimator):
         >>> encoder.partial_fit(monday.assign(spend=7.5), "spend").transform_one({"city": "Oslo"})
         {'city': 6.0}
         """
-        params, chunk = self.get_params(deep=False), (X, y, sample_weight, classes)
-        if "state_" in vars(self):
-            self._require_unchanged()
-            fitted, frame = refresh.next_chunk(self.state_, params, *chunk, reestimate=reestimate)
-            alarms, at_fit = self._alarms, self._fit_params
-        else:
-            fitted, frame = refresh.first_chunk(params, *chunk)
-            alarms, at_fit = Alarms(), None
-        return self._adopt(fitted, alarms + Alarms.of(fitted.plan, frame), at_fit)
+        params = self.get_params(deep=False)
+        if self._record is None:
+            fitted, frame = refresh.first_chunk(params, X, y, sample_weight, classes)
+            return self._set_fit(fitted, Alarms() + Alarms.of(fitted.plan, frame))
+        record = self._record_for_refresh()
+        fitted, frame = refresh.next_chunk(
+            record.whole(), params, X, y, sample_weight, classes, reestimate=reestimate
+        )
+        self._record = record.refreshed(fitted, record.alarms + Alarms.of(fitted.plan, frame))
+        return self
 
+    @in_turn
     def retract(
         self, X: Any, y: Any, sample_weight: Any = None, *, reestimate: bool = False
     ) -> Self:
@@ -273,13 +286,13 @@ class TargetEncoder(Estimator):
         >>> encoder.retract(train.tail(1), "spend").transform_one({"city": "Oslo"})
         {'city': 6.0}
         """
-        state, params = self._whole(), self.get_params(deep=False)
-        self._require_unchanged()
+        record = self._record_for_refresh()
+        params = self.get_params(deep=False)
         fitted, frame = refresh.next_chunk(
-            state, params, X, y, sample_weight, reestimate=reestimate, road="retract"
+            record.whole(), params, X, y, sample_weight, reestimate=reestimate, road="retract"
         )
-        alarms = replace(self._alarms, sample=self._alarms.sample.without(fitted.plan, frame))
-        return self._adopt(fitted, alarms, self._fit_params)
+        self._record = record.refreshed(fitted, record.alarms.without(fitted.plan, frame))
+        return self
 
     def merge(self, other: "TargetEncoder", *, reestimate: bool = False) -> Self:
         """Return a new encoder with the rows of this one and of ``other``. Neither is changed.
@@ -298,14 +311,14 @@ class TargetEncoder(Estimator):
         """
         if not isinstance(other, TargetEncoder):
             raise WrongTypeError(
-                f"merge takes a fitted TargetEncoder, not a {type(other).__name__}."
+                "`merge` takes a fitted `TargetEncoder`, not a {kind}.",
+                "To add rows, use `partial_fit`.",
+                parameter="other",
+                kind=type(other).__name__,
             )
-        first, second = self._as_it_is(), other._as_it_is()
-        states = first._fitted(), second._fitted()
-        merged = first._like_this()
-        fitted = refresh.merge(*states, reestimate=reestimate)
-        return merged._adopt(fitted, first._alarms + second._alarms, first._fit_params)
+        return self._merged_with(other, reestimate=reestimate)
 
+    @in_turn
     def drop_columns(self, names: Column | Iterable[Column], *, cv: Cv | None = None) -> Self:
         """Stop expecting one column or several ``names``, such as a row id added for the folds.
 
@@ -320,14 +333,20 @@ class TargetEncoder(Estimator):
         >>> encoder.drop_columns(["row"], cv=5).feature_names_in_.tolist()
         ['city']
         """
-        fitted, cv = self._fitted(), self._fit_params["cv"] if cv is None else cv
-        given = names if isinstance(names, Iterable) and not isinstance(names, str) else [names]
-        columns = {column_name(list(fitted.plan.columns), name, "dropped") for name in given}
+        record = self._require_record()
+        fitted = record.whole()
+        if cv is None:
+            cv = record.params["cv"]
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            names = [names]
+        columns = {column_name(list(fitted.plan.columns), name, "dropped") for name in names}
         narrower = without_columns(fitted, columns, scheme_of(cv))
-        alarms = self._alarms.for_columns(fitted.plan, narrower.plan)
+        alarms = record.alarms.for_columns(fitted.plan, narrower.plan)
+        self._record = record.refreshed(narrower, alarms, cv=cv)
         self.cv = cv
-        return self._adopt(narrower, alarms, self._fit_params | {"cv": cv})
+        return self
 
+    @in_turn
     def set_params(self, **params: Any) -> Self:
         """Set ``params`` for the next fit. Only a change of ``stale`` in `Past` acts at once.
 
@@ -343,10 +362,11 @@ class TargetEncoder(Estimator):
         {'user': 0.0}
         """
         super().set_params(**params)
-        if "state_" in vars(self) and self.state_.timeline and "cv" in params:
-            at_fit, cv = self._fit_params, params["cv"]
-            if at_fit["cv"].can_become(cv):
-                self._adopt(self.state_.with_stale_of(cv), self._alarms, at_fit | {"cv": cv})
+        record = self._record
+        if record is not None and record.whole().timeline and "cv" in params:
+            cv = params["cv"]
+            if record.params["cv"].can_become(cv):
+                self._record = record.refreshed(record.whole().with_stale_of(cv), cv=cv)
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -371,6 +391,6 @@ def load(path: str | PathLike[str]) -> Any:
     """
     saved = storage.read(path)
     kind = Aggregator if saved.fitted.plan.estimator == Aggregator.__name__ else TargetEncoder
-    encoder = kind(**saved.params)._adopt(saved.fitted, saved.alarms)
+    encoder = kind(**saved.params)._set_fit(saved.fitted, saved.alarms)
     encoder.notes_ = saved.notes
     return encoder

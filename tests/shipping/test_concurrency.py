@@ -15,11 +15,13 @@ import pyarrow as pa
 import pytest
 
 import meanfold as mf
-from meanfold import estimator as estimator_module
+from meanfold.estimator import transformer
 
 PACKAGE = str(Path(mf.__file__).parent)
 PATIENCE = 60
 """Seconds after which a test that hangs fails. No test waits for it otherwise."""
+BEFORE_THE_SWAP = "_new_server"
+"""A function that every change runs after it has read the old record, and before it sets the new."""
 ROW = {"time": 9, "card": "a", "shop": "s"}
 
 
@@ -98,7 +100,7 @@ def race(monkeypatch, first, second):
 
     The first goes on once the second has either ended or found that it must wait.
     """
-    settled, turn_at = threading.Event(), estimator_module.turn_at
+    settled, turn_at = threading.Event(), transformer.turn_at
 
     def watched(shared):
         if (lock := turn_at(shared)).acquire(blocking=False):
@@ -107,9 +109,9 @@ def race(monkeypatch, first, second):
             settled.set()
         return lock
 
-    monkeypatch.setattr(estimator_module, "turn_at", watched)
+    monkeypatch.setattr(transformer, "turn_at", watched)
     with ThreadPoolExecutor(1) as pool:
-        with stopped_in("_adopt", first):
+        with stopped_in(BEFORE_THE_SWAP, first):
             running = pool.submit(second)
             running.add_done_callback(lambda _: settled.set())
             assert settled.wait(PATIENCE)
@@ -144,7 +146,7 @@ def test_an_event_that_comes_during_a_change_is_kept(monkeypatch, name):
 @pytest.mark.parametrize("name", CHANGES)
 def test_readers_see_the_old_state_during_a_change_and_do_not_wait(kind, name):
     estimator, (change, after) = fitted(kind), CHANGES[name]
-    with stopped_in("_swap_in", lambda: change(estimator)):
+    with stopped_in(BEFORE_THE_SWAP, lambda: change(estimator)):
         assert count(estimator) == 4
     assert count(estimator) == after
 
@@ -158,7 +160,7 @@ def test_a_reader_that_is_adding_events_does_not_undo_a_chunk():
 
 def test_a_file_holds_the_parameters_and_the_levels_of_one_fit(tmp_path):
     encoder = fitted("encoder")
-    with stopped_in("_require_fitted", lambda: encoder.save(tmp_path / "file")):
+    with stopped_in("saved", lambda: encoder.save(tmp_path / "file")):
         encoder.set_params(keys=["shop"]).fit(rows(7), labels(7))
     loaded = mf.load(tmp_path / "file")
     assert (loaded.keys, count(loaded)) == (["card", "shop"], 4)
@@ -179,10 +181,10 @@ def test_a_copy_changes_by_itself(kind):
     [
         ("aggregator", "_seen", lambda estimator: estimator.transform_one(ROW)),
         ("aggregator", "running_sums", lambda estimator: estimator.transform_one(ROW)),
-        ("aggregator", "_adopt", lambda estimator: add(estimator, 2)),
+        ("aggregator", BEFORE_THE_SWAP, lambda estimator: add(estimator, 2)),
         ("encoder", "first_seen", lambda estimator: estimator.transform_one(ROW)),
-        ("encoder", "_adopt", lambda estimator: add(estimator, 2)),
-        ("search", "_adopt", lambda estimator: estimator.trim(1)),
+        ("encoder", BEFORE_THE_SWAP, lambda estimator: add(estimator, 2)),
+        ("search", BEFORE_THE_SWAP, lambda estimator: estimator.trim(1)),
     ],
 )
 def test_a_child_works_although_a_thread_was_in_a_call_at_the_fork(kind, function, call):
@@ -228,7 +230,9 @@ def test_an_interrupted_event_is_whole_or_absent():
 @pytest.mark.parametrize("kind", ["aggregator", "encoder"])
 def test_an_interrupted_chunk_is_whole_or_absent(kind):
     estimator, held, gains = fitted(kind), 4, []
-    while interrupted(lambda: add(estimator, 2), len(gains), {"estimator"}):
+    while interrupted(
+        lambda: add(estimator, 2), len(gains), {"aggregator", "encoder", "record", "transformer"}
+    ):
         gains.append(count(estimator) - held)
         held += gains[-1]
     assert set(gains) == {0, 2}

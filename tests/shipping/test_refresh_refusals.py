@@ -16,7 +16,7 @@ Y = pd.Series(["no", "yes", "yes", "yes"], name="sold")
 
 def assert_refused(encoder, message, *arguments, **options):
     before = dict(vars(encoder))
-    table = encoder.table("city") if "state_" in before else None
+    table = encoder.table("city") if hasattr(encoder, "state_") else None
     with pytest.raises(ValueError, match=message):
         encoder.partial_fit(*arguments, **options)
     assert vars(encoder).keys() == before.keys()

@@ -46,6 +46,10 @@ class Alarms:
         shares = {key: min(side.get(key, 1) for side in known) for own in known for key in own}
         return Alarms(self.sample + other.sample, shares if known else None)
 
+    def without(self, plan: Plan, frame: Frame) -> "Alarms":
+        """Return the alarms after the training rows in ``frame`` were taken out."""
+        return replace(self, sample=self.sample.without(plan, frame))
+
     def for_columns(self, before: Plan, after: Plan) -> "Alarms":
         """The alarms once columns are dropped. No column can be taken out of a fingerprint."""
         if other_columns(before) == other_columns(after):

@@ -1,22 +1,29 @@
-"""The estimator that chooses its own keys."""
+"""`AutoTargetEncoder`, the estimator that chooses its own keys.
+
+A fit runs the search, turns its choice into the parameters of a plain `TargetEncoder`, and fits
+that as ``encoder_``. Every other method forwards to ``encoder_``.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from operator import attrgetter
-from typing import Any, Literal, Self
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from numpy.typing import DTypeLike
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
 
+from meanfold import storage
 from meanfold.data.frames import is_lazy
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.errors import ParameterError, WrongTypeError
-from meanfold.estimator import Estimator
+from meanfold.estimator import NotFittedError, Selection, Transformer, in_turn
 from meanfold.keys import Keys
-from meanfold.keys.choose import as_written
+from meanfold.keys.choose import KeyEntry, as_written
+from meanfold.keys.key import Column
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
 from meanfold.schemes import Cv
@@ -28,12 +35,21 @@ from meanfold.search.trials import report
 from meanfold.smoothing.blend import Sigmoid
 from meanfold.state.blur import USUAL_BLUR
 from meanfold.state.fitted import Fitted
-from meanfold.state.inspection import public_attributes
+from meanfold.state.layout import Layout
 from meanfold.statistics import Stats
 from meanfold.targets.target import TargetKind
 
+if TYPE_CHECKING:
+    import onnx
+    from matplotlib.figure import Figure
 
-class AutoTargetEncoder(Estimator):
+
+def _attribute_of_encoder(name: str) -> Any:
+    """Make a read-only property that gives the attribute ``name`` of ``encoder_``."""
+    return property(lambda auto: getattr(auto._require_encoder(), name))
+
+
+class AutoTargetEncoder(Transformer):
     """Take a raw table, find the keys that are worth having, and encode them.
 
     Text and categories are encoded, and dates become numbers. It then tries whole numbers as keys,
@@ -106,11 +122,13 @@ class AutoTargetEncoder(Estimator):
 
     encoder_: TargetEncoder
 
-    # The methods of a fitted estimator work on the state of the encoder that was chosen.
-    state_ = property(attrgetter("encoder_.state_"))
-    _server = property(attrgetter("encoder_._server"))
-    _alarms = property(attrgetter("encoder_._alarms"))
-    _fit_params = property(attrgetter("encoder_._fit_params"))
+    target_type_ = _attribute_of_encoder("target_type_")
+    classes_ = _attribute_of_encoder("classes_")
+    target_mean_ = _attribute_of_encoder("target_mean_")
+    smooth_ = _attribute_of_encoder("smooth_")
+    n_features_in_ = _attribute_of_encoder("n_features_in_")
+    feature_names_in_ = _attribute_of_encoder("feature_names_in_")
+    state_ = _attribute_of_encoder("state_")
 
     def __init__(
         self,
@@ -165,6 +183,7 @@ class AutoTargetEncoder(Estimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    @in_turn
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, and fit the choice on all rows. To train a model on them, use ``fit_transform``.
 
@@ -178,8 +197,11 @@ class AutoTargetEncoder(Estimator):
         TargetEncoder(keys=['city'])
         """
         encoder, search = self._search(X, y, sample_weight, groups)
-        return self._take(encoder.fit(X, y, sample_weight, groups), search)
+        encoder.fit(X, y, sample_weight, groups)
+        self._keep(encoder, search)
+        return self
 
+    @in_turn
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Any:
@@ -197,8 +219,113 @@ class AutoTargetEncoder(Estimator):
         """
         encoder, search = self._search(X, y, sample_weight, groups)
         result = encoder.fit_transform(X, y, sample_weight, groups)
-        self._take(encoder, search)
+        self._keep(encoder, search)
         return result
+
+    def transform(self, X: Any) -> Any:
+        """Encode the new rows ``X``, as `TargetEncoder.transform` does."""
+        return self._require_encoder().transform(X)
+
+    def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
+        """Encode one ``row``, as `TargetEncoder.transform_one` does."""
+        return self._require_encoder().transform_one(row)
+
+    def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
+        """Return the levels of a ``key``. ``detail`` is as in `TargetEncoder.table`."""
+        return self._require_encoder().table(key, detail)
+
+    def summary(self) -> Any:
+        """Return a frame with a row for each key, as `TargetEncoder.summary` does."""
+        return self._require_encoder().summary()
+
+    def plot(self, key: KeyEntry | None = None) -> "Figure":
+        """Return a figure of the levels of a ``key``, as `TargetEncoder.plot` does."""
+        return self._require_encoder().plot(key)
+
+    def drift(self, X: Any) -> Any:
+        """Compare the rows ``X`` with the training rows, as `TargetEncoder.drift` does."""
+        return self._require_encoder().drift(X)
+
+    def forget(self, column: Column, values: Any) -> Self:
+        """Remove some ``values`` of a ``column`` in place, as `TargetEncoder.forget` does."""
+        self._require_encoder()._forget(column, values, getattr(self, "notes_", {}))
+        return self
+
+    def trim(self, before: Any) -> Self:
+        """Shrink the history ``before`` a time in place, as `TargetEncoder.trim` does."""
+        self._require_encoder().trim(before)
+        return self
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write ``encoder_`` to ``path``, with the ``notes_`` that were set on this estimator."""
+        self._require_encoder()._save(path, getattr(self, "notes_", {}))
+
+    def to_sql(
+        self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
+    ) -> str:
+        """Return `TargetEncoder.to_sql` for a ``source``, ``dialect`` and ``lookup_prefix``."""
+        return self._require_encoder().to_sql(source, dialect, lookup_prefix=lookup_prefix)
+
+    def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
+        """Return `TargetEncoder.lookup_sql` for a ``lookup_prefix`` and a ``dialect``."""
+        return self._require_encoder().lookup_sql(lookup_prefix, dialect)
+
+    def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, pa.Table]:
+        """Return `TargetEncoder.lookup_tables` for a ``lookup_prefix`` and a ``dialect``."""
+        return self._require_encoder().lookup_tables(lookup_prefix, dialect)
+
+    def to_onnx(self) -> "onnx.ModelProto":
+        """Return an ONNX model of the encoded columns, as `TargetEncoder.to_onnx` does."""
+        return self._require_encoder().to_onnx()
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """Return the names of the result's columns. ``input_features`` names those of X."""
+        return self._require_encoder().get_feature_names_out(input_features)
+
+    def layout(self) -> Layout:
+        """Return the columns that new rows need, as `TargetEncoder.layout` does."""
+        return self._require_encoder().layout()
+
+    @in_turn
+    def set_params(self, **params: Any) -> Self:
+        """Set ``params`` for the next fit. Only a change of ``n_jobs`` acts at once."""
+        super().set_params(**params)
+        if "n_jobs" in params and self.__sklearn_is_fitted__():
+            self.encoder_.set_params(n_jobs=self.n_jobs)
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "encoder_")
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(TargetEncoder())
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = vars(self).copy()
+        selection = attributes.pop("_selection", Selection())
+        return storage.to_state(selection.applied_to(attributes), None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes, _ = storage.from_state(state)
+        for name, value in attributes.items():
+            # Older pickles also hold the attributes that are properties of encoder_.
+            if not isinstance(getattr(type(self), name, None), property):
+                setattr(self, name, value)
+
+    def __copy__(self) -> Self:
+        other = super().__copy__()
+        if other.__sklearn_is_fitted__():  # forget and trim on one must not change the other.
+            other.encoder_ = copy(other.encoder_)
+        return other
+
+    def _require_encoder(self) -> TargetEncoder:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError.of(self)
+        return self.encoder_
+
+    def _applied_state(self) -> Fitted:
+        """Return the state that skl2onnx converts."""
+        return self._require_encoder()._applied_state()
 
     def _search(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
@@ -251,35 +378,20 @@ class AutoTargetEncoder(Estimator):
                 parameter="unseen",
             )
 
-    def _take(self, encoder: TargetEncoder, search: Search) -> Self:
-        """Take the new state in one step, so that a failed fit leaves the old one whole."""
-        state = public_attributes(encoder.state_)
-        state["report_"] = report(search.trials, search.readings, encoder.state_.library)
-        state["n_candidates_"], state["n_rows_searched_"] = search.n_screened, search.sample.n_rows
-        selected = None if self.keys is None else search.plan.selected
-        return self._swap_in(state | {"encoder_": encoder, "_selection": (self.keys, selected)})
-
-    def _adopt(self, *state: Any, **named: Any) -> Self:
-        """``forget`` and ``trim`` change the chosen encoder."""
-        self.encoder_._adopt(*state, **named)
-        return self
-
-    def _holder(self) -> Estimator:
-        return self.encoder_ if "encoder_" in vars(self) else self
-
-    def __copy__(self) -> Self:
-        other = super().__copy__()
-        if "encoder_" in vars(other):  # Each changes its own.
-            other.encoder_ = copy(other.encoder_)
-        return other
-
-    def _fitted(self) -> Fitted:
-        if "encoder_" not in vars(self):
-            check_is_fitted(self, "encoder_")
-        return self.encoder_.state_
-
-    def __sklearn_tags__(self) -> Tags:
-        return get_tags(TargetEncoder())
+    def _keep(self, encoder: TargetEncoder, search: Search) -> None:
+        """Set the results in one step, so that another thread sees all of them or none."""
+        chosen = None if self.keys is None else search.plan.selected
+        results = {
+            "encoder_": encoder,
+            "report_": report(search.trials, search.readings, encoder.state_.library),
+            "n_candidates_": search.n_screened,
+            "n_rows_searched_": search.sample.n_rows,
+            "_selection": Selection(self.keys, chosen),
+        }
+        # Freeing an old result can run code, and so let another thread in. The copy delays that.
+        earlier = vars(self).copy()
+        self.__dict__.update(results)
+        del earlier
 
 
 def _given_keys(keys: Keys, plan: Plan) -> list[Any]:

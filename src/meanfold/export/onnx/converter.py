@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from onnx import helper
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
-from sklearn.utils.validation import check_is_fitted
 
 from meanfold.errors import MeanfoldError, listed
 from meanfold.export.onnx.codes import as_float
@@ -79,8 +78,7 @@ def _hand_over(graph: Graph, container: ModelComponentContainer) -> None:
 
 
 def _fitted(encoder: Any) -> Fitted:
-    check_is_fitted(encoder)
-    fitted: Fitted = getattr(encoder, "encoder_", encoder)._fitted()
+    fitted: Fitted = encoder._applied_state()
     return fitted
 
 

@@ -1,0 +1,19 @@
+"""What the estimators have in common.
+
+A `Transformer` is any step of a pipeline that meanfold offers. An `Estimator` is a transformer that
+holds a fit of its own, as one `Record`.
+"""
+
+from meanfold.estimator.base import Estimator, fitted_attribute
+from meanfold.estimator.record import Record, Selection
+from meanfold.estimator.transformer import NotFittedError, Transformer, in_turn
+
+__all__ = [
+    "Estimator",
+    "NotFittedError",
+    "Record",
+    "Selection",
+    "Transformer",
+    "fitted_attribute",
+    "in_turn",
+]
