@@ -9,6 +9,8 @@ what it encodes, and schemes such as `Folds` and `Past` say whose labels a row m
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from meanfold.data.versions import __version__ as __version__
+
 if TYPE_CHECKING:
     from meanfold.aggregator import Aggregator as Aggregator
     from meanfold.averaging import average_models as average_models
@@ -46,8 +48,6 @@ if TYPE_CHECKING:
     from meanfold.validation import audit as audit
     from meanfold.validation import compare as compare
     from meanfold.validation import scorecard as scorecard
-
-__version__ = "0.3.0"
 
 _HOMES = {
     "aggregator": ["Aggregator"],

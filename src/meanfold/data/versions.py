@@ -1,8 +1,13 @@
-"""Releases that only one use needs, and that therefore bind nobody at installation."""
+"""The release of meanfold, and the check that another library's release is new enough.
+
+The check is made at the one use that needs the newer release, so it binds nobody at installation.
+"""
 
 import re
 
 from meanfold.errors import InstallError
+
+__version__ = "0.3.0"
 
 
 def require_version(use: str, library: str, found: str, lowest: str) -> None:

@@ -9,8 +9,8 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from meanfold import __version__
 from meanfold.alarms import Alarms, KnownRows, TrainingSample
+from meanfold.data.versions import __version__
 from meanfold.errors import FileError
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan

@@ -8,8 +8,8 @@ import onnx
 import pyarrow as pa
 from onnx import helper
 
-import meanfold
 from meanfold.data.values import Kind, is_text, kind_of
+from meanfold.data.versions import __version__
 from meanfold.errors import DataError, MeanfoldError
 from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
@@ -49,7 +49,7 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
         opset_imports=opsets,
         ir_version=helper.find_min_ir_version_for(opsets),  # runtimes lag behind the newest
         producer_name="meanfold",
-        producer_version=meanfold.__version__,
+        producer_version=__version__,
     )
     properties = {"columns": json.dumps(list(plan.encoded))}
     if zoned := _zoned_inputs(fitted):
