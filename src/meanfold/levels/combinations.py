@@ -13,71 +13,102 @@ from meanfold.levels.hashing import number_small, number_values
 from meanfold.levels.index import MOST_IN_DICT, HashIndex
 from meanfold.levels.words import bytes_of_one, packed_words
 
+_ALWAYS_FEW_COMBINATIONS = 1024
+"""A slot for each of so many possible combinations is cheap, however few the rows are."""
+
 
 def number_combinations(
     codes: Sequence[Integers], sizes: Sequence[int]
 ) -> tuple[Integers, tuple[Integers, ...]]:
-    """Number the distinct rows of codes: the number of each row, and the codes of each number."""
+    """Number the distinct combinations of several columns of codes.
+
+    The codes of a column are below its entry in ``sizes``. The result is the number of each row's
+    combination and, for each column, the code that it has in each combination.
+    """
     source = packed_words(codes, sizes)
-    if (span := math.prod(sizes)) <= max(2 * source.rows, 1024):
-        numbers, packed = number_small(source.read(slice(None))[:, 0].view(np.int64), span)
-        return numbers, tuple(member.astype(np.int32) for member in np.unravel_index(packed, sizes))
-    numbers, examples = number_values(source)
-    return numbers, tuple(member.take(examples) for member in codes)
+    n_possible = math.prod(sizes)
+    if n_possible <= max(2 * source.rows, _ALWAYS_FEW_COMBINATIONS):
+        packed = source.read(slice(None))[:, 0].view(np.int64)
+        numbers, distinct = number_small(packed, n_possible)
+        unpacked = np.unravel_index(distinct, sizes)
+        return numbers, tuple(column.astype(np.int32) for column in unpacked)
+    numbers, example_rows = number_values(source)
+    return numbers, tuple(column.take(example_rows) for column in codes)
 
 
 class Levels:
-    """A dictionary for each member of a key and, for several, each level's code in each."""
+    """The levels of a key, numbered from 0.
+
+    ``members`` has a dictionary for each member of the key. With one member, its values are the
+    levels and ``codes`` is empty. With several, ``codes[m][level]`` is the position of that level's
+    value in the dictionary of member ``m``.
+    """
 
     def __init__(self, members: Sequence[Dictionary], codes: Sequence[Integers] = ()) -> None:
-        self.members, self.codes = tuple(members), tuple(codes)
+        self.members = tuple(members)
+        self.codes = tuple(codes)
 
     def __len__(self) -> int:
         return len(self.codes[0] if self.codes else self.members[0])
 
     @classmethod
     def of(cls, members: Sequence[tuple[Dictionary, Integers]]) -> tuple["Levels", Integers]:
-        """The levels of coded columns, and the level of each row."""
+        """Return the levels of some coded columns, and the level of each row."""
         dictionaries, codes = zip(*members, strict=True)
         if len(members) == 1:
             return cls(dictionaries), codes[0]
-        numbers, combinations = number_combinations(codes, [len(values) for values in dictionaries])
-        return cls(dictionaries, combinations), numbers
+        sizes = [len(dictionary) for dictionary in dictionaries]
+        level_of_row, combinations = number_combinations(codes, sizes)
+        return cls(dictionaries, combinations), level_of_row
 
     def columns(self) -> list[pa.Array]:
-        """The value of each member, by level."""
+        """Return a column for each member, with the value that it has in each level."""
         if not self.codes:
             return [self.members[0].values]
         pairs = zip(self.members, self.codes, strict=True)
         return [member.values.take(codes) for member, codes in pairs]
 
     def take(self, levels: Integers) -> "Levels":
-        """Some of the levels, given in rising order, with only the values that they use."""
-        used = [np.unique(own.take(levels), return_inverse=True) for own in self.codes]
-        pairs = zip(self.members, [values for values, _ in used] or [levels], strict=True)
-        members = [Dictionary(member.values.take(values)) for member, values in pairs]
-        return Levels(members, [codes for _, codes in used])
+        """Keep some levels, given in rising order, and only the values that they use."""
+        if not self.codes:
+            return Levels([Dictionary(self.members[0].values.take(levels))])
+        members, codes = [], []
+        for member, old_codes in zip(self.members, self.codes, strict=True):
+            used, new_codes = np.unique(old_codes.take(levels), return_inverse=True)
+            members.append(Dictionary(member.values.take(used)))
+            codes.append(new_codes)
+        return Levels(members, codes)
 
     def spellings(self) -> tuple[list[pa.Array], Integers]:
-        """Like `columns`, with more rows for `Dictionary.twins`, and the level of each row."""
-        columns, levels = self.columns(), np.arange(len(self))
+        """Return every row of values that matches a level, and the level that each row matches.
+
+        These are the rows of `columns`, and further rows for floats that also match in their
+        float32 form: see `Dictionary.twins`.
+        """
+        columns = self.columns()
+        levels = np.arange(len(self))
         for index, member in enumerate(self.members):
-            twins, codes = member.twins
-            own = self.codes[index].take(levels) if self.codes else levels
-            again = np.flatnonzero(np.isin(own, codes))
-            if len(again):
-                added = [column.take(again) for column in columns]
-                added[index] = pa.array(twins[np.searchsorted(codes, own[again])])
+            twins, codes_with_twin = member.twins
+            codes = self.codes[index].take(levels) if self.codes else levels
+            repeated = np.flatnonzero(np.isin(codes, codes_with_twin))
+            if len(repeated):
+                added = [column.take(repeated) for column in columns]
+                added[index] = pa.array(twins[np.searchsorted(codes_with_twin, codes[repeated])])
                 columns = [pa.concat_arrays(pair) for pair in zip(columns, added, strict=True)]
-                levels = np.append(levels, levels[again])
+                levels = np.append(levels, levels[repeated])
         return columns, levels
 
     def find(self, codes: Sequence[Integers]) -> Integers:
-        """The level of each row from its members' codes, or ``len(self)`` where it is unseen."""
-        return self._index.find(packed_words(codes, self.sizes)) if self.codes else codes[0]
+        """Return each row's level from its members' codes, or ``len(self)`` where it is unseen."""
+        if not self.codes:
+            return codes[0]
+        return self._index.find(packed_words(codes, self.sizes))
 
     def for_one_combination(self) -> Callable[[int, int], int]:
-        """`find` in the manner of ``dict.get``, for codes as the digits of a number in `sizes`."""
+        """Return a function that finds the level of one row, and is called as ``dict.get`` is.
+
+        It takes the members' codes as the digits of one number, in the bases of `sizes`.
+        """
         fits_a_word = math.prod(self.sizes) < 2**63
         if fits_a_word and len(self) > MOST_IN_DICT:
             return self._index.for_one_value(bytes_of_one(pa.int64()))
@@ -87,15 +118,21 @@ class Levels:
         return dict(zip(packed.tolist(), range(len(self)), strict=True)).get
 
     def above(self, children: "Levels") -> Integers:
-        """The level here of each of some levels that have one member more."""
+        """Return the parent, among these levels, of each level of a key with one member more."""
         codes = []
-        for own, theirs, used in zip(self.members, children.members, children.codes, strict=False):
-            codes.append(used if own is theirs else own.find(theirs.values, "").take(used))
+        for index, member in enumerate(self.members):
+            childrens_member = children.members[index]
+            if member is childrens_member:  # A shared dictionary needs no translation.
+                codes.append(children.codes[index])
+            else:
+                translated = member.find(childrens_member.values, "")
+                codes.append(translated.take(children.codes[index]))
         return self.find(codes)
 
     @property
     def sizes(self) -> list[int]:
-        return [len(member) + 1 for member in self.members]  # one more for an unseen value
+        """How many codes each member has: one for each value, and one for an unseen value."""
+        return [len(member) + 1 for member in self.members]
 
     @cached_property
     def _index(self) -> HashIndex:

@@ -1,4 +1,7 @@
-"""Pairs of codes, such as a fold and a level, as the cells of a grid."""
+"""Counting and weighing pairs of codes, such as a fold and a level.
+
+The first code of a pair is a row of a grid, and the second a column.
+"""
 
 import math
 import operator
@@ -12,19 +15,20 @@ from meanfold.data.threads import for_each, shared_map
 from meanfold.levels.hashing import BLOCK, blocks
 
 _FEW_PAIRS = 4 * BLOCK
+"""Up to so many pairs are counted in one call, as threads would gain nothing."""
 _FEW_CELLS = 16
-"""So few are counted faster by a comparison for each."""
+"""A grid of so few cells is counted faster by one comparison for each cell."""
 
 
 def grid_cells(rows: Integers, columns: Integers, shape: tuple[int, int]) -> Integers:
-    """The flat index of each pair."""
+    """Return the cell of each pair, as an index into the flattened grid."""
     cells: Integers = np.empty(len(rows), np.int32 if math.prod(shape) < 2**31 else np.int64)
 
     def fill(block: slice) -> None:
-        own = cells[block]
-        own[:] = rows[block]
-        own *= shape[1]
-        own += columns[block]
+        part = cells[block]
+        part[:] = rows[block]
+        part *= shape[1]
+        part += columns[block]
 
     for_each(fill, blocks(len(cells)))
     return cells
@@ -33,13 +37,14 @@ def grid_cells(rows: Integers, columns: Integers, shape: tuple[int, int]) -> Int
 def add_pairs(
     rows: Integers, columns: Integers, shape: tuple[int, int], weights: Floats | None
 ) -> np.ndarray:
-    """The weight of each cell."""
+    """Return the grid of the pairs' total weights. Without ``weights``, each pair weighs 1."""
     return np.bincount(grid_cells(rows, columns, shape), weights, math.prod(shape)).reshape(shape)
 
 
 def count_pairs(rows: Integers, columns: Integers, shape: tuple[int, int]) -> Integers:
-    """How often each pair occurs. Many pairs are counted in 32 bits, if those are enough."""
-    size, length = math.prod(shape), len(rows)
+    """Return the grid of how often each pair occurs. For many pairs, it may be of int32."""
+    size = math.prod(shape)
+    length = len(rows)
     if not _FEW_PAIRS < length < 2**31:
         return add_pairs(rows, columns, shape, None)
 
@@ -51,5 +56,7 @@ def count_pairs(rows: Integers, columns: Integers, shape: tuple[int, int]) -> In
         ones = np.ones(block.stop - block.start, np.int32)
         return np.asarray(sparse.coo_array((ones, (rows[block], columns[block])), shape).toarray())
 
-    parts = math.ceil(length / max(_FEW_PAIRS, size // 2))  # each has a grid to add up
-    return reduce(operator.iadd, shared_map(count, blocks(length, math.ceil(length / parts))))
+    # Each block gives a whole grid that must be added up, so a large grid gets large blocks.
+    n_blocks = math.ceil(length / max(_FEW_PAIRS, size // 2))
+    grids = shared_map(count, blocks(length, math.ceil(length / n_blocks)))
+    return reduce(operator.iadd, grids)

@@ -1,5 +1,6 @@
 """Canonical values, and combinations of codes, written as 64-bit words for hashing."""
 
+import math
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,7 +10,6 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import MIXED, is_text
-from meanfold.errors import MeanfoldError
 from meanfold.levels.hashing import Words, WordSource, blocks
 
 _WIDEST = 6
@@ -17,14 +17,14 @@ _WIDEST = 6
 
 
 def value_words(array: pa.Array, width: int | None = None) -> WordSource | None:
-    """The words of a column without nulls; None for text that is too long.
+    """Return the words of a column without nulls, or None if it holds text that is too long.
 
     Given a ``width``, text that does not fit it reads as a value that no text has.
     """
     if is_text(array.type) or array.type == MIXED:
         return _text_words(array, width)
     if pa.types.is_floating(array.type):
-        numbers = array.to_numpy() + 0.0  # turns -0.0 into 0.0
+        numbers = array.to_numpy() + 0.0  # Adding 0 turns -0.0 into 0.0.
     elif array.type.bit_width == 64:
         numbers = array.view(pa.int64()).to_numpy()
     else:
@@ -33,41 +33,49 @@ def value_words(array: pa.Array, width: int | None = None) -> WordSource | None:
     return WordSource.of(numbers.view(np.uint64)[:, None])
 
 
-def bytes_of_one(kind: pa.DataType) -> Callable[[Any], bytes]:
-    """`value_words` of a Python text or number, unpadded. It refuses what the type cannot hold."""
-    if is_text(kind):
+def bytes_of_one(type_: pa.DataType) -> Callable[[Any], bytes]:
+    """Return a function that writes one Python text or number as `value_words` does, unpadded.
+
+    For a value that the type cannot hold, that function raises one of the errors which
+    `HashIndex.for_one_value` takes to mean unseen.
+    """
+    if is_text(type_):
         return str.encode
-    convert, code = (
-        (float, "d") if kind == pa.float64() else (int, "Q" if kind == pa.uint64() else "q")
-    )
-    pack = struct.Struct(code).pack
+    convert: type[float] | type[int]
+    if type_ == pa.float64():
+        convert = float
+        pack = struct.Struct("d").pack
+    else:
+        convert = int
+        pack = struct.Struct("Q" if type_ == pa.uint64() else "q").pack
 
     def of_number(value: float) -> bytes:
-        if (number := convert(value)) != value:
-            raise MeanfoldError(f"{value} is no {kind}.")
-        return pack(number + 0)  # turns -0.0 into 0.0
+        number = convert(value)
+        if number != value:
+            raise OverflowError(f"{type_} cannot hold {value} exactly.")
+        return pack(number + 0)  # Adding 0 turns -0.0 into 0.0.
 
     return of_number
 
 
 def text_buffers(array: pa.Array) -> tuple[Integers, Integers]:
-    """The offsets and the bytes of a text column."""
+    """Return where each text of a column starts, with the end of the last, and all their bytes."""
     _, offsets, data = array.buffers()
-    kind: type[np.signedinteger[Any]] = np.int32 if array.type == pa.string() else np.int64
-    starts = np.frombuffer(offsets, kind)[array.offset : array.offset + len(array) + 1]
+    dtype = np.dtype(np.int32 if array.type == pa.string() else np.int64)
+    starts = np.frombuffer(offsets, dtype)[array.offset : array.offset + len(array) + 1]
     return starts, np.frombuffer(data or b"", np.uint8)
 
 
 def _text_words(array: pa.Array, width: int | None) -> WordSource | None:
+    """Write each text as ``width`` words: its bytes, and then padding."""
     offsets, data = text_buffers(array)
     if width is None:
-        lengths = (np.diff(offsets[rows.start : rows.stop + 1]) for rows in blocks(len(array)))
-        width = max(-(-max((int(block.max()) for block in lengths), default=0) // 8), 1)
+        width = max(math.ceil(_longest_text(offsets) / 8), 1)
         if width > _WIDEST:
             return None
     size = 8 * width
-    # No UTF-8 text holds the byte 255, so it pads without ambiguity. The last row, for text that
-    # is too long, has padding before a byte of text.
+    # Row n of the padding is for a text of n bytes. No UTF-8 text holds the byte 255, so it pads
+    # without ambiguity. The last row, for text that is too long, pads before a byte of text.
     fill = np.where(np.arange(size) >= np.arange(size + 2)[:, None], 255, 0).astype(np.uint8)
     fill[-1, 0] = 255
     padding = fill.view(np.uint64)
@@ -75,7 +83,8 @@ def _text_words(array: pa.Array, width: int | None) -> WordSource | None:
     def read(rows: slice) -> Words:
         starts = offsets[rows.start : rows.stop + 1]
         text = data
-        if starts[-1] + size > len(data):  # the last windows would overrun the buffer
+        # Each text is read as ``size`` bytes from its start, which must not overrun the buffer.
+        if starts[-1] + size > len(data):
             text = np.concatenate([data[starts[0] : starts[-1]], np.zeros(size, np.uint8)])
             starts = starts - starts[0]
         windows = np.ndarray((len(text) - size + 1,), f"V{size}", text, strides=(1,))
@@ -86,15 +95,26 @@ def _text_words(array: pa.Array, width: int | None) -> WordSource | None:
     return WordSource(len(array), width, read)
 
 
+def _longest_text(offsets: Integers) -> int:
+    """Return the bytes of the longest text. Going by blocks saves an array of all lengths."""
+    longest = 0
+    for rows in blocks(len(offsets) - 1):
+        longest = max(longest, int(np.diff(offsets[rows.start : rows.stop + 1]).max()))
+    return longest
+
+
 def packed_words(codes: Sequence[Integers], sizes: Sequence[int]) -> WordSource:
-    """Rows of codes as mixed-radix numbers, in as many words as it takes not to overflow."""
-    groups: list[list[int]] = [[]]
+    """Write each row of several columns of codes as one number, whose digits are the codes.
+
+    ``sizes`` are the bases of the digits. Where a word would overflow, another begins.
+    """
+    members_by_word: list[list[int]] = [[]]
     span = 1
     for member, size in enumerate(sizes):
         if span * size >= 1 << 63:
-            groups.append([])
+            members_by_word.append([])
             span = 1
-        groups[-1].append(member)
+        members_by_word[-1].append(member)
         span *= size
 
     def pack(members: list[int], rows: slice) -> np.ndarray:
@@ -105,7 +125,7 @@ def packed_words(codes: Sequence[Integers], sizes: Sequence[int]) -> WordSource:
         return word.view(np.uint64)
 
     def read(rows: slice) -> Words:
-        words = [pack(members, rows) for members in groups]
+        words = [pack(members, rows) for members in members_by_word]
         return words[0][:, None] if len(words) == 1 else np.stack(words, axis=1)
 
-    return WordSource(len(codes[0]), len(groups), read)
+    return WordSource(len(codes[0]), len(members_by_word), read)
