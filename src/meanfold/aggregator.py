@@ -177,7 +177,7 @@ class Aggregator(Estimator):
             return lazy.transform(fitted, X)
         frame = read_new_rows(fitted, X)
         if not fitted.timeline or not frame.n_rows:
-            return memory.transform(fitted, frame, self.n_jobs)
+            return memory.transform(fitted.served, frame, self.n_jobs)
         when = fitted.timeline.past.moments(frame)
         return stretches.transform(with_new_events(fitted, frame, when), frame, when[0])
 

@@ -19,7 +19,7 @@ from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import is_nested
 from meanfold.state.fitted import Fitted
-from meanfold.state.small_levels import of_small_values
+from meanfold.state.small_levels import holds_small_values, is_unseen_without_a_row
 
 _BY_CHANCE = 1e-6
 _LEAST_EXCESS = 0.2
@@ -164,9 +164,9 @@ def _expected_share(fitted: Fitted, key: Key) -> float:
     New rows may be like the training rows with or without their weights, so the larger counts.
     """
     evidence = fitted.tables[key.path].evidence
-    rows = evidence.row_count  # without one of its rows, a level of min_count rows is not listed
-    is_alone, n_rows = (rows > 0) & (rows <= fitted.plan.options.min_count), float(rows.sum())
-    is_alone |= of_small_values(fitted.plan, key, fitted.tables[key.path])
+    rows = evidence.row_count
+    is_alone, n_rows = (rows > 0) & is_unseen_without_a_row(fitted.plan, rows), float(rows.sum())
+    is_alone |= holds_small_values(fitted.plan, key, fitted.tables[key.path])
     if not n_rows:
         return 1.0
     alone = int(rows[is_alone].sum())

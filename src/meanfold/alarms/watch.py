@@ -59,7 +59,7 @@ class Alarms:
     def transform(self, fitted: Fitted, frame: Frame, n_jobs: Any) -> Any:
         """Encode new rows, and warn of what is wrong with them."""
         unseen = UnseenWatch(fitted, frame, self.group_shares, self._expected)
-        result = memory.transform(fitted, frame, n_jobs, unseen.see)
+        result = memory.transform(fitted.served, frame, n_jobs, unseen.see)
         if self.sample.is_among(fitted.plan, frame):
             advise(
                 "`transform` was given rows that the encoder was fitted on, so their encodings "

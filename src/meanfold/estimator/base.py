@@ -30,7 +30,6 @@ from meanfold.state.drift import drift
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import find_key, level_table
 from meanfold.state.layout import Layout, layout_of
-from meanfold.state.small_levels import served
 from meanfold.state.summary import summary
 
 if TYPE_CHECKING:
@@ -92,7 +91,7 @@ class Estimator(Transformer):
         if is_lazy(X):
             from meanfold.engines import lazy
 
-            return lazy.transform(fitted, X)
+            return lazy.transform(fitted.served, X)
         return record.alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
 
     def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
@@ -167,7 +166,7 @@ class Estimator(Transformer):
         0  Oslo      2        0.5
         1  Rome      1        0.0
         """
-        return level_table(self._applied_state(), key, detail=detail)
+        return level_table(self._applied_state().served, key, detail=detail)
 
     def summary(self) -> Any:
         """Return a frame with a row for each key. A notebook shows it for a fitted encoder.
@@ -205,14 +204,13 @@ class Estimator(Transformer):
         0  city    0.25  0.09   0.25
         """
         fitted = self.state_
-        shown = served(fitted)
         if is_lazy(X):
             from meanfold.engines.lazy.apply import level_counts as lazy_level_counts
 
-            counts = lazy_level_counts(shown, X)
+            counts = lazy_level_counts(fitted.served, X)
         else:
-            counts = level_counts(shown, X)
-        return make_frame(drift(shown, fitted, counts), fitted.library)
+            counts = level_counts(fitted.served, X)
+        return make_frame(drift(fitted, counts), fitted.library)
 
     def plot(self, key: KeyEntry | None = None) -> "Figure":
         """Return a matplotlib figure of the sizes, rates and encoded values of a key's levels.
@@ -225,7 +223,7 @@ class Estimator(Transformer):
         >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), [1, 0])
         >>> encoder.plot("city").savefig("city.png")
         """
-        fitted = served(self._applied_state())
+        fitted = self._applied_state().served
         require_extra("plot", "matplotlib")
         from meanfold.state.plot import plot
 
@@ -286,7 +284,7 @@ class Estimator(Transformer):
         """
         from meanfold.export.sql import to_sql
 
-        return to_sql(self._applied_state(), source, dialect, lookup_prefix=lookup_prefix)
+        return to_sql(self._applied_state().served, source, dialect, lookup_prefix=lookup_prefix)
 
     def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
         """Return the statements that create and fill the tables which `to_sql` joins.
@@ -303,7 +301,7 @@ class Estimator(Transformer):
         """
         from meanfold.export.sql import lookup_sql
 
-        return lookup_sql(self._applied_state(), lookup_prefix, dialect)
+        return lookup_sql(self._applied_state().served, lookup_prefix, dialect)
 
     def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, pa.Table]:
         """Return the tables which `to_sql` joins as a dict of Arrow tables, for a bulk loader.
@@ -319,7 +317,7 @@ class Estimator(Transformer):
         """
         from meanfold.export.sql import lookup_tables
 
-        return lookup_tables(self._applied_state(), lookup_prefix, dialect)
+        return lookup_tables(self._applied_state().served, lookup_prefix, dialect)
 
     def to_onnx(self) -> "onnx.ModelProto":
         """Return an ONNX model of the encoded columns. It needs the ``onnx`` extra.
@@ -336,7 +334,7 @@ class Estimator(Transformer):
         """
         from meanfold.export.onnx import to_onnx
 
-        return to_onnx(self._applied_state())
+        return to_onnx(self._applied_state().served)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the result's columns.

@@ -102,7 +102,7 @@ class Evidence:
     def block(self, sets: slice) -> "Evidence":
         return self.map(lambda part: part[..., sets])
 
-    def pooled(self, into: Integers, size: int) -> "Evidence":
+    def added_up(self, into: Integers, size: int) -> "Evidence":
         """Add the sets up: set ``i`` goes into set ``into[i]`` of ``size``."""
 
         def add(part: Operand) -> Operand:
@@ -111,6 +111,22 @@ class Evidence:
             return np.stack([add(column) for column in part])
 
         return self.map(add)
+
+    def united(self, into: Integers, size: int, joins: Mapping[str, np.ufunc]) -> "Evidence":
+        """Add the sets up as `added_up` does, and join each summary by its function in ``joins``.
+
+        A summary without a function must be equal in all the sets that are joined.
+        """
+        summaries = {}
+        for name, values in self.summaries.items():
+            join = joins.get(name, np.fmax)
+            present = np.where(self.weight > 0, values, np.nan)
+            joined = np.full((len(values), size), np.nan)
+            for column in range(len(values)):
+                join.at(joined[column], into, present[column])
+            summaries[name] = np.where(np.isnan(joined), 0.0, joined)
+        sums = replace(self, summaries={}).added_up(into, size)
+        return replace(sums, summaries=summaries)
 
     def or_else(self, fallback: "Evidence") -> "Evidence":
         """Put the fallback in the place of every empty set."""

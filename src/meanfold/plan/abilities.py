@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from meanfold.errors import NeedsFoldsError, ParameterError, TimedExportError
 from meanfold.keys import Key
+from meanfold.plan.options import Options
 from meanfold.schemes import Scheme
 from meanfold.statistics import Statistic
 
@@ -60,8 +61,12 @@ def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> Parameter
     return None
 
 
-def refusal_to_pool(subject: Key | Statistic | Scheme) -> ParameterError | None:
-    """Why ``min_count`` cannot be used with something. None if it can."""
+def refusal_by_options(
+    subject: Key | Statistic | Scheme, options: Options
+) -> ParameterError | None:
+    """Say why a key or a scheme does not go with ``min_count``, or return None if it does."""
+    if options.min_count == 1:
+        return None
     refused, remedy = partial(ParameterError, parameter="min_count"), "Leave out one of the two."
     if isinstance(subject, Scheme):
         problem = (

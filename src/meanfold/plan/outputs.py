@@ -7,9 +7,11 @@ from functools import cached_property
 from itertools import chain, product
 from typing import Any, ClassVar, Literal, NamedTuple, cast
 
+import numpy as np
+
 from meanfold.errors import MeanfoldError, ParameterError, listed
 from meanfold.keys import Key, Path
-from meanfold.plan.abilities import Road, refusal, refusal_to_pool
+from meanfold.plan.abilities import Road, refusal, refusal_by_options
 from meanfold.plan.options import Options
 from meanfold.schemes import Scheme
 from meanfold.smoothing.blend import Smoothing
@@ -196,7 +198,7 @@ class Plan:
         for subject in subjects:
             if error := refusal(subject, road):
                 raise error
-            if self.options.min_count > 1 and (error := refusal_to_pool(subject)):
+            if error := refusal_by_options(subject, self.options):
                 raise error
 
     def has_child(self, key: Key) -> bool:
@@ -239,6 +241,12 @@ class Plan:
     def summarised(self, *keys: Key) -> list[Statistic]:
         """The statistics whose summaries the evidence of some keys must hold."""
         return [stat for stat in self.statistics(*keys) if stat.combines != "subtracts"]
+
+    @cached_property
+    def summary_joins(self) -> dict[str, np.ufunc]:
+        """The function that joins two summaries, for each statistic that has one, by its name."""
+        statistics = self.summarised(*self.keys)
+        return {stat.name: stat.combine() for stat in statistics if stat.combines == "adds"}
 
     def measure_name(self, key: Key, measure: Measure, *, spelled_out: bool = True) -> str:
         """``<key>[_<stat>][_<target>][_<class>][_<window>]``."""

@@ -16,9 +16,9 @@ from meanfold.refresh.origins import merged_origins
 from meanfold.refresh.unions import LevelUniter
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
-from meanfold.state.fitted import Fitted, Table
+from meanfold.state.base import Table
+from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import with_estimates
-from meanfold.state.small_levels import pooled
 from meanfold.targets.target import Targets
 
 _MOST_GROWTH = 1.25
@@ -129,7 +129,9 @@ class Addition:
         old, new = sides
         if new.rows is not None:
             old = replace(old, rows=old.row_count)
-        return pooled(self.plan, Evidence.joined([old, new]), np.concatenate(places), size)
+        return Evidence.joined([old, new]).united(
+            np.concatenate(places), size, self.plan.summary_joins
+        )
 
 
 def _sorted_union(sides: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Integers]]:

@@ -11,7 +11,8 @@ from meanfold.keys import Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Timeline
-from meanfold.state.fitted import Fitted, Table
+from meanfold.state.base import Table
+from meanfold.state.fitted import Fitted
 
 
 def without_levels(fitted: Fitted, gone: Mapping[Path, Mask]) -> Fitted:

@@ -11,7 +11,8 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key, Path
 from meanfold.refresh.addition import Addition, reestimated
 from meanfold.refresh.pruning import without_idle_times, without_levels
-from meanfold.state.fitted import Fitted, Table
+from meanfold.state.base import Table
+from meanfold.state.fitted import Fitted
 
 _ROUNDING = 1e-7
 """By this share of a sum, what is taken out may differ from what was put in."""
@@ -55,7 +56,7 @@ class _Difference(Addition):
         return table
 
     def _sum(self, sides: Sequence[Evidence], places: Sequence[Integers], size: int) -> Evidence:
-        old, new = (side.pooled(into, size) for side, into in zip(sides, places, strict=True))
+        old, new = (side.added_up(into, size) for side, into in zip(sides, places, strict=True))
         rest = (old if new.rows is None else replace(old, rows=old.row_count)) - new
         is_empty = np.abs(rest.weight) <= 1e-12 * old.weight
         if (self._is_impossible(old, rest, is_empty) & (new.weight > 0)).any():

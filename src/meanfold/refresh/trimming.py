@@ -16,7 +16,6 @@ from meanfold.schemes.history import History, unstamp
 from meanfold.schemes.past import Timeline
 from meanfold.schemes.times import read_times, shown_time, ticks
 from meanfold.state.fitted import Fitted
-from meanfold.state.small_levels import pooled
 
 _DAYS_PAST_THE_END = "180d"
 _WINDOWS_PAST_THE_END = 20
@@ -95,4 +94,6 @@ def _folded(
     if half_life is not None:
         fade = np.exp2((times - times[last][into]) / half_life)
         evidence = evidence.map(lambda part: part * fade)
-    return History(history.stamps[last], pooled(plan, evidence, into, len(last)), history.times)
+    return History(
+        history.stamps[last], evidence.united(into, len(last), plan.summary_joins), history.times
+    )

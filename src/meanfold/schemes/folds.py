@@ -252,7 +252,7 @@ class _BoundFolds(BoundScheme):
         members = [entries.codes, entries.spread(self.folds)]
         cells, (levels, folds) = number_combinations(members, [entries.n_levels, self.n_folds])
         own = entries.labels.tally(cells, len(levels))
-        total = own.pooled(levels, entries.n_levels)
+        total = own.added_up(levels, entries.n_levels)
 
         def see(block: slice) -> VisibleEvidence:
             others = total.take(levels[block]) - own.block(block)

@@ -178,7 +178,7 @@ def _encode_apart(
     groups = None if blocks is None else np.unique(blocks[train], return_inverse=True)[1]
     rows = TrainingRows(seen, sample.labels.take(train), groups, sample.rows.seed)
     fitted, table = fit_quietly(plan, rows)
-    return [_columns(plan, table), _columns(plan, memory.transform(fitted, new, 1))]
+    return [_columns(plan, table), _columns(plan, memory.transform(fitted.served, new, 1))]
 
 
 def _columns(plan: Plan, table: pa.Table) -> dict[Output, Floats]:

@@ -24,8 +24,8 @@ from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.estimates import LevelTable
 from meanfold.state.evaluation import evaluate_cells
 from meanfold.state.fitted import Fitted
-from meanfold.state.pairs import with_pairs
-from meanfold.state.shrinkage import settle_smoothing
+from meanfold.state.shrinkage import settle_smoothing, with_pairs
+from meanfold.state.small_levels import hides_levels
 from meanfold.statistics import KeyStats, statistic_of
 from meanfold.targets.labels import Labels
 
@@ -76,7 +76,7 @@ class Sample:
     @property
     def can_refit(self) -> bool:
         """Whether the scheme is few enough splits for a `Joint` key, and no level is pooled."""
-        if self.plan.options.min_count > 1:
+        if hides_levels(self.plan):
             return False
         try:
             return self.plan.scheme.has_splits and bool(next(self._scheme.splits()))

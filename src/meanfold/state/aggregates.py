@@ -10,12 +10,13 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys.aggregated import AggregatedKey
 from meanfold.levels import Levels, number_combinations
 from meanfold.plan.aggregates import AggregatePlan
-from meanfold.schemes.history import History, stamp
-from meanfold.state.fitted import Fitted, Table
+from meanfold.schemes.history import History
+from meanfold.state.base import State, Table
+from meanfold.state.fitted import Fitted
 
 
-def plan_of(fitted: Fitted) -> AggregatePlan:
-    return cast(AggregatePlan, fitted.plan)
+def plan_of(state: State) -> AggregatePlan:
+    return cast(AggregatePlan, state.plan)
 
 
 def owners(pairs: Levels) -> tuple[Levels, Integers]:
@@ -43,19 +44,14 @@ def as_lookups(fitted: Fitted) -> Fitted:
     return replace(fitted, plan=replace(plan, keys=tuple(keys)), tables=tables)
 
 
-def history_of(fitted: Fitted, key: AggregatedKey) -> History:
-    """A key's history. Without a timeline, all rows are at the time 0."""
-    table = fitted.tables[key.path]
-    at_once = stamp(np.arange(len(table.levels)), np.zeros(1, np.intp))
-    return table.history or History(at_once, table.evidence, np.zeros(1, np.int64))
+def history_of(state: State, key: AggregatedKey) -> History:
+    """Return a key's history. Without a timeline, all rows are at the time 0."""
+    return state.tables[key.path].as_history()
 
 
-def sums_of(fitted: Fitted, key: AggregatedKey) -> History:
-    """The same with only the sums that the key's statistics read, without an axis of targets."""
-    if (path := (*key.path, "sums")) not in fitted.cache:
-        history = history_of(fitted, key)
-        sums = replace(history.evidence.column(0), summaries={})
-        if not plan_of(fitted).reads_squares(key):
-            sums = Evidence(sums.weight, sums.total if key.of else history.evidence.total[:0])
-        fitted.cache[path] = History(history.stamps, sums, history.times)
-    return cast(History, fitted.cache[path])
+def sums_of(state: State, key: AggregatedKey) -> History:
+    """Return a key's history with only the sums that its statistics read."""
+    table = state.tables[key.path]
+    if plan_of(state).reads_squares(key):
+        return table.history_of_sums("squares")
+    return table.history_of_sums("total" if key.of else "weight")

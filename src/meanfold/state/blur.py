@@ -13,7 +13,7 @@ from meanfold.data.arithmetic import ARRAYS, Arithmetic, Operand
 from meanfold.plan.outputs import Measure, Output
 from meanfold.schemes.fold_assignment import PRIME
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
-from meanfold.state.fitted import Fitted
+from meanfold.state.base import State
 from meanfold.statistics import MEAN, Context
 
 USUAL_BLUR = 0.05
@@ -62,30 +62,30 @@ def _normal(draws: Operand, ops: Arithmetic) -> Operand:
     return even * (ops.log(1 - square) / square * (1 / mean_log)) ** 0.5
 
 
-def blurs_of(fitted: Fitted) -> dict[str, Blur]:
+def blurs_of(state: State) -> dict[str, Blur]:
     """The blur of each output that has one, by the output's name."""
-    plan, blurs = fitted.plan, {}
+    plan, blurs = state.plan, {}
     if not plan.scheme.blur:
         return {}
-    within = [_least_within(fitted, column) for column in range(len(plan.targets.owners))]
+    within = [_least_within(state, column) for column in range(len(plan.targets.owners))]
     # Outputs are numbered by name, so that the order of the columns does not change the noise.
     numbers = {name: number for number, name in enumerate(sorted(plan.encoded, key=str.casefold))}
     for key in plan.keys:
         for output in plan.outputs[key.name]:
             measure = output.measure
-            shrinkage = fitted.shrinkages[key.path][measure.column]
+            shrinkage = state.shrinkages[key.path][measure.column]
             if key.parent is None and shrinkage.smoothing == NO_EFFECT:
                 continue  # a constant cannot date a row
             deviation, is_rate = 0.0, False
             if isinstance(plan.scheme.blur, str):
                 if shrinkage.centres and measure.statistic.builds_on_mean:
                     of_mean = USUAL_BLUR * math.sqrt(within[measure.column])
-                    is_rate = _is_rate(fitted, output)
+                    is_rate = _is_rate(state, output)
                     deviation = (
-                        of_mean if is_rate else _carried_over(fitted, measure, shrinkage, of_mean)
+                        of_mean if is_rate else _carried_over(state, measure, shrinkage, of_mean)
                     )
             elif measure.statistic == MEAN:
-                deviation = plan.scheme.blur * math.sqrt(_variance(fitted, measure.column))
+                deviation = plan.scheme.blur * math.sqrt(_variance(state, measure.column))
             if deviation:
                 rng = np.random.default_rng([plan.options.seed, numbers[output.name] + 1, 1])
                 factor, shift = rng.integers(1, PRIME, size=2).tolist()
@@ -93,26 +93,26 @@ def blurs_of(fitted: Fitted) -> dict[str, Blur]:
     return blurs
 
 
-def _variance(fitted: Fitted, column: int) -> float:
-    overall = fitted.overall.column(column)
+def _variance(state: State, column: int) -> float:
+    overall = state.overall.column(column)
     return float(overall.scatter(ARRAYS)[0] / overall.weight[0])
 
 
-def _least_within(fitted: Fitted, column: int) -> float:
+def _least_within(state: State, column: int) -> float:
     """The smallest variance within levels that any key has, and at most that of all labels."""
-    by_key = (fitted.shrinkages[key.path][column].within for key in fitted.plan.keys)
-    return min([_variance(fitted, column), *(each for each in by_key if each is not None)])
+    by_key = (state.shrinkages[key.path][column].within for key in state.plan.keys)
+    return min([_variance(state, column), *(each for each in by_key if each is not None)])
 
 
-def _carried_over(fitted: Fitted, measure: Measure, shrinkage: Shrinkage, of_mean: float) -> float:
+def _carried_over(state: State, measure: Measure, shrinkage: Shrinkage, of_mean: float) -> float:
     """How far a statistic moves if the mean moves by ``of_mean``, by its slope at the centre."""
     centre = shrinkage.centres["mean"]
-    if _has_classes(fitted, measure) and min(centre, 1 - centre) < _MARGIN * of_mean:
+    if _has_classes(state, measure) and min(centre, 1 - centre) < _MARGIN * of_mean:
         return 0.0
     if measure.statistic == MEAN or not of_mean:
         return of_mean
-    overall = fitted.overall.column(measure.column)
-    offset = fitted.plan.targets.offsets[measure.column]
+    overall = state.overall.column(measure.column)
+    offset = state.plan.targets.offsets[measure.column]
 
     def value_at(distance: float) -> float:
         mean = overall.total / overall.weight + distance
@@ -124,11 +124,11 @@ def _carried_over(fitted: Fitted, measure: Measure, shrinkage: Shrinkage, of_mea
     return of_mean * abs(value_at(step) - value_at(-step)) / (2 * step)
 
 
-def _has_classes(fitted: Fitted, measure: Measure) -> bool:
-    targets = fitted.plan.targets
+def _has_classes(state: State, measure: Measure) -> bool:
+    targets = state.plan.targets
     return targets.each[targets.owners[measure.column]].kind != "continuous"
 
 
-def _is_rate(fitted: Fitted, output: Output) -> bool:
+def _is_rate(state: State, output: Output) -> bool:
     is_mean = output.measure.statistic == MEAN and output.reduce != "sum"
-    return is_mean and _has_classes(fitted, output.measure)
+    return is_mean and _has_classes(state, output.measure)

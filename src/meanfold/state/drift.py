@@ -17,8 +17,8 @@ from meanfold.levels import Levels
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import sort_order
-from meanfold.state.lookups import lookup_of, with_fallbacks
-from meanfold.state.small_levels import served
+from meanfold.state.served import Served, with_fallbacks
+from meanfold.state.small_levels import is_unseen_without_a_row
 
 _FEWEST_BUCKETS, _MOST_BUCKETS = 5, 50
 _BY_CHANCE = 0.04
@@ -39,7 +39,7 @@ class RowCounts(NamedTuple):
 
 def stability_index(fitted: Fitted, part: Key, new: RowCounts) -> float:
     """The index over buckets of known levels, one of missing values and one of unseen levels."""
-    whole, listed = fitted.tables[part.path], served(fitted).tables[part.path]
+    whole, listed = fitted.tables[part.path], fitted.served.tables[part.path]
     all_sizes = fitted.totals.sizes(whole.evidence)
     old_total, new_total = all_sizes.sum(), new.by_level.sum()
     if not old_total:
@@ -60,7 +60,7 @@ def stability_index(fitted: Fitted, part: Key, new: RowCounts) -> float:
 
     # A training row that is alone in its level would have been unseen had it come later
     # (Good-Turing). So those rows count as unseen, as far as there are such new rows to match.
-    alone = np.where(old_sizes <= fitted.plan.options.min_count, old_sizes, 0)
+    alone = np.where(is_unseen_without_a_row(fitted.plan, old_sizes), old_sizes, 0)
     if alone.any():
         unmatched = new_unseen * old_total / new_total - old_unseen
         moved = alone * np.clip(unmatched / alone.sum(), 0, 1)
@@ -116,8 +116,9 @@ Counts = Mapping[Path, Floats]
 """For each of `Plan.parts`, the rows in each level and, last, in none. Tokens are not counted."""
 
 
-def drift(fitted: Fitted, known: Fitted, counts: Mapping[Path, RowCounts]) -> pa.Table:
+def drift(known: Fitted, counts: Mapping[Path, RowCounts]) -> pa.Table:
     """``fitted`` is ``known`` as it is served. A score has the shares of its worst part."""
+    fitted = known.served
     new = {path: rows.by_level for path, rows in counts.items()}
     for part in partitions_among(fitted.plan.parts):
         if not new[part.path].any():
@@ -146,7 +147,7 @@ def _shares(counts: Floats) -> Floats:
     return np.asarray(counts / (counts.sum() or 1))
 
 
-def _shift(fitted: Fitted, key: Key, old: Counts, new: Counts) -> float:
+def _shift(fitted: Served, key: Key, old: Counts, new: Counts) -> float:
     """Of the output that moved most. The parts of a score are taken to be independent."""
     shifts = [0.0]
     for measure in dict.fromkeys(output.measure for output in fitted.plan.outputs[key.name]):
@@ -164,13 +165,13 @@ def _shift(fitted: Fitted, key: Key, old: Counts, new: Counts) -> float:
     return max(shifts, key=abs)
 
 
-def _values(fitted: Fitted, part: Key, measure: Measure, counts: Counts) -> tuple[Floats, Floats]:
+def _values(fitted: Served, part: Key, measure: Measure, counts: Counts) -> tuple[Floats, Floats]:
     """The values that rows get, and the share of rows that get each."""
     line, values, rows = with_fallbacks(fitted, part, measure), [], []
     for child, key in zip([None, *line], line, strict=False):
-        lookup, own = lookup_of(fitted, key), counts[key.path].astype(float)
+        lookup, own = fitted.lookup(key), counts[key.path].astype(float)
         if child:  # only the rows whose level below is unseen
-            parents = lookup.levels.above(lookup_of(fitted, child).levels)
+            parents = lookup.levels.above(fitted.lookup(child).levels)
             own -= np.bincount(parents, counts[child.path][:-1], len(own))
         end = None if key is line[-1] else -1
         values.append(lookup.values[measure][:end])

@@ -15,9 +15,9 @@ from meanfold.keys import Bins, Key, KeySpec, column_name
 from meanfold.keys.choose import as_spec
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT, Sigmoid
-from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import lookup_of
-from meanfold.state.small_levels import served
+from meanfold.state.base import State
+from meanfold.state.served import Served
+from meanfold.state.small_levels import hides_levels
 from meanfold.statistics import MEAN
 from meanfold.statistics.moments import information_value
 
@@ -25,7 +25,7 @@ from meanfold.statistics.moments import information_value
 class LevelRows:
     """A key's levels in sort order, as people read them. The pool of small levels is last."""
 
-    def __init__(self, fitted: Fitted, part: Key) -> None:
+    def __init__(self, fitted: Served, part: Key) -> None:
         self._fitted, self._part, table = fitted, part, fitted.tables[part.path]
         members = table.levels.columns()
         order = sort_order(members)
@@ -50,7 +50,7 @@ class LevelRows:
         return self._part.members[-1].bounds(self._levels[-1])
 
     def values(self, measure: Measure) -> Floats:
-        return lookup_of(self._fitted, self._part).values[measure].take(self.order)
+        return self._fitted.lookup(self._part).values[measure].take(self.order)
 
     def rate(self, column: int) -> Floats:
         """The mean of a target column, without smoothing."""
@@ -76,19 +76,19 @@ class LevelRows:
         return columns
 
 
-def is_binary(fitted: Fitted) -> bool:
+def is_binary(fitted: State) -> bool:
     return [target.kind for target in fitted.plan.targets.each] == ["binary"]
 
 
-def level_table(fitted: Fitted, wanted: Any, *, detail: bool = False) -> Any:
+def level_table(fitted: Served, wanted: Any, *, detail: bool = False) -> Any:
     """A key's levels in sort order, with their weight and their encoding."""
-    plan, fitted = fitted.plan, served(fitted)
+    plan = fitted.plan
     key = find_key(plan, wanted)
     if key.parts != (key,):
         return make_frame(_effects_table(fitted, key, detail=detail), fitted.library)
     rows = LevelRows(fitted, key)
     columns = rows.members()
-    added = {"pooled": rows.is_pool} if plan.options.min_count > 1 else {}
+    added = {"pooled": rows.is_pool} if hides_levels(plan) else {}
     added |= {"count": rows.count, **(rows.details() if detail else {})}
     columns |= {f"{name}_" if name in columns else name: own for name, own in added.items()}
     for output in (out for out in plan.outputs[key.name] if out.name not in plan.relative_outputs):
@@ -99,7 +99,7 @@ def level_table(fitted: Fitted, wanted: Any, *, detail: bool = False) -> Any:
     return make_frame(columns, fitted.library)
 
 
-def _effects_table(fitted: Fitted, key: Key, *, detail: bool) -> pa.Table:
+def _effects_table(fitted: Served, key: Key, *, detail: bool) -> pa.Table:
     parts = []
     for part in key.parts:
         rows = LevelRows(fitted, part)
@@ -152,7 +152,7 @@ def _sorted_by(values: pa.Array) -> list[pa.Array]:
     return [pc.struct_field(found, "low").cast(pa.float64()), values]
 
 
-def public_attributes(fitted: Fitted) -> dict[str, Any]:
+def public_attributes(fitted: State) -> dict[str, Any]:
     """The attributes that scikit-learn users expect. Several targets make lists or dicts."""
     plan, targets = fitted.plan, fitted.plan.targets
     names = [target.name for target in targets.each]

@@ -11,8 +11,8 @@ from meanfold.data.display import BLUE, GREY, ORANGE, STYLE, shown
 from meanfold.errors import MeanfoldError
 from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
-from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import LevelRows
+from meanfold.state.served import Served
 from meanfold.state.summary import information_of
 
 _MOST_LEVELS = 30
@@ -26,34 +26,34 @@ class _Figure(Figure):
         return png.getvalue()
 
 
-def plot(fitted: Fitted, key: Key) -> Figure:
+def plot(served: Served, key: Key) -> Figure:
     """Of the first output. Of many levels, the largest are shown."""
     if key.parts != (key,):
         raise MeanfoldError(f"The {key.title} {key.name!r} has no levels of its own. Use table.")
-    if fitted.timeline and fitted.plan.estimator != Plan.estimator:
+    if served.timeline and served.plan.estimator != Plan.estimator:
         raise MeanfoldError(
             "With past, a level's values depend on the time. Plot those of transform."
         )
-    rows, output = LevelRows(fitted, key), fitted.plan.outputs[key.name][0]
+    rows, output = LevelRows(served, key), served.plan.outputs[key.name][0]
     measure, weight = output.measure, rows.evidence.weight
     drawn = np.sort(np.argsort(-weight, kind="stable")[:_MOST_LEVELS])
     places, title = np.arange(len(drawn)), shown(key.name, 60)
-    if (iv := information_of(fitted, key)) is not None:
+    if (iv := information_of(served, key)) is not None:
         title += f", information value {iv:.3f}"
     if len(drawn) < len(weight):
         title += f" ({len(drawn)} largest of {len(weight):,} levels)"
-    target = fitted.plan.targets.each[fitted.plan.targets.owners[measure.column]]
+    target = served.plan.targets.each[served.plan.targets.owners[measure.column]]
     with style.context(["default", STYLE]):
         figure = _Figure(figsize=(9, 1.2 + 0.3 * max(len(drawn), 3)), layout="constrained")
         sizes, rates, values = figure.subplots(1, 3, sharey=True)
-        sizes.barh(places, weight[drawn] / fitted.overall.weight[0], color=GREY)
+        sizes.barh(places, weight[drawn] / served.overall.weight[0], color=GREY)
         sizes.set_yticks(places, [shown(name, 36) for name in rows.names().take(drawn).to_pylist()])
         sizes.invert_yaxis()
         sizes.xaxis.set_major_formatter(PercentFormatter(1))
         sizes.set_xlabel("share of rows")
-        rates.axvline(fitted.means[measure.column], color=GREY, linewidth=0.8, linestyle="--")
+        rates.axvline(served.means[measure.column], color=GREY, linewidth=0.8, linestyle="--")
         rates.set_xlabel(f"mean of {shown(target.name, 24)}")
-        values.set_xlabel(f"encoded {shown(fitted.plan.measure_name(key, measure), 32)}")
+        values.set_xlabel(f"encoded {shown(served.plan.measure_name(key, measure), 32)}")
         is_interval = ~np.isnan(rows.bounds()[0][drawn])
         for axes, numbers, colour in (
             (rates, rows.rate(measure.column)[drawn], ORANGE),

@@ -1,6 +1,6 @@
 """Settling how a key is smoothed: as ``smooth`` says, or estimated from its levels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 
@@ -11,11 +11,22 @@ from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Plan
 from meanfold.plan.weights import FEWEST_ROWS
+from meanfold.schemes.history import History
+from meanfold.schemes.times import position
 from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT, Shrinkage, Smoothing, Spread
 from meanfold.smoothing.estimates import LevelTable, SizePools, estimate_alpha, estimate_spread
-from meanfold.smoothing.wander import Drift, largest_drift, share_of_noise, with_drift
-from meanfold.state.fitted import Fitted, levels_with_weight
-from meanfold.state.small_levels import served
+from meanfold.smoothing.wander import (
+    LEAD,
+    MOST_LEVELS,
+    Drift,
+    fewest_rows,
+    largest_drift,
+    pair_terms,
+    share_of_noise,
+    with_drift,
+)
+from meanfold.state.base import Table
+from meanfold.state.fitted import Fitted
 from meanfold.statistics.quantiles import Quantile
 
 _TRUST_THAT_MATTERS = 0.2
@@ -23,7 +34,7 @@ _TRUST_THAT_MATTERS = 0.2
 
 def with_estimates(fitted: Fitted) -> Fitted:
     """The state with the shrinkages that its own tables give."""
-    plan, tables, shrinkages = fitted.plan, served(fitted).tables, {}
+    plan, tables, shrinkages = fitted.plan, fitted.served.tables, {}
     for key in plan.keys:
         levels = partial(levels_with_weight, plan, tables, key)
         shrinkages[key.path] = settle_shrinkage(plan, key, fitted.totals, levels)
@@ -208,3 +219,49 @@ def _checked(alpha: float, by_rows: SizePools, span: slice, totals: Totals) -> f
     if lost_trust <= (_TRUST_THAT_MATTERS if totals.repeats else 0):
         return alpha
     return (estimate_alpha(by_rows, span) - uneven) * unit
+
+
+def with_pairs(
+    table: LevelTable, plan: Plan, evidence: Evidence, history: History | None
+) -> LevelTable:
+    """Where old labels fade. ``evidence`` is that of each level of the history."""
+    if history is None or not plan.scheme.lengths:
+        return table
+    return replace(table, pairs=cache(partial(_sum_pairs, evidence, history, plan.targets.spans)))
+
+
+def _sum_pairs(
+    levels: Evidence, history: History, spans: Sequence[slice], length: float
+) -> dict[str, float]:
+    if not len(history.stamps):
+        return {}
+    ranks, rows = history.stamps.astype(np.int32), levels.row_count
+    first, last = history.times[[ranks.min(), ranks.max()]].tolist()
+    least = max(np.sort(rows)[-MOST_LEVELS:][0], fewest_rows(first, last, length))
+    if not len(chosen := np.flatnonzero(rows >= least)):
+        return {}
+    n_stretches = int((last - first) / length + LEAD) + 1
+    edges = (np.arange(1, n_stretches) - LEAD) * length
+    if history.times.dtype.kind == "i":  # nanoseconds since 1970 have too many digits for a float
+        edges = np.ceil(edges).astype(np.int64)
+    edges = np.r_[0, position(history.times, first + edges), len(history.times)]
+    at = history.position(np.repeat(chosen, len(edges)), np.tile(edges, len(chosen)))
+    at = at.reshape(len(chosen), -1)
+    start, middle, stop = at[:, :-2:2], at[:, 1:-1:2], at[:, 2::2]
+    filled = (start < middle) & (middle < stop)
+    if not filled.any():
+        return {}
+    early = history.between(start[filled], middle[filled])
+    late = history.between(middle[filled], stop[filled])
+    level = levels.take(chosen[filled.nonzero()[0]])
+    terms = pair_terms([early.column, late.column, level.column], spans)
+    return {name: float(term.sum()) for name, term in terms.items()}
+
+
+def levels_with_weight(plan: Plan, tables: Mapping[Path, Table], key: Key) -> LevelTable:
+    table, above = tables[key.path], plan.above(key)
+    parents = None
+    if above is not None:
+        parent = tables[above.path]
+        parents = parent.evidence.take(parent.levels.above(table.levels))
+    return with_pairs(LevelTable.of(table.with_pool, parents), plan, table.evidence, table.history)

@@ -1,88 +1,131 @@
-"""``min_count``: what stands in for the levels that have too few rows.
+"""What ``min_count`` means: which levels are small, and what stands in for them.
 
-The state keeps every level, so that a refresh can make a small one large. Whatever applies it reads
-`served`, where a small level is simply unseen, and so no export can list it.
+A `Fitted` keeps every level, so that a refresh can make a small one large. In its `Served` form a
+small level is simply unseen, so no table or export can list it. The small levels of a key usually
+form a pool, whose evidence every unseen level gets.
+
+The rest of the package asks this module, and does not compare sizes itself. How a lazy engine
+pools its training rows is in `meanfold.engines.lazy.small_levels`.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from meanfold.data.arithmetic import ARRAYS, Integers, Mask
+from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask
 from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys import Key
+from meanfold.keys import Coded, Key, Path
 from meanfold.plan.outputs import Plan
-from meanfold.state.fitted import Fitted, Table
+from meanfold.schemes.refitting import LevelTally
+from meanfold.schemes.scheme import Entries
+from meanfold.state.base import Table
+from meanfold.targets.labels import Labels
 
 
-def large_levels(plan: Plan, key: Key, totals: Totals, table: Table) -> tuple[Mask, bool]:
-    """Which levels have enough rows, and whether the others form a pool.
-
-    They do not where an unseen level has a meaning of its own (an item, a child in a
-    hierarchy, or a number for ``unseen``), nor where even the pool would be small. Then they have
-    no evidence.
-    """
-    sizes, least = totals.sizes(table.evidence), plan.options.min_count
-    is_large = (sizes >= least) & ~of_small_values(plan, key, table)
-    may_pool = key.pools_small_levels and plan.options.unseen is None
-    return is_large, bool(may_pool and sizes[~is_large].sum() >= least)
+def hides_levels(plan: Plan) -> bool:
+    """Say whether any level can be too small to be shown."""
+    return plan.options.min_count > 1
 
 
-def of_small_values(plan: Plan, key: Key, table: Table) -> Mask:
-    """The levels in which a member has gathered its small values. They are small at any size."""
-    found = np.zeros(len(table.levels), bool)
-    if plan.options.min_count > 1:
+def fewest_rows_shown(plan: Plan) -> int:
+    """Return the limit for a member that lists values or cuts bins by itself, as `OptimalBins`."""
+    return plan.options.min_count
+
+
+def is_small(plan: Plan, key: Key, totals: Totals, table: Table) -> Mask:
+    """Say which levels of a table have too few rows, or stand for values that have."""
+    has_too_few_rows = totals.sizes(table.evidence) < plan.options.min_count
+    return has_too_few_rows | holds_small_values(plan, key, table)
+
+
+def holds_small_values(plan: Plan, key: Key, table: Table) -> Mask:
+    """Say in which levels a member has gathered its small values. They are small at any size."""
+    holds = np.zeros(len(table.levels), bool)
+    if hides_levels(plan):
         for member, values in zip(key.members, table.levels.columns(), strict=True):
-            found |= member.is_unlisted(values)
-    return found
+            holds |= member.is_unlisted(values)
+    return holds
 
 
-def served(fitted: Fitted) -> Fitted:
-    """The state without its small levels."""
-    plan = fitted.plan
-    if plan.options.min_count == 1:
-        return fitted
-    if () not in fitted.cache:
-        tables = {
-            key.path: served_table(plan, key, fitted.totals, fitted.tables[key.path])
-            for key in plan.keys
-        }
-        plan = replace(plan, options=replace(plan.options, min_count=1))
-        fitted.cache[()] = replace(fitted, plan=plan, tables=tables)
-    found: Fitted = fitted.cache[()]
-    return found
+def is_unseen_without_a_row(plan: Plan, sizes: Floats) -> Mask:
+    """Say which levels of these sizes would be absent or hidden if they had one row fewer."""
+    return sizes <= plan.options.min_count
 
 
-def served_table(plan: Plan, key: Key, totals: Totals, table: Table) -> Table:
-    if plan.options.min_count == 1:
-        return table
-    kept, pools = large_levels(plan, key, totals, table)
-    kept = kept | key.is_blank(table.levels)
-    large, small = np.flatnonzero(kept), table.evidence.take(np.flatnonzero(~kept))
-    pool = (
-        pooled(plan, _unanchored(small), np.zeros_like(small.weight, np.intp), 1) if pools else None
-    )
-    return Table(table.levels.take(large), table.evidence.take(large), pool=pool)
+def _forms_pool(plan: Plan, key: Key, totals: Totals, table: Table, small: Mask) -> bool:
+    """Say whether the ``small`` levels form a pool. If they do not, they have no evidence.
 
-
-def pooled(plan: Plan, sets: Evidence, into: Integers, size: int) -> Evidence:
-    """`Evidence.pooled`, with the summaries joined as their statistics say.
-
-    One that does not add is only joined over small levels, which all hold that of their pool.
+    There is no pool where an unseen level has a meaning of its own (an item, a child in a
+    hierarchy, or a number for ``unseen``), nor where even the pool would be small.
     """
-    combine = {s.name: s.combine() for s in plan.summarised(*plan.keys) if s.combines == "adds"}
-    summaries = {}
-    for name, values in sets.summaries.items():
-        joined = np.full((len(values), size), np.nan)
-        for column, own in zip(joined, np.where(sets.weight > 0, values, np.nan), strict=True):
-            combine.get(name, np.fmax).at(column, into, own)
-        summaries[name] = np.where(np.isnan(joined), 0.0, joined)
-    return replace(replace(sets, summaries={}).pooled(into, size), summaries=summaries)
+    if not key.pools_small_levels or plan.options.unseen is not None:
+        return False
+    return bool(totals.sizes(table.evidence)[small].sum() >= plan.options.min_count)
 
 
-def _unanchored(levels: Evidence) -> Evidence:
-    """Squares that are measured from a point of each level's own do not add."""
-    if levels.anchored is None:
-        return levels
-    moved = ARRAYS.ratio(levels.total**2 - levels.anchored**2, levels.weight)
-    return replace(levels, squares=levels.squares + moved, anchored=levels.total)
+# Serving
+
+
+def shown_tables(plan: Plan, totals: Totals, tables: Mapping[Path, Table]) -> Mapping[Path, Table]:
+    """Return the tables without their small levels."""
+    if not hides_levels(plan):
+        return tables  # They may be in an engine, and must not be fetched.
+    return {key.path: shown_table(plan, key, totals, tables[key.path]) for key in plan.keys}
+
+
+def shown_table(plan: Plan, key: Key, totals: Totals, table: Table) -> Table:
+    """Return the table of one key without its small levels, and with their pool."""
+    if not hides_levels(plan):
+        return table
+    small = is_small(plan, key, totals, table)
+    is_hidden = small & ~key.is_blank(table.levels)
+    pool = None
+    if _forms_pool(plan, key, totals, table, small):
+        pool = _as_one_set(plan, table.evidence.take(np.flatnonzero(is_hidden)))
+    shown = np.flatnonzero(~is_hidden)
+    return Table(table.levels.take(shown), table.evidence.take(shown), pool=pool)
+
+
+def _as_one_set(plan: Plan, levels: Evidence) -> Evidence:
+    if levels.anchored is not None:
+        # Squares that are measured from a different anchor in each level do not add.
+        shift = ARRAYS.ratio(levels.total**2 - levels.anchored**2, levels.weight)
+        levels = replace(levels, squares=levels.squares + shift, anchored=levels.total)
+    return levels.united(np.zeros_like(levels.weight, np.intp), 1, plan.summary_joins)
+
+
+# Training in memory
+
+
+def as_served(
+    plan: Plan, key: Key, totals: Totals, coded: Coded, labels: Labels
+) -> tuple[Integers, Labels]:
+    """Return codes and labels under which training rows meet small levels as new rows will.
+
+    Where there is a pool, all its entries get the code of the first small level. Where there is
+    none, the entries of small levels lose their labels.
+    """
+    codes, n_levels = coded.codes, len(coded.levels)
+    evidence = replace(labels.tally(codes, n_levels), rows=labels.count_rows(codes, n_levels))
+    table = Table(coded.levels, evidence)
+    small = is_small(plan, key, totals, table)
+    if _forms_pool(plan, key, totals, table, small):
+        return np.where(small[codes], small.argmax(), codes), labels
+    return codes, labels.only(~small[codes])
+
+
+def evidence_of_every_level(entries: Entries, served: Entries, as_pooled: Evidence) -> Evidence:
+    """Return the evidence that a `Fitted` keeps, in which the small levels are apart.
+
+    ``entries`` have their true levels and ``served`` those of `as_served`, whose evidence is
+    ``as_pooled``. Quantiles cannot be pooled later, so each small level keeps those of its pool.
+    """
+    evidence = LevelTally(entries).tally()
+    stand_in = np.arange(entries.n_levels)
+    stand_in[entries.codes] = served.codes
+    summaries = dict(evidence.summaries)
+    for statistic in entries.summarised:
+        if statistic.combines == "refits":
+            summaries[statistic.name] = as_pooled.summaries[statistic.name][:, stand_in]
+    return replace(evidence, summaries=summaries)

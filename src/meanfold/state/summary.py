@@ -14,8 +14,9 @@ from meanfold.plan.outputs import Plan
 from meanfold.smoothing.blend import blend
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import is_binary, public_attributes
+from meanfold.state.served import Served
 from meanfold.state.shrinkage import plain_alpha
-from meanfold.state.small_levels import of_small_values, served
+from meanfold.state.small_levels import is_small
 from meanfold.statistics.moments import information_value
 
 RARE = 5
@@ -29,7 +30,7 @@ _FORMATS = {"levels": ",", "alpha": ",.4g", "iv": ".3f", "rare": ".1%"}
 
 def summary(fitted: Fitted) -> dict[str, pa.Array]:
     keys, alphas = fitted.plan.keys, public_attributes(fitted).get("smooth_", {})
-    tables = [[served(fitted).tables[part.path] for part in key.parts] for key in keys]
+    tables = [[fitted.served.tables[part.path] for part in key.parts] for key in keys]
     levels = (sum(np.count_nonzero(t.evidence.weight) for t in own) for own in tables)
     single = (alphas[key.name] if isinstance(alphas.get(key.name), float) else None for key in keys)
     columns = {
@@ -39,7 +40,7 @@ def summary(fitted: Fitted) -> dict[str, pa.Array]:
         "alpha": pa.array(single, pa.float64()),
     }
     if is_binary(fitted):
-        columns["iv"] = pa.array([information_of(fitted, key) for key in keys], pa.float64())
+        columns["iv"] = pa.array([information_of(fitted.served, key) for key in keys], pa.float64())
     rare = (max(_rare_share(fitted, part) for part in key.parts) for key in keys)
     return columns | {"rare": pa.array(rare, pa.float64())}
 
@@ -52,7 +53,7 @@ def _kind(fitted: Fitted, key: Key) -> str:
     return "cross" if len(key.members) > 1 else key.members[0].kind
 
 
-def information_of(fitted: Fitted, key: Key) -> float | None:
+def information_of(fitted: Served, key: Key) -> float | None:
     """It is defined where the levels divide the rows among them.
 
     Every level adds some by chance. So for many levels it is that of their smoothed rates, which
@@ -60,7 +61,7 @@ def information_of(fitted: Fitted, key: Key) -> float | None:
     """
     if not (is_binary(fitted) and key in key.partitions):
         return None
-    evidence, totals = served(fitted).tables[key.path].with_pool, fitted.totals
+    evidence, totals = fitted.tables[key.path].with_pool, fitted.totals
     weight, positives, alpha = evidence.weight, evidence.total[0], None
     merged = (len(member.listed) for member in key.members if isinstance(member, MergedLevels))
     if max(merged, default=0) > FEW_LEVELS:  # joined by their rates, so only the folds can tell
@@ -75,9 +76,9 @@ def information_of(fitted: Fitted, key: Key) -> float | None:
 
 
 def _rare_share(fitted: Fitted, part: Key) -> float:
-    least, table = max(RARE, fitted.plan.options.min_count), fitted.tables[part.path]
+    table = fitted.tables[part.path]
     sizes = fitted.totals.sizes(table.evidence)
-    is_rare = (sizes < least) | of_small_values(fitted.plan, part, table)
+    is_rare = (sizes < RARE) | is_small(fitted.plan, part, fitted.totals, table)
     return float(sizes[is_rare].sum() / (sizes.sum() or 1))
 
 

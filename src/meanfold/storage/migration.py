@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.values import MIXED
-from meanfold.state.fitted import Fitted, levels_with_weight
-from meanfold.state.shrinkage import typical_spread
+from meanfold.state.fitted import Fitted
+from meanfold.state.shrinkage import levels_with_weight, typical_spread
 from meanfold.storage.archive import Archive
 from meanfold.targets.target import class_text
 

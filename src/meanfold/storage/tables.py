@@ -19,7 +19,8 @@ from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Past, Timeline
 from meanfold.smoothing.blend import Shrinkage, Sigmoid, Spread
-from meanfold.state.fitted import Fitted, Table
+from meanfold.state.base import Table
+from meanfold.state.fitted import Fitted
 from meanfold.storage.archive import Archive
 from meanfold.storage.parameters import from_json, to_json
 

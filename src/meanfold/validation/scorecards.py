@@ -13,10 +13,8 @@ from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
 from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError, advise, listed
 from meanfold.keys import Key
-from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import LevelRows, is_binary
-from meanfold.state.lookups import lookup_of
-from meanfold.state.small_levels import served
+from meanfold.state.served import Served
 from meanfold.validation.encoders import is_ours
 
 
@@ -64,8 +62,8 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
         raise MeanfoldError(
             "scorecard needs finite points, and odds and pdo above 0. Correct them."
         )
-    fitted, model = _steps(pipeline)
-    plan, [target] = fitted.plan, fitted.plan.targets.each
+    served, model = _steps(pipeline)
+    plan, [target] = served.plan, served.plan.targets.each
     # The regression gives the log odds of the last class in sort order, which may be the good one.
     sign = 1 if model.classes_[1] == target.classes[target.positive] else -1
     intercept, coefficients = sign * np.ravel(model.intercept_)[0], sign * model.coef_[0]
@@ -73,11 +71,11 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
     base = (points - pdo * math.log2(odds) - per_log_odds * intercept) / len(plan.keys)
     cards, backward = [], []
     for key in plan.keys:
-        outputs, values = plan.outputs[key.name], lookup_of(fitted, key).values
+        outputs, values = plan.outputs[key.name], served.lookup(key).values
         weights = coefficients[[plan.encoded[output.name] for output in outputs]]
         log_odds = weights @ np.array([values[output.measure] for output in outputs])
-        rows = LevelRows(fitted, key)
-        card = _bins(fitted, key, rows, base - per_log_odds * log_odds)
+        rows = LevelRows(served, key)
+        card = _bins(served, key, rows, base - per_log_odds * log_odds)
         coefficient = weights[0] if len(outputs) == 1 else np.nan
         cards.append(card.append_column("coefficient", pa.repeat(coefficient, len(card))))
         if _falls_with_risk(rows, log_odds[rows.order]):
@@ -88,10 +86,10 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
             "Other keys probably say the same. Leave these out, or those, and fit again.",
             keys=listed(backward, most=len(backward)),
         )
-    return make_frame(pa.concat_tables(cards), fitted.library)
+    return make_frame(pa.concat_tables(cards), served.library)
 
 
-def _bins(fitted: Fitted, key: Key, rows: LevelRows, points: Floats) -> pa.Table:
+def _bins(served: Served, key: Key, rows: LevelRows, points: Floats) -> pa.Table:
     """The lines of one key. ``points`` are those of each level and, last, of any other value."""
     card = {
         "bin": rows.names().to_pylist(),
@@ -99,7 +97,7 @@ def _bins(fitted: Fitted, key: Key, rows: LevelRows, points: Floats) -> pa.Table
         "rate": list(rows.rate(0)),
         "points": list(points[rows.order]),
     }
-    levels, *crossed = fitted.tables[key.path].levels.columns()
+    levels, *crossed = served.tables[key.path].levels.columns()
     # Once a refresh has filled the bin of other values, only a missing value can be unseen.
     is_filled = not crossed and key.members[0].is_unlisted(levels).any()
     if not rows.has_pool and not (is_filled and levels.null_count):
@@ -119,7 +117,7 @@ def _falls_with_risk(rows: LevelRows, log_odds: Floats) -> bool:
     return bool(covariance < 0)
 
 
-def _steps(pipeline: Any) -> tuple[Fitted, Any]:
+def _steps(pipeline: Any) -> tuple[Served, Any]:
     """The encoder's state and the model, if their score is a sum of points."""
     steps = [step for _, step in getattr(pipeline, "steps", ())]
     models = LogisticRegression, LogisticRegressionCV
@@ -129,9 +127,9 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
             "make_pipeline(TargetEncoder(...), LogisticRegression())."
         )
     check_is_fitted(steps[1])
-    fitted = served(steps[0].state_)
-    plan = fitted.plan
-    if not is_binary(fitted):
+    served = steps[0].state_.served
+    plan = served.plan
+    if not is_binary(served):
         raise MeanfoldError("A scorecard is about the odds of two classes. Fit on a binary target.")
     [target] = plan.targets.each
     if plan.options.pos_label is None and isinstance(target.classes[0], str):
@@ -149,15 +147,15 @@ def _steps(pipeline: Any) -> tuple[Fitted, Any]:
             "Calendar for the columns that should count."
         )
     for key in plan.keys:
-        if fitted.timeline or key.parent or key not in key.partitions:
+        if served.timeline or key.parent or key not in key.partitions:
             raise MeanfoldError(
                 f"The value of {key.name!r} is not that of one bin, so it has no points. Use "
                 "columns, bins and crosses as keys, and a scheme other than Past."
             )
     read = list(getattr(steps[1], "feature_names_in_", plan.order))
-    if steps[1].n_features_in_ != len(plan.order) or (fitted.named and read != list(plan.order)):
+    if steps[1].n_features_in_ != len(plan.order) or (served.named and read != list(plan.order)):
         raise MeanfoldError(
             f"The model was not fitted on the encoder's columns, {listed(plan.order)}. Fit the "
             "pipeline again."
         )
-    return fitted, steps[1]
+    return served, steps[1]

@@ -56,7 +56,7 @@ def transform(fitted: Fitted, X: Native) -> Native:
         _require_numbers(
             source, (relation.column for relation in fitted.plan.relative_outputs.values())
         )
-        return apply.transform(fitted, X)
+        return apply.transform(fitted.served, X)
     training = _read(plan_of(fitted), source, fitted.plan.needed)
     return encode(fitted, training.members, _WithNewEvents(fitted, training))
 
@@ -110,7 +110,9 @@ class _WithNewEvents(LazyPast):
         self._plan, self._training, members = plan_of(fitted), training, training.members
         rows, clock = with_time(training.source, training.rows, fitted.timeline.past)
         require_on_timeline(fitted, training.source.engine, rows, clock)
-        super().__init__(fitted, members, rows, clock, cache(Uploads(fitted, members).history))
+        super().__init__(
+            fitted, members, rows, clock, cache(Uploads(fitted.served, members).history)
+        )
         self._held_until = self.end.item() if fitted.holds_earlier_rows else None
         self.end = np.array([np.finfo(float).max if self.is_float else 2**63 - 2])
         self.overall = constants(fitted.plan, fitted.overall)  # there is no prior

@@ -17,41 +17,39 @@ from meanfold.keys import Key, Path
 from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import require_columns
+from meanfold.state.base import State
 from meanfold.state.drift import RowCounts
-from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import build
-from meanfold.state.small_levels import served
+from meanfold.state.served import Served, build
 
 
-def transform(fitted: Fitted, X: Native) -> Native:
-    fitted = served(fitted)
-    plan, source = fitted.plan, read_new_rows(fitted, X)
+def transform(served: Served, X: Native) -> Native:
+    plan, source = served.plan, read_new_rows(served, X)
     members = Members(plan, source)
-    rows, uploads = members.added_to(source.frame), Uploads(fitted, members)
-    if fitted.timeline:
-        past = fitted.timeline.past
+    rows, uploads = members.added_to(source.frame), Uploads(served, members)
+    if served.timeline:
+        past = served.timeline.past
         rows, clock = with_time(source, rows, past)
-        require_on_timeline(fitted, source.engine, rows, clock)
-        bound = LazyPast(fitted, members, rows, clock, uploads.history)
+        require_on_timeline(served, source.engine, rows, clock)
+        bound = LazyPast(served, members, rows, clock, uploads.history)
         if past.stale == "error":
             past.require_fresh(source.engine.fetch_integer(rows, count_of(bound.is_stale)))
         for part in plan.parts if plan.options.refuse_unseen else ():
             _require_seen(members, rows, part, uploads.levels(part))
-        return encode(fitted, members, bound)
+        return encode(served, members, bound)
     joins, outputs = Joins(uploads, rows), dict[str, nw.Expr]()
     for part in plan.parts:
         table = joins.table(part)
         if plan.options.refuse_unseen:
             _require_seen(members, rows, part, table)
     for key in plan.keys:
-        outputs |= build(fitted, key, joins)
+        outputs |= build(served, key, joins)
     return result(plan, members, source.engine.boundary(joins.frame), outputs)
 
 
-def read_new_rows(fitted: Fitted, X: Native) -> LazyTable:
-    source, columns = LazyTable(X), fitted.plan.columns
-    if fitted.named:
-        require_columns(fitted.plan, source.names)
+def read_new_rows(state: State, X: Native) -> LazyTable:
+    source, columns = LazyTable(X), state.plan.columns
+    if state.named:
+        require_columns(state.plan, source.names)
     elif len(source.names) == len(columns):
         source.rename(columns)
     else:
@@ -59,8 +57,8 @@ def read_new_rows(fitted: Fitted, X: Native) -> LazyTable:
             f"X has {len(source.names)} columns, but the encoder was fitted on {len(columns)} "
             f"without names, which are matched by position: {listed(columns)}."
         )
-    fitted.plan.require("lazy transform")
-    require_result_names(fitted.plan, source)
+    state.plan.require("lazy transform")
+    require_result_names(state.plan, source)
     return source
 
 
@@ -79,18 +77,18 @@ def _require_seen(members: Members, rows: Lazy, key: Key, table: SizedFrame) -> 
         refuse_unseen(key.name, count, list(example.values()))
 
 
-def level_counts(fitted: Fitted, X: Native) -> dict[Path, RowCounts]:
+def level_counts(served: Served, X: Native) -> dict[Path, RowCounts]:
     """How many new rows each level has, for each part of a key."""
-    fitted.plan.require("lazy transform")
-    members, counts = Members(fitted.plan, read_new_rows(fitted, X)), {}
+    served.plan.require("lazy transform")
+    members, counts = Members(served.plan, read_new_rows(served, X)), {}
     rows, engine = members.added_to(members.source.frame), members.engine
-    for part in fitted.plan.parts:
-        on, size = members.on(part), len(fitted.tables[part.path].levels)
+    for part in served.plan.parts:
+        on, size = members.on(part), len(served.tables[part.path].levels)
         entries = members.entries(part, rows)
         if (summed := summed_by(part)) is not None and summed in members.source.names:
             entries = entries.filter(~members.source.value(summed).is_null())
         levels = tally(members.without_blanks(part, entries), on, {})
-        known = Uploads(fitted, members).by_level(part, {"code": np.arange(size, dtype=float)})
+        known = Uploads(served, members).by_level(part, {"code": np.arange(size, dtype=float)})
         coded = engine.look_up(levels, known, on, {"code": "code"})
         is_missing = nw.any_horizontal(*(nw.col(name).is_null() for name in on), ignore_nulls=False)
         coded = coded.with_columns(missing=is_missing.cast(nw.Int64))

@@ -18,22 +18,20 @@ from meanfold.engines.lazy.schemes.folds import FOLD
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
+from meanfold.state.base import State
 from meanfold.state.blur import Blur, blurs_of
 from meanfold.state.evaluation import evaluate
-from meanfold.state.fitted import Fitted
 
 
-def encode(
-    fitted: Fitted, members: Members, bound: LazyScheme, *, training: bool = False
-) -> Native:
+def encode(state: State, members: Members, bound: LazyScheme, *, training: bool = False) -> Native:
     """Put beside the scheme's rows all that they see, and compute the outputs from it."""
-    plan, engine = fitted.plan, members.engine
-    blurs = blurs_of(fitted) if training else {}
+    plan, engine = state.plan, members.engine
+    blurs = blurs_of(state) if training else {}
     noise = training and plan.options.noise
     frame = bound.rows
     if noise or blurs:  # rows are numbered before any join, which may change the order
         frame = engine.with_native(frame, {"place": engine.row_number()})
-    encoding = _Encoding(fitted, members, bound)
+    encoding = _Encoding(state, members, bound)
     frame = encoding.by_cell(frame) if bound.has_cells else encoding.by_row(bound.begin(frame))
     frame = encoding.with_items(frame)
     if FOLD in bound.context:
@@ -48,10 +46,10 @@ def encode(
 class _Encoding:
     """Each method adds columns to the rows, and to ``outputs`` the expressions that read them."""
 
-    def __init__(self, fitted: Fitted, members: Members, bound: LazyScheme) -> None:
+    def __init__(self, state: State, members: Members, bound: LazyScheme) -> None:
         self.outputs: dict[str, nw.Expr] = {}
-        self._fitted, self._members, self._bound = fitted, members, bound
-        self._plan, self._engine = fitted.plan, members.engine
+        self._state, self._members, self._bound = state, members, bound
+        self._plan, self._engine = state.plan, members.engine
         self._families = [
             keys for keys in self._plan.hierarchies if keys[0] not in members.list_keys
         ]
@@ -117,7 +115,7 @@ class _Encoding:
             frame, cells = bound.join(frame, entries, key, f"key{self._plan.keys.index(key)}")
             visible.append(_only(cells, self._members.has_evidence(key)))
         return frame, evaluate_family(
-            self._fitted, family, visible, steps, overall=bound.overall, scale=bound.scale
+            self._state, family, visible, steps, overall=bound.overall, scale=bound.scale
         )
 
     def _by_name(
@@ -138,7 +136,7 @@ def _only(cells: VisibleSums, sees: nw.Expr | None) -> VisibleSums:
 
 
 def evaluate_family(
-    fitted: Fitted,
+    state: State,
     family: Sequence[Key],
     visible: Sequence[VisibleSums],
     steps: Steps,
@@ -147,7 +145,7 @@ def evaluate_family(
     scale: Operand = 1.0,
 ) -> list[dict[Measure, nw.Expr]]:
     """The values of each key of a hierarchy, from the top. They read the columns of ``steps``."""
-    plan, by_key, above = fitted.plan, [], dict[Measure, Operand]()
+    plan, by_key, above = state.plan, [], dict[Measure, Operand]()
     steps.restart()
     for key, cells in zip(family, visible, strict=True):
         estimates, values = dict[Measure, Operand](), dict[Measure, Operand]()
@@ -155,7 +153,7 @@ def evaluate_family(
         for sums, own_scale, measures in steps.ops.side_by_side(jobs):
             found = evaluate(
                 plan,
-                fitted.shrinkages[key.path],
+                state.shrinkages[key.path],
                 measures,
                 level=partial(column_evidence, steps.inputs(sums)),
                 overall=partial(column_evidence, overall),

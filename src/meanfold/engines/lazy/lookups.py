@@ -17,8 +17,7 @@ from meanfold.engines.lazy.stored import without_levels
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Key, Path
 from meanfold.plan.outputs import Output
-from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import Slot, lookup_of
+from meanfold.state.served import Served, Slot
 
 
 class _Values(NamedTuple):
@@ -28,12 +27,12 @@ class _Values(NamedTuple):
 
 
 class Joins:
-    """The `meanfold.state.lookups.Builder` whose expressions read the columns of ``frame``."""
+    """The `meanfold.state.served.Builder` whose expressions read the columns of ``frame``."""
 
     def __init__(self, uploads: Uploads, rows: Lazy) -> None:
         self.frame = self._rows = rows
-        self._uploads, self._fitted, self._members = uploads, uploads.fitted, uploads.members
-        self._engine, self._plan = uploads.engine, uploads.fitted.plan
+        self._uploads, self._served, self._members = uploads, uploads.served, uploads.members
+        self._engine, self._plan = uploads.engine, uploads.served.plan
         self._tables: dict[Path, _Values] = {}
         self._joined: set[Path] = set()
 
@@ -63,7 +62,8 @@ class Joins:
         """The values of each level."""
         if part.path not in self._tables:
             stored, number = self._uploads.in_place(part), self._plan.parts.index(part)
-            lookup = lookup_of(self._without_levels if stored else self._fitted, part)
+            served = self._without_levels if stored else self._served
+            lookup = served.lookup(part)
             names = {slot: f"part{number}_{index}" for index, slot in enumerate(lookup.values)}
             if stored:
                 table = self._computed(part, stored.totals, names)
@@ -91,13 +91,13 @@ class Joins:
             table, prefix = self._uploads.levels(above), f"above{len(line)}"
             levels, found = look_up(self._engine, levels, table, on(above), sums, prefix)
             line, visible = [above, *line], [VisibleSums([found]), *visible]
-        steps, overall = Steps(), constants(plan, self._fitted.overall)
-        values = evaluate_family(self._fitted, line, visible, steps, overall=overall)[-1]
+        steps, overall = Steps(), constants(plan, self._served.overall)
+        values = evaluate_family(self._served, line, visible, steps, overall=overall)[-1]
         named = {names[measure]: value for measure, value in values.items()}
         return SizedFrame(steps.added_to(levels).select(*on(key), SIZE, **named), totals.length)
 
     @cached_property
-    def _without_levels(self) -> Fitted:
+    def _without_levels(self) -> Served:
         """Its look-ups give the values of unseen levels, with no table fetched."""
-        tables = {key.path: without_levels(key, self._fitted.overall) for key in self._plan.keys}
-        return replace(self._fitted, tables=tables)
+        tables = {key.path: without_levels(key, self._served.overall) for key in self._plan.keys}
+        return replace(self._served, tables=tables)

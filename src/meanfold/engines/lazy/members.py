@@ -67,6 +67,9 @@ class LazyColumn:
 class Members:
     """Names a column for each member, the same for every frame that a plan meets."""
 
+    is_level_enough = True
+    """Whether the columns of `on` are all that decides which level's evidence a row may see."""
+
     def __init__(self, plan: Plan, source: LazyTable) -> None:
         self.source, self.engine = source, source.engine
         self._lists: dict[Key, str] = {

@@ -49,7 +49,7 @@ def level_table(
 
 
 def _sum_pairs(engine: Engine, plan: Plan, own: StoredKey, length: float) -> dict[str, float]:
-    """As `meanfold.state.pairs` does in memory."""
+    """As `meanfold.state.shrinkage` does in memory."""
     assert own.history
     cells, levels, time = own.history.frame, own.totals.frame, nw.col(TIME)
     rows = ROWS if ROWS in levels.collect_schema() else WEIGHT

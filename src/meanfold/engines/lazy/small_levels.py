@@ -12,8 +12,8 @@ from meanfold.engines.lazy.training import LazyTraining
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import ItemsKey, Key, partitions_among
 from meanfold.state.fitted import Fitted
+from meanfold.state.served import Served
 from meanfold.state.shrinkage import with_estimates
-from meanfold.state.small_levels import served
 
 
 def fit_all_levels(training: LazyTraining) -> Fitted:
@@ -24,7 +24,7 @@ def fit_all_levels(training: LazyTraining) -> Fitted:
 
 def with_small_levels_pooled(training: LazyTraining, fitted: Fitted) -> LazyTraining:
     """The same rows, where the small levels of a key are one."""
-    members, rows = _PooledMembers(served(fitted), training.members), training.rows
+    members, rows = _PooledMembers(fitted.served, training.members), training.rows
     for key in partitions_among(fitted.plan.keys):
         rows = members.numbered(key, rows)
     return replace(_without_estimates(training), members=members, rows=rows, _anchors={})
@@ -38,10 +38,12 @@ def _without_estimates(training: LazyTraining) -> LazyTraining:
 class _PooledMembers(Members):
     """Each large level has a number, and all small ones have null."""
 
-    def __init__(self, fitted: Fitted, members: Members) -> None:
-        super().__init__(fitted.plan, members.source)
-        self._tables, uploads = fitted.tables, Uploads(fitted, members)
-        self._numbers = {key: f"large{index}" for index, key in enumerate(fitted.plan.keys)}
+    is_level_enough = False
+
+    def __init__(self, served: Served, members: Members) -> None:
+        super().__init__(served.plan, members.source)
+        self._tables, uploads = served.tables, Uploads(served, members)
+        self._numbers = {key: f"large{index}" for index, key in enumerate(served.plan.keys)}
         self._large = {
             key: uploads.by_level(key, {name: np.arange(len(self._tables[key.path].levels)) * 1.0})
             for key, name in self._numbers.items()

@@ -26,7 +26,7 @@ from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp
 from meanfold.schemes.past import Past, Timeline
 from meanfold.schemes.stray_times import TimeRuns
-from meanfold.state.fitted import Table
+from meanfold.state.base import Table
 
 _RUNS_IN_REACH, _MOST_RUNS = 100, 20_000
 """Times are fetched in runs so short that the gaps within them do not matter, but not too many."""
@@ -118,7 +118,7 @@ class StoredTables(Mapping[Path, Table]):
         table = self._totals[key.path]([*columns, *self._counted])
         values = [canonical(table[name]) for name in stored.on]
         levels, codes = key.levels_of(values)
-        fetched = Table(levels, read(table).pooled(codes, len(levels)))
+        fetched = Table(levels, read(table).added_up(codes, len(levels)))
         if stored.history is None or self._timeline is None:
             return fetched
         cells = self._cells[key.path]([*columns, TIME])

@@ -15,6 +15,7 @@ from meanfold.plan.options import Options
 from meanfold.plan.planning import require_count_hides_labels
 from meanfold.plan.weights import warn_of_split_counts
 from meanfold.state.fitted import Fitted
+from meanfold.state.small_levels import hides_levels
 
 
 def fit(
@@ -22,7 +23,7 @@ def fit(
 ) -> Fitted:
     training = read_training(params, Options.of(params), X, y, sample_weight, groups)
     scheme = training.plan.scheme
-    if training.plan.options.min_count > 1:
+    if hides_levels(training.plan):
         return fit_all_levels(training)
     if scheme.time_column is None:  # new rows see all training rows, whatever the scheme
         return LazyLeaveOneOut(training).fitted()
@@ -41,7 +42,7 @@ def fit_transform(
     plan = training.plan
     require_result_names(plan, training.source)
     form = LazyScheme.form_of(plan.scheme)
-    if options.min_count > 1:
+    if hides_levels(plan):
         fitted = fit_all_levels(training)
         training = with_small_levels_pooled(training, fitted)
         _, bound = form.train(training)

@@ -26,14 +26,14 @@ from meanfold.engines.lazy.table import plain_type
 from meanfold.keys import Key
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, unstamp
-from meanfold.state.fitted import Fitted
+from meanfold.state.served import Served
 
 
 class Uploads:
     """Tables that are already on the rows' connection, with the same types, are used in place."""
 
-    def __init__(self, fitted: Fitted, members: Members) -> None:
-        self.fitted, self.members, self.engine = fitted, members, members.engine
+    def __init__(self, served: Served, members: Members) -> None:
+        self.served, self.members, self.engine = served, members, members.engine
 
     def levels(self, key: Key) -> SizedFrame:
         """A row for each level. It has the sums too if it is `in_place`."""
@@ -41,23 +41,23 @@ class Uploads:
         return stored.totals if stored else self.by_level(key, {})
 
     def history(self, key: Key | None) -> SizedFrame:
-        timeline = self.fitted.timeline
+        timeline = self.served.timeline
         assert timeline
         if key is None:
             if isinstance(timeline, StoredTimeline) and self.engine.holds(timeline.cells.frame):
                 return timeline.cells
-            return self._upload(_by_time(self.fitted.plan, timeline.history))
+            return self._upload(_by_time(self.served.plan, timeline.history))
         if (stored := self.in_place(key)) and stored.history:
             return stored.history
-        history = self.fitted.tables[key.path].history
+        history = self.served.tables[key.path].history
         assert history
-        return self.by_level(key, _by_time(self.fitted.plan, history), unstamp(history.stamps)[0])
+        return self.by_level(key, _by_time(self.served.plan, history), unstamp(history.stamps)[0])
 
     def by_level(
         self, key: Key, numbers: Mapping[str, Floats], codes: Integers | None = None
     ) -> SizedFrame:
         """A table of numbers and their weight, one row for each level or for each of ``codes``."""
-        table = self.fitted.tables[key.path]
+        table = self.served.tables[key.path]
         levels, numbers = table.levels, {WEIGHT: table.evidence.weight, **numbers}
         spellings, owners = levels.spellings()
         members, possible = {}, np.ones(len(owners), bool)
@@ -75,7 +75,7 @@ class Uploads:
         return self.engine.upload(pa.table({**columns, SIZE: size}))
 
     def in_place(self, key: Key) -> StoredKey | None:
-        tables = self.fitted.tables
+        tables = self.served.tables
         if not isinstance(tables, StoredTables):
             return None
         stored = tables.stored[key.path]

@@ -23,7 +23,8 @@ from meanfold.plan.aggregates import AggregatePlan, read_amounts
 from meanfold.schemes.history import Cells, History, Moments, tally_in_order
 from meanfold.schemes.past import Timeline
 from meanfold.smoothing.blend import Shrinkage
-from meanfold.state.fitted import Fitted, Table
+from meanfold.state.base import Table
+from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import Labels
 
 When = tuple[Moments, str]

@@ -19,32 +19,31 @@ from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Measure, Output
 from meanfold.plan.planning import require_columns
 from meanfold.schemes.past import Horizon, Timeline
+from meanfold.state.base import State
 from meanfold.state.drift import RowCounts
-from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import Slot, build, lookup_of
-from meanfold.state.small_levels import served
+from meanfold.state.served import Served, Slot, build
 
 Watch: TypeAlias = Callable[[Key, Coded], None]
 """Is shown the level of each row or item of each of `Plan.parts`."""
 
 
-def read_new_rows(fitted: Fitted, X: Any) -> Frame:
+def read_new_rows(state: State, X: Any) -> Frame:
     """New rows, with their columns named as at fit."""
-    frame, columns, name = read_frame(X), fitted.plan.columns, fitted.plan.estimator
-    if fitted.named and frame.library != "numpy":
+    frame, columns, name = read_frame(X), state.plan.columns, state.plan.estimator
+    if state.named and frame.library != "numpy":
         # Readers differ on whether the header "age, job" names a column " job".
         lacking = {column.strip(): column for column in columns if column not in frame.position}
         if lacking:
             own = set(columns)
             frame.rename([n if n in own else lacking.pop(n.strip(), n) for n in frame.names])
-        require_columns(fitted.plan, frame.names)
+        require_columns(state.plan, frame.names)
         return frame
     if len(frame.names) != len(columns):
         raise MeanfoldError(
             f"X has {len(frame.names)} features, but {name} is expecting {len(columns)} "
             f"features as input. Columns without names are matched by position: {listed(columns)}."
         )
-    if fitted.named and not columns[0].isdigit():
+    if state.named and not columns[0].isdigit():
         warn(
             f"X does not have valid feature names, but {name} was fitted with feature "
             "names. Its columns are matched by position.",
@@ -53,22 +52,22 @@ def read_new_rows(fitted: Fitted, X: Any) -> Frame:
     return frame
 
 
-def transform(fitted: Fitted, frame: Frame, n_jobs: Any, watch: Watch | None = None) -> Any:
-    fitted, threads = served(fitted), thread_count(n_jobs, frame.n_rows)
-    result = Result(fitted.plan, frame)
+def transform(served: Served, frame: Frame, n_jobs: Any, watch: Watch | None = None) -> Any:
+    threads = thread_count(n_jobs, frame.n_rows)
+    result = Result(served.plan, frame)
     if frame.n_rows:
-        applier = _Applier(fitted, frame, result, watch)
-        encode = applier.in_time(fitted.timeline) if fitted.timeline else applier.look_up
-        families = hardest_first(fitted.plan.hierarchies, frame, threads)
+        applier = _Applier(served, frame, result, watch)
+        encode = applier.in_time(served.timeline) if served.timeline else applier.look_up
+        families = hardest_first(served.plan.hierarchies, frame, threads)
         run_all([partial(encode, family) for family in families], threads)
     return result.to_native()
 
 
-def level_counts(fitted: Fitted, X: Any) -> dict[Path, RowCounts]:
+def level_counts(served: Served, X: Any) -> dict[Path, RowCounts]:
     """How many new rows each level has, for each part of a key."""
-    frame, counts = read_new_rows(fitted, X), {}
-    for part in (part for key in fitted.plan.keys for part in key.coded_parts):
-        levels, codes, items = part.find(frame, fitted.tables[part.path].levels)
+    frame, counts = read_new_rows(served, X), {}
+    for part in (part for key in served.plan.keys for part in key.coded_parts):
+        levels, codes, items = part.find(frame, served.tables[part.path].levels)
         is_counted = np.ones(len(codes), bool) if items is None else items.is_item
         if (summed := summed_by(part)) is not None and summed in frame.position:
             is_counted = to_mask(frame.column(summed).is_valid())
@@ -82,13 +81,13 @@ def level_counts(fitted: Fitted, X: Any) -> dict[Path, RowCounts]:
 
 
 class _Applier:
-    def __init__(self, fitted: Fitted, frame: Frame, result: Result, watch: Watch | None) -> None:
-        self.fitted, self.frame, self.result, self._watch = fitted, frame, result, watch
+    def __init__(self, served: Served, frame: Frame, result: Result, watch: Watch | None) -> None:
+        self.served, self.frame, self.result, self._watch = served, frame, result, watch
         # Keys that share a member share its dictionary too, so it is looked up once for them all.
         pairs = (
             pair
-            for part in fitted.plan.parts
-            for pair in zip(fitted.tables[part.path].levels.members, part.members, strict=True)
+            for part in served.plan.parts
+            for pair in zip(served.tables[part.path].levels.members, part.members, strict=True)
         )
         self._found = Shared(lambda known, member: member.find(frame, known), pairs)
 
@@ -96,8 +95,8 @@ class _Applier:
         parts = (part for key in family for part in key.coded_parts)
         coded = {part.path: self._find(part) for part in parts}
         for key in family:
-            built = build(self.fitted, key, _Arrays(self.fitted, self.frame, coded))
-            outputs = self.fitted.plan.outputs[key.name]
+            built = build(self.served, key, _Arrays(self.served, self.frame, coded))
+            outputs = self.served.plan.outputs[key.name]
             for measure, picked in {out.measure: built[out.name] for out in outputs}.items():
                 self.result.write(key, measure, *picked)
 
@@ -105,29 +104,29 @@ class _Applier:
         """The same where each row sees the history as of its own time."""
         moments, time_family = timeline.past.moments(self.frame)
         timeline.past.require_family(timeline.family, time_family)
-        self.fitted.require_untrimmed_for(moments.times[0].item())
+        self.served.require_untrimmed_for(moments.times[0].item())
         horizon = Horizon(timeline, moments.times)
         timeline.past.require_fresh(int(horizon.is_stale[moments.rank].sum()))
 
         def encode(family: list[Key]) -> None:
             above: dict[Measure, Floats] = {}
             for key in family:
-                (_, codes, items), history = self._find(key), self.fitted.tables[key.path].history
+                (_, codes, items), history = self._find(key), self.served.tables[key.path].history
                 assert history
                 stamps, cells, *_ = moments.spread(items.rows if items else None).cells(codes)
                 if above:  # unseen levels share a code but not a parent, so not a cell either
                     windows = horizon.windows(history, stamps[cells], None)
                 else:
                     windows = horizon.windows(history, stamps, cells)
-                shrinkages = self.fitted.shrinkages[key.path]
+                shrinkages = self.served.shrinkages[key.path]
                 above = self.result.write_visible(key, shrinkages, windows, above, items)
 
         return encode
 
     def _find(self, part: Key) -> Coded:
-        levels = self.fitted.tables[part.path].levels
+        levels = self.served.tables[part.path].levels
         coded = part.find(self.frame, levels, self._found)
-        if self.fitted.plan.options.refuse_unseen:
+        if self.served.plan.options.refuse_unseen:
             self._require_seen(part, coded)
         elif self._watch:
             self._watch(part, coded)
@@ -156,23 +155,23 @@ class _Picked(NamedTuple):
 
 
 class _Arrays:
-    """The `meanfold.state.lookups.Builder` for arrays."""
+    """The `meanfold.state.served.Builder` for arrays."""
 
-    def __init__(self, fitted: Fitted, frame: Frame, coded: dict[Path, Coded]) -> None:
-        self._fitted, self._coded = fitted, coded
+    def __init__(self, served: Served, frame: Frame, coded: dict[Path, Coded]) -> None:
+        self._served, self._coded = served, coded
         self._frame = frame
         self._cut: dict[Path, tuple[Texts, Integers, Integers]] = {}
 
     def first_seen(self, parts: Sequence[Key], slot: Slot) -> _Picked:
         levels, codes, items = self._coded[parts[0].path]
-        own = _Picked(lookup_of(self._fitted, parts[0]).values[slot], codes, items)
+        own = _Picked(self._served.lookup(parts[0]).values[slot], codes, items)
         if len(parts) == 1:
             return own
         above = self.first_seen(parts[1:], slot)
         return _Picked(np.where(codes < len(levels), own.by_row(), above.by_row()))
 
     def over_tokens(self, part: Vocabulary, slot: Slot) -> _Picked:
-        lookup = lookup_of(self._fitted, part)
+        lookup = self._served.lookup(part)
         if part.path not in self._cut:
             texts, codes = part.texts(self._frame, keep_recent=lookup.keeps_recent)
             known = lookup.levels.members[0].find(texts.tokens, part.name)

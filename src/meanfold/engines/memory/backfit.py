@@ -13,7 +13,7 @@ from meanfold.keys.joint import EFFECT
 from meanfold.plan.outputs import Plan
 from meanfold.smoothing.blend import Shrinkage, Smoothing, blend
 from meanfold.smoothing.estimates import LevelTable
-from meanfold.state.fitted import Table
+from meanfold.state.base import Table
 from meanfold.state.shrinkage import settle_smoothing
 from meanfold.targets.labels import Labels
 

@@ -23,7 +23,8 @@ from meanfold.schemes.scheme import (
     VisibleEvidence,
 )
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
-from meanfold.state.fitted import Table
+from meanfold.state.base import Table
+from meanfold.state.small_levels import fewest_rows_shown, hides_levels
 from meanfold.targets.labels import Labels
 
 _FACTORS = 1.2 ** np.arange(40, -60, -1)
@@ -101,7 +102,7 @@ class Choices:
         whole = labels.tally(codes, len(values))
         sizes = labels.totals.sizes(replace(whole, rows=labels.count_rows(codes, len(values))))
         seen = [(split.tally(codes, whole), split.labels.totals) for split in self._splits]
-        least = self._plan.options.min_count
+        least = fewest_rows_shown(self._plan)
         views = [
             ValueEvidence(values, *own, sizes, least) for own in [(whole, labels.totals), *seen]
         ]
@@ -152,13 +153,13 @@ class Choices:
     ) -> tuple[Evidence, Integers]:
         """A split's evidence by level, and the level of each row that it tests."""
         plan, key = self._plan, self._given
-        is_plain = len(key.members) == 1 and plan.options.min_count == 1
+        is_plain = len(key.members) == 1 and not hides_levels(plan)
         if not is_plain or plan.summarised(key) or plan.has_spread(key):
             entries = entries_of(self._key(choice), self.code(choice))
             return LevelTally(entries).tally(split.times), entries.codes[split.test]
         chosen = self._chosen[key.members[0]]  # its sums by value only need adding up
         bins, by_value = chosen.bins(choice)
-        evidence = chosen.views[choice].evidence.pooled(by_value, len(bins))
+        evidence = chosen.views[choice].evidence.added_up(by_value, len(bins))
         return evidence, by_value.take(chosen.codes.take(split.test))
 
     def tempered(self, estimated: Shrinkage, table: Table) -> Shrinkage:

@@ -15,7 +15,7 @@ from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Sigmoid
-from meanfold.state.fitted import Table
+from meanfold.state.base import Table
 
 _ALPHAS = (64.0, 16.0, 4.0, 1.0, 0.25)
 _HELD_OUT = 4

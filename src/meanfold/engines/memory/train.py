@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats
 from meanfold.data.threads import Once, run_all, thread_count
 from meanfold.engines.memory.backfit import Backfit
 from meanfold.engines.memory.chosen import Choices, splits_of
@@ -16,7 +16,7 @@ from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.ridge import Ridge
 from meanfold.errors import warn_of_nested_keys
-from meanfold.evidence.sums import Evidence, Totals
+from meanfold.evidence.sums import Totals
 from meanfold.keys import Coded, Key, Path, Vocabulary
 from meanfold.levels import Dictionary
 from meanfold.plan.outputs import Measure
@@ -27,10 +27,16 @@ from meanfold.schemes.copies import Rows, copies_among
 from meanfold.schemes.refitting import LevelTally
 from meanfold.schemes.scheme import BoundScheme, Entries, KeyEvidence, is_nested
 from meanfold.smoothing.blend import Shrinkage
+from meanfold.state.base import Table
 from meanfold.state.blur import blurs_of
-from meanfold.state.fitted import Fitted, Table, levels_with_weight
-from meanfold.state.shrinkage import settle_shrinkage
-from meanfold.state.small_levels import large_levels, served_table
+from meanfold.state.fitted import Fitted
+from meanfold.state.shrinkage import levels_with_weight, settle_shrinkage
+from meanfold.state.small_levels import (
+    as_served,
+    evidence_of_every_level,
+    hides_levels,
+    shown_table,
+)
 
 
 def fit(training: Training, n_jobs: Any) -> Fitted:
@@ -52,15 +58,6 @@ def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
     return fitted, result.to_native()
 
 
-def _kept_apart(entries: Entries, pooled_codes: Integers, pooled: Evidence) -> Evidence:
-    """By level. A quantile cannot be pooled later, so each small level holds that of the pool."""
-    own, stand_in = LevelTally(entries).tally(), np.arange(entries.n_levels)
-    stand_in[entries.codes] = pooled_codes
-    fixed = (statistic.name for statistic in entries.summarised if statistic.combines == "refits")
-    shared = {name: pooled.summaries[name][:, stand_in] for name in fixed}
-    return replace(own, summaries={**own.summaries, **shared})
-
-
 class _Trainer:
     """One fit. Families of keys are independent, so each is a task for a thread."""
 
@@ -78,7 +75,7 @@ class _Trainer:
         self.chosen: dict[Key, Key] = {}
         self.totals = Once(self._totals)
         self.tables: dict[Path, Table] = {}
-        self.served: dict[Path, Table] = {}
+        self.shown_tables: dict[Path, Table] = {}
         self.shrinkages: dict[Path, tuple[Shrinkage, ...]] = {}
         self.nested: set[str] = set()
 
@@ -135,7 +132,7 @@ class _Trainer:
         entries = self._entries(key, coded)
         gathered = self._gather(entries, choices)
         entries = self._keep(key, coded, entries, gathered)
-        levels = partial(levels_with_weight, self.plan, self.served, key)
+        levels = partial(levels_with_weight, self.plan, self.shown_tables, key)
         own = settle_shrinkage(self.plan, key, self.totals(), levels)
         if choices and self.plan.given_smoothing(key.path, 0) is None:
             own = (choices.tempered(own[0], self.tables[key.path]),)
@@ -153,16 +150,19 @@ class _Trainer:
         return KeyEvidence(LevelTally(entries).tally(), [choices.visible] if choices else [])
 
     def _keep(self, key: Key, coded: Coded, entries: Entries, gathered: KeyEvidence) -> Entries:
-        """Store the key's table, and return its entries. There, small levels are not pooled."""
+        """Store the key's table, and return its entries with every level apart."""
         total = gathered.total
-        if self.plan.options.min_count > 1:
-            pooled, entries = entries, self._entries(key, coded, pooled=False)
-            total = _kept_apart(entries, pooled.codes, total)
+        if hides_levels(self.plan):
+            served = entries
+            entries = self._entries(key, coded, apart=True)
+            total = evidence_of_every_level(entries, served, total)
         evidence = total.map(lambda part: part.astype(float, copy=False))
         evidence = replace(evidence, rows=entries.labels.count_rows(coded.codes, entries.n_levels))
         history = gathered.history if self.has_timeline else None
         self.tables[key.path] = Table(coded.levels, evidence, history)
-        self.served[key.path] = served_table(self.plan, key, self.totals(), self.tables[key.path])
+        self.shown_tables[key.path] = shown_table(
+            self.plan, key, self.totals(), self.tables[key.path]
+        )
         return entries
 
     def _is_nested(self, entries: Entries) -> bool:
@@ -173,19 +173,15 @@ class _Trainer:
             return False
         return bool(is_nested(codes, n_levels, entries.spread(groups)).all())
 
-    def _entries(self, key: Key, coded: Coded, *, pooled: bool = True) -> Entries:
+    def _entries(self, key: Key, coded: Coded, *, apart: bool = False) -> Entries:
+        """Return a key's entries as its table will serve them or, if ``apart``, as they are."""
         plan, labels, size, rows = self.plan, self.labels, len(coded.levels), None
         if coded.items is not None:
             rows, is_item = coded.items.rows, coded.items.is_item
             labels = labels.take(rows) if is_item.all() else labels.take(rows).only(is_item)
         codes = coded.codes
-        if pooled and plan.options.min_count > 1:
-            evidence = replace(labels.tally(codes, size), rows=labels.count_rows(codes, size))
-            is_large, pools = large_levels(plan, key, self.totals(), Table(coded.levels, evidence))
-            if pools:  # the first small level stands for all
-                codes = np.where(is_large[codes], codes, is_large.argmin())
-            else:
-                labels = labels.only(is_large[codes])
+        if hides_levels(plan) and not apart:
+            codes, labels = as_served(plan, key, self.totals(), coded, labels)
         if plan.has_spread(key):
             labels = labels.anchored_in(codes, size)
         return Entries(codes, size, labels, rows, plan.summarised(key), plan.is_counted(key))

@@ -13,9 +13,7 @@ from meanfold.engines.row.finders import Row, item_finder, level_finder, number_
 from meanfold.errors import refuse_unseen
 from meanfold.keys import ItemEntries, ItemsKey, Key, Path, Vocabulary
 from meanfold.plan.outputs import Measure, Output
-from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import Slot, build, lookup_of
-from meanfold.state.small_levels import served
+from meanfold.state.served import Served, Slot, build
 
 Found: TypeAlias = list[Any]
 """What each of a program's finders made of a row."""
@@ -36,16 +34,15 @@ class _Pick:
 
 
 class Program:
-    """The `meanfold.state.lookups.Builder` for one row, and what it built."""
+    """The `meanfold.state.served.Builder` for one row, and what it built."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        fitted = served(fitted)
-        self._fitted, plan = fitted, fitted.plan
+    def __init__(self, served: Served) -> None:
+        self._served, plan = served, served.plan
         self._finders: list[Callable[[Row], Any]] = []
         self._places: dict[Path, int] = {}
         steps: dict[str, Step] = {}
         for key in plan.keys:
-            steps |= build(fitted, key, self)
+            steps |= build(served, key, self)
         for number in plan.number_keys:
             steps[number.name] = itemgetter(len(self._finders))
             self._finders.append(number_finder(number.members[0]))
@@ -66,7 +63,7 @@ class Program:
         return encoded
 
     def first_seen(self, parts: Sequence[Key], slot: Slot) -> Step:
-        values = np.ascontiguousarray(lookup_of(self._fitted, parts[0]).values[slot], float)
+        values = np.ascontiguousarray(self._served.lookup(parts[0]).values[slot], float)
         # The items of a view are Python floats: no copy, and faster to index than an array.
         by_level: Any = memoryview(values.data)
         at, unseen = self._place(parts[0]), len(values) - 1
@@ -76,7 +73,7 @@ class Program:
         return lambda found: above(found) if found[at] == unseen else by_level[found[at]]
 
     def over_tokens(self, part: Vocabulary, slot: Slot) -> Step:
-        lookup = lookup_of(self._fitted, part)
+        lookup = self._served.lookup(part)
         if part.path not in self._places:
             self._places[part.path] = len(self._finders)
             self._finders.append(token_finder(part, lookup.levels.members[0]))
@@ -96,8 +93,8 @@ class Program:
         return lambda found: then(found) if test(found) > 0 else otherwise
 
     def summaries(self, key: ItemsKey, outputs: Sequence[Output]) -> list[Step]:
-        lookup, at = lookup_of(self._fitted, key), len(self._finders)
-        [dictionary], refuses = lookup.levels.members, self._fitted.plan.options.refuse_unseen
+        lookup, at = self._served.lookup(key), len(self._finders)
+        [dictionary], refuses = lookup.levels.members, self._served.plan.options.refuse_unseen
         find, measures = item_finder(key.spec, dictionary), {out.measure for out in outputs}
 
         def summarise(row: Row) -> dict[Measure, dict[str, Floats]]:
@@ -120,7 +117,7 @@ class Program:
     def _place(self, part: Key) -> int:
         """Where in `Found` the level of a part is."""
         if part.path not in self._places:
-            levels = self._fitted.tables[part.path].levels
+            levels = self._served.tables[part.path].levels
             find = level_finder(part, levels)
 
             def find_seen(row: Row) -> int:
@@ -129,5 +126,5 @@ class Program:
                 return code
 
             self._places[part.path] = len(self._finders)
-            self._finders.append(find_seen if self._fitted.plan.options.refuse_unseen else find)
+            self._finders.append(find_seen if self._served.plan.options.refuse_unseen else find)
         return self._places[part.path]

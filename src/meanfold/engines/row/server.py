@@ -21,6 +21,7 @@ from meanfold.engines.row.program import Program
 from meanfold.errors import MeanfoldError, WrongTypeError, choices, listed
 from meanfold.schemes.times import parsed_times, read_times, ticks
 from meanfold.state.fitted import Fitted
+from meanfold.state.served import Served
 
 
 class Server:
@@ -37,7 +38,7 @@ class Server:
         if type(row) is not dict or not row.keys() >= self._needed:
             row = self._by_name(row, self._columns)
         if self._is_after_history is not None and not self._is_after_history(row):
-            return dict(memory.transform(self.fitted, RowsFrame([row], self._columns), 1))
+            return dict(memory.transform(self.fitted.served, RowsFrame([row], self._columns), 1))
         encoded = program.run(row)
         if self._rounded:
             return dict(zip(encoded, array("f", encoded.values()), strict=True))
@@ -48,12 +49,12 @@ class Server:
             if self._program is None:
                 plan, timeline = self.fitted.plan, self.fitted.timeline
                 self._rounded = plan.options.dtype == "float32"
-                self._is_after_history = _after_history(self.fitted) if timeline else None
+                self._is_after_history = _after_history(self.fitted.served) if timeline else None
                 levels = max(
                     (len(table.levels) for table in self.fitted.tables.values()), default=0
                 )
                 [self._program] = run_all(
-                    [lambda: Program(self.fitted)], thread_count(n_jobs, levels)
+                    [lambda: Program(self.fitted.served)], thread_count(n_jobs, levels)
                 )
             return self._program
 
@@ -74,10 +75,10 @@ class Server:
         return named
 
 
-def _after_history(fitted: Fitted) -> Callable[[Row], bool]:
+def _after_history(served: Served) -> Callable[[Row], bool]:
     """A test that holds only where a row sees the end of history, whose values are at hand."""
-    assert fitted.timeline
-    timeline, past = fitted.timeline, fitted.timeline.past
+    assert served.timeline
+    timeline, past = served.timeline, served.timeline.past
     fades = past.half_life is not None or any(window is not None for window in past.windows)
     if past.stale == "error" or (past.stale == "literal" and fades):
         return lambda row: False
@@ -87,7 +88,7 @@ def _after_history(fitted: Fitted) -> Callable[[Row], bool]:
         time, family = read_time(row[name], name)
         if family != timeline.family:
             return False
-        fitted.require_untrimmed_for(time)
+        served.require_untrimmed_for(time)
         # As floats, a time too close to tell is not after, and takes the exact way.
         return float(time - delay) > end
 

@@ -13,7 +13,7 @@ from meanfold.errors import MeanfoldError, listed
 from meanfold.export.onnx.codes import as_float
 from meanfold.export.onnx.encoding import Encoding
 from meanfold.export.onnx.graph import ML_OPSET, OPSET, Graph, Tensor
-from meanfold.state.fitted import Fitted
+from meanfold.state.served import Served
 
 if TYPE_CHECKING:  # These modules are private, so nothing that runs depends on where they are.
     from skl2onnx.common._container import ModelComponentContainer
@@ -39,21 +39,21 @@ def parse(scope: Scope, inputs: Sequence[Variable]) -> list[Variable]:
 
 
 def calculate_shape(operator: Operator) -> None:
-    fitted, output = _fitted(operator.raw_operator), operator.outputs[0]
+    served, output = _served(operator.raw_operator), operator.outputs[0]
     if output.is_leaf:  # no later step to please
-        output.type = _TENSOR_TYPES[fitted.plan.options.dtype]()
-    width = len(_order(fitted, _places(fitted, operator.inputs)))
+        output.type = _TENSOR_TYPES[served.plan.options.dtype]()
+    width = len(_order(served, _places(served, operator.inputs)))
     output.type.shape = [operator.inputs[0].get_first_dimension(), width]
 
 
 def convert(scope: Scope, operator: Operator, container: ModelComponentContainer) -> None:
     if container.target_opset < OPSET:
         raise MeanfoldError(f"meanfold needs a target_opset of {OPSET} or more.")
-    fitted, graph = _fitted(operator.raw_operator), Graph(scope.get_unique_variable_name)
-    places = _places(fitted, operator.inputs)
+    served, graph = _served(operator.raw_operator), Graph(scope.get_unique_variable_name)
+    places = _places(served, operator.inputs)
     sources = {name: _tensor(graph, *place) for name, place in places.items()}
-    columns = sources | Encoding(graph, fitted, sources).outputs()
-    order = _order(fitted, places)
+    columns = sources | Encoding(graph, served, sources).outputs()
+    order = _order(served, places)
     if texts := [name for name in order if columns[name].dtype.kind == "O"]:
         raise MeanfoldError(
             f"The encoder passes the text column(s) {listed(texts)} through, but its ONNX output "
@@ -77,9 +77,9 @@ def _hand_over(graph: Graph, container: ModelComponentContainer) -> None:
         container.nodes.append(node)
 
 
-def _fitted(encoder: Any) -> Fitted:
-    fitted: Fitted = encoder._applied_state()
-    return fitted
+def _served(encoder: Any) -> Served:
+    served: Served = encoder._applied_state().served
+    return served
 
 
 def _unmerged(variables: Sequence[Variable]) -> Iterator[Variable]:
@@ -92,9 +92,9 @@ def _unmerged(variables: Sequence[Variable]) -> Iterator[Variable]:
             yield variable
 
 
-def _places(fitted: Fitted, inputs: Sequence[Variable]) -> dict[str, _Place]:
+def _places(served: Served, inputs: Sequence[Variable]) -> dict[str, _Place]:
     """Where each column is: by name if the inputs are named after them, else by position."""
-    plan, variables = fitted.plan, list(_unmerged(inputs))
+    plan, variables = served.plan, list(_unmerged(inputs))
     shapes = [variable.type.shape for variable in variables]
     if any(len(shape) != 2 or not shape[1] for shape in shapes):
         raise MeanfoldError(
@@ -106,7 +106,7 @@ def _places(fitted: Fitted, inputs: Sequence[Variable]) -> dict[str, _Place]:
     places = [(given, index) for given in variables for index in range(given.type.shape[1])]
     names = [variable.raw_name for variable, _ in places]
     if len(places) == len(plan.columns) and all(
-        given == name or given not in plan.columns or not fitted.named
+        given == name or given not in plan.columns or not served.named
         for given, name in zip(names, plan.columns, strict=True)
     ):
         return dict(zip(plan.columns, places, strict=True))
@@ -117,8 +117,8 @@ def _places(fitted: Fitted, inputs: Sequence[Variable]) -> dict[str, _Place]:
     )
 
 
-def _order(fitted: Fitted, places: dict[str, _Place]) -> list[str]:
-    return [name for name in fitted.plan.order if name in fitted.plan.encoded or name in places]
+def _order(served: Served, places: dict[str, _Place]) -> list[str]:
+    return [name for name in served.plan.order if name in served.plan.encoded or name in places]
 
 
 def _tensor(graph: Graph, variable: Variable, index: int) -> Tensor:

@@ -11,19 +11,17 @@ from meanfold.export.onnx.codes import as_float, level_codes, member_codes, memb
 from meanfold.export.onnx.graph import Graph, Tensor
 from meanfold.keys import Key, Member, Path
 from meanfold.plan.outputs import Output
-from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import Lookup, Slot, build, lookup_of
-from meanfold.state.small_levels import served
+from meanfold.state.served import Lookup, Served, Slot, build
 
 MAX_BYTES = 2**31 - 2**24
 """An ONNX file is one protocol buffer, which ends at 2 GiB."""
 _OPERATORS: dict[object, str] = {operator.sub: "Sub", operator.truediv: "Div"}
 
 
-def exportable_lookups(fitted: Fitted) -> list[Lookup]:
+def exportable_lookups(served: Served) -> list[Lookup]:
     """Refuses what a graph cannot express."""
-    fitted.plan.require("ONNX")
-    lookups = [lookup_of(served(fitted), part) for part in fitted.plan.parts]
+    served.plan.require("ONNX")
+    lookups = [served.lookup(part) for part in served.plan.parts]
     if (size := sum(map(_most_bytes, lookups))) > MAX_BYTES:
         raise MeanfoldError(
             f"The ONNX model would take about {size / 2**30:.1f} GiB, and the format's limit is 2. "
@@ -39,14 +37,13 @@ def _most_bytes(lookup: Lookup) -> int:
 
 
 class Encoding:
-    """The `meanfold.state.lookups.Builder` for a graph: codes for the rows, and then ``Gather``."""
+    """The `meanfold.state.served.Builder` for a graph: codes for the rows, and then ``Gather``."""
 
-    def __init__(self, graph: Graph, fitted: Fitted, sources: Mapping[str, Tensor]) -> None:
-        fitted = served(fitted)
-        self.graph, self.fitted, self.plan, self.sources = graph, fitted, fitted.plan, sources
+    def __init__(self, graph: Graph, served: Served, sources: Mapping[str, Tensor]) -> None:
+        self.graph, self.served, self.plan, self.sources = graph, served, served.plan, sources
         self._found: dict[tuple[int, Member], str] = {}
         self._gathered: dict[tuple[Path, Slot], str] = {}
-        self._codes = {own.key.path: self._code(own) for own in exportable_lookups(fitted)}
+        self._codes = {own.key.path: self._code(own) for own in exportable_lookups(served)}
 
     def outputs(self) -> dict[str, Tensor]:
         """By name, in the encoder's ``dtype``."""
@@ -56,7 +53,7 @@ class Encoding:
             for key in self.plan.number_keys
         }
         for key in self.plan.keys:
-            found |= build(self.fitted, key, self)
+            found |= build(self.served, key, self)
         for name, (column, operation) in self.plan.relative_outputs.items():
             amount = as_float(self.graph, self.sources[column], double)
             found[name] = self.graph.add(_OPERATORS[operation], amount, found[name])
@@ -66,7 +63,7 @@ class Encoding:
         }
 
     def first_seen(self, parts: Sequence[Key], slot: Slot) -> str:
-        lookup, codes = lookup_of(self.fitted, parts[0]), self._codes[parts[0].path]
+        lookup, codes = self.served.lookup(parts[0]), self._codes[parts[0].path]
         if (parts[0].path, slot) not in self._gathered:
             self._gathered[parts[0].path, slot] = self._gather(lookup, slot, codes)
         own = self._gathered[parts[0].path, slot]

@@ -15,16 +15,16 @@ from meanfold.export.onnx.encoding import Encoding, exportable_lookups
 from meanfold.export.onnx.graph import ML_DOMAIN, ML_OPSET, OPSET, Graph, Tensor
 from meanfold.export.onnx.inputs import dtype_for
 from meanfold.keys.member import TYPES
-from meanfold.state.fitted import Fitted
+from meanfold.state.served import Served
 
 
-def to_onnx(fitted: Fitted) -> onnx.ModelProto:
+def to_onnx(served: Served) -> onnx.ModelProto:
     """A model with an ``[n, 1]`` input for each column that a key reads, named after it.
 
     Its one output holds the encoded columns of ``transform``, in that order. Their names are a JSON
     list in the model's metadata, under ``"columns"``.
     """
-    sources, plan, numbers = _sources(fitted), fitted.plan, count(1)
+    sources, plan, numbers = _sources(served), served.plan, count(1)
     if not plan.encoded:
         raise MeanfoldError("The encoder has no keys, so a model would have no output. Name a key.")
 
@@ -32,7 +32,7 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
         return next(name for n in numbers if (name := f"{hint}_{n}") not in sources)
 
     graph = Graph(unique)
-    outputs = Encoding(graph, fitted, sources).outputs()
+    outputs = Encoding(graph, served, sources).outputs()
     dtype = np.dtype(plan.options.dtype)
     graph.add("Concat", *(outputs[name].name for name in plan.encoded), axis=1)
     result = graph.nodes[-1].output[0] = unique("encoded") if "encoded" in sources else "encoded"
@@ -52,35 +52,35 @@ def to_onnx(fitted: Fitted) -> onnx.ModelProto:
         producer_version=__version__,
     )
     properties = {"columns": json.dumps(list(plan.encoded))}
-    if zoned := _zoned_inputs(fitted):
+    if zoned := _zoned_inputs(served):
         properties["zoned"] = json.dumps(zoned)
     helper.set_model_props(model, properties)
     return model
 
 
-def _zoned_inputs(fitted: Fitted) -> dict[str, bool]:
+def _zoned_inputs(served: Served) -> dict[str, bool]:
     """Whether each column of dates had a zone. A tensor cannot tell, so `feed` checks it."""
     zoned = {}
-    for lookup in exportable_lookups(fitted):
+    for lookup in exportable_lookups(served):
         for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
             family = kind_of(dictionary.values.type)
             if not member.is_derived and family in (Kind.DATETIME, Kind.ZONED_DATETIME):
                 zoned[str(member.column)] = family == Kind.ZONED_DATETIME
-    for key in (*fitted.plan.keys, *fitted.plan.number_keys):
+    for key in (*served.plan.keys, *served.plan.number_keys):
         for member in key.members:
             if (needs_zone := member.needs_zone()) is not None:
                 zoned[str(member.column)] = needs_zone
     return zoned
 
 
-def _sources(fitted: Fitted) -> dict[str, Tensor]:
+def _sources(served: Served) -> dict[str, Tensor]:
     """A column has the type of its levels or, if it has none, the type that its member reads."""
-    if "" in fitted.plan.sources:
+    if "" in served.plan.sources:
         raise MeanfoldError("A column with an empty name cannot be an ONNX input. Rename it.")
-    plan, of_levels = fitted.plan, dict[str, pa.DataType]()
+    plan, of_levels = served.plan, dict[str, pa.DataType]()
     reads = {relation.column: "number" for relation in plan.relative_outputs.values()}
     reads |= {number.columns[0]: "datetime" for number in plan.number_keys}
-    for lookup in exportable_lookups(fitted):
+    for lookup in exportable_lookups(served):
         for member, dictionary in zip(lookup.key.members, lookup.levels.members, strict=True):
             name = str(member.column)
             if member.is_derived:

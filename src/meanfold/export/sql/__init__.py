@@ -14,7 +14,7 @@ from meanfold.export.sql.dialects import DIALECTS, dialect_named
 from meanfold.export.sql.query import Query
 from meanfold.export.sql.tables import LookupTable, tables_of
 from meanfold.keys import Path
-from meanfold.state.fitted import Fitted
+from meanfold.state.served import Served
 
 __all__ = ["DIALECTS", "MAX_INLINE_CELLS", "lookup_sql", "lookup_tables", "to_sql"]
 
@@ -23,7 +23,7 @@ MAX_INLINE_CELLS = 1_000_000
 
 
 def to_sql(
-    fitted: Fitted, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
+    served: Served, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
 ) -> str:
     """A ``SELECT`` from the table or view ``source`` that equals ``transform``.
 
@@ -31,24 +31,24 @@ def to_sql(
     `lookup_tables` give for that prefix.
     """
     engine = dialect_named(dialect)
-    tables = tables_of(fitted, engine, lookup_prefix)
+    tables = tables_of(served, engine, lookup_prefix)
     if lookup_prefix is None:
         _require_inline_size(tables)
-    return engine.lay_out(Query(fitted, source, engine, tables).select())
+    return engine.lay_out(Query(served, source, engine, tables).select())
 
 
-def lookup_sql(fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
+def lookup_sql(served: Served, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
     """The statements that create and fill the tables which ``to_sql(lookup_prefix=...)`` joins."""
     engine = dialect_named(dialect)
-    tables = tables_of(fitted, engine, lookup_prefix).values()
+    tables = tables_of(served, engine, lookup_prefix).values()
     return [engine.write(statement) for table in tables for statement in table.statements()]
 
 
 def lookup_tables(
-    fitted: Fitted, lookup_prefix: str, dialect: str = "duckdb"
+    served: Served, lookup_prefix: str, dialect: str = "duckdb"
 ) -> dict[str, pa.Table]:
     """The tables which ``to_sql(lookup_prefix=...)`` joins, by name, for a bulk loader."""
-    tables = tables_of(fitted, dialect_named(dialect), lookup_prefix).values()
+    tables = tables_of(served, dialect_named(dialect), lookup_prefix).values()
     return {table.name: table.rows for table in tables}
 
 

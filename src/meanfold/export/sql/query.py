@@ -12,22 +12,21 @@ from meanfold.export.sql.matching import SqlColumn
 from meanfold.export.sql.tables import LookupTable
 from meanfold.keys import ItemsKey, Key, Path
 from meanfold.plan.outputs import Output
-from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import Slot, build
+from meanfold.state.served import Served, Slot, build
 
 _SOURCE = "source"
 
 
 class Query:
-    """The `meanfold.state.lookups.Builder` for SQL.
+    """The `meanfold.state.served.Builder` for SQL.
 
     Users' columns are always qualified, so they cannot clash with the query's own names.
     """
 
     def __init__(
-        self, fitted: Fitted, source: str, dialect: Dialect, tables: Mapping[Path, LookupTable]
+        self, served: Served, source: str, dialect: Dialect, tables: Mapping[Path, LookupTable]
     ) -> None:
-        self.fitted, self.plan, self.dialect, self.tables = fitted, fitted.plan, dialect, tables
+        self.served, self.plan, self.dialect, self.tables = served, served.plan, dialect, tables
         self._source = names.aliased(names.table(source, dialect), _SOURCE)
         self._joins: list[exp.Join] = []
 
@@ -45,7 +44,7 @@ class Query:
             for table in (self.tables[part.path] for part in key.partitions):
                 read = [match.read(self._column(match.column)) for match in table.matches.values()]
                 self._join(table.relation(), table.condition(read))
-            encoded |= build(self.fitted, key, self)
+            encoded |= build(self.served, key, self)
         for key in plan.number_keys:
             encoded[key.name] = key.members[0].sql(
                 SqlColumn(self._column(key.columns[0]), self.dialect)

@@ -15,9 +15,7 @@ from meanfold.export.sql import names
 from meanfold.export.sql.dialects import Dialect, Postgres, Spark, Sql, SQLite
 from meanfold.export.sql.matching import matches
 from meanfold.keys import ItemsKey, Key, Path
-from meanfold.state.fitted import Fitted
-from meanfold.state.lookups import Lookup, Slot, lookup_of
-from meanfold.state.small_levels import served
+from meanfold.state.served import Lookup, Served, Slot
 
 _CELLS_PER_INSERT = 20_000
 
@@ -128,9 +126,8 @@ def _without_nul(rows: pa.Table) -> pa.Table:
     return rows
 
 
-def tables_of(fitted: Fitted, dialect: Dialect, prefix: str | None) -> dict[Path, LookupTable]:
-    fitted = served(fitted)
-    plan, tables = fitted.plan, dict[Path, LookupTable]()
+def tables_of(served: Served, dialect: Dialect, prefix: str | None) -> dict[Path, LookupTable]:
+    plan, tables = served.plan, dict[Path, LookupTable]()
     plan.require("SQL")
     if plan.number_keys and plan.options.dtype == "float32" and not dialect.has_float32:
         raise MeanfoldError(
@@ -138,9 +135,9 @@ def tables_of(fitted: Fitted, dialect: Dialect, prefix: str | None) -> dict[Path
             "dtype='float32', as it cannot round a number to that type. Use dtype='float64'."
         )
     for key in plan.keys:
-        _require_expressible(fitted, key, dialect)
+        _require_expressible(served, key, dialect)
         for part in key.parts:
-            lookup = lookup_of(fitted, part)
+            lookup = served.lookup(part)
             if plan.options.dtype == "float32" and key in key.partitions:
                 lookup = _rounded(lookup)
             tables[part.path] = LookupTable(len(tables) + 1, lookup, dialect, prefix)
@@ -161,8 +158,8 @@ def _rounded(lookup: Lookup) -> Lookup:
     return replace(lookup, values=values)
 
 
-def _require_expressible(fitted: Fitted, key: Key, dialect: Dialect) -> None:
-    options, has_items = fitted.plan.options, isinstance(key, ItemsKey)
+def _require_expressible(served: Served, key: Key, dialect: Dialect) -> None:
+    options, has_items = served.plan.options, isinstance(key, ItemsKey)
     if has_items and not dialect.has_lists:
         raise MeanfoldError(
             f"The {key.title} {key.name!r} cannot be exported to {dialect.title}, which has no "

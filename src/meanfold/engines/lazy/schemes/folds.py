@@ -80,8 +80,7 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
         self._counts = any(map(self._counts_all_others, plan.keys))
         if self._counts and training.weighted:
             self.context.append(ROW_WEIGHT)  # a row without weight is not taken off its count
-        # Under ``min_count``, what a row sees depends on more columns than its cell has.
-        self.has_cells = self.context == [FOLD] and plan.options.min_count <= 1
+        self.has_cells = self.context == [FOLD] and training.members.is_level_enough
 
         whole, others = self.overall, less(self.overall, columns(self.names))
         visible = {

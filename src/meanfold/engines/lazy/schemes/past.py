@@ -41,6 +41,7 @@ from meanfold.schemes.label_times import (
     require_same_family,
 )
 from meanfold.schemes.times import earlier, require_times, ticks
+from meanfold.state.base import State
 from meanfold.state.fitted import Fitted
 
 _KNOWN, _LATEST, _ERA, _BOUND = "known", "latest", "era", "bound"
@@ -58,7 +59,7 @@ def with_time(source: LazyTable, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
     return with_numbers(source, rows, name, TIME), clock
 
 
-def require_on_timeline(fitted: Fitted, engine: Engine, rows: Lazy, clock: Clock) -> None:
+def require_on_timeline(fitted: State, engine: Engine, rows: Lazy, clock: Clock) -> None:
     """Refuse new rows of another kind of time, or too early for a trimmed history."""
     assert fitted.timeline
     if not clock.n_rows:  # Text without rows cannot show whether it has a zone.
@@ -130,7 +131,7 @@ class LazyPast(LazyScheme, scheme=Past):
 
     def __init__(
         self,
-        fitted: Fitted,
+        fitted: State,
         members: Members,
         rows: Lazy,
         clock: Clock,
@@ -163,7 +164,7 @@ class LazyPast(LazyScheme, scheme=Past):
     @classmethod
     def train(cls, training: LazyTraining) -> tuple[Fitted, LazyScheme]:
         (fitted, rows, clock), members = _fit_history(training), training.members
-        return fitted, cls(fitted, members, rows, clock, Uploads(fitted, members).history)
+        return fitted, cls(fitted, members, rows, clock, Uploads(fitted.served, members).history)
 
     def _time(self) -> nw.Expr:
         return nw.col(TIME).cast(nw.Float64 if self.is_float else nw.Int64)

@@ -4,7 +4,7 @@ Whatever applies a fitted encoder implements `Builder`, and needs to know no kin
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, TypeAlias, TypeVar, cast
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import ItemsKey, Key, ScoreKey, Vocabulary
+from meanfold.keys import ItemsKey, Key, Path, ScoreKey, Vocabulary
 from meanfold.keys.joint import EFFECT
 from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Levels
@@ -20,8 +20,8 @@ from meanfold.plan.outputs import Measure, Output
 from meanfold.schemes.history import stamp
 from meanfold.schemes.past import Horizon
 from meanfold.schemes.scheme import VisibleCells, VisibleEvidence
+from meanfold.state.base import State, Table
 from meanfold.state.evaluation import evaluate_cells
-from meanfold.state.fitted import Fitted, Table
 
 T = TypeVar("T")
 
@@ -48,6 +48,25 @@ class Lookup:
         return keeps_recent(self.levels.members[0])
 
 
+@dataclass(frozen=True)
+class Served(State):
+    """The state that is applied, shown and exported. `Fitted.served` makes it.
+
+    Its tables lack the levels that are too small to be shown, so no reader can reveal one.
+    """
+
+    _lookups: dict[Path, Lookup] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def lookup(self, part: Key) -> Lookup:
+        """Return the values of each level of one of `Plan.parts`, computed on first use."""
+        if part.path not in self._lookups:
+            compute = _evaluated if part.within is None else _effects
+            self._lookups[part.path] = compute(self, part, self.tables[part.path])
+        return self._lookups[part.path]
+
+
 class Builder(Protocol[T]):
     """The steps of all recipes, on whatever stands for a number of each row."""
 
@@ -70,30 +89,30 @@ class TextBuilder(Builder[T], Protocol[T]):
         """The sum of the values of a row's tokens, over the root of their number."""
 
 
-def build(fitted: Fitted, key: Key, builder: Builder[T]) -> dict[str, T]:
+def build(served: Served, key: Key, builder: Builder[T]) -> dict[str, T]:
     """A key's outputs by name."""
-    outputs = fitted.plan.outputs[key.name]
+    outputs = served.plan.outputs[key.name]
     if isinstance(key, ItemsKey):
         built = builder.summaries(key, outputs)
     elif isinstance(key, ScoreKey):
-        built = [_score(fitted, key, output.measure, builder) for output in outputs]
+        built = [_score(served, key, output.measure, builder) for output in outputs]
     else:
         built = [
-            builder.first_seen(with_fallbacks(fitted, key, o.measure), o.measure) for o in outputs
+            builder.first_seen(with_fallbacks(served, key, o.measure), o.measure) for o in outputs
         ]
     return {output.name: value for output, value in zip(outputs, built, strict=True)}
 
 
-def with_fallbacks(fitted: Fitted, key: Key, measure: Measure) -> list[Key]:
+def with_fallbacks(served: Served, key: Key, measure: Measure) -> list[Key]:
     """The key, and then those above it whose value an unseen level takes."""
-    options, line = fitted.plan.options, [key]
+    options, line = served.plan.options, [key]
     inherits = not (measure.statistic.is_total or options.refuse_unseen) and options.unseen is None
-    while inherits and (above := fitted.plan.above(line[-1])):
+    while inherits and (above := served.plan.above(line[-1])):
         line.append(above)
     return line
 
 
-def _score(fitted: Fitted, key: Key, measure: Measure, builder: Builder[T]) -> T:
+def _score(served: Served, key: Key, measure: Measure, builder: Builder[T]) -> T:
     def term(part: Key, slot: Slot) -> T:
         if isinstance(part, Vocabulary):
             return cast(TextBuilder[T], builder).over_tokens(part, slot)
@@ -102,37 +121,29 @@ def _score(fitted: Fitted, key: Key, measure: Measure, builder: Builder[T]) -> T
     def total(start: float, slot: Slot) -> T:
         return builder.total(start, [term(part, slot) for part in key.parts])
 
-    score, unseen = total(float(fitted.means[measure.column]), measure), fitted.plan.options.unseen
+    score, unseen = total(float(served.means[measure.column]), measure), served.plan.options.unseen
     return score if unseen is None else builder.if_positive(total(0, _HAS_EVIDENCE), score, unseen)
 
 
-def lookup_of(fitted: Fitted, part: Key) -> Lookup:
-    if part.path not in fitted.cache:
-        compute = _evaluated if part.within is None else _effects
-        fitted.cache[part.path] = compute(fitted, part, fitted.tables[part.path])
-    lookup: Lookup = fitted.cache[part.path]
-    return lookup
-
-
-def _effects(fitted: Fitted, part: Key, table: Table) -> Lookup:
-    effects, measures = table.evidence.summaries[EFFECT], fitted.plan.measures[part.path[0]]
+def _effects(served: Served, part: Key, table: Table) -> Lookup:
+    effects, measures = table.evidence.summaries[EFFECT], served.plan.measures[part.path[0]]
     values: dict[Slot, Floats] = {m: np.append(effects[m.column], 0.0) for m in measures}
-    if fitted.plan.options.unseen is not None:
+    if served.plan.options.unseen is not None:
         values[_HAS_EVIDENCE] = np.append(table.evidence.weight > 0, 0.0)
     return Lookup(part, table.levels, values, {})
 
 
-def _evaluated(fitted: Fitted, key: Key, table: Table) -> Lookup:
-    plan, parents = fitted.plan, {}
+def _evaluated(served: Served, key: Key, table: Table) -> Lookup:
+    plan, parents = served.plan, {}
     if above := plan.above(key):
-        parent = lookup_of(fitted, above)
+        parent = served.lookup(above)
         rows = np.concatenate([parent.levels.above(table.levels), [-1]])
         parents = {measure: by_level[rows] for measure, by_level in parent.estimates.items()}
     estimates: dict[Measure, Floats] = {}
     values: dict[Measure, Floats] = {}
-    for window, visible in enumerate(_seen_by_new_rows(fitted, table)):
+    for window, visible in enumerate(_seen_by_new_rows(served, table)):
         measures = [measure for measure in plan.measures[key.name] if measure.window == window]
-        shrinkages, keep = fitted.shrinkages[key.path], plan.has_child(key)
+        shrinkages, keep = served.shrinkages[key.path], plan.has_child(key)
         kept, own = evaluate_cells(
             plan, shrinkages, visible, measures, parents, keep_estimates=keep
         )
@@ -140,17 +151,17 @@ def _evaluated(fitted: Fitted, key: Key, table: Table) -> Lookup:
     return Lookup(key, table.levels, dict(values.items()), estimates)
 
 
-def _seen_by_new_rows(fitted: Fitted, table: Table) -> list[VisibleCells]:
+def _seen_by_new_rows(served: Served, table: Table) -> list[VisibleCells]:
     """By window, what a new row sees of each level and of an unseen one."""
     size = len(table.levels) + 1
-    if fitted.timeline and table.history:
+    if served.timeline and table.history:
         stamps = stamp(np.arange(size), np.zeros(1, np.intp))
-        return Horizon(fitted.timeline, None).windows(table.history, stamps, None)
+        return Horizon(served.timeline, None).windows(table.history, stamps, None)
     unseen = table.pool or table.evidence.map(lambda part: np.zeros((*part.shape[:-1], 1)))
 
     def see(block: slice) -> VisibleEvidence:
         own = table.evidence.block(block)
         padded = Evidence.joined([own, unseen]) if block.stop == size else own
-        return VisibleEvidence(padded, fitted.overall)
+        return VisibleEvidence(padded, served.overall)
 
     return [VisibleCells((size,), None, see)]

@@ -1,0 +1,122 @@
+"""What a fit leaves behind: a table of evidence for each key, and what all keys share.
+
+A state comes in two forms, and neither can stand in for the other. `Fitted` holds every level, and
+is saved and refreshed. `Served` holds the levels that may be shown, and is applied and exported.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from meanfold.data.arithmetic import Floats
+from meanfold.errors import DataError
+from meanfold.evidence.sums import Evidence, Totals
+from meanfold.keys import Path
+from meanfold.levels import Levels
+from meanfold.plan.outputs import Plan
+from meanfold.schemes.history import History, stamp
+from meanfold.schemes.past import Timeline
+from meanfold.schemes.times import shown_time, ticks
+from meanfold.smoothing.blend import Shrinkage
+
+SumsUpTo = Literal["weight", "total", "squares"]
+"""Names the last of the three sums that is wanted. The sums before it are wanted too."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """What the training rows say about each level of a key."""
+
+    levels: Levels
+    evidence: Evidence
+    """The evidence of each level. A level may have none, if its rows have no weight or no label."""
+    history: History | None = None
+    """The evidence of each level at each moment, if the state has a timeline."""
+    pool: Evidence | None = None
+    """The evidence of the small levels that a served table hides. Unseen levels get it."""
+    _sums: dict[SumsUpTo, History] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    @property
+    def with_pool(self) -> Evidence:
+        """The evidence of each level and, last, that of the pool if there is one."""
+        if self.pool is None:
+            return self.evidence
+        return Evidence.joined([self.evidence, self.pool])
+
+    def as_history(self) -> History:
+        """Return the history or, without a timeline, one in which all rows are at the time 0."""
+        if self.history is not None:
+            return self.history
+        stamps = stamp(np.arange(len(self.levels)), np.zeros(1, np.intp))
+        return History(stamps, self.evidence, np.zeros(1, np.int64))
+
+    def history_of_sums(self, up_to: SumsUpTo) -> History:
+        """Return the history of only some sums of the first target column.
+
+        The result is kept, because a history builds running sums when it is first read.
+        """
+        if up_to not in self._sums:
+            history = self.as_history()
+            sums = replace(history.evidence.column(0), summaries={})
+            if up_to == "weight":
+                sums = Evidence(sums.weight, history.evidence.total[:0])
+            elif up_to == "total":
+                sums = Evidence(sums.weight, sums.total)
+            self._sums[up_to] = History(history.stamps, sums, history.times)
+        return self._sums[up_to]
+
+
+@dataclass(frozen=True)
+class State:
+    """The fields that `Fitted` and `Served` share. Take this type only if you read no levels."""
+
+    plan: Plan
+    totals: Totals
+    tables: Mapping[Path, Table]
+    """A table for each of `Plan.parts`. After a fit on an engine, each is fetched on first use."""
+    shrinkages: Mapping[Path, tuple[Shrinkage, ...]]
+    """How each of `Plan.parts` is smoothed, for each target column."""
+    timeline: Timeline | None = None
+    library: str = "pyarrow"
+    """The library whose frames ``table`` and ``summary`` return."""
+    named: bool = True
+    """Whether the columns had labels. If not, they are matched by position."""
+    trimmed: float | None = None
+    """The time before which the history was folded, so that no window may start earlier."""
+    holds_earlier_rows: bool = False
+    """Whether an `Aggregator` takes every new row up to the end of its history for one that it
+    holds. Only one that was saved in format 2 does, to keep its numbers."""
+
+    @property
+    def overall(self) -> Evidence:
+        """The evidence of all training rows as one set."""
+        return self.totals.evidence
+
+    @property
+    def means(self) -> Floats:
+        """The training mean of each target column."""
+        return np.asarray(self.totals.means + self.plan.targets.offsets)
+
+    def window_start(self, now: float) -> float:
+        """Where the longest of the windows that end at a time begins. One of all time has none."""
+        assert self.timeline
+        return now - max((ticks(w) for w in self.timeline.past.windows if w is not None), default=0)
+
+    def require_untrimmed_for(self, time: float) -> None:
+        """Refuse a row of this time if its windows would start in the folded history."""
+        if self.timeline and self.trimmed is not None:
+            self.require_untrimmed(self.window_start(time - ticks(self.timeline.past.delay)))
+
+    def require_untrimmed(self, start: float) -> None:
+        if self.timeline and self.trimmed is not None and start < self.trimmed:
+            raise DataError(
+                "These rows need the history from {start} on, but it was trimmed before {limit}.",
+                "Leave out the early rows, or use a copy from before the trim.",
+                column=self.timeline.past.time_column,
+                start=shown_time(start, self.timeline.family),
+                limit=shown_time(self.trimmed, self.timeline.family),
+            )
