@@ -1,6 +1,6 @@
 """The operations that let one formula serve NumPy arrays and engine expressions alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -28,8 +28,6 @@ class Arithmetic:
     exp: Callable[[Operand], Operand]
     named: Callable[[Operand], Operand] = lambda operand: operand
     """Marks a result that is used several times, so that an engine computes it once."""
-    side_by_side: Callable[[Iterable[Any]], Iterable[Any]] = iter
-    """Marks a loop whose turns do not use each other's results."""
 
     def ratio(self, amount: Operand, weight: Operand) -> Operand:
         """``amount / weight``, where no weight means that the amount is 0 too."""

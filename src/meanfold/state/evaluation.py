@@ -53,19 +53,19 @@ def evaluate(
 
     building = [m for m in measures if m.statistic.builds_on_mean]
     means = {}
-    for measure in ops.side_by_side(plan.means_under(building)):
+    for measure in plan.means_under(building):
         column = measure.column
         means[column] = smoothed_mean(level(column), parents.get(measure), context(measure))
         if is_moved_rate(column):  # measured from the centre, a rate can leave [0, 1]
             means[column] = ops.clip(means[column], 0.0, 1.0)
-    for span in ops.side_by_side(plan.targets.spans):
+    for span in plan.targets.spans:
         classes = range(span.start, span.stop)
         if len(classes) > 1 and span.start in means and is_moved_rate(span.start):
             whole = ops.named(_sum([means[column] for column in classes]))
             # The sum is 0 in cells that no row reads, where a parent's estimates are left at 0.
             means |= {column: ops.ratio(means[column], whole) for column in classes}
     estimates, values = {}, {}
-    for measure in ops.side_by_side(measures):
+    for measure in measures:
         own = replace(context(measure), mean=means.get(measure.column))
         estimates[measure], values[measure] = measure.statistic.evaluate(
             level(measure.column), own, plan.options.unseen, parents.get(measure)

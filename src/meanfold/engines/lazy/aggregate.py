@@ -16,11 +16,11 @@ from meanfold.engines.lazy.evidence_columns import (
     TIME,
     WEIGHT,
     column_evidence,
-    constants,
     label_column,
     tally,
+    to_constants,
 )
-from meanfold.engines.lazy.formulas import arithmetic
+from meanfold.engines.lazy.formulas import EXPRESSIONS
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes import LazyLeaveOneOut
 from meanfold.engines.lazy.schemes.past import LazyPast, require_on_timeline, with_time
@@ -115,7 +115,7 @@ class _WithNewEvents(LazyPast):
         )
         self._held_until = self.end.item() if fitted.holds_earlier_rows else None
         self.end = np.array([np.finfo(float).max if self.is_float else 2**63 - 2])
-        self.overall = constants(fitted.plan, fitted.overall)  # there is no prior
+        self.overall = to_constants(fitted.plan, fitted.overall)  # there is no prior
 
     def begin(self, frame: Lazy) -> Lazy:
         return frame
@@ -146,13 +146,13 @@ class _WithNewEvents(LazyPast):
         """Old and new cells are measured from different points. Move them to the nearest to 0."""
         evidence = column_evidence({name: nw.col(name) for name in self.names}, 0)
         point = nw.col("point")
-        frame = cells.frame.with_columns(point=anchor_of(evidence, arithmetic()))
+        frame = cells.frame.with_columns(point=anchor_of(evidence, EXPRESSIONS))
         ranges = frame.group_by(*on).agg(
             nw.len().cast(nw.Int64).alias(SIZE), low=point.min(), high=point.max()
         )
         nearest = nw.col("low").clip(0.0) + nw.col("high").clip(None, 0.0)
         anchors = self.engine.keep(ranges.select(*on, SIZE, anchor=nearest))
         frame = self.engine.look_up(frame, anchors, on, {"anchor": "anchor"})
-        moved = anchored_at(evidence, nw.col("anchor"), arithmetic())
+        moved = anchored_at(evidence, nw.col("anchor"), EXPRESSIONS)
         frame = frame.with_columns(anchored0=moved.anchored_total, squares0=moved.sum_of_squares)
         return self.engine.keep(frame.drop("point", "anchor"))

@@ -6,13 +6,13 @@ import numpy as np
 from meanfold.data.values import to_floats
 from meanfold.engines.lazy.backends import SIZE, Lazy, Native, SizedFrame
 from meanfold.engines.lazy.encode import encode, result
-from meanfold.engines.lazy.evidence_columns import pooled, tally
+from meanfold.engines.lazy.evidence_columns import roll_up, tally
 from meanfold.engines.lazy.lookups import Joins
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.schemes.past import LazyPast, require_on_timeline, with_time
 from meanfold.engines.lazy.table import LazyTable, count_of
 from meanfold.engines.lazy.upload import Uploads
-from meanfold.errors import MeanfoldError, listed, refuse_unseen
+from meanfold.errors import refuse_unseen
 from meanfold.keys import Key, Path
 from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Plan
@@ -47,16 +47,9 @@ def transform(served: Served, X: Native) -> Native:
 
 
 def read_new_rows(state: State, X: Native) -> LazyTable:
-    source, columns = LazyTable(X), state.plan.columns
+    source = LazyTable(X, fitted_names=None if state.named else state.plan.columns)
     if state.named:
         require_columns(state.plan, source.names)
-    elif len(source.names) == len(columns):
-        source.rename(columns)
-    else:
-        raise MeanfoldError(
-            f"X has {len(source.names)} columns, but the encoder was fitted on {len(columns)} "
-            f"without names, which are matched by position: {listed(columns)}."
-        )
     state.plan.require("lazy transform")
     require_result_names(state.plan, source)
     return source
@@ -92,7 +85,7 @@ def level_counts(served: Served, X: Native) -> dict[Path, RowCounts]:
         coded = engine.look_up(levels, known, on, {"code": "code"})
         is_missing = nw.any_horizontal(*(nw.col(name).is_null() for name in on), ignore_nulls=False)
         coded = coded.with_columns(missing=is_missing.cast(nw.Int64))
-        found = engine.fetch(pooled(coded, ["code", "missing"], []))
+        found = engine.fetch(roll_up(coded, ["code", "missing"], []))
         codes, missing, sizes = (
             to_floats(found[name].combine_chunks()) for name in ("code", "missing", SIZE)
         )

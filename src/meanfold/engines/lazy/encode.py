@@ -1,26 +1,23 @@
 """From the evidence that rows see under a scheme to the lazy result."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from itertools import chain
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from meanfold.data.arithmetic import Operand
 from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Native, SizedFrame
-from meanfold.engines.lazy.evidence_columns import SumColumns, column_evidence, tally
-from meanfold.engines.lazy.formulas import Steps, arithmetic, expression
+from meanfold.engines.lazy.evidence_columns import SumColumns, VisibleSums, tally
+from meanfold.engines.lazy.formulas import EXPRESSIONS, Steps, evaluate_hierarchy
 from meanfold.engines.lazy.items import with_summaries
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes import LazyScheme, VisibleSums
+from meanfold.engines.lazy.schemes import LazyScheme
 from meanfold.engines.lazy.schemes.folds import FOLD
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 from meanfold.state.base import State
 from meanfold.state.blur import Blur, blurs_of
-from meanfold.state.evaluation import evaluate
 
 
 def encode(state: State, members: Members, bound: LazyScheme, *, training: bool = False) -> Native:
@@ -114,7 +111,7 @@ class _Encoding:
         for key in family:
             frame, cells = bound.join(frame, entries, key, f"key{self._plan.keys.index(key)}")
             visible.append(_only(cells, self._members.has_evidence(key)))
-        return frame, evaluate_family(
+        return frame, evaluate_hierarchy(
             self._state, family, visible, steps, overall=bound.overall, scale=bound.scale
         )
 
@@ -132,53 +129,7 @@ def _only(cells: VisibleSums, sees: nw.Expr | None) -> VisibleSums:
     def seen(sums: SumColumns) -> SumColumns:
         return {name: nw.when(sees).then(value).otherwise(0.0) for name, value in sums.items()}
 
-    return VisibleSums(list(map(seen, cells.windows)), cells.count and seen(cells.count))
-
-
-def evaluate_family(
-    state: State,
-    family: Sequence[Key],
-    visible: Sequence[VisibleSums],
-    steps: Steps,
-    *,
-    overall: SumColumns,
-    scale: Operand = 1.0,
-) -> list[dict[Measure, nw.Expr]]:
-    """The values of each key of a hierarchy, from the top. They read the columns of ``steps``."""
-    plan, by_key, above = state.plan, [], dict[Measure, Operand]()
-    steps.restart()
-    for key, cells in zip(family, visible, strict=True):
-        estimates, values = dict[Measure, Operand](), dict[Measure, Operand]()
-        jobs = _by_evidence(plan.measures[key.name], cells, scale)
-        for sums, own_scale, measures in steps.ops.side_by_side(jobs):
-            found = evaluate(
-                plan,
-                state.shrinkages[key.path],
-                measures,
-                level=partial(column_evidence, steps.inputs(sums)),
-                overall=partial(column_evidence, overall),
-                scale=own_scale,
-                parents=above,
-                ops=steps.ops,
-            )
-            estimates, values = estimates | found[0], values | found[1]
-        by_key.append({measure: expression(value) for measure, value in values.items()})
-        if plan.has_child(key):
-            above = {m: steps.named(estimates[m]) for m in steps.ops.side_by_side(estimates)}
-    return by_key
-
-
-def _by_evidence(
-    measures: Sequence[Measure], visible: VisibleSums, scale: Operand
-) -> list[tuple[SumColumns, Operand, list[Measure]]]:
-    """A key's measures by the evidence that they see, and its scale."""
-    jobs = []
-    if visible.count is not None:
-        jobs.append((visible.count, 1.0, [m for m in measures if not m.statistic.uses_labels]))
-        measures = [measure for measure in measures if measure.statistic.uses_labels]
-    for window, sums in enumerate(visible.windows):
-        jobs.append((sums, scale, [m for m in measures if m.window == window]))
-    return jobs
+    return VisibleSums(list(map(seen, cells.windows)), cells.for_count and seen(cells.for_count))
 
 
 def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.Expr]) -> Native:
@@ -193,7 +144,7 @@ def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.E
             columns[name] = outputs[name].cast(dtype)
         elif name in source.private:
             columns[name] = nw.col(source.private[name])
-    return source.finish(frame, columns)
+    return source.to_native(frame, columns)
 
 
 def _add_noise(engine: Engine, plan: Plan, frame: Lazy, outputs: dict[str, nw.Expr]) -> Lazy:
@@ -218,5 +169,5 @@ def _add_blur(
     draws = {}
     for number, (name, blur) in enumerate(blurs.items()):
         draws[f"draw{number}"] = blur.draws(engine.col("place") % PRIME)
-        outputs[name] = blur.apply(outputs[name], nw.col(f"draw{number}"), arithmetic())
+        outputs[name] = blur.apply(outputs[name], nw.col(f"draw{number}"), EXPRESSIONS)
     return engine.with_native(frame, draws)

@@ -1,6 +1,12 @@
-"""Evidence as columns of sums: the weight, and those of each column of the target."""
+"""Evidence as the columns of a frame, and the groupings and joins that move it.
+
+A frame holds evidence in the column ``weight`` and, for each target column ``i``, in ``total{i}``.
+Where a target is an amount there are also ``squares{i}`` and, for a spread, ``anchored{i}``. Each
+stands for the field of `Evidence` that has its name.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -16,72 +22,98 @@ from meanfold.plan.outputs import Plan
 from meanfold.targets.target import Targets
 
 SumColumns: TypeAlias = Mapping[str, Operand]
+"""An expression or a number for each of the `sum_names`."""
 
 WEIGHT = "weight"
-TIME = "moment"
+
 ROWS = "counted"
-"""`Evidence.rows`, which only tables of all rows have."""
+"""The column for `Evidence.rows`. Only the tables of a weighted fit have it."""
+
+TIME = "moment"
+"""The column for the time of a row, or of evidence in a history, as a number."""
 
 ROW_WEIGHT = weights.WEIGHT
-"""In training rows. It is 0 where the label is not known."""
+"""The column for the weight of a training row. It is 0 where the label is not known."""
+
+
+@dataclass(frozen=True)
+class VisibleSums:
+    """The evidence that each row may see of its level."""
+
+    windows: Sequence[SumColumns]
+    """The sums in each window of `Past`. Every other scheme has one entry."""
+    for_count: SumColumns | None = None
+    """The sums for statistics that use no labels, such as ``count``, if those may see more."""
 
 
 def label_column(target: int) -> str:
-    """In training rows: the label less its offset, the class's number, or 1 if it is positive."""
+    """Name the column that holds a target's label in the training rows.
+
+    It holds an amount less its offset, the number of a class, or 1 for the positive class.
+    """
     return f"label{target}"
 
 
 def is_anchored(plan: Plan) -> bool:
-    """Whether tables have the sums of `Evidence.anchored`."""
+    """Return whether the tables of a plan have the sums of `Evidence.anchored`."""
     return not plan.targets.all_classes and any(map(plan.has_spread, plan.keys))
 
 
 def sum_names(plan: Plan) -> list[str]:
-    """The columns of evidence that every table has."""
-    targets = plan.targets
-    sums = ["total"] if targets.all_classes else ["total", "squares"]
-    sums += ["anchored"] * is_anchored(plan)
-    return [WEIGHT, *(f"{name}{column}" for name in sums for column in range(len(targets.owners)))]
+    """Name the columns of evidence that every table of a plan has."""
+    fields = ["total"]
+    if not plan.targets.all_classes:
+        fields.append("squares")
+    if is_anchored(plan):
+        fields.append("anchored")
+    columns = range(len(plan.targets.owners))
+    return [WEIGHT, *(f"{field}{column}" for field in fields for column in columns)]
 
 
-def own_sums(plan: Plan, weight: nw.Expr, anchors: Mapping[int, str]) -> dict[str, nw.Expr]:
-    """The evidence of a training row by itself. ``anchors`` are columns, by target."""
-    labels, near = [], []
-    for index, target in enumerate(plan.targets.each):
-        label = nw.col(label_column(index))
-        own = [label]
-        if target.kind == "multiclass":
-            own = [(label == float(code)).cast(nw.Float64) for code in range(target.width)]
-        labels += own
-        near += [label - nw.col(anchors[index]).fill_null(0.0)] if index in anchors else own
-    totals, anchored = ([value * weight for value in values] for values in (labels, near))
-    squares = (total * label for total, label in zip(anchored, near, strict=True))
-    return dict(zip(sum_names(plan), [weight, *totals, *squares, *anchored], strict=False))
+def row_sums(plan: Plan, weight: nw.Expr, anchors: Mapping[int, str]) -> dict[str, nw.Expr]:
+    """Express the evidence of each training row by itself.
+
+    ``anchors`` names, for each target that has one, the column with the anchor of the row's level.
+    """
+    sums = {WEIGHT: weight}
+    for index, (target, span) in enumerate(zip(plan.targets.each, plan.targets.spans, strict=True)):
+        for code, column in enumerate(range(span.start, span.stop)):
+            label = nw.col(label_column(index))
+            if target.kind == "multiclass":
+                label = (label == float(code)).cast(nw.Float64)
+            from_anchor = label
+            if index in anchors:
+                from_anchor = label - nw.col(anchors[index]).fill_null(0.0)
+            sums[f"total{column}"] = label * weight
+            sums[f"squares{column}"] = from_anchor * weight * from_anchor
+            sums[f"anchored{column}"] = from_anchor * weight
+    return {name: sums[name] for name in sum_names(plan)}
 
 
-def tally(rows: Lazy, by: Sequence[str], sums: Mapping[str, nw.Expr]) -> Lazy:
-    """The sums of expressions, and the number of rows, by some columns."""
-    narrow = rows.select(*by, **sums)
+def tally(rows: Lazy, by: Sequence[str], sums: Mapping[str, nw.Expr] | None = None) -> Lazy:
+    """Group the rows by some columns. Count them in the column `SIZE`, and add up ``sums``."""
+    sums = sums or {}
     size = nw.len().cast(nw.Int64).alias(SIZE)
-    return narrow.group_by(*by).agg(size, *(nw.col(name).sum() for name in sums))
+    return rows.select(*by, **sums).group_by(*by).agg(size, *(nw.col(name).sum() for name in sums))
 
 
-def pooled(table: Lazy, by: Sequence[str], names: Iterable[str]) -> Lazy:
-    """A tally added up by fewer columns."""
+def roll_up(tallied: Lazy, by: Sequence[str], names: Iterable[str]) -> Lazy:
+    """Add up the sizes and the named sums of a `tally` by fewer columns, or by none."""
     sums = [nw.col(SIZE).sum().cast(nw.Int64), *(nw.col(name).sum() for name in names)]
-    return table.group_by(*by).agg(*sums) if by else table.select(*sums)
+    return tallied.group_by(*by).agg(*sums) if by else tallied.select(*sums)
 
 
-def columns(names: Iterable[str]) -> dict[str, nw.Expr]:
+def as_columns(names: Iterable[str]) -> dict[str, nw.Expr]:
+    """Map each name to the column of that name."""
     return {name: nw.col(name) for name in names}
 
 
 def prefixed(prefix: str, names: Iterable[str]) -> dict[str, str]:
-    """New names under which rows look sums up."""
+    """Map each name to a new one, under which rows can hold the sums of several tables at once."""
     return {name: f"{prefix}_{name}" for name in names}
 
 
-def look_up(
+def look_up_sums(
     engine: Engine,
     frame: Lazy,
     table: SizedFrame,
@@ -89,49 +121,59 @@ def look_up(
     names: Sequence[str],
     prefix: str,
 ) -> tuple[Lazy, dict[str, nw.Expr]]:
-    """Put a table's sums beside the rows. No match is no evidence."""
+    """Join a table's sums to a frame. Return the frame and the sums, which are 0 for no match."""
     into = prefixed(prefix, names)
-    sums = {name: nw.col(new).fill_null(0.0) for name, new in into.items()}
+    sums = {name: nw.col(column).fill_null(0.0) for name, column in into.items()}
     return engine.look_up(frame, table, on, into), sums
 
 
-def less(whole: SumColumns, own: SumColumns) -> SumColumns:
-    return {name: whole[name] - own[name] for name in whole}
+def minus(whole: SumColumns, part: SumColumns) -> SumColumns:
+    """Take the evidence of some rows out of that of more rows."""
+    return {name: whole[name] - part[name] for name in whole}
 
 
 def column_evidence(sums: SumColumns, column: int) -> Evidence:
-    """The evidence about one column of the target, as the formulas take it."""
-    squares, anchored = sums.get(f"squares{column}"), sums.get(f"anchored{column}")
-    total, rows = sums[f"total{column}"], sums.get(ROWS)
-    return Evidence(sums[WEIGHT], total, squares, rows, anchored=anchored)
+    """Return the evidence about one target column, in the form that the formulas take."""
+    return Evidence(
+        weight=sums[WEIGHT],
+        total=sums[f"total{column}"],
+        squares=sums.get(f"squares{column}"),
+        rows=sums.get(ROWS),
+        anchored=sums.get(f"anchored{column}"),
+    )
 
 
 def to_sums(plan: Plan, evidence: Evidence) -> dict[str, Floats]:
-    """Evidence in memory, as columns."""
-    squares = () if evidence.squares is None else evidence.squares
-    sums = [evidence.weight, *evidence.total, *squares, *evidence.anchored_total]
-    pairs = zip(sum_names(plan), sums, strict=False)  # the last ones only if `is_anchored`
-    return {name: np.asarray(values, float) for name, values in pairs}
+    """Lay out evidence in memory as the columns of a table."""
+    sums = {WEIGHT: evidence.weight}
+    for column in range(len(plan.targets.owners)):
+        sums[f"total{column}"] = evidence.total[column]
+        sums[f"squares{column}"] = evidence.sum_of_squares[column]
+        sums[f"anchored{column}"] = evidence.anchored_total[column]
+    return {name: np.asarray(sums[name], float) for name in sum_names(plan)}
 
 
-def constants(plan: Plan, overall: Evidence) -> dict[str, float]:
-    """The sums of one set."""
+def to_constants(plan: Plan, overall: Evidence) -> dict[str, float]:
+    """Lay out the evidence of a single set of rows as plain numbers."""
     return {name: float(values[0]) for name, values in to_sums(plan, overall).items()}
 
 
 def to_evidence(table: pa.Table, targets: Targets, *, anchored: bool = False) -> Evidence:
-    """A fetched table's sums."""
+    """Read the sums of a fetched table as evidence in memory."""
 
-    def read(name: str) -> Floats:
-        return to_floats(table[name].combine_chunks())
-
-    def by_column(name: str) -> Floats:
-        return np.stack([read(f"{name}{column}") for column in range(len(targets.owners))])
+    def stacked(field: str) -> Floats:
+        columns = range(len(targets.owners))
+        return np.stack([floats_in(table, f"{field}{column}") for column in columns])
 
     return Evidence(
-        read(WEIGHT),
-        by_column("total"),
-        None if targets.all_classes else by_column("squares"),
-        read(ROWS) if ROWS in table.column_names else None,
-        anchored=by_column("anchored") if anchored else None,
+        weight=floats_in(table, WEIGHT),
+        total=stacked("total"),
+        squares=None if targets.all_classes else stacked("squares"),
+        rows=floats_in(table, ROWS) if ROWS in table.column_names else None,
+        anchored=stacked("anchored") if anchored else None,
     )
+
+
+def floats_in(table: pa.Table, name: str) -> Floats:
+    """Read a column of a fetched table as floats, with NaN for null."""
+    return to_floats(table[name].combine_chunks())

@@ -8,11 +8,16 @@ from typing import NamedTuple
 import narwhals.stable.v2 as nw
 
 from meanfold.engines.lazy.backends import SIZE, Lazy, SizedFrame
-from meanfold.engines.lazy.encode import evaluate_family
-from meanfold.engines.lazy.evidence_columns import columns, constants, look_up, sum_names, tally
-from meanfold.engines.lazy.formulas import Steps
+from meanfold.engines.lazy.evidence_columns import (
+    VisibleSums,
+    as_columns,
+    look_up_sums,
+    sum_names,
+    tally,
+    to_constants,
+)
+from meanfold.engines.lazy.formulas import Steps, evaluate_hierarchy
 from meanfold.engines.lazy.items import with_summaries
-from meanfold.engines.lazy.schemes import VisibleSums
 from meanfold.engines.lazy.stored import without_levels
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import Key, Path
@@ -86,13 +91,13 @@ class Joins:
     def _computed(self, key: Key, totals: SizedFrame, names: Mapping[Slot, str]) -> SizedFrame:
         """From evidence that is in the engine, and stays there."""
         plan, on, sums = self._plan, self._members.on, sum_names(self._plan)
-        levels, line, visible = totals.frame, [key], [VisibleSums([columns(sums)])]
+        levels, line, visible = totals.frame, [key], [VisibleSums([as_columns(sums)])]
         while above := plan.above(line[0]):
             table, prefix = self._uploads.levels(above), f"above{len(line)}"
-            levels, found = look_up(self._engine, levels, table, on(above), sums, prefix)
+            levels, found = look_up_sums(self._engine, levels, table, on(above), sums, prefix)
             line, visible = [above, *line], [VisibleSums([found]), *visible]
-        steps, overall = Steps(), constants(plan, self._served.overall)
-        values = evaluate_family(self._served, line, visible, steps, overall=overall)[-1]
+        steps, overall = Steps(), to_constants(plan, self._served.overall)
+        values = evaluate_hierarchy(self._served, line, visible, steps, overall=overall)[-1]
         named = {names[measure]: value for measure, value in values.items()}
         return SizedFrame(steps.added_to(levels).select(*on(key), SIZE, **named), totals.length)
 

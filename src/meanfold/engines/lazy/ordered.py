@@ -1,7 +1,8 @@
-"""Passes in sorted order: bins, running sums and as-of look-ups.
+"""Queries that need an order: bins, running sums, as-of joins and quantiles.
 
-A window gives each of its partitions to one task. On a cluster, a level too long for that is cut
-into blocks, and each block opens with a row that stands for all before it.
+A window function gives each of its partitions to one task. On a cluster, a level that is too long
+for one task is therefore cut into `Blocks`, and each block opens with a row that stands for all
+rows before it. On a single machine there are no blocks.
 """
 
 import math
@@ -12,31 +13,39 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Floats, quantiles_of
-from meanfold.data.values import to_floats
+from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, SizedFrame
-from meanfold.engines.lazy.evidence_columns import columns, tally
+from meanfold.engines.lazy.evidence_columns import as_columns, floats_in, tally
 
 _FEW_EDGES = 32
+"""A value is compared with each of so many edges. Among more, its bin is found by bisection."""
+
 _MOST_BLOCKS = 4096
-_SAMPLED = 100
-"""Rows of the sample for each block."""
+"""Blocks are made longer than `Engine.task_rows` rather than exceed this number."""
+
+_SAMPLED_PER_BLOCK = 100
+"""The rows that a sample needs of each block, to find the long levels and the edges."""
+
 _BLOCK = "block"
+_IN_TABLE = "in_table"
 
 
 def with_bin(
     engine: Engine, frame: Lazy, name: str, value: nw.Expr, edges: Sequence[float]
 ) -> Lazy:
-    """Add the number of edges below each value; null for a missing one."""
-    frame, number = frame.with_columns(number=value.cast(nw.Float64)), nw.col("number")
+    """Add the column ``name``: the number of edges below each value, or null for a missing one."""
+    frame = frame.with_columns(number=value.cast(nw.Float64))
+    number = nw.col("number")
     if len(edges) <= _FEW_EDGES:
+        # Without edges, a comparison with infinity gives the bin 0 and keeps the nulls.
         passed = [(number > edge).cast(nw.Int64) for edge in edges or [math.inf]]
         return frame.with_columns(sum(passed[1:], passed[0]).alias(name)).drop("number")
-    # A binary search, in which the column holds the position of the edge to compare with.
+    # During the bisection, the column holds the position of the next edge to compare with.
     depth = len(edges).bit_length()
     padded = [*edges, *[math.inf] * (2**depth - 1 - len(edges))]
     frame = frame.with_columns(nw.lit(2 ** (depth - 1) - 1, nw.Int64).alias(name))
-    for step in (2**power for power in reversed(range(depth))):
+    for power in reversed(range(depth)):
+        step = 2**power
         frame = engine.with_native(frame, {"edge": engine.pick(padded, name)})
         move = (number > nw.col("edge")).cast(nw.Int64) * step - step // 2
         frame = frame.with_columns(nw.col(name) + move).drop("edge")
@@ -45,63 +54,87 @@ def with_bin(
 
 @dataclass(frozen=True)
 class Blocks:
-    """The long levels, and the edges at which their order is cut."""
+    """How a sort on a cluster is cut up, so that no task gets all rows of a long level."""
 
     engine: Engine
     on: Sequence[str]
-    long: SizedFrame
+    """The columns that hold the level. Without any, the whole frame is one long level."""
+    long_levels: SizedFrame
+    """The levels that are too long for one task. It is read only if there are columns `on`."""
     edges: Sequence[float]
+    """The values of the sort column at which every long level is cut."""
 
     @classmethod
     def of(cls, engine: Engine, rows: SizedFrame, on: Sequence[str], order: str) -> "Blocks | None":
-        """From a sample of the rows to sort; None if each level can be left to one task."""
-        most = max(engine.task_rows, (rows.length or 0) / _MOST_BLOCKS)
-        if (rows.length or 0) <= most:
+        """Choose blocks from a sample of the rows, or None if every level fits in one task."""
+        n_rows = rows.length or 0
+        block_rows = max(engine.task_rows, n_rows / _MOST_BLOCKS)
+        if n_rows <= block_rows:
             return None
-        step = math.ceil(most / _SAMPLED)
-        drawn = engine.with_native(rows.frame.select(*on, order), {"draw": engine.row_number()})
-        drawn = engine.with_native(drawn, {"draw": engine.hash("draw")})
-        long = engine.keep(drawn.filter(nw.col("draw") % step == 0))
-        sample = long.frame
+        one_in = math.ceil(block_rows / _SAMPLED_PER_BLOCK)
+        long_levels = _sample(engine, rows.frame.select(*on, order), one_in)
+        sample = long_levels.frame
         if on:
-            sizes = tally(sample, on, {}).with_columns(nw.col(SIZE) * step)
-            long = engine.keep(sizes.filter(nw.col(SIZE) > most))
-            sample = engine.look_up(sample, long, on, {SIZE: "long"}).drop_nulls("long")
-        if not long.length:
+            sizes = tally(sample, on).with_columns(nw.col(SIZE) * one_in)
+            long_levels = engine.keep(sizes.filter(nw.col(SIZE) > block_rows))
+            sample = engine.look_up(sample, long_levels, on, {SIZE: "long"}).drop_nulls("long")
+        if not long_levels.length:
             return None
-        n_blocks = math.ceil(engine.fetch_integer(sample, nw.len()) * step / most)
-        return cls(engine, on, long, engine.block_edges(sample, order, max(n_blocks, 2)))
+        n_blocks = math.ceil(engine.fetch_integer(sample, nw.len()) * one_in / block_rows)
+        return cls(engine, on, long_levels, engine.block_edges(sample, order, max(n_blocks, 2)))
 
     @property
     def are_even(self) -> bool:
-        """Not if one value fills a block or more."""
+        """Whether the blocks are about equally long. They are not if one value fills a block."""
         return len(set(self.edges)) == len(self.edges)
 
     def added_to(self, frame: Lazy, order: str) -> Lazy:
-        """Add each row's block; null in a short level."""
+        """Add the number of each row's block, which is null in a short level."""
         frame = with_bin(self.engine, frame, _BLOCK, nw.col(order), self.edges)
         if not self.on:
             return frame
-        frame = self.engine.look_up(frame, self.long, self.on, {SIZE: "long"})
+        frame = self.engine.look_up(frame, self.long_levels, self.on, {SIZE: "long"})
         return frame.with_columns(nw.when(nw.col("long") > 0).then(_BLOCK)).drop("long")
 
-    def each(self) -> Lazy:
-        """A row for every block of every long level."""
+    def as_rows(self) -> Lazy:
+        """Return a frame with a row for every block of every long level."""
         numbers = self.engine.upload(pa.table({_BLOCK: np.arange(len(self.edges) + 1)})).frame
-        return self.long.frame.select(*self.on).join(numbers, how="cross") if self.on else numbers
+        if not self.on:
+            return numbers
+        return self.long_levels.frame.select(*self.on).join(numbers, how="cross")
+
+
+def _sample(engine: Engine, frame: Lazy, one_in: int) -> SizedFrame:
+    """Keep about one in so many rows, chosen by a hash of their numbers."""
+    frame = engine.with_native(frame, {"draw": engine.row_number()})
+    frame = engine.with_native(frame, {"draw": engine.hash("draw")})
+    return engine.keep(frame.filter(nw.col("draw") % one_in == 0))
+
+
+def over(frame: Lazy, function: nw.Expr, by: Sequence[str], *order: str) -> Lazy:
+    """Replace columns by a window function of them, such as ``nw.col("a", "b").cum_sum()``."""
+    if by:
+        return frame.with_columns(function.over(*by, order_by=order))
+    # Spark would warn of a window without partitions, though such a frame is no longer than a
+    # block. It sees through a plain constant, so partition by a condition that is always false.
+    frame = frame.with_columns(whole=nw.col(order[0]).cast(nw.Float64) < -math.inf)
+    return over(frame, function, ["whole"], *order).drop("whole")
 
 
 def running_sums(
     table: Lazy, by: Sequence[str], order: str, names: Sequence[str], blocks: Blocks | None
 ) -> Lazy:
-    """Replace columns by their sums so far. No two rows have the same ``by`` and ``order``."""
-    if not blocks:
+    """Replace the named columns by their sums so far. No two rows share ``by`` and ``order``."""
+    if blocks is None:
         return over(table, nw.col(*names).cum_sum(), by, order)
     table = blocks.added_to(table, order)
-    ends = tally(table.drop_nulls(_BLOCK), [*by, _BLOCK], columns(names))
-    ends = running_sums(ends, by, _BLOCK, names, None)
-    both = nw.concat([table, over(ends, nw.col(*names).shift(1), by, _BLOCK)], how="diagonal")
-    return running_sums(both, [*by, _BLOCK], order, names, None).drop_nulls(order).drop(_BLOCK)
+    by_block = [*by, _BLOCK]
+    block_sums = tally(table.drop_nulls(_BLOCK), by_block, as_columns(names))
+    block_ends = running_sums(block_sums, by, _BLOCK, names, blocks=None)
+    # An opening holds the sums of all earlier blocks. Its ``order`` is null, which sorts first.
+    openings = over(block_ends, nw.col(*names).shift(1), by, _BLOCK)
+    opened = nw.concat([table, openings], how="diagonal")
+    return running_sums(opened, by_block, order, names, blocks=None).drop_nulls(order).drop(_BLOCK)
 
 
 def as_of(
@@ -114,52 +147,65 @@ def as_of(
     *,
     summed: bool,
 ) -> Lazy:
-    """Give each row the sums of the table's rows strictly before it, in one sort of both.
+    """Give each row the named columns of the table's rows that come strictly before it.
 
-    Unless ``summed``, it gets the columns of the last of those, or nulls.
+    If ``summed``, a row gets their sums. Otherwise it gets the values of the last of them, or
+    nulls if there is none. The rows and the table are put together and sorted once.
     """
-    table, helpers = table.select(*by, order, *names), ["known"]
-    if blocks:
-        rows, table = blocks.added_to(rows, order), blocks.added_to(table, order)
-        long, within = table.drop_nulls(_BLOCK), [*by, _BLOCK]
-        is_last = nw.col(order) == nw.col(order).max().over(*within)
-        ends = tally(long, within, columns(names)) if summed else long.filter(is_last)
-        openings = as_of(blocks.each(), ends, by, _BLOCK, names, None, summed=summed)
-        table, by = nw.concat([table, openings], how="diagonal"), within
-        helpers.append(_BLOCK)
-    # Nulls sort first: an opening before its block, and a row before the table's of the same order.
-    both = nw.concat([rows, table.with_columns(known=nw.lit(True))], how="diagonal")
-    values = nw.col(*names)
-    values = values.fill_null(0.0).cum_sum() if summed else values.fill_null(strategy="forward")
-    return over(both, values, by, order, "known").filter(nw.col("known").is_null()).drop(helpers)
+    table = table.select(*by, order, *names)
+    if blocks is None:
+        return _carried_forward(rows, table, by, order, names, summed=summed)
+    rows = blocks.added_to(rows, order)
+    table = blocks.added_to(table, order)
+    by_block = [*by, _BLOCK]
+    in_blocks = table.drop_nulls(_BLOCK)
+    if summed:
+        block_ends = tally(in_blocks, by_block, as_columns(names))
+    else:
+        block_ends = in_blocks.filter(nw.col(order) == nw.col(order).max().over(*by_block))
+    openings = as_of(blocks.as_rows(), block_ends, by, _BLOCK, names, blocks=None, summed=summed)
+    opened = nw.concat([table, openings], how="diagonal")
+    return _carried_forward(rows, opened, by_block, order, names, summed=summed).drop(_BLOCK)
 
 
-def over(frame: Lazy, columns: nw.Expr, by: Sequence[str], *order: str) -> Lazy:
-    """Replace columns by a window function of them."""
-    if by:
-        return frame.with_columns(columns.over(*by, order_by=order))
-    # Spark would warn of one partition, though such a frame has no more rows than a block. It
-    # sees through a plain constant.
-    whole = frame.with_columns(whole=nw.col(order[0]).cast(nw.Float64) < -math.inf)
-    return over(whole, columns, ["whole"], *order).drop("whole")
+def _carried_forward(
+    rows: Lazy, table: Lazy, by: Sequence[str], order: str, names: Sequence[str], *, summed: bool
+) -> Lazy:
+    """Sort the rows among those of the table, and carry the table's values forward to them."""
+    if summed:
+        carried = nw.col(*names).fill_null(0.0).cum_sum()
+    else:
+        carried = nw.col(*names).fill_null(strategy="forward")
+    # Nulls sort first. So an opening comes before its block, and a row before the table's rows of
+    # the same ``order``.
+    both = nw.concat([rows, table.with_columns(nw.lit(True).alias(_IN_TABLE))], how="diagonal")
+    both = over(both, carried, by, order, _IN_TABLE)
+    return both.filter(nw.col(_IN_TABLE).is_null()).drop(_IN_TABLE)
 
 
 def quantiles(engine: Engine, values: Lazy, shares: Sequence[float]) -> tuple[Floats, Floats]:
-    """The exact quantiles of the column ``value``, and its two largest distinct numbers.
+    """Return the exact quantiles of the column ``value``, and its two largest distinct numbers.
 
-    Only the few values around each quantile are fetched. The shares are evenly spaced.
+    The shares must be evenly spaced. Only the few values around each quantile are fetched.
     """
-    value, rank, count = nw.col("value"), nw.col("rank"), nw.col("count")
     counts = engine.keep(tally(values, ["value"], {"count": nw.lit(1.0)}))
     if not counts.length:
         return np.empty(0), np.empty(0)
+    count = nw.col("count")
     n_values = engine.fetch_integer(counts.frame, count.sum())
     blocks = Blocks.of(engine, counts, [], "value")
     ranked = running_sums(counts.frame.with_columns(rank=count), [], "value", ["rank"], blocks)
-    step = max(n_values - 1, 1) / (len(shares) + 1)
-    near = ((rank + 1) / step).floor() > ((rank - count - 2) / step).floor()
-    around = engine.fetch(ranked.filter(near).select(value, rank)).sort_by("value")
-    known, ranks = (to_floats(column.combine_chunks()) for column in around.columns)
-    top = engine.fetch(counts.frame.sort("value", descending=True).head(2), ["value"])[0]
-    found = quantiles_of(shares, n_values, lambda at: known[ranks.searchsorted(at, side="right")])
-    return found, np.sort(top.to_numpy())
+
+    # A value's copies have the ranks from rank - count + 1 to rank. It is fetched if those, with a
+    # margin for the neighbours that are interpolated, contain a multiple of the spacing.
+    rank = nw.col("rank")
+    spacing = max(n_values - 1, 1) / (len(shares) + 1)
+    is_near = ((rank + 1) / spacing).floor() > ((rank - count - 2) / spacing).floor()
+    near = engine.fetch(ranked.filter(is_near), ["value", "rank"]).sort_by("value")
+
+    def values_at(positions: Integers) -> Floats:
+        rows = floats_in(near, "rank").searchsorted(positions, side="right")
+        return floats_in(near, "value")[rows]
+
+    largest = engine.fetch(counts.frame.sort("value", descending=True).head(2), ["value"])
+    return quantiles_of(shares, n_values, values_at), np.sort(largest["value"].to_numpy())

@@ -11,14 +11,14 @@ from meanfold.engines.lazy.evidence_columns import (
     ROWS,
     TIME,
     WEIGHT,
+    as_columns,
     column_evidence,
-    columns,
-    look_up,
+    look_up_sums,
     prefixed,
     sum_names,
     tally,
 )
-from meanfold.engines.lazy.formulas import arithmetic
+from meanfold.engines.lazy.formulas import EXPRESSIONS
 from meanfold.engines.lazy.stored import StoredKey
 from meanfold.plan.outputs import Plan
 from meanfold.smoothing.estimates import LevelTable, Sums
@@ -32,7 +32,7 @@ def level_table(
     target_columns = range(len(plan.targets.owners))
     levels, parents = table.frame.filter(nw.col(WEIGHT) > 0), None
     if parent is not None:
-        levels, above = look_up(engine, levels, parent, on[:-1], names, "parent")
+        levels, above = look_up_sums(engine, levels, parent, on[:-1], names, "parent")
         parents = [column_evidence(above, column) for column in target_columns]
 
     def add_up(number: nw.Expr, sums: Sums) -> dict[str, Floats]:
@@ -42,10 +42,10 @@ def level_table(
         pairs = zip(["levels", *sums], [SIZE, *private], strict=True)
         return {name: to_floats(fetched[column].combine_chunks()) for name, column in pairs}
 
-    own_sums = columns([*names, *[ROWS] * (ROWS in levels.collect_schema())])
+    own_sums = as_columns([*names, *[ROWS] * (ROWS in levels.collect_schema())])
     evidence = [column_evidence(own_sums, column) for column in target_columns]
     pairs = cache(partial(_sum_pairs, engine, plan, own)) if own.history else None
-    return LevelTable(arithmetic(), evidence, parents, add_up, pairs)
+    return LevelTable(EXPRESSIONS, evidence, parents, add_up, pairs)
 
 
 def _sum_pairs(engine: Engine, plan: Plan, own: StoredKey, length: float) -> dict[str, float]:
@@ -70,7 +70,7 @@ def _sum_pairs(engine: Engine, plan: Plan, own: StoredKey, length: float) -> dic
     }
     pairs = tally(cells.with_columns(pair=(stretch / 2).floor()), [*own.on, "pair"], sums)
     chosen = SizedFrame(levels.filter(nw.col(rows) >= least), own.totals.length)
-    pairs, level = look_up(engine, pairs, chosen, own.on, names, "level")
+    pairs, level = look_up_sums(engine, pairs, chosen, own.on, names, "level")
     every = [*({name: nw.col(new) for name, new in side.items()} for side in sides), level]
     terms = pair_terms([partial(column_evidence, side) for side in every], plan.targets.spans)
     filled = pairs.filter(*(side[WEIGHT] > 0 for side in every))

@@ -1,4 +1,4 @@
-"""A user's lazy frame, under private column names that every engine accepts."""
+"""A user's lazy frame, and how its columns are read."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,71 +21,126 @@ from meanfold.data.values import (
 )
 from meanfold.engines.lazy import ordered
 from meanfold.engines.lazy.backends import Lazy, Native, engine_of
-from meanfold.errors import MeanfoldError, WrongTypeError, listed
+from meanfold.errors import DataError, WrongTypeError, listed
+
+_DIGITS_OF_INT64 = 18
+"""Every whole number with so many digits fits in 64 bits."""
 
 _LONG_INTEGER = pa.decimal128(38)
+
 _CASTS: dict[pa.DataType, DType] = {
     pa.string(): nw.String(),
     pa.int64(): nw.Int64(),
     pa.float64(): nw.Float64(),
     _LONG_INTEGER: nw.Decimal(38, 0),
 }
+"""The narwhals type of each plain type to which a column is cast."""
+
+_ITEM_CASTS: dict[pa.DataType, DType] = {**_CASTS, pa.bool_(): nw.Boolean()}
 
 
 class LazyTable:
-    """It answers what `meanfold.keys.Columns` asks, from the schema wherever it can."""
+    """A user's lazy frame, with its columns renamed ``c0``, ``c1`` and so on.
 
-    def __init__(self, native: Native) -> None:
+    Every engine accepts those names, and they cannot clash with the columns that meanfold adds.
+    The methods take the user's names, and `to_native` brings them back. The class is the
+    `meanfold.keys.Columns` of an engine: it answers from the schema wherever it can, and else by a
+    small query.
+
+    ``fitted_names`` name the columns by position, for an encoder that was fitted without names.
+    """
+
+    def __init__(self, native: Native, *, fitted_names: Sequence[str] | None = None) -> None:
         if not hasattr(native, "filter"):
-            raise WrongTypeError(f"X must be a table, not a {type(native).__name__}.")
-        self.native = native
-        self.engine = engine = engine_of(native)
-        self.rename(engine.names(native))
-        self.frame: Lazy = nw.from_native(engine.renamed(native, list(self.private.values())))
-        exact = engine.exact_text(self.frame)  # as copies, so that what passes through is unchanged
-        self._exact = {name: f"exact_{name}" for name in exact}
-        if exact:
-            self.frame = engine.with_native(
-                self.frame, {self._exact[name]: exact[name] for name in exact}
+            raise WrongTypeError(
+                "X must be a table, not a {type}.",
+                "Pass a LazyFrame, a relation or a DataFrame.",
+                parameter="X",
+                type=type(native).__name__,
             )
+        self.native = native
+        self.engine = engine_of(native)
+        self.names = _checked_names(self.engine.names(native), fitted_names)
+        self.private = {name: f"c{index}" for index, name in enumerate(self.names)}
+        """The column of `frame` for each of the user's names."""
+        frame: Lazy = nw.from_native(self.engine.renamed(native, list(self.private.values())))
+        # Text is read from copies without a collation, so that what passes through is unchanged.
+        exact = self.engine.exact_text(frame)
+        self._exact = {column: f"exact_{column}" for column in exact}
+        if exact:
+            copies = {self._exact[column]: text for column, text in exact.items()}
+            frame = self.engine.with_native(frame, copies)
+        self.frame = frame
         self._types: dict[str, pa.DataType] = {}
 
-    def rename(self, names: Sequence[str]) -> None:
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise MeanfoldError(
-                f"X has several columns named {listed(repeated)}. Rename or drop one."
-            )
-        self.names = list(names)
-        self.private = {name: f"c{index}" for index, name in enumerate(names)}
+    # Columns as expressions
 
     def type(self, name: str) -> pa.DataType:
+        """Return the type that a column has in the user's frame."""
         if name not in self._types:
             self._types[name] = self.engine.type_of(self.frame, self.private[name])
         return self._types[name]
 
+    def value_type(self, name: str) -> pa.DataType:
+        """Return the type that `value` gives a column."""
+        return plain_type(self.type(name))
+
+    def column(self, name: str) -> str:
+        """Return the column of `frame` that `value` reads."""
+        private = self.private[name]
+        return self._exact.get(private, private)
+
+    def value(self, name: str) -> nw.Expr:
+        """Read a column in canonical form: in its widest type, and null where it is missing."""
+        column = nw.col(self.column(name))
+        plain = self.value_type(name)
+        if plain != pa.float64():
+            return _cast(column, plain)
+        if pa.types.is_decimal(self.type(name)):
+            # By way of text a decimal becomes the nearest float, which a direct cast may miss.
+            column = column.cast(nw.String)
+        return column.cast(nw.Float64).fill_nan(None)
+
+    def number(self, name: str) -> nw.Expr:
+        """Read a column as floats."""
+        return self.value(name).cast(nw.Float64)
+
+    # What `meanfold.keys.Columns` asks
+
     def kind(self, name: str) -> Kind:
-        if pa.types.is_interval(kind := self.type(name)):
+        arrow_type = self.type(name)
+        if pa.types.is_interval(arrow_type):
             return Kind.INTERVAL
-        return Kind.CATEGORICAL if pa.types.is_dictionary(kind) else kind_of(kind)
+        if pa.types.is_dictionary(arrow_type):
+            return Kind.CATEGORICAL
+        return kind_of(arrow_type)
 
     def has_fractions(self, name: str) -> bool:
-        is_float = self.value_type(name) == pa.float64()
-        return is_float and self.engine.has_row_where(self.frame, is_fraction(self.value(name)))
+        if self.value_type(name) != pa.float64():
+            return False
+        return self.engine.has_row_where(self.frame, is_fraction(self.value(name)))
 
     def holds_object_codes(self, name: str) -> bool:
-        return False
+        return False  # Only pandas has columns of objects.
 
     def holds_float32(self, name: str) -> bool:
-        return self.type(name) == pa.float32() and were_float32(self.first_rows([name], SAMPLE)[0])
+        if self.type(name) != pa.float32():
+            return False
+        [sample] = self.first_rows([name], SAMPLE)
+        return were_float32(sample)
 
     def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]:
         rows = self.frame.select(self.private[name] for name in names).head(count)
         return [canonical(column) for column in self.engine.fetch(rows).columns]
 
     def example(self, name: str) -> pa.Array:
-        """A value of a column, if it has any, on which the checks of values in memory can run."""
-        column = self.private[name]
-        return canonical(self.engine.fetch(self.frame.select(column).drop_nulls().head(1))[0])
+        """Fetch one value of a column, if it has any, on which the checks of memory can run."""
+        first = self.frame.select(self.private[name]).drop_nulls().head(1)
+        return canonical(self.engine.fetch(first)[0])
+
+    def has_values(self, name: str) -> bool:
+        """Return whether any value is present. An empty column is never refused for its type."""
+        return len(self.example(name)) > 0
 
     def distinct(self, name: str, limit: int) -> pa.Array:
         values = self.frame.select(value=self.value(name)).drop_nulls().unique().head(limit)
@@ -101,74 +156,93 @@ class LazyTable:
     def quantiles(
         self, name: str, shares: Sequence[float], without: Sequence[float]
     ) -> tuple[Floats, Floats]:
-        finite = self.frame.select(value=self.number(name)).filter(nw.col("value").is_finite())
-        finite = finite.filter(~nw.col("value").is_in(without)) if without else finite
-        return ordered.quantiles(self.engine, finite, shares)
+        values = self.frame.select(value=self.number(name)).filter(nw.col("value").is_finite())
+        if without:
+            values = values.filter(~nw.col("value").is_in(without))
+        return ordered.quantiles(self.engine, values, shares)
 
-    def value_type(self, name: str) -> pa.DataType:
-        """The type of `value`."""
-        return plain_type(self.type(name))
-
-    def column(self, name: str) -> str:
-        """The column of the frame that `value` reads."""
-        return self._exact.get(self.private[name], self.private[name])
-
-    def value(self, name: str) -> nw.Expr:
-        """A column in canonical form: its widest type, and null for every kind of missing."""
-        column, kind = nw.col(self.column(name)), self.value_type(name)
-        if kind == pa.float64():
-            if pa.types.is_decimal(self.type(name)):
-                column = column.cast(nw.String)  # the nearest float, which dividing may miss
-            return column.cast(nw.Float64).fill_nan(None)
-        return cast(column, kind)
-
-    def number(self, name: str) -> nw.Expr:
-        return self.value(name).cast(nw.Float64)
-
-    def finish(self, frame: Lazy, columns: Mapping[str, nw.Expr]) -> Native:
-        """The user's kind of frame, with the given columns."""
-        chosen = frame.select(value.alias(f"out{i}") for i, value in enumerate(columns.values()))
-        return self.engine.renamed(chosen.to_native(), list(columns))
+    # The result
 
     def require_distinct(self, names: Sequence[str]) -> None:
-        """Refuse names of the result that the engine could not tell apart."""
-        fold = str.lower if self.engine.ignores_case else str
-        counts = Counter(map(fold, names))
-        if clashing := [name for name in names if counts[fold(name)] > 1]:
-            why = f" ({self.engine.name} ignores case)" if self.engine.ignores_case else ""
-            raise MeanfoldError(
-                f"The names of the result's columns clash{why}: {listed(clashing)}. Rename the "
-                "column of X."
+        """Refuse names for the result's columns that the engine could not tell apart."""
+        compared = list(names)
+        reason = ""
+        if self.engine.ignores_case:
+            compared = [name.lower() for name in names]
+            reason = f" ({self.engine.name} ignores case)"
+        counts = Counter(compared)
+        clashing = [name for name, form in zip(names, compared, strict=True) if counts[form] > 1]
+        if clashing:
+            raise DataError(
+                "The names of the result's columns clash{reason}: {names}.",
+                "Rename the column of X.",
+                column=clashing[0],
+                reason=reason,
+                names=listed(clashing),
             )
 
+    def to_native(self, frame: Lazy, columns: Mapping[str, nw.Expr]) -> Native:
+        """Select columns under any names, and return them as a frame of the user's library."""
+        values = [value.alias(f"out{index}") for index, value in enumerate(columns.values())]
+        return self.engine.renamed(frame.select(values).to_native(), list(columns))
 
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    """The one type to which an engine's similar types are cast."""
-    kind = value_type(kind)
-    if is_text(kind) or pa.types.is_null(kind):
+
+def _checked_names(names: list[str], fitted_names: Sequence[str] | None) -> list[str]:
+    """Return the names by which the columns go: their own, unless the fit had none."""
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise DataError(
+            "X has several columns named {names}.",
+            "Rename or drop one.",
+            column=repeated[0],
+            names=listed(repeated),
+        )
+    if fitted_names is None:
+        return names
+    if len(names) != len(fitted_names):
+        raise DataError(
+            "X has {count} columns, but the encoder was fitted on {expected} without names, which "
+            "are matched by position: {names}.",
+            "Give it the same columns, in the same order.",
+            count=len(names),
+            expected=len(fitted_names),
+            names=listed(fitted_names),
+        )
+    return list(fitted_names)
+
+
+def plain_type(arrow_type: pa.DataType) -> pa.DataType:
+    """Return the one type to which all similar types are cast, such as int64 for every integer."""
+    arrow_type = value_type(arrow_type)
+    if is_text(arrow_type) or pa.types.is_null(arrow_type):
         return pa.string()
-    if pa.types.is_decimal(kind) and kind.scale <= 0:
-        return pa.int64() if kind.precision <= 18 else _LONG_INTEGER
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    if pa.types.is_decimal(arrow_type) and arrow_type.scale <= 0:
+        return pa.int64() if arrow_type.precision <= _DIGITS_OF_INT64 else _LONG_INTEGER
+    if pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type):
         return pa.float64()
-    if is_list(kind):
-        return pa.list_(plain_type(kind.value_type))
-    return pa.int64() if pa.types.is_integer(kind) and kind != pa.uint64() else kind
+    if is_list(arrow_type):
+        return pa.list_(plain_type(arrow_type.value_type))
+    if pa.types.is_integer(arrow_type) and arrow_type != pa.uint64():
+        return pa.int64()
+    return arrow_type
 
 
-def cast(column: nw.Expr, kind: pa.DataType) -> nw.Expr:
-    """Cast to a `plain_type`. Booleans and times are plain as they are."""
-    if is_list(kind):
-        inner = (_CASTS | {pa.bool_(): nw.Boolean()}).get(kind.value_type)
-        return column if inner is None else column.cast(nw.List(inner))
-    return column.cast(_CASTS[kind]) if kind in _CASTS else column
+def _cast(column: nw.Expr, plain: pa.DataType) -> nw.Expr:
+    """Cast a column to its `plain_type`. Booleans and times are plain as they are."""
+    if is_list(plain) and plain.value_type in _ITEM_CASTS:
+        return column.cast(nw.List(_ITEM_CASTS[plain.value_type]))
+    if plain in _CASTS:
+        return column.cast(_CASTS[plain])
+    return column
 
 
 def is_fraction(number: nw.Expr) -> nw.Expr:
-    # Spark's floor is a 64-bit integer, and floats that large are whole anyway.
-    small = number.clip(-(2.0**53), 2.0**53)
-    return small.floor() != small
+    """Test whether a float is not a whole number."""
+    # Spark's floor gives a 64-bit integer, which could overflow. Such large floats are whole.
+    clipped = number.clip(-(2.0**53), 2.0**53)
+    return clipped.floor() != clipped
 
 
 def count_of(condition: nw.Expr) -> nw.Expr:
+    """Count the rows that meet a condition. Over no rows, some engines give null."""
     return condition.cast(nw.Int64).sum().cast(nw.Int64)

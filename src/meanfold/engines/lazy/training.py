@@ -15,7 +15,7 @@ from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     ROWS,
     label_column,
-    own_sums,
+    row_sums,
     to_evidence,
 )
 from meanfold.engines.lazy.members import Members
@@ -75,7 +75,7 @@ class LazyTraining:
         weight = nw.col(ROW_WEIGHT)
         if key is not None:
             weight = self.members.entry_weight(key, weight)
-        return own_sums(self.plan, weight, {} if key is None else self.anchor_names(key))
+        return row_sums(self.plan, weight, {} if key is None else self.anchor_names(key))
 
     def to_tally(self, key: Key | None = None) -> dict[str, nw.Expr]:
         """Each row's evidence, plus a row count when there are weights."""
@@ -134,7 +134,7 @@ class LazyTraining:
         return self._overall_by((nw.col(ROW_WEIGHT) > 0).cast(nw.Float64))
 
     def _overall_by(self, weight: nw.Expr) -> Evidence:
-        sums = self.rows.select(**own_sums(self.plan, weight, {})).select(nw.all().sum())
+        sums = self.rows.select(**row_sums(self.plan, weight, {})).select(nw.all().sum())
         return to_evidence(self.source.engine.fetch(sums), self.plan.targets)
 
 

@@ -137,6 +137,6 @@ def _unspelled(values: pa.Array, kind: pa.DataType) -> pa.Array:
 
 def _whole_decimals(values: pa.Array, kind: pa.DataType) -> pa.Array:
     if pa.types.is_floating(values.type):
-        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 1e37))
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.minus(pc.abs(values), 1e37))
         values = pc.if_else(whole, values, None)
     return values.cast(kind)

@@ -4,9 +4,9 @@ import narwhals
 from narwhals import dependencies
 
 from meanfold.data.versions import require_version
-from meanfold.engines.lazy.backends.engine import SIZE, Engine, Lazy, Native, SizedFrame
+from meanfold.engines.lazy.backends.engine import SIZE, Engine, EpochUnit, Lazy, Native, SizedFrame
 
-__all__ = ["SIZE", "Engine", "Lazy", "Native", "SizedFrame", "engine_of"]
+__all__ = ["SIZE", "Engine", "EpochUnit", "Lazy", "Native", "SizedFrame", "engine_of"]
 
 require_version("Encoding on an engine", "narwhals", narwhals.__version__, "2.30")
 

@@ -12,15 +12,16 @@ from meanfold.engines.lazy.backends import SIZE, Lazy, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     WEIGHT,
-    columns,
-    less,
-    look_up,
-    pooled,
+    VisibleSums,
+    as_columns,
+    look_up_sums,
+    minus,
     prefixed,
+    roll_up,
     tally,
 )
 from meanfold.engines.lazy.schemes.leave_one_out import LazyLeaveOneOut
-from meanfold.engines.lazy.schemes.scheme import LazyScheme, VisibleSums
+from meanfold.engines.lazy.schemes.scheme import LazyScheme
 from meanfold.engines.lazy.table import LazyTable, is_fraction
 from meanfold.engines.lazy.training import LazyTraining
 from meanfold.errors import MeanfoldError, warn_of_nested_keys
@@ -82,7 +83,7 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
             self.context.append(ROW_WEIGHT)  # a row without weight is not taken off its count
         self.has_cells = self.context == [FOLD] and training.members.is_level_enough
 
-        whole, others = self.overall, less(self.overall, columns(self.names))
+        whole, others = self.overall, minus(self.overall, as_columns(self.names))
         visible = {
             name: nw.when(others[WEIGHT] > 0).then(others[name]).otherwise(whole[name])
             for name in self.names
@@ -138,7 +139,7 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
     def gather(self) -> dict[str, SizedFrame]:
         self.cells, tables = self._tallies(FOLD), {}
         for key in self.training.plan.keys:
-            levels = pooled(self.cells_of(key), self.members.on(key), self.training.to_tally(key))
+            levels = roll_up(self.cells_of(key), self.members.on(key), self.training.to_tally(key))
             tables[key.name] = self.engine.keep(levels)
         return tables
 
@@ -161,7 +162,7 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
         if key is None:
             again = last_folds(tally(self.rows, [FOLD], self.training.own()))
         else:
-            again = last_folds(pooled(self.cells_of(key), [FOLD], names))
+            again = last_folds(roll_up(self.cells_of(key), [FOLD], names))
         first, again = (read[read[:, 0] > 0] for read in (last_folds(self._first_read), again))
         if first.shape != again.shape or (abs(first - again) > 1e-9 * largest).any():
             raise MeanfoldError(
@@ -190,11 +191,13 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
 
     def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleSums]:
         on, table, cells = self.members.on(key), self.tables[key.name], self.cells[key.name]
-        frame, whole = look_up(self.engine, frame, table, on, self.names, prefix)
-        own = columns(self.names)
+        frame, whole = look_up_sums(self.engine, frame, table, on, self.names, prefix)
+        own = as_columns(self.names)
         if entries is not cells.frame:  # the key's own cells hold their sums already
-            frame, own = look_up(self.engine, frame, cells, [*on, FOLD], self.names, f"{prefix}f")
-        others = less(whole, own)
+            frame, own = look_up_sums(
+                self.engine, frame, cells, [*on, FOLD], self.names, f"{prefix}f"
+            )
+        others = minus(whole, own)
         if not self._counts_all_others(key):
             return frame, VisibleSums([others])
         weight = self.training.own(key)[WEIGHT]

@@ -5,15 +5,16 @@ import narwhals.stable.v2 as nw
 from meanfold.engines.lazy.backends import Lazy, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
-    constants,
+    VisibleSums,
     label_column,
-    less,
-    look_up,
+    look_up_sums,
+    minus,
     sum_names,
     tally,
+    to_constants,
     to_evidence,
 )
-from meanfold.engines.lazy.schemes.scheme import LazyScheme, VisibleSums
+from meanfold.engines.lazy.schemes.scheme import LazyScheme
 from meanfold.engines.lazy.stored import StoredKey
 from meanfold.engines.lazy.training import LazyTraining
 from meanfold.keys import Key
@@ -43,7 +44,7 @@ class LazyLeaveOneOut(LazyScheme, scheme=LeaveOneOut):
         self.everything = to_evidence(
             self.engine.fetch(summands.select(nw.col(*sums).sum())), targets
         )
-        self.overall = constants(training.plan, self.everything)
+        self.overall = to_constants(training.plan, self.everything)
 
     @classmethod
     def train(cls, training: LazyTraining) -> tuple[Fitted, LazyScheme]:
@@ -78,6 +79,8 @@ class LazyLeaveOneOut(LazyScheme, scheme=LeaveOneOut):
 
     def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleSums]:
         on = self.members.on(key)
-        frame, total = look_up(self.engine, frame, self.tables[key.name], on, self.names, prefix)
+        frame, total = look_up_sums(
+            self.engine, frame, self.tables[key.name], on, self.names, prefix
+        )
         frame = self.training.with_anchors(key, frame)
-        return frame, VisibleSums([less(total, self.training.own(key))])
+        return frame, VisibleSums([minus(total, self.training.own(key))])

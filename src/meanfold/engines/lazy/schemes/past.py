@@ -15,17 +15,18 @@ from meanfold.engines.lazy.evidence_columns import (
     TIME,
     WEIGHT,
     SumColumns,
-    constants,
-    pooled,
+    VisibleSums,
     prefixed,
+    roll_up,
     sum_names,
     tally,
+    to_constants,
     to_evidence,
 )
 from meanfold.engines.lazy.members import ITEM, Members
 from meanfold.engines.lazy.ordered import Blocks, as_of, over, running_sums
 from meanfold.engines.lazy.pieces import Pieces, in_bands, names_of, on_grids, uncut
-from meanfold.engines.lazy.schemes.scheme import LazyScheme, VisibleSums
+from meanfold.engines.lazy.schemes.scheme import LazyScheme
 from meanfold.engines.lazy.stored import StoredKey, StoredTimeline
 from meanfold.engines.lazy.table import LazyTable, count_of
 from meanfold.engines.lazy.times import Clock, read_clock, with_numbers
@@ -101,12 +102,12 @@ def _fit_history(training: LazyTraining) -> tuple[Fitted, Lazy, Clock]:
 
     sums = training.to_tally()
     moments = engine.keep(tally(known, [TIME], sums))
-    overall = to_evidence(engine.fetch(pooled(moments.frame, [], sums)), plan.targets)
+    overall = to_evidence(engine.fetch(roll_up(moments.frame, [], sums)), plan.targets)
     stored = {}
     for key in plan.keys:
         on, entries = members.on(key), training.entries(key, known)
         cells = engine.keep(tally(entries, [*on, TIME], training.to_tally(key)))
-        totals = engine.keep(pooled(cells.frame, on, sums))
+        totals = engine.keep(roll_up(cells.frame, on, sums))
         stored[key.path] = StoredKey(on, members.types(key), totals, labelled(cells))
     timeline = StoredTimeline(past, engine, labelled(moments), plan, clock.family)
     timeline.require_no_stray_time()
@@ -142,7 +143,7 @@ class LazyPast(LazyScheme, scheme=Past):
         self.past, self.members, self.engine = fitted.timeline.past, members, members.engine
         self.rows, self.n_rows = rows, clock.n_rows
         self._keys, self._history = fitted.plan.keys, history
-        past, whole = self.past, constants(fitted.plan, fitted.overall)
+        past, whole = self.past, to_constants(fitted.plan, fitted.overall)
         self.names = sum_names(fitted.plan)
         self.half_life = None if past.half_life is None else ticks(past.half_life)
         self.windows = [None if window is None else ticks(window) for window in past.windows]
@@ -262,7 +263,7 @@ class LazyPast(LazyScheme, scheme=Past):
     def _cells(self, history: SizedFrame, on: Sequence[str]) -> Lazy:
         cells = history.frame.with_columns(self._time())
         # Long integers that differ can be one float.
-        return pooled(cells, [*on, TIME], self.names) if self.is_float else cells
+        return roll_up(cells, [*on, TIME], self.names) if self.is_float else cells
 
     def _running(self, history: SizedFrame, on: Sequence[str]) -> tuple[SizedFrame, Pieces]:
         cells, pieces = self._cells(history, on), uncut(self.names)
@@ -302,7 +303,7 @@ class LazyPast(LazyScheme, scheme=Past):
             start = time - time % int(min(max(span, 1), 2**56))
         cells = cells.select(*on, TIME, SIZE, *names, start.alias(_ERA))
         cells = cells.with_columns(nw.col(name) / self._fade(time - era) for name in names)
-        eras = pooled(cells, [*on, _ERA], names).with_columns(previous=era)
+        eras = roll_up(cells, [*on, _ERA], names).with_columns(previous=era)
         eras = over(eras, nw.col("previous", *names).shift(1), on, _ERA)
         eras = eras.with_columns(nw.col(n) * self._fade(era - nw.col("previous")) for n in names)
         sums = running_sums(cells, [*on, _ERA], TIME, names, Blocks.of(engine, history, on, TIME))

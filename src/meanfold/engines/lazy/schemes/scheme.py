@@ -1,12 +1,11 @@
 """What a scheme is on an engine: a way to put beside each row the evidence that it may see."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from meanfold.data.arithmetic import Operand
 from meanfold.engines.lazy.backends import Lazy
-from meanfold.engines.lazy.evidence_columns import SumColumns
+from meanfold.engines.lazy.evidence_columns import SumColumns, VisibleSums
 from meanfold.errors import UnsupportedError
 from meanfold.keys import Key
 from meanfold.schemes import Scheme
@@ -14,15 +13,6 @@ from meanfold.state.fitted import Fitted
 
 if TYPE_CHECKING:
     from meanfold.engines.lazy.training import LazyTraining
-
-
-@dataclass(frozen=True)
-class VisibleSums:
-    """What a row sees of its level, as expressions."""
-
-    windows: Sequence[SumColumns]
-    count: SumColumns | None = None
-    """Where ``count`` sees more than the statistics of labels do."""
 
 
 class LazyScheme:
