@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from meanfold.data.versions import __version__ as __version__
 
+# Public names are imported on first use, so that the command line starts without scikit-learn. Each
+# is therefore listed twice: here for type checkers and editors, and below for __getattr__.
 if TYPE_CHECKING:
     from meanfold.aggregator import Aggregator as Aggregator
     from meanfold.averaging import average_models as average_models
@@ -49,7 +51,7 @@ if TYPE_CHECKING:
     from meanfold.validation import compare as compare
     from meanfold.validation import scorecard as scorecard
 
-_HOMES = {
+_NAMES_BY_MODULE = {
     "aggregator": ["Aggregator"],
     "averaging": ["average_models"],
     "encoder": ["TargetEncoder", "load"],
@@ -84,15 +86,16 @@ _HOMES = {
     "validation": ["audit", "compare", "scorecard"],
 }
 
-# Names are imported on first use, so that the command line starts without scikit-learn.
+# A type checker that saw __getattr__ would accept any name, however it is misspelt.
 if not TYPE_CHECKING:
-    __all__ = sorted(name for names in _HOMES.values() for name in names)
+    __all__ = sorted(name for names in _NAMES_BY_MODULE.values() for name in names)
 
     def __getattr__(name: str) -> Any:
-        for module, names in _HOMES.items():
+        for module, names in _NAMES_BY_MODULE.items():
             if name in names:
-                globals()[name] = getattr(import_module(f"meanfold.{module}"), name)
-                return globals()[name]
+                value = getattr(import_module(f"meanfold.{module}"), name)
+                globals()[name] = value  # Later uses find it without coming here.
+                return value
         raise AttributeError(f"module 'meanfold' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

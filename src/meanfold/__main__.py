@@ -1,10 +1,12 @@
-"""Starts the ``meanfold`` command, which is also ``python -m meanfold``."""
+"""The entry point of the ``meanfold`` command, which is also ``python -m meanfold``."""
 
 from importlib.util import find_spec
 
 
 def main() -> int:
-    # The library can be installed without DuckDB, which the command imports at once.
+    """Run the command, and return its exit status."""
+    # The library can be installed without DuckDB. Importing the command would then fail with a
+    # traceback, so it is imported only after this check.
     if find_spec("duckdb") is None:
         raise SystemExit(
             "error: The meanfold command needs DuckDB, which is not installed. In a clone of "

@@ -1,18 +1,18 @@
-"""Averaging over the encoder's randomness, at the level of models."""
+"""`average_models`, which removes the noise of an encoder's folds by averaging several models."""
 
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.ensemble import VotingClassifier, VotingRegressor
 
-from meanfold.errors import MeanfoldError, ParameterError, listed
+from meanfold.errors import ParameterError, listed
 from meanfold.estimator import Transformer
 from meanfold.plan.options import seed_of, whole_number
 from meanfold.schemes import scheme_of
 
 
-def average_models(pipeline: Any, n: int = 4) -> Any:
+def average_models(pipeline: BaseEstimator, n: int = 4) -> VotingClassifier | VotingRegressor:
     """Return a voting estimator of ``n`` copies of a pipeline, each with another encoder seed.
 
     Averaging the encodings of many fold draws or permutations would tend to leave-one-out, and
@@ -36,20 +36,24 @@ def average_models(pipeline: Any, n: int = 4) -> Any:
     """
     n = whole_number("n", n, 1)
     if not (is_classifier(pipeline) or is_regressor(pipeline)):
-        raise MeanfoldError(
-            "average_models needs a pipeline that ends in a classifier or regressor."
+        raise ParameterError(
+            "`average_models` needs a pipeline that ends in a classifier or regressor.",
+            "Add the model as its last step.",
+            parameter="pipeline",
         )
     encoders = _encoders_in(pipeline)
-    if not any(scheme_of(e.cv).is_random or getattr(e, "noise", 0) for e in encoders.values()):
-        raise MeanfoldError(
+    if not any(_depends_on_seed(encoder) for encoder in encoders.values()):
+        raise ParameterError(
             "The pipeline has no meanfold encoder that depends on its seed, so all copies would be "
-            "the same. Use one with cv=5, Folds(by=...), Expanding() or noise."
+            "the same.",
+            "Use one with `cv=5`, `Folds(by=...)`, `Expanding()` or `noise`.",
+            parameter="pipeline",
         )
-    seeds = {f"{path}__random_state": seed_of(e.random_state) for path, e in encoders.items()}
-    copies = [
-        (f"seed{i}", clone(pipeline).set_params(**{name: seed + i for name, seed in seeds.items()}))
-        for i in range(n)
-    ]
+    first_seeds = {path: seed_of(encoder.random_state) for path, encoder in encoders.items()}
+    copies = []
+    for number in range(n):
+        seeds = {f"{path}__random_state": seed + number for path, seed in first_seeds.items()}
+        copies.append((f"seed{number}", clone(pipeline).set_params(**seeds)))
     if is_regressor(pipeline):
         return VotingRegressor(copies)
     voting = "soft" if hasattr(pipeline, "predict_proba") else "hard"
@@ -62,26 +66,41 @@ class AveragedClassifier(VotingClassifier):  # type: ignore[misc]
     scikit-learn numbers the classes before the copies see them, so ``pos_label`` is numbered too.
     """
 
-    estimators: list[tuple[str, Any]]
+    estimators: list[tuple[str, BaseEstimator]]
 
     def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
         """Fit each copy on the rows ``X`` and the labels ``y``."""
-        given, classes = self.estimators, np.unique(y).tolist()
-        self.estimators = [(name, _with_numbered_classes(copy, classes)) for name, copy in given]
+        classes = np.unique(y).tolist()
+        originals = self.estimators
+        # A fit must leave the parameters as they were, so the numbered copies stand in only here.
+        self.estimators = [
+            (name, _with_numbered_pos_label(pipeline, classes)) for name, pipeline in originals
+        ]
         try:
             super().fit(X, y, **fit_params)
         finally:
-            self.estimators = given
+            self.estimators = originals
         return self
 
 
-def _encoders_in(pipeline: Any) -> dict[str, Any]:
-    """Our steps that read labels, by their path. An `Aggregator` has no folds and no seed."""
-    steps = pipeline.get_params().items()
-    return {path: s for path, s in steps if isinstance(s, Transformer) and hasattr(s, "cv")}
+def _encoders_in(pipeline: BaseEstimator) -> dict[str, Transformer]:
+    """Return meanfold's encoders at any depth, by their path in the pipeline's parameters.
+
+    An `Aggregator` is left out. It has no ``cv``, and nothing in it is random.
+    """
+    return {
+        path: step
+        for path, step in pipeline.get_params().items()
+        if isinstance(step, Transformer) and hasattr(step, "cv")
+    }
 
 
-def _with_numbered_classes(pipeline: Any, classes: list[Any]) -> Any:
+def _depends_on_seed(encoder: Transformer) -> bool:
+    return scheme_of(encoder.cv).is_random or bool(encoder.noise)
+
+
+def _with_numbered_pos_label(pipeline: BaseEstimator, classes: list[object]) -> BaseEstimator:
+    """Return a clone in which each encoder's ``pos_label`` is its position in ``classes``."""
     pipeline = clone(pipeline)
     for encoder in _encoders_in(pipeline).values():
         if encoder.pos_label is None:

@@ -1,4 +1,8 @@
-"""A fitted encoder as one file of JSON and Arrow tables: see docs/reference/file-format.md."""
+"""Saving a fitted estimator as one file of JSON and Arrow tables, and pickling it as that file.
+
+`saved` says what a file holds, `parameters` how objects become JSON, and `archive` how the file is
+put on disk. `migration` reads older versions. docs/reference/file-format.md describes the format.
+"""
 
 from meanfold.storage.pickles import from_state, to_state
 from meanfold.storage.saved import Saved, read, write

@@ -1,4 +1,8 @@
-"""The container: a ZIP archive, written atomically and checked as it is read."""
+"""The container of a saved encoder: a ZIP archive of one JSON description and Arrow tables.
+
+This module knows nothing of what they hold. It replaces a file only once the new one is wholly on
+disk, and tells a truncated, corrupt, foreign or newer file from a good one.
+"""
 
 import io
 import json
@@ -7,7 +11,7 @@ import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +22,28 @@ import pyarrow as pa
 from meanfold.errors import FileError, UnknownClassError
 
 VERSION = 3
+"""The version of the format that this release writes. It reads all earlier ones too."""
 DESCRIPTION = "meanfold.json"
+"""The name of the archive's first member."""
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _FIRST_NAME_AT = 30
-_DAMAGE = (
+"""The offset in a ZIP file of its first member's name."""
+
+
+class MissingFolderError(FileError, FileNotFoundError):
+    """A `FileError` and a ``FileNotFoundError``, for saving into a folder that does not exist."""
+
+    # Unpickling would find ValueError's __new__ first, which refuses to make an OSError.
+    __new__ = FileNotFoundError.__new__
+
+
+class InconsistencyError(Exception):
+    """The parts of a file disagree. `open_archive` reports that as corruption of the file."""
+
+
+_SIGNS_OF_DAMAGE = (
+    InconsistencyError,
     zipfile.BadZipFile,
     zlib.error,
     pa.ArrowException,
@@ -30,29 +51,48 @@ _DAMAGE = (
     AttributeError,
     EOFError,
     LookupError,
-    OSError,  # how Arrow and seek() report a wrong offset
+    OSError,  # This is how Arrow and seek() report a wrong offset.
     RuntimeError,
     TypeError,
     ValueError,
 )
-"""What parsers raise on bytes or fields that are not what they should be."""
+"""The exceptions that parsers raise on bytes or fields that are not what they should be."""
+
+
+@dataclass
+class Archive:
+    """An open file of a version that this release reads."""
+
+    members: zipfile.ZipFile
+    description: dict[str, Any]
+    """The parsed JSON, which names the tables."""
+
+    def table(self, name: str) -> pa.Table:
+        """Read the table ``name``, and check both its checksum and its structure."""
+        table = pa.ipc.open_file(self.members.read(name)).read_all()
+        table.validate(full=True)
+        return table
 
 
 def write_archive(
-    file: IO[bytes], description: dict[str, Any], tables: Iterable[tuple[str, pa.Table]]
+    file: IO[bytes], description: Mapping[str, Any], tables: Mapping[str, pa.Table]
 ) -> None:
+    """Write the ``description`` and the named ``tables``. Equal contents give equal bytes."""
     text = json.dumps({"version": VERSION, **description}, indent=1, allow_nan=False)
-    whole = io.BytesIO()  # ZipFile seeks back to each header, which some mounted stores forbid
-    with zipfile.ZipFile(whole, "w") as archive:
-        # A bare ZipInfo has a fixed date, so the same encoder always gives the same bytes.
+    # ZipFile seeks back to each header, which some mounted stores forbid, so it writes to memory.
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        # A bare ZipInfo has a fixed date, where a plain name would get the time of writing.
         archive.writestr(zipfile.ZipInfo(DESCRIPTION), text)
-        for name, table in tables:
+        for name, table in tables.items():
             archive.writestr(zipfile.ZipInfo(name), memoryview(arrow_file(table)))
-    file.write(whole.getbuffer())
+    file.write(buffer.getbuffer())
 
 
 def arrow_file(table: pa.Table) -> pa.Buffer:
-    sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+    """Return the bytes of ``table`` as a compressed Arrow IPC file."""
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
     with pa.ipc.new_file(sink, table.schema, options=options) as writer:
         writer.write_table(table)
     return sink.getvalue()
@@ -60,12 +100,18 @@ def arrow_file(table: pa.Table) -> pa.Buffer:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of ``path`` once it is wholly on disk."""
-    target = path.resolve()  # a link keeps pointing at the encoder
+    """Open a new file that takes the place of ``path`` once it is wholly on disk."""
+    target = path.resolve()  # A symbolic link stays, and the file that it points at is replaced.
     if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {str(path)!r}: its folder does not exist.")
+        raise MissingFolderError(
+            "Cannot save to {path!r}: its folder does not exist.",
+            "Create the folder first.",
+            path=str(path),
+        )
     if target.exists() and not target.is_file():
-        raise FileError(f"Cannot save to {str(path)!r}, which is a folder or device. Name a file.")
+        raise FileError(
+            "Cannot save to {path!r}, which is a folder or device.", "Name a file.", path=str(path)
+        )
     draft = target.with_name(f".meanfold-{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
@@ -86,61 +132,70 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             os.close(folder)
 
 
-@dataclass
-class Archive:
-    """An open file of a version that this release reads."""
-
-    members: zipfile.ZipFile
-    description: dict[str, Any]
-
-    def table(self, name: str) -> pa.Table:
-        table = pa.ipc.open_file(self.members.read(name)).read_all()  # read() checks the CRC
-        table.validate(full=True)
-        return table
-
-
 @contextmanager
-def open_archive(file: IO[bytes], shown: str) -> Iterator[Archive]:
-    """Whatever cannot be parsed inside the block is reported as corruption of ``shown``."""
-    _require_whole(file, shown)
-    with _as_corruption(shown):
+def open_archive(file: IO[bytes], shown_as: str) -> Iterator[Archive]:
+    """Open ``file``, and report whatever the block fails to parse as corruption.
+
+    ``shown_as`` is what messages call the file, such as its quoted path.
+    """
+    _require_our_file(file, shown_as)
+    _require_complete(file, shown_as)
+    with _as_corruption(shown_as):
         members = zipfile.ZipFile(file)
         description = json.loads(members.read(DESCRIPTION))
-        newer = description["version"] > VERSION
-    if newer:
+        is_newer = description["version"] > VERSION
+    if is_newer:
         raise FileError(
-            f"{shown} has format version {description['version']}, which is newer than this "
-            f"meanfold reads ({VERSION}). Upgrade meanfold to load it."
+            "{file} has format version {version}, which is newer than this meanfold reads "
+            "({newest}).",
+            "Upgrade meanfold to load it.",
+            file=shown_as,
+            version=description["version"],
+            newest=VERSION,
         )
-    with _as_corruption(shown):
+    with _as_corruption(shown_as):
         yield Archive(members, description)
 
 
-def _require_whole(file: IO[bytes], shown: str) -> None:
-    """The first member's name marks a file as ours even when the archive's index is cut off."""
+def _require_our_file(file: IO[bytes], shown_as: str) -> None:
+    """Check the first member's name, which marks a file as ours even if its index is cut off.
+
+    A file that ends within that name passes too, so that it is reported as truncated.
+    """
     name = DESCRIPTION.encode()
     head = file.read(_FIRST_NAME_AT + len(name))
-    if not (_ZIP_MAGIC.startswith(head[:4]) and name.startswith(head[_FIRST_NAME_AT:])):
+    begins_as_zip = _ZIP_MAGIC.startswith(head[: len(_ZIP_MAGIC)])
+    if not (begins_as_zip and name.startswith(head[_FIRST_NAME_AT:])):
         raise FileError(
-            f"{shown} is not a meanfold encoder file. load reads only what TargetEncoder.save "
-            "wrote, and never a pickle."
+            "{file} is not a meanfold encoder file.",
+            "`load` reads only what `TargetEncoder.save` wrote, and never a pickle.",
+            file=shown_as,
         )
-    with _as_corruption(shown):
-        whole = zipfile.is_zipfile(file)
-    if not whole:
+
+
+def _require_complete(file: IO[bytes], shown_as: str) -> None:
+    """Check that the archive's index, which comes last, is there."""
+    with _as_corruption(shown_as):
+        has_index = zipfile.is_zipfile(file)
+    if not has_index:
         raise FileError(
-            f"{shown} is truncated: it ends after {file.seek(0, os.SEEK_END):,} bytes, without "
-            "its index. Copy or save it again."
+            "{file} is truncated: it ends after {size:,} bytes, without its index.",
+            "Copy or save it again.",
+            file=shown_as,
+            size=file.seek(0, os.SEEK_END),
         )
 
 
 @contextmanager
-def _as_corruption(shown: str) -> Iterator[None]:
+def _as_corruption(shown_as: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, UnknownClassError):
+    except (MemoryError, UnknownClassError):  # Both can happen with a file that is sound.
         raise
-    except _DAMAGE as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise FileError(
-            f"{shown} is corrupt ({type(error).__name__}: {error}). Copy or save it again."
+            "{file} is corrupt ({cause}).",
+            "Copy or save it again.",
+            file=shown_as,
+            cause=f"{type(error).__name__}: {error}",
         ) from error

@@ -65,7 +65,7 @@ def write_to(file: IO[bytes], saved: Saved) -> None:
         (_SAMPLE, pa.table({"fingerprint": sample.whole.prints})),
         (_KEY_SAMPLE, pa.table({"fingerprint": sample.by_keys.prints})),
     ]
-    write_archive(file, description, [*writer.tables.items(), *prints])
+    write_archive(file, description, writer.tables | dict(prints))
 
 
 def read_from(file: IO[bytes], shown: str) -> Saved:
