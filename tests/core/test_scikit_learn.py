@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
+from sklearn.utils.validation import check_is_fitted
 
 import meanfold as mf
 
@@ -58,9 +59,31 @@ def data():
     )
 
 
-def test_not_fitted(data):
+ESTIMATORS = [mf.TargetEncoder, mf.AutoTargetEncoder, mf.Aggregator]
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_not_fitted(kind, data):
+    estimator = kind("city")
+    estimator.notes_ = {}
+    for use in (lambda: estimator.transform(data[0]), estimator.summary, estimator.layout):
+        with pytest.raises(NotFittedError, match=f"This {kind.__name__} instance") as refusal:
+            use()
+        assert isinstance(refusal.value, mf.MeanfoldError)
     with pytest.raises(NotFittedError):
-        mf.TargetEncoder().transform(data[0])
+        check_is_fitted(estimator)
+    assert not hasattr(estimator, "n_features_in_")
+
+
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_fitted_attributes_are_those_of_the_latest_fit(kind, data):
+    X, y, _ = data
+    estimator = kind([0]).fit(X, y)
+    check_is_fitted(estimator)
+    assert estimator.feature_names_in_.tolist() == ["city", "size"]
+    estimator.fit(X[["city"]].to_numpy(), y)
+    assert estimator.n_features_in_ == 1
+    assert not hasattr(estimator, "feature_names_in_")
 
 
 def test_column_transformer_gives_the_out_of_fold_values(data):

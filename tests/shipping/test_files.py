@@ -124,8 +124,9 @@ def test_saving_again_keeps_the_link_and_the_permissions(path):
 def test_paths_that_are_not_files(encoder, tmp_path):
     with pytest.raises(ValueError, match="folder"):
         encoder.save(tmp_path)
-    with pytest.raises(FileNotFoundError, match="its folder does not exist"):
+    with pytest.raises(FileNotFoundError, match="its folder does not exist") as refusal:
         encoder.save(tmp_path / "absent" / "encoder")
+    assert isinstance(pickle.loads(pickle.dumps(refusal.value)), mf.FileError)
     with pytest.raises(FileNotFoundError):
         mf.load(tmp_path / "absent")
 

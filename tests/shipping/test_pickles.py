@@ -121,3 +121,10 @@ def test_refreshing_a_copy_leaves_the_original():
     before = encoder.transform(NEW)
     assert not copy.deepcopy(encoder).partial_fit(X[60:], Y[60:]).transform(NEW).equals(before)
     assert encoder.transform(NEW).equals(before)
+
+
+@both
+@pytest.mark.parametrize("restore", [again, copy.copy, copy.deepcopy])
+def test_a_selector_stays_out_of_the_pickle_of_a_copy(kind, restore):
+    encoder = restore(kind([lambda table: ["top"], "low"]).fit(X, Y))
+    assert again(encoder).keys == ["top", "low"]

@@ -35,7 +35,7 @@ class MissingFolderError(FileError, FileNotFoundError):
     """A `FileError` and a ``FileNotFoundError``, for saving into a folder that does not exist."""
 
     # Unpickling would find ValueError's __new__ first, which refuses to make an OSError.
-    __new__ = FileNotFoundError.__new__
+    __new__ = FileNotFoundError.__new__  # type: ignore[assignment]
 
 
 class InconsistencyError(Exception):
