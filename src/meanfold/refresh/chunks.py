@@ -27,15 +27,9 @@ from meanfold.schemes.past import Timeline
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.state.fitted import Fitted
 from meanfold.targets.column import TargetColumn
+from meanfold.targets.guessing import MOST_GUESSED, guess_kind
 from meanfold.targets.labels import Labels
-from meanfold.targets.target import (
-    MOST_GUESSED,
-    Target,
-    Targets,
-    class_target,
-    guess_kind,
-    require_positive_class,
-)
+from meanfold.targets.target import Target, Targets, class_target, require_positive_class
 
 
 def first_chunk(

@@ -33,12 +33,11 @@ from meanfold.plan.weights import WeightedRows, read_weights
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import settle_shrinkage
 from meanfold.targets.column import TargetColumn
+from meanfold.targets.guessing import MOST_GUESSED, guess_kind
 from meanfold.targets.target import (
     MAX_CLASSES,
-    MOST_GUESSED,
     Target,
     Targets,
-    guess_kind,
     require_few_classes,
     require_labels,
     require_missing_together,
