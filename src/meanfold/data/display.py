@@ -4,8 +4,6 @@ import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
-from rich.cells import cell_len
-
 from meanfold.errors import InstallError
 
 BLUE, ORANGE, GREY, INK = "#2563b8", "#d9731a", "#9aa3af", "#4b5563"
@@ -56,6 +54,8 @@ def aligned(rows: Sequence[Sequence[str]], *, text_columns: int) -> str:
 
     The first ``text_columns`` columns are set to the left, and the figures after them to the right.
     """
+    from rich.cells import cell_len  # A fit imports this module, and has no use for Rich.
+
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
