@@ -18,12 +18,10 @@ from meanfold.keys import Keys
 from meanfold.keys.choose import KeyEntry
 from meanfold.keys.key import Column
 from meanfold.plan.abilities import Road
-from meanfold.plan.aggregates import AggregatePlan, plan_aggregates
+from meanfold.plan.aggregates import AggregatePlan, plan_aggregates, require_no_target
 from meanfold.plan.reading import require_rows
-from meanfold.plan.target_check import require_no_target
 from meanfold.refresh.new_events import with_new_events
 from meanfold.schemes import Past
-from meanfold.state.aggregates import plan_of
 from meanfold.state.fitted import Fitted
 
 
@@ -293,7 +291,7 @@ class Aggregator(Estimator):
         if record is not None and "new_rows" in params:
             fitted = record.whole()
             new_rows = params["new_rows"]
-            plan = plan_of(fitted).with_new_rows(new_rows)
+            plan = AggregatePlan.of(fitted).with_new_rows(new_rows)
             self._record = record.refreshed(replace(fitted, plan=plan), new_rows=new_rows)
             self.new_rows = new_rows  # It must agree with the record even if the next line fails.
         super().set_params(**params)
@@ -306,7 +304,7 @@ class Aggregator(Estimator):
     def _fit_chunk(self, fitted: Fitted, X: Any, y: Any, road: Road) -> Fitted | None:
         """Return the state of the rows ``X`` alone, or None if there are no rows."""
         fitted.plan.require(road)
-        plan = plan_of(fitted).with_new_rows("events")
+        plan = AggregatePlan.of(fitted).with_new_rows("events")
         frame = read_new_rows(replace(fitted, plan=plan), X)
         require_no_target(plan, self.of, y, frame)
         return aggregate.fit(plan, frame) if frame.n_rows else None

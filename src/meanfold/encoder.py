@@ -20,7 +20,9 @@ from meanfold.errors import WrongTypeError
 from meanfold.estimator import Estimator, fitted_attribute, in_turn
 from meanfold.keys import Keys, column_name
 from meanfold.keys.key import Column
+from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.options import Seed
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Cv, scheme_of
 from meanfold.smoothing.blend import Sigmoid
 from meanfold.state.layout import without_columns
@@ -178,7 +180,9 @@ class TargetEncoder(Estimator):
         else:
             training = memory.read_training(vars(self), X, y, sample_weight, groups)
             fitted = memory.fit(training, self.n_jobs)
-            alarms = Alarms.of(fitted.plan, training.rows.frame, training.rows.groups, fewest=1)
+            alarms = Alarms.of(
+                EncoderPlan.of(fitted), training.rows.frame, training.rows.groups, fewest=1
+            )
         return self._set_fit(fitted, alarms)
 
     @in_turn
@@ -216,7 +220,7 @@ class TargetEncoder(Estimator):
         else:
             training = memory.read_training(vars(self), X, y, sample_weight, groups)
             fitted, result = memory.fit_transform(training, self.n_jobs)
-            alarms = Alarms.of(fitted.plan, training.rows.frame, training.rows.groups)
+            alarms = Alarms.of(EncoderPlan.of(fitted), training.rows.frame, training.rows.groups)
         self._set_fit(fitted, alarms)
         return result
 
@@ -260,12 +264,14 @@ class TargetEncoder(Estimator):
         params = self.get_params(deep=False)
         if self._record is None:
             fitted, frame = refresh.first_chunk(params, X, y, sample_weight, classes)
-            return self._set_fit(fitted, Alarms() + Alarms.of(fitted.plan, frame))
+            return self._set_fit(fitted, Alarms() + Alarms.of(EncoderPlan.of(fitted), frame))
         record = self._record_for_refresh()
         fitted, frame = refresh.next_chunk(
             record.whole(), params, X, y, sample_weight, classes, reestimate=reestimate
         )
-        self._record = record.refreshed(fitted, record.alarms + Alarms.of(fitted.plan, frame))
+        self._record = record.refreshed(
+            fitted, record.alarms + Alarms.of(EncoderPlan.of(fitted), frame)
+        )
         return self
 
     @in_turn
@@ -291,7 +297,9 @@ class TargetEncoder(Estimator):
         fitted, frame = refresh.next_chunk(
             record.whole(), params, X, y, sample_weight, reestimate=reestimate, road="retract"
         )
-        self._record = record.refreshed(fitted, record.alarms.without(fitted.plan, frame))
+        self._record = record.refreshed(
+            fitted, record.alarms.without(EncoderPlan.of(fitted), frame)
+        )
         return self
 
     def merge(self, other: "TargetEncoder", *, reestimate: bool = False) -> Self:
@@ -341,7 +349,7 @@ class TargetEncoder(Estimator):
             names = [names]
         columns = {column_name(list(fitted.plan.columns), name, "dropped") for name in names}
         narrower = without_columns(fitted, columns, scheme_of(cv))
-        alarms = record.alarms.for_columns(fitted.plan, narrower.plan)
+        alarms = record.alarms.for_columns(EncoderPlan.of(fitted), EncoderPlan.of(narrower))
         self._record = record.refreshed(narrower, alarms, cv=cv)
         self.cv = cv
         return self
@@ -390,7 +398,7 @@ def load(path: str | PathLike[str]) -> Any:
     TargetEncoder(smooth=2)
     """
     saved = storage.read(path)
-    kind = Aggregator if saved.fitted.plan.estimator == Aggregator.__name__ else TargetEncoder
+    kind = Aggregator if isinstance(saved.fitted.plan, AggregatePlan) else TargetEncoder
     encoder = kind(**saved.params)._set_fit(saved.fitted, saved.alarms)
     encoder.notes_ = saved.notes
     return encoder

@@ -15,7 +15,7 @@ from meanfold.data.frames import Frame, read_vector
 from meanfold.data.values import MIXED, Kind, decoded, kind_of, to_floats
 from meanfold.levels.hashing import Words
 from meanfold.levels.words import value_words
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 
 Fingerprints: TypeAlias = NDArray[np.uint32]
 
@@ -50,13 +50,13 @@ class RowPrints(NamedTuple):
     """Made of the `other_columns` too, which tell rows of equal keys apart."""
 
 
-def other_columns(plan: Plan) -> Sequence[str]:
+def other_columns(plan: EncoderPlan) -> Sequence[str]:
     """The columns that go into a whole fingerprint, though no key reads them."""
     left_out = {*plan.sources, *plan.optional}
     return _spread([name for name in plan.columns if name not in left_out])
 
 
-def fingerprints(plan: Plan, frame: Frame, rows: Integers) -> RowPrints:
+def fingerprints(plan: EncoderPlan, frame: Frame, rows: Integers) -> RowPrints:
     """The fingerprints of the rows at these positions."""
     mixed = np.zeros(len(rows), np.uint64)
     for name in _spread(plan.sources):

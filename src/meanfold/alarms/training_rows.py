@@ -16,7 +16,7 @@ from scipy.special import bdtr, bdtrc, gammainccinv
 from meanfold.alarms.fingerprints import Fingerprints, draw_rows, fingerprints, other_columns
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 
 _BY_CHANCE = 1e-5
 """Honest rows meet enough witnesses at most this often, even if twins are as common as can be."""
@@ -131,11 +131,11 @@ class KnownRows:
     """Tells fewer rows apart, but still holds when columns that no key reads are left out."""
 
     @classmethod
-    def of(cls, plan: Plan, frame: Frame) -> "KnownRows":
+    def of(cls, plan: EncoderPlan, frame: Frame) -> "KnownRows":
         """Empty where ``transform`` cannot show a row its own label."""
         measures = (measure for own in plan.measures.values() for measure in own)
         if (
-            plan.scheme.time_column is not None
+            plan.time_column is not None
             or not frame.n_rows
             or not any(m.statistic.uses_labels for m in measures)
         ):
@@ -153,14 +153,14 @@ class KnownRows:
     def __add__(self, other: "KnownRows") -> "KnownRows":
         return KnownRows(self.whole + other.whole, self.by_keys + other.by_keys)
 
-    def without(self, plan: Plan, frame: Frame) -> "KnownRows":
+    def without(self, plan: EncoderPlan, frame: Frame) -> "KnownRows":
         """What is left after some of the rows were taken out."""
         if not frame.n_rows or not (self.whole.n_rows or self.by_keys.n_rows):
             return self
         gone = fingerprints(plan, frame, np.arange(frame.n_rows))
         return KnownRows(self.whole.without(gone.whole), self.by_keys.without(gone.of_keys))
 
-    def is_among(self, plan: Plan, frame: Frame) -> bool:
+    def is_among(self, plan: EncoderPlan, frame: Frame) -> bool:
         """Whether a frame is a training table, or holds far more of its rows than by chance."""
         has_columns = all(name in frame.position for name in other_columns(plan))
         use_whole = has_columns and self.whole.n_rows >= self.by_keys.n_rows

@@ -17,6 +17,7 @@ from meanfold.errors import UnseenWarning, advise, listed
 from meanfold.keys import Coded, ItemEntries, Key, partitions_among
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.scheme import is_nested
 from meanfold.state.fitted import Fitted
 from meanfold.state.small_levels import holds_small_values, is_unseen_without_a_row
@@ -79,7 +80,7 @@ class UnseenWatch:
     ) -> None:
         """``expected`` keeps `_expected_share` by key from one call to the next."""
         self._fitted, self._frame, self._expected = fitted, frame, expected
-        plan = fitted.plan
+        plan = EncoderPlan.of(fitted)
         apart = plan.optional or plan.scheme.columns
         self._group_shares = {} if apart and group_shares is None else group_shares
         self._findings: list[_Finding] = []
@@ -127,8 +128,7 @@ class UnseenWatch:
             "Spell the values as at fit, refit on recent rows, or drop a key whose values never "
             "come again."
         )
-        plan = self._fitted.plan
-        takes_groups = plan.estimator == Plan.estimator and plan.scheme.has_splits
+        takes_groups = EncoderPlan.of(self._fitted).scheme.has_splits
         if takes_groups and self._group_shares is None and not first.is_respelt:
             remedy += (
                 " If these rows are of new groups, as under GroupKFold, give the fit `groups=` "

@@ -12,7 +12,7 @@ from meanfold.data.frames import Frame
 from meanfold.engines import memory
 from meanfold.errors import LeakageWarning, advise
 from meanfold.levels import Dictionary
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
 
 
@@ -27,7 +27,7 @@ class Alarms:
 
     @classmethod
     def of(
-        cls, plan: Plan, frame: Frame, groups: Integers | None = None, *, fewest: int = 10
+        cls, plan: EncoderPlan, frame: Frame, groups: Integers | None = None, *, fewest: int = 10
     ) -> "Alarms":
         """From training rows in memory. Under ``fewest`` rows can all come again by chance."""
         if (column := plan.scheme.group_column) in frame.position and frame.n_rows:
@@ -46,11 +46,11 @@ class Alarms:
         shares = {key: min(side.get(key, 1) for side in known) for own in known for key in own}
         return Alarms(self.sample + other.sample, shares if known else None)
 
-    def without(self, plan: Plan, frame: Frame) -> "Alarms":
+    def without(self, plan: EncoderPlan, frame: Frame) -> "Alarms":
         """Return the alarms after the training rows in ``frame`` were taken out."""
         return replace(self, sample=self.sample.without(plan, frame))
 
-    def for_columns(self, before: Plan, after: Plan) -> "Alarms":
+    def for_columns(self, before: EncoderPlan, after: EncoderPlan) -> "Alarms":
         """The alarms once columns are dropped. No column can be taken out of a fingerprint."""
         if other_columns(before) == other_columns(after):
             return self
@@ -60,7 +60,7 @@ class Alarms:
         """Encode new rows, and warn of what is wrong with them."""
         unseen = UnseenWatch(fitted, frame, self.group_shares, self._expected)
         result = memory.transform(fitted.served, frame, n_jobs, unseen.see)
-        if self.sample.is_among(fitted.plan, frame):
+        if self.sample.is_among(EncoderPlan.of(fitted), frame):
             advise(
                 "`transform` was given rows that the encoder was fitted on, so their encodings "
                 "contain their own labels, and a model trained or scored on them looks better "

@@ -1,10 +1,14 @@
-"""What works with what, from what keys, statistics and schemes declare about themselves."""
+"""What works with what, from what keys, statistics and schemes declare about themselves.
+
+Each function returns the error that says why something cannot be done, or None if it can. A plan
+raises the first one, and the search uses them to leave out what would be refused.
+"""
 
 from functools import partial
 from typing import Literal, TypeAlias
 
 from meanfold.errors import NeedsFoldsError, ParameterError, TimedExportError
-from meanfold.keys import Key
+from meanfold.keys import Key, Member
 from meanfold.plan.options import Options
 from meanfold.schemes import Scheme
 from meanfold.statistics import Statistic
@@ -19,90 +23,48 @@ Road: TypeAlias = Literal[
     "SQL",
     "ONNX",
 ]
+"""A use of an estimator other than fitting and transforming in memory."""
 
-_IN_MEMORY = "fit in memory, on a sample if need be: that encoder transforms lazy frames too"
+EXPORTS: tuple[Road, ...] = ("SQL", "ONNX")
+
+_FIT_IN_MEMORY = "fit in memory, on a sample if need be: that encoder transforms lazy frames too"
+_USE_FOLDS = "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit"
+_IS_CHOSEN = "{member!r} is chosen from the labels, again in every fold, so it cannot"
 
 
-def refusal(subject: Key | Statistic | Scheme, road: Road | Scheme) -> ParameterError | None:
-    """Why something cannot take a road, or be used under a scheme. None if it can."""
+def refusal(subject: Key | Statistic | Scheme, road: Road) -> ParameterError | None:
+    """Say why a key, a statistic or a scheme cannot take a road."""
     if isinstance(subject, Scheme):
-        return _of_scheme(subject, road)
-    name, parameter = repr(subject.name), "stats"
-    if isinstance(subject, Key):
-        name, parameter = f"The {subject.title} {name}", "keys"
-    refused = partial(ParameterError, parameter=parameter, name=name)
-    if isinstance(subject, Key) and subject.reads_labels and (error := _of_chosen(subject, road)):
-        return error
-    if isinstance(road, Scheme):
-        start = "{name} cannot be used with `cv={scheme!r}`: "
-        if subject.combines != "subtracts" and not road.has_splits:
-            cause = "it does not subtract, so it would have to be refitted for every row."
-            remedy = "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit."
-            return NeedsFoldsError(
-                start + cause, remedy, parameter=parameter, name=name, scheme=road
-            )
-        if isinstance(subject, Statistic) and subject.is_total and not road.gives_totals:
-            cause = "it would grow with the row's position."
-            return refused(start + cause, "Use `cv=5`, or `Past` for a real time.", scheme=road)
-    elif road in ("partial_fit", "merge") and subject.combines == "refits":
-        problem = "{road} cannot add to {lower}: it is fitted from all rows at once."
-        lower = name[0].lower() + name[1:]
-        return refused(problem, "Call fit on all rows, or leave it out.", road=road, lower=lower)
-    elif isinstance(subject, Key) and (reason := subject.lacks(road)):
-        where = f"exported to {road}" if road in ("SQL", "ONNX") else "used on a lazy frame"
+        return _refusal_of_scheme(subject, road)
+    name = _name_in_message(subject)
+    refused = partial(ParameterError, parameter=_parameter_of(subject), name=name)
+    if road == "lazy fit" and (member := _chosen_member(subject)):
+        problem = _IS_CHOSEN + " be fitted on a lazy frame."
+        return refused(problem, f"Use `Bins`, or {_FIT_IN_MEMORY}.", member=member)
+    if road in ("partial_fit", "merge") and subject.combines == "refits":
+        return refused(
+            "{road} cannot add to {name}: it is fitted from all rows at once.",
+            "Call fit on all rows, or leave it out.",
+            road=road,
+            name=name[0].lower() + name[1:],
+        )
+    reason = subject.lacks(road) if isinstance(subject, Key) else None
+    if reason:
+        where = f"exported to {road}" if road in EXPORTS else "used on a lazy frame"
         cause, _, remedy = reason.partition(". ")
-        return refused("{name} cannot be {where}: {cause}.", f"{remedy}.", where=where, cause=cause)
-    elif road == "retract" and subject.combines != "subtracts":
+        problem = "{name} cannot be {where}: {cause}."
+        return refused(problem, "{instead}.", where=where, cause=cause, instead=remedy)
+    if road == "retract" and subject.combines != "subtracts":
         problem = "{name} does not subtract, so retract cannot take rows out of it."
         return refused(problem, "Call fit on the remaining rows, or leave it out.")
-    elif road == "lazy fit" and subject.combines != "subtracts":
+    if road == "lazy fit" and subject.combines != "subtracts":
         problem = "{name} cannot be fitted on a lazy frame, as it is not made of sums."
-        return refused(problem, f"Leave it out, or {_IN_MEMORY}.")
+        return refused(problem, f"Leave it out, or {_FIT_IN_MEMORY}.")
     return None
 
 
-def refusal_by_options(
-    subject: Key | Statistic | Scheme, options: Options
-) -> ParameterError | None:
-    """Say why a key or a scheme does not go with ``min_count``, or return None if it does."""
-    if options.min_count == 1:
-        return None
-    refused, remedy = partial(ParameterError, parameter="min_count"), "Leave out one of the two."
-    if isinstance(subject, Scheme):
-        problem = (
-            "`min_count` cannot be used with `cv={scheme!r}`: whether a level stays small depends "
-            "on later rows, which an earlier row must not know of."
-        )
-        return refused(problem, remedy, scheme=subject) if subject.time_column else None
-    if isinstance(subject, Key) and subject.combines == "refits":
-        problem = "`min_count` cannot be used with {name!r}: its effects are fitted all together."
-        return refused(problem, remedy, name=subject.name)
-    return None
-
-
-def _of_chosen(key: Key, road: Road | Scheme) -> ParameterError | None:
-    member = next(member for member in key.members if member.reads_labels)
-    refused = partial(ParameterError, parameter="keys", member=member, name=key.name, scheme=road)
-    start = "{member!r} is chosen from the labels, again in every fold, so it cannot "
-    if key.parent is not None or key.parts != (key,):
-        remedy = "Use it alone or in a `Cross`, or use `Bins` there."
-        return refused(start + "be in a `Hierarchy` or a `Joint` key, as in {name!r}.", remedy)
-    if isinstance(road, Scheme) and not road.has_splits:
-        return NeedsFoldsError(
-            start + "be used with `cv={scheme!r}`.",
-            "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit, or Bins.",
-            parameter="keys",
-            member=member,
-            scheme=road,
-        )
-    if road == "lazy fit":
-        return refused(start + "be fitted on a lazy frame.", f"Use `Bins`, or {_IN_MEMORY}.")
-    return None
-
-
-def _of_scheme(scheme: Scheme, road: Road | Scheme) -> ParameterError | None:
-    refused = partial(ParameterError, parameter="cv", scheme=scheme, road=road)
-    if road in ("SQL", "ONNX") and scheme.time_column is not None:
+def _refusal_of_scheme(scheme: Scheme, road: Road) -> ParameterError | None:
+    if road in EXPORTS and scheme.time_column is not None:
         return TimedExportError(
             "`cv={scheme!r}` cannot be exported to {road}: a row's value depends on its time as "
             "well as its level.",
@@ -112,7 +74,77 @@ def _of_scheme(scheme: Scheme, road: Road | Scheme) -> ParameterError | None:
             road=road,
         )
     if road == "lazy fit_transform" and scheme.instead_on_engine(None, ""):
-        return refused(
-            f"cv={scheme!r} goes by the positions of rows, which a lazy frame does not have."
+        # The lazy engine adds the remedy, which depends on the frame.
+        return ParameterError(
+            f"cv={scheme!r} goes by the positions of rows, which a lazy frame does not have.",
+            parameter="cv",
         )
     return None
+
+
+def refusal_under(subject: Key | Statistic, scheme: Scheme) -> ParameterError | None:
+    """Say why a key or a statistic cannot be fitted under a scheme."""
+    member = _chosen_member(subject)
+    if isinstance(subject, Key) and member:
+        fields = {"parameter": "keys", "member": member, "name": subject.name, "scheme": scheme}
+        if subject.parent is not None or subject.parts != (subject,):
+            problem = _IS_CHOSEN + " be in a `Hierarchy` or a `Joint` key, as in {name!r}."
+            remedy = "Use it alone or in a `Cross`, or use `Bins` there."
+            return ParameterError(problem, remedy, **fields)
+        if not scheme.has_splits:
+            problem = _IS_CHOSEN + " be used with `cv={scheme!r}`."
+            return NeedsFoldsError(problem, f"{_USE_FOLDS}, or Bins.", **fields)
+    fields = {
+        "parameter": _parameter_of(subject),
+        "name": _name_in_message(subject),
+        "scheme": scheme,
+    }
+    if subject.combines != "subtracts" and not scheme.has_splits:
+        return NeedsFoldsError(
+            "{name} cannot be used with `cv={scheme!r}`: it does not subtract, so it would have "
+            "to be refitted for every row.",
+            f"{_USE_FOLDS}.",
+            **fields,
+        )
+    if isinstance(subject, Statistic) and subject.is_total and not scheme.gives_totals:
+        return ParameterError(
+            "{name} cannot be used with `cv={scheme!r}`: it would grow with the row's position.",
+            "Use `cv=5`, or `Past` for a real time.",
+            **fields,
+        )
+    return None
+
+
+def refusal_by_options(
+    subject: Key | Statistic | Scheme, options: Options
+) -> ParameterError | None:
+    """Say why a key or a scheme does not go with ``min_count``."""
+    if options.min_count == 1:
+        return None
+    remedy = "Leave out one of the two."
+    if isinstance(subject, Scheme) and subject.time_column is not None:
+        problem = (
+            "`min_count` cannot be used with `cv={scheme!r}`: whether a level stays small depends "
+            "on later rows, which an earlier row must not know of."
+        )
+        return ParameterError(problem, remedy, parameter="min_count", scheme=subject)
+    if isinstance(subject, Key) and subject.combines == "refits":
+        problem = "`min_count` cannot be used with {name!r}: its effects are fitted all together."
+        return ParameterError(problem, remedy, parameter="min_count", name=subject.name)
+    return None
+
+
+def _chosen_member(subject: Key | Statistic) -> Member | None:
+    """Return the first member of a key whose levels are yet to be chosen from the labels."""
+    members = subject.members if isinstance(subject, Key) else ()
+    return next((member for member in members if member.reads_labels), None)
+
+
+def _name_in_message(subject: Key | Statistic) -> str:
+    if isinstance(subject, Key):
+        return f"The {subject.title} {subject.name!r}"
+    return repr(subject.name)
+
+
+def _parameter_of(subject: Key | Statistic) -> str:
+    return "keys" if isinstance(subject, Key) else "stats"

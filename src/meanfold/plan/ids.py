@@ -10,7 +10,7 @@ from meanfold.data.values import Kind, canonical, to_floats, to_mask
 from meanfold.errors import listed, warn
 from meanfold.keys import Columns
 from meanfold.levels import Dictionary
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 
 SAMPLE_ROWS = 10_000
 _MOST_CLASSES = 5
@@ -29,7 +29,7 @@ def sampled_rows(n_rows: int) -> Integers:
 
 
 def warn_of_ids(
-    plan: Plan,
+    plan: EncoderPlan,
     table: Columns,
     sample: Callable[[Sequence[str]], tuple[Sequence[pa.Array], Sequence[pa.Array]]],
 ) -> None:
@@ -37,7 +37,7 @@ def warn_of_ids(
 
     ``sample`` gives some rows of the named columns, and the labels of those rows for each target.
     """
-    used = {*plan.sources, *plan.optional, *plan.options.scheme.columns}
+    used = {*plan.sources, *plan.optional, *plan.scheme.columns}
     names = [name for name in plan.columns if name not in used and table.kind(name) == Kind.NUMBER]
     if not names:
         return

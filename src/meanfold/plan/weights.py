@@ -1,8 +1,12 @@
-"""What ``sample_weight`` means: repeated rows, or one observation a row."""
+"""Settling what ``sample_weight`` means: repeated rows, or the precision of one observation a row.
+
+Fractions can only be precisions. Whole numbers can be either, so unless ``weight_type`` says which,
+the first fit looks at the rows. It asks through narwhals, so that one rule serves every engine.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import pyarrow as pa
@@ -10,18 +14,28 @@ from scipy import special
 
 from meanfold.errors import DataError, SplitCountsWarning, advise
 from meanfold.evidence.sums import Meaning, Totals
-from meanfold.plan.outputs import Plan
+from meanfold.plan.options import WeightType
+from meanfold.plan.planning import EncoderPlan
+
+WEIGHT = "row_weight"
+"""The column of `WeightedRows` that holds the weights."""
 
 FEWEST_ROWS = 20
 """Fewer rows show nothing about their weights."""
-_SMALL = 5.0
+_SMALL_WEIGHT = 5.0
 """Weights are small if the average observation lies in a row of at most this weight."""
+_CHANCE = 0.01
+"""Rows look counted if no two agree in keys and label, and uncounted rows would manage that with
+less than this probability."""
 _SHORT_TABLE = 100
-"""Fewer rows with large weights are far more often counts than a survey."""
-_CHANCE, _CHANCE_IN_A_SHORT_TABLE = 0.01, 0.3
-"""Rows look counted if none share keys and label, and other rows would so seldom manage that."""
-
-WEIGHT = "row_weight"
+"""Fewer rows than this, with large weights, are far more often counts than a survey."""
+_CHANCE_IN_A_SHORT_TABLE = 0.3
+"""The laxer limit that takes the place of `_CHANCE` in a short table with large weights."""
+_MOST_AGREEMENT = 0.5
+"""Where some rows do agree in keys and label, they look counted only if the labels within cells
+agree less than this share of what chance gives."""
+_CHANCE_OF_SO_LITTLE_AGREEMENT = 1e-4
+"""Uncounted rows must also agree that little with less than this probability."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +43,44 @@ class WeightedRows:
     """The training rows of any engine, with their weight in the column `WEIGHT`."""
 
     frame: Callable[[Sequence[str]], tuple[nw.LazyFrame[Any], list[str]]]
-    """The rows with those of the given columns of X that can be grouped by, and their names."""
+    """Given some columns of X, returns the rows with those that can be grouped by, and the names
+    that these columns have there."""
     labels: Sequence[str]
     """The column of each target."""
     fetch: Callable[[nw.LazyFrame[Any]], pa.Table]
+    """Runs a query."""
+
+    def with_weight(self, columns: Sequence[str] = ()) -> tuple[nw.LazyFrame[Any], list[str]]:
+        """Return what ``frame`` does, without the rows that weigh nothing."""
+        frame, names = self.frame(columns)
+        return frame.filter(nw.col(WEIGHT) > 0), names
 
 
-def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
-    """What the weights of a first fit mean. ``whole`` says that none has a fraction."""
+class _WeightSums(NamedTuple):
+    """The number of rows that have weight, the sum of their weights, and that of the squares."""
+
+    n_rows: int
+    total: float
+    squares: float
+
+    @classmethod
+    def of(cls, rows: WeightedRows) -> "_WeightSums":
+        frame, _ = rows.with_weight()
+        weight = nw.col(WEIGHT)
+        query = frame.select(n_rows=nw.len(), total=weight.sum(), squares=(weight * weight).sum())
+        return cls(**rows.fetch(query).to_pylist()[0])
+
+    @property
+    def are_all_one(self) -> bool:
+        return self.total == self.n_rows
+
+    @property
+    def are_small(self) -> bool:
+        return self.squares <= _SMALL_WEIGHT * self.total
+
+
+def read_weights(plan: EncoderPlan, rows: WeightedRows, *, whole: bool) -> Meaning:
+    """Return what the weights of a first fit mean. ``whole`` says that none has a fraction."""
     stated = plan.options.weight_type
     if stated == "frequency" and not whole:
         raise DataError(
@@ -48,22 +92,26 @@ def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
         return "counts"
     if stated == "precision" or not whole:
         return "precisions"
-    n_rows, total, squares = _sums_of_weights(rows)
-    if total == n_rows:
+    return _meaning_of_whole_weights(plan, rows)
+
+
+def _meaning_of_whole_weights(plan: EncoderPlan, rows: WeightedRows) -> Meaning:
+    sums = _WeightSums.of(rows)
+    if sums.are_all_one:
         return "repeats"
     # A given alpha is in units of weight, whatever those are.
     matters = plan.estimates_smoothing or plan.options.min_count > 1
-    are_small = squares <= _SMALL * total
-    if n_rows >= FEWEST_ROWS:
+    if sums.n_rows >= FEWEST_ROWS:
         if matters and _are_class_weights(plan, rows):
             return "precisions"
-        limit = _CHANCE_IN_A_SHORT_TABLE if n_rows < _SHORT_TABLE and not are_small else _CHANCE
-        if _look_counted(rows, plan.sources, n_rows, limit=limit):
+        is_short = sums.n_rows < _SHORT_TABLE and not sums.are_small
+        chance = _CHANCE_IN_A_SHORT_TABLE if is_short else _CHANCE
+        if _look_counted(rows, plan.sources, sums.n_rows, chance=chance):
             return "counts"
     if not matters:
         return "repeats"
     # The estimate of alpha can check a presumption, but min_count cannot.
-    if plan.options.min_count == 1 and (n_rows < FEWEST_ROWS or are_small):
+    if plan.options.min_count == 1 and (sums.n_rows < FEWEST_ROWS or sums.are_small):
         return "presumed repeats"
     raise DataError(
         "`sample_weight` holds whole numbers, and the rows do not show whether they are counts. "
@@ -75,8 +123,83 @@ def read_weights(plan: Plan, rows: WeightedRows, *, whole: bool) -> Meaning:
     )
 
 
+def _are_class_weights(plan: EncoderPlan, rows: WeightedRows) -> bool:
+    """Tell whether there is one weight for each class, and not the same for all classes."""
+    frame, _ = rows.with_weight()
+    for label, target in zip(rows.labels, plan.targets.each, strict=True):
+        if target.kind != "continuous":
+            ranges = frame.group_by(label).agg(low=nw.col(WEIGHT).min(), high=nw.col(WEIGHT).max())
+            low, high = rows.fetch(ranges.select("low", "high")).columns
+            if low == high and len(low.unique()) > 1:
+                return True
+    return False
+
+
+def _look_counted(
+    rows: WeightedRows, columns: Sequence[str], n_rows: int, *, chance: float = _CHANCE
+) -> bool:
+    """Tell whether rows that agree in some columns share a label far less often than by chance.
+
+    That is the mark of counting: equal rows have become one, and those that are left differ. The
+    rows that agree in the columns are a cell, and those that also agree in the label are a set.
+    """
+    frame, cell = rows.with_weight(columns)
+    if not cell:
+        return False
+    size = nw.col("size").cast(nw.Float64)
+    sets = frame.group_by(*cell, *rows.labels).agg(size=nw.len())
+    sets = sets.with_columns(size=size, square=size * size)
+    cells = sets.group_by(*cell).agg(nw.col("size", "square").sum(), sets=nw.len())
+    query = cells.select(
+        cells=nw.len(), sets=nw.col("sets").sum(), agreement=(nw.col("square") / size).sum()
+    )
+    [counts] = rows.fetch(query).to_pylist()
+    by_label = sets.group_by(*rows.labels).agg(nw.col("size").sum())
+    # This is the probability that any two rows have the same label.
+    same_label = rows.fetch(by_label.select((size * size).sum()))[0][0].as_py() / n_rows**2
+
+    all_differ = counts["sets"] == n_rows
+    if all_differ and (1 - same_label) ** (n_rows - counts["cells"]) < chance:
+        return True
+    # Labels that ignore the cells make this statistic about chi-square, with a mean of `freedom`.
+    freedom = counts["cells"] - 1
+    if not freedom or same_label == 1:
+        return False
+    chi_square = max(counts["agreement"] - same_label * n_rows, 0) / (1 - same_label)
+    return bool(
+        chi_square < _MOST_AGREEMENT * freedom
+        and special.chdtr(freedom, chi_square) < _CHANCE_OF_SO_LITTLE_AGREEMENT
+    )
+
+
+def warn_of_split_counts(plan: EncoderPlan, rows: WeightedRows) -> None:
+    """Warn if a scheme that can only deal whole rows parts the labels of counted rows."""
+    sums = _WeightSums.of(rows)
+    if sums.n_rows < FEWEST_ROWS or sums.are_all_one:
+        return
+    if not _look_counted(rows, plan.sources, sums.n_rows):
+        return
+    scheme_columns = plan.scheme.columns
+    if scheme_columns and _look_counted(rows, [*plan.sources, *scheme_columns], sums.n_rows):
+        return  # The rows were counted by these columns too, so their labels stay together.
+    advise(
+        "The rows are counts with a row for each label, and under `cv={scheme!r}` a row sees "
+        "those of the other labels but none of its own observations. That turns training values "
+        "against the label.",
+        "Use cv=5 in memory, which deals the observations to the folds.",
+        scheme=plan.scheme,
+        category=SplitCountsWarning,
+    )
+
+
+# Later rows must agree with what the first rows settled.
+
+
 def require_same_meaning(settled: Meaning, stated: str, *, whole: bool) -> None:
-    """Refuse more rows whose weights cannot mean what those of the first rows did."""
+    """Refuse more rows whose weights cannot mean what those of the first rows did.
+
+    ``stated`` is the parameter ``weight_type``. ``whole`` says that no new weight has a fraction.
+    """
     settled_type = _weight_type(settled)
     if stated not in ("auto", settled_type):
         raise DataError(
@@ -96,7 +219,7 @@ def require_same_meaning(settled: Meaning, stated: str, *, whole: bool) -> None:
 
 
 def meaning_of_both(first: Totals, second: Totals) -> Meaning:
-    """The first rows that have weights settle what weights mean."""
+    """Return what the weights of two fits mean together. The first to have weights settles it."""
     if second.is_unweighted:
         return first.weights_are
     if first.is_unweighted:
@@ -112,72 +235,5 @@ def meaning_of_both(first: Totals, second: Totals) -> Meaning:
     return first.weights_are
 
 
-def warn_of_split_counts(plan: Plan, rows: WeightedRows) -> None:
-    """Warn if a scheme that can only deal whole rows parts the labels of counted rows."""
-    n_rows, total, _ = _sums_of_weights(rows)
-    if n_rows < FEWEST_ROWS or total == n_rows or not _look_counted(rows, plan.sources, n_rows):
-        return
-    scheme_columns = plan.options.scheme.columns
-    if scheme_columns and _look_counted(rows, [*plan.sources, *scheme_columns], n_rows):
-        return  # The rows were counted by these columns too, so their labels stay together.
-    advise(
-        "The rows are counts with a row for each label, and under `cv={scheme!r}` a row sees "
-        "those of the other labels but none of its own observations. That turns training values "
-        "against the label.",
-        "Use cv=5 in memory, which deals the observations to the folds.",
-        scheme=plan.scheme,
-        category=SplitCountsWarning,
-    )
-
-
-def _weight_type(meaning: Meaning) -> str:
+def _weight_type(meaning: Meaning) -> WeightType:
     return "precision" if meaning == "precisions" else "frequency"
-
-
-def _sums_of_weights(rows: WeightedRows) -> tuple[int, float, float]:
-    """The number of rows that have weight, the sum of the weights, and that of their squares."""
-    weight = nw.col(WEIGHT)
-    frame = rows.frame([])[0].filter(weight > 0)
-    asked = frame.select(rows=nw.len(), total=weight.sum(), squares=(weight * weight).sum())
-    [sums] = rows.fetch(asked).to_pylist()
-    return sums["rows"], sums["total"], sums["squares"]
-
-
-def _are_class_weights(plan: Plan, rows: WeightedRows) -> bool:
-    """Whether there is one weight for each class, and not the same for all."""
-    frame = rows.frame([])[0].filter(nw.col(WEIGHT) > 0)
-    for label, target in zip(rows.labels, plan.targets.each, strict=True):
-        if target.kind != "continuous":
-            ranges = frame.group_by(label).agg(low=nw.col(WEIGHT).min(), high=nw.col(WEIGHT).max())
-            low, high = rows.fetch(ranges.select("low", "high")).columns
-            if low == high and len(low.unique()) > 1:
-                return True
-    return False
-
-
-def _look_counted(
-    rows: WeightedRows, columns: Sequence[str], n_rows: int, *, limit: float = _CHANCE
-) -> bool:
-    """Whether rows that agree in the columns share a label far less often than chance has it.
-
-    That is the mark of counting: equal rows have become one, and those that are left differ.
-    """
-    frame, cell = rows.frame(columns)
-    if not cell:
-        return False
-    size = nw.col("size").cast(nw.Float64)
-    pairs = frame.filter(nw.col(WEIGHT) > 0).group_by(*cell, *rows.labels).agg(size=nw.len())
-    pairs = pairs.with_columns(size=size, square=size * size)
-    cells = pairs.group_by(*cell).agg(nw.col("size", "square").sum(), labels=nw.len())
-    alike = (nw.col("square") / size).sum()
-    asked = cells.select(cells=nw.len(), pairs=nw.col("labels").sum(), alike=alike)
-    [found] = rows.fetch(asked).to_pylist()
-    by_label = pairs.group_by(*rows.labels).agg(nw.col("size").sum())
-    chance = rows.fetch(by_label.select((size * size).sum()))[0][0].as_py() / n_rows**2
-    if found["pairs"] == n_rows and (1 - chance) ** (n_rows - found["cells"]) < limit:
-        return True
-    freedom = found["cells"] - 1
-    if not freedom or chance == 1:
-        return False
-    chi_square = max(found["alike"] - chance * n_rows, 0) / (1 - chance)
-    return bool(chi_square < freedom / 2 and special.chdtr(freedom, chi_square) < 1e-4)

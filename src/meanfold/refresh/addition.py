@@ -9,9 +9,10 @@ from meanfold.data.arithmetic import Floats, Integers
 from meanfold.errors import listed, warn
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
+from meanfold.plan.outputs import Plan
 from meanfold.plan.weights import meaning_of_both
 from meanfold.refresh.matching import require_same_plan
-from meanfold.refresh.offsets import common_anchors, joint_targets, reanchored, rebased
+from meanfold.refresh.offsets import common_anchors, joint_plan, reanchored, rebased
 from meanfold.refresh.origins import merged_origins
 from meanfold.refresh.unions import LevelUniter
 from meanfold.schemes.history import History, stamp, unstamp
@@ -19,7 +20,6 @@ from meanfold.schemes.past import Timeline
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import with_estimates
-from meanfold.targets.target import Targets
 
 _MOST_GROWTH = 1.25
 _ONE_SET = (np.zeros(1, np.intp),) * 2
@@ -35,7 +35,7 @@ def merge(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
 
 def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The same for states that are known to match. The second may have no evidence at all."""
-    fitted = Addition(first, second, joint_targets(first, second)).fitted()
+    fitted = Addition(first, second, joint_plan(first, second)).fitted()
     if fitted.timeline:
         is_trimmed = fitted.trimmed is not None
         fitted.timeline.require_no_stray_time(grown_from=first.timeline, is_trimmed=is_trimmed)
@@ -65,9 +65,9 @@ def _warn_of_grown_totals(fitted: Fitted, settled_weight: float) -> None:
 class Addition:
     """Two states on the same levels, times and offsets, so that they add set by set."""
 
-    def __init__(self, first: Fitted, second: Fitted, targets: Targets) -> None:
+    def __init__(self, first: Fitted, second: Fitted, plan: Plan) -> None:
         self.sides = first, second
-        self.plan = replace(first.plan, targets=targets)
+        self.plan = plan
         self.unite = LevelUniter()
         self.timeline: Timeline | None = None
         if first.timeline and second.timeline:
@@ -122,7 +122,7 @@ class Addition:
 
     def _rebased(self, sides: Sequence[Evidence]) -> list[Evidence]:
         pairs = zip(sides, self.sides, strict=True)
-        return [rebased(own, side.plan.targets, self.plan.targets) for own, side in pairs]
+        return [rebased(own, side.plan, self.plan) for own, side in pairs]
 
     def _sum(self, sides: Sequence[Evidence], places: Sequence[Integers], size: int) -> Evidence:
         """Set ``i`` of a side goes into set ``places[side][i]`` of ``size``."""

@@ -14,9 +14,8 @@ from meanfold.engines.memory.apply import read_new_rows
 from meanfold.errors import MeanfoldError, WrongTypeError, listed
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys.choose import KEYS_BY_DEFAULT
-from meanfold.plan.options import Options
-from meanfold.plan.outputs import Plan
-from meanfold.plan.planning import require_columns
+from meanfold.plan.options import EncoderOptions
+from meanfold.plan.planning import EncoderPlan
 from meanfold.plan.reading import read_by_row, read_labels, target_columns, with_meaning_of_weights
 from meanfold.plan.weights import require_same_meaning
 from meanfold.refresh.addition import add, reestimated
@@ -39,7 +38,7 @@ def first_chunk(
     require_in_memory(X, "partial_fit")
     targets = None
     if classes is not None:
-        options, columns = Options.of(params), target_columns(read_frame(X), y)[0]
+        options, columns = EncoderOptions.of(params), target_columns(read_frame(X), y)[0]
         pairs = zip(columns, _by_target(classes, len(columns)), strict=True)
         targets = Targets(tuple(_stated_target(*pair, options) for pair in pairs))
         require_positive_class(targets, options.pos_label)
@@ -70,7 +69,7 @@ def next_chunk(
     require_in_memory(X, road)
     fitted.plan.require(road)
     if classes is not None:
-        _require_same_classes(fitted.plan.targets, classes)
+        _require_same_classes(EncoderPlan.of(fitted).targets, classes)
     frame = _read_rows(fitted, X)
     if not frame.n_rows and (np.isscalar(y) or not len(y) or fitted.plan.label_columns):
         return reestimated(fitted) if reestimate else fitted, frame
@@ -82,7 +81,7 @@ def _fit_alone(
     fitted: Fitted, params: Mapping[str, Any], frame: Frame, y: Any, sample_weight: object
 ) -> Fitted:
     """The state of these rows alone."""
-    plan = fitted.plan
+    plan = EncoderPlan.of(fitted)
     _require_same_keys(fitted, frame, by_default=params["keys"] is None)
     columns, named = target_columns(frame, y)
     before, now = [t.name for t in plan.targets.each], [column.name for column in columns]
@@ -102,7 +101,7 @@ def _with_settled_meaning(
     fitted: Fitted, params: Mapping[str, Any], frame: Frame, labels: Labels
 ) -> Labels:
     """A chunk's weights mean what the earlier ones did. If there were none, they are the first."""
-    plan, stated = fitted.plan, Options.of(params).weight_type
+    plan, stated = EncoderPlan.of(fitted), EncoderOptions.of(params).weight_type
     if fitted.totals.is_unweighted:
         plan = replace(plan, options=replace(plan.options, weight_type=stated))
         return with_meaning_of_weights(plan, frame, labels)
@@ -154,7 +153,9 @@ def _sorted_classes(classes: Any) -> list[Any]:
     return sorted(set(values.to_pylist()))
 
 
-def _stated_target(column: TargetColumn, classes: list[Any] | None, options: Options) -> Target:
+def _stated_target(
+    column: TargetColumn, classes: list[Any] | None, options: EncoderOptions
+) -> Target:
     kind: Any = options.target_type
     if classes is None:
         allow = options.scheme.takes_missing_labels
@@ -179,14 +180,14 @@ def _require_same_classes(targets: Targets, classes: Any) -> None:
 
 
 def _read_rows(fitted: Fitted, X: object) -> Frame:
-    frame, plan = read_frame(X), fitted.plan
+    frame, plan = read_frame(X), EncoderPlan.of(fitted)
     if not fitted.named and plan.label_columns and len(frame.names) > len(plan.columns):
-        require_columns(plan, frame.names)  # an array that holds its target, as it did at fit
+        plan.require_columns(frame.names)  # an array that holds its target, as it did at fit
         return frame
     return read_new_rows(fitted, X)
 
 
-def _read_weights(plan: Plan, frame: Frame, sample_weight: object) -> pa.Array | None:
+def _read_weights(plan: EncoderPlan, frame: Frame, sample_weight: object) -> pa.Array | None:
     if sample_weight is not None:
         return read_by_row(frame, sample_weight, "sample_weight")[0]
     for name in set(plan.label_columns) - {target.name for target in plan.targets.each}:
@@ -212,8 +213,8 @@ def _require_same_keys(fitted: Fitted, frame: Frame, *, by_default: bool) -> Non
 
 def _new_categories(fitted: Fitted, frame: Frame) -> list[str]:
     """The columns because of which one fit on all rows would choose other keys by default."""
-    plan = fitted.plan
-    reserved = {*plan.optional, *plan.options.scheme.columns}
+    plan = EncoderPlan.of(fitted)
+    reserved = {*plan.optional, *plan.scheme.columns}
     keys = {key.columns[0]: fitted.tables[key.path].levels.members[0].values for key in plan.keys}
 
     def holds(name: str, *, categories: bool) -> bool:
@@ -228,7 +229,7 @@ def _new_categories(fitted: Fitted, frame: Frame) -> list[str]:
     return [name for name in found if name not in keys]
 
 
-def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | None) -> bool:
+def _has_evidence(plan: EncoderPlan, columns: list[TargetColumn], weights: pa.Array | None) -> bool:
     """Also true of rows that are not valid, so that the usual checks refuse them."""
     known = np.array([to_mask(column.values.is_valid()) for column in columns])
     if (not plan.scheme.takes_missing_labels and not known.all()) or (
@@ -240,7 +241,7 @@ def _has_evidence(plan: Plan, columns: list[TargetColumn], weights: pa.Array | N
     return bool(to_floats(weights)[known[0]].any())
 
 
-def _with_own_offset(column: TargetColumn, target: Target, plan: Plan) -> Target:
+def _with_own_offset(column: TargetColumn, target: Target, plan: EncoderPlan) -> Target:
     if target.kind != "continuous":
         return target
     own = column.read("continuous", None, allow_missing=plan.scheme.takes_missing_labels)[0]
@@ -248,7 +249,12 @@ def _with_own_offset(column: TargetColumn, target: Target, plan: Plan) -> Target
 
 
 def _fit(
-    plan: Plan, frame: Frame, labels: Labels, params: Mapping[str, Any], *, labelled: bool = True
+    plan: EncoderPlan,
+    frame: Frame,
+    labels: Labels,
+    params: Mapping[str, Any],
+    *,
+    labelled: bool = True,
 ) -> Fitted:
     # A chunk alone settles nothing.
     options = replace(plan.options, smooth=0.0, scheme=plan.scheme.for_chunk(labelled=labelled))

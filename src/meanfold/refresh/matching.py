@@ -7,6 +7,7 @@ from meanfold.errors import MeanfoldError, listed
 from meanfold.keys import Key
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import scheme_of
 from meanfold.storage.parameters import to_json
 
@@ -33,13 +34,24 @@ def require_same_plan(one: Plan, other: Plan) -> None:
     for key in one.keys:
         _require_same_key(key, other.key[key.name])
         _same(f"stats of {key.name!r}", one.stats[key.name], other.stats[key.name])
-    if isinstance(one, AggregatePlan) and isinstance(other, AggregatePlan):
-        _same("new_rows", one.new_rows, other.new_rows)
     _same("remainder", one.options.remainder, other.options.remainder)
     _same("columns", sorted(one.required), sorted(other.required), "Fit both on the same columns.")
+    if isinstance(one, AggregatePlan) and isinstance(other, AggregatePlan):
+        _require_same_aggregating(one, other)
+    if isinstance(one, EncoderPlan) and isinstance(other, EncoderPlan):
+        _require_same_encoding(one, other)
+
+
+def _require_same_aggregating(one: AggregatePlan, other: AggregatePlan) -> None:
+    _same("new_rows", one.new_rows, other.new_rows)
+    if not (one.past and other.past and one.past.timing == other.past.timing):
+        _same("past", one.past, other.past)
+
+
+def _require_same_encoding(one: EncoderPlan, other: EncoderPlan) -> None:
     _require_same_targets(one, other)
     if one.scheme.timing != other.scheme.timing:
-        _same("cv" if one.estimator == Plan.estimator else "past", one.scheme, other.scheme)
+        _same("cv", one.scheme, other.scheme)
     for name in ("smooth", "min_count", "drop_class", "keep", "dtype"):
         _same(name, getattr(one.options, name), getattr(other.options, name))
     _same("unseen", _unseen(one), _unseen(other))
@@ -72,7 +84,7 @@ def _require_same_key(one: Key, other: Key) -> None:
         )
 
 
-def _require_same_targets(one: Plan, other: Plan) -> None:
+def _require_same_targets(one: EncoderPlan, other: EncoderPlan) -> None:
     before, now = ([target.name for target in plan.targets.each] for plan in (one, other))
     require_same_names(before, now, [*one.label_columns, *other.label_columns])
     for own, theirs in zip(one.targets.each, other.targets.each, strict=True):

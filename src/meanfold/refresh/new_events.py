@@ -11,12 +11,13 @@ from meanfold.engines.memory import aggregate
 from meanfold.engines.memory.stretches import by_group
 from meanfold.keys.aggregated import AggregatedKey
 from meanfold.levels import Levels
+from meanfold.plan.aggregates import AggregatePlan
 from meanfold.refresh.addition import add
 from meanfold.refresh.pruning import without_idle_times, without_levels
 from meanfold.schemes.history import History, Moments, stamp, unstamp
 from meanfold.schemes.past import Timeline
 from meanfold.schemes.times import position
-from meanfold.state.aggregates import history_of, owners, plan_of
+from meanfold.state.aggregates import history_of, owners
 from meanfold.state.fitted import Fitted
 
 _FEW = 16
@@ -26,7 +27,7 @@ _FEW = 16
 def with_new_events(fitted: Fitted, frame: Frame, when: aggregate.When) -> Fitted:
     """A row counts as an event unless the history already holds its level and time."""
     assert fitted.timeline
-    plan, (moments, family) = plan_of(fitted), when
+    plan, (moments, family) = AggregatePlan.of(fitted), when
     fitted.timeline.past.require_family(fitted.timeline.family, family)
     may_see_each_other = plan.new_rows == "events" and len(moments.times) > 1
     reads_all = may_see_each_other or not all(s.is_of_sums for s in plan.aggregates(*plan.keys))
@@ -79,7 +80,7 @@ def _found_in(known: np.ndarray, values: np.ndarray) -> tuple[Integers, Mask]:
 def _of_levels_in(fitted: Fitted, frame: Frame) -> Fitted:
     assert fitted.timeline
     gone, timeline = {}, fitted.timeline
-    for key in plan_of(fitted).keys:
+    for key in AggregatePlan.of(fitted).keys:
         levels = fitted.tables[key.path].levels
         levels, places = owners(levels) if key.distinct else (levels, np.arange(len(levels)))
         absent = np.ones(len(levels) + 1, bool)

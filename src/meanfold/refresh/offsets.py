@@ -7,20 +7,23 @@ import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers
 from meanfold.evidence.sums import Evidence, anchor_of, anchored_at
+from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import anchors
 from meanfold.targets.target import Targets
 
 
-def joint_targets(first: Fitted, second: Fitted) -> Targets:
-    """The first fit's targets, with offsets that suit the rows of both.
+def joint_plan(first: Fitted, second: Fitted) -> Plan:
+    """The first fit's plan, with offsets that suit the rows of both.
 
     Keeping the first offset would not do: a first chunk of outliers would cost every later label
     its digits.
     """
-    targets = first.plan.targets
-    if targets.all_classes or not second.overall.weight[0]:
-        return targets
+    plan = first.plan
+    if not isinstance(plan, EncoderPlan) or not plan.has_squares or not second.overall.weight[0]:
+        return plan
+    targets = plan.targets
     weights = np.concatenate([first.overall.weight, second.overall.weight])
     shares, means = weights / weights.sum(), np.array([first.means, second.means])
     variances = np.array(
@@ -28,8 +31,8 @@ def joint_targets(first: Fitted, second: Fitted) -> Targets:
     )
     mean = shares @ means
     spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
-    pairs = zip(targets.each, second.plan.targets.each, targets.spans, strict=True)
-    return Targets(
+    pairs = zip(targets.each, EncoderPlan.of(second).targets.each, targets.spans, strict=True)
+    joint = Targets(
         tuple(
             replace(own, offset=_offset(own.offset, other.offset, mean[at.start], spread[at.start]))
             if own.kind == "continuous"
@@ -37,6 +40,7 @@ def joint_targets(first: Fitted, second: Fitted) -> Targets:
             for own, other, at in pairs
         )
     )
+    return replace(plan, targets=joint)
 
 
 def _offset(one: float, other: float, mean: float, spread: float) -> float:
@@ -48,7 +52,7 @@ def _offset(one: float, other: float, mean: float, spread: float) -> float:
     return float(mean) if abs(mean) > 20 * spread else 0.0
 
 
-def rebased(evidence: Evidence, old: Targets, new: Targets) -> Evidence:
+def rebased(evidence: Evidence, old: Plan, new: Plan) -> Evidence:
     if old.offsets == new.offsets:
         return evidence
     shift = np.subtract(old.offsets, new.offsets)[:, None]

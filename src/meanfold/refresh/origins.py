@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from meanfold.errors import DataError
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
 
 _FEWEST_ROWS = 1_000
@@ -21,7 +21,7 @@ def with_origin(changed: Fitted, before: Fitted) -> Fitted:
     """A changed state that remembers which fit it began as."""
     if changed.origins or changed.tables is before.tables:
         return changed
-    if before.plan.estimator == Plan.estimator and before.overall.row_count[0] < _FEWEST_ROWS:
+    if isinstance(before.plan, EncoderPlan) and before.overall.row_count[0] < _FEWEST_ROWS:
         return changed
     return replace(changed, origins=(_checksum(before),))
 

@@ -43,7 +43,7 @@ class _Difference(Addition):
     def __init__(self, first: Fitted, second: Fitted) -> None:
         self.emptied: dict[Path, Mask] = {}
         self.loses_digits, self._key = False, ""
-        super().__init__(first, second, first.plan.targets)
+        super().__init__(first, second, first.plan)
         if not self._totals().evidence.weight.any():
             raise DataError("retract would leave no rows.", "Fit a new estimator instead.")
 
@@ -78,15 +78,14 @@ class _Difference(Addition):
     def _is_impossible(self, old: Evidence, rest: Evidence, is_empty: Mask) -> Mask:
         """Whether no rows could have the evidence that remains of a set."""
         faults = [~is_empty & ((rest.weight < 0) | (rest.row_count <= 0))]
-        targets = self.plan.targets
-        for column, owner in enumerate(targets.owners):
+        for column, offset in enumerate(self.plan.offsets):
             before, left = old.column(column), rest.column(column)
-            if targets.each[owner].kind != "continuous":
+            if self.plan.is_rate(column):
                 slack = _ROUNDING * old.weight
                 faults += [left.total < -slack, left.total > left.weight + slack]
                 continue
             size = np.abs(before.total) + np.sqrt(np.abs(old.weight * before.sum_of_squares))
-            typical = ARRAYS.ratio(size.sum(), old.weight.sum()) + abs(targets.offsets[column])
+            typical = ARRAYS.ratio(size.sum(), old.weight.sum()) + abs(offset)
             slack = _ROUNDING * (size + 1e-3 * typical * old.weight)
             most = np.sqrt(np.abs(left.weight) * left.sum_of_squares.clip(0))
             faults += [is_empty & (np.abs(left.total) > slack)]

@@ -13,7 +13,8 @@ from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import read_frame
 from meanfold.engines import memory
 from meanfold.keys import Key, Plain, partitions_among
-from meanfold.plan.outputs import Output, Plan
+from meanfold.plan.outputs import Output
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Folds
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.search.columns import FEW_VALUES
@@ -89,7 +90,7 @@ class Booster:
     not do: trees can read a fold's labels from them, which is one of the harms to be found.
     """
 
-    def __init__(self, sample: Sample, widest: Plan, rng: np.random.Generator) -> None:
+    def __init__(self, sample: Sample, widest: EncoderPlan, rng: np.random.Generator) -> None:
         self._sample, self._targets = sample, widest.targets
         self._halves = _halves(sample, _MOST_LABEL_VALUES // len(widest.targets.owners), rng)
         self._tested = np.concatenate([test for _, test in self._halves])
@@ -97,7 +98,7 @@ class Booster:
         self._numbers = [np.unique(own, return_inverse=True)[1] for own in sample.numbers()]
         # What holds no label, or only earlier ones, can be made from all rows.
         whole = sample.plan_of(widest.keys, widest.stats)
-        if sample.plan.scheme.time_column is None:
+        if sample.plan.time_column is None:
             apart = [
                 k for k in whole.keys if stats_of(whole, k) != ("count",) or whole.has_child(k)
             ]
@@ -110,10 +111,10 @@ class Booster:
         self._whole = {
             output: values
             for output, values in _columns(whole, fit_quietly(whole, sample.rows)[1]).items()
-            if sample.plan.scheme.time_column or not output.measure.statistic.uses_labels
+            if sample.plan.time_column or not output.measure.statistic.uses_labels
         }
 
-    def losses(self, plan: Plan) -> Floats:
+    def losses(self, plan: EncoderPlan) -> Floats:
         """By tested row, weighted. Each target's are relative to those of its mean."""
         outputs = [_unnamed(output) for own in plan.outputs.values() for output in own]
         shared = [*self._numbers, *(self._whole[out] for out in outputs if out in self._whole)]
@@ -161,7 +162,7 @@ class Booster:
 def _halves(sample: Sample, most: int, rng: np.random.Generator) -> list[tuple[Integers, Integers]]:
     """Rows to train on and rows to test on, which share no block: at most ``most`` in all."""
     blocks = np.arange(sample.n_rows) if sample.blocks is None else sample.blocks
-    in_time = sample.plan.scheme.time_column is not None
+    in_time = sample.plan.time_column is not None
     order = blocks if in_time else rng.permutation(blocks.max() + 1)[blocks]
     rows = np.argsort(order, kind="stable")[-most:]
     cut = np.searchsorted(order[rows], order[rows[len(rows) // 2]]) or len(rows) // 2
@@ -170,7 +171,7 @@ def _halves(sample: Sample, most: int, rng: np.random.Generator) -> list[tuple[I
 
 
 def _encode_apart(
-    sample: Sample, plan: Plan, train: Integers, test: Integers
+    sample: Sample, plan: EncoderPlan, train: Integers, test: Integers
 ) -> list[dict[Output, Floats]]:
     """A plan's outputs for some rows, and for others that are new to it."""
     seen, new = (read_frame(sample.frame.native.take(rows)) for rows in (train, test))
@@ -181,7 +182,7 @@ def _encode_apart(
     return [_columns(plan, table), _columns(plan, memory.transform(fitted.served, new, 1))]
 
 
-def _columns(plan: Plan, table: pa.Table) -> dict[Output, Floats]:
+def _columns(plan: EncoderPlan, table: pa.Table) -> dict[Output, Floats]:
     outputs = (output for own in plan.outputs.values() for output in own)
     return {_unnamed(output): table[output.name].to_numpy() for output in outputs}
 

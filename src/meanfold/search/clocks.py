@@ -7,7 +7,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS
 from meanfold.keys import Key
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Scheme
 from meanfold.search.sample import Sample
 
@@ -31,7 +31,7 @@ def labels_vary_with_time(scheme: Scheme, sample: Sample) -> bool:
     return bool(whole - within > _BEYOND_CHANCE * by_chance)
 
 
-def without_times(plan: Plan, *, hides_time: bool) -> tuple[list[Key], str]:
+def without_times(plan: EncoderPlan, *, hides_time: bool) -> tuple[list[Key], str]:
     """The dates to give as numbers, and the ``remainder``, for a table whose keys were not named.
 
     ``hides_time`` leaves out the time column of `Past`. The time of a label is never a feature.

@@ -42,7 +42,7 @@ def with_dates_as_numbers(training: Training) -> Training:
     plan, frame = training.plan, training.rows.frame
     left_out = {*plan.sources, *plan.optional}
     if plan.options.remainder != "passthrough":
-        left_out.add(plan.scheme.time_column or "")
+        left_out.add(plan.time_column or "")
     names = [name for name in plan.columns if name not in left_out]
     dates = [name for name in names if frame.kind(name) not in (Kind.NUMBER, Kind.COMPLEX)]
     numbers = tuple(key for name in dates for key in Days(name).resolve(str))

@@ -5,19 +5,19 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from meanfold.keys import Key
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.statistics import Statistic
 
 Offer: TypeAlias = tuple[Key, str]
 """A key, and one statistic of it."""
 
 
-def stats_of(plan: Plan, key: Key) -> tuple[str | Statistic, ...]:
+def stats_of(plan: EncoderPlan, key: Key) -> tuple[str | Statistic, ...]:
     stats = plan.stats.get(key.name, ())
     return (stats,) if isinstance(stats, str | Statistic) else tuple(stats)
 
 
-def with_offer(plan: Plan, key: Key, statistic: str = "mean") -> Plan | None:
+def with_offer(plan: EncoderPlan, key: Key, statistic: str = "mean") -> EncoderPlan | None:
     """None where a new output would have the name of a column, such as ``city_count``."""
     if key.name in plan.key and plan.key[key.name] != key:
         return None
@@ -31,7 +31,7 @@ def with_offer(plan: Plan, key: Key, statistic: str = "mean") -> Plan | None:
         return None
 
 
-def with_offers(plan: Plan, offers: Iterable[Offer], most_columns: float) -> Plan:
+def with_offers(plan: EncoderPlan, offers: Iterable[Offer], most_columns: float) -> EncoderPlan:
     """With each of them that is new, and still fits."""
     for key, statistic in offers:
         if statistic not in stats_of(plan, key):
@@ -40,7 +40,7 @@ def with_offers(plan: Plan, offers: Iterable[Offer], most_columns: float) -> Pla
     return plan
 
 
-def without_means(plan: Plan, keys: Iterable[Key]) -> Plan:
+def without_means(plan: EncoderPlan, keys: Iterable[Key]) -> EncoderPlan:
     """Those of the keys that have a count are left with only that."""
     counted = (key for key in keys if stats_of(plan, key) == ("mean", "count"))
     return replace(plan, stats={**plan.stats, **{key.name: ("count",) for key in counted}})

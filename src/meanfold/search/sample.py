@@ -15,8 +15,9 @@ from meanfold.data.values import to_floats
 from meanfold.engines import memory
 from meanfold.keys import Key, Member, Plain
 from meanfold.levels import Dictionary, Levels, number_combinations
-from meanfold.plan.abilities import refusal
-from meanfold.plan.outputs import Measure, Plan
+from meanfold.plan.abilities import refusal_under
+from meanfold.plan.outputs import Measure
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Folds, Past, Scheme, Splitter
 from meanfold.schemes.scheme import Entries, TrainingRows, VisibleCells
 from meanfold.search.columns import numeric_columns
@@ -70,7 +71,7 @@ class Sample:
         self.plan, self._asked = replace(plan, options=options), plan.scheme
         self._scheme = options.scheme.bind(self.rows)
         self.groups = self._scheme.groups
-        self._means = [Measure(MEAN, column) for column in range(len(plan.targets.owners))]
+        self._means = [Measure(MEAN, column) for column in range(plan.width)]
         self._coded: dict[Member, tuple[Dictionary, Integers]] = {}
 
     @property
@@ -87,7 +88,7 @@ class Sample:
     def can_count(self) -> bool:
         """With groups or weights a count is out of fold, and a poor measure of size."""
         uneven = self.labels.has_uneven_weights and self._asked.time_column is None
-        return self.groups is None and not uneven and not refusal(COUNT, self._asked)
+        return self.groups is None and not uneven and not refusal_under(COUNT, self._asked)
 
     @cached_property
     def blocks(self) -> Integers | None:
@@ -146,7 +147,7 @@ class Sample:
         """
         gathered = self._scheme.gather(Entries(codes, len(levels), self.labels))
         total = replace(gathered.total, rows=self.labels.count_rows(codes, len(levels)))
-        plan, totals, centres = self.plan, self.labels.totals, self.plan.targets.offsets
+        plan, totals, centres = self.plan, self.labels.totals, self.plan.offsets
         table = partial(with_pairs, LevelTable.of(total), plan, total, gathered.history)
         alphas = settle_smoothing(plan, ("",), totals, table)
         usual_weight = np.average(total.weight, weights=total.weight)
@@ -155,7 +156,7 @@ class Sample:
             flat = bool(np.min(np.array(alphas)) * _LEAST_TRUST > usual_weight)
             pairs = zip(shrinkages, totals.means + centres, strict=True)
             shrinkages = [replace(own, centres={"mean": mean}) for own, mean in pairs]
-        has_diff = self.plan.targets.all_classes and not refusal(DIFF, plan.scheme)
+        has_diff = self.plan.targets.all_classes and not refusal_under(DIFF, plan.scheme)
         statistic = DIFF if flat and has_diff and self.is_sparse(len(levels)) else MEAN
         measures = [Measure(statistic, mean.column) for mean in self._means]
         values = [self._values(visible, measures, shrinkages) for visible in gathered.windows]
@@ -196,7 +197,7 @@ class Sample:
         largest = 1 if self.blocks is None else np.bincount(self.blocks).max()
         return bool(self.n_rows >= max(_FEWEST_TO_HALVE, _FEWEST_BLOCKS * largest))
 
-    def plan_of(self, keys: Sequence[Key], stats: Mapping[str, KeyStats]) -> Plan:
+    def plan_of(self, keys: Sequence[Key], stats: Mapping[str, KeyStats]) -> EncoderPlan:
         keys = tuple(key.with_members(lambda member: member.fitted_to(self.frame)) for key in keys)
         return replace(self.plan, keys=keys, number_keys=(), stats=stats)
 
@@ -209,7 +210,7 @@ class Sample:
         return by_cell if visible.cells is None else by_cell.take(visible.cells, axis=1)
 
 
-def fit_quietly(plan: Plan, rows: TrainingRows) -> tuple[Fitted, pa.Table]:
+def fit_quietly(plan: EncoderPlan, rows: TrainingRows) -> tuple[Fitted, pa.Table]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
         return memory.fit_transform(memory.Training(plan, rows, looks_for_copies=False), 1)
@@ -232,7 +233,7 @@ def _tamed(labels: Labels) -> Labels:
 
 def _choose_rows(training: memory.Training, max_rows: int) -> Integers:
     plan, rows = training.plan, training.rows
-    size = min(max_rows, _MOST_LABEL_VALUES // len(plan.targets.owners))
+    size = min(max_rows, _MOST_LABEL_VALUES // plan.width)
     usable = np.flatnonzero(rows.labels.weights())
     if len(usable) <= size:
         return usable

@@ -11,7 +11,7 @@ from meanfold.data.values import Kind, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey, partitions_among
 from meanfold.keys.tokens import FEW_COLUMNS
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.copies import dependent_rows
 from meanfold.search.bundles import Booster, Bundle, bundles_of, weak_pairs
 from meanfold.search.clocks import counts_grow, labels_vary_with_time
@@ -241,7 +241,7 @@ class Search:
         return Candidate(key, len(levels), [best], clusters)
 
     def _adopt(
-        self, trial: Trial, plan: Plan | None, *, spare: int = 0, free: bool = False
+        self, trial: Trial, plan: EncoderPlan | None, *, spare: int = 0, free: bool = False
     ) -> bool:
         """Take the plan if the gain pays for its new columns, and they fit with some to spare."""
         if plan is None:
@@ -254,10 +254,10 @@ class Search:
             trial.decision, self.plan = "added", plan
         return trial.decision == "added"
 
-    def _width(self, plan: Plan | None) -> int:
+    def _width(self, plan: EncoderPlan | None) -> int:
         return 0 if plan is None else len(plan.encoded) - len(self.plan.encoded)
 
-    def _columns_added(self, plan: Plan) -> int:
+    def _columns_added(self, plan: EncoderPlan) -> int:
         return len(plan.encoded) - len(self._given.encoded)
 
 

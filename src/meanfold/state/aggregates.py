@@ -1,7 +1,6 @@
 """What the engines read of an `Aggregator`'s state, besides the tables themselves."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
@@ -15,10 +14,6 @@ from meanfold.state.base import State, Table
 from meanfold.state.fitted import Fitted
 
 
-def plan_of(state: State) -> AggregatePlan:
-    return cast(AggregatePlan, state.plan)
-
-
 def owners(pairs: Levels) -> tuple[Levels, Integers]:
     """The levels without their last member, and the place of each pair among them."""
     members, codes = pairs.members[:-1], pairs.codes[:-1]
@@ -30,7 +25,7 @@ def owners(pairs: Levels) -> tuple[Levels, Integers]:
 
 def as_lookups(fitted: Fitted) -> Fitted:
     """Without a timeline, a state in which ``nunique`` too is a value by level of its key."""
-    plan = plan_of(fitted)
+    plan = AggregatePlan.of(fitted)
     if plan.past or not any(key.distinct for key in plan.keys):
         return fitted
     keys, tables = list(plan.keys), dict(fitted.tables)
@@ -52,6 +47,6 @@ def history_of(state: State, key: AggregatedKey) -> History:
 def sums_of(state: State, key: AggregatedKey) -> History:
     """Return a key's history with only the sums that its statistics read."""
     table = state.tables[key.path]
-    if plan_of(state).reads_squares(key):
+    if AggregatePlan.of(state).reads_squares(key):
         return table.history_of_sums("squares")
     return table.history_of_sums("total" if key.of else "weight")

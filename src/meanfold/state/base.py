@@ -99,7 +99,7 @@ class State:
     @property
     def means(self) -> Floats:
         """The training mean of each target column."""
-        return np.asarray(self.totals.means + self.plan.targets.offsets)
+        return np.asarray(self.totals.means + self.plan.offsets)
 
     def window_start(self, now: float) -> float:
         """Where the longest of the windows that end at a time begins. One of all time has none."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Arithmetic, Operand
 from meanfold.plan.outputs import Measure, Output
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.fold_assignment import PRIME
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
 from meanfold.state.base import State
@@ -64,10 +65,10 @@ def _normal(draws: Operand, ops: Arithmetic) -> Operand:
 
 def blurs_of(state: State) -> dict[str, Blur]:
     """The blur of each output that has one, by the output's name."""
-    plan, blurs = state.plan, {}
+    plan, blurs = EncoderPlan.of(state), {}
     if not plan.scheme.blur:
         return {}
-    within = [_least_within(state, column) for column in range(len(plan.targets.owners))]
+    within = [_least_within(state, column) for column in range(plan.width)]
     # Outputs are numbered by name, so that the order of the columns does not change the noise.
     numbers = {name: number for number, name in enumerate(sorted(plan.encoded, key=str.casefold))}
     for key in plan.keys:
@@ -107,12 +108,12 @@ def _least_within(state: State, column: int) -> float:
 def _carried_over(state: State, measure: Measure, shrinkage: Shrinkage, of_mean: float) -> float:
     """How far a statistic moves if the mean moves by ``of_mean``, by its slope at the centre."""
     centre = shrinkage.centres["mean"]
-    if _has_classes(state, measure) and min(centre, 1 - centre) < _MARGIN * of_mean:
+    if state.plan.is_rate(measure.column) and min(centre, 1 - centre) < _MARGIN * of_mean:
         return 0.0
     if measure.statistic == MEAN or not of_mean:
         return of_mean
     overall = state.overall.column(measure.column)
-    offset = state.plan.targets.offsets[measure.column]
+    offset = state.plan.offsets[measure.column]
 
     def value_at(distance: float) -> float:
         mean = overall.total / overall.weight + distance
@@ -124,11 +125,6 @@ def _carried_over(state: State, measure: Measure, shrinkage: Shrinkage, of_mean:
     return of_mean * abs(value_at(step) - value_at(-step)) / (2 * step)
 
 
-def _has_classes(state: State, measure: Measure) -> bool:
-    targets = state.plan.targets
-    return targets.each[targets.owners[measure.column]].kind != "continuous"
-
-
 def _is_rate(state: State, output: Output) -> bool:
     is_mean = output.measure.statistic == MEAN and output.reduce != "sum"
-    return is_mean and _has_classes(state, output.measure)
+    return is_mean and state.plan.is_rate(output.measure.column)

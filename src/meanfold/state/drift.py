@@ -14,7 +14,8 @@ from meanfold.errors import MeanfoldError
 from meanfold.keys import Key, Path, partitions_among
 from meanfold.keys.aggregated import summed_by
 from meanfold.levels import Levels
-from meanfold.plan.outputs import Measure, Plan
+from meanfold.plan.outputs import Measure
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import sort_order
 from meanfold.state.served import Served, with_fallbacks
@@ -136,7 +137,7 @@ def drift(known: Fitted, counts: Mapping[Path, RowCounts]) -> pa.Table:
         if parts := [part for part in key.parts if part.path in new]:
             line["unseen"] = max(_shares(new[part.path])[-1] for part in parts)
             line["psi"] = max(stability_index(known, part, counts[part.path]) for part in parts)
-        if parts and fitted.plan.estimator == Plan.estimator:
+        if parts and isinstance(fitted.plan, EncoderPlan):
             line["shift"] = _shift(fitted, key, old, new)
         lines.append(line)
     numbers = dict.fromkeys(["unseen", "psi", "shift"], pa.float64())

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -11,9 +11,12 @@ from meanfold.data.arithmetic import ARRAYS, Arithmetic, Floats, Operand
 from meanfold.data.threads import for_each
 from meanfold.evidence.sums import Evidence
 from meanfold.levels import blocks
+from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Measure, Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.scheme import VisibleCells
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
+from meanfold.statistics.aggregates import Aggregate
 from meanfold.statistics.statistic import Context, smoothed_mean
 
 _CELLS_AT_A_TIME = 1 << 17
@@ -36,13 +39,16 @@ def evaluate(
 
     ``level`` and ``overall`` give what is visible of a target column, as arrays or expressions.
     """
+    if isinstance(plan, AggregatePlan):  # Nothing is smoothed, and no key has a child.
+        return {}, {m: cast(Aggregate, m.statistic).of(level(m.column), ops) for m in measures}
+    assert isinstance(plan, EncoderPlan)
 
     def context(measure: Measure) -> Context:
         return Context(
             ops,
             shrinkages[measure.column],
             overall(measure.column),
-            offset=plan.targets.offsets[measure.column],
+            offset=plan.offsets[measure.column],
             scale=scale,
             is_from_centre=plan.is_from_centre(measure),
         )

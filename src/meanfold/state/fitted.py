@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.past import Past, Timeline
 from meanfold.state.base import State
 from meanfold.state.served import Served
@@ -34,6 +35,7 @@ class Fitted(State):
         """The same history under another rule for the rows after its end."""
         assert self.timeline
         past = replace(self.timeline.past, stale=other.stale)
-        plan = replace(self.plan, options=replace(self.plan.options, scheme=past))
+        plan = EncoderPlan.of(self)
+        plan = replace(plan, options=replace(plan.options, scheme=past))
         timeline = Timeline(past, self.timeline.history, self.timeline.family)
         return replace(self, plan=plan, timeline=timeline)

@@ -14,6 +14,7 @@ from meanfold.errors import MeanfoldError, choices, listed
 from meanfold.keys import Bins, Key, KeySpec, column_name
 from meanfold.keys.choose import as_spec
 from meanfold.plan.outputs import Measure, Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT, Sigmoid
 from meanfold.state.base import State
 from meanfold.state.served import Served
@@ -55,9 +56,7 @@ class LevelRows:
     def rate(self, column: int) -> Floats:
         """The mean of a target column, without smoothing."""
         weight = np.where(self.evidence.weight > 0, self.evidence.weight, np.nan)
-        return np.asarray(
-            self.evidence.total[column] / weight + self._fitted.plan.targets.offsets[column]
-        )
+        return np.asarray(self.evidence.total[column] / weight + self._fitted.plan.offsets[column])
 
     def details(self) -> dict[str, Floats]:
         fitted, key, weight = self._fitted, self._part, self.evidence.weight
@@ -65,9 +64,9 @@ class LevelRows:
         if [member.kind for member in key.members] == [Bins.kind]:
             columns["low"], columns["high"] = self.bounds()
         columns["share"] = weight / fitted.overall.weight[0]
-        for column in range(len(fitted.plan.targets.owners)):
+        for column in range(fitted.plan.width):
             name = fitted.plan.measure_name(key, Measure(MEAN, column), spelled_out=False)
-            suffix = "" if len(fitted.plan.targets.owners) == 1 else name.removeprefix(key.stem)
+            suffix = "" if fitted.plan.width == 1 else name.removeprefix(key.stem)
             columns[f"rate{suffix}"] = self.rate(column)
         if is_binary(fitted):
             positives = self.evidence.total[0].astype(self.count.dtype)
@@ -77,7 +76,8 @@ class LevelRows:
 
 
 def is_binary(fitted: State) -> bool:
-    return [target.kind for target in fitted.plan.targets.each] == ["binary"]
+    plan = fitted.plan
+    return isinstance(plan, EncoderPlan) and [t.kind for t in plan.targets.each] == ["binary"]
 
 
 def level_table(fitted: Served, wanted: Any, *, detail: bool = False) -> Any:
@@ -154,13 +154,14 @@ def _sorted_by(values: pa.Array) -> list[pa.Array]:
 
 def public_attributes(fitted: State) -> dict[str, Any]:
     """The attributes that scikit-learn users expect. Several targets make lists or dicts."""
-    plan, targets = fitted.plan, fitted.plan.targets
-    names = [target.name for target in targets.each]
+    plan = fitted.plan
     attributes: dict[str, Any] = {"n_features_in_": len(plan.columns)}
     if fitted.named:
         attributes["feature_names_in_"] = np.array(plan.columns, object)
-    if plan.estimator != Plan.estimator:  # the rest is about a target
+    if not isinstance(plan, EncoderPlan):  # The rest is about a target.
         return attributes
+    targets = plan.targets
+    names = [target.name for target in targets.each]
 
     def per_target(values: list[Any]) -> Any:
         return values[0] if len(names) == 1 else values

@@ -10,6 +10,7 @@ from meanfold.errors import MeanfoldError
 from meanfold.keys import ItemsKey, Key
 from meanfold.keys.member import TYPES
 from meanfold.keys.merged import MergedLevels
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Scheme
 from meanfold.smoothing.blend import NO_EFFECT
 from meanfold.state.fitted import Fitted
@@ -78,6 +79,7 @@ def layout_of(fitted: Fitted) -> Layout:
         keys = (*plan.number_keys, *plan.keys)
         return tuple(n for key in keys if key.replaces == column for n in outputs[key.name])
 
+    targets = plan.targets.each if isinstance(plan, EncoderPlan) else ()
     passed = set(plan.order).difference(plan.encoded)
     return Layout(
         inputs=_inputs(fitted),
@@ -86,7 +88,7 @@ def layout_of(fitted: Fitted) -> Layout:
         appended=placed_at(None),
         targets={
             target.name: target.classes[target.positive] if target.kind == "binary" else None
-            for target in plan.targets.each
+            for target in targets
         },
         label_columns=plan.label_columns,
         without_effect=tuple(key.name for key in plan.keys if _has_no_effect(fitted, key)),
@@ -122,13 +124,13 @@ def _inputs(fitted: Fitted) -> dict[str, Input]:
 
 def without_columns(fitted: Fitted, names: set[str], scheme: Scheme) -> Fitted:
     """The state as if X had lacked these columns, and the scheme had been this one."""
-    plan = fitted.plan
+    plan = EncoderPlan.of(fitted)
     if read := names.intersection([*plan.needed, *scheme.columns]):
         raise MeanfoldError(
             f"Column {min(read)!r} cannot be dropped, as a key or the scheme reads it. If it only "
             "made the folds, give the cv that takes their place."
         )
-    if scheme.time_column != plan.scheme.time_column or (fitted.timeline and scheme != plan.scheme):
+    if scheme.time_column != plan.time_column or (fitted.timeline and scheme != plan.scheme):
         raise MeanfoldError("cv can neither replace Past nor become it. Fit again.")
     optional = dict.fromkeys([*plan.optional, *scheme.columns])
     plan = replace(

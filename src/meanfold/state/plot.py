@@ -10,7 +10,8 @@ from matplotlib.ticker import PercentFormatter
 from meanfold.data.display import BLUE, GREY, ORANGE, STYLE, shown
 from meanfold.errors import MeanfoldError
 from meanfold.keys import Key
-from meanfold.plan.outputs import Plan
+from meanfold.keys.aggregated import summed_by
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.inspection import LevelRows
 from meanfold.state.served import Served
 from meanfold.state.summary import information_of
@@ -30,7 +31,7 @@ def plot(served: Served, key: Key) -> Figure:
     """Of the first output. Of many levels, the largest are shown."""
     if key.parts != (key,):
         raise MeanfoldError(f"The {key.title} {key.name!r} has no levels of its own. Use table.")
-    if served.timeline and served.plan.estimator != Plan.estimator:
+    if served.timeline and not isinstance(served.plan, EncoderPlan):
         raise MeanfoldError(
             "With past, a level's values depend on the time. Plot those of transform."
         )
@@ -42,7 +43,11 @@ def plot(served: Served, key: Key) -> Figure:
         title += f", information value {iv:.3f}"
     if len(drawn) < len(weight):
         title += f" ({len(drawn)} largest of {len(weight):,} levels)"
-    target = served.plan.targets.each[served.plan.targets.owners[measure.column]]
+    if isinstance(served.plan, EncoderPlan):
+        targets = served.plan.targets
+        averaged = targets.each[targets.owners[measure.column]].name
+    else:
+        averaged = summed_by(key) or "value"
     with style.context(["default", STYLE]):
         figure = _Figure(figsize=(9, 1.2 + 0.3 * max(len(drawn), 3)), layout="constrained")
         sizes, rates, values = figure.subplots(1, 3, sharey=True)
@@ -52,7 +57,7 @@ def plot(served: Served, key: Key) -> Figure:
         sizes.xaxis.set_major_formatter(PercentFormatter(1))
         sizes.set_xlabel("share of rows")
         rates.axvline(served.means[measure.column], color=GREY, linewidth=0.8, linestyle="--")
-        rates.set_xlabel(f"mean of {shown(target.name, 24)}")
+        rates.set_xlabel(f"mean of {shown(averaged, 24)}")
         values.set_xlabel(f"encoded {shown(served.plan.measure_name(key, measure), 32)}")
         is_interval = ~np.isnan(rows.bounds()[0][drawn])
         for axes, numbers, colour in (

@@ -9,7 +9,7 @@ import numpy as np
 from meanfold.data.arithmetic import ARRAYS, Floats, Operand
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key, Path
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.plan.weights import FEWEST_ROWS
 from meanfold.schemes.history import History
 from meanfold.schemes.times import position
@@ -34,7 +34,10 @@ _TRUST_THAT_MATTERS = 0.2
 
 def with_estimates(fitted: Fitted) -> Fitted:
     """The state with the shrinkages that its own tables give."""
-    plan, tables, shrinkages = fitted.plan, fitted.served.tables, {}
+    plan = fitted.plan
+    if not isinstance(plan, EncoderPlan):
+        return fitted
+    tables, shrinkages = fitted.served.tables, {}
     for key in plan.keys:
         levels = partial(levels_with_weight, plan, tables, key)
         shrinkages[key.path] = settle_shrinkage(plan, key, fitted.totals, levels)
@@ -42,7 +45,7 @@ def with_estimates(fitted: Fitted) -> Fitted:
 
 
 def settle_shrinkage(
-    plan: Plan, key: Key, totals: Totals, levels: Callable[[], LevelTable]
+    plan: EncoderPlan, key: Key, totals: Totals, levels: Callable[[], LevelTable]
 ) -> tuple[Shrinkage, ...]:
     """By target column. ``levels`` is called only if something is to be estimated."""
     pooled, shrinkages = _Pooled(levels, totals), []
@@ -54,7 +57,7 @@ def settle_shrinkage(
         elif smoothing != NO_EFFECT:
             shrinkages.append(Shrinkage(smoothing))
             continue
-        centres = {"mean": float(totals.means[column] + plan.targets.offsets[column])}
+        centres = {"mean": float(totals.means[column] + plan.offsets[column])}
         for name in (statistic.name for statistic in plan.statistics(key) if statistic.has_centre):
             centres[name] = float(totals.evidence.summaries[name][column, 0])
         spread = typical_spread(plan, key, column, totals, pooled.levels)
@@ -63,7 +66,7 @@ def settle_shrinkage(
 
 
 def settle_smoothing(
-    plan: Plan, path: Path, totals: Totals, levels: Callable[[], LevelTable]
+    plan: EncoderPlan, path: Path, totals: Totals, levels: Callable[[], LevelTable]
 ) -> tuple[Smoothing, ...]:
     """By target, for the key or the member of a `Joint` key that ``path`` names."""
     return _smoothings(plan, path, _Pooled(levels, totals))
@@ -84,7 +87,7 @@ class _Pooled:
         return _pools(self.levels(), replace(self.totals, weights_are="precisions"), by_rows=True)
 
 
-def _smoothings(plan: Plan, path: Path, pooled: _Pooled) -> tuple[Smoothing, ...]:
+def _smoothings(plan: EncoderPlan, path: Path, pooled: _Pooled) -> tuple[Smoothing, ...]:
     totals = pooled.totals
     is_doubted = not totals.repeats and totals.squared is not None
     if totals.weights_are == "presumed repeats":
@@ -105,12 +108,12 @@ def _smoothings(plan: Plan, path: Path, pooled: _Pooled) -> tuple[Smoothing, ...
     return tuple(found)
 
 
-def _drift(plan: Plan, pooled: _Pooled, target: int) -> Drift | None:
+def _drift(plan: EncoderPlan, pooled: _Pooled, target: int) -> Drift | None:
     pairs = pooled.levels().pairs
     return largest_drift(pairs, plan.scheme.lengths, target) if pairs else None
 
 
-def _noise_within(plan: Plan, pooled: _Pooled, column: int) -> float | None:
+def _noise_within(plan: EncoderPlan, pooled: _Pooled, column: int) -> float | None:
     """The variance of a target column within levels, less what a moving effect explains."""
     within = pooled.by_weight.variance_within(slice(column, column + 1))
     if within is None:
@@ -126,13 +129,13 @@ def plain_alpha(evidence: Evidence, totals: Totals) -> float:
 
 
 def typical_spread(
-    plan: Plan, key: Key, column: int, totals: Totals, levels: Callable[[], LevelTable]
+    plan: EncoderPlan, key: Key, column: int, totals: Totals, levels: Callable[[], LevelTable]
 ) -> Spread | None:
     """None for a key without a statistic about spread."""
     if not plan.has_spread(key):
         return None
     quantiles = {s.name: s.share for s in plan.statistics(key) if isinstance(s, Quantile)}
-    offset = plan.targets.offsets[column]
+    offset = plan.offsets[column]
     for table in (levels(), LevelTable.of(totals.evidence)):  # the second is for unique ids
         if spread := estimate_spread(
             table, column, quantiles, offset=offset, unit=totals.unit, repeats=totals.repeats
@@ -222,7 +225,7 @@ def _checked(alpha: float, by_rows: SizePools, span: slice, totals: Totals) -> f
 
 
 def with_pairs(
-    table: LevelTable, plan: Plan, evidence: Evidence, history: History | None
+    table: LevelTable, plan: EncoderPlan, evidence: Evidence, history: History | None
 ) -> LevelTable:
     """Where old labels fade. ``evidence`` is that of each level of the history."""
     if history is None or not plan.scheme.lengths:
@@ -258,7 +261,7 @@ def _sum_pairs(
     return {name: float(term.sum()) for name, term in terms.items()}
 
 
-def levels_with_weight(plan: Plan, tables: Mapping[Path, Table], key: Key) -> LevelTable:
+def levels_with_weight(plan: EncoderPlan, tables: Mapping[Path, Table], key: Key) -> LevelTable:
     table, above = tables[key.path], plan.above(key)
     parents = None
     if above is not None:

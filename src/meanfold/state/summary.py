@@ -10,7 +10,7 @@ from meanfold.data.display import shown
 from meanfold.errors import listed
 from meanfold.keys import Key
 from meanfold.keys.merged import MergedLevels
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.smoothing.blend import blend
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import is_binary, public_attributes
@@ -65,7 +65,7 @@ def information_of(fitted: Served, key: Key) -> float | None:
     weight, positives, alpha = evidence.weight, evidence.total[0], None
     merged = (len(member.listed) for member in key.members if isinstance(member, MergedLevels))
     if max(merged, default=0) > FEW_LEVELS:  # joined by their rates, so only the folds can tell
-        if fitted.plan.given_smoothing(key.path, 0) is not None:
+        if EncoderPlan.of(fitted).given_smoothing(key.path, 0) is not None:
             return None
         alpha = fitted.shrinkages[key.path][0].smoothing
     elif np.count_nonzero(weight) > FEW_LEVELS:
@@ -92,9 +92,10 @@ def summary_html(fitted: Fitted, title: str) -> str:
     rows = [[cell("th", name, name) for name in table.column_names]]
     rows += [[cell("td", *pair) for pair in row.items()] for row in table.to_pylist()]
     body = "".join(f"<tr>{''.join(row)}</tr>" for row in rows)
-    targets = ", ".join(f"{target.name!r} ({target.kind})" for target in plan.targets.each)
     heading = f", fitted on {fitted.overall.row_count[0]:,.0f} rows"
-    heading += f" for {targets}" if plan.estimator == Plan.estimator else ""
+    if isinstance(plan, EncoderPlan):
+        targets = ", ".join(f"{target.name!r} ({target.kind})" for target in plan.targets.each)
+        heading += f" for {targets}"
     passed = listed((name for name in plan.order if name not in plan.encoded), 30) or "nothing"
     # The classes keep Jupyter from reading text between dollar signs as mathematics.
     return (

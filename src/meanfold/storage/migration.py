@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.values import MIXED
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import levels_with_weight, typical_spread
 from meanfold.storage.archive import Archive
@@ -97,7 +98,7 @@ def _key(old: dict[str, Any]) -> dict[str, Any]:
 
 def completed(fitted: Fitted) -> Fitted:
     """Version 1 did not hold what is typical within levels, but its evidence tells."""
-    plan, shrinkages = fitted.plan, dict(fitted.shrinkages)
+    plan, shrinkages = EncoderPlan.of(fitted), dict(fitted.shrinkages)
     for part in plan.parts if plan.options.smooth == "auto" else ():
         levels = partial(levels_with_weight, plan, fitted.tables, part)
         shrinkages[part.path] = tuple(

@@ -12,9 +12,11 @@ import pyarrow as pa
 from meanfold.alarms import Alarms, KnownRows, TrainingSample
 from meanfold.data.versions import __version__
 from meanfold.errors import FileError
-from meanfold.plan.aggregates import AggregatePlan
+from meanfold.plan.aggregates import AggregateOptions, AggregatePlan
+from meanfold.plan.options import EncoderOptions
 from meanfold.plan.outputs import Plan
-from meanfold.plan.planning import split_off_number_keys
+from meanfold.plan.planning import EncoderPlan, split_off_number_keys
+from meanfold.schemes import Folds, Past
 from meanfold.state.fitted import Fitted
 from meanfold.storage.archive import Archive, open_archive, replacing, write_archive
 from meanfold.storage.migration import as_current, completed
@@ -23,7 +25,6 @@ from meanfold.storage.tables import TableReader, TableWriter
 from meanfold.targets.target import Target, Targets
 
 _SAMPLE, _KEY_SAMPLE = "training_sample.arrow", "training_keys.arrow"
-_PLANS: dict[str, type[Plan]] = {kind.estimator: kind for kind in (Plan, AggregatePlan)}
 
 
 @dataclass(frozen=True)
@@ -84,43 +85,61 @@ def read_from(file: IO[bytes], shown: str) -> Saved:
 
 
 def _plan_to_json(plan: Plan) -> dict[str, Any]:
-    return {
+    """The format asks every plan for an encoder's entries. Of an aggregator's, only a `Past`
+    under ``cv`` is read again, and the rest are constants.
+    """
+    entries = {
         "estimator": plan.estimator,
-        "cv": cv_to_json(plan.options.scheme),
-        "seed": plan.options.seed,
+        "cv": cv_to_json(plan.past or Folds(5)),
+        "seed": 0,
         "columns": plan.columns,
-        "optional_columns": plan.optional,
+        "optional_columns": (),
         "dropped_columns": plan.dropped,
         "label_columns": plan.label_columns,
         "keys": [to_json(key) for key in (*plan.keys, *plan.number_keys)],
         "stats": [to_json(plan.stats[key.name]) for key in plan.keys],
-        "targets": [asdict(target) for target in plan.targets.each],
-        "windows_from": plan.windows_from,
+        "targets": [asdict(Target("value", "continuous"))],
+        "windows_from": "centre",
     }
+    if isinstance(plan, EncoderPlan):
+        entries |= {
+            "cv": cv_to_json(plan.scheme),
+            "seed": plan.options.seed,
+            "optional_columns": plan.optional,
+            "targets": [asdict(target) for target in plan.targets.each],
+            "windows_from": plan.windows_from,
+        }
+    return entries
 
 
 def _plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
     """``params`` are those of the fit; the plan adds what the fit settled."""
-    (keys, numbers), stats = (
-        split_off_number_keys(from_json(plan["keys"])),
-        from_json(plan["stats"]),
-    )
-    kind = _PLANS[plan["estimator"]]
+    keys, number_keys = split_off_number_keys(from_json(plan["keys"]))
+    stats = zip(keys, from_json(plan["stats"]), strict=True)
+    cv = from_json(plan["cv"])
+    shared: dict[str, Any] = {
+        "columns": tuple(plan["columns"]),
+        "dropped": tuple(plan["dropped_columns"]),
+        "label_columns": tuple(plan["label_columns"]),
+        "keys": keys,
+        "number_keys": number_keys,
+        "stats": {key.name: asked for key, asked in stats},
+    }
+    if plan["estimator"] == AggregatePlan.estimator:
+        past = cv if isinstance(cv, Past) else None
+        return AggregatePlan(options=AggregateOptions.of(params, past), **shared)
+    if plan["estimator"] != EncoderPlan.estimator:
+        raise FileError("the estimator is unknown")
     targets = (
         Target(**target | {name: tuple(target[name]) for name in ("classes", "labels")})
         for target in plan["targets"]
     )
-    return kind(
-        kind.options_of(params | {"cv": from_json(plan["cv"]), "random_state": plan["seed"]}),
-        columns=tuple(plan["columns"]),
+    return EncoderPlan(
+        options=EncoderOptions.of(params | {"cv": cv, "random_state": plan["seed"]}),
         optional=tuple(plan["optional_columns"]),
-        dropped=tuple(plan["dropped_columns"]),
-        label_columns=tuple(plan["label_columns"]),
-        keys=keys,
-        number_keys=numbers,
-        stats={key.name: own for key, own in zip(keys, stats, strict=True)},
         targets=Targets(tuple(targets)),
         windows_from=plan["windows_from"],
+        **shared,
     )
 
 
@@ -142,7 +161,9 @@ def _read_sample(archive: Archive, member: str, sample: dict[str, Any]) -> Train
 def _parameters_to_json(saved: Saved) -> dict[str, Any]:
     params = dict(saved.params)
     if isinstance(params.get("random_state"), np.random.Generator | np.random.RandomState):
-        params["random_state"] = saved.fitted.plan.options.seed  # what the fit drew from it
+        params["random_state"] = EncoderPlan.of(
+            saved.fitted
+        ).options.seed  # what the fit drew from it
     return {
         name: (cv_to_json if name == "cv" else to_json)(params[name]) for name in sorted(params)
     }

@@ -16,6 +16,7 @@ from meanfold.keys import Key
 from meanfold.keys.joint import EFFECT
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.past import Past, Timeline
 from meanfold.smoothing.blend import Shrinkage, Sigmoid, Spread
@@ -73,11 +74,13 @@ class TableWriter:
                 if is_text(values.type):  # whichever of Arrow's kinds of text the frame had
                     values = values.cast(pa.large_string())
                 self._values[id(member)] = self._add("values", {"value": values}), member
+        # The format asks for a shrinkage, though an aggregator has none.
+        shrinkages = fitted.shrinkages[part.path] or [Shrinkage(0.0)]
         return {
             "values": [self._values[id(member)][0] for member in levels.members],
             "levels": self._add("levels", _numbered("code", levels.codes) | columns),
             "history": table.history and self._history(table.history),
-            "shrinkages": [_shrinkage_to_json(own) for own in fitted.shrinkages[part.path]],
+            "shrinkages": [_shrinkage_to_json(own) for own in shrinkages],
         }
 
 
@@ -122,11 +125,10 @@ class TableReader:
 
     def read(self, state: dict[str, Any]) -> Fitted:
         plan, tables, shrinkages = self.plan, {}, {}
-        timeline = self._timeline(plan.scheme, state) if isinstance(plan.scheme, Past) else None
+        timeline = self._timeline(plan.past, state) if plan.past else None
         for part, entry in zip(plan.parts, state["tables"], strict=True):
             tables[part.path] = self._table(part, entry, timeline)
-            shrinkages[part.path] = tuple(map(_shrinkage_from_json, entry["shrinkages"]))
-            _require(len(entry["shrinkages"]) == len(plan.targets.owners), "too few alphas")
+            shrinkages[part.path] = self._shrinkages(entry["shrinkages"])
         summaries = [statistic.name for statistic in plan.summarised(*plan.keys)]
         overall = self._evidence(self.archive.table(state["overall"]), summaries)
         _require(len(overall.weight) == 1 and overall.weight[0] > 0, "no overall evidence")
@@ -144,6 +146,12 @@ class TableReader:
             origins=tuple(state["origins"]),
             holds_earlier_rows=state["holds_earlier_rows"],
         )
+
+    def _shrinkages(self, entries: list[dict[str, Any]]) -> tuple[Shrinkage, ...]:
+        if not isinstance(self.plan, EncoderPlan):
+            return ()
+        _require(len(entries) == self.plan.width, "too few alphas")
+        return tuple(map(_shrinkage_from_json, entries))
 
     def _timeline(self, past: Past, state: dict[str, Any]) -> Timeline:
         entry = state["timeline"]
@@ -184,14 +192,14 @@ class TableReader:
         return Evidence(
             _numbers(table, "weight"),
             self._by_target(table, "total"),
-            None if self.plan.targets.all_classes else self._by_target(table, "squares"),
+            self._by_target(table, "squares") if self.plan.has_squares else None,
             _numbers(table, "rows") if "rows" in table.column_names else None,
             {name: self._by_target(table, name) for name in summaries},
             self._by_target(table, "anchored") if "anchored.0" in table.column_names else None,
         )
 
     def _by_target(self, table: pa.Table, name: str) -> np.ndarray:
-        width = len(self.plan.targets.owners)
+        width = self.plan.width
         return np.stack([_numbers(table, f"{name}.{column}") for column in range(width)])
 
 

@@ -178,7 +178,7 @@ def read_labelled_rows(
         group_column=group_column,
         copies=None,
         moments=moments,
-        time_column=plan.scheme.time_column,
+        time_column=plan.time_column,
         guessed_kind=guessed.each[0].kind if len(guessed.each) == 1 else "auto",
         origin=origin,
         n_given=len(origin),

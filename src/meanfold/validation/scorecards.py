@@ -13,6 +13,7 @@ from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
 from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError, advise, listed
 from meanfold.keys import Key
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.inspection import LevelRows, is_binary
 from meanfold.state.served import Served
 from meanfold.validation.encoders import is_ours
@@ -63,7 +64,8 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
             "scorecard needs finite points, and odds and pdo above 0. Correct them."
         )
     served, model = _steps(pipeline)
-    plan, [target] = served.plan, served.plan.targets.each
+    plan = EncoderPlan.of(served)
+    [target] = plan.targets.each
     # The regression gives the log odds of the last class in sort order, which may be the good one.
     sign = 1 if model.classes_[1] == target.classes[target.positive] else -1
     intercept, coefficients = sign * np.ravel(model.intercept_)[0], sign * model.coef_[0]
@@ -128,7 +130,7 @@ def _steps(pipeline: Any) -> tuple[Served, Any]:
         )
     check_is_fitted(steps[1])
     served = steps[0].state_.served
-    plan = served.plan
+    plan = EncoderPlan.of(served)
     if not is_binary(served):
         raise MeanfoldError("A scorecard is about the odds of two classes. Fit on a binary target.")
     [target] = plan.targets.each

@@ -31,9 +31,13 @@ from meanfold.errors import MeanfoldError
 from meanfold.evidence.sums import anchor_of, anchored_at
 from meanfold.keys import Key
 from meanfold.keys.aggregated import AggregatedKey
-from meanfold.plan.aggregates import LARGEST_AMOUNT, AggregatePlan, plan_aggregates, require_amounts
-from meanfold.plan.target_check import require_no_target
-from meanfold.state.aggregates import plan_of
+from meanfold.plan.aggregates import (
+    LARGEST_AMOUNT,
+    AggregatePlan,
+    plan_aggregates,
+    require_amounts,
+    require_no_target,
+)
 from meanfold.state.fitted import Fitted
 
 _LABEL = label_column(0)
@@ -57,7 +61,7 @@ def transform(fitted: Fitted, X: Native) -> Native:
             source, (relation.column for relation in fitted.plan.relative_outputs.values())
         )
         return apply.transform(fitted.served, X)
-    training = _read(plan_of(fitted), source, fitted.plan.needed)
+    training = _read(AggregatePlan.of(fitted), source, fitted.plan.needed)
     return encode(fitted, training.members, _WithNewEvents(fitted, training))
 
 
@@ -78,7 +82,7 @@ def _read(plan: AggregatePlan, source: LazyTable, columns: Sequence[str]) -> Laz
     }
     [found] = source.engine.fetch(source.frame.select(rows=nw.len(), **asked)).to_pylist()
     for name, count in zip(summed, asked, strict=True):
-        require_amounts(name, "number", found[count])
+        require_amounts(name, Kind.NUMBER, found[count])
     members = _Members(plan, source)
     constant = {_LABEL: 0.0, ROW_WEIGHT: 1.0}
     rows = members.added_to(source.frame).with_columns(
@@ -107,7 +111,7 @@ class _WithNewEvents(LazyPast):
 
     def __init__(self, fitted: Fitted, training: LazyTraining) -> None:
         assert fitted.timeline
-        self._plan, self._training, members = plan_of(fitted), training, training.members
+        self._plan, self._training, members = AggregatePlan.of(fitted), training, training.members
         rows, clock = with_time(training.source, training.rows, fitted.timeline.past)
         require_on_timeline(fitted, training.source.engine, rows, clock)
         super().__init__(

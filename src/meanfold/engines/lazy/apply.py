@@ -16,7 +16,6 @@ from meanfold.errors import refuse_unseen
 from meanfold.keys import Key, Path
 from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Plan
-from meanfold.plan.planning import require_columns
 from meanfold.state.base import State
 from meanfold.state.drift import RowCounts
 from meanfold.state.served import Served, build
@@ -49,7 +48,7 @@ def transform(served: Served, X: Native) -> Native:
 def read_new_rows(state: State, X: Native) -> LazyTable:
     source = LazyTable(X, fitted_names=None if state.named else state.plan.columns)
     if state.named:
-        require_columns(state.plan, source.names)
+        state.plan.require_columns(source.names)
     state.plan.require("lazy transform")
     require_result_names(state.plan, source)
     return source

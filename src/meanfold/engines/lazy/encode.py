@@ -15,6 +15,7 @@ from meanfold.engines.lazy.schemes import LazyScheme
 from meanfold.engines.lazy.schemes.folds import FOLD
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 from meanfold.state.base import State
 from meanfold.state.blur import Blur, blurs_of
@@ -24,7 +25,7 @@ def encode(state: State, members: Members, bound: LazyScheme, *, training: bool 
     """Put beside the scheme's rows all that they see, and compute the outputs from it."""
     plan, engine = state.plan, members.engine
     blurs = blurs_of(state) if training else {}
-    noise = training and plan.options.noise
+    noise = training and EncoderPlan.of(state).options.noise
     frame = bound.rows
     if noise or blurs:  # rows are numbered before any join, which may change the order
         frame = engine.with_native(frame, {"place": engine.row_number()})
@@ -34,7 +35,7 @@ def encode(state: State, members: Members, bound: LazyScheme, *, training: bool 
     if FOLD in bound.context:
         frame = encoding.failing_on_added_rows(frame)
     if noise:
-        frame = _add_noise(engine, plan, frame, encoding.outputs)
+        frame = _add_noise(engine, EncoderPlan.of(state), frame, encoding.outputs)
     if blurs:
         frame = _add_blur(engine, blurs, frame, encoding.outputs)
     return result(plan, members, frame, encoding.outputs)
@@ -147,7 +148,7 @@ def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.E
     return source.to_native(frame, columns)
 
 
-def _add_noise(engine: Engine, plan: Plan, frame: Lazy, outputs: dict[str, nw.Expr]) -> Lazy:
+def _add_noise(engine: Engine, plan: EncoderPlan, frame: Lazy, outputs: dict[str, nw.Expr]) -> Lazy:
     """Normal draws (Box and Muller, 1958) from the row's place, so a rerun repeats them."""
     uniform = {}
     for output in chain.from_iterable(plan.outputs.values()):

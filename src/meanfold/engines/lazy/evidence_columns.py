@@ -19,7 +19,7 @@ from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, SizedFrame
 from meanfold.evidence.sums import Evidence
 from meanfold.plan import weights
 from meanfold.plan.outputs import Plan
-from meanfold.targets.target import Targets
+from meanfold.plan.planning import EncoderPlan
 
 SumColumns: TypeAlias = Mapping[str, Operand]
 """An expression or a number for each of the `sum_names`."""
@@ -56,17 +56,17 @@ def label_column(target: int) -> str:
 
 def is_anchored(plan: Plan) -> bool:
     """Return whether the tables of a plan have the sums of `Evidence.anchored`."""
-    return not plan.targets.all_classes and any(map(plan.has_spread, plan.keys))
+    return plan.has_squares and any(map(plan.has_spread, plan.keys))
 
 
 def sum_names(plan: Plan) -> list[str]:
     """Name the columns of evidence that every table of a plan has."""
     fields = ["total"]
-    if not plan.targets.all_classes:
+    if plan.has_squares:
         fields.append("squares")
     if is_anchored(plan):
         fields.append("anchored")
-    columns = range(len(plan.targets.owners))
+    columns = range(plan.width)
     return [WEIGHT, *(f"{field}{column}" for field in fields for column in columns)]
 
 
@@ -76,18 +76,39 @@ def row_sums(plan: Plan, weight: nw.Expr, anchors: Mapping[int, str]) -> dict[st
     ``anchors`` names, for each target that has one, the column with the anchor of the row's level.
     """
     sums = {WEIGHT: weight}
-    for index, (target, span) in enumerate(zip(plan.targets.each, plan.targets.spans, strict=True)):
-        for code, column in enumerate(range(span.start, span.stop)):
-            label = nw.col(label_column(index))
-            if target.kind == "multiclass":
-                label = (label == float(code)).cast(nw.Float64)
-            from_anchor = label
-            if index in anchors:
-                from_anchor = label - nw.col(anchors[index]).fill_null(0.0)
-            sums[f"total{column}"] = label * weight
-            sums[f"squares{column}"] = from_anchor * weight * from_anchor
-            sums[f"anchored{column}"] = from_anchor * weight
+    for column, (index, label) in enumerate(_summed_values(plan)):
+        from_anchor = label
+        if index in anchors:
+            from_anchor = label - nw.col(anchors[index]).fill_null(0.0)
+        sums[f"total{column}"] = label * weight
+        sums[f"squares{column}"] = from_anchor * weight * from_anchor
+        sums[f"anchored{column}"] = from_anchor * weight
     return {name: sums[name] for name in sum_names(plan)}
+
+
+def _summed_values(plan: Plan) -> list[tuple[int, nw.Expr]]:
+    """For each column of the evidence, give the number of its `label_column` and its value."""
+    if not isinstance(plan, EncoderPlan):
+        return [(0, nw.col(label_column(0)))]
+    values = []
+    for index, target in enumerate(plan.targets.each):
+        label = nw.col(label_column(index))
+        if target.kind == "multiclass":
+            values += [(index, (label == float(c)).cast(nw.Float64)) for c in range(target.width)]
+        else:
+            values.append((index, label))
+    return values
+
+
+def label_columns(plan: Plan) -> list[str]:
+    """Name the columns of the training rows that hold what is summed."""
+    return list(dict.fromkeys(label_column(index) for index, _ in _summed_values(plan)))
+
+
+def amount_indices(plan: Plan) -> list[int]:
+    """Number those of the `label_columns` that hold amounts, and not classes."""
+    values = enumerate(_summed_values(plan))
+    return [index for column, (index, _) in values if not plan.is_rate(column)]
 
 
 def tally(rows: Lazy, by: Sequence[str], sums: Mapping[str, nw.Expr] | None = None) -> Lazy:
@@ -146,7 +167,7 @@ def column_evidence(sums: SumColumns, column: int) -> Evidence:
 def to_sums(plan: Plan, evidence: Evidence) -> dict[str, Floats]:
     """Lay out evidence in memory as the columns of a table."""
     sums = {WEIGHT: evidence.weight}
-    for column in range(len(plan.targets.owners)):
+    for column in range(plan.width):
         sums[f"total{column}"] = evidence.total[column]
         sums[f"squares{column}"] = evidence.sum_of_squares[column]
         sums[f"anchored{column}"] = evidence.anchored_total[column]
@@ -158,17 +179,17 @@ def to_constants(plan: Plan, overall: Evidence) -> dict[str, float]:
     return {name: float(values[0]) for name, values in to_sums(plan, overall).items()}
 
 
-def to_evidence(table: pa.Table, targets: Targets, *, anchored: bool = False) -> Evidence:
+def to_evidence(table: pa.Table, plan: Plan, *, anchored: bool = False) -> Evidence:
     """Read the sums of a fetched table as evidence in memory."""
 
     def stacked(field: str) -> Floats:
-        columns = range(len(targets.owners))
+        columns = range(plan.width)
         return np.stack([floats_in(table, f"{field}{column}") for column in columns])
 
     return Evidence(
         weight=floats_in(table, WEIGHT),
         total=stacked("total"),
-        squares=None if targets.all_classes else stacked("squares"),
+        squares=stacked("squares") if plan.has_squares else None,
         rows=floats_in(table, ROWS) if ROWS in table.column_names else None,
         anchored=stacked("anchored") if anchored else None,
     )

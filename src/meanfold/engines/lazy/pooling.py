@@ -20,16 +20,16 @@ from meanfold.engines.lazy.evidence_columns import (
 )
 from meanfold.engines.lazy.formulas import EXPRESSIONS
 from meanfold.engines.lazy.stored import StoredKey
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.smoothing.estimates import LevelTable, Sums
 from meanfold.smoothing.wander import LEAD, MOST_LEVELS, fewest_rows, pair_terms
 
 
 def level_table(
-    engine: Engine, plan: Plan, own: StoredKey, parent: SizedFrame | None
+    engine: Engine, plan: EncoderPlan, own: StoredKey, parent: SizedFrame | None
 ) -> LevelTable:
     table, on, names = own.totals, own.on, sum_names(plan)
-    target_columns = range(len(plan.targets.owners))
+    target_columns = range(plan.width)
     levels, parents = table.frame.filter(nw.col(WEIGHT) > 0), None
     if parent is not None:
         levels, above = look_up_sums(engine, levels, parent, on[:-1], names, "parent")
@@ -48,7 +48,9 @@ def level_table(
     return LevelTable(EXPRESSIONS, evidence, parents, add_up, pairs)
 
 
-def _sum_pairs(engine: Engine, plan: Plan, own: StoredKey, length: float) -> dict[str, float]:
+def _sum_pairs(
+    engine: Engine, plan: EncoderPlan, own: StoredKey, length: float
+) -> dict[str, float]:
     """As `meanfold.state.shrinkage` does in memory."""
     assert own.history
     cells, levels, time = own.history.frame, own.totals.frame, nw.col(TIME)
@@ -61,7 +63,7 @@ def _sum_pairs(engine: Engine, plan: Plan, own: StoredKey, length: float) -> dic
     if max(largest) < least:
         return {}
     stretch = ((time - ends["first"]).cast(nw.Float64) / float(length) + LEAD).floor()
-    names = sum_names(plan)[: 1 + len(plan.targets.owners)]  # the weight and the totals
+    names = sum_names(plan)[: 1 + plan.width]  # the weight and the totals
     sides = [prefixed(side, names) for side in ("early", "late")]
     sums = {
         new: nw.col(name) * (stretch % 2 == number).cast(nw.Float64)

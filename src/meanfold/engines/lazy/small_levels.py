@@ -11,6 +11,7 @@ from meanfold.engines.lazy.schemes import LazyLeaveOneOut
 from meanfold.engines.lazy.training import LazyTraining
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.keys import ItemsKey, Key, partitions_among
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
 from meanfold.state.served import Served
 from meanfold.state.shrinkage import with_estimates
@@ -31,8 +32,8 @@ def with_small_levels_pooled(training: LazyTraining, fitted: Fitted) -> LazyTrai
 
 
 def _without_estimates(training: LazyTraining) -> LazyTraining:
-    options = replace(training.plan.options, smooth=0.0)
-    return replace(training, plan=replace(training.plan, options=options))
+    plan = EncoderPlan.of(training)
+    return replace(training, plan=replace(plan, options=replace(plan.options, smooth=0.0)))
 
 
 class _PooledMembers(Members):

@@ -59,7 +59,7 @@ class StoredTimeline(Timeline):
     @cached_property
     def history(self) -> History:
         table = self._read([TIME, *sum_names(self._plan)]).sort_by(TIME)
-        evidence = to_evidence(table, self._plan.targets)
+        evidence = to_evidence(table, self._plan)
         return History(np.arange(len(table)), evidence, table[TIME].to_numpy())
 
     @property
@@ -113,7 +113,7 @@ class StoredTables(Mapping[Path, Table]):
 
     def _fetch(self, stored: StoredKey, key: Key) -> Table:
         anchored = is_anchored(self._plan) and self._plan.has_spread(key)
-        read = partial(to_evidence, targets=self._plan.targets, anchored=anchored)
+        read = partial(to_evidence, plan=self._plan, anchored=anchored)
         columns = [*stored.on, *sum_names(self._plan)]
         table = self._totals[key.path]([*columns, *self._counted])
         values = [canonical(table[name]) for name in stored.on]

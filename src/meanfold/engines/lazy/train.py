@@ -11,8 +11,8 @@ from meanfold.engines.lazy.small_levels import fit_all_levels, with_small_levels
 from meanfold.engines.lazy.training import read_training, weighted_rows
 from meanfold.errors import MeanfoldError
 from meanfold.plan.abilities import refusal
-from meanfold.plan.options import Options
-from meanfold.plan.planning import require_count_hides_labels
+from meanfold.plan.options import EncoderOptions
+from meanfold.plan.planning import EncoderPlan
 from meanfold.plan.weights import warn_of_split_counts
 from meanfold.state.fitted import Fitted
 from meanfold.state.small_levels import hides_levels
@@ -21,8 +21,8 @@ from meanfold.state.small_levels import hides_levels
 def fit(
     params: Mapping[str, Any], X: Native, y: object, sample_weight: object, groups: object
 ) -> Fitted:
-    training = read_training(params, Options.of(params), X, y, sample_weight, groups)
-    scheme = training.plan.scheme
+    training = read_training(params, EncoderOptions.of(params), X, y, sample_weight, groups)
+    scheme = EncoderPlan.of(training).scheme
     if hides_levels(training.plan):
         return fit_all_levels(training)
     if scheme.time_column is None:  # new rows see all training rows, whatever the scheme
@@ -33,13 +33,13 @@ def fit(
 def fit_transform(
     params: Mapping[str, Any], X: Native, y: object, sample_weight: object, groups: object
 ) -> tuple[Fitted, Native]:
-    options = Options.of(params)
+    options = EncoderOptions.of(params)
     if cause := refusal(options.scheme, "lazy fit_transform"):
         named = groups if isinstance(groups, str) else None
         remedy = options.scheme.instead_on_engine(named, engine_of(X).adding_row_id)
         raise MeanfoldError(f"{cause} {remedy}")
     training = read_training(params, options, X, y, sample_weight, groups)
-    plan = training.plan
+    plan = EncoderPlan.of(training)
     require_result_names(plan, training.source)
     form = LazyScheme.form_of(plan.scheme)
     if hides_levels(plan):
@@ -48,7 +48,7 @@ def fit_transform(
         _, bound = form.train(training)
     else:
         fitted, bound = form.train(training)
-    require_count_hides_labels(plan, fitted.totals, training.unweighted)
+    plan.require_count_hides_labels(fitted.totals, training.unweighted)
     if training.weights_are == "counts" and not training.groups:
         warn_of_split_counts(plan, weighted_rows(plan, training.source, training.rows))
     return fitted.settle(), encode(fitted, training.members, bound, training=True)

@@ -14,7 +14,9 @@ from meanfold.engines.lazy.backends import SIZE, Lazy, Native, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     ROWS,
+    amount_indices,
     label_column,
+    label_columns,
     row_sums,
     to_evidence,
 )
@@ -26,10 +28,11 @@ from meanfold.errors import MeanfoldError, listed
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.keys import Key, Path, column_name
 from meanfold.plan.ids import SAMPLE_ROWS, warn_of_ids
-from meanfold.plan.options import Options
+from meanfold.plan.options import EncoderOptions
 from meanfold.plan.outputs import Plan
-from meanfold.plan.planning import make_plan, require_groups_allowed
+from meanfold.plan.planning import EncoderPlan, make_plan
 from meanfold.plan.weights import WeightedRows, read_weights
+from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import settle_shrinkage
 from meanfold.targets.column import TargetColumn
@@ -104,9 +107,10 @@ class LazyTraining:
         return engine.look_up(entries, self._anchors[key.name], on, {n: n for n in names.values()})
 
     def anchor_names(self, key: Key) -> dict[int, str]:
-        targets = enumerate(self.plan.targets.each if self.plan.has_spread(key) else ())
+        if not self.plan.has_spread(key):
+            return {}
         number = self.plan.keys.index(key)
-        return {i: f"anchor{number}_{i}" for i, target in targets if target.kind == "continuous"}
+        return {index: f"anchor{number}_{index}" for index in amount_indices(self.plan)}
 
     def totals(self, overall: Evidence) -> Totals:
         weight = nw.col(ROW_WEIGHT)
@@ -121,11 +125,12 @@ class LazyTraining:
     ) -> Fitted:
         """The state whose tables stay in the engine."""
         plan, engine, totals = self.plan, self.source.engine, self.totals(overall)
-        shrinkages = {}
-        for key in plan.keys:
-            parent = stored[above.path].totals if (above := plan.above(key)) else None
-            levels = partial(level_table, engine, plan, stored[key.path], parent)
-            shrinkages[key.path] = settle_shrinkage(plan, key, totals, levels)
+        shrinkages: dict[Path, tuple[Shrinkage, ...]] = {key.path: () for key in plan.keys}
+        if isinstance(plan, EncoderPlan):
+            for key in plan.keys:
+                parent = stored[above.path].totals if (above := plan.above(key)) else None
+                levels = partial(level_table, engine, plan, stored[key.path], parent)
+                shrinkages[key.path] = settle_shrinkage(plan, key, totals, levels)
         tables = StoredTables(plan, engine, stored, timeline, weighted=self.weighted)
         return Fitted(plan, totals, tables, shrinkages, timeline, engine.library)
 
@@ -134,11 +139,16 @@ class LazyTraining:
 
     def _overall_by(self, weight: nw.Expr) -> Evidence:
         sums = self.rows.select(**row_sums(self.plan, weight, {})).select(nw.all().sum())
-        return to_evidence(self.source.engine.fetch(sums), self.plan.targets)
+        return to_evidence(self.source.engine.fetch(sums), self.plan)
 
 
 def read_training(
-    params: Mapping[str, Any], options: Options, X: Native, y: Any, sample_weight: Any, groups: Any
+    params: Mapping[str, Any],
+    options: EncoderOptions,
+    X: Native,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
 ) -> LazyTraining:
     source = LazyTable(X)
     name_of = partial(column_name, source.names, role="cv")
@@ -147,7 +157,7 @@ def read_training(
     weights = [] if sample_weight is None else [_name(source, sample_weight, "sample_weight")]
     grouped = [] if groups is None else [_name(source, groups, "groups")]
     if grouped:
-        require_groups_allowed(options)
+        options.require_groups_allowed()
     survey = _Survey(source, names, weights, allow_missing=options.scheme.takes_missing_labels)
     targets = Targets(tuple(survey.target(index, options) for index in range(len(names))))
     require_positive_class(targets, options.pos_label)
@@ -174,7 +184,7 @@ def read_training(
 
 
 def weighted_rows(plan: Plan, source: LazyTable, rows: Lazy) -> WeightedRows:
-    labels = [label_column(index) for index in range(len(plan.targets.each))]
+    labels = label_columns(plan)
 
     def with_columns(columns: Sequence[str]) -> tuple[Lazy, list[str]]:
         plain = [n for n in columns if source.kind(n) not in (Kind.LIST, Kind.MIXED, Kind.INTERVAL)]
@@ -266,7 +276,7 @@ class _Survey:
         require_missing_together(self.names, max(known) - found["known"])
         require_weights(n_rows - found.get("valid", n_rows), found.get("positive", 1))
 
-    def target(self, index: int, options: Options) -> Target:
+    def target(self, index: int, options: EncoderOptions) -> Target:
         """What a target is, from its distinct labels. Those of amounts are never all gathered."""
         source, name, kind = self.source, self.names[index], options.target_type
         labels = source.frame.select(label=source.value(name)).drop_nulls()

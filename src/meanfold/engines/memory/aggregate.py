@@ -22,10 +22,10 @@ from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
 from meanfold.schemes.history import Cells, History, Moments, tally_in_order
 from meanfold.schemes.past import Timeline
-from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import Labels
+from meanfold.targets.target import Target, Targets
 
 When = tuple[Moments, str]
 """When rows happened, and the family of their time column."""
@@ -45,7 +45,7 @@ def fit(
     gives the values of a member, if they are not to be derived from the frame.
     """
     read = read or (lambda member: member.read(frame))
-    rows = Labels(plan.targets, (np.zeros(frame.n_rows),))
+    rows = Labels(Targets((Target("value", "continuous"),)), (np.zeros(frame.n_rows),))
     moments = timeline = None
     if plan.past:
         moments, family = when or plan.past.moments(frame)
@@ -56,7 +56,7 @@ def fit(
     unused = {statistic.name: np.zeros((1, 1)) for statistic in plan.summarised(*plan.keys)}
     totals = replace(rows.totals, evidence=replace(rows.overall, rows=None, summaries=unused))
     tables: dict[Path, Table] = {}
-    shrinkages = {key.path: (Shrinkage(0.0),) for key in plan.keys}
+    shrinkages = {key.path: () for key in plan.keys}
     fitted = Fitted(
         plan, totals, tables, shrinkages, timeline, frame.library, frame.library != "numpy"
     )

@@ -17,7 +17,6 @@ from meanfold.errors import MeanfoldError, listed, refuse_unseen, warn
 from meanfold.keys import Coded, ItemEntries, Key, Path, Vocabulary
 from meanfold.keys.aggregated import summed_by
 from meanfold.plan.outputs import Measure, Output
-from meanfold.plan.planning import require_columns
 from meanfold.schemes.past import Horizon, Timeline
 from meanfold.state.base import State
 from meanfold.state.drift import RowCounts
@@ -36,7 +35,7 @@ def read_new_rows(state: State, X: Any) -> Frame:
         if lacking:
             own = set(columns)
             frame.rename([n if n in own else lacking.pop(n.strip(), n) for n in frame.names])
-        require_columns(state.plan, frame.names)
+        state.plan.require_columns(frame.names)
         return frame
     if len(frame.names) != len(columns):
         raise MeanfoldError(

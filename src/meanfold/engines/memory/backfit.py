@@ -10,7 +10,7 @@ from meanfold.data.arithmetic import ARRAYS, Floats, Integers
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import Coded, Key
 from meanfold.keys.joint import EFFECT
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.smoothing.blend import Shrinkage, Smoothing, blend
 from meanfold.smoothing.estimates import LevelTable
 from meanfold.state.base import Table
@@ -34,7 +34,9 @@ class _Model:
 class Backfit:
     """The fit to all rows, which settles the alphas, and refits to parts of them."""
 
-    def __init__(self, plan: Plan, key: Key, labels: Labels, members: Sequence[Coded]) -> None:
+    def __init__(
+        self, plan: EncoderPlan, key: Key, labels: Labels, members: Sequence[Coded]
+    ) -> None:
         self.plan, self.labels = plan, labels
         self.paths = [part.path for part in key.parts]
         self.levels = [member.levels for member in members]
@@ -79,7 +81,7 @@ class Backfit:
         codes = [member[rows] for member in self.codes]
         weight = labels.weight
         residual = np.array(self.columns[:, rows], order="C")
-        mean = labels.totals.means + self.plan.targets.offsets
+        mean = labels.totals.means + self.plan.offsets
         residual -= mean[:, None]
         settled = _TOLERANCE**2 * (residual**2 * (1 if weight is None else weight)).sum(axis=1)
         sizes = [len(levels) for levels in self.levels]

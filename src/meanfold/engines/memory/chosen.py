@@ -13,7 +13,7 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys import Coded, Key, Member, Plain
 from meanfold.keys.member import ValueEvidence
 from meanfold.levels import Dictionary, blocks
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.refitting import LevelTally
 from meanfold.schemes.scheme import (
     BoundScheme,
@@ -76,7 +76,7 @@ class Choices:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: EncoderPlan,
         key: Key,
         rows: TrainingRows,
         splits: list[Split],

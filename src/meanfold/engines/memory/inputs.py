@@ -10,9 +10,8 @@ import pyarrow as pa
 from meanfold.data.frames import read_frame
 from meanfold.keys import column_name
 from meanfold.plan.ids import sampled_rows, warn_of_ids
-from meanfold.plan.options import Options
-from meanfold.plan.outputs import Plan
-from meanfold.plan.planning import make_plan
+from meanfold.plan.options import EncoderOptions
+from meanfold.plan.planning import EncoderPlan, make_plan
 from meanfold.plan.reading import read_rows, with_meaning_of_weights
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.targets.target import Targets
@@ -22,7 +21,7 @@ from meanfold.targets.target import Targets
 class Training:
     """Checked training rows, and the plan for encoding them."""
 
-    plan: Plan
+    plan: EncoderPlan
     rows: TrainingRows
     looks_for_copies: bool = True
     """The search looks for them once, in all columns, and then fits on samples of a few."""
@@ -40,7 +39,7 @@ def read_training(
 
     ``params`` are the encoder's. ``targets`` fixes the kinds and classes instead of reading them.
     """
-    options, frame = Options.of(params), read_frame(X)
+    options, frame = EncoderOptions.of(params), read_frame(X)
     name_of = partial(column_name, frame.names, role="cv")
     options = replace(options, scheme=options.scheme.resolve(name_of))
     rows, named, group_name = read_rows(frame, y, sample_weight, groups, options, targets)

@@ -13,6 +13,7 @@ from meanfold.keys import ItemEntries, Key
 from meanfold.levels import blocks
 from meanfold.plan.aggregates import read_amounts
 from meanfold.plan.outputs import Measure, Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.scheme import VisibleCells
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.blur import Blur
@@ -65,7 +66,7 @@ class Result:
         count: VisibleCells | None = None,
     ) -> dict[Measure, Floats]:
         """Encode what entries see. ``parents``, and what is returned, are estimates by row."""
-        plan = self.plan
+        plan = EncoderPlan.of(self)
         has_child, estimates = plan.has_child(key), {}
         jobs: dict[int, tuple[VisibleCells, list[Measure]]] = {}
         for measure in plan.measures[key.name]:
@@ -91,7 +92,7 @@ class Result:
 
     def add_noise(self, key: Key, blurs: Mapping[str, Blur]) -> None:
         """Each output has a stream of its own, so threads cannot change the draws."""
-        options = self.plan.options
+        options = EncoderPlan.of(self).options
         for output in self.plan.outputs[key.name]:
             number = self.plan.encoded[output.name]
             values = self.block[number]

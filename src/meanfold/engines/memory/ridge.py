@@ -12,7 +12,7 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys.joint import EFFECT
 from meanfold.keys.tokens import Vocabulary
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage, Sigmoid
 from meanfold.state.base import Table
@@ -27,11 +27,11 @@ _TOLERANCE = 0.01
 class Ridge:
     """The fit to all rows, which settles the alphas, and refits to parts of them."""
 
-    def __init__(self, plan: Plan, part: Vocabulary, rows: TrainingRows) -> None:
+    def __init__(self, plan: EncoderPlan, part: Vocabulary, rows: TrainingRows) -> None:
         self.plan, self.labels = plan, rows.labels
         self.texts, self.codes = part.texts(rows.frame)
-        part.require_few_effects(len(self.texts.tokens), len(plan.targets.owners))
-        self.mean = self.labels.totals.means + plan.targets.offsets
+        part.require_few_effects(len(self.texts.tokens), plan.width)
+        self.mean = self.labels.totals.means + plan.offsets
         held_out = np.random.default_rng([rows.seed, 2]).integers(_HELD_OUT, size=len(self.codes))
         given = [plan.given_smoothing(part.path, owner) for owner in range(len(plan.targets.each))]
         if any(isinstance(smoothing, Sigmoid) for smoothing in given):
@@ -71,7 +71,7 @@ class Ridge:
 
     def _start(self, seen: Evidence) -> Floats:
         """The centre if alphas are estimated, and else the mean of the visible rows."""
-        own = seen.total.sum(axis=1) / seen.weight.sum() + self.plan.targets.offsets
+        own = seen.total.sum(axis=1) / seen.weight.sum() + self.plan.offsets
         return np.where(self.is_centred, self.mean, own)
 
     def _tally(self, times: Floats | Integers | Mask | int) -> Evidence:

@@ -19,7 +19,7 @@ from meanfold.plan.outputs import Measure
 from meanfold.schemes.history import STEP, Cells, History, Moments, stamp, unstamp
 from meanfold.schemes.past import Horizon, Timeline
 from meanfold.schemes.times import in_seconds
-from meanfold.state.aggregates import history_of, owners, plan_of, sums_of
+from meanfold.state.aggregates import history_of, owners, sums_of
 from meanfold.state.fitted import Fitted
 from meanfold.statistics.aggregates import SINCE_LAST
 
@@ -34,7 +34,7 @@ def transform(fitted: Fitted, frame: Frame, moments: Moments) -> Any:
         horizon_of(fitted.timeline, moments.times),
     )
     write = Stretches(fitted, result, moments, horizon, {}).write
-    run_all([partial(write, keys) for keys in by_group(plan_of(fitted))], threads)
+    run_all([partial(write, keys) for keys in by_group(AggregatePlan.of(fitted))], threads)
     return result.to_native()
 
 
@@ -96,7 +96,7 @@ class Stretches:
                 level = self._seen(key, sums, cells.stamps[at], *found[id(sums.stamps)])
                 own = {name: each[at] for (of, name), each in extremes.items() if of == key.name}
                 level = replace(level, summaries={**level.summaries, **own})
-                for statistic in plan_of(self.fitted).aggregates(key):
+                for statistic in AggregatePlan.of(self.fitted).aggregates(key):
                     [output] = plan.outputs_of(key, Measure(statistic, 0, window))
                     column = self.result.block[plan.encoded[output.name]]
                     column[rows] = statistic.of(level, ARRAYS).take(of_row)

@@ -20,7 +20,6 @@ from meanfold.evidence.sums import Totals
 from meanfold.keys import Coded, Key, Path, Vocabulary
 from meanfold.levels import Dictionary
 from meanfold.plan.outputs import Measure
-from meanfold.plan.planning import require_count_hides_labels
 from meanfold.plan.reading import weighted_rows
 from meanfold.plan.weights import warn_of_split_counts
 from meanfold.schemes.copies import Rows, copies_among
@@ -45,9 +44,9 @@ def fit(training: Training, n_jobs: Any) -> Fitted:
 
 def fit_transform(training: Training, n_jobs: Any) -> tuple[Fitted, Any]:
     plan, labels = training.plan, training.rows.labels
-    require_count_hides_labels(plan, labels.totals, lambda: labels.overall_by(np.sign))
+    plan.require_count_hides_labels(labels.totals, lambda: labels.overall_by(np.sign))
     counts = labels.weights_are == "counts"
-    if counts and training.rows.groups is None and not plan.options.scheme.is_dealt:
+    if counts and training.rows.groups is None and not plan.scheme.is_dealt:
         warn_of_split_counts(plan, weighted_rows(training.rows.frame, labels))
     threads = thread_count(n_jobs, len(labels))
     result = Result(plan, training.rows.frame)
@@ -66,7 +65,7 @@ class _Trainer:
         self.threads, self.labels, frame = threads, training.rows.labels, training.rows.frame
         members = ((member,) for part in self.plan.parts for member in part.members)
         self.coded = Shared(lambda member: Dictionary.of(member.read(frame)), members)
-        self.has_timeline = self.plan.scheme.time_column is not None
+        self.has_timeline = self.plan.time_column is not None
         chooses = any(key.reads_labels for key in self.plan.keys)
         self.needs_scheme = result is not None or self.has_timeline or chooses
         self._looks_for_copies = training.looks_for_copies

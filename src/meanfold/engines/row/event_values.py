@@ -102,5 +102,5 @@ def read_amount(row: Row, name: str) -> float:
     if not isinstance(value, int | float):
         return float(read_amounts(as_column(value), name)[0])
     if abs(value) > LARGEST_AMOUNT:
-        require_amounts(name, "number", too_large=1)
+        require_amounts(name, Kind.NUMBER, too_large=1)
     return float(value)

@@ -23,9 +23,10 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key, Member
 from meanfold.keys.aggregated import AggregatedKey
 from meanfold.levels import Levels
+from meanfold.plan.aggregates import AggregatePlan
 from meanfold.schemes.history import OLDEST, Moments, stamp, unstamp
 from meanfold.schemes.times import in_seconds, ticks
-from meanfold.state.aggregates import as_lookups, history_of, owners, plan_of, sums_of
+from meanfold.state.aggregates import as_lookups, history_of, owners, sums_of
 from meanfold.state.fitted import Fitted
 from meanfold.statistics.aggregates import SINCE_LAST
 
@@ -65,7 +66,7 @@ class EventServer(Server):
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__(as_lookups(fitted))
-        self._whole, self._plan = fitted, plan_of(fitted)
+        self._whole, self._plan = fitted, AggregatePlan.of(fitted)
         self._events: list[_Event] = []
         self._index: _Index | None = None
         self._with_events = WithEvents(0, fitted, self.fitted)
@@ -159,7 +160,7 @@ class _Log:
     """One key's cells of the fit, laid out for single rows."""
 
     def __init__(self, fitted: Fitted, key: AggregatedKey) -> None:
-        self._fitted, self._key, plan = fitted, key, plan_of(fitted)
+        self._fitted, self._key, plan = fitted, key, AggregatePlan.of(fitted)
         self._statistics, past = plan.aggregates(key), plan.past
         self._outputs = [output.name for output in plan.outputs[key.name]]
         self._reads_squares = plan.reads_squares(key)

@@ -12,6 +12,7 @@ from meanfold.export.sql.matching import SqlColumn
 from meanfold.export.sql.tables import LookupTable
 from meanfold.keys import ItemsKey, Key, Path
 from meanfold.plan.outputs import Output
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.served import Served, Slot, build
 
 _SOURCE = "source"
@@ -33,7 +34,8 @@ class Query:
     def select(self) -> exp.Select:
         plan = self.plan
         # New rows have their ids and groups, but were never dealt into folds.
-        absent = {plan.scheme.fold_column} - set(plan.sources)
+        fold_column = plan.scheme.fold_column if isinstance(plan, EncoderPlan) else None
+        absent = {fold_column} - set(plan.sources)
         order = [name for name in plan.order if name in plan.encoded or name not in absent]
         used = [name for name in plan.columns if name not in absent and name not in plan.unused]
         names.require_distinct(used, self.dialect)

@@ -15,7 +15,7 @@ from meanfold.data.values import Kind, is_text
 from meanfold.errors import MeanfoldError
 from meanfold.keys import Coded, Items, Key, Plain
 from meanfold.levels import Dictionary, Levels
-from meanfold.state.aggregates import plan_of
+from meanfold.plan.aggregates import AggregatePlan
 from meanfold.state.inspection import sort_order
 from meanfold.state.summary import RARE
 from meanfold.validation.encoded_rows import EncodedRows, centred
@@ -34,7 +34,7 @@ def trace_keys(
 ) -> dict[Key, list[str]]:
     """The outputs by key of an encoder that was fitted on ``data``, and on shuffled labels."""
     if isinstance(fitted.encoder, Aggregator):
-        plan = plan_of(fitted.encoder.state_)
+        plan = AggregatePlan.of(fitted.encoder.state_)
         # The levels are those of the user's key, without a column whose values are counted.
         found = {
             Key(key.group.members, alias=key.name): [out.name for out in plan.outputs[key.name]]

@@ -26,6 +26,7 @@ from meanfold.engines.lazy.table import LazyTable, is_fraction
 from meanfold.engines.lazy.training import LazyTraining
 from meanfold.errors import MeanfoldError, warn_of_nested_keys
 from meanfold.keys import Key, partitions_among
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Folds
 from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 from meanfold.schemes.scheme import require_groups_apart
@@ -67,7 +68,7 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
     """A row sees the other folds. Rows are grouped into cells, one for each level and fold."""
 
     def __init__(self, training: LazyTraining, folds: Folds) -> None:
-        source, plan = training.source, training.plan
+        source, plan = training.source, EncoderPlan.of(training)
         self.group = training.groups if folds.by is None else str(folds.by)
         rows = with_fold(source, training.rows, folds, plan.options.seed)
         if self.group is not None:
@@ -98,7 +99,7 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
 
     @classmethod
     def train(cls, training: LazyTraining) -> tuple[Fitted, LazyScheme]:
-        plan = training.plan
+        plan = EncoderPlan.of(training)
         assert isinstance(plan.scheme, Folds)
         bound = cls(training, plan.scheme)
         fitted = bound.fitted()
@@ -134,7 +135,8 @@ class LazyFolds(LazyLeaveOneOut, scheme=Folds):
     def _counts_all_others(self, key: Key) -> bool:
         """Only where leaving out a row tells neither its weight nor its group's size."""
         training = self.training
-        return training.plan.is_counted(key) and not (training.uneven_weights or self._has_groups)
+        is_counted = EncoderPlan.of(training).is_counted(key)
+        return is_counted and not (training.uneven_weights or self._has_groups)
 
     def gather(self) -> dict[str, SizedFrame]:
         self.cells, tables = self._tallies(FOLD), {}

@@ -7,6 +7,7 @@ from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     VisibleSums,
     label_column,
+    label_columns,
     look_up_sums,
     minus,
     sum_names,
@@ -35,14 +36,14 @@ class LazyLeaveOneOut(LazyScheme, scheme=LeaveOneOut):
         self.training, self.members = training, training.members
         self.engine = training.source.engine
         self.rows = training.rows if rows is None else rows
-        targets, sums = training.plan.targets, training.to_tally()
+        sums = training.to_tally()
         self.names = sum_names(training.plan)
-        self._labels = [ROW_WEIGHT, *map(label_column, range(len(targets.each)))]
+        self._labels = [ROW_WEIGHT, *label_columns(training.plan)]
         self.context = self._labels
         self.tables: dict[str, SizedFrame] = {}
         summands = self.rows.select(label_column(0), **sums) if tallied is None else tallied
         self.everything = to_evidence(
-            self.engine.fetch(summands.select(nw.col(*sums).sum())), targets
+            self.engine.fetch(summands.select(nw.col(*sums).sum())), training.plan
         )
         self.overall = to_constants(training.plan, self.everything)
 

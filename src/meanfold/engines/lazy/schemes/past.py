@@ -88,8 +88,8 @@ def _at_label_times(source: LazyTable, rows: Lazy, clock: Clock, time: str, know
 
 
 def _fit_history(training: LazyTraining) -> tuple[Fitted, Lazy, Clock]:
-    plan, past = training.plan, training.plan.scheme
-    assert isinstance(past, Past)
+    plan, past = training.plan, training.plan.past
+    assert past
     members, engine = training.members, training.source.engine
     rows, clock = with_time(training.source, training.rows, past)
     past.require_durations_for(clock.family)
@@ -102,7 +102,7 @@ def _fit_history(training: LazyTraining) -> tuple[Fitted, Lazy, Clock]:
 
     sums = training.to_tally()
     moments = engine.keep(tally(known, [TIME], sums))
-    overall = to_evidence(engine.fetch(roll_up(moments.frame, [], sums)), plan.targets)
+    overall = to_evidence(engine.fetch(roll_up(moments.frame, [], sums)), plan)
     stored = {}
     for key in plan.keys:
         on, entries = members.on(key), training.entries(key, known)
@@ -154,7 +154,7 @@ class LazyPast(LazyScheme, scheme=Past):
         self.end = self.end.astype(float) if self.is_float else self.end
         self.now = self._earlier(self._time(), ticks(past.delay))
         self.is_stale = self.now > self.end.item()
-        self._are_counts = fitted.totals.repeats and fitted.plan.targets.all_classes
+        self._are_counts = fitted.totals.repeats and not fitted.plan.has_squares
         self._timeline, self._whole = history(None), whole
         self.overall = {name: nw.col(new) for name, new in prefixed("before", self.names).items()}
 
