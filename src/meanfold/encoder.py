@@ -176,7 +176,7 @@ class TargetEncoder(Estimator):
             from meanfold.engines import lazy
 
             fitted = lazy.fit(vars(self), X, y, sample_weight, groups)
-            alarms = Alarms.without_rows(grouped=groups is not None)
+            alarms = Alarms.of_lazy_fit(has_groups=groups is not None)
         else:
             training = memory.read_training(vars(self), X, y, sample_weight, groups)
             fitted = memory.fit(training, self.n_jobs)
@@ -216,7 +216,7 @@ class TargetEncoder(Estimator):
             from meanfold.engines import lazy
 
             fitted, result = lazy.fit_transform(vars(self), X, y, sample_weight, groups)
-            alarms = Alarms.without_rows(grouped=groups is not None)
+            alarms = Alarms.of_lazy_fit(has_groups=groups is not None)
         else:
             training = memory.read_training(vars(self), X, y, sample_weight, groups)
             fitted, result = memory.fit_transform(training, self.n_jobs)

@@ -1,9 +1,15 @@
-"""Noticing a key with far more unseen rows than its training rows predict."""
+"""The alarm for a key with far more unseen rows than its training rows predict.
+
+Some unseen levels are normal: about as large a share of new rows is unseen as of training rows is
+alone in its level (the Good-Turing estimate). The alarm goes off when the share is far above that.
+Rows of later times or of new groups are expected to bring more, unless their values are merely
+known ones in another spelling.
+"""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,195 +20,254 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
 from meanfold.errors import UnseenWarning, advise, listed
-from meanfold.keys import Coded, ItemEntries, Key, partitions_among
+from meanfold.keys import Coded, Key, partitions_among
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.scheme import is_nested
 from meanfold.state.fitted import Fitted
 from meanfold.state.small_levels import holds_small_values, is_unseen_without_a_row
 
 _BY_CHANCE = 1e-6
+"""Rows like the training rows set off the alarm at most this often."""
 _LEAST_EXCESS = 0.2
+"""The unseen share must be this far above the expected one, so that the difference matters."""
 _LEAST_ODDS = 4
-"""Far above is both: that much more of the rows, and so many times the odds."""
+"""The odds of an unseen row must also be this many times the expected odds."""
 _FEWEST_ROWS = 5
-_MOST_ROWS = 4096
+"""Fewer rows than this say little about a share."""
+_GLANCE_ROWS = 1024
+"""A first glance at about this many rows clears most keys, so that the alarm costs little."""
+_SAMPLE_ROWS = 4096
 """A sample of this size settles a share well enough."""
+_GROUP_SAMPLE_ROWS = 8 * _SAMPLE_ROWS
+"""The sample of training rows is larger, as it is split among the groups."""
 _FEWEST_NEW_VALUES = 5
 """One new group may bring a few values of its own, however many rows they fill."""
-_EXAMPLES = 32
+_MOST_RESPELT = 32
+"""At most this many new values are looked up in other spellings."""
 _SPELLINGS = (str.strip, str.lower, str.upper, str.title, str.capitalize)
+_LONGEST_SHOWN = 80
+"""The warning cuts a value off after this many characters."""
 
-Values = tuple[Any, ...]
-"""A level, as the value of each member."""
+LevelValues: TypeAlias = tuple[object, ...]
+"""One level, as the value of each member of its key."""
 
 
-def shares_in_new_groups(plan: Plan, frame: Frame, groups: Integers) -> dict[str, float]:
-    """By key, at most what share of a new group's rows is unseen: that of levels in one group.
+def shares_in_new_groups(plan: EncoderPlan, frame: Frame, groups: Integers) -> dict[str, float]:
+    """Estimate, for each key by name, at most what share of a new group's rows is unseen.
 
-    New rows may all be of one group, so the group with most levels of its own counts too.
+    That is the share of training rows whose level lies within one group. New rows may all be of one
+    group, so the group with the largest such share counts too.
     """
-    rows = draw_rows(frame.n_rows, 8 * _MOST_ROWS, seed=0)
-    _, groups, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+    rows = draw_rows(frame.n_rows, _GROUP_SAMPLE_ROWS, seed=0)
+    _, groups, group_sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
     shares = {}
     for key in partitions_among(plan.parts):
         levels, codes, _ = key.code(
             frame, lambda member: Dictionary.of(member.read(frame).take(rows))
         )
-        elsewhere = np.bincount(codes, ~is_nested(codes, len(levels), groups))
-        own = np.bincount(groups, elsewhere[codes] == 0)
-        worst = np.max(own / (sizes + _FEWEST_ROWS))  # a tiny group says little
-        shares[key.name] = float(max(worst, own.sum() / len(rows) + 1 / len(sizes)))
+        spans_groups = np.bincount(codes, ~is_nested(codes, len(levels), groups)) > 0
+        confined_rows = np.bincount(groups, ~spans_groups[codes])
+        # The rows that are added to each size keep a tiny group from deciding the matter.
+        in_worst_group = np.max(confined_rows / (group_sizes + _FEWEST_ROWS))
+        in_all_groups = confined_rows.sum() / len(rows) + 1 / len(group_sizes)
+        shares[key.name] = float(max(in_worst_group, in_all_groups))
     return shares
 
 
 @dataclass(frozen=True)
 class _Finding:
+    """What the warning says of one key."""
+
     key: Key
     share: float
+    """The share of the rows, or of the items, that is unseen."""
     expected: float
-    new: Values
-    known: Values
-    is_respelt: bool
+    """The largest share that the training rows predict."""
     unit: str
+    """What the shares are of: "rows" or "items"."""
+    new: LevelValues
+    """An example of an unseen level."""
+    known: LevelValues
+    """An example of a known level."""
+    is_respelt: bool
+    """Whether most unseen levels are known in another spelling, as ``new`` is by ``known``."""
 
 
 class UnseenWatch:
-    """Looks at the levels of one ``transform``, from any thread, and then warns once."""
+    """Watches one call of ``transform``: it is shown each key's codes, and warns once at the end.
+
+    `see` may be called from any thread. ``group_shares`` is as in `Alarms`, and ``expected_shares``
+    is a cache, by the name of the key, that lasts from one ``transform`` to the next.
+    """
 
     def __init__(
         self,
         fitted: Fitted,
         frame: Frame,
         group_shares: Mapping[str, float] | None,
-        expected: dict[str, float],
+        expected_shares: dict[str, float],
     ) -> None:
-        """``expected`` keeps `_expected_share` by key from one call to the next."""
-        self._fitted, self._frame, self._expected = fitted, frame, expected
-        plan = EncoderPlan.of(fitted)
-        apart = plan.optional or plan.scheme.columns
-        self._group_shares = {} if apart and group_shares is None else group_shares
+        self._fitted = fitted
+        self._plan = EncoderPlan.of(fitted)
+        self._frame = frame
+        self._expected_shares = expected_shares
+        if group_shares is None and (self._plan.optional or self._plan.scheme.columns):
+            # The fit kept rows apart by a time, a fold or a group, so any key may be all new.
+            group_shares = {}
+        self._group_shares = group_shares
         self._findings: list[_Finding] = []
 
     def see(self, key: Key, coded: Coded) -> None:
-        levels, codes, items = coded
-        if self._frame.n_rows < _FEWEST_ROWS:
+        """Note a finding if far too many of the codes of ``key`` are unseen."""
+        if self._frame.n_rows < _FEWEST_ROWS or _is_clear_at_a_glance(coded):
             return
-        glance = codes[:: len(codes) // 1024 | 1]
-        if np.count_nonzero(glance == len(levels)) <= _LEAST_EXCESS / 2 * len(glance):
+        if key.name not in self._expected_shares:
+            self._expected_shares[key.name] = _expected_share(self._fitted, key)
+        expected = self._expected_shares[key.name]
+
+        sample = draw_rows(len(coded.codes), _SAMPLE_ROWS, seed=0)
+        if coded.items is not None:
+            sample = sample[coded.items.is_item[sample]]
+        unseen = sample[coded.codes[sample] == len(coded.levels)]
+        if not _is_far_above(len(unseen), len(sample), expected):
             return
-        if key.name not in self._expected:
-            self._expected[key.name] = _expected_share(self._fitted, key)
-        expected = self._expected[key.name]
-        entries = draw_rows(len(codes), _MOST_ROWS, seed=0)
-        if items is not None:
-            entries = entries[items.is_item[entries]]
-        unseen = entries[codes[entries] == len(levels)]
-        if not _is_far_above(len(unseen), len(entries), expected):
-            return
-        new = self._values(key, unseen, items)
-        pair = _respelt(levels, new[:_EXAMPLES])
-        if pair is None and self._group_shares is not None:
-            # Later rows and new groups bring new levels, which rows drawn one by one do not show.
+
+        new_levels = self._distinct_values(key, coded, unseen)
+        respelling = _respelling(coded.levels, new_levels[:_MOST_RESPELT])
+        if respelling is None and self._group_shares is not None:
+            # Later rows and new groups bring more new levels than rows drawn one by one would.
             expected = max(expected, self._group_shares.get(key.name, 1))
-            if len(new) < _FEWEST_NEW_VALUES:
+            if len(new_levels) < _FEWEST_NEW_VALUES:
                 return
-            if not _is_far_above(len(unseen), len(entries), expected):
+            if not _is_far_above(len(unseen), len(sample), expected):
                 return
-        example, known = pair or (new[0], _first_level(levels))
-        share, is_respelt = len(unseen) / len(entries), pair is not None
+
+        if respelling is None:
+            new, known = new_levels[0], _first_level(coded.levels)
+        else:
+            new, known = respelling
+        share = len(unseen) / len(sample)
+        is_respelt = respelling is not None
         self._findings.append(
-            _Finding(key, share, expected, example, known, is_respelt, coded.unit)
+            _Finding(key, share, expected, coded.unit, new, known, is_respelt=is_respelt)
         )
 
     def warn(self) -> None:
+        """Give one warning, which describes the simplest key with a finding and names the rest."""
         if not self._findings:
             return
-        first, *rest = sorted(self._findings, key=lambda f: (len(f.key.members), f.key.name))
-        key = first.key
-        others = (
-            f" The same holds for {listed(finding.key.name for finding in rest)}." if rest else ""
+        first, *rest = sorted(
+            self._findings, key=lambda finding: (len(finding.key.members), finding.key.name)
         )
-        remedy = (
-            "Spell the values as at fit, refit on recent rows, or drop a key whose values never "
-            "come again."
-        )
-        takes_groups = EncoderPlan.of(self._fitted).scheme.has_splits
-        if takes_groups and self._group_shares is None and not first.is_respelt:
-            remedy += (
-                " If these rows are of new groups, as under GroupKFold, give the fit `groups=` "
-                "too, so that training rows meet as many new levels."
-            )
+        others = ""
+        if rest:
+            others = f" The same holds for {listed(finding.key.name for finding in rest)}."
         advise(
             "The key {key!r} was not seen at fit in {share:.0%} of these {entries}, where its "
             "training rows predict at most {expected}%. New: {new}; known: {known}.{others} An "
             "unseen level has no evidence.",
-            remedy,
+            self._remedy(first),
             category=UnseenWarning,
-            key=key.name,
+            key=first.key.name,
             share=first.share,
             entries=first.unit,
             expected=math.ceil(100 * first.expected),
-            new=_shown(key, first.new),
-            known=_shown(key, first.known),
+            new=_shown(first.key, first.new),
+            known=_shown(first.key, first.known),
             others=others,
         )
 
-    def _values(self, key: Key, entries: Integers, items: ItemEntries | None) -> list[Values]:
-        """The distinct values of some entries."""
-        if items is None:
-            columns = [member.read(self._frame).take(entries) for member in key.members]
+    def _remedy(self, finding: _Finding) -> str:
+        remedy = (
+            "Spell the values as at fit, refit on recent rows, or drop a key whose values never "
+            "come again."
+        )
+        takes_groups = self._plan.scheme.has_splits
+        if takes_groups and self._group_shares is None and not finding.is_respelt:
+            remedy += (
+                " If these rows are of new groups, as under GroupKFold, give the fit `groups=` "
+                "too, so that training rows meet as many new levels."
+            )
+        return remedy
+
+    def _distinct_values(self, key: Key, coded: Coded, positions: Integers) -> list[LevelValues]:
+        """Return the distinct values of the rows, or of the items, at these ``positions``."""
+        if coded.items is None:
+            columns = [member.read(self._frame).take(positions) for member in key.members]
         else:
-            columns = [items.dictionary.values.take(items.codes[entries])]
-        return list(dict.fromkeys(zip(*(column.to_pylist() for column in columns), strict=True)))
+            columns = [coded.items.dictionary.values.take(coded.items.codes[positions])]
+        values = zip(*(column.to_pylist() for column in columns), strict=True)
+        return list(dict.fromkeys(values))
+
+
+def _is_clear_at_a_glance(coded: Coded) -> bool:
+    """Say whether evenly spaced codes hold too few unseen ones for a closer look to matter."""
+    step = len(coded.codes) // _GLANCE_ROWS | 1  # An odd step does not skip rows that alternate.
+    glance = coded.codes[::step]
+    return bool(np.count_nonzero(glance == len(coded.levels)) <= _LEAST_EXCESS / 2 * len(glance))
 
 
 def _expected_share(fitted: Fitted, key: Key) -> float:
-    """At most what share of new rows is unseen: that of rows alone in their level (Good-Turing).
+    """Estimate at most what share of new rows is unseen, from the rows alone in their level.
 
     New rows may be like the training rows with or without their weights, so the larger counts.
     """
-    evidence = fitted.tables[key.path].evidence
-    rows = evidence.row_count
-    is_alone, n_rows = (rows > 0) & is_unseen_without_a_row(fitted.plan, rows), float(rows.sum())
-    is_alone |= holds_small_values(fitted.plan, key, fitted.tables[key.path])
+    table = fitted.tables[key.path]
+    sizes = table.evidence.row_count
+    n_rows = float(sizes.sum())
     if not n_rows:
         return 1.0
-    alone = int(rows[is_alone].sum())
-    by_weight = float(evidence.weight[is_alone].sum() / evidence.weight.sum())
-    return max((alone + 3 * math.sqrt(alone) + 3) / n_rows, by_weight)
+    is_alone = (sizes > 0) & is_unseen_without_a_row(fitted.plan, sizes)
+    is_alone |= holds_small_values(fitted.plan, key, table)
+    n_alone = int(sizes[is_alone].sum())
+    # Three standard errors, and three rows for a count of zero, make this an upper bound.
+    by_rows = (n_alone + 3 * math.sqrt(n_alone) + 3) / n_rows
+    by_weight = float(table.evidence.weight[is_alone].sum() / table.evidence.weight.sum())
+    return max(by_rows, by_weight)
 
 
-def _is_far_above(unseen: int, total: int, expected: float) -> bool:
-    return (
-        unseen > (expected + _LEAST_EXCESS) * total
-        and unseen * (1 - expected) > _LEAST_ODDS * expected * (total - unseen)
-        and bool(bdtrc(unseen - 1, total, expected) < _BY_CHANCE)
-    )
+def _is_far_above(n_unseen: int, total: int, expected: float) -> bool:
+    """Say whether ``n_unseen`` of ``total`` is far above the ``expected`` share, beyond chance."""
+    has_excess = n_unseen > (expected + _LEAST_EXCESS) * total
+    has_odds = n_unseen * (1 - expected) > _LEAST_ODDS * expected * (total - n_unseen)
+    # bdtrc(k - 1, n, p) is the chance that a binomial count is k or more.
+    return has_excess and has_odds and bool(bdtrc(n_unseen - 1, total, expected) < _BY_CHANCE)
 
 
-def _respelt(levels: Levels, new: list[Values]) -> tuple[Values, Values] | None:
-    """A new value and a known one, if most new ones are known in another case or without spaces."""
-    if len(levels.members) > 1 or not is_text(levels.members[0].values.type):
+def _respelling(
+    levels: Levels, new_levels: list[LevelValues]
+) -> tuple[LevelValues, LevelValues] | None:
+    """Return a new value and its known spelling, if most of the new values have one.
+
+    The spellings that are tried have another letter case, or no spaces at their ends.
+    """
+    dictionary = levels.members[0]
+    if len(levels.members) > 1 or not is_text(dictionary.values.type):
         return None
-    texts = [value for (value,) in new if isinstance(value, str)]
-    tried = [(text, spell(text)) for text in texts for spell in _SPELLINGS]
-    codes = levels.members[0].find(pa.array([other for _, other in tried], pa.large_string()), "")
-    found = dict(pair for pair, code in zip(tried, codes, strict=True) if code < len(levels))
-    if 2 * len(found) <= len(new):
+    texts = [value for (value,) in new_levels if isinstance(value, str)]
+    tries = [(text, spell(text)) for text in texts for spell in _SPELLINGS]
+    codes = dictionary.find(pa.array([spelling for _, spelling in tries], pa.large_string()), "")
+    known_spellings = {}
+    for (text, spelling), code in zip(tries, codes, strict=True):
+        if code < len(levels):
+            known_spellings[text] = spelling
+    if len(known_spellings) <= len(new_levels) / 2:
         return None
-    text, known = next(iter(found.items()))
-    return (text,), (known,)
+    text, spelling = next(iter(known_spellings.items()))
+    return (text,), (spelling,)
 
 
-def _first_level(levels: Levels) -> Values:
+def _first_level(levels: Levels) -> LevelValues:
     return tuple(column[0].as_py() for column in levels.columns())
 
 
-def _shown(key: Key, values: Values) -> str:
-    parts = [
-        str(member.shown(pa.array([value]))[0]) if member.is_derived else repr(value)[:80]
-        for member, value in zip(key.members, values, strict=True)
-    ]
-    return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
+def _shown(key: Key, values: LevelValues) -> str:
+    """Write a level for the warning. A derived value, such as a bin, is shown by its label."""
+    texts = []
+    for member, value in zip(key.members, values, strict=True):
+        if member.is_derived:
+            texts.append(str(member.shown(pa.array([value]))[0]))
+        else:
+            texts.append(repr(value)[:_LONGEST_SHOWN])
+    return texts[0] if len(texts) == 1 else f"({', '.join(texts)})"

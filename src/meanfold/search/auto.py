@@ -330,45 +330,38 @@ class AutoTargetEncoder(Transformer):
     def _search(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[TargetEncoder, Search]:
-        """The choice, and the search behind it."""
+        """Run the search, and return the unfitted encoder that it chose, and the search itself."""
         limits = Limits(vars(self))
-        self._check(X)
+        self._require_searchable(X)
+        params = self._starting_params()
+        is_raw = self.keys is None  # The table is raw if the search must find every key itself.
+        training = memory.read_training(params, X, y, sample_weight, groups)
+        if is_raw:
+            training = with_dates_as_numbers(training)
+        search = Search(training, limits, is_raw=is_raw).run()
+        chosen = _chosen_params(params, training.plan, search, is_raw=is_raw)
+        return TargetEncoder(**params | chosen), search
+
+    def _starting_params(self) -> dict[str, Any]:
+        """Return the parameters of the `TargetEncoder` that the search starts from."""
         params = {name: getattr(self, name) for name in TargetEncoder().get_params()}
+        # The search and the final fit both read these. They must get the same seed, and an iterator
+        # would be empty the second time.
         params["random_state"] = seed_of(self.random_state)
-        for name in ("keys", "cv"):  # both the search and the fit read them
+        for name in ("keys", "cv"):
             if isinstance(params[name], Iterator):
                 params[name] = list(params[name])
         if self.keys is None:
             params["keys"] = categories_in
-        training = memory.read_training(params, X, y, sample_weight, groups)
-        if self.keys is None:
-            training = with_dates_as_numbers(training)
-        search = Search(training, limits, is_raw=self.keys is None).run()
-        added = search.plan.keys[len(training.plan.keys) :]
-        if self.keys is None:
-            numbers, params["remainder"] = without_times(
-                training.plan, hides_time=search.hides_time
-            )
-            added = (*numbers, *added)
-        params["keys"] = [*_given_keys(params["keys"], training.plan), *map(as_written, added)]
-        if search.alphas:
-            params["smooth"] = search.alphas
-            if training.plan.scheme.blur == "auto":  # which would be none under given alphas
-                params["cv"] = replace(params["cv"], blur=USUAL_BLUR)
-        stats = search.plan.stats.items()
-        params["stats"] = {
-            name: list(asked) if isinstance(asked, tuple) else asked
-            for name, asked in stats
-            if asked != "mean"
-        } or "mean"
-        return TargetEncoder(**params), search
+        return params
 
-    def _check(self, X: Any) -> None:
+    def _require_searchable(self, X: Any) -> None:
         if is_lazy(X):
             raise WrongTypeError(
-                "AutoTargetEncoder searches in memory, but X is a lazy frame. Fit it on a "
-                "collected sample, then fit TargetEncoder with the keys of its encoder_, but for "
-                "Joint and Tokens, on the lazy frame."
+                "`AutoTargetEncoder` searches in memory, but `X` is a lazy frame.",
+                "Fit it on a collected sample, then fit `TargetEncoder` with the keys of its "
+                "`encoder_`, but for `Joint` and `Tokens`, on the lazy frame.",
+                parameter="X",
             )
         if isinstance(self.unseen, str) and self.unseen == "error":
             raise ParameterError(
@@ -394,10 +387,38 @@ class AutoTargetEncoder(Transformer):
         del earlier
 
 
-def _given_keys(keys: Keys, plan: Plan) -> list[Any]:
-    """The ``keys`` parameter as a list, with the columns that a default stands for spelled out."""
+def _chosen_params(
+    params: Mapping[str, Any], start: Plan, search: Search, *, is_raw: bool
+) -> dict[str, Any]:
+    """Return the parameters that the search settles. ``start`` is the plan made of ``params``."""
+    chosen: dict[str, Any] = {"stats": _stats_parameter(search.plan)}
+    added = list(search.plan.keys[len(start.keys) :])
+    if is_raw:
+        date_keys, chosen["remainder"] = without_times(start, hides_time=search.hides_time)
+        added = [*date_keys, *added]
+    chosen["keys"] = [*_starting_keys(params["keys"], start), *map(as_written, added)]
+    if search.alphas:
+        chosen["smooth"] = search.alphas
+        if start.scheme.blur == "auto":  # Once the alphas are given, "auto" would blur nothing.
+            chosen["cv"] = replace(params["cv"], blur=USUAL_BLUR)
+    return chosen
+
+
+def _starting_keys(keys: Keys, plan: Plan) -> list[Any]:
+    """Return the ``keys`` parameter as a list, with a selector or ``"all"`` spelled out."""
     if plan.selected is not None:
         return plan.selected
     if isinstance(keys, str) and keys == "all":
         return [key.columns[0] for key in plan.keys]
-    return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+    if isinstance(keys, Iterable) and not isinstance(keys, str):
+        return list(keys)
+    return [keys]
+
+
+def _stats_parameter(plan: Plan) -> Stats:
+    """Return the shortest ``stats`` that gives the statistics of ``plan``."""
+    by_key = {}
+    for name, stats in plan.stats.items():
+        if stats != "mean":
+            by_key[name] = list(stats) if isinstance(stats, tuple) else stats
+    return by_key if by_key else "mean"

@@ -1,4 +1,9 @@
-"""Older files as the current version, so that one reader and one set of formulas serve all."""
+"""Reading files of older versions of the format.
+
+`as_current` rewrites an old file's description, one version at a time, until it is that of a
+current file. So one reader and one set of formulas serve all versions. The fields that are added
+get the values under which the encoder gives the numbers that it gave when it was saved.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -15,21 +20,41 @@ from meanfold.state.shrinkage import levels_with_weight, typical_spread
 from meanfold.storage.archive import Archive
 from meanfold.targets.target import class_text
 
-_UUID = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
+_UUID_OF_VERSION_1 = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
+"""Version 1 wrote a UUID as an object of its own type, in angle brackets. Later it is text."""
 
 
 def as_current(archive: Archive) -> Archive:
-    """Take a file through each later version in turn."""
+    """Return ``archive`` as one of the current version. Its description is changed in place."""
     version = archive.description["version"]
     if version == 1:
-        archive = FromVersion1(archive)
+        _from_version_1(archive.description)
+        archive = _Version1Tables(archive.members, archive.description)
     if version <= 2:
         _from_version_2(archive.description)
     return archive
 
 
+def completed_version_1(fitted: Fitted) -> Fitted:
+    """Add what a file of version 1 lacks and its evidence tells, and settle its alphas.
+
+    Under ``smooth="auto"``, statistics of spread need what is typical within levels.
+    """
+    plan = EncoderPlan.of(fitted)
+    if plan.options.smooth != "auto":
+        return fitted.settle()
+    shrinkages = dict(fitted.shrinkages)
+    for part in plan.parts:
+        levels = partial(levels_with_weight, plan, fitted.tables, part)
+        shrinkages[part.path] = tuple(
+            replace(shrinkage, spread=typical_spread(plan, part, column, fitted.totals, levels))
+            for column, shrinkage in enumerate(shrinkages[part.path])
+        )
+    return replace(fitted, shrinkages=shrinkages).settle()
+
+
 def _from_version_2(description: dict[str, Any]) -> None:
-    """Add what version 3 saves, with the values that keep an older encoder's numbers."""
+    """Make a description of version 2 into one of version 3."""
     description["plan"]["windows_from"] = "prior"
     for table in description["state"]["tables"]:
         for shrinkage in table["shrinkages"]:
@@ -40,69 +65,82 @@ def _from_version_2(description: dict[str, Any]) -> None:
         description["parameters"]["new_rows"] = "events"
 
 
-class FromVersion1(Archive):
-    """A file of version 1, read as one of version 2."""
-
-    def __init__(self, old: Archive) -> None:
-        super().__init__(old.members, old.description)
-        parameters, plan, state = (self.description[n] for n in ("parameters", "plan", "state"))
-        self.description["alarms"], parameters["weight_type"] = None, "auto"
-        parameters["min_count"], plan["estimator"] = 1, "TargetEncoder"
-        parameters["remainder"], plan["dropped_columns"] = "passthrough", []
-        for target in plan["targets"]:
-            classes = target["classes"] if target["kind"] == "multiclass" else []
-            target |= {"labels": list(map(class_text, classes)), "offset": target.pop("center")}
-        plan["stats"] = [_as_tuple(key["stats"]) for key in plan["keys"]]
-        plan["keys"] = list(map(_key, plan["keys"]))
-        state["tables"] = [
-            part for key in state["keys"].values() for part in key.get("parts", [key])
-        ]
-        for table in state["tables"]:  # alphas that were estimated become fixed ones
-            smoothings = table["alphas"] or [parameters["smooth"]] * len(plan["targets"])
-            table["shrinkages"] = [
-                {"smoothing": smoothing, "centres": {}, "spread": None}
-                for smoothing, target in zip(smoothings, plan["targets"], strict=True)
-                for _ in target["labels"] or [None]
-            ]
-        state["weights"] = "repeats" if state["whole_weights"] else "precisions"
-        state |= {"squared": None, "settled_weight": None, "trimmed": None}
-
-    def table(self, name: str) -> pa.Table:
-        table = super().table(name)
-        if table.schema.types == [MIXED]:  # a UUID was an object of its own type, and is text now
-            return pa.table({"value": pc.replace_substring_regex(table["value"], _UUID, r'"\1"')})
-        # The part of a Joint key had no sums, and nothing that is done with it reads them.
-        for effect in (name for name in table.column_names if name.startswith("effect.")):
-            for sums in ("total", "squares"):
-                table = table.append_column(effect.replace("effect", sums), [np.zeros(len(table))])
-        return table
+def _from_version_1(description: dict[str, Any]) -> None:
+    """Make a description of version 1 into one of version 2."""
+    description["alarms"] = None
+    parameters = description["parameters"]
+    parameters |= {"weight_type": "auto", "min_count": 1, "remainder": "passthrough"}
+    _plan_from_version_1(description["plan"])
+    _state_from_version_1(description["state"], description["plan"], parameters["smooth"])
 
 
-def _as_tuple(value: object) -> object:
-    return {"type": "tuple", "value": value} if isinstance(value, list) else value
+def _plan_from_version_1(plan: dict[str, Any]) -> None:
+    plan |= {"estimator": "TargetEncoder", "dropped_columns": []}
+    for target in plan["targets"]:
+        classes = target["classes"] if target["kind"] == "multiclass" else []
+        target["labels"] = [class_text(value) for value in classes]
+        target["offset"] = target.pop("center")
+    plan["stats"] = [_as_tuple(key["stats"]) for key in plan["keys"]]
+    plan["keys"] = [_key_from_version_1(key) for key in plan["keys"]]
 
 
-def _key(old: dict[str, Any]) -> dict[str, Any]:
-    def members(key: dict[str, Any]) -> list[Any]:
-        return [{"type": "Plain", "column": m} if isinstance(m, str) else m for m in key["members"]]
+def _state_from_version_1(state: dict[str, Any], plan: dict[str, Any], smooth: object) -> None:
+    state["tables"] = []
+    for key in state["keys"].values():
+        state["tables"] += key.get("parts", [key])  # Only a Joint key has parts.
+    for table in state["tables"]:
+        # Version 1 has an alpha for each target if it was estimated. It becomes a fixed one, for
+        # each column of that target: a multiclass target has a column for each label.
+        smoothings = table["alphas"] or [smooth] * len(plan["targets"])
+        table["shrinkages"] = []
+        for smoothing, target in zip(smoothings, plan["targets"], strict=True):
+            for _ in range(max(len(target["labels"]), 1)):
+                table["shrinkages"].append({"smoothing": smoothing, "centres": {}, "spread": None})
+    state["weights"] = "repeats" if state["whole_weights"] else "precisions"
+    state |= {"squared": None, "settled_weight": None, "trimmed": None}
 
-    key: dict[str, object] = {"type": "Key", "members": members(old)}
-    key |= {name: old[name] for name in ("replaces", "parent", "alias")}
-    if items := old["items"]:
-        key |= {"type": "ItemsKey", "sep": items["sep"], "reduce": items["reduce"]}
+
+def _key_from_version_1(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had one type of key, with ``items`` and ``parts`` as fields."""
+    key = {
+        "type": "Key",
+        "members": _members_from_version_1(old),
+        "replaces": old["replaces"],
+        "parent": old["parent"],
+        "alias": old["alias"],
+    }
+    if old["items"]:
+        key |= {"type": "ItemsKey", "sep": old["items"]["sep"], "reduce": old["items"]["reduce"]}
     if old["parts"]:
-        terms = [_as_tuple(members(part)) for part in old["parts"]]
+        terms = [_as_tuple(_members_from_version_1(part)) for part in old["parts"]]
         key |= {"type": "JointKey", "terms": _as_tuple(terms)}
     return key
 
 
-def completed(fitted: Fitted) -> Fitted:
-    """Version 1 did not hold what is typical within levels, but its evidence tells."""
-    plan, shrinkages = EncoderPlan.of(fitted), dict(fitted.shrinkages)
-    for part in plan.parts if plan.options.smooth == "auto" else ():
-        levels = partial(levels_with_weight, plan, fitted.tables, part)
-        shrinkages[part.path] = tuple(
-            replace(own, spread=typical_spread(plan, part, column, fitted.totals, levels))
-            for column, own in enumerate(shrinkages[part.path])
-        )
-    return replace(fitted, shrinkages=shrinkages).settle()
+def _members_from_version_1(key: dict[str, Any]) -> list[dict[str, Any]]:
+    """Version 1 wrote a plain column as its bare name."""
+    return [
+        {"type": "Plain", "column": member} if isinstance(member, str) else member
+        for member in key["members"]
+    ]
+
+
+def _as_tuple(value: object) -> object:
+    """Mark a JSON list so that it is read as a tuple. Any other value stays as it is."""
+    return {"type": "tuple", "value": value} if isinstance(value, list) else value
+
+
+class _Version1Tables(Archive):
+    """An archive of version 1, whose tables are converted as they are read."""
+
+    def table(self, name: str) -> pa.Table:
+        table = super().table(name)
+        if table.schema.types == [MIXED]:
+            values = pc.replace_substring_regex(table["value"], _UUID_OF_VERSION_1, r'"\1"')
+            return pa.table({"value": values})
+        # The part of a Joint key had effects but no sums. Nothing reads those, so zeros will do.
+        effects = [column for column in table.column_names if column.startswith("effect.")]
+        for effect in effects:
+            for sums in ("total", "squares"):
+                table = table.append_column(effect.replace("effect", sums), [np.zeros(len(table))])
+        return table

@@ -9,7 +9,8 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from meanfold.alarms import Alarms, KnownRows, TrainingSample
+from meanfold.alarms import Alarms
+from meanfold.alarms.training_rows import KnownRows, TrainingSample
 from meanfold.data.versions import __version__
 from meanfold.errors import FileError
 from meanfold.plan.aggregates import AggregateOptions, AggregatePlan
@@ -19,7 +20,7 @@ from meanfold.plan.planning import EncoderPlan, split_off_number_keys
 from meanfold.schemes import Folds, Past
 from meanfold.state.fitted import Fitted
 from meanfold.storage.archive import Archive, open_archive, replacing, write_archive
-from meanfold.storage.migration import as_current, completed
+from meanfold.storage.migration import as_current, completed_version_1
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.storage.tables import TableReader, TableWriter
 from meanfold.targets.target import Target, Targets
@@ -48,7 +49,7 @@ def read(path: str | PathLike[str]) -> Saved:
 
 
 def write_to(file: IO[bytes], saved: Saved) -> None:
-    writer, sample = TableWriter(saved.fitted), saved.alarms.sample
+    writer, sample = TableWriter(saved.fitted), saved.alarms.known_rows
     description = {
         "written_by": f"meanfold {__version__}",
         "parameters": _parameters_to_json(saved),
@@ -77,7 +78,7 @@ def read_from(file: IO[bytes], shown: str) -> Saved:
         plan = _plan_from_json(description["plan"], params)
         fitted = TableReader(archive, plan).read(description["state"])
         return Saved(
-            completed(fitted) if description["version"] == 1 else fitted,
+            completed_version_1(fitted) if description["version"] == 1 else fitted,
             params,
             _read_alarms(archive, description["alarms"]),
             dict(description["notes"]),
