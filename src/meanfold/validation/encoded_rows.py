@@ -1,7 +1,10 @@
-"""Whatever an encoder returns, as named columns of numbers."""
+"""Whatever an encoder returns, as named columns of numbers.
+
+An audit reads the numeric outputs, by `EncodedRows.numbers`. A comparison must hand a model every
+column, with the text and dates that passed through, and does so by `as_features`.
+"""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,41 +15,37 @@ from scipy import sparse
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import read_frame
 from meanfold.data.values import Kind, canonical, conform, decoded, is_list, kind_of, to_floats
-from meanfold.errors import MeanfoldError
+from meanfold.errors import DataError, ParameterError
 from meanfold.levels import Dictionary
 from meanfold.schemes.times import parsed_times
 from meanfold.validation.encoders import Encoder
 
 MAX_DENSE_VALUES = 200_000_000
+"""The most rows times columns of a sparse result, which takes 1.6 GB once it is dense."""
+
+_TEMPORAL = (Kind.DATETIME, Kind.ZONED_DATETIME, Kind.DURATION, Kind.TIME_OF_DAY)
 
 
 class EncodedRows:
-    """The result of ``transform`` or ``fit_transform``."""
+    """The result of an encoder's ``transform`` or ``fit_transform`` on ``n_rows`` rows."""
 
     def __init__(self, result: Any, encoder: Encoder, n_rows: int) -> None:
-        if sparse.issparse(result):
-            if result.shape[0] * result.shape[1] > MAX_DENSE_VALUES:
-                raise MeanfoldError(
-                    f"The encoder gives a sparse matrix of {result.shape[0]:,} by "
-                    f"{result.shape[1]:,}, and the limit is {MAX_DENSE_VALUES:,} values once "
-                    "dense. Use fewer rows, or fewer columns (max_categories in OneHotEncoder)."
-                )
-            result = result.toarray(order="F")
-        elif len(getattr(result, "shape", ())) == 1:
-            result = np.asarray(result)[:, None]
-        self.frame = read_frame(result)
+        self.frame = read_frame(_as_dense_table(result))
         if self.frame.n_rows != n_rows:
-            raise MeanfoldError(
-                f"The encoder returned {self.frame.n_rows:,} rows for {n_rows:,}. It must return "
-                "each row once, in the order given."
+            raise ParameterError(
+                "The encoder returned {returned:,} rows for {count:,}.",
+                "It must return each row once, in the order given.",
+                parameter="encoder",
+                returned=self.frame.n_rows,
+                count=n_rows,
             )
-        self.named = self.frame.library != "numpy"
-        if not self.named:
-            with suppress(AttributeError, ValueError):  # one step without names is enough
-                names = [str(name) for name in encoder.get_feature_names_out()]
-                if len(set(names)) == len(self.frame.names):
-                    self.frame.rename(names)
-                    self.named = True
+        self.is_named = self.frame.library != "numpy"
+        """Whether the names of the columns are the encoder's, and not mere positions."""
+        if not self.is_named:
+            names = _output_names(encoder)
+            if names is not None and len(set(names)) == len(self.frame.names):
+                self.frame.rename(names)
+                self.is_named = True
         self.names = self.frame.names
 
     def is_numeric(self, name: str) -> bool:
@@ -55,76 +54,108 @@ class EncodedRows:
         return kind_of(self.frame.column(name).type) in (Kind.NUMBER, Kind.MISSING)
 
     def numbers(self, names: Sequence[str]) -> Floats:
-        """By column and row. NaN stands for what is missing or infinite, whole columns included."""
+        """The named outputs, by column and row.
+
+        NaN stands for a missing or infinite value, and fills a column that this result lacks.
+        """
         values = np.full((len(names), self.frame.n_rows), np.nan)
-        for row, name in zip(values, names, strict=True):
+        for index, name in enumerate(names):
             if name in self.frame.position:
-                row[:] = to_floats(self.frame.column(name))
+                values[index] = to_floats(self.frame.column(name))
         values[np.isinf(values)] = np.nan
         return values
 
 
-def centred(values: Floats) -> Floats:
-    """Each column less its mean, with 0 where missing. Mere rounding error becomes 0 too."""
-    known = ~np.isnan(values)
-    filled = np.where(known, values, 0)
-    mean = filled.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
-    filled -= mean
-    filled *= known
-    filled[np.abs(filled).max(axis=1) <= 1e-13 * np.abs(mean[:, 0])] = 0
-    return filled
+def _as_dense_table(result: Any) -> Any:
+    if sparse.issparse(result):
+        n_rows, n_columns = result.shape
+        if n_rows * n_columns > MAX_DENSE_VALUES:
+            raise DataError(
+                "The encoder gives a sparse matrix of {rows:,} by {columns:,}, and the limit is "
+                "{limit:,} values once dense.",
+                "Use fewer rows, or fewer columns (max_categories in OneHotEncoder).",
+                rows=n_rows,
+                columns=n_columns,
+                limit=MAX_DENSE_VALUES,
+            )
+        return result.toarray(order="F")
+    if len(getattr(result, "shape", ())) == 1:
+        return np.asarray(result)[:, None]
+    return result
 
 
-def leaning(values: Floats, labels: Floats) -> Floats:
-    """The correlation of each output with each label column; 0 if it is rounding error."""
-    products = values @ labels.T
-    bound = np.outer(np.linalg.norm(values, axis=1), np.linalg.norm(labels, axis=1))
-    clear = np.abs(products) > 1e-9 * bound
-    return np.asarray(np.divide(products, bound, out=np.zeros_like(bound), where=clear))
-
-
-_TEMPORAL = (Kind.DATETIME, Kind.ZONED_DATETIME, Kind.DURATION, Kind.TIME_OF_DAY)
+def _output_names(encoder: Encoder) -> list[str] | None:
+    try:
+        return [str(name) for name in encoder.get_feature_names_out()]
+    except (AttributeError, ValueError):
+        # These are other libraries' errors. A pipeline raises one if any step has no names.
+        return None
 
 
 def as_features(
     train: EncodedRows,
     test: EncodedRows,
-    hidden: set[str],
-    time: str | None,
     *,
+    hidden: set[str],
+    time_column: str | None,
     allow_missing: bool,
 ) -> tuple[Floats, Floats]:
-    """Both tables without ``hidden`` columns. Codes and fill values come from the training rows."""
+    """Both tables as numbers that any model takes, by row and column, without ``hidden`` columns.
+
+    Codes, scales and the values that fill gaps all come from the training rows.
+    """
     if train.names != test.names:
-        raise MeanfoldError(
-            f"The encoder gave {len(train.names)} columns for the training rows and "
-            f"{len(test.names)}, or other ones, for new rows. It must give the same for both."
+        raise ParameterError(
+            "The encoder gave {trained} columns for the training rows and {tested}, or other "
+            "ones, for new rows.",
+            "It must give the same for both.",
+            parameter="encoders",
+            trained=len(train.names),
+            tested=len(test.names),
         )
-    # A ColumnTransformer puts a prefix before the names that it passes on.
-    names = [name for name in train.names if not hidden & {name, name.partition("__")[2]}]
-    shapes = [(side.frame.n_rows, len(names)) for side in (train, test)]
-    known, new = (np.empty(shape, order="F") for shape in shapes)
+    names = [name for name in train.names if hidden.isdisjoint(_possible_sources(name))]
+    train_features = np.empty((train.frame.n_rows, len(names)), order="F")
+    test_features = np.empty((test.frame.n_rows, len(names)), order="F")
     for index, name in enumerate(names):
-        earlier, later = train.frame.column(name), test.frame.column(name)
-        if time in (name, name.partition("__")[2]):  # As codes, all later times would be unseen.
-            earlier, later = parsed_times(earlier, name), parsed_times(later, name)
-        pair = _numbers(earlier, later, name)
-        present = pair[0][np.isfinite(pair[0])]
-        fill = 0.0 if not len(present) else np.nan if allow_missing else np.median(present)
-        known[:, index], new[:, index] = (np.where(np.isfinite(v), v, fill) for v in pair)
-    return known, new
+        train_column = train.frame.column(name)
+        test_column = test.frame.column(name)
+        if time_column in _possible_sources(name):
+            # Times may be text. As codes, all the later ones would be unseen.
+            train_column = parsed_times(train_column, name)
+            test_column = parsed_times(test_column, name)
+        train_values, test_values = _as_numbers(train_column, test_column, name)
+        filler = _filler(train_values, allow_missing=allow_missing)
+        train_features[:, index] = np.where(np.isfinite(train_values), train_values, filler)
+        test_features[:, index] = np.where(np.isfinite(test_values), test_values, filler)
+    return train_features, test_features
 
 
-def _numbers(train: pa.Array, test: pa.Array, name: str) -> tuple[Floats, Floats]:
-    families = {kind_of(train.type), kind_of(test.type)} - {Kind.MISSING}
-    if families <= {Kind.NUMBER}:
+def _possible_sources(output: str) -> tuple[str, str]:
+    """The columns of X that an output may be, as a ``ColumnTransformer`` adds ``step__`` to them."""
+    return output, output.partition("__")[2]
+
+
+def _filler(train_values: Floats, *, allow_missing: bool) -> float:
+    """What stands for a value that is missing or infinite."""
+    present = train_values[np.isfinite(train_values)]
+    if not len(present):
+        return 0.0
+    return np.nan if allow_missing else float(np.median(present))
+
+
+def _as_numbers(train: pa.Array, test: pa.Array, name: str) -> tuple[Floats, Floats]:
+    """Numbers stay as they are, times are standardised, and all else gets ordinal codes."""
+    kinds = {kind_of(train.type), kind_of(test.type)} - {Kind.MISSING}
+    if kinds <= {Kind.NUMBER}:
         return to_floats(train), to_floats(test)
-    if len(families) == 1 and kind_of(train.type) in _TEMPORAL:
+    if len(kinds) == 1 and kind_of(train.type) in _TEMPORAL:
         train = decoded(train)
-        return _standardised(_ticks(train), _ticks(conform(decoded(test), train.type)[0]))
-    levels, codes = Dictionary.of(_flat(train))
-    ranks = np.append(np.argsort(pc.sort_indices(levels.values).to_numpy()), -1).astype(float)
-    return ranks[codes], ranks[levels.find(_flat(test), name)]
+        test, _ = conform(decoded(test), train.type)
+        return _standardised(_ticks(train), _ticks(test))
+    levels, codes = Dictionary.of(_lists_as_text(train))
+    ranks = np.argsort(pc.sort_indices(levels.values).to_numpy())
+    ranks = np.append(ranks, -1).astype(float)  # The last place is that of an unseen level.
+    return ranks[codes], ranks[levels.find(_lists_as_text(test), name)]
 
 
 def _ticks(times: pa.Array) -> Floats:
@@ -132,14 +163,17 @@ def _ticks(times: pa.Array) -> Floats:
 
 
 def _standardised(train: Floats, test: Floats) -> tuple[Floats, Floats]:
-    """Ticks run to 1e18, which would swamp every other feature of a linear model."""
+    """Rescale ticks, which run to 1e18 and would swamp every other feature of a linear model."""
     present = train[np.isfinite(train)]
-    center, spread = (present.mean(), present.std() or 1.0) if len(present) else (0.0, 1.0)
-    return (train - center) / spread, (test - center) / spread
+    if not len(present):
+        return train, test
+    centre = present.mean()
+    spread = present.std() or 1.0
+    return (train - centre) / spread, (test - centre) / spread
 
 
-def _flat(column: pa.Array) -> pa.Array:
-    """A list as one text, so that it has an ordinal code like any other value."""
+def _lists_as_text(column: pa.Array) -> pa.Array:
+    """Join each list into one text, so that it has an ordinal code like any other value."""
     if not is_list(column.type):
         return column
     return canonical(pc.binary_join(column.cast(pa.list_(pa.string())), "\x1f"))

@@ -1,60 +1,74 @@
-"""The labelled rows under study, kept in the user's own types so that any encoder takes them."""
+"""The labelled rows that an audit or a comparison studies.
+
+The rows stay in the user's own types, so that any encoder takes them. Beside them are the labels as
+numbers, and whatever decides which rows are held out together: groups, copies or times.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 from narwhals.stable.v2 import dependencies
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import TimeSeriesSplit
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.data.values import Kind
-from meanfold.encoder import TargetEncoder
-from meanfold.engines.memory import read_training
-from meanfold.errors import DataError, MeanfoldError, WrongTypeError
+from meanfold.errors import DataError, ParameterError, WrongTypeError
 from meanfold.keys import column_name
-from meanfold.schemes import Cv, Expanding, Past
+from meanfold.plan.options import Options
+from meanfold.plan.reading import read_rows
+from meanfold.schemes import Cv, Expanding, Folds, Past, Scheme
 from meanfold.schemes.copies import dependent_rows
 from meanfold.targets.labels import Labels
-from meanfold.targets.target import Target
-from meanfold.validation.encoders import Encoder, aggregator_pasts, our_encoders, stated_pos_label
+from meanfold.targets.target import Target, Targets, TargetType
+from meanfold.validation.encoders import (
+    Encoder,
+    aggregator_pasts,
+    kind_to_score,
+    our_encoders,
+    stated_pos_label,
+)
 
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """Rows of X with all that belongs to them."""
+    """Some rows of the user's X, with all that belongs to them."""
 
     frame: Frame
-    """X as given, with any named target and weight."""
+    """The rows as the user gave them, with any target and weight columns."""
     y: Any
-    """A vector or table; None where the targets are columns of X."""
+    """The user's vector or table of labels, or None where the targets are columns of X."""
     labels: Labels
+    """The labels and weights as numbers."""
     target_columns: tuple[str, ...]
     weight_column: str | None
     groups: Integers | None
+    """The number of each row's group, if the user gave groups."""
     group_column: str | None
     copies: Integers | None
-    """A number that a row shares with its copies, if there are any and no groups or times."""
+    """A number that a row shares with its copies, if there are copies and no groups or times."""
     moments: Integers | None
-    """The rank of each row's time, where rows are split forward."""
+    """The rank of each row in time, if rows are split forward."""
     time_column: str | None
-    guessed_kind: str
+    guessed_kind: TargetType
     """What an encoder that states no kind takes the whole target for; "auto" for several."""
     origin: Integers
     """The position of each row in the user's X."""
     n_given: int
+    """The number of rows in the user's X."""
 
     def __len__(self) -> int:
         return len(self.origin)
 
     @property
     def units(self) -> Integers | None:
-        """Rows with one number here are held out together."""
+        """A number that rows share if they are held out together, as a group or as copies."""
         return self.copies if self.groups is None else self.groups
 
     @property
@@ -63,27 +77,23 @@ class LabelledRows:
 
     @cached_property
     def feature_names(self) -> list[str]:
+        """The columns of X that are neither a target nor the weight."""
         named = {*self.target_columns, self.weight_column}
         return [name for name in self.frame.names if name not in named]
 
     def features(self) -> Any:
-        """X without a named target or weight."""
+        """The table that another library's encoder takes as ``X``."""
         return self._select(self.feature_names)
 
     def target(self) -> Any:
         """The labels as a vector or table, under the index of X if they have one."""
-        y = self.y
-        if y is None:
-            names = self.target_columns
-            y = self._select(names)
-            if len(names) == 1:
-                label = self.frame.labels[self.frame.position[names[0]]]
-                y = y[:, 0] if isinstance(y, np.ndarray) else y[label]
+        y = self._target_in_x() if self.y is None else self.y
         if self.frame.library == "pandas" and _is_pandas(y):
             return y.set_axis(self.frame.native.index)
         return y
 
     def take(self, rows: Integers) -> "LabelledRows":
+        """The rows at these positions."""
         return replace(
             self,
             frame=read_frame(_take(self.frame.native, rows)),
@@ -96,15 +106,16 @@ class LabelledRows:
         )
 
     def with_labels_of(self, rows: Integers) -> "LabelledRows":
-        """The same rows and weights, with the labels of other rows."""
+        """A copy in which row ``i`` has the label of row ``rows[i]``, but keeps its weight."""
         labels = replace(self.labels.take(rows), weight=self.labels.weight)
         if self.y is not None:
             return replace(self, y=_take(self.y, rows), labels=labels)
         return replace(self.with_values_of(rows, self.target_columns), labels=labels)
 
     def with_values_of(self, rows: Integers, columns: Sequence[str]) -> "LabelledRows":
-        """The same rows, with the values of other rows in some columns."""
-        native, positions = self.frame.native, [self.frame.position[name] for name in columns]
+        """A copy in which row ``i`` has the values of row ``rows[i]`` in the named columns."""
+        native = self.frame.native
+        positions = [self.frame.position[name] for name in columns]
         if self.frame.library == "numpy":
             native = native.copy()
             native[:, positions] = native[:, positions][rows]
@@ -117,8 +128,19 @@ class LabelledRows:
             native = table.with_columns(*(table[name][rows] for name in columns)).to_native()
         return replace(self, frame=read_frame(native))
 
+    def _target_in_x(self) -> Any:
+        """The target columns of X: a vector for one, and a table for several."""
+        table = self._select(self.target_columns)
+        if len(self.target_columns) > 1:
+            return table
+        if self.frame.library == "numpy":
+            return table[:, 0]
+        position = self.frame.position[self.target_columns[0]]
+        return table[self.frame.labels[position]]
+
     def _select(self, names: Sequence[str]) -> Any:
-        native, positions = self.frame.native, [self.frame.position[name] for name in names]
+        native = self.frame.native
+        positions = [self.frame.position[name] for name in names]
         if self.frame.library == "numpy":
             return native[:, positions]
         if self.frame.library == "pandas":
@@ -130,72 +152,119 @@ def read_labelled_rows(
     encoders: Sequence[Encoder],
     X: Any,
     y: Any,
+    *,
     sample_weight: Any,
     groups: Any,
-    kind: str,
     target_type: str,
+    model: BaseEstimator | None = None,
 ) -> LabelledRows:
-    """Check the arguments as ``fit`` would, and keep the rows that have a label and a weight.
-
-    The labels are read as ``kind``. ``target_type`` is what the caller asked for.
-    """
+    """Check the arguments as ``fit`` would, and keep the rows that have a label and a weight."""
     if is_lazy(X):
         raise WrongTypeError(
-            "X is a lazy frame, but its rows are needed in memory. Pass it, or a sample of it, as "
-            "a pandas, polars or PyArrow table."
+            "`X` is a lazy frame, but its rows are needed in memory.",
+            "Pass it, or a sample of it, as a pandas, polars or PyArrow table.",
+            parameter="X",
         )
+    frame = read_frame(X)
     ours = our_encoders(*encoders)
-    schemes = [encoder.cv for encoder in ours]
-    # Groups that the caller gives decide the split, unless an encoder needs it to go forward.
-    past = _past_among([*aggregator_pasts(*encoders), *schemes] if groups is None else schemes)
-    # The reader estimates nothing, so it must not ask what the weights mean. The encoders will.
-    reader = TargetEncoder("all", cv=past or 5, smooth=0, pos_label=stated_pos_label(*encoders))
-    group_column = groups if isinstance(groups, str) else None
-    if group_column:  # by name it would be reserved, and it may be the only column
-        frame = read_frame(X)
-        groups = frame.column(column_name(frame.names, group_column, "groups"))
-    training = read_training(vars(reader) | {"target_type": kind}, X, y, sample_weight, groups)
-    plan, rows = training.plan, training.rows
-    guessed = plan.targets
-    guesses = any(encoder.target_type == "auto" for encoder in ours)
-    if guesses and target_type == "auto" and kind != "auto":
-        guessed = read_training(vars(reader), X, y, sample_weight, groups).plan.targets
-    origin = np.arange(rows.frame.n_rows)
+    scheme = _outer_scheme(encoders, frame, has_groups=groups is not None)
+    options = Options(scheme, pos_label=stated_pos_label(*encoders))
+    read = partial(read_rows, frame, y, sample_weight, groups, targets=None)
+
+    kind = kind_to_score(encoders, target_type, model)
+    rows, label_columns, _ = read(replace(options, target_type=kind))
+    was_left_open = target_type == "auto"
+    if was_left_open and model is not None and _has_two_classes(rows.labels.targets):
+        rows, _, _ = read(replace(options, target_type="binary"))
+
+    # An encoder that guesses must do so as in a pipeline, whatever the scores take the target for.
+    guessed = rows.labels.targets
+    if was_left_open and kind != "auto" and any(step.target_type == "auto" for step in ours):
+        guessed = read(options)[0].labels.targets
+
+    origin = np.arange(frame.n_rows)
     moments = None
-    if isinstance(plan.scheme, Past):
-        moments = plan.scheme.moments(rows.frame)[0].rank
-    elif groups is None and any(map(_follows_row_order, schemes)):
+    if isinstance(scheme, Past):
+        moments = scheme.moments(frame)[0].rank
+    elif groups is None and any(_follows_row_order(step.cv) for step in ours):
         moments = origin
+
     weight_column = sample_weight if isinstance(sample_weight, str) else None
-    target_columns = tuple(name for name in plan.label_columns if name != weight_column)
+    target_columns = tuple(name for name in label_columns if name != weight_column)
     data = LabelledRows(
-        frame=rows.frame,
+        frame=frame,
         y=None if target_columns else y,
         labels=rows.labels,
         target_columns=target_columns,
         weight_column=weight_column,
         groups=rows.groups,
-        group_column=group_column,
+        group_column=groups if isinstance(groups, str) else None,
         copies=None,
         moments=moments,
-        time_column=plan.time_column,
+        time_column=scheme.time_column,
         guessed_kind=guessed.each[0].kind if len(guessed.each) == 1 else "auto",
         origin=origin,
-        n_given=len(origin),
+        n_given=frame.n_rows,
     )
-    counted = rows.labels.weights() > 0
-    data = data if counted.all() else data.take(np.flatnonzero(counted))
-    for target, values in zip(plan.targets.each, data.labels.values, strict=True):
+    has_weight = rows.labels.weights() > 0  # A row without a label has no weight either.
+    if not has_weight.all():
+        data = data.take(np.flatnonzero(has_weight))
+    _require_something_to_study(data)
+    if data.groups is None and data.moments is None:
+        return replace(data, copies=_copies_in(data))
+    return data
+
+
+def _outer_scheme(encoders: Sequence[Encoder], frame: Frame, *, has_groups: bool) -> Scheme:
+    """The `Past` along which rows are held out, or plain folds if no encoder looks back."""
+    schemes = [encoder.cv for encoder in our_encoders(*encoders)]
+    if not has_groups:  # The caller's groups outrank the time of an Aggregator, which has no label.
+        schemes = [*aggregator_pasts(*encoders), *schemes]
+    pasts = {str(scheme.time): scheme for scheme in schemes if isinstance(scheme, Past)}
+    if not pasts:
+        return Folds()
+    if len(pasts) > 1:
+        raise ParameterError(
+            "The encoders look back along different time columns, {columns}, but rows can be "
+            "split forward in only one.",
+            "Use the same column in each `Past`.",
+            parameter="cv",
+            columns=list(pasts),
+        )
+    [past] = pasts.values()
+    return past.resolve(partial(column_name, frame.names, role="cv"))
+
+
+def _has_two_classes(targets: Targets) -> bool:
+    """Whether a single target was read as multi-class, but has only two classes."""
+    target, *others = targets.each
+    return not others and target.kind == "multiclass" and len(target.classes) == 2
+
+
+def _follows_row_order(cv: Cv) -> bool:
+    """Whether a scheme takes the order of the rows for an order in time."""
+    if isinstance(cv, Expanding):
+        return not cv.shuffle
+    return isinstance(cv, TimeSeriesSplit)
+
+
+def _require_something_to_study(data: LabelledRows) -> None:
+    if not data.feature_names:
+        raise DataError("There is nothing to encode.", "Give `X` a key column.", parameter="X")
+    for target, values in zip(data.labels.targets.each, data.labels.values, strict=True):
         if values.min() == values.max():
-            raise MeanfoldError(
-                f"The target {target.name!r} has a single value, so there is nothing to predict. "
-                "Give rows with at least two."
+            raise DataError(
+                "The target {column!r} has a single value, so there is nothing to predict.",
+                "Give rows with at least two.",
+                column=target.name,
             )
-    if data.groups is not None or data.moments is not None:
-        return data
-    # The encoders may be anyone's, so every column but measurements could be a key.
+
+
+def _copies_in(data: LabelledRows) -> Integers | None:
+    """A number that each row shares with its copies, or None if there seem to be none."""
     names = data.feature_names
-    keys = [name for name in plan.sources if not _is_measurement(data.frame, name)]
+    # The encoders may be anyone's, so every column but measurements could be a key.
+    keys = [name for name in names if not _is_measurement(data.frame, name)]
     copies = dependent_rows(data.frame, names, keys, data.labels)
     if copies is not None and len(names) == 1 and data.labels.has_uneven_weights:
         raise DataError(
@@ -205,40 +274,23 @@ def read_labelled_rows(
             parameter="sample_weight",
             column=names[0],
         )
-    return replace(data, copies=copies)
-
-
-def with_frozen_history(cv: Cv) -> Cv:
-    """Held-out rows are later than all training rows, and must still see the end of history."""
-    return replace(cv, stale="freeze") if isinstance(cv, Past) else cv
-
-
-def _past_among(schemes: Sequence[Cv]) -> Past | None:
-    pasts = {str(scheme.time): scheme for scheme in schemes if isinstance(scheme, Past)}
-    if len(pasts) > 1:
-        raise MeanfoldError(
-            f"The encoders look back along different time columns, {list(pasts)}, but rows can be "
-            "split forward in only one. Use the same column in each Past."
-        )
-    return next(iter(pasts.values()), None)
+    return copies
 
 
 def _is_measurement(frame: Frame, name: str) -> bool:
     return frame.kind(name) == Kind.COMPLEX or frame.has_fractions(name)
 
 
-def _follows_row_order(scheme: Cv) -> bool:
-    in_order = isinstance(scheme, Expanding) and not scheme.shuffle
-    return in_order or isinstance(scheme, TimeSeriesSplit)
+def _is_pandas(values: Any) -> bool:
+    return dependencies.is_pandas_series(values) or dependencies.is_pandas_dataframe(values)
 
 
-def _is_pandas(thing: Any) -> bool:
-    return dependencies.is_pandas_series(thing) or dependencies.is_pandas_dataframe(thing)
-
-
-def _take(thing: Any, rows: Integers) -> Any:
-    if _is_pandas(thing):
-        return thing.iloc[rows]
-    if isinstance(thing, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
-        return thing.take(rows)
-    return (thing if hasattr(thing, "shape") else np.asarray(thing))[rows]
+def _take(values: Any, rows: Integers) -> Any:
+    """Some rows of a table or a vector of any library. A list becomes an array."""
+    if _is_pandas(values):
+        return values.iloc[rows]
+    if isinstance(values, pa.Table | pa.RecordBatch | pa.Array | pa.ChunkedArray):
+        return values.take(rows)
+    if not hasattr(values, "shape"):
+        values = np.asarray(values)
+    return values[rows]

@@ -1,4 +1,8 @@
-"""Which outputs belong to which key: read from our encoders, found by experiment in others."""
+"""The keys of an audited encoder: which outputs each one has, and what its levels are like.
+
+meanfold's estimators say which outputs belong to which key. For any other encoder, that is found
+by experiment. The levels are then read from X alone, whatever the encoder does with them.
+"""
 
 from collections import defaultdict
 from typing import TypeAlias
@@ -12,138 +16,174 @@ from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.display import MISSING
 from meanfold.data.frames import Frame
 from meanfold.data.values import Kind, is_text
-from meanfold.errors import MeanfoldError
+from meanfold.errors import ParameterError
 from meanfold.keys import Coded, Items, Key, Plain
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.state.inspection import sort_order
 from meanfold.state.summary import RARE
-from meanfold.validation.encoded_rows import EncodedRows, centred
+from meanfold.validation.auditing.probe import deviations
+from meanfold.validation.encoded_rows import EncodedRows
 from meanfold.validation.encoders import is_ours
 from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows
-from meanfold.validation.outer_splits import Split
+from meanfold.validation.outer_splits import OuterSplit
 
-MAX_OUTPUTS = 32
-"""Of a wider key (many classes, one-hot), the outputs that vary most are examined."""
+_MOST_OUTPUTS = 32
+"""A key with more outputs, as for many classes or one-hot, is judged by those that vary most."""
+
 _TRACED_ROWS = 2_000
+"""The experiment runs ``transform`` once for each column of X, so it takes only this many rows."""
 
-
-def trace_keys(
-    fitted: FittedCopy, shuffled: FittedCopy, data: LabelledRows
-) -> dict[Key, list[str]]:
-    """The outputs by key of an encoder that was fitted on ``data``, and on shuffled labels."""
-    if isinstance(fitted.encoder, Aggregator):
-        plan = AggregatePlan.of(fitted.encoder.state_)
-        # The levels are those of the user's key, without a column whose values are counted.
-        found = {
-            Key(key.group.members, alias=key.name): [out.name for out in plan.outputs[key.name]]
-            for key in plan.keys
-        }
-    elif is_ours(fitted.encoder):
-        keys, outputs = fitted.encoder.state_.plan.keys, fitted.encoder.layout().outputs
-        found = {key: list(outputs[key.name]) for key in keys}
-    else:
-        found = _by_experiment(fitted, shuffled.training, data)
-    if not found:
-        raise MeanfoldError(
-            f"{type(fitted.encoder).__name__} returned no numeric column, so there is nothing to "
-            "audit. Check that it is set to encode a column of X."
-        )
-    return {key: _widest(fitted.training, names) for key, names in found.items()}
-
-
-def _by_experiment(
-    fitted: FittedCopy, shuffled: EncodedRows, data: LabelledRows
-) -> dict[Key, list[str]]:
-    """Names say little after a pipeline, so move one column at a time and see what follows."""
-    training = fitted.training
-    names = [name for name in training.names if training.is_numeric(name)]
-    rng = np.random.default_rng(0)
-    some = data.take(np.sort(rng.permutation(len(data))[:_TRACED_ROWS]))
-    before = fitted.transform(some).numbers(names)
-    steady = ~differ(before, fitted.transform(some).numbers(names))
-    sources: dict[str, list[str]] = {name: [] for name in names}
-    columns = [name for name in data.feature_names if name != data.time_column]
-    for column in columns:
-        moved = fitted.transform(some.with_values_of(rng.permutation(len(some)), [column]))
-        for index in np.flatnonzero(differ(before, moved.numbers(names)) & steady):
-            sources[names[index]].append(column)
-    learned: dict[Key, list[str]] = defaultdict(list)
-    others: dict[Key, list[str]] = defaultdict(list)
-    for name in names:
-        members = sources[name] or _by_name(name if training.named else None, columns)
-        textual = any(
-            data.frame.kind(member) in (Kind.TEXT, Kind.CATEGORICAL) for member in members
-        )
-        encodes = textual or differ(training.numbers([name]), shuffled.numbers([name]))[0]
-        (learned if encodes else others)[_key(members, name, data)].append(name)
-    return learned or others
-
-
-def differ(one: Floats, other: Floats) -> Mask:
-    """For each output, whether any row differs by more than rounding."""
-    return np.asarray(~np.isclose(one, other, rtol=1e-13, atol=0, equal_nan=True).all(axis=1))
-
-
-def _by_name(name: str | None, columns: list[str]) -> list[str]:
-    """The source of an output that is constant or random, so that no experiment shows it."""
-    if name is None:
-        return columns if len(columns) == 1 else []
-    matches = [column for column in columns if f"_{column}_" in f"_{name}_"]
-    return [max(matches, key=len)] if matches else []
-
-
-def _key(members: list[str], output: str, data: LabelledRows) -> Key:
-    lists = [name for name in members if data.frame.kind(name) == Kind.LIST]
-    if lists and len(members) == 1:
-        return Items(lists[0]).resolve(str)[0]
-    if not members or lists:
-        return Key(tuple(Plain(name) for name in members if name not in lists), alias=output)
-    return Key(tuple(map(Plain, members)))
-
-
-def _widest(training: EncodedRows, names: list[str]) -> list[str]:
-    if len(names) <= MAX_OUTPUTS:
-        return names
-    spread = np.array([centred(training.numbers([name])).std() for name in names])
-    return [names[index] for index in np.sort(np.argsort(-spread, kind="stable")[:MAX_OUTPUTS])]
-
-
-_EXAMPLES = 8
+_MOST_EXAMPLES = 8
+"""The report keeps this many sets of lookalike levels, and this many spellings of each."""
 
 Spellings: TypeAlias = list[tuple[str, int]]
 """Levels that differ only in case or spaces, with their sizes."""
 
 
+def outputs_by_key(
+    fitted: FittedCopy, shuffled: FittedCopy, train: LabelledRows
+) -> dict[Key, list[str]]:
+    """The names of each key's outputs.
+
+    ``fitted`` was fitted on ``train``, and ``shuffled`` on the same rows with shuffled labels.
+    """
+    encoder = fitted.encoder
+    outputs: dict[Key, list[str]] = {}
+    if isinstance(encoder, Aggregator):
+        plan = plan_of(encoder.state_)
+        for key in plan.keys:
+            # The levels are those of the user's key, without a column whose values are counted.
+            users_key = Key(key.group.members, alias=key.name)
+            outputs[users_key] = [output.name for output in plan.outputs[key.name]]
+    elif is_ours(encoder):
+        names = encoder.layout().outputs
+        outputs = {key: list(names[key.name]) for key in encoder.state_.plan.keys}
+    else:
+        outputs = _outputs_by_experiment(fitted, shuffled.training, train)
+    if not outputs:
+        raise ParameterError(
+            "{encoder} returned no numeric column, so there is nothing to audit.",
+            "Check that it is set to encode a column of X.",
+            parameter="encoder",
+            encoder=type(encoder).__name__,
+        )
+    return {key: _most_varied(fitted.training, names) for key, names in outputs.items()}
+
+
+def outputs_differ(one: Floats, other: Floats) -> Mask:
+    """For each output, whether any row differs between two arrays by more than rounding."""
+    return np.asarray(~np.isclose(one, other, rtol=1e-13, atol=0, equal_nan=True).all(axis=1))
+
+
+def _outputs_by_experiment(
+    fitted: FittedCopy, shuffled: EncodedRows, train: LabelledRows
+) -> dict[Key, list[str]]:
+    """Group another library's numeric outputs by the columns of X that they are made from.
+
+    Numbers that are only passed through or scaled are left out, unless there is nothing else.
+    """
+    training = fitted.training
+    outputs = [name for name in training.names if training.is_numeric(name)]
+    columns = [name for name in train.feature_names if name != train.time_column]
+    encodings: dict[Key, list[str]] = defaultdict(list)
+    passed_through: dict[Key, list[str]] = defaultdict(list)
+    for output, sources in _sources_by_experiment(fitted, train, outputs, columns).items():
+        if not sources:
+            sources = _sources_by_name(output, columns, is_named=training.is_named)
+        reads_text = any(
+            train.frame.kind(name) in (Kind.TEXT, Kind.CATEGORICAL) for name in sources
+        )
+        reads_labels = outputs_differ(training.numbers([output]), shuffled.numbers([output]))[0]
+        key = _key_of(sources, output, train.frame)
+        if reads_text or reads_labels:
+            encodings[key].append(output)
+        else:
+            passed_through[key].append(output)
+    return encodings or passed_through
+
+
+def _sources_by_experiment(
+    fitted: FittedCopy, train: LabelledRows, outputs: list[str], columns: list[str]
+) -> dict[str, list[str]]:
+    """Shuffle one column at a time and see which outputs move, as names say little in a pipeline."""
+    rng = np.random.default_rng(0)
+    rows = train.take(np.sort(rng.permutation(len(train))[:_TRACED_ROWS]))
+    before = fitted.transform(rows).numbers(outputs)
+    is_random = outputs_differ(before, fitted.transform(rows).numbers(outputs))
+    sources: dict[str, list[str]] = {output: [] for output in outputs}
+    for column in columns:
+        mixed = rows.with_values_of(rng.permutation(len(rows)), [column])
+        has_moved = outputs_differ(before, fitted.transform(mixed).numbers(outputs))
+        for index in np.flatnonzero(has_moved & ~is_random):
+            sources[outputs[index]].append(column)
+    return sources
+
+
+def _sources_by_name(output: str, columns: list[str], *, is_named: bool) -> list[str]:
+    """Guess the source of an output that is constant or random, which no experiment shows."""
+    if not is_named:
+        return columns if len(columns) == 1 else []
+    matches = [column for column in columns if f"_{column}_" in f"_{output}_"]
+    return [max(matches, key=len)] if matches else []
+
+
+def _key_of(sources: list[str], output: str, frame: Frame) -> Key:
+    """The key that stands for the source columns of an output."""
+    lists = [name for name in sources if frame.kind(name) == Kind.LIST]
+    if lists and len(sources) == 1:
+        return Items(lists[0]).resolve(str)[0]
+    members = tuple(Plain(name) for name in sources if name not in lists)
+    if lists or not sources:  # The members do not describe the output, so it lends its own name.
+        return Key(members, alias=output)
+    return Key(members)
+
+
+def _most_varied(training: EncodedRows, outputs: list[str]) -> list[str]:
+    if len(outputs) <= _MOST_OUTPUTS:
+        return outputs
+    spreads = np.array([deviations(training.numbers([name])).std() for name in outputs])
+    kept = np.argsort(-spreads, kind="stable")[:_MOST_OUTPUTS]
+    return [outputs[index] for index in np.sort(kept)]
+
+
 class KeyLevels:
-    """The level of each row or, for `Items`, of each item."""
+    """The levels of a key in a table.
+
+    There is an entry for each row or, where a key has lists, for each item. ``codes`` holds the
+    level of each entry, ``rows`` the row of each entry, and ``sizes`` the entries of each level.
+    """
 
     def __init__(self, key: Key, frame: Frame) -> None:
-        self.key, self.n_rows = key, frame.n_rows
-        # An output of unknown source has no members, and all rows are alike to it.
-        alike = Coded(*Levels.of([Dictionary.of(pa.nulls(frame.n_rows))]))
-        self.levels, self.codes, self._items = key.code(frame) if key.members else alike
+        self.key = key
+        self.n_rows = frame.n_rows
+        if key.members:
+            coded = key.code(frame)
+        else:  # The source of the output is unknown, so all rows are one level.
+            coded = Coded(*Levels.of([Dictionary.of(pa.nulls(frame.n_rows))]))
+        self.levels, self.codes, self._items = coded
         self.rows: Integers = np.arange(frame.n_rows)
         if self._items is not None:
-            self.codes, self.rows = (
-                by_entry[self._items.is_item] for by_entry in (self.codes, self._items.rows)
-            )
+            self.codes = self.codes[self._items.is_item]
+            self.rows = self._items.rows[self._items.is_item]
         self.sizes = np.bincount(self.codes, minlength=len(self.levels))
 
     def by_row(self) -> Integers:
-        """One code a row. Rows of `Items` are alike if they hold the same items."""
+        """One code for each row. Rows of lists share a code if they hold the same items."""
         if self._items is None:
             return self.codes
+        # The sum of a random number for each item tells sets of items apart.
         marks = np.random.default_rng(0).integers(2**31, size=len(self.levels))
         sums = np.bincount(self._items.rows, marks[self._items.codes], self.n_rows)
         return np.unique(sums, return_inverse=True)[1]
 
     def ranks(self) -> Integers:
-        """The ordinal code of each level: its place in sort order."""
+        """The ordinal code of each level, which is its place in sort order."""
         return np.argsort(sort_order(self.levels.columns()))
 
     def name(self, level: int) -> str:
+        """A level as the report writes it."""
         words = []
         for member, values in zip(self.key.members, self.levels.columns(), strict=False):
             value = member.shown(values.slice(level, 1))[0].as_py()
@@ -152,17 +192,25 @@ class KeyLevels:
 
 
 class LevelCounts:
-    """The columns of `Audit.table` that describe levels, over all rows, sampled or not."""
+    """The columns of `Audit.table` that describe a key's levels, over all rows, sampled or not."""
 
-    def __init__(self, key: Key, frame: Frame, split: Split) -> None:
+    def __init__(self, key: Key, frame: Frame, split: OuterSplit) -> None:
+        _, fresh_rows = split
         is_fresh = np.zeros(frame.n_rows, bool)
-        is_fresh[split[1]] = True
-        # A score is a sum over parts, so the combination of their levels need not be known.
+        is_fresh[fresh_rows] = True
+        # A joint score is a sum over its parts, so the combination of their levels may be new.
         parts = [KeyLevels(part, frame) for part in key.parts]
         self.levels = sum(int(np.count_nonzero(part.sizes)) for part in parts)
         self.unseen = max(_unseen_share(part.codes, is_fresh[part.rows]) for part in parts)
         self.rare = max(_share(part.sizes[part.codes] < RARE) for part in parts)
-        self.lookalikes, self.examples = _lookalikes(key, parts[0], frame)
+
+        self.lookalikes = 0
+        self.examples: list[Spellings] = []
+        # Lookalikes are told of the key that is named after a column. A cross only inherits them.
+        if len(key.members) == 1:
+            self.lookalikes, self.examples = _lookalikes(parts[0])
+        elif key.members and key.name == key.members[-1].label:
+            self.lookalikes, self.examples = _lookalikes(KeyLevels(Key(key.members[-1:]), frame))
 
 
 def _unseen_share(codes: Integers, is_fresh: Mask) -> float:
@@ -173,21 +221,19 @@ def _share(flags: Mask) -> float:
     return float(flags.mean()) if len(flags) else 0.0
 
 
-def _lookalikes(key: Key, found: KeyLevels, frame: Frame) -> tuple[int, list[Spellings]]:
-    """Of the column that a key is named after. A cross only inherits those of its columns."""
-    if len(key.members) != 1:
-        if not key.members or key.name != key.members[-1].label:
-            return 0, []
-        found = KeyLevels(Key(key.members[-1:]), frame)
-    values, sizes = found.levels.columns()[0], found.sizes
+def _lookalikes(column: KeyLevels) -> tuple[int, list[Spellings]]:
+    """How many levels would go if case and spaces were ignored, and the largest examples."""
+    values = column.levels.columns()[0]
     if not is_text(values.type):
         return 0, []
-    plain = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_upper(values)), r"[\s\p{Z}]+", "")
-    distinct, sets = Dictionary.of(plain)
-    rows = np.bincount(sets, sizes) * (np.bincount(sets) > 1)
+    caseless = pc.utf8_lower(pc.utf8_upper(values))
+    cleaned, words = Dictionary.of(pc.replace_substring_regex(caseless, r"[\s\p{Z}]+", ""))
+    has_several_spellings = np.bincount(words) > 1
+    rows_by_word = np.where(has_several_spellings, np.bincount(words, column.sizes), 0)
+    n_examples = min(np.count_nonzero(rows_by_word), _MOST_EXAMPLES)
     examples = []
-    for alike in np.argsort(-rows, kind="stable")[: min(np.count_nonzero(rows), _EXAMPLES)]:
-        levels = np.flatnonzero(sets == alike)
-        levels = levels[np.argsort(-sizes[levels], kind="stable")[:_EXAMPLES]]
-        examples.append([(values[level].as_py(), int(sizes[level])) for level in levels])
-    return len(values) - len(distinct), examples
+    for word in np.argsort(-rows_by_word, kind="stable")[:n_examples]:
+        levels = np.flatnonzero(words == word)
+        largest = levels[np.argsort(-column.sizes[levels], kind="stable")[:_MOST_EXAMPLES]]
+        examples.append([(values[level].as_py(), int(column.sizes[level])) for level in largest])
+    return len(values) - len(cleaned), examples

@@ -1,4 +1,4 @@
-"""The audit: fit an encoder on real and on shuffled labels, and judge each of its keys."""
+"""`audit`: fit an encoder on real and on shuffled labels, and judge each of its keys."""
 
 import warnings
 from typing import Any
@@ -6,31 +6,35 @@ from typing import Any
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
-from meanfold.errors import DataError, MeanfoldError
+from meanfold.errors import DataError, ParameterError
 from meanfold.keys import Key
 from meanfold.plan.options import Seed, seed_of, whole_number
-from meanfold.validation.auditing.keys import KeyLevels, LevelCounts, differ, trace_keys
+from meanfold.validation.auditing.keys import KeyLevels, LevelCounts, outputs_by_key, outputs_differ
 from meanfold.validation.auditing.plot_data import PlotData
-from meanfold.validation.auditing.probe import (
-    TOO_GOOD_SKILL,
-    Probe,
-    gap_p_value,
-    has_signal,
-    is_reversed,
-)
-from meanfold.validation.auditing.report import FALSE_ALARMS, Audit, Finding, Setting
+from meanfold.validation.auditing.probe import Probe, Scores, gap_p_value, has_signal, is_reversed
+from meanfold.validation.auditing.report import FALSE_ALARMS, Audit, Finding, Leak, Setting
 from meanfold.validation.auditing.shuffles import (
     SignTests,
     count_tests,
     shuffles_needed,
     tested_columns,
 )
-from meanfold.validation.encoders import Encoder, our_encoders, require_encoder, stated_target_type
+from meanfold.validation.encoders import Encoder, our_encoders, require_encoder
 from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows, read_labelled_rows
-from meanfold.validation.outer_splits import deal, hold_out, thin
+from meanfold.validation.outer_splits import audit_split, draw_folds, thinned
 
-MIN_ROWS = 20
+_FEWEST_ROWS = 20
+"""With fewer labelled rows, no test can tell a leak from chance."""
+
+_FEWEST_TRAINING_ROWS = 4
+"""Each of the probe's two trees needs two rows."""
+
+_TOO_GOOD_SKILL = 90
+"""A key that is known before the label seldom says so much of it alone."""
+
+_KINDS_OF_TEST = 2
+"""The tests on shuffles and the tests of gaps each get half of the false alarms that are allowed."""
 
 
 def audit(
@@ -87,132 +91,187 @@ def audit(
     """
     require_encoder(encoder)
     if max_rows is not None:
-        whole_number("max_rows", max_rows, MIN_ROWS)
-    kind = stated_target_type([encoder], target_type)
-    data = read_labelled_rows([encoder], X, y, sample_weight, groups, kind, target_type)
-    if len(data) < MIN_ROWS:
+        whole_number("max_rows", max_rows, _FEWEST_ROWS)
+    data = read_labelled_rows(
+        [encoder], X, y, sample_weight=sample_weight, groups=groups, target_type=target_type
+    )
+    if len(data) < _FEWEST_ROWS:
         raise DataError(
             "`X` has {count} labelled row(s), too few to tell a leak from chance.",
             "An audit needs at least {least}.",
             count=len(data),
-            least=MIN_ROWS,
+            least=_FEWEST_ROWS,
         )
     seed = seed_of(random_state)
-    # Not the stream from which an encoder with the same seed draws its folds.
+    # An encoder with the same seed draws its folds from another stream than this.
     rng = np.random.default_rng([seed, 1])
-    split = hold_out(data, rng)
-    train, fresh = (data.take(rows) for rows in thin(data, split, max_rows or len(data), rng))
+    split = audit_split(data, rng)
+    train_rows, fresh_rows = thinned(data, split, max_rows or len(data), rng)
+    train = data.take(train_rows)
+    fresh = data.take(fresh_rows)
+
     fitted = FittedCopy(encoder, train, seed)
     tests = _LeakTests(fitted, train, fresh, rng)
-    findings = [tests.finding(key, LevelCounts(key, data.frame, split)) for key in tests.outputs]
+    findings = [tests.finding(key, LevelCounts(key, data.frame, split)) for key in tests.keys]
     setting = Setting(fitted, data, fresh, tests.n_shuffles, findings)
     return Audit(findings, setting, data.frame.library)
 
 
 class _LeakTests:
-    """The fits of one audit. Half of the false alarms allowed go to the shuffles, half to gaps."""
+    """All the fits of one audit, which `finding` then reads for one key at a time.
+
+    Each p-value is multiplied by the number of tests of its kind (Bonferroni's correction), so that
+    it can be held against `FALSE_ALARMS` however many keys there are.
+    """
 
     def __init__(
         self, fitted: FittedCopy, train: LabelledRows, fresh: LabelledRows, rng: np.random.Generator
     ) -> None:
-        self.fitted, self.train, self.fresh = fitted, train, fresh
-        if len(train) < 4:
-            raise MeanfoldError(
-                f"Only {len(train)} row(s) are left to train on once the fresh ones are held out. "
-                "Give rows of more times or groups."
+        if len(train) < _FEWEST_TRAINING_ROWS:
+            raise DataError(
+                "Only {count} row(s) are left to train on once the fresh ones are held out.",
+                "Give rows of more times or groups.",
+                count=len(train),
             )
-        self.halves = deal(train, 2, rng)
-        self.encoded = fitted.transform(fresh)
+        self._fitted = fitted
+        self._train = train
+        self._fresh = fresh
+        self._halves = draw_folds(train, 2, rng)
+        self._encoded_fresh = fitted.transform(fresh)
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the real fit has already given any that apply
-            self.in_sample = fitted.in_sample(train)
-            self._shuffle(rng)
+            warnings.simplefilter("ignore")  # The real fit has already given any that apply.
+            self._in_sample = fitted.in_sample(train)
+            settled = fitted.settled()
+
+            # The first shuffle also shows which outputs read labels, and gives the shuffled skill.
+            self._shuffled, self._shuffled_rows = self._fit_on_shuffle(settled, rng)
+            self._outputs = outputs_by_key(fitted, self._shuffled, train)
+            self.keys = list(self._outputs)
+            n_outputs = sum(len(names) for names in self._outputs.values())
+            self._n_sign_tests = count_tests(n_outputs, train)
+            self.n_shuffles = shuffles_needed(self._n_sign_tests, FALSE_ALARMS / _KINDS_OF_TEST)
+
+            weight = train.labels.weight if "sample_weight" in fitted.fit_arguments else None
+            self._levels = {key: KeyLevels(key, train.frame).by_row() for key in self.keys}
+            self._sign_tests = {key: SignTests(self._levels[key], weight) for key in self.keys}
+            self._record_shuffle(self._shuffled, self._shuffled_rows)
+            for _ in range(self.n_shuffles - 1):
+                self._record_shuffle(*self._fit_on_shuffle(settled, rng))
 
     def finding(self, key: Key, counts: LevelCounts) -> Finding:
-        names, tests = self.outputs[key], self.tests[key]
-        training, fresh = self.fitted.training.numbers(names), self.encoded.numbers(names)
-        probe = Probe(training, self.train, self.halves)
-        scores = probe.score(fresh, self.fresh)
+        """Run the probe on a key, and gather the results of all its tests."""
+        outputs = self._outputs[key]
+        train_values = self._fitted.training.numbers(outputs)
+        fresh_values = self._encoded_fresh.numbers(outputs)
+        shuffled_values = self._shuffled.training.numbers(outputs)
+        reads_labels = outputs_differ(train_values, shuffled_values)
+        train_scores, fresh_scores = self._probe(train_values, fresh_values)
+        shuffled_scores = Probe(shuffled_values, self._shuffled_rows, self._halves).training_scores
+
+        sign_tests = self._sign_tests[key]
         p_values = {
-            "own label": tests.own_label * 2 * self.n_tests,
-            "within level": tests.within_level * 2 * self.n_tests,
+            Leak.OWN_LABEL: _corrected(sign_tests.own_label, self._n_sign_tests),
+            Leak.WITHIN_LEVEL: _corrected(sign_tests.within_level, self._n_sign_tests),
         }
-        reshuffled, shifted = self.shuffled.training.numbers(names), False
-        reads_labels = differ(training, reshuffled)
-        if self.train.moments is None:  # later rows may be harder for honest reasons
-            gap = gap_p_value(probe.training, scores) * 2 * len(self.outputs)
+        if self._separates_copies(train_values[reads_labels]):
+            p_values[Leak.COPIES] = 0.0
+
+        is_shifted = False
+        runs_backward = False
+        if self._train.moments is None:  # Later rows may be harder for honest reasons.
+            gap = self._gap(train_scores, fresh_scores)
             # An output that reads no label and is the same all over a level only names the level.
-            suspect = reads_labels | _varies_within(self.levels[key], training)
-            if gap <= FALSE_ALARMS and not suspect.all():
-                shifted, gap = True, max(gap, self._gap(training[suspect], fresh[suspect]))
-            p_values["gap"] = gap
-        if self._separates_copies(training[reads_labels]):
-            p_values["copies"] = 0.0
-        shuffled = Probe(reshuffled, self.shuffled_rows, self.halves)
-        in_sample = self.in_sample.numbers(names)
+            can_leak = reads_labels | _varies_within(self._levels[key], train_values)
+            if gap <= FALSE_ALARMS and not can_leak.all():
+                # The gap is a leak only if the outputs that can leak show it by themselves.
+                is_shifted = True
+                gap = max(gap, self._gap_in(train_values[can_leak], fresh_values[can_leak]))
+            p_values[Leak.GAP] = gap
+            runs_backward = is_reversed(train_values, fresh_values, self._train, self._fresh)
+
         return Finding(
             key=key.name,
-            train_skill=probe.training.skill,
-            fresh_skill=scores.skill,
-            shuffled_skill=shuffled.training.skill,
-            margins=(probe.training.margin, scores.margin, shuffled.training.margin),
-            has_signal=has_signal(probe.training, scores),
-            too_good=scores.best_skill >= TOO_GOOD_SKILL,
-            shifted=shifted,
-            reversed="gap" in p_values and is_reversed(training, fresh, self.train, self.fresh),
-            p_values={name: min(value, 1.0) for name, value in p_values.items()},
+            train_skill=train_scores.skill,
+            fresh_skill=fresh_scores.skill,
+            shuffled_skill=shuffled_scores.skill,
+            train_margin=train_scores.margin,
+            fresh_margin=fresh_scores.margin,
+            shuffled_margin=shuffled_scores.margin,
+            has_signal=has_signal(train_scores, fresh_scores),
+            too_good=fresh_scores.best_skill >= _TOO_GOOD_SKILL,
+            shifted=is_shifted,
+            reversed=runs_backward,
+            p_values=p_values,
             counts=counts,
             plot_data=PlotData(
-                key, names, self.train, self.fresh, in_sample, fresh, (probe.training, scores)
+                key,
+                outputs,
+                self._train,
+                self._fresh,
+                in_sample=self._in_sample.numbers(outputs),
+                held_out=fresh_values,
+                train_scores=train_scores,
+                fresh_scores=fresh_scores,
             ),
         )
 
-    def _separates_copies(self, learned: Floats) -> bool:
-        """Whether copies got different values from the labels, as they do in different folds."""
-        noisy = any(encoder.noise for encoder in our_encoders(self.fitted.encoder))
-        if self.train.copies is None or noisy:
-            return False
-        # Equal rows with other labels are held out together too, but are no copies of each other.
-        rows = np.column_stack([self.train.copies, *self.train.labels.values])
-        copies = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
-        return bool(_varies_within(copies, learned).any())
-
-    def _gap(self, training: Floats, fresh: Floats) -> float:
-        if not len(training):
-            return 1.0
-        probe = Probe(training, self.train, self.halves)
-        return gap_p_value(probe.training, probe.score(fresh, self.fresh)) * 2 * len(self.outputs)
-
-    def _refit(self, encoder: Encoder, rng: np.random.Generator) -> tuple[FittedCopy, LabelledRows]:
-        rows = self.train.with_labels_of(rng.permutation(len(self.train)))
+    def _fit_on_shuffle(
+        self, encoder: Encoder, rng: np.random.Generator
+    ) -> tuple[FittedCopy, LabelledRows]:
+        """Shuffle the training labels, and fit a copy of the encoder on them with a new seed."""
+        rows = self._train.with_labels_of(rng.permutation(len(self._train)))
         refit = FittedCopy(encoder, rows, int(rng.integers(2**31 - 1)), reseed=True)
-        width, expected = len(refit.training.names), len(self.fitted.training.names)
-        if not refit.training.named and width != expected:
-            raise MeanfoldError(
-                f"The encoder gave {expected} unnamed columns, and {width} on shuffled labels, so "
-                "they cannot be matched. Give it get_feature_names_out, or audit the encoding step "
-                "alone."
+        n_real = len(self._fitted.training.names)
+        n_shuffled = len(refit.training.names)
+        if not refit.training.is_named and n_shuffled != n_real:
+            raise ParameterError(
+                "The encoder gave {real} unnamed columns, and {shuffled} on shuffled labels, so "
+                "they cannot be matched.",
+                "Give it get_feature_names_out, or audit the encoding step alone.",
+                parameter="encoder",
+                real=n_real,
+                shuffled=n_shuffled,
             )
         return refit, rows
 
-    def _shuffle(self, rng: np.random.Generator) -> None:
-        encoder = self.fitted.settled()
-        self.shuffled, self.shuffled_rows = refit, rows = self._refit(encoder, rng)
-        self.outputs = trace_keys(self.fitted, refit, self.train)
-        self.n_tests = count_tests(sum(map(len, self.outputs.values())), self.train)
-        self.n_shuffles = shuffles_needed(self.n_tests, FALSE_ALARMS / 2)
-        weight = self.train.labels.weight if "sample_weight" in self.fitted.told else None
-        self.levels = {key: KeyLevels(key, self.train.frame).by_row() for key in self.outputs}
-        self.tests = {key: SignTests(levels, weight) for key, levels in self.levels.items()}
-        for turn in range(self.n_shuffles):
-            if turn:
-                refit, rows = self._refit(encoder, rng)
-            in_sample, labels = refit.in_sample(rows), tested_columns(rows)
-            for key, names in self.outputs.items():
-                self.tests[key].add(refit.training.numbers(names), in_sample.numbers(names), labels)
+    def _record_shuffle(self, refit: FittedCopy, rows: LabelledRows) -> None:
+        in_sample = refit.in_sample(rows)
+        labels = tested_columns(rows)
+        for key, outputs in self._outputs.items():
+            training = refit.training.numbers(outputs)
+            self._sign_tests[key].add(training, in_sample.numbers(outputs), labels)
+
+    def _probe(self, train_values: Floats, fresh_values: Floats) -> tuple[Scores, Scores]:
+        """The scores of a probe of some outputs, on the training rows and on the fresh ones."""
+        probe = Probe(train_values, self._train, self._halves)
+        return probe.training_scores, probe.score(fresh_values, self._fresh)
+
+    def _gap(self, train_scores: Scores, fresh_scores: Scores) -> float:
+        return _corrected(gap_p_value(train_scores, fresh_scores), len(self.keys))
+
+    def _gap_in(self, train_values: Floats, fresh_values: Floats) -> float:
+        """The corrected p-value of a gap in some of a key's outputs, or 1 if there are none."""
+        if not len(train_values):
+            return 1.0
+        return self._gap(*self._probe(train_values, fresh_values))
+
+    def _separates_copies(self, from_labels: Floats) -> bool:
+        """Whether outputs made from labels differ between copies, as they do in different folds."""
+        adds_noise = any(encoder.noise for encoder in our_encoders(self._fitted.encoder))
+        if self._train.copies is None or adds_noise:
+            return False
+        # Equal rows with other labels are held out together too, but are no copies of each other.
+        records = np.column_stack([self._train.copies, *self._train.labels.values])
+        copies = np.unique(records, axis=0, return_inverse=True)[1].ravel()
+        return bool(_varies_within(copies, from_labels).any())
+
+
+def _corrected(p_value: float, n_tests: int) -> float:
+    """A p-value that allows for the other tests of its kind, and for the other kind."""
+    return min(p_value * _KINDS_OF_TEST * n_tests, 1.0)
 
 
 def _varies_within(sets: Integers, outputs: Floats) -> Mask:
-    """For each output, whether two rows of one set differ."""
-    _, first, codes = np.unique(sets, return_index=True, return_inverse=True)
-    return differ(outputs, outputs[:, first[codes]])
+    """For each output, whether it differs between two rows that have one number in ``sets``."""
+    _, first_rows, codes = np.unique(sets, return_index=True, return_inverse=True)
+    return outputs_differ(outputs, outputs[:, first_rows[codes]])

@@ -1,4 +1,8 @@
-"""A small tree that predicts the label from one key's outputs, on training rows and fresh ones."""
+"""The probe: a small tree that predicts the label from the outputs of one key.
+
+Its skill on fresh rows is the key's usefulness. If it does clearly better on the training rows,
+their values hold something that new rows will lack, which is the "gap" test of an audit.
+"""
 
 from dataclasses import dataclass
 
@@ -7,182 +11,299 @@ from scipy import stats
 from sklearn.tree import DecisionTreeRegressor
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.validation.encoded_rows import centred, leaning
 from meanfold.validation.labelled_rows import LabelledRows
 
-GAP_ALLOWED = 1.0
-"""Points of skill. Training and fresh rows never have quite the same distribution of values."""
-_MOST_CLASSES = 10
+_GAP_ALLOWED = 1.0
+"""The points of skill by which training rows may lead: their values are never quite like new ones."""
+
 _NOTABLE_SKILL = 0.1
+"""A key with less skill than this on fresh rows is of no use, however sure that skill is."""
+
 _REVERSED_Z = 2.5
-TOO_GOOD_SKILL = 90
-"""A key that is known before the label seldom says so much of it alone."""
+"""The standard errors by which both correlations of a reversed output must differ from 0."""
+
+_MOST_CLASSES = 10
+"""The probe predicts only this many of the most frequent classes, which keeps it quick."""
+
+_KEPT_QUANTILES = (0.005, 0.995)
+"""Amounts are clipped to these quantiles, or a few outliers would decide every score."""
+
+_LARGEST_FEATURE = 1e30
+"""Features are clipped to this size, since trees refuse what overflows float32."""
+
+_ROUNDING_OF_VALUES = 1e-13
+"""Deviations below this share of their mean are rounding error."""
+
+_ROUNDING_OF_CORRELATIONS = 1e-9
+"""A correlation below this is rounding error, whose sign must not count."""
 
 
 @dataclass(frozen=True)
 class Scores:
-    """What the probe gained over the training mean on some rows, summed by independent unit."""
+    """How the probe did on some rows, compared with predicting the training mean.
+
+    The sums are by independent unit: a group, a set of copies, or else a single row.
+    """
 
     gain: Floats
+    """The weighted squared error that the probe removes in each unit."""
     loss: Floats
-    """Of the training mean."""
+    """The weighted squared error of the training mean in each unit."""
     weight: Floats
+    """The weight of each unit."""
     predicted: Floats
-    """By row: the first label column, on its own scale."""
+    """Each row's prediction of the first label column, on the scale of that label."""
     best_skill: float
     """The skill for the target that is predicted best. With one target it is `skill`."""
 
     @property
     def skill(self) -> float:
         """The percentage of the squared error that the probe removes."""
-        return float(100 * self.gain.sum() / self.loss.sum()) if self.loss.any() else 0.0
+        if not self.loss.any():
+            return 0.0
+        return float(100 * self.gain.sum() / self.loss.sum())
 
     @property
     def margin(self) -> float:
-        """Two standard errors of the skill, as these rows or groups are a sample."""
+        """Two standard errors of the skill, which is a ratio of two sums over a sample of units."""
+        if not self.loss.any():
+            return 0.0
         spread = np.linalg.norm(100 * self.gain - self.skill * self.loss)
-        return float(2 * spread / self.loss.sum()) if self.loss.any() else 0.0
+        return float(2 * spread / self.loss.sum())
 
 
 class Probe:
-    """Trees fitted on halves of the training rows, so that no row is scored by its own tree."""
+    """Two trees, each fitted on one half of the training rows and scored on the other.
 
-    def __init__(self, values: Floats, train: LabelledRows, halves: Integers) -> None:
+    No row is scored by a tree that saw it, so the probe's own overfitting never looks like a leak.
+    ``outputs`` are the key's values in the training rows, and ``halves`` is 0 or 1 for each row.
+    """
+
+    def __init__(self, outputs: Floats, train: LabelledRows, halves: Integers) -> None:
         self._scaler = _LabelScaler(train)
-        known = np.where(np.isnan(values).all(axis=1, keepdims=True), 0, values)
-        spread = centred(values).std(axis=1)
         # Trees work in float32, and would lose small differences on a large offset.
-        self._offset = np.nanmedian(known, axis=1)
+        is_empty = np.isnan(outputs).all(axis=1, keepdims=True)
+        self._offset = np.nanmedian(np.where(is_empty, 0, outputs), axis=1)
+        spread = deviations(outputs).std(axis=1)
         self._scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
-        features, labels = self._features(values), self._scaler(train)
-        weight = train.labels.weights()
-        self._trees, predicted = [], np.zeros_like(labels)
-        for held in (halves == 0, halves != 0):
-            tree = _tree(labels[~held]).fit(features[~held], labels[~held], weight[~held])
-            predicted[held] = tree.predict(features[held]).reshape(-1, labels.shape[1])
-            self._trees.append(tree)
-        # Trust the trees as far as the training rows bear them out, as tuning a model would.
-        weighted = predicted * weight[:, None]
-        energy = (weighted * predicted).sum()
-        self._trust = np.clip((weighted * labels).sum() / energy, 0, 1) if energy else 0.0
-        self.training = self._scores(self._trust * predicted, train)
 
-    def score(self, values: Floats, fresh: LabelledRows) -> Scores:
-        features = self._features(values)
+        features = self._features(outputs)
+        labels = self._scaler.scaled(train)
+        weight = train.labels.weights()
+        self._trees = []
+        predicted = np.zeros_like(labels)
+        for is_held in (halves == 0, halves != 0):
+            seen = ~is_held
+            tree = _small_tree(labels[seen]).fit(features[seen], labels[seen], weight[seen])
+            predicted[is_held] = tree.predict(features[is_held]).reshape(-1, labels.shape[1])
+            self._trees.append(tree)
+        self._trust = _trust(predicted, labels, weight)
+        self.training_scores = self._scores(self._trust * predicted, train)
+
+    def score(self, outputs: Floats, fresh: LabelledRows) -> Scores:
+        """Score the mean of the two trees on fresh rows, whose values are ``outputs``."""
+        features = self._features(outputs)
         predicted = np.mean([tree.predict(features) for tree in self._trees], axis=0)
         return self._scores(self._trust * predicted.reshape(len(fresh), -1), fresh)
 
-    def _scores(self, predicted: Floats, data: LabelledRows) -> Scores:
-        labels, weight = self._scaler(data), data.labels.weights()
-        units = np.arange(len(data)) if data.units is None else data.units
-        units = np.unique(units, return_inverse=True)[1]
-        before, after = labels**2, (labels - predicted) ** 2
-        loss = before.sum(axis=1)
-        gain = loss - after.sum(axis=1)
-        gains, losses, weights = (
-            np.asarray(np.bincount(units, weight * term), float) for term in (gain, loss, 1.0)
-        )
-        whole, left = (np.bincount(self._scaler.owners, weight @ e) for e in (before, after))
-        best_skill = 100 * np.max(1 - left[whole > 0] / whole[whole > 0], initial=0)
-        return Scores(gains, losses, weights, self._scaler.restore(predicted), float(best_skill))
+    def _features(self, outputs: Floats) -> Floats:
+        standardised = (outputs.T - self._offset) * self._scale
+        return np.asarray(np.clip(standardised, -_LARGEST_FEATURE, _LARGEST_FEATURE))
 
-    def _features(self, values: Floats) -> Floats:
-        return np.asarray(np.clip((values.T - self._offset) * self._scale, -1e30, 1e30))
+    def _scores(self, predicted: Floats, data: LabelledRows) -> Scores:
+        labels = self._scaler.scaled(data)
+        weight = data.labels.weights()
+        # The labels are centred, so the training mean predicts 0.
+        errors_of_mean = labels**2
+        errors_of_probe = (labels - predicted) ** 2
+        loss = errors_of_mean.sum(axis=1)
+        gain = loss - errors_of_probe.sum(axis=1)
+
+        units = np.arange(len(data))
+        if data.units is not None:
+            units = np.unique(data.units, return_inverse=True)[1]
+
+        loss_by_target = np.bincount(self._scaler.owners, weight @ errors_of_mean)
+        left_by_target = np.bincount(self._scaler.owners, weight @ errors_of_probe)
+        varies = loss_by_target > 0
+        best_share = np.max(1 - left_by_target[varies] / loss_by_target[varies], initial=0)
+        return Scores(
+            gain=np.asarray(np.bincount(units, weight * gain), float),
+            loss=np.asarray(np.bincount(units, weight * loss), float),
+            weight=np.asarray(np.bincount(units, weight), float),
+            predicted=self._scaler.first_unscaled(predicted),
+            best_skill=float(100 * best_share),
+        )
+
+
+def _small_tree(labels: Floats) -> DecisionTreeRegressor:
+    """An unfitted tree for labels by row and column, which makes few splits on noise."""
+    n_rows, n_columns = labels.shape
+    # The best of many splits gains about this much by chance.
+    gain_by_chance = labels.var(axis=0).mean() * np.log(n_rows) / n_rows / np.sqrt(n_columns)
+    return DecisionTreeRegressor(
+        max_leaf_nodes=64,
+        min_samples_leaf=max(int(np.sqrt(n_rows) / 4), 2),
+        min_impurity_decrease=gain_by_chance,
+        random_state=0,
+    )
+
+
+def _trust(predicted: Floats, labels: Floats, weight: Floats) -> float:
+    """The factor from 0 to 1 on the predictions that fits the training labels best.
+
+    It shrinks the trees as far as those labels fail to bear them out, as tuning a model would.
+    """
+    weighted = predicted * weight[:, None]
+    squares = (weighted * predicted).sum()
+    if not squares:
+        return 0.0
+    return float(np.clip((weighted * labels).sum() / squares, 0, 1))
 
 
 def gap_p_value(training: Scores, fresh: Scores) -> float:
-    """A one-sided t-test of "training rows gain at most `GAP_ALLOWED` more than fresh ones"."""
-    both = (training, fresh)
-    freedom = min(len(side.gain) for side in both) - 1
-    if freedom < 1 or training.skill - fresh.skill <= GAP_ALLOWED:
+    """A one-sided t-test of "training rows gain at most `_GAP_ALLOWED` more than fresh ones"."""
+    freedom = min(len(training.gain), len(fresh.gain)) - 1
+    if freedom < 1 or training.skill - fresh.skill <= _GAP_ALLOWED:
         return 1.0
-    weight = sum(side.weight.sum() for side in both)
-    means = [side.gain.sum() / side.weight.sum() for side in both]
-    squares = [((e.gain - m * e.weight) ** 2).sum() for e, m in zip(both, means, strict=True)]
+    total_weight = training.weight.sum() + fresh.weight.sum()
+    total_loss = training.loss.sum() + fresh.loss.sum()
+    allowed = _GAP_ALLOWED / 100 * total_loss / total_weight
+    excess = _mean_gain(training) - _mean_gain(fresh) - allowed
+
     # Gains are skewed, so a side that happens to lack the large ones understates its own variance.
-    # Each side therefore gets the larger of its own and the pooled variance.
-    variance = sum(
-        max(own, sum(squares) * side.weight.sum() / weight) / side.weight.sum() ** 2
-        for own, side in zip(squares, both, strict=True)
-    )
-    excess = means[0] - means[1] - GAP_ALLOWED / 100 * sum(e.loss.sum() for e in both) / weight
+    # Each side therefore gets the larger of its own and its share of the pooled variance.
+    pooled_scatter = _scatter(training) + _scatter(fresh)
+    variance = 0.0
+    for side in (training, fresh):
+        weight = side.weight.sum()
+        variance += max(_scatter(side), pooled_scatter * weight / total_weight) / weight**2
     if variance == 0:
-        return float(excess <= 0)
+        return 0.0 if excess > 0 else 1.0
     return float(stats.t.sf(excess / np.sqrt(variance), freedom))
+
+
+def _mean_gain(scores: Scores) -> float:
+    return float(scores.gain.sum() / scores.weight.sum())
+
+
+def _scatter(scores: Scores) -> float:
+    """The sum of squares of what each unit gains beyond the mean gain for its weight."""
+    return float(((scores.gain - _mean_gain(scores) * scores.weight) ** 2).sum())
 
 
 def has_signal(training: Scores, fresh: Scores) -> bool:
     """Whether fresh rows gain, and all rows together gain two standard errors or more."""
     gain = np.concatenate([training.gain, fresh.gain])
-    return fresh.skill >= _NOTABLE_SKILL and bool(gain.sum() > 2 * gain.std() * np.sqrt(len(gain)))
+    is_beyond_chance = bool(gain.sum() > 2 * gain.std() * np.sqrt(len(gain)))
+    return fresh.skill >= _NOTABLE_SKILL and is_beyond_chance
 
 
 def is_reversed(
-    training: Floats, fresh: Floats, train_rows: LabelledRows, fresh_rows: LabelledRows
+    train_outputs: Floats, fresh_outputs: Floats, train: LabelledRows, fresh: LabelledRows
 ) -> bool:
     """Whether the output that best follows the label on fresh rows runs against it in training."""
-    scores = []
-    for values, rows in ((training, train_rows), (fresh, fresh_rows)):
-        labels = centred(np.concatenate(label_columns(rows, train_rows)))
-        scores.append((leaning(centred(values), labels) * np.sqrt(len(rows))).ravel())
-    best = np.argmax(np.abs(scores[1]))
-    before, after = (side[best] for side in scores)
-    return bool(before * after < 0 and min(abs(before), abs(after)) > _REVERSED_Z)
+
+    def z_scores(outputs: Floats, data: LabelledRows) -> Floats:
+        """Each output's correlation with each label column, in standard errors."""
+        labels = deviations(np.concatenate(label_columns(data, train)))
+        return np.ravel(correlations(deviations(outputs), labels) * np.sqrt(len(data)))
+
+    fresh_scores = z_scores(fresh_outputs, fresh)
+    best = np.argmax(np.abs(fresh_scores))
+    fresh_z = fresh_scores[best]
+    train_z = z_scores(train_outputs, train)[best]
+    return bool(train_z * fresh_z < 0 and min(abs(train_z), abs(fresh_z)) > _REVERSED_Z)
 
 
 def label_columns(
-    data: LabelledRows, like: LabelledRows, most_classes: int = _MOST_CLASSES
+    data: LabelledRows, train: LabelledRows, most_classes: int = _MOST_CLASSES
 ) -> list[Floats]:
-    """For each target, by column and row: the label, or the classes most frequent in ``like``."""
+    """The labels of ``data``, as an array for each target.
+
+    A multi-class target has a 0/1 column for each of the classes most frequent in ``train``.
+    """
     columns = []
-    every = zip(data.labels.targets.each, data.labels.values, like.labels.values, strict=True)
-    for target, values, model in every:
+    for index, target in enumerate(data.labels.targets.each):
+        values = data.labels.values[index]
         if target.kind == "multiclass":
-            frequent = np.argsort(-np.bincount(model), kind="stable")[:most_classes]
+            class_sizes = np.bincount(train.labels.values[index])
+            frequent = np.argsort(-class_sizes, kind="stable")[:most_classes]
             columns.append((values == frequent[:, None]).astype(float))
         else:
             columns.append(values[None].astype(float))
     return columns
 
 
+def deviations(values: Floats) -> Floats:
+    """Each column less its mean, with 0 where a value is missing.
+
+    A column that varies only by rounding error becomes 0 too.
+    """
+    is_known = ~np.isnan(values)
+    result = np.where(is_known, values, 0)
+    mean = result.sum(axis=1, keepdims=True) / np.maximum(is_known.sum(axis=1, keepdims=True), 1)
+    result -= mean
+    result *= is_known
+    result[np.abs(result).max(axis=1) <= _ROUNDING_OF_VALUES * np.abs(mean[:, 0])] = 0
+    return result
+
+
+def correlations(outputs: Floats, labels: Floats) -> Floats:
+    """The correlation of each output with each label column. Both must be `deviations`."""
+    products = outputs @ labels.T
+    bound = np.outer(np.linalg.norm(outputs, axis=1), np.linalg.norm(labels, axis=1))
+    is_clear = np.abs(products) > _ROUNDING_OF_CORRELATIONS * bound
+    return np.asarray(np.divide(products, bound, out=np.zeros_like(bound), where=is_clear))
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """How the columns of one target are clipped, centred and divided."""
+
+    low: float
+    high: float
+    means: Floats
+    spread: float
+
+    @classmethod
+    def of(cls, columns: Floats, weight: Floats, *, clip: bool) -> "_Scale":
+        low, high = -np.inf, np.inf
+        if clip:
+            lower, upper = np.quantile(columns, _KEPT_QUANTILES)
+            if lower < upper:
+                low, high = lower, upper
+        columns = columns.clip(low, high)
+        means = np.average(columns, axis=1, weights=weight)[:, None]
+        spread = np.sqrt(np.average((columns - means) ** 2, axis=1, weights=weight).sum())
+        return cls(low, high, means, spread or 1.0)
+
+    def apply(self, columns: Floats) -> Floats:
+        return (columns.clip(self.low, self.high) - self.means) / self.spread
+
+
 class _LabelScaler:
-    """Labels by row and column, centred, with each target at variance 1 on the training rows."""
+    """Gives each target a mean of 0 and a variance of 1 on the training rows, so all count alike."""
 
     def __init__(self, train: LabelledRows) -> None:
-        self._train, self._forms = train, []
+        self._train = train
         weight = train.labels.weights()
-        for target, columns in zip(
-            train.labels.targets.each, label_columns(train, train), strict=True
-        ):
-            low, high = -np.inf, np.inf
-            if target.kind == "continuous":  # or a few outliers would decide every score
-                tails = np.quantile(columns, [0.005, 0.995])
-                low, high = tails if tails[0] < tails[1] else (low, high)
-            columns = columns.clip(low, high)
-            mean = np.average(columns, axis=1, weights=weight)[:, None]
-            spread = np.sqrt(np.average((columns - mean) ** 2, axis=1, weights=weight).sum())
-            self._forms.append((low, high, mean, spread or 1.0))
-        widths = [len(mean) for _, _, mean, _ in self._forms]
+        by_target = zip(train.labels.targets.each, label_columns(train, train), strict=True)
+        self._scales = [
+            _Scale.of(columns, weight, clip=target.kind == "continuous")
+            for target, columns in by_target
+        ]
+        widths = [len(scale.means) for scale in self._scales]
         self.owners = np.repeat(np.arange(len(widths)), widths)
-        """The target of each label column."""
+        """The number of the target that each label column belongs to."""
 
-    def __call__(self, data: LabelledRows) -> Floats:
-        targets = zip(label_columns(data, self._train), self._forms, strict=True)
-        scaled = [(values.clip(low, high) - mean) / sd for values, (low, high, mean, sd) in targets]
+    def scaled(self, data: LabelledRows) -> Floats:
+        """The scaled labels by row and column, as a tree takes them."""
+        by_target = zip(self._scales, label_columns(data, self._train), strict=True)
+        scaled = [scale.apply(columns) for scale, columns in by_target]
         return np.ascontiguousarray(np.concatenate(scaled).T)
 
-    def restore(self, labels: Floats) -> Floats:
-        """The first column on its own scale."""
-        _, _, mean, spread = self._forms[0]
-        return np.asarray(labels[:, 0] * spread + mean[0])
-
-
-def _tree(labels: Floats) -> DecisionTreeRegressor:
-    n_rows, width = labels.shape
-    return DecisionTreeRegressor(
-        max_leaf_nodes=64,
-        min_samples_leaf=max(int(np.sqrt(n_rows) / 4), 2),
-        # About what the best of many splits gains by chance.
-        min_impurity_decrease=labels.var(axis=0).mean() * np.log(n_rows) / n_rows / np.sqrt(width),
-        random_state=0,
-    )
+    def first_unscaled(self, labels: Floats) -> Floats:
+        """The first column of scaled labels, back on the scale of its target."""
+        scale = self._scales[0]
+        return np.asarray(labels[:, 0] * scale.spread + scale.means[0])
