@@ -131,7 +131,7 @@ def as_features(
 
 
 def _possible_sources(output: str) -> tuple[str, str]:
-    """The columns of X that an output may be, as a ``ColumnTransformer`` adds ``step__`` to them."""
+    """The columns of X that an output may be. A ``ColumnTransformer`` prefixes ``step__``."""
     return output, output.partition("__")[2]
 
 
@@ -153,8 +153,8 @@ def _as_numbers(train: pa.Array, test: pa.Array, name: str) -> tuple[Floats, Flo
         test, _ = conform(decoded(test), train.type)
         return _standardised(_ticks(train), _ticks(test))
     levels, codes = Dictionary.of(_lists_as_text(train))
-    ranks = np.argsort(pc.sort_indices(levels.values).to_numpy())
-    ranks = np.append(ranks, -1).astype(float)  # The last place is that of an unseen level.
+    places = np.argsort(pc.sort_indices(levels.values).to_numpy())
+    ranks = np.append(places, -1).astype(float)  # The last entry is for an unseen level.
     return ranks[codes], ranks[levels.find(_lists_as_text(test), name)]
 
 

@@ -21,7 +21,7 @@ from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.data.values import Kind
 from meanfold.errors import DataError, ParameterError, WrongTypeError
 from meanfold.keys import column_name
-from meanfold.plan.options import Options
+from meanfold.plan.options import EncoderOptions
 from meanfold.plan.reading import read_rows
 from meanfold.schemes import Cv, Expanding, Folds, Past, Scheme
 from meanfold.schemes.copies import dependent_rows
@@ -168,7 +168,7 @@ def read_labelled_rows(
     frame = read_frame(X)
     ours = our_encoders(*encoders)
     scheme = _outer_scheme(encoders, frame, has_groups=groups is not None)
-    options = Options(scheme, pos_label=stated_pos_label(*encoders))
+    options = EncoderOptions(scheme=scheme, pos_label=stated_pos_label(*encoders))
     read = partial(read_rows, frame, y, sample_weight, groups, targets=None)
 
     kind = kind_to_score(encoders, target_type, model)

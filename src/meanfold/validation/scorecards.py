@@ -1,4 +1,8 @@
-"""A logistic regression on encoded keys, as points for each bin."""
+"""`scorecard`: a logistic regression on encoded keys, as points for each bin.
+
+The model's log odds are a sum with a term for each key, and that term depends only on the row's
+bin. Points are those terms, rescaled and with the sign turned, so that more points mean less risk.
+"""
 
 import math
 from typing import Any
@@ -11,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from meanfold.data.arithmetic import Floats
 from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
-from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError, advise, listed
+from meanfold.errors import DataError, ParameterError, WrongTypeError, advise, listed
 from meanfold.keys import Key
 from meanfold.plan.planning import EncoderPlan
 from meanfold.state.inspection import LevelRows, is_binary
@@ -60,79 +64,105 @@ def scorecard(pipeline: Any, points: float = 600, odds: float = 50, pdo: float =
     2  home  (other)      0   NaN   488.0          0.9
     """
     if not (math.isfinite(points) and 0 < odds < math.inf and 0 < pdo < math.inf):
-        raise MeanfoldError(
-            "scorecard needs finite points, and odds and pdo above 0. Correct them."
+        raise ParameterError(
+            "`scorecard` needs finite `points`, and `odds` and `pdo` above 0.", "Correct them."
         )
-    served, model = _steps(pipeline)
+    served, model = _steps_of(pipeline)
+    _require_bad_class(served)
+    _require_only_bins(served)
+    _require_same_columns(served, model)
+
     plan = EncoderPlan.of(served)
     [target] = plan.targets.each
     # The regression gives the log odds of the last class in sort order, which may be the good one.
     sign = 1 if model.classes_[1] == target.classes[target.positive] else -1
-    intercept, coefficients = sign * np.ravel(model.intercept_)[0], sign * model.coef_[0]
-    per_log_odds = pdo / math.log(2)
-    base = (points - pdo * math.log2(odds) - per_log_odds * intercept) / len(plan.keys)
-    cards, backward = [], []
+    intercept = sign * np.ravel(model.intercept_)[0]
+    coefficients = sign * model.coef_[0]
+    points_per_log_odds = pdo / math.log(2)
+    points_of_intercept = points - pdo * math.log2(odds) - points_per_log_odds * intercept
+    base_points = points_of_intercept / len(plan.keys)
+
+    cards = []
+    backward_keys = []
     for key in plan.keys:
-        outputs, values = plan.outputs[key.name], served.lookup(key).values
+        outputs = plan.outputs[key.name]
+        values = served.lookup(key).values
         weights = coefficients[[plan.encoded[output.name] for output in outputs]]
         log_odds = weights @ np.array([values[output.measure] for output in outputs])
-        rows = LevelRows(served, key)
-        card = _bins(served, key, rows, base - per_log_odds * log_odds)
+        bins = LevelRows(served, key)
+        card = _card_of(served, key, bins, base_points - points_per_log_odds * log_odds)
         coefficient = weights[0] if len(outputs) == 1 else np.nan
         cards.append(card.append_column("coefficient", pa.repeat(coefficient, len(card))))
-        if _falls_with_risk(rows, log_odds[rows.order]):
-            backward.append(key.name)
-    if backward:
+        if _falls_with_risk(bins, log_odds[bins.order]):
+            backward_keys.append(key.name)
+    if backward_keys:
         advise(
             "The coefficients of {keys} have the wrong sign, so riskier bins get more points.",
             "Other keys probably say the same. Leave these out, or those, and fit again.",
-            keys=listed(backward, most=len(backward)),
+            keys=listed(backward_keys, most=len(backward_keys)),
         )
     return make_frame(pa.concat_tables(cards), served.library)
 
 
-def _bins(served: Served, key: Key, rows: LevelRows, points: Floats) -> pa.Table:
+def _card_of(served: Served, key: Key, bins: LevelRows, points: Floats) -> pa.Table:
     """The lines of one key. ``points`` are those of each level and, last, of any other value."""
     card = {
-        "bin": rows.names().to_pylist(),
-        "count": list(rows.count),
-        "rate": list(rows.rate(0)),
-        "points": list(points[rows.order]),
+        "bin": bins.names().to_pylist(),
+        "count": list(bins.count),
+        "rate": list(bins.rate(0)),
+        "points": list(points[bins.order]),
     }
-    levels, *crossed = served.tables[key.path].levels.columns()
-    # Once a refresh has filled the bin of other values, only a missing value can be unseen.
-    is_filled = not crossed and key.members[0].is_unlisted(levels).any()
-    if not rows.has_pool and not (is_filled and levels.null_count):
-        card["bin"].append(MISSING if is_filled else OTHER)
+    unseen = _name_of_unseen(served, key, bins)
+    if unseen is not None:
+        card["bin"].append(unseen)
         card["count"].append(0)
         card["rate"].append(np.nan)
         card["points"].append(points[-1])
     return pa.table({"key": [key.name] * len(card["bin"]), **card})
 
 
-def _falls_with_risk(rows: LevelRows, log_odds: Floats) -> bool:
+def _name_of_unseen(served: Served, key: Key, bins: LevelRows) -> str | None:
+    """The name of a last bin for the values that no other bin holds, or None if none are left."""
+    if bins.has_pool:  # The pool of small levels takes them.
+        return None
+    levels, *other_members = served.tables[key.path].levels.columns()
+    # Once a refresh has filled the bin of other values, only a missing value can be unseen.
+    if not other_members and key.members[0].is_unlisted(levels).any():
+        return None if levels.null_count else MISSING
+    return OTHER
+
+
+def _falls_with_risk(bins: LevelRows, log_odds: Floats) -> bool:
     """Whether a key's part of the log odds runs against the rates of its bins, over all rows."""
-    is_used = rows.count > 0
-    count, rate, log_odds = rows.count[is_used], rows.rate(0)[is_used], log_odds[is_used]
+    is_used = bins.count > 0
+    count = bins.count[is_used]
+    rate = bins.rate(0)[is_used]
+    log_odds = log_odds[is_used]
     # Measured from the first bin, a key that is constant gives exactly 0.
     covariance = (count * (rate - np.average(rate, weights=count))) @ (log_odds - log_odds[0])
     return bool(covariance < 0)
 
 
-def _steps(pipeline: Any) -> tuple[Served, Any]:
-    """The encoder's state and the model, if their score is a sum of points."""
+def _steps_of(pipeline: Any) -> tuple[Served, LogisticRegression]:
+    """The state of a fitted pipeline's encoder, and its regression."""
     steps = [step for _, step in getattr(pipeline, "steps", ())]
-    models = LogisticRegression, LogisticRegressionCV
-    if len(steps) != 2 or not is_ours(steps[0]) or not isinstance(steps[1], models):
+    regressions = (LogisticRegression, LogisticRegressionCV)
+    if len(steps) != 2 or not is_ours(steps[0]) or not isinstance(steps[1], regressions):
         raise WrongTypeError(
-            "scorecard takes a pipeline of two steps. Give it a fitted "
-            "make_pipeline(TargetEncoder(...), LogisticRegression())."
+            "`scorecard` takes a pipeline of two steps.",
+            "Give it a fitted make_pipeline(TargetEncoder(...), LogisticRegression()).",
+            parameter="pipeline",
         )
-    check_is_fitted(steps[1])
-    served = steps[0].state_.served
-    plan = EncoderPlan.of(served)
+    encoder, model = steps
+    check_is_fitted(model)
+    return encoder.state_.served, model
+
+
+def _require_bad_class(served: Served) -> None:
+    """Refuse a target that is not two classes, of which one is known to be the bad one."""
     if not is_binary(served):
-        raise MeanfoldError("A scorecard is about the odds of two classes. Fit on a binary target.")
+        raise DataError("A scorecard is about the odds of two classes.", "Fit on a binary target.")
+    plan = EncoderPlan.of(served)
     [target] = plan.targets.each
     if plan.options.pos_label is None and isinstance(target.classes[0], str):
         raise ParameterError(
@@ -141,23 +171,38 @@ def _steps(pipeline: Any) -> tuple[Served, Any]:
             parameter="pos_label",
             classes=listed(target.classes),
         )
+
+
+def _require_only_bins(served: Served) -> None:
+    """Refuse an encoder that returns any column whose value is not that of one bin."""
+    plan = served.plan
     binned = {output.name for outputs in plan.outputs.values() for output in outputs}
     if unbinned := [name for name in plan.order if name not in binned]:
-        raise MeanfoldError(
-            f"The model also reads {listed(unbinned)}, which have no bins to give points to. Set "
-            "remainder='drop' and keep=False, leave out any Days, and give keys such as Bins or "
-            "Calendar for the columns that should count."
+        raise ParameterError(
+            "The model also reads {columns}, which have no bins to give points to.",
+            "Set `remainder='drop'` and `keep=False`, leave out any `Days`, and give keys such as "
+            "`Bins` or `Calendar` for the columns that should count.",
+            parameter="remainder",
+            columns=listed(unbinned),
         )
     for key in plan.keys:
         if served.timeline or key.parent or key not in key.partitions:
-            raise MeanfoldError(
-                f"The value of {key.name!r} is not that of one bin, so it has no points. Use "
-                "columns, bins and crosses as keys, and a scheme other than Past."
+            raise ParameterError(
+                "The value of {key!r} is not that of one bin, so it has no points.",
+                "Use columns, bins and crosses as keys, and a scheme other than `Past`.",
+                parameter="keys",
+                key=key.name,
             )
-    read = list(getattr(steps[1], "feature_names_in_", plan.order))
-    if steps[1].n_features_in_ != len(plan.order) or (served.named and read != list(plan.order)):
-        raise MeanfoldError(
-            f"The model was not fitted on the encoder's columns, {listed(plan.order)}. Fit the "
-            "pipeline again."
+
+
+def _require_same_columns(served: Served, model: LogisticRegression) -> None:
+    """Refuse a model that was fitted on other columns than the encoder gives."""
+    columns = list(served.plan.order)
+    names_differ = served.named and list(getattr(model, "feature_names_in_", columns)) != columns
+    if model.n_features_in_ != len(columns) or names_differ:
+        raise ParameterError(
+            "The model was not fitted on the encoder's columns, {columns}.",
+            "Fit the pipeline again.",
+            parameter="pipeline",
+            columns=listed(columns),
         )
-    return served, steps[1]

@@ -52,7 +52,7 @@ def outputs_by_key(
     encoder = fitted.encoder
     outputs: dict[Key, list[str]] = {}
     if isinstance(encoder, Aggregator):
-        plan = plan_of(encoder.state_)
+        plan = AggregatePlan.of(encoder.state_)
         for key in plan.keys:
             # The levels are those of the user's key, without a column whose values are counted.
             users_key = Key(key.group.members, alias=key.name)
@@ -107,7 +107,7 @@ def _outputs_by_experiment(
 def _sources_by_experiment(
     fitted: FittedCopy, train: LabelledRows, outputs: list[str], columns: list[str]
 ) -> dict[str, list[str]]:
-    """Shuffle one column at a time and see which outputs move, as names say little in a pipeline."""
+    """Shuffle one column at a time and see which outputs move. Names say little in a pipeline."""
     rng = np.random.default_rng(0)
     rows = train.take(np.sort(rng.permutation(len(train))[:_TRACED_ROWS]))
     before = fitted.transform(rows).numbers(outputs)

@@ -34,7 +34,7 @@ _TOO_GOOD_SKILL = 90
 """A key that is known before the label seldom says so much of it alone."""
 
 _KINDS_OF_TEST = 2
-"""The tests on shuffles and the tests of gaps each get half of the false alarms that are allowed."""
+"""The tests on shuffles and the tests of gaps each get half of the allowed false alarms."""
 
 
 def audit(

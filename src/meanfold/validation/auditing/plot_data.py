@@ -185,7 +185,7 @@ def _ordinal_codes(key: KeyLevels) -> tuple[Floats, Floats]:
 
 
 def _even_edges(values: Floats) -> Floats:
-    """The edges of bars that span all but the outermost values, and have a width even if those tie."""
+    """Edges of bars that span all but the outermost values. A constant gets some width too."""
     known = values[~np.isnan(values)]
     low, high = np.quantile(known, [0.005, 0.995]) if len(known) else (0.0, 1.0)
     is_constant = high - low <= 1e-9 * abs(high)

@@ -14,7 +14,7 @@ from meanfold.data.arithmetic import Floats, Integers
 from meanfold.validation.labelled_rows import LabelledRows
 
 _GAP_ALLOWED = 1.0
-"""The points of skill by which training rows may lead: their values are never quite like new ones."""
+"""Training values are never quite like new ones, so their skill may lead by this many points."""
 
 _NOTABLE_SKILL = 0.1
 """A key with less skill than this on fresh rows is of no use, however sure that skill is."""
@@ -279,11 +279,11 @@ class _Scale:
         return cls(low, high, means, spread or 1.0)
 
     def apply(self, columns: Floats) -> Floats:
-        return (columns.clip(self.low, self.high) - self.means) / self.spread
+        return np.asarray((columns.clip(self.low, self.high) - self.means) / self.spread)
 
 
 class _LabelScaler:
-    """Gives each target a mean of 0 and a variance of 1 on the training rows, so all count alike."""
+    """Standardises each target on the training rows, so that all targets count alike."""
 
     def __init__(self, train: LabelledRows) -> None:
         self._train = train

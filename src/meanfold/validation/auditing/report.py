@@ -30,8 +30,6 @@ _NOTABLE_GAP = 2.0
 _PAGE_NEEDS = ("matplotlib", "jinja2")
 _TEXT_WIDTH = 88
 _HEADER = ("key", "verdict", "train", "fresh", "shuffled", "levels", "unseen", "rare")
-_TEXT_COLUMNS = 2
-"""The key and the verdict are aligned to the left, and the figures after them to the right."""
 
 _LEGEND = (
     "train, fresh, shuffled: the % of the label's squared error that a small tree removes with "
@@ -357,7 +355,7 @@ def _as_text(findings: list[Finding], setting: Setting) -> str:
         f"Encoder: {shown(setting.encoder)}\n"
         f"Target:  {setting.target}\n"
         f"Rows:    {setting.rows}; {setting.n_shuffles} shuffles",
-        _aligned([list(_HEADER), *map(table_cells, findings)]),
+        aligned([list(_HEADER), *map(table_cells, findings)], text_columns=2),
         textwrap.fill(_LEGEND, _TEXT_WIDTH),
     ]
     for test, keys, advice in leaks_by_test(findings):
@@ -375,17 +373,4 @@ def _lookalikes_text(finding: Finding) -> str:
     ]
     for spellings in finding.counts.examples[:3]:
         lines.append("  " + ", ".join(shown(repr(name), 60) for name, _ in spellings))
-    return "\n".join(lines)
-
-
-def _aligned(rows: list[list[str]]) -> str:
-    """Lay cells out in columns, by their width in a terminal, where some characters take two."""
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        padded = []
-        for place, cell in enumerate(row):
-            padding = " " * (widths[place] - cell_len(cell))
-            padded.append(cell + padding if place < _TEXT_COLUMNS else padding + cell)
-        lines.append("  ".join(padded))
     return "\n".join(lines)

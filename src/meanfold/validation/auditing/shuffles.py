@@ -41,7 +41,7 @@ _FOLDS_ALLOWED = 20
 """Out-of-fold values differ within a level too, and tend to leave-one-out as folds get many."""
 
 _SPARE_FREEDOM = 3
-"""Degrees of freedom on top, since a handful of rows can all fall into different folds by chance."""
+"""Extra degrees of freedom, as a handful of rows can all fall into different folds by chance."""
 
 _SMALLEST_LEVEL = 3
 """In a level of two rows, any two different values tell the labels apart."""
@@ -134,9 +134,9 @@ class SignTests:
 class _WithinLevels:
     """Measures how much of the labels an output explains among the rows of each level.
 
-    Folds cut a level into cells, and the rows of a cell share a value. Cutting n exchangeable labels
-    into c cells explains (c - 1) / (n - 1) of their variance, on average. So n - 1 times the share
-    that an honest output explains is at most about c - 1. Leave-one-out explains all of it.
+    Folds cut a level into cells, and the rows of a cell share a value. Cutting n exchangeable
+    labels into c cells explains (c - 1) / (n - 1) of their variance, on average. So n - 1 times the
+    share that an honest output explains is at most about c - 1. Leave-one-out explains it all.
     """
 
     def __init__(self, levels: Integers, weight: Floats | None) -> None:
