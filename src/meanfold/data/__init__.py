@@ -1,1 +1,5 @@
-"""Any table as Arrow values, and what arrays and threads need."""
+"""Users' tables as Arrow values, and the helpers for arrays and threads that all layers use.
+
+`frames` wraps a table in memory, `objects` converts its columns, and `values` says what form they
+then have and when two values are the same.
+"""

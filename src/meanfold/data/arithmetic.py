@@ -17,9 +17,10 @@ Operand: TypeAlias = Any
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """What a formula needs beyond Python's operators.
+    """What a formula needs beyond Python's operators, for one sort of `Operand`.
 
-    Both branches of ``where`` may be evaluated, so neither may divide by zero.
+    A formula takes one of these as ``ops``. Both branches of ``where`` may be evaluated, so
+    neither may divide by zero.
     """
 
     where: Callable[[Operand, Operand, Operand], Operand]
@@ -27,26 +28,27 @@ class Arithmetic:
     log: Callable[[Operand], Operand]
     exp: Callable[[Operand], Operand]
     named: Callable[[Operand], Operand] = lambda operand: operand
-    """Marks a result that is used several times, so that an engine computes it once."""
+    """Call it on a result that is used several times, so that an engine computes that once."""
 
     def ratio(self, amount: Operand, weight: Operand) -> Operand:
-        """``amount / weight``, where no weight means that the amount is 0 too."""
+        """Return ``amount / weight``, or 0 where there is no weight, and so no amount either."""
         return amount / self.where(weight > 0, weight, 1.0)
 
 
 ARRAYS = Arithmetic(where=np.where, clip=np.clip, log=np.log, exp=np.exp)
+"""The arithmetic of NumPy arrays."""
 NUMBERS = replace(ARRAYS, where=lambda test, then, otherwise: then if test else otherwise)
+"""The arithmetic of single numbers, for which ``np.where`` would be slow."""
 
 
 def interpolate(low: Operand, high: Operand, fraction: Operand) -> Operand:
-    """A quantile between two neighbouring values; exactly their value where they are equal."""
+    """Return a point between two values, which is exactly their value where they are equal."""
     return low + (high - low) * fraction
 
 
 def quantiles_of(shares: Sequence[float], count: int, at: Callable[[Integers], Floats]) -> Floats:
-    """The quantiles of so many values, where ``at`` gives those at positions in sort order."""
+    """Return quantiles of ``count`` values. ``at`` gives the values at places in sort order."""
     position = np.array(shares) * (count - 1)
     below = position.astype(np.intp)
-    return np.asarray(
-        interpolate(at(below), at(np.minimum(below + 1, count - 1)), position - below)
-    )
+    above = np.minimum(below + 1, count - 1)
+    return np.asarray(interpolate(at(below), at(above), position - below))

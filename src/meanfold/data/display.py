@@ -1,12 +1,13 @@
-"""What tables, pages and plots share."""
+"""The colours, words and layout that tables, pages and plots share."""
 
-import importlib.util
 from collections.abc import Sequence
 from typing import Any
 
-from meanfold.errors import InstallError
+BLUE = "#2563b8"
+ORANGE = "#d9731a"
+GREY = "#9aa3af"
+INK = "#4b5563"
 
-BLUE, ORANGE, GREY, INK = "#2563b8", "#d9731a", "#9aa3af", "#4b5563"
 STYLE: dict[str, Any] = {
     # Users' text must not be read as mathematics, and the browser has fonts for every script.
     "text.parse_math": False,
@@ -26,23 +27,16 @@ STYLE: dict[str, Any] = {
     "ytick.labelcolor": INK,
     "legend.frameon": False,
 }
-MISSING, OTHER = "(missing)", "(other)"
+"""The settings of matplotlib for every plot."""
 
-
-def has_modules(*modules: str) -> bool:
-    return all(map(importlib.util.find_spec, modules))
-
-
-def require_extra(what: str, *modules: str) -> None:
-    if not has_modules(*modules):
-        raise InstallError(
-            f"{what} needs {' and '.join(modules)}. In a clone of meanfold, run: "
-            'pip install ".[report]"'
-        )
+MISSING = "(missing)"
+"""What is shown for the level of missing values."""
+OTHER = "(other)"
+"""What is shown for several levels taken together."""
 
 
 def shown(text: str, most: int = 200) -> str:
-    """Users' text on one line, with any character that a screen would obey spelled out."""
+    """Put users' text on one line, and spell out any character that a screen would obey."""
     text = text if len(text) <= most else text[: most - 3] + "..."
     return "".join(
         character if character.isprintable() else repr(character)[1:-1] for character in text

@@ -1,6 +1,9 @@
-"""In-memory tables: columns come in as canonical Arrow values, and the same kind goes out."""
+"""Tables in memory, whether of pandas, polars, PyArrow or NumPy.
 
-import importlib.util
+`read_frame` wraps a user's table in a `Frame`. Its columns are read as canonical Arrow values, each
+when it is first needed, and `Frame.with_columns` gives the result in the user's library again.
+"""
+
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -18,28 +21,36 @@ from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.dates import zones_in
 from meanfold.data.objects import from_objects
 from meanfold.data.values import SAMPLE, Kind, canonical, decoded, kind_of, to_floats, were_float32
-from meanfold.errors import MeanfoldError, ParameterError, WrongTypeError, listed
+from meanfold.data.versions import has_modules
+from meanfold.errors import DataError, ParameterError, WrongTypeError, listed
 
 
 class Frame:
     """A table as a user gave it. Columns go by text names; `labels` are the user's own."""
 
     library: str
+    """The name of the library that the table is from."""
 
     def __init__(self, native: Any, labels: Sequence[Hashable]) -> None:
-        self.native, self.labels, self.n_rows = native, list(labels), len(native)
+        self.native = native
+        self.labels = list(labels)
+        self.n_rows = len(native)
         self._vectors: dict[int, Any] = {}
         self.rename([str(label) for label in labels])
 
     def rename(self, names: Sequence[str]) -> None:
+        """Call the columns by other names from here on. The user's table is not changed."""
         self.names = list(names)
         self.position = {name: index for index, name in enumerate(names)}
         self._columns: dict[str, pa.Array] = {}
         self._categorical: set[str] = set()
         if len(self.position) < len(names):
             repeated = [name for name, count in Counter(names).items() if count > 1]
-            raise MeanfoldError(
-                f"X has several columns named {listed(repeated)}. Rename or drop one."
+            raise DataError(
+                "`X` has several columns named {names}.",
+                "Rename or drop one.",
+                column=repeated[0],
+                names=listed(repeated),
             )
 
     @property
@@ -47,24 +58,26 @@ class Frame:
         return all(isinstance(label, str) for label in self.labels)
 
     def column(self, name: str) -> pa.Array:
+        """Return a column as canonical values."""
         if name not in self._columns:
-            vector = self._vector(self.position[name])
+            vector = self._vector(name)
             if is_categorical(vector):
                 self._categorical.add(name)
             if _is_complex(vector):
-                raise MeanfoldError(
-                    f"Complex data not supported: column {name!r} can only pass through. Leave it "
-                    "out of keys, or convert it to text."
+                raise DataError(
+                    "Complex data not supported: column {column!r} can only pass through.",
+                    "Leave it out of `keys`, or convert it to text.",
+                    column=name,
                 )
             self._columns[name] = read_vector(vector)
         return self._columns[name]
 
     def kind(self, name: str) -> Kind:
-        """``"categorical"``, ``"complex"``, or the family of the column's values (`kind_of`)."""
-        if name not in self._columns and _is_complex(self._vector(self.position[name])):
+        """Tell what sort of values a column holds."""
+        if name not in self._columns and _is_complex(self._vector(name)):
             return Kind.COMPLEX
-        kind = self.column(name).type
-        return Kind.CATEGORICAL if name in self._categorical else kind_of(kind)
+        type_ = self.column(name).type
+        return Kind.CATEGORICAL if name in self._categorical else kind_of(type_)
 
     def has_fractions(self, name: str) -> bool:
         column = self.column(name)
@@ -73,22 +86,29 @@ class Frame:
         return bool(pc.not_equal(pc.floor(column), column).true_count)
 
     def holds_objects(self, name: str) -> bool:
+        """Whether a column has pandas' dtype ``object``."""
         return False
 
     def holds_object_codes(self, name: str) -> bool:
+        """Whether a column of numbers has pandas' dtype ``object`` and holds codes, not amounts.
+
+        Codes are whole and no decimals, and most rows share theirs with another row.
+        """
         return False
 
     def holds_float32(self, name: str) -> bool:
+        """Whether a column's numbers are, or once were, float32."""
         return were_float32(self.column(name)[:SAMPLE])
 
     def first_rows(self, names: Sequence[str], count: int) -> list[pa.Array]:
         return [self.column(name)[:count] for name in names]
 
     def example(self, name: str) -> pa.Array:
-        """Enough of a column for the checks of its values: in memory, all of it."""
+        """Return enough of a column for the checks of its values, which in memory is all of it."""
         return self.column(name)
 
     def distinct(self, name: str, limit: int) -> pa.Array:
+        """Return up to ``limit`` of a column's distinct values, without the missing one."""
         return decoded(self.column(name).unique()).drop_null()[:limit]
 
     def zones(self, name: str) -> set[bool]:
@@ -97,82 +117,86 @@ class Frame:
     def quantiles(
         self, name: str, shares: Sequence[float], without: Sequence[float]
     ) -> tuple[Floats, Floats]:
-        """Of a column's finite numbers: the quantiles, and the two largest distinct ones."""
+        """Return the quantiles of a column's numbers, and its two largest distinct numbers.
+
+        Numbers that are not finite, and those listed in ``without``, do not count.
+        """
         values = to_floats(self.column(name))
         ordered = np.sort(values[np.isfinite(values) & ~np.isin(values, without)])
         if not len(ordered):
             return ordered, ordered
-        top = int(np.searchsorted(ordered, ordered[-1]))
-        return quantiles_of(shares, len(ordered), ordered.take), ordered[max(top - 1, 0) : top + 1]
+        first_of_largest = int(np.searchsorted(ordered, ordered[-1]))
+        two_largest = ordered[max(first_of_largest - 1, 0) : first_of_largest + 1]
+        return quantiles_of(shares, len(ordered), ordered.take), two_largest
 
     def rows_of(self, name: str, rows: Integers) -> pa.Array:
-        """Some rows of a column, without converting the rest."""
-        vector = self._vector(self.position[name])
+        """Return some rows of a column, without converting the rest."""
+        vector = self._vector(name)
         if self.library == "pyarrow" and pa.types.is_string_view(vector.type):
-            return self.column(name).take(rows)  # Arrow cannot take from views
+            return self.column(name).take(rows)  # Arrow cannot take rows from views.
         return read_vector(vector[rows] if self.library == "polars" else vector.take(rows))
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
-        """The table of the columns in ``order``: new ``values`` for ``names``, else its own."""
+        """Return a table of the user's library with the columns that ``order`` names.
+
+        Those among ``names`` get a row of ``values`` each. The others pass through as they came.
+        """
         raise NotImplementedError
 
-    def _vector(self, index: int) -> Any:
+    def _vector(self, name: str) -> Any:
+        """Return a column as the user's library holds it."""
+        index = self.position[name]
         if index not in self._vectors:
             self._vectors[index] = self.native[self.labels[index]]
         return self._vectors[index]
 
 
 class _ColumnarFrame(Frame):
-    """polars and PyArrow, whose tables are made from columns without copying them."""
+    """A table of polars or PyArrow, which are made from columns without copying them."""
 
     def __init__(
         self, native: Any, labels: Sequence[str], library: str, make: Callable[[Any], Any]
     ) -> None:
         super().__init__(native, labels)
-        self.library, self._make = library, make
+        self.library = library
+        self._make = make
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         new = dict(zip(names, values, strict=True))
-        return self._make(
-            {
-                name: new[name] if name in new else self._vector(self.position[name])
-                for name in order
-            }
-        )
+        columns = {name: new[name] if name in new else self._vector(name) for name in order}
+        return self._make(columns)
 
 
 class _PandasFrame(Frame):
     library = "pandas"
 
     def holds_objects(self, name: str) -> bool:
-        return bool(self._vector(self.position[name]).dtype == object)
+        return bool(self._vector(name).dtype == object)
 
     def holds_object_codes(self, name: str) -> bool:
         if not self.holds_objects(name) or self.has_fractions(name):
             return False
-        if (
-            sys.modules["pandas"].api.types.infer_dtype(self._vector(self.position[name]))
-            == "decimal"
-        ):
+        if sys.modules["pandas"].api.types.infer_dtype(self._vector(name)) == "decimal":
             return False
-        known = self.column(name).drop_null()
-        if not len(known):
+        present = self.column(name).drop_null()
+        if not len(present):
             return True
-        alone = pc.equal(pc.value_counts(known).field("counts"), 1).true_count
-        return bool(alone < len(known) / 2)
+        n_unique_rows = pc.equal(pc.value_counts(present).field("counts"), 1).true_count
+        return bool(n_unique_rows < len(present) / 2)
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         pandas = sys.modules["pandas"]
         result = pandas.DataFrame(values.T, self.native.index, list(names), copy=False)
         new = set(names)
-        if kept := [name for name in order if name not in new]:
-            own = self.native.take([self.position[name] for name in kept], axis=1)
-            result = pandas.concat([result, own.set_axis(kept, axis=1)], axis=1)
+        kept = [name for name in order if name not in new]
+        if kept:
+            passed = self.native.take([self.position[name] for name in kept], axis=1)
+            result = pandas.concat([result, passed.set_axis(kept, axis=1)], axis=1)
         if list(order) != [*names, *kept]:
             result = result[list(order)]
-        if (columns := self.native.columns).nlevels > 1:
+        if self.native.columns.nlevels > 1:
             labels = [self._nested_label(name) for name in order]
-            result.columns = pandas.MultiIndex.from_tuples(labels, names=columns.names)
+            result.columns = pandas.MultiIndex.from_tuples(labels, names=self.native.columns.names)
         # Labels that are not text survive unless they would stand beside new, textual ones.
         elif not self.has_text_labels and all(name in self.position for name in order):
             result.columns = [self.labels[self.position[name]] for name in order]
@@ -182,9 +206,9 @@ class _PandasFrame(Frame):
         """Under a MultiIndex, an output's label is its column's, with the last part extended."""
         if name in self.position:
             return self.labels[self.position[name]]
-        for own, (*above, last) in zip(self.names, self.native.columns, strict=True):
-            if name.startswith(own):
-                return (*above, f"{last}{name.removeprefix(own)}")
+        for column, (*above, last) in zip(self.names, self.native.columns, strict=True):
+            if name.startswith(column):
+                return (*above, f"{last}{name.removeprefix(column)}")
         return (name, *[""] * (self.native.columns.nlevels - 1))
 
 
@@ -195,28 +219,28 @@ class _ArrayFrame(Frame):
         super().__init__(native, range(native.shape[1]))
         self.rename([f"x{index}" for index in range(native.shape[1])])
 
-    def _vector(self, index: int) -> Any:
-        return self.native[:, index]
+    def _vector(self, name: str) -> Any:
+        return self.native[:, self.position[name]]
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         if list(order) == list(names):
             return values.T
         new = dict(zip(names, values, strict=True))
         kept = [name for name in order if name not in new]
-        numeric = all(map(self._fits_a_float, kept))
+        all_are_numbers = all(map(self._fits_a_float, kept))
         floats = values.dtype if self.native.dtype == np.float32 else np.float64
-        result = np.empty((self.n_rows, len(order)), floats if numeric else object, "F")
+        result = np.empty((self.n_rows, len(order)), floats if all_are_numbers else object, "F")
         for index, name in enumerate(order):
             if name in new:
                 result[:, index] = new[name]
-            elif numeric:
+            elif all_are_numbers:
                 result[:, index] = self.column(name).to_numpy(zero_copy_only=False)
             else:
-                result[:, index] = self.native[:, self.position[name]]
+                result[:, index] = self._vector(name)
         return result
 
     def _fits_a_float(self, name: str) -> bool:
-        """Whether a column can pass through as floats; long integer ids cannot."""
+        """Whether a column can pass through as floats, which long integer ids cannot."""
         column = self.column(name)
         if pa.types.is_integer(column.type) and column.null_count < len(column):
             return all(abs(extreme) <= 2**53 for extreme in pc.min_max(column).as_py().values())
@@ -236,23 +260,31 @@ def read_frame(X: Any) -> Frame:
     if isinstance(X, pa.Table | pa.RecordBatch):
         return _ColumnarFrame(X, X.column_names, "pyarrow", pa.table)
     if sparse.issparse(X):
-        raise WrongTypeError("X is a sparse matrix, but keys need dense data. Use X.toarray().")
-    # As objects, because NumPy would turn the numbers in a list that also has text into text.
+        raise WrongTypeError(
+            "X is a sparse matrix, but keys need dense data.", "Use X.toarray().", parameter="X"
+        )
+    # A list is read as objects, or NumPy would turn the numbers beside text into text.
     array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)
     if array.ndim == 1 and _is_one_column(X, array):
         array = array.reshape(-1, 1)
     if array.ndim != 2:
-        raise MeanfoldError(
-            f"X must be a table, but this {type(X).__name__} has {array.ndim} dimension(s). "
-            "Reshape your data: frame[['city']] or array.reshape(-1, 1) for a single column."
+        raise DataError(
+            "X must be a table, but this {type} has {dimensions} dimension(s).",
+            "Reshape your data: frame[['city']] or array.reshape(-1, 1) for a single column.",
+            parameter="X",
+            type=type(X).__name__,
+            dimensions=array.ndim,
         )
     return _ArrayFrame(array)
 
 
 def _is_one_column(X: Any, array: np.ndarray) -> bool:
-    """Floats are more likely one row of measurements, and lists in a list are uneven rows."""
+    """Whether a vector is meant as a column.
+
+    An array of floats is more likely one row of measurements, and lists in a list are uneven rows.
+    """
     if isinstance(X, list | tuple):
-        return not any(issubclass(kind, list | tuple | dict) for kind in set(map(type, X)))
+        return not any(issubclass(type_, list | tuple | dict) for type_ in set(map(type, X)))
     return array.dtype.kind != "f"
 
 
@@ -261,25 +293,34 @@ def _is_complex(vector: Any) -> bool:
 
 
 def read_vector(vector: Any) -> pa.Array:
-    """One column of any library, or a list, as canonical values."""
+    """Convert one column of any library, or a list, to canonical values."""
     if isinstance(vector, pa.Array | pa.ChunkedArray):
         return canonical(vector)
     if dependencies.is_polars_series(vector):
-        if vector.dtype.is_object() or str(vector.dtype).endswith("Int128"):  # not in Arrow
+        is_unknown_to_arrow = vector.dtype.is_object() or str(vector.dtype).endswith("Int128")
+        if is_unknown_to_arrow:
             return from_objects(vector.to_list())
         return canonical(vector.to_arrow())
     if dependencies.is_pandas_series(vector):
-        if vector.dtype == "category" and len(vector.dtype.categories) > len(vector):
-            vector = vector.cat.remove_unused_categories()  # Arrow would convert them all
-        if vector.dtype == "category" and vector.dtype.categories.dtype == object:
-            codes, categories = vector.array.codes, vector.dtype.categories.to_numpy()
-            return pa.DictionaryArray.from_arrays(codes, from_objects(categories), mask=codes < 0)
-        plain = isinstance(vector.dtype, np.dtype) or type(vector.dtype).__name__ == "SparseDtype"
-        return from_objects(vector.to_numpy() if plain else vector.array)
+        return _read_pandas_series(vector)
     return from_objects(vector if isinstance(vector, list) else np.asarray(vector))
 
 
+def _read_pandas_series(series: Any) -> pa.Array:
+    if series.dtype == "category":
+        if len(series.dtype.categories) > len(series):
+            series = series.cat.remove_unused_categories()  # Arrow would convert all of them.
+        if series.dtype.categories.dtype == object:
+            codes = series.array.codes
+            categories = from_objects(series.dtype.categories.to_numpy())
+            return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0)
+    if isinstance(series.dtype, np.dtype) or type(series.dtype).__name__ == "SparseDtype":
+        return from_objects(series.to_numpy())
+    return from_objects(series.array)
+
+
 def is_categorical(vector: Any) -> bool:
+    """Whether a column of any library was declared as categories."""
     if isinstance(vector, pa.Array | pa.ChunkedArray):
         return isinstance(vector.type, pa.DictionaryType)
     dtype = getattr(vector, "dtype", None)
@@ -298,27 +339,32 @@ def is_lazy(X: Any) -> bool:
 
 
 def make_frame(columns: dict[str, Any] | pa.Table, library: str) -> Any:
-    """A table for people to read, in the given library if it has tables and is installed."""
+    """Make a table for people to read, in the given library if it has tables and is installed."""
     table = pa.table(columns)
-    if library == "polars" and importlib.util.find_spec("polars"):
+    if library == "polars" and has_modules("polars"):
         return nw.from_arrow(table, backend="polars").to_native()
-    if library in ("pandas", "numpy") and importlib.util.find_spec("pandas"):
+    if library in ("pandas", "numpy") and has_modules("pandas"):
         return table.to_pandas(integer_object_nulls=True)
     return table
 
 
 def as_container(result: Any, library: str, names: list[str]) -> Any:
-    """A table in memory as one of pandas or polars. ``names`` are those of a whole result."""
+    """Convert a result to the pandas or polars table that ``set_output`` asks for.
+
+    ``names`` are those of ``get_feature_names_out``.
+    """
     if library not in ("pandas", "polars"):
         raise ParameterError(
             "The output of transform cannot be {library!r}.",
             "Choose 'default', 'pandas' or 'polars' in set_output.",
             library=library,
         )
-    frame, make = read_frame(result), import_module(library).DataFrame
+    frame = read_frame(result)
+    make = import_module(library).DataFrame
     if frame.library == "numpy" and library == "pandas":
         result = make(result, copy=False)
-        result = result.infer_objects() if frame.native.dtype == object else result
+        if frame.native.dtype == object:
+            result = result.infer_objects()
     elif frame.library == "numpy":
         result = make(dict(zip(names, map(_for_polars, result.T), strict=True)))
     elif frame.library != library:

@@ -6,6 +6,7 @@ to dates, and merge naive with zoned ones. So it only gets objects of one kind.
 
 from contextlib import suppress
 from datetime import date, datetime, time
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
@@ -13,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.values import canonical, from_spelled, is_missing, spell_all, value_type
-from meanfold.errors import MeanfoldError
+from meanfold.errors import DataError
 
-_REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError)
+_ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError)
+"""What Arrow raises for objects that it cannot put into one column."""
 _LISTS = (list, set, frozenset, np.ndarray)
 _PLAIN = {int, float, bool, type(None)}
 _COARSE_TIMES = {"m8[W]", "m8[D]", "m8[h]", "m8[m]", "M8[h]", "M8[m]"}
@@ -23,33 +25,35 @@ _COARSE_TIMES = {"m8[W]", "m8[D]", "m8[h]", "m8[m]", "M8[h]", "M8[m]"}
 
 
 def from_objects(column: Any) -> pa.Array:
-    """Canonical values from a NumPy array, a pandas array or a list."""
+    """Convert a NumPy array, a pandas array or a list to canonical values."""
     dtype = getattr(column, "dtype", np.dtype(object))
     if dtype.kind == "c":
-        raise MeanfoldError("Complex data not supported.")
+        raise DataError("Complex data not supported.", "Convert it to real numbers or to text.")
     if isinstance(dtype, np.dtype) and dtype.str[1:] in _COARSE_TIMES:
         column = column.astype(f"{dtype.kind}8[s]")
     if not isinstance(dtype, np.dtype) or dtype.kind != "O":
         return _infer(column)
     if len(column) and isinstance(column[0], str):
-        with suppress(*_REFUSALS):  # text, the usual case, is converted without looking twice
+        # Text is the usual case, so it is tried before the type of every object is looked at.
+        with suppress(*_ARROW_ERRORS):
             return pa.array(column, pa.large_string(), from_pandas=True)
     types = set(map(type, column))
     if types <= _PLAIN:
         return _infer(column)
-    if any(issubclass(kind, _LISTS) for kind in types):
+    if any(issubclass(type_, _LISTS) for type_ in types):
         return as_lists(column)
-    if any(issubclass(kind, tuple | UUID) for kind in types):
+    if any(issubclass(type_, tuple | UUID) for type_ in types):
         return from_spelled(column)
-    if any(issubclass(kind, date | np.datetime64 | np.timedelta64) for kind in types):
+    if any(issubclass(type_, date | np.datetime64 | np.timedelta64) for type_ in types):
         return _times(column)
     return _infer(column)
 
 
 def _infer(column: Any) -> pa.Array:
+    """Let Arrow choose the type. If it finds none, the values are mixed."""
     try:
         array = pa.array(column, from_pandas=True)
-    except _REFUSALS:
+    except _ARROW_ERRORS:
         return spell_all(column)
     # Arrow would show pandas' intervals and periods as their bare storage.
     opaque = isinstance(value_type(array.type), pa.BaseExtensionType)
@@ -57,28 +61,40 @@ def _infer(column: Any) -> pa.Array:
 
 
 def as_lists(column: Any) -> pa.Array:
-    """A list column, in which a cell that is no list is one item, or missing."""
-    cells = [
-        list(cell) if isinstance(cell, (*_LISTS, tuple)) else [] if is_missing(cell) else [cell]
-        for cell in column
-    ]
+    """Convert objects to a column of lists, in which empty text is a missing item."""
+    cells = [_as_list(cell) for cell in column]
     offsets = np.cumsum([0, *map(len, cells)])
-    items = [None if isinstance(item, str) and not item else item for c in cells for item in c]
+    items = [
+        None if isinstance(item, str) and not item else item for item in chain.from_iterable(cells)
+    ]
     return pa.LargeListArray.from_arrays(offsets, from_objects(items))
 
 
+def _as_list(cell: Any) -> list[Any]:
+    """Return a cell's items. A cell that is no list is one item or, if it is missing, none."""
+    if isinstance(cell, (*_LISTS, tuple)):
+        return list(cell)
+    return [] if is_missing(cell) else [cell]
+
+
 def _times(column: Any) -> pa.Array:
+    """Convert objects among which are dates, datetimes or durations.
+
+    Dates beside datetimes count as midnight. Any other mixture, such as datetimes with and without
+    a zone, gives mixed values.
+    """
     cells = [None if is_missing(cell) else _plain_time(cell) for cell in column]
-    kinds = {(type(c), getattr(c, "tzinfo", None) is None) for c in cells if c is not None}
-    if len(kinds) > 1:
-        cells = [datetime.combine(c, time()) if type(c) is date else c for c in cells]
-        known = [cell for cell in cells if cell is not None]
-        if (
-            not all(isinstance(c, datetime) for c in known)
-            or len({not c.tzinfo for c in known}) > 1
-        ):
-            return spell_all(cells)
-    return _infer(cells)
+    sorts = {(type(cell), _has_zone(cell)) for cell in cells if cell is not None}
+    if len(sorts) <= 1:
+        return _infer(cells)
+    cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
+    all_are_dates = all(issubclass(type_, date) for type_, _ in sorts)
+    zones_agree = len({has_zone for _, has_zone in sorts}) == 1
+    return _infer(cells) if all_are_dates and zones_agree else spell_all(cells)
+
+
+def _has_zone(cell: object) -> bool:
+    return getattr(cell, "tzinfo", None) is not None
 
 
 def _plain_time(cell: Any) -> Any:
@@ -88,5 +104,5 @@ def _plain_time(cell: Any) -> Any:
 
 
 def as_column(value: Any) -> pa.Array:
-    """One value as a column of one row."""
+    """Convert one value to a column of one row."""
     return from_objects(np.array([value]) if isinstance(value, np.generic) else [value])

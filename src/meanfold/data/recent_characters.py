@@ -97,7 +97,7 @@ _RANGES = [
 
 
 def split_at_recent(text: str) -> list[str]:
-    """Pieces of a text that are in turn older and recent characters, starting with older ones."""
+    """Cut a text into pieces that hold older and recent characters in turn, the older first."""
     if text.isascii():
         return [text]
     # A pattern tries its ranges one by one, so it gets only those that occur in the text.

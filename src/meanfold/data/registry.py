@@ -5,13 +5,14 @@ from typing import ClassVar
 from meanfold.errors import WrongTypeError
 
 CUSTOM = "custom."
-"""Stands before the name of a user's class, so that it cannot clash with one of meanfold's."""
+"""The prefix of the saved name of a user's class, so that it cannot clash with ours."""
 
 
 class Saveable:
     """A dataclass that is saved as its class's name and its fields.
 
-    Defining a subclass registers it. A name in a file only ever selects from those.
+    Defining a subclass registers it. A name in a file only ever selects a registered class, so
+    that opening a file runs no code of its choosing.
     """
 
     by_name: ClassVar[dict[str, type["Saveable"]]] = {}
@@ -20,8 +21,10 @@ class Saveable:
         is_handwritten = "__init__" in vars(cls) and "__dataclass_fields__" not in vars(cls)
         if is_handwritten and not cls.is_built_in():
             raise WrongTypeError(
-                f"{cls.__name__} is copied and saved by its fields, so what its __init__ sets "
-                "would be lost. Declare fields with @dataclass(frozen=True) instead."
+                "{name} is copied and saved by its fields, so what its __init__ sets would be "
+                "lost.",
+                "Declare fields with @dataclass(frozen=True) instead.",
+                name=cls.__name__,
             )
         Saveable.by_name[cls.saved_name()] = cls
 

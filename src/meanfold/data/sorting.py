@@ -1,4 +1,4 @@
-"""Sorting of integer codes, several times faster than ``argsort``."""
+"""Sorting integer codes, several times faster than ``argsort``, and finding their runs."""
 
 import numpy as np
 
@@ -6,9 +6,10 @@ from meanfold.data.arithmetic import Integers, Mask
 
 
 def sort_with_order(codes: Integers) -> tuple[Integers, Integers]:
-    """The sorted codes (each below 2**31) and the stable order that sorts them.
+    """Return the sorted codes, which must be below 2**31, and the stable order that sorts them.
 
-    NumPy sorts plain integers with vector instructions, so the position rides in the low bits.
+    NumPy sorts plain integers with vector instructions. So each code is sorted as one integer,
+    with its position in the low 32 bits.
     """
     packed = np.left_shift(codes, 32, dtype=np.int64)
     packed |= np.arange(len(codes))
@@ -23,14 +24,14 @@ def stable_order(codes: Integers) -> Integers:
 
 
 def run_starts(ordered: np.ndarray) -> Mask:
-    """Where a sorted array takes a new value."""
+    """Mark the places where a sorted array takes a new value."""
     starts = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=starts[1:])
     return starts
 
 
 def number_runs(starts: Mask) -> Integers:
-    """The number of each element's run, from 0."""
+    """Return the number of each element's run, from 0, given the marks of `run_starts`."""
     numbers = starts.astype(np.int32)
     numbers[:1] = 0
     return np.cumsum(numbers, out=numbers)

@@ -1,6 +1,10 @@
-"""Running keys, and blocks of their rows, side by side. NumPy and Arrow release the GIL.
+"""Sharing one job among threads, and taking turns at an object that threads share.
 
+`run_all` runs tasks, such as one for each key, side by side; NumPy and Arrow release the GIL.
+In a task, `shared_map` and `for_each` hand blocks of rows to the threads that have no task left.
 How work is cut into blocks never depends on the number of threads, so neither does any result.
+
+`turn_at` gives the lock under which an estimator is changed.
 """
 
 import numbers
@@ -13,30 +17,40 @@ from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock, RLock
-from typing import Any, Generic, TypeVar
+from types import ModuleType
+from typing import Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 import joblib
 
-from meanfold.errors import MeanfoldError
+from meanfold.errors import ParameterError
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _WORTH_THREADS = 100_000
-"""Rows below which threads mostly wait for each other."""
+"""With fewer rows than this, threads mostly wait for each other."""
+_RESULTS_AHEAD = 4
+"""How many blocks each idle thread may work ahead of the caller, as results take memory."""
 
 
-def thread_count(n_jobs: Any, n_rows: int) -> int:
+def thread_count(n_jobs: object, n_rows: int) -> int:
+    """Return how many threads the parameter ``n_jobs`` stands for, on so many rows."""
     if isinstance(n_jobs, str) and n_jobs == "auto":
         if n_rows < _WORTH_THREADS:
             return 1
-        limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]  # joblib sets it in workers
+        # joblib sets this variable in its workers, so that they do not all take every core.
+        limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
         cores = int(joblib.cpu_count())
         return max(min(cores, int(limit)), 1) if limit.isdigit() else cores
     if n_jobs is None or (isinstance(n_jobs, numbers.Integral) and n_jobs != 0):
         return int(joblib.effective_n_jobs(n_jobs))
-    raise MeanfoldError(f"n_jobs must be 'auto', None, -1 or a number of threads, not {n_jobs!r}.")
+    raise ParameterError(
+        "`n_jobs` must be 'auto', None, -1 or a number of threads, not {value!r}.",
+        "Correct it.",
+        parameter="n_jobs",
+        value=n_jobs,
+    )
 
 
 @dataclass(frozen=True)
@@ -46,21 +60,24 @@ class _Team:
     pool: ThreadPoolExecutor
     threads: int
     unfinished: set[int]
-    """The numbers of the tasks. No thread counts as idle while a task is queued for one."""
+    """The numbers of the tasks that are running or queued. Each keeps one thread from helping."""
 
     def map(self, function: Callable[[T], R], waiting: deque[T]) -> Iterator[R]:
         """Yield results in order. The caller works on a block itself rather than wait for one."""
         started: deque[Future[R]] = deque()
         while waiting or started:
             idle = max(self.threads - len(self.unfinished), 0)
-            may_start = len(waiting) > 0 and len(started) <= 4 * idle  # results take memory
+            may_start = len(waiting) > 0 and len(started) <= _RESULTS_AHEAD * idle
             # A helper holds two blocks, to have its next at hand, or its fair share of the last.
             helpers_share = idle * min(2, len(waiting) / (idle + 1))
-            if may_start and sum(not each.done() for each in started) < helpers_share:
+            n_with_helpers = sum(not future.done() for future in started)
+            next_is_ready = len(started) > 0 and started[0].done()
+            if may_start and n_with_helpers < helpers_share:
                 started.append(self.pool.submit(function, waiting.popleft()))
-            elif may_start and not (started and started[0].done()):
+            elif may_start and not next_is_ready:
+                # The caller takes a block itself. It runs in an empty context, outside the team,
+                # or else parts of this block would queue behind the helpers' blocks.
                 started.append(Future())
-                # Outside the team, or parts of this block would queue behind the helpers' blocks.
                 started[-1].set_result(Context().run(function, waiting.popleft()))
             else:
                 yield started.popleft().result()
@@ -70,11 +87,13 @@ _team: ContextVar[_Team | None] = ContextVar("team", default=None)
 
 
 def run_all(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
+    """Run tasks on so many threads, and return their results in order."""
     if threads == 1:
         return [task() for task in tasks]
     # A single task runs on the caller's thread, where warnings name the user's line.
     is_alone = len(tasks) == 1
-    team = _Team(ThreadPoolExecutor(threads - is_alone, "meanfold"), threads, {*range(len(tasks))})
+    pool = ThreadPoolExecutor(threads - 1 if is_alone else threads, "meanfold")
+    team = _Team(pool, threads, unfinished=set(range(len(tasks))))
 
     def run(number: int) -> T:
         token = _team.set(team)
@@ -85,24 +104,27 @@ def run_all(tasks: Sequence[Callable[[], T]], threads: int) -> list[T]:
             team.unfinished.remove(number)
 
     try:
-        return [run(0)] if is_alone else list(team.pool.map(run, range(len(tasks))))
+        return [run(0)] if is_alone else list(pool.map(run, range(len(tasks))))
     finally:
-        team.pool.shutdown(cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 def shared_map(function: Callable[[T], R], blocks: Sequence[T]) -> Iterator[R]:
-    """``map``. Within a task of `run_all`, idle threads work a few blocks ahead of the caller."""
+    """Map a function over blocks. In a task of `run_all`, idle threads work a few blocks ahead."""
     team = _team.get()
-    return team.map(function, deque(blocks)) if team and len(blocks) > 1 else map(function, blocks)
+    if team is None or len(blocks) <= 1:
+        return map(function, blocks)
+    return team.map(function, deque(blocks))
 
 
 def for_each(function: Callable[[T], object], blocks: Sequence[T]) -> None:
-    """`shared_map` for a function that writes its result.
+    """Call a function that writes its own result on every block, sharing as `shared_map` does.
 
     A thread takes many blocks in a row, or two would wait for the same fresh page of memory.
     """
     team = _team.get()
-    step = len(blocks) // (4 * team.threads if team else 1) + 1
+    n_runs = 1 if team is None else 4 * team.threads
+    step = len(blocks) // n_runs + 1
     runs = [blocks[start : start + step] for start in range(0, len(blocks), step)]
     list(shared_map(lambda run: list(map(function, run)), runs))
 
@@ -111,8 +133,9 @@ class Once(Generic[T]):
     """A value that the first thread to need it computes, while any others wait."""
 
     def __init__(self, compute: Callable[[], T]) -> None:
-        self._compute, self._lock = compute, Lock()
-        self._value: list[T] = []
+        self._compute = compute
+        self._lock = Lock()
+        self._value: list[T] = []  # It is empty until the value is known, which may be None.
 
     def __call__(self) -> T:
         with self._lock:
@@ -125,21 +148,30 @@ _locks: WeakKeyDictionary[object, RLock] = WeakKeyDictionary()
 
 
 def turn_at(shared: object) -> RLock:
-    """The lock of an object. It is kept here, so that no copy or pickle takes it along."""
+    """Return the lock of an object. It is kept here, so that no copy or pickle takes it along."""
     return _locks.get(shared) or _locks.setdefault(shared, RLock())
 
 
 def _renew_locks() -> None:
+    """Give a forked child new locks, as a fork copies locks but not the threads that hold them.
+
+    That is sound because whatever a turn changes becomes visible in a single assignment. For the
+    same reason, Ctrl-C leaves no change half made.
+    """
     _locks.clear()
-    if sys.version_info >= (3, 12):
-        return
-    # Python 3.11 gives each cached property a lock, which all instances of the class share.
-    for name, module in list(sys.modules.items()):
-        if name.startswith("meanfold."):
-            for kind in (value for value in vars(module).values() if isinstance(value, type)):
-                for attribute in vars(kind).values():
-                    if isinstance(attribute, cached_property):
-                        vars(attribute)["lock"] = RLock()
+    if sys.version_info < (3, 12):
+        # Python 3.11 gives each cached property a lock, which all instances of the class share.
+        for name, module in list(sys.modules.items()):
+            if name.startswith("meanfold."):
+                _renew_locks_of_cached_properties(module)
+
+
+def _renew_locks_of_cached_properties(module: ModuleType) -> None:
+    classes = [value for value in vars(module).values() if isinstance(value, type)]
+    for class_ in classes:
+        for attribute in vars(class_).values():
+            if isinstance(attribute, cached_property):
+                vars(attribute)["lock"] = RLock()
 
 
 if sys.platform != "win32":

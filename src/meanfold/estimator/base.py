@@ -18,8 +18,8 @@ from sklearn.base import clone
 
 from meanfold import refresh, storage
 from meanfold.alarms import Alarms
-from meanfold.data.display import require_extra
 from meanfold.data.frames import is_lazy, make_frame
+from meanfold.data.versions import require_extra
 from meanfold.engines.memory.apply import level_counts, read_new_rows
 from meanfold.errors import ParameterError, listed
 from meanfold.estimator.record import Record, Selection
