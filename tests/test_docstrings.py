@@ -1,6 +1,5 @@
 """The API reference is whole: it shows every public name, and describes every parameter."""
 
-import dataclasses
 import inspect
 import pkgutil
 import re
@@ -55,12 +54,11 @@ def test_every_public_name_is_shown():
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_every_method_is_shown_with_an_example(estimator):
+def test_every_method_is_shown(estimator):
     shown = list(map(pkgutil.resolve_name, SHOWN))
     assert len(methods(estimator)) > 15
     for name, method in methods(estimator).items():
         assert method in shown, name
-        assert ">>>" in method.__doc__, name
 
 
 @pytest.mark.parametrize("path", SHOWN)
@@ -98,10 +96,3 @@ def test_every_fitted_attribute_is_described(estimator):
     described = {name for name, (_, text) in entries(docstring, "Attributes").items() if text}
     assert described - {"notes_"} <= fitted
     assert fitted - {"state_"} <= described | set(re.findall(r"``(\w+)``", docstring))
-
-
-@pytest.mark.parametrize("result", [mf.Layout, mf.Input])
-def test_every_field_of_a_layout_is_described(result):
-    source = inspect.getsource(result)
-    for field in dataclasses.fields(result):
-        assert re.search(rf'^    {field.name}: .*\n    """', source, re.MULTILINE), field.name

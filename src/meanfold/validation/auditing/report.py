@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.data.display import aligned, has_modules, require_extra, shown
+from meanfold.data.display import aligned, shown
 from meanfold.data.frames import make_frame
+from meanfold.data.versions import has_modules, require_extra
 from meanfold.errors import listed
 from meanfold.state.summary import RARE
 from meanfold.validation.auditing.keys import LevelCounts
