@@ -1,4 +1,9 @@
-"""Sums over stretches of a long array, in which a value outside a stretch costs it no digits."""
+"""Sums over stretches of a long array, in which a value outside a stretch costs it no digits.
+
+The sum of a stretch is the difference of two running sums. Done plainly, that loses the digits of
+small values once the running sum is large. `running_sums` avoids the loss for plain sums, and
+`FadingSums` for sums under a half-life. `meanfold.schemes.history` reads its windows from both.
+"""
 
 import numpy as np
 
@@ -6,99 +11,129 @@ from meanfold.data.arithmetic import Floats, Integers
 
 _MOST_PARTS = 8
 """So many parts hold every digit of values that differ by a factor of up to about 1e50."""
+
 _MOST_EXPIRED = 32
 """A difference of fading sums is trusted if it takes away at most so many times what it leaves."""
 
 
 def running_sums(values: np.ndarray) -> list[Floats]:
-    """Running sums from 0, in parts whose differences stay accurate however long the history.
+    """Return the running sums from 0, split into parts that add up to them.
 
-    Each part but the last is rounded to a grid on which addition is exact, and the next takes the
-    remainder. The last is so small that its rounding errors do not show in the smallest value.
+    Subtract within each part and then add the parts: the result is accurate however long the array
+    is. Each part but the last is rounded to a grid on which addition is exact, and the next part
+    takes the remainder. The last is so small that its errors do not show in the smallest value.
     """
     if values.dtype.kind != "f":
-        return [_from_zero(values)]
-    sizes, parts = np.abs(values), []
+        return [_running_from_zero(values)]
+    sizes = np.abs(values)
     smallest = sizes.min(axis=-1, where=sizes > 0, initial=np.inf)
+    parts = []
     while True:
-        _, exponent = np.frexp(sizes.sum(axis=-1, keepdims=True))
-        shift = np.ldexp(3.0, exponent)
-        coarse = values + shift
-        coarse -= shift
-        parts.append(_from_zero(coarse))
-        if not (values := values - coarse).any():
+        coarse = _rounded_to_exact_grid(values, sizes)
+        parts.append(_running_from_zero(coarse))
+        values = values - coarse
+        if not values.any():
             return parts
-        rest = _from_zero(values)
-        largest = np.maximum(rest.max(axis=-1), -rest.min(axis=-1))
+        remainder = _running_from_zero(values)
+        largest = np.maximum(remainder.max(axis=-1), -remainder.min(axis=-1))
         if (largest <= smallest).all() or len(parts) + 1 == _MOST_PARTS:
-            return [*parts, rest]
+            return [*parts, remainder]
         sizes = np.abs(values)
 
 
-def _from_zero(values: np.ndarray) -> np.ndarray:
+def _rounded_to_exact_grid(values: Floats, sizes: Floats) -> Floats:
+    """Round the values, whose absolute ``sizes`` are given, so that any sum of them is exact."""
+    _, exponent = np.frexp(sizes.sum(axis=-1, keepdims=True))
+    # Adding a number that exceeds the whole sum drops the digits that the sum cannot hold.
+    large = np.ldexp(3.0, exponent)
+    coarse: Floats = values + large
+    coarse -= large
+    return coarse
+
+
+def _running_from_zero(values: np.ndarray) -> np.ndarray:
     sums = np.zeros((*values.shape[:-1], values.shape[-1] + 1), values.dtype)
     np.cumsum(values, axis=-1, dtype=values.dtype, out=sums[..., 1:])
     return sums
 
 
 class FadingSums:
-    """Sums in which each value is halved for every half-life before the last of its stretch."""
+    """Sums in which each value is halved for every half-life before the last of its stretch.
+
+    ``times`` holds the time of each value. ``carry`` holds, for each value, the share of the sum
+    before it that reaches it.
+    """
 
     def __init__(
         self, values: np.ndarray, times: np.ndarray, half_life: float, carry: Floats
     ) -> None:
-        """``carry`` is the share of the sum before each value that reaches it."""
-        self._times, self._half_life = times, half_life
-        self._running = _decaying_sums(values, carry)
-        self._by_depth = {0: values}
+        self._times = times
+        self._half_life = half_life
+        self._running = _fading_running_sums(values, carry)
+        self._blocks_by_depth = {0: values}
 
     def between(self, start: Integers, stop: Integers, expired: Floats) -> Floats:
-        """``expired`` is the share of the sum before ``start`` that reaches the last value."""
+        """Return the sum of each stretch from ``start`` up to, but without, ``stop``.
+
+        ``expired`` is the share of the sum before ``start`` that reaches the stretch's last value.
+        """
         sums = self._running.take(np.maximum(stop - 1, 0), axis=-1)
         if not expired.any():
             return sums
-        gone = self._running.take(np.maximum(start - 1, 0), axis=-1) * expired
-        sums -= gone
-        doubtful = np.abs(gone) > _MOST_EXPIRED * np.abs(sums)
-        if doubtful.any():
-            at = np.flatnonzero(doubtful.reshape(-1, len(start)).any(axis=0))
-            sums[..., at] = self._added_up(start[at], stop[at])
+        taken_away = self._running.take(np.maximum(start - 1, 0), axis=-1) * expired
+        sums -= taken_away
+        is_doubtful = np.abs(taken_away) > _MOST_EXPIRED * np.abs(sums)
+        if is_doubtful.any():
+            doubtful = np.flatnonzero(is_doubtful.reshape(-1, len(start)).any(axis=0))
+            sums[..., doubtful] = self._sums_of_blocks(start[doubtful], stop[doubtful])
         return sums
 
-    def _added_up(self, start: Integers, stop: Integers) -> Floats:
-        """Without a subtraction: from blocks of 1, 2, 4, ... values that lie within the stretch."""
-        latest, depth = self._times[stop - 1], 0
+    def _sums_of_blocks(self, start: Integers, stop: Integers) -> Floats:
+        """Sum stretches without a subtraction, from the blocks of 1, 2, 4, ... values in them.
+
+        This is the walk of a segment tree. At each depth, ``start`` and ``stop`` count blocks of
+        that depth, and an odd edge marks a block that no larger block of the stretch holds.
+        """
+        latest = self._times[stop - 1]
         sums = np.zeros((*self._running.shape[:-1], len(start)))
-        while (is_open := start < stop).any():
+        depth = 0
+        while (start < stop).any():
+            is_open = start < stop
             blocks = self._blocks(depth)
-            for edge, block in ((start, start), (stop, stop - 1)):
-                at = np.flatnonzero(is_open & (edge % 2 == 1))
-                last = ((block[at] + 1) << depth) - 1
-                sums[..., at] += blocks[..., block[at]] * self._fade(latest[at] - self._times[last])
-            start, stop, depth = (start + 1) // 2, stop // 2, depth + 1
+            for edge, block_at_edge in ((start, start), (stop, stop - 1)):
+                stretches = np.flatnonzero(is_open & (edge % 2 == 1))
+                block = block_at_edge[stretches]
+                last_value = ((block + 1) << depth) - 1
+                age = latest[stretches] - self._times[last_value]
+                sums[..., stretches] += blocks[..., block] * self._fade(age)
+            start = (start + 1) // 2
+            stop = stop // 2
+            depth += 1
         return sums
 
     def _blocks(self, depth: int) -> np.ndarray:
-        """The sums of ``2 ** depth`` values at a time, as of the last of them."""
-        if depth not in self._by_depth:
-            halves, size = self._blocks(depth - 1), 1 << (depth - 1)
-            ends = self._times[size - 1 :: size]
+        """Return the sums of ``2 ** depth`` values at a time, each as of its last value."""
+        if depth not in self._blocks_by_depth:
+            halves = self._blocks(depth - 1)
+            half_size = 1 << (depth - 1)
+            ends = self._times[half_size - 1 :: half_size]
             fade = self._fade(ends[1::2] - ends[:-1:2])
-            self._by_depth[depth] = halves[..., :-1:2] * fade + halves[..., 1::2]
-        return self._by_depth[depth]
+            self._blocks_by_depth[depth] = halves[..., :-1:2] * fade + halves[..., 1::2]
+        return self._blocks_by_depth[depth]
 
     def _fade(self, age: np.ndarray) -> Floats:
         return np.asarray(np.exp2(-age.clip(0) / self._half_life))
 
 
-def _decaying_sums(values: np.ndarray, carry: Floats) -> Floats:
-    """``sums[i] = values[i] + carry[i] * sums[i - 1]``, by solving it for pairs of steps.
+def _fading_running_sums(values: np.ndarray, carry: Floats) -> Floats:
+    """Solve ``sums[i] = values[i] + carry[i] * sums[i - 1]`` without a loop over the values.
 
+    The odd places obey the same rule for pairs of values, and the even places follow from them.
     Factors only ever shrink, so no span of time overflows, and the work is linear.
     """
     sums = values.astype(float)
     if len(carry) > 1:
         pairs = values[..., 1::2] + carry[1::2] * values[..., :-1:2]
-        sums[..., 1::2] = _decaying_sums(pairs, carry[1::2] * carry[:-1:2])
+        sums[..., 1::2] = _fading_running_sums(pairs, carry[1::2] * carry[:-1:2])
         sums[..., 2::2] += carry[2::2] * sums[..., 1:-1:2]
     return sums

@@ -1,4 +1,8 @@
-"""The labels of each level in sort order, from which quantiles and other summaries are read."""
+"""The labels of each level in sort order, from which quantiles and extremes are read.
+
+Quantiles do not subtract, so each fold needs its own. The labels are sorted only once. A fold then
+gives weight 0 to the rows that it may not see, which takes one pass over the rows.
+"""
 
 from collections.abc import Callable, Mapping
 
@@ -7,57 +11,74 @@ import numpy as np
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers, interpolate
 from meanfold.data.sorting import stable_order
 
+_PAST_THE_MIDDLE = 0.500001
+"""Where in a copy of a row we look, so that rounding cannot decide between two rows."""
+
 
 class SortedLabels:
-    """Labels sorted within each level once, so that any subset of rows is a linear pass."""
+    """The labels of each target column, sorted by level and, within a level, by value."""
 
     def __init__(self, columns: Floats, codes: Integers, n_levels: int) -> None:
-        self._orders = []
-        for column in columns:
-            by_value = np.argsort(column)
+        self._columns: list[tuple[Integers, Floats]] = []
+        for labels in columns:
+            by_value = np.argsort(labels)
             order = by_value[stable_order(codes[by_value])]
-            self._orders.append((order, column[order]))
+            self._columns.append((order, labels[order]))
+        self._n_levels = n_levels
         self._bounds = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=n_levels))])
 
     def summaries(
-        self, summaries: Mapping[str, Callable[["Runs"], Floats]], weight: Floats, repeats: bool
+        self, functions: Mapping[str, Callable[["Runs"], Floats]], weight: Floats, *, repeats: bool
     ) -> dict[str, Floats]:
-        """Each summary by target column and level, over the rows that have weight."""
-        shape = len(self._orders), len(self._bounds) - 1
-        found: dict[str, Floats] = {name: np.zeros(shape) for name in summaries}
-        for column, (order, labels) in enumerate(self._orders):
-            ordered = weight[order]
-            kept = np.flatnonzero(ordered)
+        """Return what each function makes of the rows with weight, by target column and level.
+
+        ``repeats`` says whether weights are numbers of rows. A level without weight gets 0.
+        """
+        shape = len(self._columns), self._n_levels
+        summaries: dict[str, Floats] = {name: np.zeros(shape) for name in functions}
+        for column, (order, labels) in enumerate(self._columns):
+            sorted_weight = weight[order]
+            kept = np.flatnonzero(sorted_weight)
             bounds = np.searchsorted(kept, self._bounds)
             levels = np.flatnonzero(np.diff(bounds))
-            runs = Runs(labels[kept], ordered[kept], bounds[levels], repeats)
-            for name, summarise in summaries.items():
-                found[name][column, levels] = summarise(runs)
-        return found
+            runs = Runs(labels[kept], sorted_weight[kept], bounds[levels], repeats=repeats)
+            for name, summarise in functions.items():
+                summaries[name][column, levels] = summarise(runs)
+        return summaries
 
 
 class Runs:
-    """Sorted runs of labels, each read as if a row stood there as often as its weight says."""
+    """The sorted labels of several levels, in one run for each level.
 
-    def __init__(self, labels: Floats, weight: Floats, starts: Integers, whole: bool) -> None:
-        self.labels, self.first = labels, starts
-        rows = np.diff(starts, append=len(labels))
-        self.last = starts + rows - 1
-        if not whole and len(starts):
+    A run is read as if each row stood there in as many copies as its weight says.
+    """
+
+    def __init__(self, labels: Floats, weight: Floats, starts: Integers, *, repeats: bool) -> None:
+        n_rows = np.diff(starts, append=len(labels))
+        if not repeats and len(starts):
             # Fractional weights have no natural unit, so the run's average row is the unit.
-            weight = weight * np.repeat(ARRAYS.ratio(rows, np.add.reduceat(weight, starts)), rows)
-        self.ends = np.cumsum(weight)
-        self.before = np.rint(self.ends[starts] - weight[starts])
-        self.copies = np.rint(self.ends[self.last]) - self.before
+            per_unit = ARRAYS.ratio(n_rows, np.add.reduceat(weight, starts))
+            weight = weight * np.repeat(per_unit, n_rows)
+        self._labels = labels
+        self._first_row = starts
+        self._last_row = starts + n_rows - 1
+        self._copies_through_row = np.cumsum(weight)
+        self._copies_before_run = np.rint(self._copies_through_row[starts] - weight[starts])
+        self._n_copies = np.rint(self._copies_through_row[self._last_row]) - self._copies_before_run
 
     def quantile(self, share: float) -> Floats:
-        if share in (0, 1):
-            return self.labels[self.last if share else self.first]
-        position = share * (self.copies - 1)
+        """Return each run's quantile. The share 0 gives the minimum, and 1 the maximum."""
+        if share == 0:
+            return self._labels[self._first_row]
+        if share == 1:
+            return self._labels[self._last_row]
+        position = share * (self._n_copies - 1)
         below = np.floor(position)
-        return np.asarray(interpolate(self._copy(below), self._copy(below + 1), position - below))
+        low, high = self._label_of_copy(below), self._label_of_copy(below + 1)
+        return np.asarray(interpolate(low, high, position - below))
 
-    def _copy(self, number: Floats) -> Floats:
-        # Just past the middle of the copy, so that rounding cannot decide between two rows.
-        row = np.searchsorted(self.ends, self.before + number + 0.500001)
-        return self.labels[np.minimum(row, self.last)]
+    def _label_of_copy(self, number: Floats) -> Floats:
+        """Return the label of one copy in each run, where a run's copies are numbered from 0."""
+        target = self._copies_before_run + number + _PAST_THE_MIDDLE
+        row = np.searchsorted(self._copies_through_row, target)
+        return self._labels[np.minimum(row, self._last_row)]

@@ -35,7 +35,9 @@ class LevelTally:
         evidence = labels.tally(entries.codes, entries.n_levels)
         if not self._summaries:
             return evidence
-        summaries = self._sorted.summaries(self._summaries, labels.weights(), labels.repeats)
+        summaries = self._sorted.summaries(
+            self._summaries, labels.weights(), repeats=labels.repeats
+        )
         return replace(evidence, summaries=summaries)
 
 

@@ -1,1 +1,6 @@
-"""How far a level's own evidence is trusted, and the estimate of that."""
+"""Smoothing: how far a level's evidence is trusted against its prior.
+
+`blend` has the formula. The other modules are the estimates of ``smooth="auto"``: `estimates` finds
+alpha, `wander` corrects it for effects that move in time, and `spread` serves the statistics about
+spread. `meanfold.state.shrinkage` decides which of them a key needs.
+"""

@@ -1,4 +1,8 @@
-"""Smoothing: how far a level's own evidence is trusted against its prior."""
+"""The formula that smooths a level toward its prior, and the settings that it takes.
+
+`blend` is the formula. Its strength is an alpha or a `Sigmoid`. A fit keeps that strength, and
+whatever else ``smooth="auto"`` has estimated, in a `Shrinkage` for each key and target column.
+"""
 
 import math
 from collections.abc import Mapping
@@ -7,15 +11,16 @@ from typing import TypeAlias
 
 from meanfold.data.arithmetic import Arithmetic, Operand
 from meanfold.data.registry import Saveable
-from meanfold.errors import MeanfoldError
+from meanfold.errors import ParameterError
 
 NO_EFFECT = math.inf
 """The alpha of a key that has no detectable effect: every level gets exactly its prior."""
 
 LARGEST_ALPHA = 1e6
-"""In observations. A key that reaches it has no detectable effect."""
+"""The largest alpha that is estimated, in observations. A key that reaches it has no effect."""
 
 _LARGEST_EXPONENT = 300.0
+"""The limit of a sigmoid's exponent, which keeps its product with any weight finite."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,16 @@ class Sigmoid(Saveable):
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.midpoint) and 0 < self.width < math.inf):
-            raise MeanfoldError(f"{self} needs a finite midpoint and a width above 0.")
+            raise ParameterError(
+                "{sigmoid} needs a finite midpoint and a width above 0.",
+                "Correct them.",
+                parameter="smooth",
+                sigmoid=repr(self),
+            )
 
 
 Smoothing: TypeAlias = float | Sigmoid
+"""The strength of smoothing: an alpha, which is the weight of the prior, or a curve."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +68,15 @@ class Spread:
     """How labels typically vary within the levels of a key."""
 
     alpha: float
+    """The weight that the typical variance has against a level's variance."""
     variance: float
+    """The variance that is typical within a level."""
     unit: float
     """The weight of one observation, which a level spends on its own mean."""
     scores: Mapping[str, float]
-    """How many deviations from its level's mean each quantile typically lies."""
+    """How many standard deviations above its level's mean each quantile typically lies, by name."""
     share: float = 1.0
-    """Of the variance of all labels, how much is typical within a level."""
+    """The typical variance as a share of the variance of all labels."""
 
 
 @dataclass(frozen=True)
@@ -76,22 +89,25 @@ class Shrinkage:
 
     smoothing: Smoothing
     centres: Mapping[str, float] = field(default_factory=dict)
-    """The training mean, and each quantile that is asked for."""
+    """The mean and the quantiles of all training rows, by name. It is empty if alpha is given."""
     spread: Spread | None = None
+    """What is typical within levels. Only a key with a statistic about spread has it."""
     within: float | None = None
-    """The variance within levels, less any drift. None if alpha is given or levels are tiny."""
+    """The variance within levels, less any effect that wanders in time, which sizes the blur of
+    `Past`. It is None if alpha is given or the levels are tiny. Files hold it under any scheme."""
 
 
 def blend(
     amount: Operand, weight: Operand, prior: Operand, smoothing: Smoothing, ops: Arithmetic
 ) -> Operand:
-    """``w * amount / weight + (1 - w) * prior`` for the trust ``w``, which is 0 without weight.
+    """Return ``trust * amount / weight + (1 - trust) * prior``. Without weight, the trust is 0.
 
     Any trust can be written as ``weight / (weight + alpha)``, so one form serves every rule.
     """
     if smoothing == NO_EFFECT:
-        return prior + 0.0 * weight
+        return prior + 0.0 * weight  # The result has an entry for each level.
     alpha: Operand = smoothing
+    # Where there is no weight, any alpha above 0 gives the prior and avoids 0 / 0.
     if isinstance(smoothing, Sigmoid):
         exponent = (smoothing.midpoint - weight) / smoothing.width
         odds = ops.exp(ops.clip(exponent, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))

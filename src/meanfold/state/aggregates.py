@@ -1,4 +1,8 @@
-"""What the engines read of an `Aggregator`'s state, besides the tables themselves."""
+"""The views of an `Aggregator`'s tables that the engines read.
+
+Without a timeline, `as_lookups` turns every statistic into a look-up. With one, the engines read
+windows from `history_of` and `sums_of`.
+"""
 
 from dataclasses import replace
 
@@ -15,28 +19,42 @@ from meanfold.state.fitted import Fitted
 
 
 def owners(pairs: Levels) -> tuple[Levels, Integers]:
-    """The levels without their last member, and the place of each pair among them."""
+    """Return the levels of the key that owns some ``pairs``, and the level of each pair.
+
+    The table of ``nunique`` has a row for each pair of a level and a value, and the value is its
+    last member.
+    """
     members, codes = pairs.members[:-1], pairs.codes[:-1]
-    if len(members) == 1 or not len(pairs):
-        return Levels(members, codes if len(members) > 1 else ()), codes[0]
-    numbers, combinations = number_combinations(codes, [len(member) for member in members])
-    return Levels(members, combinations), numbers
+    if len(members) == 1:
+        return Levels(members, ()), codes[0]
+    if not len(pairs):
+        return Levels(members, codes), codes[0]
+    level_of_pair, combinations = number_combinations(codes, [len(member) for member in members])
+    return Levels(members, combinations), level_of_pair
 
 
 def as_lookups(fitted: Fitted) -> Fitted:
-    """Without a timeline, a state in which ``nunique`` too is a value by level of its key."""
+    """Return a state in which ``nunique`` is a plain value for each level, as the others are.
+
+    With a timeline it depends on a row's time, so the state is returned as it is.
+    """
     plan = AggregatePlan.of(fitted)
     if plan.past or not any(key.distinct for key in plan.keys):
         return fitted
-    keys, tables = list(plan.keys), dict(fitted.tables)
+    keys = list(plan.keys)
+    tables = dict(fitted.tables)
     for index, key in enumerate(plan.keys):
         if key.distinct:
-            levels, places = owners(tables[key.path].levels)
-            count = np.bincount(places, tables[key.path].evidence.weight > 0, len(levels))
-            count = count.astype(float)
-            tables[key.path] = Table(levels, Evidence(count, count[None], count[None]))
+            tables[key.path] = _distinct_counts(tables[key.path])
             keys[index] = replace(key, members=key.group.members, distinct=False, alias=key.name)
     return replace(fitted, plan=replace(plan, keys=tuple(keys)), tables=tables)
+
+
+def _distinct_counts(pairs: Table) -> Table:
+    """Return a table in which each level weighs as much as it has distinct values."""
+    levels, level_of_pair = owners(pairs.levels)
+    count = np.bincount(level_of_pair, pairs.evidence.weight > 0, len(levels)).astype(float)
+    return Table(levels, Evidence(count, count[None], count[None]))
 
 
 def history_of(state: State, key: AggregatedKey) -> History:

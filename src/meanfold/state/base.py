@@ -6,11 +6,15 @@ is saved and refreshed. `Served` holds the levels that may be shown, and is appl
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from meanfold.data.arithmetic import Floats
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.values import MIXED
 from meanfold.errors import DataError
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Path
@@ -23,6 +27,9 @@ from meanfold.smoothing.blend import Shrinkage
 
 SumsUpTo = Literal["weight", "total", "squares"]
 """Names the last of the three sums that is wanted. The sums before it are wanted too."""
+
+_LOWER_BOUND = r"^<[(\[](?P<low>-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?)), "
+"""Finds the lower bound of an interval, as a column of mixed objects spells it."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,11 @@ class Table:
             return self.evidence
         return Evidence.joined([self.evidence, self.pool])
 
+    @cached_property
+    def sort_order(self) -> Integers:
+        """The codes of the levels, as people would sort them. It is kept, as sorting is slow."""
+        return sort_order(self.levels.columns())
+
     def as_history(self) -> History:
         """Return the history or, without a timeline, one in which all rows are at the time 0."""
         if self.history is not None:
@@ -68,6 +80,19 @@ class Table:
                 sums = Evidence(sums.weight, sums.total)
             self._sums[up_to] = History(history.stamps, sums, history.times)
         return self._sums[up_to]
+
+
+def sort_order(members: list[pa.Array]) -> Integers:
+    """Return the order of levels by their first member, then by their second, and so on."""
+    columns = []
+    for values in members:
+        if values.type == MIXED:  # Intervals go by their lower bound, not by their text.
+            bounds = pc.extract_regex(values.cast(pa.large_string()), _LOWER_BOUND)
+            columns.append(pc.struct_field(bounds, "low").cast(pa.float64()))
+        columns.append(values)
+    table = pa.table(columns, names=[str(number) for number in range(len(columns))])
+    order = pc.sort_indices(table, [(name, "ascending") for name in table.column_names])
+    return np.asarray(order.to_numpy(), np.intp)
 
 
 @dataclass(frozen=True)

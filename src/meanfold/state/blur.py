@@ -1,7 +1,8 @@
 """The noise that ``Past(blur=...)`` adds to the values of training rows.
 
 The mean of a large level moves so slowly that its last digits date a row. Where labels vary with
-time, trees then learn which days were bad, and that is of no use on later ones.
+time, trees then learn which days were bad, and that is of no use on later ones. `blurs_of` sizes
+the noise of each output, and an engine adds it with `Blur.draws` and `Blur.apply`.
 """
 
 import math
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Arithmetic, Operand
+from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Output
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.fold_assignment import PRIME
@@ -18,10 +20,14 @@ from meanfold.state.base import State
 from meanfold.statistics import MEAN, Context
 
 USUAL_BLUR = 0.05
-"""In deviations. It is as uncertain as the mean of 400 labels, so smaller levels lose little."""
+"""The noise of ``blur="auto"``, in standard deviations of a label within its level. That is as
+uncertain as the mean of 400 labels, so smaller levels lose little."""
 
 _MARGIN = 3
 """A rate within so many deviations of the noise from 0 or 1 stays exact, or it would drown."""
+
+_STEPS_IN_A_DEVIATION = 1000
+"""A statistic's slope is measured over a step that is so many times smaller than the noise."""
 
 
 @dataclass(frozen=True)
@@ -29,18 +35,21 @@ class Blur:
     """The noise on one output."""
 
     deviation: float
+    """The standard deviation of the noise."""
     is_rate: bool
     """Whether the output is kept within 0 and 1, and left exact near them."""
     unseen: float | None
     """The value that marks a row without evidence, and so must stay as it is."""
     seeds: tuple[int, int]
+    """The factor and the shift with which `draws` scrambles the row numbers."""
 
     def draws(self, places: Operand) -> Operand:
-        """Whole numbers below `PRIME` that look random, for row numbers below it.
+        """Return whole numbers below `PRIME` that look random, for row numbers below it.
 
         They are arithmetic, so that a row gets the same noise in memory and on an engine.
         """
-        mixed = (places * self.seeds[0] + self.seeds[1]) % PRIME
+        factor, shift = self.seeds
+        mixed = (places * factor + shift) % PRIME
         return mixed * mixed % PRIME
 
     def apply(self, values: Operand, draws: Operand, ops: Arithmetic) -> Operand:
@@ -56,42 +65,56 @@ class Blur:
 
 
 def _normal(draws: Operand, ops: Arithmetic) -> Operand:
-    """Even draws as nearly standard normal ones, by the approximation of Polya (1949)."""
-    even = (draws + 0.5) * (2 / (PRIME + 1)) - 1  # never exactly -1, 0 or 1
-    square = even * even
+    """Turn uniform draws into nearly standard normal ones, by the formula of Polya (1949)."""
+    uniform = (draws + 0.5) * (2 / (PRIME + 1)) - 1  # It is never exactly -1, 0 or 1.
+    square = uniform * uniform
+    # Dividing by the mean of log(1 - square) gives the result a variance of 1.
     mean_log = 2 * math.log(2) - 2
-    return even * (ops.log(1 - square) / square * (1 / mean_log)) ** 0.5
+    return uniform * (ops.log(1 - square) / square * (1 / mean_log)) ** 0.5
 
 
 def blurs_of(state: State) -> dict[str, Blur]:
-    """The blur of each output that has one, by the output's name."""
-    plan, blurs = EncoderPlan.of(state), {}
-    if not plan.scheme.blur:
+    """Return the blur of each output that has one, by the output's name."""
+    plan = EncoderPlan.of(state)
+    blur = plan.scheme.blur
+    if not blur:
         return {}
     within = [_least_within(state, column) for column in range(plan.width)]
     # Outputs are numbered by name, so that the order of the columns does not change the noise.
     numbers = {name: number for number, name in enumerate(sorted(plan.encoded, key=str.casefold))}
+    blurs = {}
     for key in plan.keys:
         for output in plan.outputs[key.name]:
             measure = output.measure
             shrinkage = state.shrinkages[key.path][measure.column]
-            if key.parent is None and shrinkage.smoothing == NO_EFFECT:
-                continue  # a constant cannot date a row
-            deviation, is_rate = 0.0, False
-            if isinstance(plan.scheme.blur, str):
-                if shrinkage.centres and measure.statistic.builds_on_mean:
-                    of_mean = USUAL_BLUR * math.sqrt(within[measure.column])
-                    is_rate = _is_rate(state, output)
-                    deviation = (
-                        of_mean if is_rate else _carried_over(state, measure, shrinkage, of_mean)
-                    )
+            if _is_constant(key, shrinkage):
+                continue  # A constant cannot date a row.
+            if isinstance(blur, str):
+                is_rate = _is_rate(state, output)
+                deviation = _usual_deviation(state, output, shrinkage, within[measure.column])
             elif measure.statistic == MEAN:
-                deviation = plan.scheme.blur * math.sqrt(_variance(state, measure.column))
+                is_rate = False
+                deviation = blur * math.sqrt(_variance(state, measure.column))
+            else:
+                continue
             if deviation:
-                rng = np.random.default_rng([plan.options.seed, numbers[output.name] + 1, 1])
-                factor, shift = rng.integers(1, PRIME, size=2).tolist()
-                blurs[output.name] = Blur(deviation, is_rate, plan.options.unseen, (factor, shift))
+                seeds = _seeds(plan.options.seed, numbers[output.name])
+                blurs[output.name] = Blur(deviation, is_rate, plan.options.unseen, seeds)
     return blurs
+
+
+def _is_constant(key: Key, shrinkage: Shrinkage) -> bool:
+    return key.parent is None and shrinkage.smoothing == NO_EFFECT
+
+
+def _is_rate(state: State, output: Output) -> bool:
+    is_mean = output.measure.statistic == MEAN and output.reduce != "sum"
+    return is_mean and state.plan.is_rate(output.measure.column)
+
+
+def _seeds(seed: int, number: int) -> tuple[int, int]:
+    factor, shift = np.random.default_rng([seed, number + 1, 1]).integers(1, PRIME, size=2).tolist()
+    return factor, shift
 
 
 def _variance(state: State, column: int) -> float:
@@ -100,18 +123,33 @@ def _variance(state: State, column: int) -> float:
 
 
 def _least_within(state: State, column: int) -> float:
-    """The smallest variance within levels that any key has, and at most that of all labels."""
-    by_key = (state.shrinkages[key.path][column].within for key in state.plan.keys)
-    return min([_variance(state, column), *(each for each in by_key if each is not None)])
+    """Return the smallest variance within the levels of any key, and at most that of all labels."""
+    least = _variance(state, column)
+    for key in state.plan.keys:
+        within = state.shrinkages[key.path][column].within
+        if within is not None:
+            least = min(least, within)
+    return least
 
 
-def _carried_over(state: State, measure: Measure, shrinkage: Shrinkage, of_mean: float) -> float:
-    """How far a statistic moves if the mean moves by ``of_mean``, by its slope at the centre."""
+def _usual_deviation(state: State, output: Output, shrinkage: Shrinkage, within: float) -> float:
+    """Return the noise of ``blur="auto"``, which only a mean under an estimated alpha needs."""
+    measure = output.measure
+    if not shrinkage.centres or not measure.statistic.builds_on_mean:
+        return 0.0
+    of_mean = USUAL_BLUR * math.sqrt(within)
+    if _is_rate(state, output):
+        return of_mean  # `Blur.apply` spares the rows that are near 0 or 1.
     centre = shrinkage.centres["mean"]
     if state.plan.is_rate(measure.column) and min(centre, 1 - centre) < _MARGIN * of_mean:
         return 0.0
     if measure.statistic == MEAN or not of_mean:
         return of_mean
+    return _carried_over(state, measure, shrinkage, of_mean)
+
+
+def _carried_over(state: State, measure: Measure, shrinkage: Shrinkage, of_mean: float) -> float:
+    """Return how far a statistic moves if the mean moves by ``of_mean``, at the centre."""
     overall = state.overall.column(measure.column)
     offset = state.plan.offsets[measure.column]
 
@@ -121,10 +159,5 @@ def _carried_over(state: State, measure: Measure, shrinkage: Shrinkage, of_mean:
         _, values = measure.statistic.evaluate(overall, context)
         return float(values[0])
 
-    step = of_mean / 1000
+    step = of_mean / _STEPS_IN_A_DEVIATION
     return of_mean * abs(value_at(step) - value_at(-step)) / (2 * step)
-
-
-def _is_rate(state: State, output: Output) -> bool:
-    is_mean = output.measure.statistic == MEAN and output.reduce != "sum"
-    return is_mean and state.plan.is_rate(output.measure.column)

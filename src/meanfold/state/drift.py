@@ -1,62 +1,120 @@
-"""How far new rows have moved from the training rows, from their number in each level."""
+"""The numbers of the ``drift`` method: how far new rows have moved from the training rows.
+
+An engine only counts the new rows in each level, as `RowCounts`. This module compares those counts
+with the fitted ones. For each key it gives the share of unseen rows, the population stability
+index, and the shift of the mean output.
+"""
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.values import to_mask
-from meanfold.errors import MeanfoldError
+from meanfold.errors import DataError
 from meanfold.keys import Key, Path, partitions_among
 from meanfold.keys.aggregated import summed_by
 from meanfold.levels import Levels
-from meanfold.plan.outputs import Measure
+from meanfold.plan.outputs import Measure, Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
-from meanfold.state.inspection import sort_order
 from meanfold.state.served import Served, with_fallbacks
 from meanfold.state.small_levels import is_unseen_without_a_row
 
-_FEWEST_BUCKETS, _MOST_BUCKETS = 5, 50
 _BY_CHANCE = 0.04
 """What chance may add to the index on average. Under 0.1 is commonly read as stable."""
 
-_ORDERS: WeakKeyDictionary[Levels, Integers] = WeakKeyDictionary()
-"""Sorting many levels takes longer than all the rest, and a large file is compared in parts."""
+_FEWEST_BUCKETS = 5
+"""With fewer buckets the index would miss most changes, so even a few rows get this many."""
+
+_MOST_BUCKETS = 50
+"""More buckets than this would add noise and show little more."""
+
+_SCHEMA = pa.schema(
+    {"key": pa.string(), "unseen": pa.float64(), "psi": pa.float64(), "shift": pa.float64()}
+)
+
+_Counts: TypeAlias = Mapping[Path, Floats]
+"""For each of `Plan.parts`, the rows in each served level and, last, the rows in none."""
 
 
 class RowCounts(NamedTuple):
-    """How new rows or, for `Items`, their items fall into the levels of a key."""
+    """How new rows or, for `Items`, their items fall into the served levels of a key."""
 
     by_level: Floats
-    """The rows in each level and, last, in none."""
+    """The rows in each level and, last, the rows in none."""
     unseen_missing: float
     """How many of the rows that are in no level lack a value."""
 
 
-def stability_index(fitted: Fitted, part: Key, new: RowCounts) -> float:
-    """The index over buckets of known levels, one of missing values and one of unseen levels."""
-    whole, listed = fitted.tables[part.path], fitted.served.tables[part.path]
+def drift(fitted: Fitted, counts: Mapping[Path, RowCounts]) -> pa.Table:
+    """Return a line for each key, given the ``counts`` of new rows. Tokens are not counted.
+
+    A key with several parts gets the unseen share and the index of its worst part. It takes the
+    whole state, because training rows in hidden levels count as unseen. It shows no level.
+    """
+    plan = fitted.plan
+    new = {path: rows.by_level for path, rows in counts.items()}
+    _require_rows(plan, new)
+    old = {part.path: _training_counts(fitted, part) for part in plan.parts}
+    lines = []
+    for key in plan.keys:
+        line: dict[str, object] = {"key": key.name}
+        parts = [part for part in key.parts if part.path in new]
+        if parts:
+            line["unseen"] = max(_shares(new[part.path])[-1] for part in parts)
+            line["psi"] = max(_stability_index(fitted, part, counts[part.path]) for part in parts)
+            if isinstance(plan, EncoderPlan):
+                line["shift"] = _shift(fitted.served, key, old, new)
+        lines.append(line)
+    return pa.Table.from_pylist(lines, _SCHEMA)
+
+
+def _require_rows(plan: Plan, new: _Counts) -> None:
+    for part in partitions_among(plan.parts):
+        if new[part.path].any():
+            continue
+        column = summed_by(part)
+        rows = "rows with a value of {column!r}" if column else "rows"
+        raise DataError(
+            "X has no " + rows + ", so it cannot be compared with the training rows.",
+            "Give it some.",
+            column=column,
+        )
+
+
+def _training_counts(fitted: Fitted, part: Key) -> Floats:
+    """Return the training rows in each served level and, last, those in hidden levels."""
+    shown = fitted.totals.sizes(fitted.served.tables[part.path].evidence)
+    every = fitted.totals.sizes(fitted.tables[part.path].evidence)
+    return np.append(shown, max(every.sum() - shown.sum(), 0))
+
+
+def _shares(counts: Floats) -> Floats:
+    return np.asarray(counts / (counts.sum() or 1))
+
+
+def _stability_index(fitted: Fitted, part: Key, new: RowCounts) -> float:
+    """Return the index over buckets of known levels, one of missing values and one of unseen."""
+    whole = fitted.tables[part.path]
+    shown = fitted.served.tables[part.path]
     all_sizes = fitted.totals.sizes(whole.evidence)
     old_total, new_total = all_sizes.sum(), new.by_level.sum()
     if not old_total:
         return 0.0
     if not new_total:  # No row has an item, so the whole key has gone missing.
-        return _index(np.array([old_total, 0]), np.array([0, old_total]))
+        return _textbook_index(np.array([old_total, 0]), np.array([0, old_total]))
 
-    is_missing = _is_missing(listed.levels)
-    if listed.levels not in _ORDERS:
-        order = sort_order(listed.levels.columns())
-        _ORDERS[listed.levels] = order[~is_missing[order]]
-    order = _ORDERS[listed.levels]
-    old_sizes, new_sizes = fitted.totals.sizes(listed.evidence)[order], new.by_level[order]
+    is_missing = _is_missing(shown.levels)
+    known = shown.sort_order[~is_missing[shown.sort_order]]
+    old_sizes = fitted.totals.sizes(shown.evidence)[known]
     old_missing = all_sizes[_is_missing(whole.levels)].sum()
-    new_missing = new.by_level[:-1][is_missing].sum() + new.unseen_missing
     old_unseen = max(old_total - old_sizes.sum() - old_missing, 0)
+    new_sizes = new.by_level[known]
+    new_missing = new.by_level[:-1][is_missing].sum() + new.unseen_missing
     new_unseen = new.by_level[-1] - new.unseen_missing
 
     # A training row that is alone in its level would have been unseen had it come later
@@ -65,42 +123,43 @@ def stability_index(fitted: Fitted, part: Key, new: RowCounts) -> float:
     if alone.any():
         unmatched = new_unseen * old_total / new_total - old_unseen
         moved = alone * np.clip(unmatched / alone.sum(), 0, 1)
-        old_sizes, old_unseen = old_sizes - moved, old_unseen + moved.sum()
+        old_sizes = old_sizes - moved
+        old_unseen += moved.sum()
 
     buckets = _buckets(old_sizes, old_total, new_total)
-    return _index(
+    return _textbook_index(
         np.append(np.bincount(buckets, old_sizes), [old_missing, old_unseen]),
         np.append(np.bincount(buckets, new_sizes), [new_missing, new_unseen]),
     )
 
 
 def _is_missing(levels: Levels) -> Mask:
-    """Whether each level lacks a value in any member."""
+    """Say which levels lack a value in any member."""
     return np.asarray(np.any([to_mask(values.is_null()) for values in levels.columns()], axis=0))
 
 
 def _buckets(sizes: Floats, old_total: float, new_total: float) -> Integers:
-    """The bucket of each level. Small levels share theirs with their neighbours in sort order.
+    """Return the bucket of each level. A level of few rows shares one with its neighbours.
 
-    Grouping them by size would put the levels that were lucky at fit together, and their return
-    to normal would read as drift.
+    The levels are in sort order. Grouping them by size would put the levels that were lucky at fit
+    together, and their return to normal would read as drift.
     """
     chance_per_bucket = 1 / old_total + 1 / new_total
-    count = int(np.clip(_BY_CHANCE / chance_per_bucket, _FEWEST_BUCKETS, _MOST_BUCKETS))
+    n_buckets = int(np.clip(_BY_CHANCE / chance_per_bucket, _FEWEST_BUCKETS, _MOST_BUCKETS))
     buckets = np.arange(len(sizes))
-    if len(sizes) <= count:
+    if len(sizes) <= n_buckets:
         return buckets
-    is_small = sizes < old_total / count
-    small = sizes[is_small]
-    n_shared = math.ceil(count * small.sum() / old_total)
-    rows_before = np.cumsum(small) - small
-    buckets[is_small] = np.floor(n_shared * rows_before / (small.sum() or 1))
-    buckets[~is_small] = n_shared + np.arange(np.count_nonzero(~is_small))
+    shares_bucket = sizes < old_total / n_buckets
+    sharing = sizes[shares_bucket]
+    n_shared = math.ceil(n_buckets * sharing.sum() / old_total)
+    rows_before = np.cumsum(sharing) - sharing
+    buckets[shares_bucket] = np.floor(n_shared * rows_before / (sharing.sum() or 1))
+    buckets[~shares_bucket] = n_shared + np.arange(np.count_nonzero(~shares_bucket))
     return buckets
 
 
-def _index(old: Floats, new: Floats) -> float:
-    """The textbook formula, from the rows in each bucket.
+def _textbook_index(old: Floats, new: Floats) -> float:
+    """Return the population stability index, from the old and the new rows in each bucket.
 
     An empty side gets half a row, so that the index is finite. It gets no more than the other
     side's share, as a few rows are bound to miss a rare bucket.
@@ -113,68 +172,57 @@ def _index(old: Floats, new: Floats) -> float:
     return float((after - before) @ np.log(after / before))
 
 
-Counts = Mapping[Path, Floats]
-"""For each of `Plan.parts`, the rows in each level and, last, in none. Tokens are not counted."""
+def _shift(served: Served, key: Key, old: _Counts, new: _Counts) -> float:
+    """Return the largest move of the mean of any output, in its deviations on the training rows.
 
-
-def drift(known: Fitted, counts: Mapping[Path, RowCounts]) -> pa.Table:
-    """``fitted`` is ``known`` as it is served. A score has the shares of its worst part."""
-    fitted = known.served
-    new = {path: rows.by_level for path, rows in counts.items()}
-    for part in partitions_among(fitted.plan.parts):
-        if not new[part.path].any():
-            rows = f"rows with a value of {summed_by(part)!r}" if summed_by(part) else "rows"
-            raise MeanfoldError(
-                f"X has no {rows}, so it cannot be compared with the training rows."
-            )
-    old, lines = {}, []
-    for part in fitted.plan.parts:
-        before, large = (state.tables[part.path].evidence for state in (known, fitted))
-        sizes = fitted.totals.sizes(large)
-        old[part.path] = np.append(sizes, max(fitted.totals.sizes(before).sum() - sizes.sum(), 0))
-    for key in fitted.plan.keys:
-        line: dict[str, object] = {"key": key.name}
-        if parts := [part for part in key.parts if part.path in new]:
-            line["unseen"] = max(_shares(new[part.path])[-1] for part in parts)
-            line["psi"] = max(stability_index(known, part, counts[part.path]) for part in parts)
-        if parts and isinstance(fitted.plan, EncoderPlan):
-            line["shift"] = _shift(fitted, key, old, new)
-        lines.append(line)
-    numbers = dict.fromkeys(["unseen", "psi", "shift"], pa.float64())
-    return pa.Table.from_pylist(lines, pa.schema({"key": pa.string(), **numbers}))
-
-
-def _shares(counts: Floats) -> Floats:
-    return np.asarray(counts / (counts.sum() or 1))
-
-
-def _shift(fitted: Served, key: Key, old: Counts, new: Counts) -> float:
-    """Of the output that moved most. The parts of a score are taken to be independent."""
+    The parts of a score are taken to be independent, so their moves and their variances add.
+    """
     shifts = [0.0]
-    for measure in dict.fromkeys(output.measure for output in fitted.plan.outputs[key.name]):
-        moved = variance = 0.0
+    for measure in dict.fromkeys(output.measure for output in served.plan.outputs[key.name]):
+        move = variance = 0.0
         for part in key.parts:
-            values, before = _values(fitted, part, measure, old)
-            values, origin = values[before > 0], values[before.argmax()]  # a constant stays exact
-            before = before[before > 0]
-            mean = before @ (values - origin)
-            variance += before @ (values - origin - mean) ** 2
-            values, after = _values(fitted, part, measure, new)
-            is_number = np.isfinite(values)
-            moved += _shares(after[is_number]) @ (values[is_number] - origin) - mean
-        shifts.append(moved / np.sqrt(variance) if variance > 0 else 0.0)
+            part_move, part_variance = _move_and_variance(served, part, measure, old, new)
+            move += part_move
+            variance += part_variance
+        if variance > 0:
+            shifts.append(move / np.sqrt(variance))
     return max(shifts, key=abs)
 
 
-def _values(fitted: Served, part: Key, measure: Measure, counts: Counts) -> tuple[Floats, Floats]:
-    """The values that rows get, and the share of rows that get each."""
-    line, values, rows = with_fallbacks(fitted, part, measure), [], []
-    for child, key in zip([None, *line], line, strict=False):
-        lookup, own = fitted.lookup(key), counts[key.path].astype(float)
-        if child:  # only the rows whose level below is unseen
-            parents = lookup.levels.above(fitted.lookup(child).levels)
-            own -= np.bincount(parents, counts[child.path][:-1], len(own))
-        end = None if key is line[-1] else -1
-        values.append(lookup.values[measure][:end])
-        rows.append(own[:end])
+def _move_and_variance(
+    served: Served, part: Key, measure: Measure, old: _Counts, new: _Counts
+) -> tuple[float, float]:
+    """Return how far the mean of a part's values moved, and their variance on the training rows."""
+    values, old_shares = _distribution(served, part, measure, old)
+    # Measured from the commonest value, a constant has a move and a variance of exactly 0.
+    values = values - values[old_shares.argmax()]
+    occurred = old_shares > 0
+    old_mean = old_shares[occurred] @ values[occurred]
+    variance = old_shares[occurred] @ (values[occurred] - old_mean) ** 2
+    _, new_shares = _distribution(served, part, measure, new)
+    is_number = np.isfinite(values)
+    new_mean = _shares(new_shares[is_number]) @ values[is_number]
+    return new_mean - old_mean, variance
+
+
+def _distribution(
+    served: Served, part: Key, measure: Measure, counts: _Counts
+) -> tuple[Floats, Floats]:
+    """Return the values that rows can get for a part, and the share of the rows that get each.
+
+    In a hierarchy, a row gets the value of the first key on the way up that knows its level.
+    """
+    keys = with_fallbacks(served, part, measure)
+    values, rows = [], []
+    for index, key in enumerate(keys):
+        lookup = served.lookup(key)
+        n_rows = counts[key.path].astype(float)
+        if index > 0:  # The rows that the child knows have their value already.
+            child = keys[index - 1]
+            parents = lookup.levels.above(served.lookup(child).levels)
+            n_rows -= np.bincount(parents, counts[child.path][:-1], len(n_rows))
+        # Only the last key gives its value for an unseen level. The others pass those rows on.
+        taken = slice(None) if index == len(keys) - 1 else slice(-1)
+        values.append(lookup.values[measure][taken])
+        rows.append(n_rows[taken])
     return np.concatenate(values), _shares(np.concatenate(rows))

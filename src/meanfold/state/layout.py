@@ -1,4 +1,9 @@
-"""What a fitted encoder reads and writes, for programs that prepare rows or place results."""
+"""What a fitted encoder reads and writes, for programs that prepare rows or place results.
+
+`layout_of` answers the estimators' ``layout``, and `without_columns` their ``drop_columns``. A
+layout helps to read new rows as the training rows were read, so it is made from the whole state,
+and its inputs list the values of hidden levels too.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,10 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from meanfold.data.values import Kind
-from meanfold.errors import MeanfoldError
+from meanfold.errors import ParameterError
 from meanfold.keys import ItemsKey, Key
 from meanfold.keys.member import TYPES
 from meanfold.keys.merged import MergedLevels
+from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Scheme
 from meanfold.smoothing.blend import NO_EFFECT
@@ -29,17 +35,17 @@ class Input:
     """
 
     type: pa.DataType
-    """The Arrow type of its values or items. It is null if the column was empty at fit."""
+    """The Arrow type of the column's values or items. It is null if the column was empty at fit."""
     levels: pa.Array | None = None
-    """The values seen at fit, where they are levels as they stand."""
+    """All values seen at fit, however rare, if a key takes them as its levels unchanged."""
     is_time: bool = False
-    """Whether it is the time column of `Past`."""
+    """Whether the column is the time column of `Past`."""
     has_items: bool = False
-    """Whether `Items` reads it."""
+    """Whether `Items` reads the column."""
     sep: str | None = None
     """What stands between the items, where they are text and not a list."""
     merged: pa.Array | None = None
-    """Where it has no ``levels``, the values that `OptimalBins` has merged into bins."""
+    """The values that `OptimalBins` has merged into bins, if the column has no ``levels``."""
 
 
 @dataclass(frozen=True)
@@ -57,13 +63,13 @@ class Layout:
     inputs: dict[str, Input]
     """An `Input` for each column that a key or `Past` reads, by name."""
     outputs: dict[str, tuple[str, ...]]
-    """The encoded columns, by key."""
+    """The names of the encoded columns of each key, by the key's name."""
     places: dict[str, tuple[str, ...]]
     """For each column of X, what the result has in its place: itself, outputs, both or nothing."""
     appended: tuple[str, ...]
     """The outputs that come at the end of the result."""
     targets: dict[str, Any]
-    """The positive class of each target; None unless it is binary."""
+    """The positive class of each target, by name. It is None unless the target is binary."""
     label_columns: tuple[str, ...]
     """The targets and the weight, if they were columns of X."""
     without_effect: tuple[str, ...] = ()
@@ -71,73 +77,98 @@ class Layout:
 
 
 def layout_of(fitted: Fitted) -> Layout:
+    """Return the `Layout` of a fitted state."""
     plan = fitted.plan
-    outputs = {name: tuple(output.name for output in own) for name, own in plan.outputs.items()}
-    outputs = {number.name: (number.name,) for number in plan.number_keys} | outputs
-
-    def placed_at(column: str | None) -> tuple[str, ...]:
-        keys = (*plan.number_keys, *plan.keys)
-        return tuple(n for key in keys if key.replaces == column for n in outputs[key.name])
-
-    targets = plan.targets.each if isinstance(plan, EncoderPlan) else ()
-    passed = set(plan.order).difference(plan.encoded)
+    outputs: dict[str, tuple[str, ...]] = {key.name: (key.name,) for key in plan.number_keys}
+    for key in plan.keys:
+        outputs[key.name] = tuple(output.name for output in plan.outputs[key.name])
+    passed_through = set(plan.order).difference(plan.encoded)
+    places = {name: [name] if name in passed_through else [] for name in plan.columns}
+    appended: list[str] = []
+    for key in (*plan.number_keys, *plan.keys):
+        place = appended if key.replaces is None else places[key.replaces]
+        place.extend(outputs[key.name])
     return Layout(
         inputs=_inputs(fitted),
         outputs=outputs,
-        places={name: (name,) * (name in passed) + placed_at(name) for name in plan.columns},
-        appended=placed_at(None),
-        targets={
-            target.name: target.classes[target.positive] if target.kind == "binary" else None
-            for target in targets
-        },
+        places={name: tuple(place) for name, place in places.items()},
+        appended=tuple(appended),
+        targets=_positive_classes(plan),
         label_columns=plan.label_columns,
         without_effect=tuple(key.name for key in plan.keys if _has_no_effect(fitted, key)),
     )
 
 
+def _positive_classes(plan: Plan) -> dict[str, Any]:
+    if not isinstance(plan, EncoderPlan):
+        return {}
+    return {
+        target.name: target.classes[target.positive] if target.kind == "binary" else None
+        for target in plan.targets.each
+    }
+
+
 def _has_no_effect(fitted: Fitted, key: Key) -> bool:
-    shrinkages = [s for part in key.parts for s in fitted.shrinkages.get(part.path, ())]
-    return {shrinkage.smoothing for shrinkage in shrinkages} == {NO_EFFECT}
+    smoothings = set()
+    for part in key.parts:
+        smoothings |= {shrinkage.smoothing for shrinkage in fitted.shrinkages.get(part.path, ())}
+    return smoothings == {NO_EFFECT}
 
 
 def _inputs(fitted: Fitted) -> dict[str, Input]:
+    """Describe each column that is read. Of several keys on one column, the most telling counts."""
     inputs: dict[str, Input] = {}
-    if timeline := fitted.timeline:
-        family = "number" if timeline.family == Kind.NUMBER else "datetime"
-        inputs[timeline.past.time_column] = Input(TYPES[family], is_time=True)
+    timeline = fitted.timeline
+    if timeline is not None:
+        kind = "number" if timeline.family == Kind.NUMBER else "datetime"
+        inputs[timeline.past.time_column] = Input(TYPES[kind], is_time=True)
     for key in (*fitted.plan.keys, *fitted.plan.number_keys):
-        for part in key.parts or (key,):
-            for at, (name, member) in enumerate(zip(part.columns, part.members, strict=True)):
-                if member.reads:
-                    read = inputs.setdefault(name, Input(TYPES[member.reads]))
-                    if isinstance(member, MergedLevels) and read.levels is None:
-                        inputs[name] = replace(read, merged=member.listed.values)
-                    continue
-                levels = fitted.tables[part.path].levels.members[at].values
-                own = Input(levels.type, levels if part.partitions else None)
-                if isinstance(part, ItemsKey):
-                    own = Input(levels.type, has_items=True, sep=part.sep)
-                if name not in inputs or (own.levels is not None and inputs[name].type == own.type):
-                    inputs[name] = own
+        for part in key.parts or (key,):  # A number key has no parts.
+            for index, name in enumerate(part.columns):
+                inputs[name] = _input(fitted, part, index, inputs.get(name))
     return inputs
 
 
+def _input(fitted: Fitted, part: Key, index: int, earlier: Input | None) -> Input:
+    """Describe the column of a part's member, given what ``earlier`` keys said of that column."""
+    member = part.members[index]
+    if member.reads:  # Its levels are derived, so they say nothing of the column's values.
+        described = earlier or Input(TYPES[member.reads])
+        if isinstance(member, MergedLevels) and described.levels is None:
+            return replace(described, merged=member.listed.values)
+        return described
+    values = fitted.tables[part.path].levels.members[index].values
+    if isinstance(part, ItemsKey):
+        return earlier or Input(values.type, has_items=True, sep=part.sep)
+    if not part.partitions:
+        return earlier or Input(values.type)
+    if earlier is not None and earlier.type != values.type:
+        return earlier
+    return Input(values.type, values)
+
+
 def without_columns(fitted: Fitted, names: set[str], scheme: Scheme) -> Fitted:
-    """The state as if X had lacked these columns, and the scheme had been this one."""
+    """Return the state as if X had lacked these columns, and the scheme had been this one."""
     plan = EncoderPlan.of(fitted)
-    if read := names.intersection([*plan.needed, *scheme.columns]):
-        raise MeanfoldError(
-            f"Column {min(read)!r} cannot be dropped, as a key or the scheme reads it. If it only "
-            "made the folds, give the cv that takes their place."
+    still_read = names.intersection([*plan.needed, *scheme.columns])
+    if still_read:
+        raise ParameterError(
+            "Column {column!r} cannot be dropped, as a key or the scheme reads it.",
+            "If it only made the folds, give the `cv` that takes their place.",
+            parameter="columns",
+            column=min(still_read),
         )
     if scheme.time_column != plan.time_column or (fitted.timeline and scheme != plan.scheme):
-        raise MeanfoldError("cv can neither replace Past nor become it. Fit again.")
+        raise ParameterError(
+            "`cv` can neither replace `Past` nor become it.", "Fit again.", parameter="cv"
+        )
     optional = dict.fromkeys([*plan.optional, *scheme.columns])
+    not_optional = names.union(plan.needed)
     plan = replace(
         plan,
         options=replace(plan.options, scheme=scheme),
         columns=tuple(name for name in plan.columns if name not in names),
         dropped=tuple(name for name in plan.dropped if name not in names),
-        optional=tuple(name for name in optional if name not in {*names, *plan.needed}),
+        optional=tuple(name for name in optional if name not in not_optional),
     )
     return replace(fitted, plan=plan)

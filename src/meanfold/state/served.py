@@ -1,6 +1,9 @@
-"""Each output as look-ups and a recipe: the first level seen, a sum, or a summary of items.
+"""The form of a fitted state that is applied, and the recipes by which it is applied.
 
-Whatever applies a fitted encoder implements `Builder`, and needs to know no kind of key.
+`Served` has a `Lookup` for each table, with the encoded values of each level. Every output follows
+from look-ups by one of three recipes: the value of the first level that was seen, a sum, or a
+summary of items. `build` picks the recipe. Each engine and each export implements the steps of the
+recipes once, as a `Builder`, and so needs to know no kind of key.
 """
 
 from collections.abc import Mapping, Sequence
@@ -26,25 +29,26 @@ from meanfold.state.evaluation import evaluate_cells
 T = TypeVar("T")
 
 Slot: TypeAlias = Measure | str
-"""Names one of a look-up's values."""
+"""Names one of the arrays of a `Lookup`."""
 
 _HAS_EVIDENCE = "has evidence"
+"""The slot in which a part of a score has 1 for each level with evidence, and otherwise 0."""
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """The numbers of one of `Plan.parts`. With a timeline, those at the end of history."""
+    """The encoded values of one of `Plan.parts`. With a timeline, those of its end."""
 
     key: Key
     levels: Levels
     values: Mapping[Slot, Floats]
-    """Each by level and, last, for an unseen one."""
+    """Each array has an entry for each level and, last, one for an unseen level."""
     estimates: Mapping[Measure, Floats]
-    """The same for what its children are shrunk toward."""
+    """What the children of each level are smoothed toward, in the same order as the values."""
 
     @cached_property
     def keeps_recent(self) -> bool:
-        """For a `Vocabulary`. It is kept because it takes a pass over all tokens."""
+        """`keeps_recent` for a `Vocabulary`. It is kept, as it takes a pass over all tokens."""
         return keeps_recent(self.levels.members[0])
 
 
@@ -62,106 +66,131 @@ class Served(State):
     def lookup(self, part: Key) -> Lookup:
         """Return the values of each level of one of `Plan.parts`, computed on first use."""
         if part.path not in self._lookups:
-            compute = _evaluated if part.within is None else _effects
-            self._lookups[part.path] = compute(self, part, self.tables[part.path])
+            if part.within is None:
+                self._lookups[part.path] = self._statistics_of(part)
+            else:
+                self._lookups[part.path] = self._effects_of(part)
         return self._lookups[part.path]
+
+    def _effects_of(self, part: Key) -> Lookup:
+        """Return the look-up of a part of a score, whose table holds its fitted effects."""
+        table = self.tables[part.path]
+        effects = table.evidence.summaries[EFFECT]
+        values: dict[Slot, Floats] = {}
+        for measure in self.plan.measures[part.path[0]]:
+            values[measure] = np.append(effects[measure.column], 0.0)
+        if self.plan.options.unseen is not None:
+            values[_HAS_EVIDENCE] = np.append(table.evidence.weight > 0, 0.0)
+        return Lookup(part, table.levels, values, {})
+
+    def _statistics_of(self, key: Key) -> Lookup:
+        """Return the look-up of a key whose values are statistics of its evidence."""
+        table = self.tables[key.path]
+        parents = self._estimates_of_parents(key)
+        estimates: dict[Measure, Floats] = {}
+        values: dict[Slot, Floats] = {}
+        for window, visible in enumerate(self._seen_by_new_rows(table)):
+            window_estimates, window_values = evaluate_cells(
+                self.plan,
+                self.shrinkages[key.path],
+                visible,
+                [measure for measure in self.plan.measures[key.name] if measure.window == window],
+                parents,
+                keep_estimates=self.plan.has_child(key),
+            )
+            estimates.update(window_estimates)
+            values.update(window_values.items())
+        return Lookup(key, table.levels, values, estimates)
+
+    def _estimates_of_parents(self, key: Key) -> dict[Measure, Floats]:
+        """Return what each level is smoothed toward in a hierarchy. Elsewhere it is empty."""
+        above = self.plan.above(key)
+        if above is None:
+            return {}
+        parent = self.lookup(above)
+        # The last entry is for an unseen level, whose parent counts as unseen too.
+        codes = np.concatenate([parent.levels.above(self.tables[key.path].levels), [-1]])
+        return {measure: by_level[codes] for measure, by_level in parent.estimates.items()}
+
+    def _seen_by_new_rows(self, table: Table) -> list[VisibleCells]:
+        """Return, for each window, what a new row sees of each level and of an unseen one."""
+        n_cells = len(table.levels) + 1
+        if self.timeline and table.history:
+            stamps = stamp(np.arange(n_cells), np.zeros(1, np.intp))
+            return Horizon(self.timeline, None).windows(table.history, stamps, None)
+        unseen = table.pool or table.evidence.map(lambda part: np.zeros((*part.shape[:-1], 1)))
+
+        def see(block: slice) -> VisibleEvidence:
+            levels = table.evidence.block(block)
+            if block.stop == n_cells:
+                levels = Evidence.joined([levels, unseen])
+            return VisibleEvidence(levels, self.overall)
+
+        return [VisibleCells((n_cells,), None, see)]
 
 
 class Builder(Protocol[T]):
-    """The steps of all recipes, on whatever stands for a number of each row."""
+    """The steps of all recipes. ``T`` stands for a number of each row: an array, SQL, and so on."""
 
     def first_seen(self, parts: Sequence[Key], slot: Slot) -> T:
-        """The value of the first part that knows the row's level; else the last one's unseen."""
+        """Return the value from the first part that knows the row's level.
+
+        If no part does, it is the last part's value for an unseen level.
+        """
 
     def total(self, start: float, terms: Sequence[T]) -> T:
-        """Added from the left."""
+        """Return ``start`` plus the ``terms``, added from the left."""
 
-    def if_positive(self, test: T, then: T, otherwise: float) -> T: ...
+    def if_positive(self, test: T, then: T, otherwise: float) -> T:
+        """Return ``then`` in the rows where ``test`` is above 0, and ``otherwise`` in the rest."""
 
     def summaries(self, key: ItemsKey, outputs: Sequence[Output]) -> Sequence[T]:
-        """For each output, its reduction of the values of a row's items."""
+        """Return, for each output, its reduction of the values of a row's items."""
 
 
 class TextBuilder(Builder[T], Protocol[T]):
     """A builder that has the text at hand. The others refuse `Tokens` before they start."""
 
     def over_tokens(self, part: Vocabulary, slot: Slot) -> T:
-        """The sum of the values of a row's tokens, over the root of their number."""
+        """Return the sum of the values of a row's tokens, over the root of their number."""
 
 
 def build(served: Served, key: Key, builder: Builder[T]) -> dict[str, T]:
-    """A key's outputs by name."""
+    """Return each output of a key, by its name, as the ``builder`` makes it."""
     outputs = served.plan.outputs[key.name]
+    measures = [output.measure for output in outputs]
     if isinstance(key, ItemsKey):
         built = builder.summaries(key, outputs)
     elif isinstance(key, ScoreKey):
-        built = [_score(served, key, output.measure, builder) for output in outputs]
+        built = [_score(served, key, measure, builder) for measure in measures]
     else:
-        built = [
-            builder.first_seen(with_fallbacks(served, key, o.measure), o.measure) for o in outputs
-        ]
+        built = [builder.first_seen(with_fallbacks(served, key, m), m) for m in measures]
     return {output.name: value for output, value in zip(outputs, built, strict=True)}
 
 
 def with_fallbacks(served: Served, key: Key, measure: Measure) -> list[Key]:
-    """The key, and then those above it whose value an unseen level takes."""
-    options, line = served.plan.options, [key]
-    inherits = not (measure.statistic.is_total or options.refuse_unseen) and options.unseen is None
-    while inherits and (above := served.plan.above(line[-1])):
-        line.append(above)
-    return line
+    """Return the key, and then the keys above it whose value an unseen level takes."""
+    options = served.plan.options
+    keys = [key]
+    if measure.statistic.is_total or options.refuse_unseen or options.unseen is not None:
+        return keys
+    while above := served.plan.above(keys[-1]):
+        keys.append(above)
+    return keys
 
 
 def _score(served: Served, key: Key, measure: Measure, builder: Builder[T]) -> T:
+    """Return the training mean plus the effect of each part of the key."""
+
     def term(part: Key, slot: Slot) -> T:
         if isinstance(part, Vocabulary):
             return cast(TextBuilder[T], builder).over_tokens(part, slot)
         return builder.first_seen([part], slot)
 
-    def total(start: float, slot: Slot) -> T:
-        return builder.total(start, [term(part, slot) for part in key.parts])
-
-    score, unseen = total(float(served.means[measure.column]), measure), served.plan.options.unseen
-    return score if unseen is None else builder.if_positive(total(0, _HAS_EVIDENCE), score, unseen)
-
-
-def _effects(served: Served, part: Key, table: Table) -> Lookup:
-    effects, measures = table.evidence.summaries[EFFECT], served.plan.measures[part.path[0]]
-    values: dict[Slot, Floats] = {m: np.append(effects[m.column], 0.0) for m in measures}
-    if served.plan.options.unseen is not None:
-        values[_HAS_EVIDENCE] = np.append(table.evidence.weight > 0, 0.0)
-    return Lookup(part, table.levels, values, {})
-
-
-def _evaluated(served: Served, key: Key, table: Table) -> Lookup:
-    plan, parents = served.plan, {}
-    if above := plan.above(key):
-        parent = served.lookup(above)
-        rows = np.concatenate([parent.levels.above(table.levels), [-1]])
-        parents = {measure: by_level[rows] for measure, by_level in parent.estimates.items()}
-    estimates: dict[Measure, Floats] = {}
-    values: dict[Measure, Floats] = {}
-    for window, visible in enumerate(_seen_by_new_rows(served, table)):
-        measures = [measure for measure in plan.measures[key.name] if measure.window == window]
-        shrinkages, keep = served.shrinkages[key.path], plan.has_child(key)
-        kept, own = evaluate_cells(
-            plan, shrinkages, visible, measures, parents, keep_estimates=keep
-        )
-        estimates, values = estimates | kept, values | own
-    return Lookup(key, table.levels, dict(values.items()), estimates)
-
-
-def _seen_by_new_rows(served: Served, table: Table) -> list[VisibleCells]:
-    """By window, what a new row sees of each level and of an unseen one."""
-    size = len(table.levels) + 1
-    if served.timeline and table.history:
-        stamps = stamp(np.arange(size), np.zeros(1, np.intp))
-        return Horizon(served.timeline, None).windows(table.history, stamps, None)
-    unseen = table.pool or table.evidence.map(lambda part: np.zeros((*part.shape[:-1], 1)))
-
-    def see(block: slice) -> VisibleEvidence:
-        own = table.evidence.block(block)
-        padded = Evidence.joined([own, unseen]) if block.stop == size else own
-        return VisibleEvidence(padded, served.overall)
-
-    return [VisibleCells((size,), None, see)]
+    mean = float(served.means[measure.column])
+    score = builder.total(mean, [term(part, measure) for part in key.parts])
+    unseen = served.plan.options.unseen
+    if unseen is None:
+        return score
+    parts_with_evidence = builder.total(0, [term(part, _HAS_EVIDENCE) for part in key.parts])
+    return builder.if_positive(parts_with_evidence, score, unseen)

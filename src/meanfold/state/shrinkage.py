@@ -1,4 +1,9 @@
-"""Settling how a key is smoothed: as ``smooth`` says, or estimated from its levels."""
+"""Settling how each key is smoothed: as ``smooth`` says, or by an estimate from its levels.
+
+Every engine calls `settle_shrinkage` with a function that gives it the key's `LevelTable`. This
+module decides which of the estimates in `meanfold.smoothing` the plan needs. Its last part makes
+the `LevelTable` of a table in memory.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -6,7 +11,7 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
-from meanfold.data.arithmetic import ARRAYS, Floats, Operand
+from meanfold.data.arithmetic import Integers
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key, Path
 from meanfold.plan.planning import EncoderPlan
@@ -14,32 +19,38 @@ from meanfold.plan.weights import FEWEST_ROWS
 from meanfold.schemes.history import History
 from meanfold.schemes.times import position
 from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT, Shrinkage, Smoothing, Spread
-from meanfold.smoothing.estimates import LevelTable, SizePools, estimate_alpha, estimate_spread
+from meanfold.smoothing.estimates import (
+    LevelTable,
+    SizeGroups,
+    checked_against_rows,
+    estimate_alpha,
+    groups_by_rows,
+    groups_by_weight,
+)
+from meanfold.smoothing.spread import estimate_spread
 from meanfold.smoothing.wander import (
     LEAD,
     MOST_LEVELS,
-    Drift,
+    Wander,
     fewest_rows,
-    largest_drift,
+    largest_wander,
     pair_terms,
     share_of_noise,
-    with_drift,
+    with_wander,
 )
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.statistics.quantiles import Quantile
 
-_TRUST_THAT_MATTERS = 0.2
-
 
 def with_estimates(fitted: Fitted) -> Fitted:
-    """The state with the shrinkages that its own tables give."""
+    """Return the state with the shrinkages that its tables give. An `Aggregator` has none."""
     plan = fitted.plan
     if not isinstance(plan, EncoderPlan):
         return fitted
-    tables, shrinkages = fitted.served.tables, {}
+    shrinkages = {}
     for key in plan.keys:
-        levels = partial(levels_with_weight, plan, tables, key)
+        levels = partial(levels_with_weight, plan, fitted.served.tables, key)
         shrinkages[key.path] = settle_shrinkage(plan, key, fitted.totals, levels)
     return replace(fitted, shrinkages=shrinkages)
 
@@ -47,187 +58,145 @@ def with_estimates(fitted: Fitted) -> Fitted:
 def settle_shrinkage(
     plan: EncoderPlan, key: Key, totals: Totals, levels: Callable[[], LevelTable]
 ) -> tuple[Shrinkage, ...]:
-    """By target column. ``levels`` is called only if something is to be estimated."""
-    pooled, shrinkages = _Pooled(levels, totals), []
-    smoothings = _smoothings(plan, key.path, pooled)
-    for column, owner in enumerate(plan.targets.owners):
-        smoothing, within = smoothings[owner], None
-        if plan.given_smoothing(key.path, owner) is None:
-            within = _noise_within(plan, pooled, column)
-        elif smoothing != NO_EFFECT:
-            shrinkages.append(Shrinkage(smoothing))
-            continue
-        centres = {"mean": float(totals.means[column] + plan.offsets[column])}
-        for name in (statistic.name for statistic in plan.statistics(key) if statistic.has_centre):
-            centres[name] = float(totals.evidence.summaries[name][column, 0])
-        spread = typical_spread(plan, key, column, totals, pooled.levels)
-        shrinkages.append(Shrinkage(smoothing, centres, spread, within))
+    """Return a key's shrinkage for each target column.
+
+    ``levels`` is called only if something must be estimated, as it can be a query.
+    """
+    estimates = _Estimates(plan, totals, levels)
+    smoothings = estimates.smoothings(key.path)
+    shrinkages = []
+    for column, target in enumerate(plan.targets.owners):
+        smoothing = smoothings[target]
+        is_estimated = plan.given_smoothing(key.path, target) is None
+        # An alpha that was copied from `smooth_` and means "no effect" acts as the estimate did.
+        if is_estimated or smoothing == NO_EFFECT:
+            shrinkage = Shrinkage(
+                smoothing,
+                centres=_centres(plan, key, column, totals),
+                spread=typical_spread(plan, key, column, totals, estimates.levels),
+                within=estimates.noise_within(column) if is_estimated else None,
+            )
+        else:
+            shrinkage = Shrinkage(smoothing)
+        shrinkages.append(shrinkage)
     return tuple(shrinkages)
 
 
 def settle_smoothing(
     plan: EncoderPlan, path: Path, totals: Totals, levels: Callable[[], LevelTable]
 ) -> tuple[Smoothing, ...]:
-    """By target, for the key or the member of a `Joint` key that ``path`` names."""
-    return _smoothings(plan, path, _Pooled(levels, totals))
-
-
-class _Pooled:
-    """A key's levels and their pools. Each is computed at most once, as it can be a query."""
-
-    def __init__(self, levels: Callable[[], LevelTable], totals: Totals) -> None:
-        self.levels, self.totals = cache(levels), totals
-
-    @cached_property
-    def by_weight(self) -> SizePools:
-        return _pools(self.levels(), self.totals, by_rows=False)
-
-    @cached_property
-    def by_rows(self) -> SizePools:
-        return _pools(self.levels(), replace(self.totals, weights_are="precisions"), by_rows=True)
-
-
-def _smoothings(plan: EncoderPlan, path: Path, pooled: _Pooled) -> tuple[Smoothing, ...]:
-    totals = pooled.totals
-    is_doubted = not totals.repeats and totals.squared is not None
-    if totals.weights_are == "presumed repeats":
-        is_doubted = totals.evidence.row_count[0] >= FEWEST_ROWS
-    found: list[Smoothing] = []
-    for owner, span in enumerate(plan.targets.spans):
-        smoothing = plan.given_smoothing(path, owner)
-        if smoothing is None:
-            smoothing = estimate_alpha(pooled.by_weight, span)
-            if is_doubted and smoothing != NO_EFFECT:
-                smoothing = _checked(smoothing, pooled.by_rows, span, totals)
-            if drift := _drift(plan, pooled, owner):
-                within = pooled.by_weight.variance_within(span)
-                smoothing = with_drift(smoothing, drift, within, totals, span)
-        elif isinstance(plan.options.smooth, dict) and isinstance(smoothing, float):
-            smoothing = NO_EFFECT if smoothing >= LARGEST_ALPHA * totals.unit else smoothing
-        found.append(smoothing)
-    return tuple(found)
-
-
-def _drift(plan: EncoderPlan, pooled: _Pooled, target: int) -> Drift | None:
-    pairs = pooled.levels().pairs
-    return largest_drift(pairs, plan.scheme.lengths, target) if pairs else None
-
-
-def _noise_within(plan: EncoderPlan, pooled: _Pooled, column: int) -> float | None:
-    """The variance of a target column within levels, less what a moving effect explains."""
-    within = pooled.by_weight.variance_within(slice(column, column + 1))
-    if within is None:
-        return None
-    target = plan.targets.owners[column]
-    of_target = pooled.by_weight.variance_within(plan.targets.spans[target])
-    return within * share_of_noise(_drift(plan, pooled, target), of_target, pooled.totals)
-
-
-def plain_alpha(evidence: Evidence, totals: Totals) -> float:
-    """What ``"auto"`` estimates for one target's levels, without parents or a history."""
-    return estimate_alpha(_pools(LevelTable.of(evidence), totals, by_rows=False), slice(None))
+    """Return only the smoothing, for each target, of the key or `Joint` member at ``path``."""
+    return _Estimates(plan, totals, levels).smoothings(path)
 
 
 def typical_spread(
     plan: EncoderPlan, key: Key, column: int, totals: Totals, levels: Callable[[], LevelTable]
 ) -> Spread | None:
-    """None for a key without a statistic about spread."""
+    """Return what is typical within a key's levels, or None if no statistic of the key asks."""
     if not plan.has_spread(key):
         return None
-    quantiles = {s.name: s.share for s in plan.statistics(key) if isinstance(s, Quantile)}
-    offset = plan.offsets[column]
-    for table in (levels(), LevelTable.of(totals.evidence)):  # the second is for unique ids
-        if spread := estimate_spread(
-            table, column, quantiles, offset=offset, unit=totals.unit, repeats=totals.repeats
-        ):
-            overall = float(totals.evidence.scatter(ARRAYS)[column, 0] / totals.evidence.weight[0])
-            return replace(spread, share=min(spread.variance / (overall or 1), 1.0))
-    return Spread(totals.unit, 0.0, totals.unit, dict.fromkeys(quantiles, 0.0))
+    quantiles = {
+        statistic.name: statistic.share
+        for statistic in plan.statistics(key)
+        if isinstance(statistic, Quantile)
+    }
+    return estimate_spread(levels(), totals, column, quantiles, plan.offsets[column])
 
 
-def _pools(table: LevelTable, totals: Totals, *, by_rows: bool) -> SizePools:
-    """``by_rows`` takes each row's weighted residual for a label, and all rows to weigh 1."""
-    ops, first, unit = table.ops, table.columns[0], totals.unit
-    observations = first.weight if totals.repeats else first.row_count
-    size = observations if by_rows else first.weight / unit
-    sums: dict[str, Operand] = {"size": size, "observations": observations}
-    share: Operand = 0.0  # of its parent's weight
-    if table.parents is not None:
-        share = first.weight / table.parents[0].weight
-        sums["levels_with_siblings"] = has_siblings = ops.where(share < 1 - 1e-9, 1.0, 0.0)
-    middle = _means(table) if by_rows else []
-    for column, level in enumerate(table.columns):
-        deviation = level.total / level.weight
-        within = level.sum_of_squares - level.anchored_total**2 / level.weight
-        if table.parents is not None:
-            # The parent's mean contains the level's own rows, which the divisor makes up for.
-            gap = deviation - table.parents[column].total / table.parents[column].weight
-            deviation = gap / (1 - share * has_siblings) ** 0.5
-        elif by_rows:
-            deviation = deviation - middle[column]
-        if by_rows:
-            all_squares = (within + level.weight * deviation**2) / unit
-            deviation = deviation * level.weight / (unit * size)
-            within = all_squares * _inflation(totals, column) - size * deviation**2
-        sums[f"deviation{column}"], sums[f"squared{column}"] = deviation, deviation * deviation
-        sums[f"within{column}"] = within
-    if table.parents is not None:
-        sums = {name: term * has_siblings for name, term in sums.items()}
-    found = table.pooled(size, sums)
-    levels = found.get("levels_with_siblings", found["levels"])
-    used = levels > 0
-
-    def by_column(name: str) -> Floats:
-        return np.array([found[f"{name}{i}"] for i in range(len(table.columns))])[:, used]
-
-    unit = 1.0 if by_rows else unit
-    return SizePools(
-        levels=levels[used],
-        weight=found["size"][used] * unit,
-        deviation=by_column("deviation"),
-        squared=by_column("squared"),
-        within=by_column("within").sum(axis=1),
-        freedom=float(found["observations"].sum() - levels.sum()),
-        unit=unit,
-    )
+def _centres(plan: EncoderPlan, key: Key, column: int, totals: Totals) -> dict[str, float]:
+    centres = {"mean": float(totals.means[column] + plan.offsets[column])}
+    for statistic in plan.statistics(key):
+        if statistic.has_centre:
+            centres[statistic.name] = float(totals.evidence.summaries[statistic.name][column, 0])
+    return centres
 
 
-def _means(table: LevelTable) -> list[float]:
-    sums = {f"total{column}": level.total for column, level in enumerate(table.columns)}
-    found = table.pooled(table.columns[0].weight, {"weight": table.columns[0].weight, **sums})
-    return [float(found[name].sum() / found["weight"].sum()) for name in sums]
+class _Estimates:
+    """The estimates for one key. Its levels are read at most once, as that can be a query."""
+
+    def __init__(self, plan: EncoderPlan, totals: Totals, levels: Callable[[], LevelTable]) -> None:
+        self._plan = plan
+        self._totals = totals
+        self.levels = cache(levels)
+
+    def smoothings(self, path: Path) -> tuple[Smoothing, ...]:
+        """Return the smoothing for each target, whether it is given or estimated."""
+        smoothings: list[Smoothing] = []
+        for target in range(len(self._plan.targets.spans)):
+            smoothing = self._plan.given_smoothing(path, target)
+            if smoothing is None:
+                smoothing = self._alpha(target)
+            elif self._stands_for_no_effect(smoothing):
+                smoothing = NO_EFFECT
+            smoothings.append(smoothing)
+        return tuple(smoothings)
+
+    def noise_within(self, column: int) -> float | None:
+        """Return a target column's variance within levels, less what a moving effect explains."""
+        within = self._by_weight.variance_within(slice(column, column + 1))
+        if within is None:
+            return None
+        target = self._plan.targets.owners[column]
+        of_target = self._by_weight.variance_within(self._plan.targets.spans[target])
+        return within * share_of_noise(self._wander(target), of_target, self._totals)
+
+    def _alpha(self, target: int) -> float:
+        columns = self._plan.targets.spans[target]
+        alpha = estimate_alpha(self._by_weight, columns)
+        if alpha != NO_EFFECT and self._are_weights_in_doubt():
+            alpha = checked_against_rows(alpha, self._by_rows, columns, self._totals)
+        wander = self._wander(target)
+        if wander is None:
+            return alpha
+        within = self._by_weight.variance_within(columns)
+        return with_wander(alpha, wander, within, self._totals, columns)
+
+    def _stands_for_no_effect(self, smoothing: Smoothing) -> bool:
+        """Say whether a given alpha is the number that ``smooth_`` shows for no effect."""
+        if not isinstance(self._plan.options.smooth, dict) or not isinstance(smoothing, float):
+            return False
+        return smoothing >= LARGEST_ALPHA * self._totals.unit
+
+    def _are_weights_in_doubt(self) -> bool:
+        """Say whether heavy rows might be just as noisy as light ones."""
+        totals = self._totals
+        if totals.weights_are == "presumed repeats":
+            return bool(totals.evidence.row_count[0] >= FEWEST_ROWS)
+        return not totals.repeats and totals.squared is not None
+
+    def _wander(self, target: int) -> Wander | None:
+        pairs = self.levels().pairs
+        if pairs is None:
+            return None
+        return largest_wander(pairs, self._plan.scheme.lengths, target)
+
+    @cached_property
+    def _by_weight(self) -> SizeGroups:
+        return groups_by_weight(self.levels(), self._totals)
+
+    @cached_property
+    def _by_rows(self) -> SizeGroups:
+        return groups_by_rows(self.levels(), self._totals)
 
 
-def _inflation(totals: Totals, column: int) -> float:
-    """How many times noisier a weighted mean is than it would be if weights were precisions."""
-    squared, mean = totals.squared_evidence.column(column), totals.means[column]
-    about_mean = squared.sum_of_squares - 2 * mean * squared.total + mean * mean * squared.weight
-    scatter = totals.evidence.column(column).scatter(ARRAYS)
-    return float(ARRAYS.ratio(about_mean, scatter)[0]) / totals.row_weight
-
-
-def _checked(alpha: float, by_rows: SizePools, span: slice, totals: Totals) -> float:
-    """The alpha, unless it mistakes the unevenness of weights for an effect.
-
-    It takes heavy rows to be less noisy, which holds for exposures but not for survey or class
-    weights. The estimate by rows needs no such belief but is less precise, and is too large by the
-    weights' relative variance. So it counts only where it is larger beyond doubt and, against
-    presumed repeats, where that changes much.
-    """
-    unit, uneven = totals.row_weight, totals.unevenness
-    doubt = 1 + 2 * np.sqrt(2 * (1 + uneven) / by_rows.levels.sum())
-    at_least = estimate_alpha(replace(by_rows, within=by_rows.within / doubt), span)
-    size, at_least = unit * by_rows.weight.sum() / by_rows.levels.sum(), (at_least - uneven) * unit
-    lost_trust = size / (size + alpha) - size / (size + max(at_least, 0))
-    if lost_trust <= (_TRUST_THAT_MATTERS if totals.repeats else 0):
-        return alpha
-    return (estimate_alpha(by_rows, span) - uneven) * unit
+def levels_with_weight(plan: EncoderPlan, tables: Mapping[Path, Table], key: Key) -> LevelTable:
+    """Return the `LevelTable` of a key whose table, and whose parent's table, is in memory."""
+    table = tables[key.path]
+    parents = None
+    above = plan.above(key)
+    if above is not None:
+        parent = tables[above.path]
+        parents = parent.evidence.take(parent.levels.above(table.levels))
+    return with_pairs(LevelTable.of(table.with_pool, parents), plan, table.evidence, table.history)
 
 
 def with_pairs(
     table: LevelTable, plan: EncoderPlan, evidence: Evidence, history: History | None
 ) -> LevelTable:
-    """Where old labels fade. ``evidence`` is that of each level of the history."""
+    """Give a table access to its history, if the scheme lets old labels expire or fade.
+
+    ``evidence`` has an entry for each level of the history.
+    """
     if history is None or not plan.scheme.lengths:
         return table
     return replace(table, pairs=cache(partial(_sum_pairs, evidence, history, plan.targets.spans)))
@@ -236,35 +205,35 @@ def with_pairs(
 def _sum_pairs(
     levels: Evidence, history: History, spans: Sequence[slice], length: float
 ) -> dict[str, float]:
+    """Cut a history into pairs of stretches of this ``length``, and sum their `pair_terms`."""
     if not len(history.stamps):
         return {}
-    ranks, rows = history.stamps.astype(np.int32), levels.row_count
-    first, last = history.times[[ranks.min(), ranks.max()]].tolist()
-    least = max(np.sort(rows)[-MOST_LEVELS:][0], fewest_rows(first, last, length))
-    if not len(chosen := np.flatnonzero(rows >= least)):
+    moments = history.stamps.astype(np.int32)  # The low half of a stamp is its moment.
+    first, last = history.times[[moments.min(), moments.max()]].tolist()
+    n_rows = levels.row_count
+    fewest = max(np.sort(n_rows)[-MOST_LEVELS:][0], fewest_rows(first, last, length))
+    chosen = np.flatnonzero(n_rows >= fewest)
+    if not len(chosen):
         return {}
-    n_stretches = int((last - first) / length + LEAD) + 1
-    edges = (np.arange(1, n_stretches) - LEAD) * length
-    if history.times.dtype.kind == "i":  # nanoseconds since 1970 have too many digits for a float
-        edges = np.ceil(edges).astype(np.int64)
-    edges = np.r_[0, position(history.times, first + edges), len(history.times)]
-    at = history.position(np.repeat(chosen, len(edges)), np.tile(edges, len(chosen)))
-    at = at.reshape(len(chosen), -1)
-    start, middle, stop = at[:, :-2:2], at[:, 1:-1:2], at[:, 2::2]
-    filled = (start < middle) & (middle < stop)
-    if not filled.any():
+    edges = _edges_of_stretches(history.times, first, last, length)
+    # Each row of `cells` says where the stretches of one level begin in the history.
+    cells = history.position(np.repeat(chosen, len(edges)), np.tile(edges, len(chosen)))
+    cells = cells.reshape(len(chosen), -1)
+    start, middle, stop = cells[:, :-2:2], cells[:, 1:-1:2], cells[:, 2::2]
+    is_filled = (start < middle) & (middle < stop)
+    if not is_filled.any():
         return {}
-    early = history.between(start[filled], middle[filled])
-    late = history.between(middle[filled], stop[filled])
-    level = levels.take(chosen[filled.nonzero()[0]])
-    terms = pair_terms([early.column, late.column, level.column], spans)
+    early = history.between(start[is_filled], middle[is_filled])
+    late = history.between(middle[is_filled], stop[is_filled])
+    whole_level = levels.take(chosen[is_filled.nonzero()[0]])
+    terms = pair_terms([early.column, late.column, whole_level.column], spans)
     return {name: float(term.sum()) for name, term in terms.items()}
 
 
-def levels_with_weight(plan: EncoderPlan, tables: Mapping[Path, Table], key: Key) -> LevelTable:
-    table, above = tables[key.path], plan.above(key)
-    parents = None
-    if above is not None:
-        parent = tables[above.path]
-        parents = parent.evidence.take(parent.levels.above(table.levels))
-    return with_pairs(LevelTable.of(table.with_pool, parents), plan, table.evidence, table.history)
+def _edges_of_stretches(times: np.ndarray, first: float, last: float, length: float) -> Integers:
+    """Return the place among ``times`` at which each stretch begins and, last, their number."""
+    n_stretches = int((last - first) / length + LEAD) + 1
+    after_first = (np.arange(1, n_stretches) - LEAD) * length
+    if times.dtype.kind == "i":  # Nanoseconds since 1970 have too many digits for a float.
+        after_first = np.ceil(after_first).astype(np.int64)
+    return np.asarray(np.r_[0, position(times, first + after_first), len(times)])

@@ -1,10 +1,15 @@
-"""Statistics: what is made of the evidence that a row may see."""
+"""Statistics: the numbers that are made of the evidence that a row may see.
+
+`statistic` has the base class. The encoder's own statistics are in `moments` if they are made of
+sums, and in `quantiles` if not. This module gives each the name by which ``stats`` asks for it.
+`aggregates` has the statistics of an `Aggregator`.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
-from meanfold.errors import MeanfoldError, choices
+from meanfold.errors import ParameterError, choices
 from meanfold.statistics.moments import (
     Count,
     Difference,
@@ -21,8 +26,10 @@ from meanfold.statistics.statistic import Context, Statistic
 __all__ = ["MEAN", "Context", "KeyStats", "Statistic", "Stats", "statistic_of"]
 
 KeyStats: TypeAlias = str | Statistic | Sequence[str | Statistic]
+"""The statistics that are asked of one key."""
+
 Stats: TypeAlias = KeyStats | Mapping[str, KeyStats]
-"""The ``stats`` parameter."""
+"""The ``stats`` parameter: the statistics of all keys, or those of each key by its name."""
 
 MEAN = Mean("mean")
 
@@ -43,16 +50,26 @@ _NAMED = {
     )
 }
 
+_PERCENTILE = re.compile(r"q\d\d?(\.\d+)?")
+"""The name of a percentile, such as ``q5`` or ``q99.9``."""
+
 
 def statistic_of(name: str | Statistic) -> Statistic:
-    """The statistic that an entry of ``stats`` stands for."""
+    """Return the statistic that an entry of ``stats`` stands for."""
     if isinstance(name, Statistic):
         return name
-    if isinstance(name, str):
-        if name in _NAMED:
-            return _NAMED[name]
-        if re.fullmatch(r"q\d\d?(\.\d+)?", name) and (share := float(name[1:]) / 100) > 0:
-            return (Median if share == 0.5 else Quantile)(name, share)
-    raise MeanfoldError(
-        f"Unknown statistic {name!r}. {choices(name, _NAMED)} A percentile is 'q1' to 'q99'."
+    if isinstance(name, str) and name in _NAMED:
+        return _NAMED[name]
+    if isinstance(name, str) and _PERCENTILE.fullmatch(name):
+        share = float(name.removeprefix("q")) / 100
+        if share == 0.5:
+            return Median(name, share)
+        if share > 0:
+            return Quantile(name, share)
+    raise ParameterError(
+        "Unknown statistic {name!r}.",
+        "{choices} A percentile is 'q1' to 'q99'.",
+        parameter="stats",
+        name=name,
+        choices=choices(name, _NAMED),
     )

@@ -1,4 +1,8 @@
-"""The smoothed mean, and its log odds."""
+"""The statistics that are made of sums: means, log odds, totals and variances.
+
+Sums subtract, so these work under every scheme and on every engine. The formulas are written out in
+``docs/reference/formulas.md``. `information_value` scores a whole key from the same sums.
+"""
 
 import numpy as np
 
@@ -10,8 +14,16 @@ from meanfold.statistics.statistic import Context, Statistic, smoothed_mean
 _PURE = 2.0**-40
 """A rate this close to 0 or 1 is taken to be 0 or 1, as sums of weights carry rounding."""
 
+_KEPT_SHARE = 0.25
+"""The least that a rate under ``"auto"`` keeps of a level's positives, and of its negatives."""
+
+_NO_SHARE = 1e-12
+"""A share of a class that is no larger than this is what rounding leaves of nothing."""
+
 
 class Mean(Statistic):
+    """``"mean"``: the mean of a level's labels, smoothed toward the prior."""
+
     builds_on_mean = True
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
@@ -22,40 +34,50 @@ class Mean(Statistic):
 
 
 class LogOdds(Statistic):
+    """``"woe100"``: 100 times the log odds of a level's smoothed rate."""
+
     builds_on_mean = True
     needs_classes = True
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
-        rate = (
-            self._moved(level, context)
-            if context.shrinkage.centres
-            else smoothed_mean(level, prior, context)
-        )
+        if context.shrinkage.centres:
+            rate = _mean_away_from_edges(level, context)
+        else:
+            rate = smoothed_mean(level, prior, context)
+        # A rate of 0 or 1 has infinite log odds, so it is smoothed by one row instead.
         stand_in = blend(level.total, level.weight, prior, 1.0, context.ops)
         return context.ops.where((rate < _PURE) | (rate > 1 - _PURE), stand_in, rate)
-
-    def _moved(self, level: Evidence, context: Context) -> Operand:
-        """Measured from the centre, a rate can come close to 0 or 1, where log odds explode."""
-        where, mean = context.ops.where, context.mean
-        least = context.blend(level.total, level, 0.0) / 4
-        most = 1 - context.blend(level.weight - level.total, level, 0.0) / 4
-        return context.ops.named(where(mean < least, least, where(mean > most, most, mean)))
 
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
         return 100 * _logit(estimate, context.ops)
 
 
 class WeightOfEvidence(LogOdds):
+    """``"woe"``: the log odds of a level's smoothed rate, less the log odds of the prior."""
+
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
         return _logit(estimate, context.ops) - _logit(prior, context.ops)
 
 
+def _mean_away_from_edges(level: Evidence, context: Context) -> Operand:
+    """Return the smoothed rate, kept away from 0 and 1, where log odds explode.
+
+    ``"auto"`` moves the visible labels to the centre, which can take a rate very close to an edge.
+    """
+    where, mean = context.ops.where, context.mean
+    least = context.blend(level.total, level, 0.0) * _KEPT_SHARE
+    most = 1 - context.blend(level.weight - level.total, level, 0.0) * _KEPT_SHARE
+    return context.ops.named(where(mean < least, least, where(mean > most, most, mean)))
+
+
 def _logit(rate: Operand, ops: Arithmetic) -> Operand:
-    rate = ops.clip(rate, _PURE, 1 - _PURE)  # reached only when the prior is pure too
+    rate = ops.clip(rate, _PURE, 1 - _PURE)  # A rate is this pure only if the prior is too.
     return ops.log(rate / (1 - rate))
 
 
 class _Total(Statistic):
+    """The base of the statistics that grow with the number of rows, and are not smoothed."""
+
     is_total = True
 
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
@@ -63,11 +85,15 @@ class _Total(Statistic):
 
 
 class Sum(_Total):
+    """``"sum"``: the sum of a level's labels."""
+
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
         return level.total + level.weight * context.offset
 
 
 class Difference(_Total):
+    """``"diff"``: a level's positives less its negatives."""
+
     needs_classes = True
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
@@ -75,6 +101,8 @@ class Difference(_Total):
 
 
 class Count(_Total):
+    """``"count"``: the weight of a level's rows."""
+
     uses_labels = False
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
@@ -82,51 +110,69 @@ class Count(_Total):
 
 
 class Variance(Statistic):
+    """``"var"``: the variance of a level's labels.
+
+    A given alpha smooths it toward the variance of all labels. ``"auto"`` smooths it toward the
+    variance that is typical within a level, which `Shrinkage.spread` holds.
+    """
+
     is_about_spread = True
 
     def prior(self, context: Context) -> Operand:
-        if spread := context.shrinkage.spread:
-            return spread.variance
-        return context.overall.scatter(context.ops) / context.overall.weight
+        spread = context.shrinkage.spread
+        if spread is None:
+            return context.overall.scatter(context.ops) / context.overall.weight
+        return spread.variance
 
     def estimate(self, level: Evidence, prior: Operand, context: Context) -> Operand:
-        ops = context.ops
-        if spread := context.shrinkage.spread:
-            # A parent's variance holds the differences between its children.
-            return ops.where(level.weight > 0, within_variance(level, spread, ops), prior)
-        return context.blend(level.scatter(ops), level, prior)
+        ops, spread = context.ops, context.shrinkage.spread
+        if spread is None:
+            return context.blend(level.scatter(ops), level, prior)
+        # Only an empty level takes its parent's variance, as that holds the differences between
+        # the parent's children too.
+        return ops.where(level.weight > 0, smoothed_variance(level, spread, ops), prior)
 
 
 class StandardDeviation(Variance):
+    """``"std"``: the root of ``"var"``."""
+
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
         return estimate**0.5
 
 
-def within_variance(level: Evidence, spread: Spread, ops: Arithmetic) -> Operand:
+def smoothed_variance(level: Evidence, spread: Spread, ops: Arithmetic) -> Operand:
+    """Return a level's variance, smoothed toward the one that is typical within levels."""
     freedom = freedom_of(level, spread, ops)
     return blend(level.scatter(ops), freedom, spread.variance, spread.alpha, ops)
 
 
 def freedom_of(level: Evidence, spread: Spread, ops: Arithmetic) -> Operand:
-    """The weight that speaks of spread: one observation alone shows none."""
+    """Return a level's weight less one observation, since one alone shows no spread."""
     return ops.where(level.weight > spread.unit, level.weight - spread.unit, 0.0)
 
 
-_ROUNDING = 1e-12
-
-
 def information_value(weight: Floats, positives: Floats, totals: Totals) -> Floats:
-    """What each level adds: ``(p - q) * log(p / q)``, for its shares of the two classes.
+    """Return what each level adds to the information value of its key.
 
-    A level that lacks a class would add infinity, so it is given half an observation of it.
+    That is ``(p - q) * log(p / q)``, where ``p`` is the level's share of all positives, and ``q``
+    is its share of all negatives.
     """
     overall = totals.evidence
-    classes = float(overall.total[0, 0]), float(overall.weight[0] - overall.total[0, 0])
-    if min(classes) <= _ROUNDING * max(classes):
+    all_positives = float(overall.total[0, 0])
+    all_negatives = float(overall.weight[0] - overall.total[0, 0])
+    if min(all_positives, all_negatives) <= _NO_SHARE * max(all_positives, all_negatives):
         return np.zeros(weight.shape)
-    own = positives / classes[0], (weight - positives) / classes[1]
-    p, q = (
-        np.where(share > _ROUNDING, share, np.clip(other, _ROUNDING, totals.unit / 2 / whole))
-        for share, other, whole in zip(own, own[::-1], classes, strict=True)
-    )
+    of_positives = positives / all_positives
+    of_negatives = (weight - positives) / all_negatives
+    half_an_observation = totals.unit / 2
+    p = _never_empty(of_positives, of_negatives, half_an_observation / all_positives)
+    q = _never_empty(of_negatives, of_positives, half_an_observation / all_negatives)
     return np.asarray((p - q) * np.log(p / q))
+
+
+def _never_empty(share: Floats, other_share: Floats, stand_in: float) -> Floats:
+    """Give a level that lacks a class the share ``stand_in`` of it, or it would add infinity.
+
+    The level gets no more than its share of the other class.
+    """
+    return np.where(share > _NO_SHARE, share, np.clip(other_share, _NO_SHARE, stand_in))

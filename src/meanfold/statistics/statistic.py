@@ -1,4 +1,8 @@
-"""What every statistic has in common. Its formulas serve arrays and lazy expressions alike."""
+"""The base class of all statistics, and the `Context` that their formulas are given.
+
+A formula uses only operators and ``context.ops``, so the same lines run on NumPy arrays and on the
+expressions of a lazy engine. `meanfold.state.evaluation` makes the context and calls the formulas.
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -20,12 +24,14 @@ class Context:
     ops: Arithmetic
     """The functions ``where``, ``clip``, ``log``, ``exp`` and ``ratio``, for any engine."""
     shrinkage: Shrinkage
+    """How the key is smoothed for this column of the target."""
     overall: Evidence
     """The `Evidence` of all rows that may be seen, of which there is at least one."""
     offset: float = 0.0
     """What was taken off the target before summing, so that large amounts keep their digits."""
     scale: Operand = 1.0
-    """All weight over visible weight, where sums of training rows and new rows share a scale."""
+    """The factor that puts a training row's totals on the scale of a new row's: the weight of all
+    rows over that of the visible ones, or 1 if the scheme does not rescale."""
     mean: Operand = None
     """The level's smoothed mean, less ``offset``, if the statistic sets ``builds_on_mean``."""
     is_from_centre: bool = False
@@ -33,6 +39,7 @@ class Context:
 
     @property
     def visible_mean(self) -> Operand:
+        """The mean, less ``offset``, of all labels that may be seen."""
         return self.overall.total / self.overall.weight
 
     @property
@@ -47,11 +54,13 @@ class Context:
 
 
 def smoothed_mean(level: Evidence, parent: Operand | None, context: Context) -> Operand:
-    """Under ``"auto"``, the visible labels are first moved so that their mean is the centre.
+    """Return a level's mean, smoothed toward the estimate of its ``parent`` or else the prior.
 
-    Recent labels are not moved: the mean of all history says nothing of where they should lie.
+    Under ``"auto"``, the visible labels are first moved so that their mean is the centre. Recent
+    labels are not moved, as the mean of all history says nothing of where they should lie.
     """
-    prior, total = context.prior_mean, level.total
+    prior = context.prior_mean
+    total = level.total
     if context.shrinkage.centres and not context.is_from_centre:
         total = total + level.weight * (prior - context.visible_mean)
     return context.blend(total, level, prior if parent is None else parent)
@@ -89,8 +98,9 @@ class Statistic(Saveable):
     name: str
 
     combines: ClassVar[Combines] = "subtracts"
-    """It subtracts if it is made of sums. Any other needs `summarise`."""
+    """How its evidence combines. A statistic that is not made of sums must define `summarise`."""
     uses_labels: ClassVar[bool] = True
+    """Whether it depends on the target. A count does not, and so has one output for any target."""
     needs_classes: ClassVar[bool] = False
     """Whether it is refused for a continuous target."""
     builds_on_mean: ClassVar[bool] = False
@@ -103,11 +113,11 @@ class Statistic(Saveable):
     """Whether ``"auto"`` keeps its summary of all training rows in `Shrinkage.centres`."""
 
     def summarise(self, runs: Runs) -> Floats:
-        """For each level, the entry of `Evidence.summaries` under this statistic's name."""
+        """Return, for each level, what `Evidence.summaries` holds under this statistic's name."""
         raise NotImplementedError
 
     def combine(self) -> np.ufunc:
-        """If it adds, the function that joins two summaries and skips NaN."""
+        """Return the function that joins two summaries and skips NaN, if the statistic "adds"."""
         raise NotImplementedError
 
     def prior(self, context: Context) -> Operand:
@@ -126,7 +136,12 @@ class Statistic(Saveable):
         context : Context
             What else a formula may need.
         """
-        raise UnsupportedError(f"{type(self).__name__} needs an estimate method.")
+        raise UnsupportedError(
+            "{name} needs an estimate method.",
+            "Define it in your class.",
+            parameter="stats",
+            name=type(self).__name__,
+        )
 
     def report(self, estimate: Operand, prior: Operand, context: Context) -> Operand:
         """Return the output for an ``estimate``, given the overall ``prior`` and a ``context``.
@@ -142,7 +157,11 @@ class Statistic(Saveable):
         unseen: float | None = None,
         parent: Operand | None = None,
     ) -> tuple[Operand, Operand]:
-        """The estimate, for the level's children, and the encoded value."""
+        """Run the three steps, and return the estimate and the encoded value.
+
+        A level without evidence is encoded as ``unseen``, if that is a number. In a hierarchy,
+        ``parent`` is the estimate for the level above.
+        """
         prior = self.prior(context)
         estimate = self.estimate(level, prior if parent is None else parent, context)
         value = self.report(estimate, prior, context)

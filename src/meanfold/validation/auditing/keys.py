@@ -20,7 +20,7 @@ from meanfold.errors import ParameterError
 from meanfold.keys import Coded, Items, Key, Plain
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan
-from meanfold.state.inspection import sort_order
+from meanfold.state.base import sort_order
 from meanfold.state.summary import RARE
 from meanfold.validation.auditing.probe import deviations
 from meanfold.validation.encoded_rows import EncodedRows
