@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from meanfold.alarms.fingerprints import other_columns
-from meanfold.alarms.training_rows import KnownRows
+from meanfold.alarms.training_rows import KnownRows, other_columns
 from meanfold.alarms.unseen import UnseenWatch, shares_in_new_groups
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import bdtrc
 
-from meanfold.alarms.fingerprints import draw_rows
+from meanfold.alarms.training_rows import draw_rows
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text

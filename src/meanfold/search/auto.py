@@ -26,6 +26,7 @@ from meanfold.keys.choose import KeyEntry, as_written
 from meanfold.keys.key import Column
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Cv
 from meanfold.search.clocks import without_times
 from meanfold.search.columns import categories_in, with_dates_as_numbers
@@ -388,7 +389,7 @@ class AutoTargetEncoder(Transformer):
 
 
 def _chosen_params(
-    params: Mapping[str, Any], start: Plan, search: Search, *, is_raw: bool
+    params: Mapping[str, Any], start: EncoderPlan, search: Search, *, is_raw: bool
 ) -> dict[str, Any]:
     """Return the parameters that the search settles. ``start`` is the plan made of ``params``."""
     chosen: dict[str, Any] = {"stats": _stats_parameter(search.plan)}

@@ -1,4 +1,8 @@
-"""What a file holds, and writing and reading it."""
+"""Writing and reading a saved estimator: its parameters, plan, state, alarms and notes.
+
+Each of the five is one entry of the file's JSON description. The state is the large one, and
+`meanfold.storage.tables` turns it into Arrow tables.
+"""
 
 import json
 from dataclasses import asdict, dataclass
@@ -19,79 +23,104 @@ from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan, split_off_number_keys
 from meanfold.schemes import Folds, Past
 from meanfold.state.fitted import Fitted
-from meanfold.storage.archive import Archive, open_archive, replacing, write_archive
+from meanfold.storage.archive import (
+    Archive,
+    InconsistencyError,
+    open_archive,
+    replacing,
+    write_archive,
+)
 from meanfold.storage.migration import as_current, completed_version_1
 from meanfold.storage.parameters import cv_to_json, from_json, to_json
 from meanfold.storage.tables import TableReader, TableWriter
 from meanfold.targets.target import Target, Targets
 
-_SAMPLE, _KEY_SAMPLE = "training_sample.arrow", "training_keys.arrow"
+_WHOLE_SAMPLE = "training_sample.arrow"
+"""The member of the archive that holds the fingerprints of `KnownRows.whole`."""
+_KEY_SAMPLE = "training_keys.arrow"
+"""The member of the archive that holds the fingerprints of `KnownRows.by_keys`."""
 
 
 @dataclass(frozen=True)
 class Saved:
+    """All that a file holds."""
+
     fitted: Fitted
+    """The plan, and the levels with their evidence."""
     params: dict[str, Any]
-    """The encoder's parameters as they were at the fit."""
+    """The estimator's parameters as they were at the fit."""
     alarms: Alarms
+    """What ``transform`` needs in order to warn."""
     notes: dict[str, Any]
+    """The user's ``notes_``."""
 
 
 def write(path: str | PathLike[str], saved: Saved) -> None:
-    _require_plain(saved.notes)
+    """Write a file at ``path``. If that fails, an older file there stays as it was."""
+    _require_plain_json(saved.notes)
     with replacing(Path(path)) as file:
         write_to(file, saved)
 
 
 def read(path: str | PathLike[str]) -> Saved:
+    """Read the file at ``path``, which may be of any version up to the current one."""
     with Path(path).open("rb") as file:
         return read_from(file, repr(str(path)))
 
 
 def write_to(file: IO[bytes], saved: Saved) -> None:
-    writer, sample = TableWriter(saved.fitted), saved.alarms.known_rows
+    """Write to an open binary ``file``."""
+    writer = TableWriter(saved.fitted)
     description = {
         "written_by": f"meanfold {__version__}",
-        "parameters": _parameters_to_json(saved),
+        "parameters": _parameters_to_json(saved.params, saved.fitted.plan),
         "plan": _plan_to_json(saved.fitted.plan),
-        "state": writer.state,
-        "alarms": {
-            "rows": sample.whole.n_rows,
-            "copies": sample.whole.copies,
-            "by_keys": {"rows": sample.by_keys.n_rows, "copies": sample.by_keys.copies},
-            "group_shares": saved.alarms.group_shares,
-        },
+        "state": writer.write(),
+        "alarms": _alarms_to_json(saved.alarms),
         "notes": saved.notes,
     }
-    prints = [
-        (_SAMPLE, pa.table({"fingerprint": sample.whole.prints})),
-        (_KEY_SAMPLE, pa.table({"fingerprint": sample.by_keys.prints})),
-    ]
-    write_archive(file, description, writer.tables | dict(prints))
+    known_rows = saved.alarms.known_rows
+    samples = {
+        _WHOLE_SAMPLE: pa.table({"fingerprint": known_rows.whole.prints}),
+        _KEY_SAMPLE: pa.table({"fingerprint": known_rows.by_keys.prints}),
+    }
+    write_archive(file, description, writer.tables | samples)
 
 
-def read_from(file: IO[bytes], shown: str) -> Saved:
-    with open_archive(file, shown) as opened:
+def read_from(file: IO[bytes], shown_as: str) -> Saved:
+    """Read from an open binary ``file``, which messages call ``shown_as``."""
+    with open_archive(file, shown_as) as opened:
         archive = as_current(opened)
         description = archive.description
         params = {name: from_json(value) for name, value in description["parameters"].items()}
         plan = _plan_from_json(description["plan"], params)
         fitted = TableReader(archive, plan).read(description["state"])
-        return Saved(
-            completed_version_1(fitted) if description["version"] == 1 else fitted,
-            params,
-            _read_alarms(archive, description["alarms"]),
-            dict(description["notes"]),
-        )
+        if description["version"] == 1:
+            fitted = completed_version_1(fitted)
+        alarms = _read_alarms(archive, description["alarms"])
+        return Saved(fitted, params, alarms, dict(description["notes"]))
+
+
+def _parameters_to_json(params: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    entries = {}
+    for name in sorted(params):
+        value = params[name]
+        is_generator = isinstance(value, np.random.Generator | np.random.RandomState)
+        if name == "cv":
+            entries[name] = cv_to_json(value)
+        elif is_generator and isinstance(plan, EncoderPlan):
+            entries[name] = plan.options.seed  # This is the seed that the fit drew from it.
+        else:
+            entries[name] = to_json(value)
+    return entries
 
 
 def _plan_to_json(plan: Plan) -> dict[str, Any]:
-    """The format asks every plan for an encoder's entries. Of an aggregator's, only a `Past`
-    under ``cv`` is read again, and the rest are constants.
-    """
+    # The format gives every plan an encoder's entries. An aggregator gets constants for those that
+    # it lacks, and only a Past under "cv" is read again.
     entries = {
         "estimator": plan.estimator,
-        "cv": cv_to_json(plan.past or Folds(5)),
+        "cv": cv_to_json(Folds(5) if plan.past is None else plan.past),
         "seed": 0,
         "columns": plan.columns,
         "optional_columns": (),
@@ -113,68 +142,73 @@ def _plan_to_json(plan: Plan) -> dict[str, Any]:
     return entries
 
 
-def _plan_from_json(plan: dict[str, Any], params: dict[str, Any]) -> Plan:
-    """``params`` are those of the fit; the plan adds what the fit settled."""
-    keys, number_keys = split_off_number_keys(from_json(plan["keys"]))
-    stats = zip(keys, from_json(plan["stats"]), strict=True)
-    cv = from_json(plan["cv"])
-    shared: dict[str, Any] = {
-        "columns": tuple(plan["columns"]),
-        "dropped": tuple(plan["dropped_columns"]),
-        "label_columns": tuple(plan["label_columns"]),
+def _plan_from_json(entries: dict[str, Any], params: dict[str, Any]) -> Plan:
+    """Make the plan from the ``params`` of the fit, and the ``entries`` that the fit settled."""
+    keys, number_keys = split_off_number_keys(from_json(entries["keys"]))
+    key_names = [key.name for key in keys]
+    cv = from_json(entries["cv"])
+    common: dict[str, Any] = {
+        "columns": tuple(entries["columns"]),
+        "dropped": tuple(entries["dropped_columns"]),
+        "label_columns": tuple(entries["label_columns"]),
         "keys": keys,
         "number_keys": number_keys,
-        "stats": {key.name: asked for key, asked in stats},
+        "stats": dict(zip(key_names, from_json(entries["stats"]), strict=True)),
     }
-    if plan["estimator"] == AggregatePlan.estimator:
+    if entries["estimator"] == AggregatePlan.estimator:
         past = cv if isinstance(cv, Past) else None
-        return AggregatePlan(options=AggregateOptions.of(params, past), **shared)
-    if plan["estimator"] != EncoderPlan.estimator:
-        raise FileError("the estimator is unknown")
-    targets = (
-        Target(**target | {name: tuple(target[name]) for name in ("classes", "labels")})
-        for target in plan["targets"]
-    )
-    return EncoderPlan(
-        options=EncoderOptions.of(params | {"cv": cv, "random_state": plan["seed"]}),
-        optional=tuple(plan["optional_columns"]),
-        targets=Targets(tuple(targets)),
-        windows_from=plan["windows_from"],
-        **shared,
-    )
+        return AggregatePlan(options=AggregateOptions.of(params, past), **common)
+    if entries["estimator"] == EncoderPlan.estimator:
+        return EncoderPlan(
+            options=EncoderOptions.of(params | {"cv": cv, "random_state": entries["seed"]}),
+            optional=tuple(entries["optional_columns"]),
+            targets=Targets(tuple(_target_from_json(target) for target in entries["targets"])),
+            windows_from=entries["windows_from"],
+            **common,
+        )
+    raise InconsistencyError("the estimator is unknown")
 
 
-def _read_alarms(archive: Archive, alarms: dict[str, Any] | None) -> Alarms:
-    if alarms is None:
-        return Alarms()
-    whole, by_keys = _read_sample(archive, _SAMPLE, alarms), TrainingSample()
-    if "by_keys" in alarms:  # Version 2 has none, and it cannot be made without the rows.
-        by_keys = _read_sample(archive, _KEY_SAMPLE, alarms["by_keys"])
-    return Alarms(KnownRows(whole, by_keys), alarms["group_shares"])
+def _target_from_json(entry: dict[str, Any]) -> Target:
+    tuples: dict[str, Any] = {"classes": tuple(entry["classes"]), "labels": tuple(entry["labels"])}
+    return Target(**entry | tuples)
 
 
-def _read_sample(archive: Archive, member: str, sample: dict[str, Any]) -> TrainingSample:
-    prints = archive.table(member)["fingerprint"].to_numpy()
-    copies = tuple((rows, checksum) for rows, checksum in sample["copies"])
-    return TrainingSample(int(sample["rows"]), prints, copies)
-
-
-def _parameters_to_json(saved: Saved) -> dict[str, Any]:
-    params = dict(saved.params)
-    if isinstance(params.get("random_state"), np.random.Generator | np.random.RandomState):
-        params["random_state"] = EncoderPlan.of(
-            saved.fitted
-        ).options.seed  # what the fit drew from it
-    return {
-        name: (cv_to_json if name == "cv" else to_json)(params[name]) for name in sorted(params)
+def _alarms_to_json(alarms: Alarms) -> dict[str, Any]:
+    return _sample_to_json(alarms.known_rows.whole) | {
+        "by_keys": _sample_to_json(alarms.known_rows.by_keys),
+        "group_shares": alarms.group_shares,
     }
 
 
-def _require_plain(notes: object) -> None:
-    remedy = "notes_ must be a dict of plain JSON values (text, finite numbers, lists, dicts)"
+def _sample_to_json(sample: TrainingSample) -> dict[str, Any]:
+    return {"rows": sample.n_rows, "copies": sample.checksums}
+
+
+def _read_alarms(archive: Archive, entry: dict[str, Any] | None) -> Alarms:
+    if entry is None:
+        return Alarms()
+    whole = _read_sample(archive, _WHOLE_SAMPLE, entry)
+    if "by_keys" in entry:
+        by_keys = _read_sample(archive, _KEY_SAMPLE, entry["by_keys"])
+    else:
+        by_keys = TrainingSample()  # Version 2 has none, and it cannot be made without the rows.
+    return Alarms(KnownRows(whole, by_keys), entry["group_shares"])
+
+
+def _read_sample(archive: Archive, member: str, entry: dict[str, Any]) -> TrainingSample:
+    prints = archive.table(member)["fingerprint"].to_numpy()
+    checksums = tuple((n_rows, checksum) for n_rows, checksum in entry["copies"])
+    return TrainingSample(int(entry["rows"]), prints, checksums)
+
+
+def _require_plain_json(notes: object) -> None:
+    problem = "`notes_` must be a dict of plain JSON values (text, finite numbers, lists, dicts)"
     if not isinstance(notes, dict):
-        raise FileError(f"{remedy}, not a {type(notes).__name__}.")
+        raise FileError(problem + ", not a {kind}.", "Put it in a dict.", kind=type(notes).__name__)
     try:
         json.dumps(notes, allow_nan=False)
     except (TypeError, ValueError) as error:
-        raise FileError(f"{remedy}: {error}.") from None
+        raise FileError(
+            problem + ": {cause}.", "Convert that value, or take it out.", cause=str(error)
+        ) from None

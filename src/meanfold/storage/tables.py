@@ -1,8 +1,11 @@
-"""Levels and evidence as Arrow tables."""
+"""A fitted state as Arrow tables, and back.
+
+The file's ``state`` entry holds the small values, and names the table that holds each large one.
+docs/reference/file-format.md lists the entries and the columns.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,6 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import is_text
-from meanfold.errors import FileError
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
 from meanfold.keys.joint import EFFECT
@@ -22,19 +24,25 @@ from meanfold.schemes.past import Past, Timeline
 from meanfold.smoothing.blend import Shrinkage, Sigmoid, Spread
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
-from meanfold.storage.archive import Archive
+from meanfold.storage.archive import Archive, InconsistencyError
 from meanfold.storage.parameters import from_json, to_json
 
 
 class TableWriter:
-    """Collects the tables of a fitted state, and the JSON that says which is which."""
+    """Turns one fitted state into tables, and into the JSON that says which table is which."""
 
     def __init__(self, fitted: Fitted) -> None:
         self.tables: dict[str, pa.Table] = {}
-        # Keys that share a column share its values. The entry keeps the object, and so its id.
-        self._values: dict[int, tuple[str, Dictionary]] = {}
-        squared = fitted.totals.squared
-        self.state: dict[str, Any] = {
+        """The tables that `write` has made, by their name in the archive."""
+        self._fitted = fitted
+        # Keys that share a column share its dictionary, which is written once. Each entry holds on
+        # to the dictionary, so that no other object can take its id.
+        self._dictionaries: dict[int, tuple[Dictionary, str]] = {}
+
+    def write(self) -> dict[str, Any]:
+        """Fill `tables`, and return the ``state`` entry of the file."""
+        fitted = self._fitted
+        state: dict[str, Any] = {
             "weights": fitted.totals.weights_are,
             "settled_weight": fitted.settled_weight,
             "trimmed": fitted.trimmed,
@@ -43,66 +51,172 @@ class TableWriter:
             "library": fitted.library,
             "named": fitted.named,
             "overall": self._add("overall", _evidence_columns(fitted.overall)),
-            "squared": squared and self._add("overall", _evidence_columns(squared)),
-            "timeline": fitted.timeline and self._timeline(fitted.timeline),
-            "tables": [self._table(fitted, part) for part in fitted.plan.parts],
+            "squared": None,
+            "timeline": None,
         }
+        if fitted.totals.squared is not None:
+            state["squared"] = self._add("overall", _evidence_columns(fitted.totals.squared))
+        if fitted.timeline is not None:
+            state["timeline"] = self._add_timeline(fitted.timeline)
+        state["tables"] = [self._add_part(part) for part in fitted.plan.parts]
+        return state
 
-    def _add(self, kind: str, columns: Mapping[str, np.ndarray | pa.Array]) -> str:
-        name = f"{len(self.tables)}-{kind}.arrow"
+    def _add(self, topic: str, columns: Mapping[str, np.ndarray | pa.Array]) -> str:
+        """Add a table, and return its name."""
+        name = f"{len(self.tables)}-{topic}.arrow"
         self.tables[name] = pa.table(dict(columns))
         return name
 
-    def _timeline(self, timeline: Timeline) -> dict[str, Any]:
+    def _add_timeline(self, timeline: Timeline) -> dict[str, Any]:
         return {
             "family": timeline.family,
             "times": self._add("times", {"time": timeline.history.times}),
-            "history": self._history(timeline.history),
+            "history": self._add_history(timeline.history),
         }
 
-    def _history(self, history: History) -> str:
-        levels, moments = (codes.astype(np.int32) for codes in unstamp(history.stamps))
-        cells = {"level": levels, "moment": moments}
+    def _add_history(self, history: History) -> str:
+        levels, moments = unstamp(history.stamps)
+        cells = {"level": levels.astype(np.int32), "moment": moments.astype(np.int32)}
         return self._add("history", cells | _evidence_columns(history.evidence))
 
-    def _table(self, fitted: Fitted, part: Key) -> dict[str, Any]:
-        table = fitted.tables[part.path]
-        levels, columns = table.levels, _evidence_columns(table.evidence)
-        for member in levels.members:
-            if id(member) not in self._values:
-                values = member.values
-                if is_text(values.type):  # whichever of Arrow's kinds of text the frame had
-                    values = values.cast(pa.large_string())
-                self._values[id(member)] = self._add("values", {"value": values}), member
-        # The format asks for a shrinkage, though an aggregator has none.
-        shrinkages = fitted.shrinkages[part.path] or [Shrinkage(0.0)]
+    def _add_part(self, part: Key) -> dict[str, Any]:
+        table = self._fitted.tables[part.path]
+        level_columns = _numbered("code", table.levels.codes) | _evidence_columns(table.evidence)
+        shrinkages = self._fitted.shrinkages[part.path]
+        if not shrinkages:  # An aggregator has none, but the format asks for one.
+            shrinkages = (Shrinkage(0.0),)
         return {
-            "values": [self._values[id(member)][0] for member in levels.members],
-            "levels": self._add("levels", _numbered("code", levels.codes) | columns),
-            "history": table.history and self._history(table.history),
-            "shrinkages": [_shrinkage_to_json(own) for own in shrinkages],
+            "values": [self._add_dictionary(member) for member in table.levels.members],
+            "levels": self._add("levels", level_columns),
+            "history": None if table.history is None else self._add_history(table.history),
+            "shrinkages": [_shrinkage_to_json(shrinkage) for shrinkage in shrinkages],
         }
 
-
-def _shrinkage_to_json(shrinkage: Shrinkage) -> dict[str, Any]:
-    return asdict(shrinkage) | {"smoothing": to_json(shrinkage.smoothing)}
-
-
-def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
-    centres = {name: float(centre) for name, centre in entry["centres"].items()}
-    spread = entry["spread"] and Spread(**entry["spread"])
-    smoothing = from_json(entry["smoothing"])
-    if not isinstance(smoothing, Sigmoid):
-        smoothing = float(smoothing)
-    return Shrinkage(smoothing, centres, spread, entry["within"])
+    def _add_dictionary(self, dictionary: Dictionary) -> str:
+        if id(dictionary) not in self._dictionaries:
+            values = dictionary.values
+            if is_text(values.type):  # Arrow has several types of text, and a file has one.
+                values = values.cast(pa.large_string())
+            self._dictionaries[id(dictionary)] = dictionary, self._add("values", {"value": values})
+        _, name = self._dictionaries[id(dictionary)]
+        return name
 
 
-def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
-    return {f"{name}.{number}": column for number, column in enumerate(columns)}
+class TableReader:
+    """Makes a fitted state of what `TableWriter` wrote.
+
+    Every index is checked, so that tables which disagree with each other cannot pass as data.
+    """
+
+    def __init__(self, archive: Archive, plan: Plan) -> None:
+        self._archive = archive
+        self._plan = plan
+        # Keys that share a column share its dictionary, which is kept here by its table's name.
+        self._dictionaries: dict[str, Dictionary] = {}
+
+    def read(self, state: dict[str, Any]) -> Fitted:
+        """Return the fitted state that the ``state`` entry of the file describes."""
+        plan = self._plan
+        timeline = None
+        if plan.past is not None:
+            timeline = self._timeline(plan.past, state["timeline"])
+        tables = {}
+        shrinkages = {}
+        for part, entry in zip(plan.parts, state["tables"], strict=True):
+            tables[part.path] = self._table(part, entry, timeline)
+            shrinkages[part.path] = self._shrinkages(entry["shrinkages"])
+        return Fitted(
+            plan,
+            self._totals(state),
+            tables,
+            shrinkages,
+            timeline=timeline,
+            library=state["library"],
+            named=state["named"],
+            settled_weight=state["settled_weight"],
+            trimmed=state["trimmed"],
+            origins=tuple(state["origins"]),
+            holds_earlier_rows=state["holds_earlier_rows"],
+        )
+
+    def _totals(self, state: dict[str, Any]) -> Totals:
+        summaries = [statistic.name for statistic in self._plan.summarised(*self._plan.keys)]
+        overall = self._evidence(self._archive.table(state["overall"]), summaries)
+        _require(len(overall.weight) == 1 and overall.weight[0] > 0, "no overall evidence")
+        squared = None
+        if state["squared"] is not None:
+            squared = self._evidence(self._archive.table(state["squared"]), summaries=())
+        return Totals(overall, state["weights"], squared)
+
+    def _shrinkages(self, entries: list[dict[str, Any]]) -> tuple[Shrinkage, ...]:
+        if not isinstance(self._plan, EncoderPlan):
+            return ()
+        _require(len(entries) == self._plan.width, "too few alphas")
+        return tuple(_shrinkage_from_json(entry) for entry in entries)
+
+    def _timeline(self, past: Past, entry: dict[str, Any]) -> Timeline:
+        times = _numbers(self._archive.table(entry["times"]), "time")
+        _require((times[1:] > times[:-1]).all(), "times out of order")
+        history = self._history(entry["history"], times, n_levels=1, summaries=())
+        return Timeline(past, history, entry["family"])
+
+    def _history(
+        self, name: str, times: np.ndarray, n_levels: int, summaries: Iterable[str]
+    ) -> History:
+        cells = self._archive.table(name)
+        stamps = stamp(_indices(cells, "level", n_levels), _indices(cells, "moment", len(times)))
+        _require((stamps[1:] > stamps[:-1]).all(), "history out of order")
+        return History(stamps, self._evidence(cells, summaries), times)
+
+    def _table(self, part: Key, entry: dict[str, Any], timeline: Timeline | None) -> Table:
+        rows = self._archive.table(entry["levels"])
+        levels = self._levels(part, entry["values"], rows)
+        if part.within:  # A part of a Joint or Tokens key holds an effect for each level.
+            summaries = [EFFECT]
+        else:
+            summaries = [statistic.name for statistic in self._plan.summarised(part)]
+        history = None
+        if timeline is not None:
+            times = timeline.history.times
+            history = self._history(entry["history"], times, len(levels), summaries)
+        return Table(levels, self._evidence(rows, summaries), history)
+
+    def _levels(self, part: Key, dictionary_names: list[str], rows: pa.Table) -> Levels:
+        members = [self._dictionary(name) for name in dictionary_names]
+        codes = []
+        if len(members) > 1:  # The levels of a lone member are its values, and have no codes.
+            for number, member in enumerate(members):
+                codes.append(_indices(rows, f"code.{number}", len(member)))
+        levels = Levels(members, codes)
+        agree = len(members) == len(part.members) and len(levels) == len(rows)
+        _require(agree, f"the levels of {part.name!r} do not match their values")
+        return levels
+
+    def _dictionary(self, name: str) -> Dictionary:
+        if name not in self._dictionaries:
+            values = self._archive.table(name)["value"].combine_chunks()
+            self._dictionaries[name] = Dictionary(values)
+        return self._dictionaries[name]
+
+    def _evidence(self, table: pa.Table, summaries: Iterable[str]) -> Evidence:
+        columns = table.column_names
+        return Evidence(
+            weight=_numbers(table, "weight"),
+            total=self._by_target(table, "total"),
+            squares=self._by_target(table, "squares") if self._plan.has_squares else None,
+            rows=_numbers(table, "rows") if "rows" in columns else None,
+            summaries={name: self._by_target(table, name) for name in summaries},
+            anchored=self._by_target(table, "anchored") if "anchored.0" in columns else None,
+        )
+
+    def _by_target(self, table: pa.Table, name: str) -> np.ndarray:
+        """Stack the columns ``name.0``, ``name.1``, ..., one for each column of the targets."""
+        return np.stack([_numbers(table, f"{name}.{column}") for column in range(self._plan.width)])
 
 
 def _evidence_columns(evidence: Evidence) -> dict[str, np.ndarray]:
-    evidence = evidence.map(lambda sums: sums.astype(float, copy=False))  # counts may be integers
+    # Counts may be integers in memory, but the format has only floats.
+    evidence = evidence.map(lambda sums: sums.astype(float, copy=False))
     columns = {"weight": evidence.weight} | _numbered("total", evidence.total)
     if evidence.squares is not None:
         columns |= _numbered("squares", evidence.squares)
@@ -115,107 +229,38 @@ def _evidence_columns(evidence: Evidence) -> dict[str, np.ndarray]:
     return columns
 
 
-class TableReader:
-    """The reverse. Every index is checked, so that tables which disagree cannot pass as data."""
+def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"{name}.{number}": column for number, column in enumerate(columns)}
 
-    def __init__(self, archive: Archive, plan: Plan) -> None:
-        self.archive, self.plan = archive, plan
-        # Keys that share a column share its values.
-        self._values = cache(lambda name: Dictionary(archive.table(name)["value"].combine_chunks()))
 
-    def read(self, state: dict[str, Any]) -> Fitted:
-        plan, tables, shrinkages = self.plan, {}, {}
-        timeline = self._timeline(plan.past, state) if plan.past else None
-        for part, entry in zip(plan.parts, state["tables"], strict=True):
-            tables[part.path] = self._table(part, entry, timeline)
-            shrinkages[part.path] = self._shrinkages(entry["shrinkages"])
-        summaries = [statistic.name for statistic in plan.summarised(*plan.keys)]
-        overall = self._evidence(self.archive.table(state["overall"]), summaries)
-        _require(len(overall.weight) == 1 and overall.weight[0] > 0, "no overall evidence")
-        squared = state["squared"] and self._evidence(self.archive.table(state["squared"]), ())
-        return Fitted(
-            plan,
-            Totals(overall, state["weights"], squared),
-            tables,
-            shrinkages,
-            timeline=timeline,
-            library=state["library"],
-            named=state["named"],
-            settled_weight=state["settled_weight"],
-            trimmed=state["trimmed"],
-            origins=tuple(state["origins"]),
-            holds_earlier_rows=state["holds_earlier_rows"],
-        )
+def _shrinkage_to_json(shrinkage: Shrinkage) -> dict[str, Any]:
+    return asdict(shrinkage) | {"smoothing": to_json(shrinkage.smoothing)}
 
-    def _shrinkages(self, entries: list[dict[str, Any]]) -> tuple[Shrinkage, ...]:
-        if not isinstance(self.plan, EncoderPlan):
-            return ()
-        _require(len(entries) == self.plan.width, "too few alphas")
-        return tuple(map(_shrinkage_from_json, entries))
 
-    def _timeline(self, past: Past, state: dict[str, Any]) -> Timeline:
-        entry = state["timeline"]
-        times = _numbers(self.archive.table(entry["times"]), "time")
-        _require((times[1:] > times[:-1]).all(), "times out of order")
-        return Timeline(past, self._history(entry["history"], 1, times), entry["family"])
-
-    def _history(
-        self, name: str, n_levels: int, times: np.ndarray, summaries: Iterable[str] = ()
-    ) -> History:
-        table = self.archive.table(name)
-        stamps = stamp(_indices(table, "level", n_levels), _indices(table, "moment", len(times)))
-        _require((stamps[1:] > stamps[:-1]).all(), "history out of order")
-        return History(stamps, self._evidence(table, summaries), times)
-
-    def _table(self, part: Key, entry: dict[str, Any], timeline: Timeline | None) -> Table:
-        levels, table = self._levels(part, entry)
-        summaries = [EFFECT] if part.within else [s.name for s in self.plan.summarised(part)]
-        history = None
-        if timeline is not None:
-            history = self._history(
-                entry["history"], len(levels), timeline.history.times, summaries
-            )
-        return Table(levels, self._evidence(table, summaries), history)
-
-    def _levels(self, key: Key, entry: dict[str, Any]) -> tuple[Levels, pa.Table]:
-        members = list(map(self._values, entry["values"]))
-        table = self.archive.table(entry["levels"])
-        crossed = members if len(members) > 1 else []
-        levels = Levels(
-            members, [_indices(table, f"code.{i}", len(values)) for i, values in enumerate(crossed)]
-        )
-        agree = len(members) == len(key.members) and len(levels) == len(table)
-        _require(agree, f"the levels of {key.name!r} do not match their values")
-        return levels, table
-
-    def _evidence(self, table: pa.Table, summaries: Iterable[str]) -> Evidence:
-        return Evidence(
-            _numbers(table, "weight"),
-            self._by_target(table, "total"),
-            self._by_target(table, "squares") if self.plan.has_squares else None,
-            _numbers(table, "rows") if "rows" in table.column_names else None,
-            {name: self._by_target(table, name) for name in summaries},
-            self._by_target(table, "anchored") if "anchored.0" in table.column_names else None,
-        )
-
-    def _by_target(self, table: pa.Table, name: str) -> np.ndarray:
-        width = self.plan.width
-        return np.stack([_numbers(table, f"{name}.{column}") for column in range(width)])
+def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
+    smoothing = from_json(entry["smoothing"])
+    if not isinstance(smoothing, Sigmoid):
+        smoothing = float(smoothing)
+    centres = {name: float(centre) for name, centre in entry["centres"].items()}
+    spread = None if entry["spread"] is None else Spread(**entry["spread"])
+    return Shrinkage(smoothing, centres, spread, entry["within"])
 
 
 def _numbers(table: pa.Table, name: str) -> np.ndarray:
+    """Return the column ``name``, which must hold numbers and no nulls."""
     numbers: np.ndarray = table[name].to_numpy()
     _require(numbers.dtype.kind in "if" and not table[name].null_count, f"{name} is not numbers")
     return numbers
 
 
 def _indices(table: pa.Table, name: str, size: int) -> Integers:
+    """Return the column ``name``, which must hold positions in something of this ``size``."""
     indices = _numbers(table, name)
-    inside = indices.dtype.kind == "i" and ((indices >= 0) & (indices < size)).all()
-    _require(inside, f"{name} is out of range")
+    are_inside = indices.dtype.kind == "i" and ((indices >= 0) & (indices < size)).all()
+    _require(are_inside, f"{name} is out of range")
     return indices
 
 
 def _require(holds: bool | np.bool_, fault: str) -> None:
     if not holds:
-        raise FileError(fault)
+        raise InconsistencyError(fault)
