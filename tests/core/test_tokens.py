@@ -14,7 +14,6 @@ from sklearn.metrics import roc_auc_score
 
 import meanfold as mf
 from meanfold.data.texts import Texts, tokens_of
-from meanfold.engines.memory import ridge
 
 ODD = [
     "Straße, STRASSE!",
@@ -55,7 +54,7 @@ def test_many_texts_are_cut_like_one():
 
 
 def test_each_fold_is_a_weighted_ridge_regression(monkeypatch):
-    monkeypatch.setattr(ridge, "_TOLERANCE", 1e-10)
+    monkeypatch.setattr("meanfold.engines.memory.scores._RIDGE_TOLERANCE", 1e-10)
     X, y = reviews(90)
     weight, X["fold"] = np.random.default_rng(1).uniform(0.5, 2, 90), np.arange(90) % 3
     encoder = mf.TargetEncoder(mf.Tokens("text"), smooth=2, cv=mf.Folds(column="fold"))

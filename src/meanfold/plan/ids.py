@@ -1,65 +1,77 @@
-"""Finding ids among whole numbers: their values have effects that their order does not explain."""
+"""Finding ids among the columns of whole numbers, which the default keys leave out.
+
+A column acts as an id if its values have effects on the label that their order does not explain:
+shop 17 then says nothing about shop 18. This is judged on a sample, and leads only to a warning.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import Kind, canonical, to_floats, to_mask
-from meanfold.errors import listed, warn
+from meanfold.errors import advise, listed
 from meanfold.keys import Columns
 from meanfold.levels import Dictionary
 from meanfold.plan.planning import EncoderPlan
 
 SAMPLE_ROWS = 10_000
+"""At most so many rows are looked at."""
 _MOST_CLASSES = 5
+"""Only the commonest classes are looked at, as each costs a pass over the sample."""
 _MOST_ROWS_OF_A_LEVEL = 20
 """A larger level counts no more, so that a few common values cannot hide all the others."""
+_LEAST_ROUGHNESS = 0.5
+"""Roughness over the variance of the effects is about 1 for ids, and near 0 for a curve."""
 _LEAST_SHARE = 0.03
 """An effect that explains less of the labels' variance is not worth a warning."""
 _LEAST_STANDARD_ERRORS = 3
+"""Roughness within so many standard errors of 0 may be chance."""
+_MOST_KEYS_LISTED = 100
+"""The warning spells out a value for ``keys`` that can be copied, so it cuts that short late."""
+
+Sampler: TypeAlias = Callable[[Sequence[str]], tuple[Sequence[pa.Array], Sequence[pa.Array]]]
+"""Returns some rows of the named columns, and the labels of those rows for each target."""
 
 
 def sampled_rows(n_rows: int) -> Integers:
-    """The rows to look at. They are drawn from the whole table, which may be sorted."""
+    """Choose the rows to look at. They are drawn from the whole table, which may be sorted."""
     if n_rows <= SAMPLE_ROWS:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False))
 
 
-def warn_of_ids(
-    plan: EncoderPlan,
-    table: Columns,
-    sample: Callable[[Sequence[str]], tuple[Sequence[pa.Array], Sequence[pa.Array]]],
-) -> None:
-    """Point out ids that the default keys left out.
-
-    ``sample`` gives some rows of the named columns, and the labels of those rows for each target.
-    """
+def warn_of_ids(plan: EncoderPlan, table: Columns, sample: Sampler) -> None:
+    """Warn of the columns of numbers that the plan does not read, but that act as ids."""
     used = {*plan.sources, *plan.optional, *plan.scheme.columns}
     names = [name for name in plan.columns if name not in used and table.kind(name) == Kind.NUMBER]
     if not names:
         return
-    values, labels = sample(names)
+    values, labels_by_target = sample(names)
     columns = dict(zip(names, values, strict=True))
     ids: list[str] = []
-    for target, label in zip(plan.targets.each, labels, strict=True):
+    for target, labels in zip(plan.targets.each, labels_by_target, strict=True):
         others = {name: column for name, column in columns.items() if name not in ids}
-        ids += likely_ids(others, label, are_classes=target.kind != "continuous")
+        ids += likely_ids(others, labels, are_classes=target.kind != "continuous")
     if ids:
-        keys = listed([*ids, *plan.sources], most=100)
-        warn(
-            f"The numbers in {listed(ids)} look like ids: their values have effects that their "
-            f"order does not explain. But numbers are keys only if you name them. To encode them, "
-            f"give keys=[{keys}]; to keep them as numbers, name only the other keys."
+        advise(
+            "The numbers in {ids} look like ids: their values have effects that their order does "
+            "not explain. But numbers are keys only if you name them.",
+            "To encode them, give keys=[{keys}]; to keep them as numbers, name only the other "
+            "keys.",
+            parameter="keys",
+            column=ids[0],
+            ids=listed(ids),
+            keys=listed([*ids, *plan.sources], most=_MOST_KEYS_LISTED),
         )
 
 
 def likely_ids(
     columns: Mapping[str, pa.Array], labels: pa.Array, *, are_classes: bool
 ) -> list[str]:
-    """The columns of whole numbers that act as ids on a sample of rows. Labels may be missing."""
+    """Name the columns of whole numbers that act as ids in some rows. Labels may be missing."""
     labels = canonical(labels)
     is_labelled = to_mask(labels.is_valid())
     whole = {}
@@ -74,50 +86,65 @@ def likely_ids(
 
 
 def _scores(labels: pa.Array, *, are_classes: bool) -> Floats:
-    """The labels as rows of numbers with a mean of 0, whose variances sum to 1."""
+    """Turn the labels into a few arrays of numbers with a mean of 0, whose variances sum to 1."""
     if are_classes:
-        codes = Dictionary.of(labels)[1]
+        _, codes = Dictionary.of(labels)
         commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]
         scores = (codes == commonest[:, None]).astype(float)
     else:  # Ranks keep a few huge amounts from deciding.
         _, codes, sizes = np.unique(to_floats(labels), return_inverse=True, return_counts=True)
-        scores = (sizes.cumsum() - sizes / 2)[codes][None]
+        middle_ranks = sizes.cumsum() - sizes / 2
+        scores = middle_ranks[codes][None]
     scores -= scores.mean(axis=1, keepdims=True)
-    return np.asarray(scores / (np.sqrt(scores.var(axis=1).sum()) or 1.0))
+    deviation = np.sqrt(scores.var(axis=1).sum())
+    return np.asarray(scores / deviation) if deviation else scores
+
+
+class _Effects(NamedTuple):
+    """The effects on the scores of a column's repeated values, in the order of those values."""
+
+    sizes: Integers
+    means: Floats
+    """The mean of each score, for each value."""
+    squared: Floats
+    """An estimate of each value's squared effect, summed over the scores, without the noise."""
+
+    @classmethod
+    def of(cls, numbers: Floats, scores: Floats) -> "_Effects":
+        is_known = ~np.isnan(numbers)
+        levels, codes = Dictionary.of(pa.array(numbers[is_known]))
+        all_sizes = np.bincount(codes)
+        repeated = np.flatnonzero(all_sizes > 1)
+        in_order = repeated[np.argsort(to_floats(levels.values)[repeated])]
+        sizes = all_sizes[in_order]
+        known_scores = scores.compress(is_known, axis=1)
+        sums = np.array([np.bincount(codes, score)[in_order] for score in known_scores])
+        squares = np.array([np.bincount(codes, score * score)[in_order] for score in known_scores])
+        # The noise of two different rows is independent, so it drops out of their mean product.
+        squared = (sums * sums - squares).sum(axis=0) / (sizes * (sizes - 1))
+        return cls(sizes, sums / sizes, squared)
 
 
 def _has_unordered_effect(numbers: Floats, scores: Floats) -> bool:
-    """Whether the effects of neighbouring values differ about as much as those of any two.
+    """Tell whether the effects of neighbouring values differ about as much as those of any two.
 
-    Half the squared step from one effect to the next averages the effects' variance if the values
-    are ids, and far less if the effects follow a curve.
+    Roughness is the mean of half the squared step from one effect to the next. It equals the
+    variance of the effects if the values are ids, and is far less if the effects follow a curve.
     """
-    is_known = ~np.isnan(numbers)
-    levels, codes = Dictionary.of(pa.array(numbers[is_known]))
-    sizes = np.bincount(codes)
-    repeated = np.flatnonzero(sizes > 1)
-    in_order = repeated[np.argsort(to_floats(levels.values)[repeated])]
-    sizes = sizes[in_order]
+    sizes, means, squared = _Effects.of(numbers, scores)
     if len(sizes) < 2:
         return False
-    known_scores = scores.compress(is_known, axis=1)
-    sums = np.array([np.bincount(codes, score)[in_order] for score in known_scores])
-    squares = np.array([np.bincount(codes, score * score)[in_order] for score in known_scores])
-    means = sums / sizes
-    # The product of two different rows of a level estimates its squared effect without the noise.
-    squared_effects = (sums * sums - squares).sum(axis=0) / (sizes * (sizes - 1))
-    steps = (squared_effects[1:] + squared_effects[:-1]) / 2
-    steps -= (means[:, 1:] * means[:, :-1]).sum(axis=0)
+    steps = (squared[1:] + squared[:-1]) / 2 - (means[:, 1:] * means[:, :-1]).sum(axis=0)
     noise = 1 / np.minimum(sizes - 1, _MOST_ROWS_OF_A_LEVEL)
     weights = 1 / (noise[1:] + noise[:-1])
 
     roughness = np.average(steps, weights=weights)
-    variance = np.average(squared_effects, weights=sizes)
+    variance = np.average(squared, weights=sizes)
     share_explained = min(roughness, variance) * sizes.sum() / len(numbers)
     # This error is measured from 0, so that it takes many steps to pass, not one large jump.
     standard_error = np.linalg.norm(weights * steps) / weights.sum()
     return bool(
-        roughness > variance / 2
+        roughness > _LEAST_ROUGHNESS * variance
         and share_explained > _LEAST_SHARE
         and roughness > _LEAST_STANDARD_ERRORS * standard_error
     )

@@ -213,7 +213,7 @@ class Sample:
 def fit_quietly(plan: EncoderPlan, rows: TrainingRows) -> tuple[Fitted, pa.Table]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
-        return memory.fit_transform(memory.Training(plan, rows, looks_for_copies=False), 1)
+        return memory.fit_transform_sample(memory.Training(plan, rows))
 
 
 def _tamed(labels: Labels) -> Labels:

@@ -1,4 +1,4 @@
-"""The values and codes of keys' members, each read and hashed once however many keys share it."""
+"""Sharing the work on keys among threads, so that no member is read or hashed twice."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -12,29 +12,40 @@ from meanfold.keys import Key
 
 T = TypeVar("T")
 
+_ROWS_GLANCED_AT = 4096
+"""The first so many rows tell well enough which columns have many levels."""
+_TASKS_THAT_EVEN_OUT = 8
+"""With so many tasks a thread, the threads finish together in any order."""
 
-def hardest_first(families: list[list[Key]], frame: Frame, threads: int) -> list[list[Key]]:
-    """Order work so that threads finish together: many levels cost more than few."""
+
+def hardest_first(hierarchies: list[list[Key]], frame: Frame, threads: int) -> list[list[Key]]:
+    """Order the work so that threads finish together: many levels cost more than few."""
+    if not 1 < threads < len(hierarchies) < _TASKS_THAT_EVEN_OUT * threads:
+        return hierarchies
 
     @cache
     def variety(column: str) -> int:
-        return len(decoded(frame.column(column)[:4096]).unique())
+        return len(decoded(frame.column(column)[:_ROWS_GLANCED_AT]).unique())
 
-    def cost(family: list[Key]) -> float:
-        return sum(key.cost(variety) for key in family)
+    def cost(hierarchy: list[Key]) -> float:
+        return sum(key.cost(variety) for key in hierarchy)
 
-    if not 1 < threads < len(families) < 8 * threads:  # many tasks even out by themselves
-        return families
-    return sorted(families, key=cost, reverse=True)
+    return sorted(hierarchies, key=cost, reverse=True)
 
 
 class Shared(Generic[T]):
-    """A function whose results are kept only for the arguments that will be asked for again."""
+    """A function that keeps only those results that will be asked for again.
+
+    A result is as large as a column, so keeping them all would cost much memory. ``calls`` lists
+    the arguments of every call that is to come. Any thread may make them.
+    """
 
     def __init__(self, compute: Callable[..., T], calls: Iterable[tuple[Hashable, ...]]) -> None:
         self._compute = compute
-        repeated = (call for call, count in Counter(calls).items() if count > 1)
+        repeated = [call for call, count in Counter(calls).items() if count > 1]
         self._kept = {call: Once(partial(compute, *call)) for call in repeated}
 
     def __call__(self, *call: Hashable) -> T:
-        return self._kept[call]() if call in self._kept else self._compute(*call)
+        if call in self._kept:
+            return self._kept[call]()
+        return self._compute(*call)
