@@ -20,7 +20,16 @@ from scipy import sparse
 from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.dates import zones_in
 from meanfold.data.objects import from_objects
-from meanfold.data.values import SAMPLE, Kind, canonical, decoded, kind_of, to_floats, were_float32
+from meanfold.data.values import (
+    SAMPLE,
+    Kind,
+    canonical,
+    decoded,
+    has_fractions,
+    kind_of,
+    to_floats,
+    were_float32,
+)
 from meanfold.data.versions import has_modules
 from meanfold.errors import DataError, ParameterError, WrongTypeError, listed
 
@@ -80,10 +89,7 @@ class Frame:
         return Kind.CATEGORICAL if name in self._categorical else kind_of(type_)
 
     def has_fractions(self, name: str) -> bool:
-        column = self.column(name)
-        if not pa.types.is_floating(column.type):
-            return False
-        return bool(pc.not_equal(pc.floor(column), column).true_count)
+        return has_fractions(self.column(name))
 
     def holds_objects(self, name: str) -> bool:
         """Whether a column has pandas' dtype ``object``."""

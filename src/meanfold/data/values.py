@@ -182,6 +182,13 @@ def to_floats(array: pa.Array) -> np.ndarray:
     return np.asarray(floats.to_numpy(zero_copy_only=False))
 
 
+def has_fractions(array: pa.Array) -> bool:
+    """Whether a `canonical` array holds any number that is not whole."""
+    if not pa.types.is_floating(array.type):
+        return False
+    return bool(pc.not_equal(pc.floor(array), array).true_count)
+
+
 def is_missing(value: Any) -> bool:
     """Whether a Python object is None, NaN, NaT or pandas' NA."""
     if value is None or type(value).__name__ == "NAType":

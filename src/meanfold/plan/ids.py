@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.values import Kind, canonical, to_floats, to_mask
+from meanfold.data.values import Kind, canonical, has_fractions, to_floats, to_mask
 from meanfold.errors import advise, listed
 from meanfold.keys import Columns
 from meanfold.levels import Dictionary
@@ -74,11 +74,11 @@ def likely_ids(
     """Name the columns of whole numbers that act as ids in some rows. Labels may be missing."""
     labels = canonical(labels)
     is_labelled = to_mask(labels.is_valid())
-    whole = {}
-    for name, column in columns.items():
-        numbers = to_floats(column)
-        if not (numbers > np.floor(numbers)).any():
-            whole[name] = numbers[is_labelled]
+    whole = {
+        name: to_floats(column)[is_labelled]
+        for name, column in columns.items()
+        if not has_fractions(canonical(column))
+    }
     if not whole or not is_labelled.any():
         return []
     scores = _scores(labels.drop_null(), are_classes=are_classes)
