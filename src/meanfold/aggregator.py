@@ -14,9 +14,8 @@ from meanfold.engines.memory.result import Result
 from meanfold.engines.row.events import EventServer
 from meanfold.errors import ParameterError, WrongTypeError
 from meanfold.estimator import Estimator, Record, in_turn
-from meanfold.keys import Keys
+from meanfold.keys import Column, Keys
 from meanfold.keys.choose import KeyEntry
-from meanfold.keys.key import Column
 from meanfold.plan.abilities import Road
 from meanfold.plan.aggregates import AggregatePlan, plan_aggregates, require_no_target
 from meanfold.plan.reading import require_rows

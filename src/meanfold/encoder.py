@@ -18,8 +18,7 @@ from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
 from meanfold.errors import WrongTypeError
 from meanfold.estimator import Estimator, fitted_attribute, in_turn
-from meanfold.keys import Keys, column_name
-from meanfold.keys.key import Column
+from meanfold.keys import Column, Keys, column_name
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.options import Seed
 from meanfold.plan.planning import EncoderPlan

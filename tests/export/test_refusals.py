@@ -11,7 +11,7 @@ import pytest
 
 import meanfold as mf
 from meanfold.export import sql
-from meanfold.export.onnx import encoding
+from meanfold.export.onnx import model as onnx_model
 
 ROADS = {"sql": lambda encoder: encoder.to_sql("events"), "onnx": lambda encoder: encoder.to_onnx()}
 
@@ -110,7 +110,7 @@ def test_too_many_levels_to_spell_out():
 
 
 def test_too_large_for_onnx(monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_BYTES", 1000)
+    monkeypatch.setattr(onnx_model, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="the format's limit"):
         fit({"key": np.arange(100)}).to_onnx()
 

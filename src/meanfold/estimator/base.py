@@ -24,8 +24,8 @@ from meanfold.engines.memory.apply import level_counts, read_new_rows
 from meanfold.errors import ParameterError, listed
 from meanfold.estimator.record import Record, Selection
 from meanfold.estimator.transformer import NotFittedError, Transformer, in_turn
+from meanfold.keys import Column
 from meanfold.keys.choose import KeyEntry
-from meanfold.keys.key import Column
 from meanfold.state.drift import drift
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import find_key, level_table

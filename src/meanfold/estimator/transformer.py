@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_obje
 from meanfold.data.frames import as_container, is_lazy
 from meanfold.data.threads import turn_at
 from meanfold.errors import MeanfoldError
-from meanfold.export.hooks import Skl2onnxHooks
+from meanfold.export import Skl2onnxHooks
 from meanfold.state.fitted import Fitted
 from meanfold.state.summary import summary_html
 

@@ -1,18 +1,42 @@
-"""Keys: which rows are alike. Only `OptimalBins` looks at the target."""
+"""Keys say which rows are alike. Of all kinds, only `OptimalBins` looks at the target.
 
-from meanfold.keys.bins import Bins
-from meanfold.keys.calendar import Calendar, Days, NumberKey
-from meanfold.keys.choose import Keys, choose_keys, column_name
+Users list *specs* in the ``keys`` parameter, such as `Bins` or `Cross`. `choose_keys` resolves them
+against the training table into `Key` objects, which the engines work with. A key is made of
+`Member` objects, each of which reads one column.
+
+Read `member`, `key` and `choose` first. `columns` says what a member receives on each engine,
+`entries` is what a key makes of rows in memory, and the other modules hold a kind of key each.
+"""
+
+from meanfold.keys.bins import Bins, MergedLevels
+from meanfold.keys.calendar import Calendar, Days
+from meanfold.keys.choose import Keys, choose_keys, column_name, selected_keys
+from meanfold.keys.columns import Column, Columns, Naming
 from meanfold.keys.cross import Cross
+from meanfold.keys.entries import Coded, ItemEntries
 from meanfold.keys.hierarchy import Hierarchy
-from meanfold.keys.items import ItemEntries, Items, ItemsKey
-from meanfold.keys.joint import Joint, JointKey, ScoreKey
-from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Path, partitions_among
-from meanfold.keys.member import Exact, Member, Plain
+from meanfold.keys.items import Items, ItemsKey
+from meanfold.keys.joint import Joint, JointKey
+from meanfold.keys.key import (
+    EFFECT,
+    AggregatedKey,
+    BaseKey,
+    Key,
+    NumberKey,
+    Path,
+    ScoreKey,
+    keys_of,
+    partitions_among,
+    summed_by,
+)
+from meanfold.keys.member import Exact, KeySpec, Member, Plain
 from meanfold.keys.optimal import OptimalBins
 from meanfold.keys.tokens import Tokens, TokensKey, Vocabulary
 
 __all__ = [
+    "EFFECT",
+    "AggregatedKey",
+    "BaseKey",
     "Bins",
     "Calendar",
     "Coded",
@@ -31,6 +55,8 @@ __all__ = [
     "KeySpec",
     "Keys",
     "Member",
+    "MergedLevels",
+    "Naming",
     "NumberKey",
     "OptimalBins",
     "Path",
@@ -41,5 +67,8 @@ __all__ = [
     "Vocabulary",
     "choose_keys",
     "column_name",
+    "keys_of",
     "partitions_among",
+    "selected_keys",
+    "summed_by",
 ]

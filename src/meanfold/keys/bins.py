@@ -1,25 +1,42 @@
-"""Numeric columns as keys."""
+"""Members that put many values into one level: intervals of numbers, and groups of categories.
+
+The level is the number of the bin, and `Member.shown` gives the name that people read.
+"""
 
 import numbers
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
-from typing import Any, Self
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.arithmetic import Floats
-from meanfold.data.objects import as_column
-from meanfold.data.values import Kind, float32_twins, to_floats
-from meanfold.errors import MeanfoldError, listed
-from meanfold.keys.key import Columns
-from meanfold.keys.member import EngineColumn, Member, Value
+from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.display import OTHER
+from meanfold.data.values import Kind, float32_twins, to_floats, to_mask
+from meanfold.errors import DataError, ParameterError, listed
+from meanfold.keys.columns import (
+    Columns,
+    EngineColumn,
+    LazyColumn,
+    OnnxColumn,
+    SqlColumn,
+    Tensor,
+    Value,
+)
+from meanfold.keys.member import TYPES, Member, Reads
+from meanfold.levels import Dictionary
+
+if TYPE_CHECKING:
+    from narwhals.stable.v2 import Expr
+    from sqlglot import exp
 
 MAX_BINS = 100_000
+"""The most bins that a column may be cut into."""
 
 
 @dataclass(frozen=True)
@@ -54,31 +71,31 @@ class Bins(Member):
     special: Sequence[float] = field(default=(), kw_only=True)
     name: str | None = field(default=None, kw_only=True)
 
-    reads, kind = "number", "bins"
+    reads = "number"
+    kind = "bins"
 
     def __post_init__(self) -> None:
-        bins: Any = self.bins
-        if isinstance(bins, numbers.Integral):
-            bins = int(bins)
-            valid = 2 <= bins <= MAX_BINS
-        else:
-            edges = np.asarray(bins)
-            valid = edges.ndim == 1 and edges.dtype.kind in "iuf" and len(edges) < MAX_BINS
-            valid = valid and not np.isnan(edges).any() and bool((edges[1:] > edges[:-1]).all())
-            bins = tuple(edges[np.isfinite(edges)].astype(float).tolist()) if valid else bins
-        if not valid:
-            raise MeanfoldError(
-                f"Bins({self.column!r}) got bins={self.bins!r}. Give a number of bins from 2 to "
-                f"{MAX_BINS:,}, or a list of edges that increase."
+        bins = _count_or_edges(self.bins)
+        if bins is None:
+            raise ParameterError(
+                "Bins({column!r}) got bins={bins!r}.",
+                "Give a number of bins from 2 to {limit:,}, or a list of edges that increase.",
+                parameter="keys",
+                column=self.column,
+                bins=self.bins,
+                limit=MAX_BINS,
             )
         object.__setattr__(self, "bins", bins)
         object.__setattr__(self, "special", special_values(self, self.special))
 
     def __repr__(self) -> str:
         bins = self.bins if isinstance(self.bins, int) else list(self.bins)
-        given = {"special": list(self.special), "name": self.name}
-        rest = "".join(f", {name}={value!r}" for name, value in given.items() if value)
-        return f"Bins({self.column!r}, {bins}{rest})"
+        arguments = [repr(self.column), repr(bins)]
+        if self.special:
+            arguments.append(f"special={list(self.special)!r}")
+        if self.name:
+            arguments.append(f"name={self.name!r}")
+        return f"Bins({', '.join(arguments)})"
 
     @property
     def label(self) -> str:
@@ -86,67 +103,80 @@ class Bins(Member):
 
     @property
     def edges(self) -> tuple[float, ...]:
-        """The edges between bins. The bins of a fitted key always have them."""
+        """The edges between the bins. The bins of a fitted key always have them."""
         assert not isinstance(self.bins, int)
         return tuple(self.bins)
 
     @cached_property
     def special_bins(self) -> dict[float, int]:
-        """The bin of each special value, in either of its forms. They follow the intervals."""
-        values, first = np.array(self.special, float), len(self.edges) + 1
-        forms = (form.tolist() for form in (float32_twins(values), values))
-        return {value: bin for form in forms for bin, value in enumerate(form, first)}
+        """The bin of each special value. These bins are numbered after the intervals.
+
+        A value is listed both as it was given and as a column of float32 would hold it.
+        """
+        values = np.array(self.special, float)
+        bins = {}
+        for form in (float32_twins(values), values):
+            for number, value in enumerate(form.tolist(), len(self.edges) + 1):
+                bins[value] = number
+        return bins
 
     def fitted_to(self, table: Columns) -> Self:
         name = str(self.column)
         if table.kind(name) != Kind.NUMBER:
-            replace(self, bins=()).derive(table.example(name))  # refuses all but an empty column
-        edges = np.array(
-            self._at_quantiles(table) if isinstance(self.bins, int) else self.bins, float
-        )
-        return self.cut_at(edges, is_single=table.holds_float32(name))
+            # Reading such a column refuses it, unless it is all missing.
+            replace(self, bins=()).derive(table.example(name))
+        edges = self._quantile_edges(table, self.bins) if isinstance(self.bins, int) else self.bins
+        return self.cut_at(np.array(edges, float), is_float32=table.holds_float32(name))
 
-    def cut_at(self, edges: Floats, *, is_single: bool) -> Self:
-        """The same with other edges, for a column that may be of float32."""
-        if is_single:  # a bin holds both forms of the number at its upper edge
+    def cut_at(self, edges: Floats, *, is_float32: bool) -> Self:
+        """A copy with other edges, for a column that may hold 32-bit floats."""
+        if is_float32:  # A bin must hold both forms of the number at its upper edge.
             edges = np.maximum(edges, float32_twins(edges))
         return replace(self, bins=np.unique(edges).tolist())
 
-    def _at_quantiles(self, table: Columns) -> list[float]:
-        """An edge at the largest value would leave the top bin empty, so it moves to the next value
-        down: a column that is mostly its maximum still splits.
-        """
-        assert isinstance(self.bins, int)
-        shares = [step / self.bins for step in range(1, self.bins)]
+    def _quantile_edges(self, table: Columns, n_bins: int) -> list[float]:
+        shares = [step / n_bins for step in range(1, n_bins)]
         special = list(replace(self, bins=()).special_bins)
-        quantiles, top = table.quantiles(str(self.column), shares, special)
-        if not len(top):
+        quantiles, two_largest = table.quantiles(str(self.column), shares, special)
+        if not len(two_largest):
             return []
-        return [*quantiles[quantiles < top[-1]], *(top[:-1] if quantiles[-1] >= top[-1] else ())]
+        largest = two_largest[-1]
+        edges = list(quantiles[quantiles < largest])
+        if quantiles[-1] >= largest:
+            # An edge at the largest value would leave the top bin empty, so it moves to the next
+            # value down. That way a column that is mostly its maximum still splits.
+            edges.extend(two_largest[:-1])
+        return edges
 
     def require_addable(self) -> None:
         if not self.edges:
-            raise MeanfoldError(
-                f"The first chunk has too few distinct numbers in {self.column!r} to cut it into "
-                f"bins, and it settles their edges. State them: Bins({self.column!r}, [...])."
+            raise DataError(
+                "The first chunk has too few distinct numbers in {column!r} to cut it into bins, "
+                "and it settles their edges.",
+                "State them: Bins({column!r}, [...]).",
+                column=self.column,
             )
 
     def require_same(self, other: Self) -> None:
         if self.edges != other.edges:
-            raise MeanfoldError(
-                f"The encoders cannot be merged: they differ in the bin edges of {self.label!r}, "
-                f"[{listed(self.edges, 20)}] against [{listed(other.edges, 20)}]. Quantile edges "
-                f"follow the rows, so state them: Bins({self.column!r}, [...])."
+            raise DataError(
+                "The encoders cannot be merged: they differ in the bin edges of {key!r}, "
+                "[{edges}] against [{other_edges}].",
+                "Quantile edges follow the rows, so state them: Bins({column!r}, [...]).",
+                column=self.column,
+                key=self.label,
+                edges=listed(self.edges, 20),
+                other_edges=listed(other.edges, 20),
             )
 
     def values(self, column: pa.Array) -> pa.Array:
-        """The bin of each value, from 0."""
+        """The bin of each value, counted from 0."""
         values = to_floats(column)
-        missing = np.isnan(values) if column.null_count else None
+        is_missing = np.isnan(values) if column.null_count else None
         bins = np.searchsorted(self.edges, values)
-        for value, bin in self.special_bins.items():
-            bins[values == value] = bin
-        return pa.array(bins, pa.int64(), mask=missing)
+        for value, number in self.special_bins.items():
+            bins[values == value] = number
+        return pa.array(bins, pa.int64(), mask=is_missing)
 
     def expression(self, column: EngineColumn[Value]) -> Value:
         return column.bin(self.edges, self.special_bins)
@@ -154,41 +184,137 @@ class Bins(Member):
     sql = onnx = expression
 
     def for_one_row(self) -> Callable[[Any], Any]:
-        edges, special = self.edges, self.special_bins
+        edges = self.edges
+        special = self.special_bins
 
         def bin_of(value: Any) -> Any:
             number = value.item() if isinstance(value, np.integer | np.floating) else value
             if type(number) is float or (type(number) is int and abs(number) < 2**63):
                 if number in special:
                     return special[number]
-                return bisect_left(edges, float(number)) if number == number else None
-            return None if value is None else self.derive(as_column(value))[0].as_py()
+                if number != number:  # NaN is missing.
+                    return None
+                return bisect_left(edges, float(number))
+            return None if value is None else self.level_of(value)
 
         return bin_of
 
     def shown(self, levels: pa.Array) -> pa.Array:
+        # An edge that was moved for a column of float32 is shown as 0.1, not as 0.100000001490116.
         forms = zip(self.edges, float32_twins(np.array(self.edges, float)), strict=True)
-        edges = (min(f"{edge:.15g}", f"{twin:.15g}", key=len) for edge, twin in forms)
+        edges = [min(f"{edge:.15g}", f"{twin:.15g}", key=len) for edge, twin in forms]
         intervals = [f"({low}, {high}]" for low, high in pairwise(["-inf", *edges, "inf"])]
         special = [f"{value:.15g}" for value in self.special]
         return pa.array(intervals + special).take(levels.cast(pa.int64()))
 
     def bounds(self, levels: pa.Array) -> tuple[Floats, Floats]:
-        ends = pa.array([[-np.inf, *self.edges], [*self.edges, np.inf]])
-        inside = pc.if_else(pc.less_equal(levels.cast(pa.int64()), len(self.edges)), levels, None)
-        low, high = (to_floats(end.values.take(inside.cast(pa.int64()))) for end in ends)
-        return low, high
+        bins = levels.cast(pa.int64())
+        intervals = pc.if_else(pc.less_equal(bins, len(self.edges)), bins, None)
+        lows = pa.array([-np.inf, *self.edges])
+        highs = pa.array([*self.edges, np.inf])
+        return to_floats(lows.take(intervals)), to_floats(highs.take(intervals))
 
 
-def special_values(key: Member, given: Any, *, text: bool = False) -> tuple[Any, ...]:
-    """The ``special`` parameter as distinct plain values."""
-    values = list(dict.fromkeys(np.array(given, object, ndmin=1).ravel().tolist()))
-    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+def _count_or_edges(bins: object) -> int | tuple[float, ...] | None:
+    """The ``bins`` parameter as a plain number or as finite edges. None if it is neither."""
+    if isinstance(bins, numbers.Integral):
+        return int(bins) if 2 <= int(bins) <= MAX_BINS else None
+    edges = np.asarray(bins)
+    if edges.ndim != 1 or edges.dtype.kind not in "iuf" or len(edges) >= MAX_BINS:
+        return None
+    if np.isnan(edges).any() or (edges[1:] <= edges[:-1]).any():
+        return None
+    # The outer bins are open anyway, so an infinite edge adds nothing.
+    return tuple(edges[np.isfinite(edges)].astype(float).tolist())
+
+
+def special_values(member: Member, special: object, *, text: bool = False) -> tuple[Any, ...]:
+    """The ``special`` parameter as distinct Python numbers or, if ``text`` allows it, strings."""
+    distinct = dict.fromkeys(np.array(special, object, ndmin=1).ravel().tolist())
+    values = [value.item() if isinstance(value, np.generic) else value for value in distinct]
     for value in values:
-        is_number = isinstance(value, int | float) and np.isfinite(value)
-        if not (is_number or (text and isinstance(value, str))):
-            raise MeanfoldError(
-                f"{type(key).__name__}({key.column!r}) got {value!r} in special. List finite "
-                "numbers, such as [-9, -8]. Missing values are always a bin of their own."
-            )
+        if isinstance(value, int | float) and np.isfinite(value):
+            continue
+        if text and isinstance(value, str):
+            continue
+        raise ParameterError(
+            "{name}({column!r}) got {value!r} in special.",
+            "List finite numbers, such as [-9, -8]. Missing values are always a bin of their own.",
+            parameter="keys",
+            name=type(member).__name__,
+            column=member.column,
+            value=value,
+        )
     return tuple(values)
+
+
+@dataclass(frozen=True)
+class MergedLevels(Member):
+    """Categories in groups, as `OptimalBins` merges them. Unlisted values share one more bin."""
+
+    groups: tuple[tuple[str | float, ...], ...] = ()
+    """The values in each bin."""
+    name: str | None = field(default=None, kw_only=True)
+    """The name of the output, in place of ``<column>_bin``."""
+    reads: Reads = field(default="text", kw_only=True)  # type: ignore[misc]
+    """Whether the categories are text or numbers."""
+
+    suffix = "bin"
+    kind = "merged levels"
+
+    @property
+    def label(self) -> str:
+        return self.name or super().label
+
+    @cached_property
+    def listed(self) -> Dictionary:
+        """The values of all groups, one group after another."""
+        values = list(chain.from_iterable(self.groups))
+        return Dictionary(pa.array(values, None if values else TYPES[self.reads]))
+
+    @cached_property
+    def bins(self) -> Integers:
+        """The bin of each `listed` value, and last the bin of any other value."""
+        sizes = [len(group) for group in self.groups]
+        return np.repeat(np.arange(len(self.groups) + 1), [*sizes, 1])
+
+    def values(self, column: pa.Array) -> pa.Array:
+        codes = self.listed.find(column, str(self.column))
+        return pa.array(self.bins[codes], pa.int64(), mask=to_mask(column.is_null()))
+
+    @cached_property
+    def _with_twins(self) -> tuple[pa.Array, Integers]:
+        """`listed` and `bins`, with each float also in the form that a 32-bit column gives it."""
+        twins, codes = self.listed.twins
+        if not len(twins):
+            return self.listed.values, self.bins
+        values = pa.concat_arrays([self.listed.values, pa.array(twins)])
+        return values, np.concatenate([self.bins[:-1], self.bins[codes], self.bins[-1:]])
+
+    def expression(self, column: LazyColumn) -> "Expr":
+        if not self.can_read(column.type):  # Such a column is only let through if it is empty.
+            return column.group(pa.nulls(0, column.type), self.bins[-1:])
+        return column.group(*self._with_twins)
+
+    def sql(self, column: SqlColumn) -> "exp.Expr":
+        return column.group(*self._with_twins)
+
+    def onnx(self, column: OnnxColumn) -> Tensor:
+        return column.group(self.listed.values, self.bins)  # The graph adds the twins itself.
+
+    def for_one_row(self) -> Callable[[Any], Any]:
+        bins = dict(zip(self.listed.positions, self.bins[:-1].tolist(), strict=False))
+
+        def bin_of(value: Any) -> Any:
+            if type(value) in (str, int) and value in bins:
+                return bins[value]
+            return self.level_of(value)
+
+        return bin_of
+
+    def is_unlisted(self, levels: pa.Array) -> Mask:
+        return np.isin(to_floats(levels), len(self.groups))
+
+    def shown(self, levels: pa.Array) -> pa.Array:
+        names = [", ".join(map(str, group)) for group in self.groups]
+        return pa.array([*names, OTHER]).take(levels.cast(pa.int64()))

@@ -1,88 +1,130 @@
-"""Dates as keys and as numbers.
+"""Dates as keys (`Calendar`) and as numbers (`Days`).
 
-Every formula is integer arithmetic on the seconds since 1970, so all engines agree on it.
+Each part of a date is a formula of the seconds since 1970 that uses only integer arithmetic. The
+same lines therefore run on a Python integer, a NumPy array, a lazy expression, SQL and an ONNX
+graph, and all of those agree. The formulas are those of Neri and Schneider (2023).
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self, TypeAlias
 
 import pyarrow as pa
 
 from meanfold.data.dates import ISO, require_zone, seconds_of
-from meanfold.data.objects import as_column
 from meanfold.data.values import Kind, kind_of, to_mask
-from meanfold.errors import DataError, MeanfoldError, choices
-from meanfold.keys.key import Columns, Key, Naming
-from meanfold.keys.member import EngineColumn, Member, Value
+from meanfold.errors import DataError, ParameterError, choices
+from meanfold.keys.columns import Columns, EngineColumn, Naming, Value
+from meanfold.keys.key import KeyMaker, NumberKey
+from meanfold.keys.member import Member
 
-if TYPE_CHECKING:
-    from narwhals.stable.v2 import Expr
+_Whole: TypeAlias = Any
+"""An integer, or whatever stands for an integer of each row on an engine."""
 
-    from meanfold.engines.lazy.members import LazyColumn
-    from meanfold.export.sql.dialects import Sql
-    from meanfold.export.sql.matching import SqlColumn
-
-_DAY = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SECONDS_IN_DAY = 86_400
+_DAYS_IN_400_YEARS = 146_097
+_DAYS_IN_4_YEARS = 1461
+_DAYS_IN_5_MONTHS = 153
+"""Counted from March, every five months have this many days."""
+_DAYS_FROM_MARCH_TO_JANUARY = 306
+
 _YEARS_BEFORE = 400_000
-"""The calendar repeats every 400 years, so counting may start before any column's dates."""
-_DAYS_BEFORE = _YEARS_BEFORE // 400 * 146_097 + _EPOCH.toordinal() - 1
+"""Days are counted from so many years before the year 1, where the calendar was the same.
+
+That keeps every number positive, as engines differ in how they divide negative ones.
+"""
+_DAYS_BEFORE_EPOCH = _YEARS_BEFORE // 400 * _DAYS_IN_400_YEARS + _EPOCH.toordinal() - 1
 
 
-def _days(seconds: Any) -> Any:
-    """Since a Monday, 1 January, long ago. Engines differ in how they divide negative numbers."""
-    return (seconds + _DAYS_BEFORE * _DAY) // _DAY
+def _since_origin(seconds: _Whole) -> _Whole:
+    """The seconds since the first of the `_YEARS_BEFORE`, which began on a Monday."""
+    return seconds + _DAYS_BEFORE_EPOCH * _SECONDS_IN_DAY
 
 
-def _quarter_days(days: Any) -> Any:
-    """Into the century, of which every fourth is a day longer (Neri and Schneider, 2023)."""
-    return (days * 4 + 3) % 146_097 // 4 * 4 + 3
+def _days(seconds: _Whole) -> _Whole:
+    return _since_origin(seconds) // _SECONDS_IN_DAY
 
 
-def _into_year(days: Any) -> Any:
-    return _quarter_days(days) % 1461 // 4
+def _quarter_days_into_century(days: _Whole) -> _Whole:
+    """Counting in quarters of a day spreads the extra day of every fourth century or year."""
+    return (days * 4 + 3) % _DAYS_IN_400_YEARS // 4 * 4 + 3
 
 
-def _fifth_days(days: Any) -> Any:
-    """Since 1 March, from which every five months have 153 days."""
-    return _into_year(days + 306) * 5 + 2
+def _days_into_year(days: _Whole) -> _Whole:
+    return _quarter_days_into_century(days) % _DAYS_IN_4_YEARS // 4
 
 
-def _year(days: Any) -> Any:
-    return (days * 4 + 3) // 146_097 * 100 + _quarter_days(days) // 1461 + (1 - _YEARS_BEFORE)
+def _fifth_days_since_march(seconds: _Whole) -> _Whole:
+    """Counting in fifths of a day makes all months from March to January equally long."""
+    return _days_into_year(_days(seconds) + _DAYS_FROM_MARCH_TO_JANUARY) * 5 + 2
 
 
-_PARTS: dict[str, Callable[[Any], Any]] = {
-    "year": lambda s: _year(_days(s)),
-    "month": lambda s: (_fifth_days(_days(s)) // 153 + 2) % 12 + 1,
-    "day": lambda s: _fifth_days(_days(s)) % 153 // 5 + 1,
-    "weekday": lambda s: _days(s) % 7 + 1,
-    "hour": lambda s: (s + _DAYS_BEFORE * _DAY) % _DAY // 3600,
-    "week": lambda s: _into_year(_days(s) // 7 * 7 + 3) // 7 + 1,  # that of its Thursday
-    "dayofyear": lambda s: _into_year(_days(s)) + 1,
+def _year(seconds: _Whole) -> _Whole:
+    days = _days(seconds)
+    centuries = (days * 4 + 3) // _DAYS_IN_400_YEARS
+    years = centuries * 100 + _quarter_days_into_century(days) // _DAYS_IN_4_YEARS
+    return years + (1 - _YEARS_BEFORE)
+
+
+def _month(seconds: _Whole) -> _Whole:
+    months_since_march = _fifth_days_since_march(seconds) // _DAYS_IN_5_MONTHS
+    return (months_since_march + 2) % 12 + 1
+
+
+def _day(seconds: _Whole) -> _Whole:
+    return _fifth_days_since_march(seconds) % _DAYS_IN_5_MONTHS // 5 + 1
+
+
+def _weekday(seconds: _Whole) -> _Whole:
+    return _days(seconds) % 7 + 1
+
+
+def _hour(seconds: _Whole) -> _Whole:
+    return _since_origin(seconds) % _SECONDS_IN_DAY // 3600
+
+
+def _week(seconds: _Whole) -> _Whole:
+    """An ISO week belongs to the year of its Thursday."""
+    thursday = _days(seconds) // 7 * 7 + 3
+    return _days_into_year(thursday) // 7 + 1
+
+
+def _day_of_year(seconds: _Whole) -> _Whole:
+    return _days_into_year(_days(seconds)) + 1
+
+
+_PARTS: dict[str, Callable[[_Whole], _Whole]] = {
+    "year": _year,
+    "month": _month,
+    "day": _day,
+    "weekday": _weekday,
+    "hour": _hour,
+    "week": _week,
+    "dayofyear": _day_of_year,
 }
 
 
 @dataclass(frozen=True, repr=False)
 class OfDate(Member):
-    """A function of a date, which is typed or ISO 8601 text."""
+    """The base of members that are a formula of a date, which is typed or ISO 8601 text."""
 
     zoned: bool | None = field(default=None, kw_only=True, compare=False)
     """Whether the dates must have a zone, or none. The fit settles it, unless it sees both."""
 
     reads = "datetime"
 
-    def of_seconds(self, seconds: Any) -> Any:
-        """On an integer, an array or an expression."""
+    def of_seconds(self, seconds: _Whole) -> Any:
+        """The member's value, from the whole seconds since 1970."""
         raise NotImplementedError
 
-    def can_read(self, kind: pa.DataType) -> bool:
-        return super().can_read(kind) or kind_of(kind) == Kind.TEXT
+    def can_read(self, column_type: pa.DataType) -> bool:
+        return super().can_read(column_type) or kind_of(column_type) == Kind.TEXT
 
     def fitted_to(self, table: Columns) -> Self:
-        self.derive(table.first_rows([str(self.column)], 1)[0])  # refuses what is no date
+        [first_row] = table.first_rows([str(self.column)], 1)
+        self.derive(first_row)  # This refuses a column that holds no dates.
         if self.zoned is not None:
             return self
         zones = table.zones(str(self.column))
@@ -105,32 +147,33 @@ class OfDate(Member):
     def values(self, column: pa.Array) -> pa.Array:
         seconds = seconds_of(column, str(self.column))
         require_zone(column, str(self.column), zoned=self.zoned)
-        found = self.of_seconds(seconds.fill_null(0).to_numpy())
-        return pa.array(found, mask=to_mask(seconds.is_null()))
+        values = self.of_seconds(seconds.fill_null(0).to_numpy())
+        return pa.array(values, mask=to_mask(seconds.is_null()))
 
-    def expression(self, column: "LazyColumn") -> "Expr":
+    def expression(self, column: EngineColumn[Value]) -> Value:
         return column.of_seconds(self.of_seconds, zoned=self.zoned)
 
-    def sql(self, column: "SqlColumn") -> "Sql":
-        return column.of_seconds(self.of_seconds, zoned=self.zoned)
-
-    def onnx(self, column: EngineColumn[Value]) -> Value:
-        return column.of_seconds(self.of_seconds)
+    sql = onnx = expression
 
     def for_one_row(self) -> Callable[[Any], Any]:
-        def derive(value: Any) -> Any:
-            moment = _moment(value) if type(value) in (str, date, datetime) else None
-            if moment is None or self.zoned not in (None, moment.tzinfo is not None):
-                return None if value is None else self.derive(as_column(value))[0].as_py()
-            if moment.tzinfo is None:
+        def level_of(value: Any) -> Any:
+            if value is None:
+                return None
+            moment = _as_datetime(value) if type(value) in (str, date, datetime) else None
+            if moment is None:
+                return self.level_of(value)
+            has_zone = moment.tzinfo is not None
+            if self.zoned is not None and self.zoned != has_zone:
+                return self.level_of(value)  # This words the refusal.
+            if not has_zone:
                 moment = moment.replace(tzinfo=UTC)
             return self.of_seconds((moment - _EPOCH) // timedelta(seconds=1))
 
-        return derive
+        return level_of
 
 
-def _moment(value: str | date) -> datetime | None:
-    """None for text that Python alone cannot be trusted with."""
+def _as_datetime(value: str | date) -> datetime | None:
+    """A date as a datetime, or None for text that Python might read otherwise than a column is."""
     if isinstance(value, str) and not ISO.fullmatch(value):
         return None
     try:
@@ -167,19 +210,24 @@ class Calendar(OfDate):
 
     def __post_init__(self) -> None:
         if not isinstance(self.part, str) or self.part not in _PARTS:
-            raise MeanfoldError(
-                f"Calendar({self.column!r}) has no part {self.part!r}. {choices(self.part, _PARTS)}"
+            raise ParameterError(
+                "Calendar({column!r}) has no part {part!r}.",
+                "{choices}",
+                parameter="keys",
+                column=self.column,
+                part=self.part,
+                choices=choices(self.part, _PARTS),
             )
 
     @property
     def label(self) -> str:
         return f"{self.column}_{self.part}"
 
-    def of_seconds(self, seconds: Any) -> Any:
+    def of_seconds(self, seconds: _Whole) -> _Whole:
         return _PARTS[self.part](seconds)
 
 
-class Days(OfDate):
+class Days(OfDate, KeyMaker):
     """A date as a number: the days since 1970, with the time of day as a fraction.
 
     Listed among the keys, it takes the column's place as ``<column>_days``. It reads no label.
@@ -200,13 +248,9 @@ class Days(OfDate):
     {'date_days': 2.5}
     """
 
-    def of_seconds(self, seconds: Any) -> Any:
-        return seconds / float(_DAY)  # DuckDB can be set to divide two integers without a rest
+    def of_seconds(self, seconds: _Whole) -> Any:
+        # The divisor is a float because DuckDB can be set to divide two integers without a rest.
+        return seconds / float(_SECONDS_IN_DAY)
 
-    def resolve(self, name_of: Naming) -> list[Key]:
+    def resolve(self, name_of: Naming) -> list[NumberKey]:
         return [NumberKey((self.named(name_of),), replaces=name_of(self.column))]
-
-
-@dataclass(frozen=True)
-class NumberKey(Key):
-    """The value of its one member is the output, so it has no levels and no evidence."""

@@ -1,26 +1,31 @@
-"""Keys made of several columns."""
+"""`Cross`, and what it shares with the other specs that take several members."""
 
 from dataclasses import dataclass
-from typing import Any
+from types import UnionType
 
-from meanfold.errors import MeanfoldError
-from meanfold.keys.key import Column, Key, KeySpec, Naming
-from meanfold.keys.member import Member, as_member
+from meanfold.errors import ParameterError
+from meanfold.keys.columns import Column, Naming
+from meanfold.keys.key import Key, KeyMaker
+from meanfold.keys.member import KeySpec, Member, as_member
 
 
-def require_members(key: KeySpec, members: tuple[Any, ...], allowed: Any) -> None:
-    nested = [member for member in members if isinstance(member, list | tuple | KeySpec)]
-    valid = all(isinstance(member, allowed) for member in nested)
-    if not valid or len(members) < 2 or len(set(members)) < len(members):
-        raise MeanfoldError(
-            f"{key} needs two or more different columns or Bins, one per argument, as in "
-            f"{type(key).__name__}('state', 'city')."
+def require_members(spec: KeySpec, members: tuple[object, ...], allowed: type | UnionType) -> None:
+    """Refuse ``members`` unless they are two or more different columns or ``allowed`` specs."""
+    not_columns = [member for member in members if isinstance(member, list | tuple | KeySpec)]
+    are_allowed = all(isinstance(member, allowed) for member in not_columns)
+    if not are_allowed or len(members) < 2 or len(set(members)) < len(members):
+        raise ParameterError(
+            "{spec} needs two or more different columns or Bins, one per argument.",
+            "Write it as in {name}('state', 'city').",
+            parameter="keys",
+            spec=repr(spec),
+            name=type(spec).__name__,
         )
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Combination(KeySpec):
-    """The base of keys that take two or more columns or `Bins`."""
+class Combination(KeyMaker):
+    """The base of `Cross` and `Hierarchy`, whose levels are combinations of their members'."""
 
     members: tuple[Column | Member, ...]
 
@@ -29,6 +34,7 @@ class Combination(KeySpec):
         require_members(self, members, Member)
 
     def named(self, name_of: Naming) -> tuple[Member, ...]:
+        """The members, with their columns given by name."""
         return tuple(as_member(member).named(name_of) for member in self.members)
 
 

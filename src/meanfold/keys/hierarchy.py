@@ -1,7 +1,8 @@
-"""Nested columns as keys."""
+"""`Hierarchy`: nested columns, which resolve to one key for each depth."""
 
+from meanfold.keys.columns import Naming
 from meanfold.keys.cross import Combination
-from meanfold.keys.key import Key, Naming
+from meanfold.keys.key import Key
 
 
 class Hierarchy(Combination):
@@ -26,11 +27,11 @@ class Hierarchy(Combination):
 
     def resolve(self, name_of: Naming) -> list[Key]:
         members = self.named(name_of)
-        return [
-            Key(
-                members[: depth + 1],
-                replaces=None if member.is_derived else member.label,
-                parent=members[depth - 1].label if depth else None,
-            )
-            for depth, member in enumerate(members)
-        ]
+        keys = []
+        parent = None
+        for depth, member in enumerate(members, 1):
+            # Bins and parts of dates leave their column in place, as they do outside a hierarchy.
+            replaces = None if member.is_derived else member.label
+            keys.append(Key(members[:depth], replaces=replaces, parent=parent))
+            parent = member.label
+        return keys

@@ -1,4 +1,9 @@
-"""Many-to-many columns as keys."""
+"""`Items`: a column in which a row holds several levels, as a list or as text with a separator.
+
+The key gathers evidence for each item as if the row stood there once for each of its items. To
+encode a row, it looks up the value of each item and summarises those values. How the items of rows
+are held and summarised in memory is in `meanfold.keys.entries`.
+"""
 
 import math
 import re
@@ -10,11 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_lists
-from meanfold.data.sorting import run_starts
-from meanfold.data.threads import for_each, shared_map
+from meanfold.data.threads import shared_map
 from meanfold.data.values import (
     MIXED,
     Kind,
@@ -27,23 +31,31 @@ from meanfold.data.values import (
     to_mask,
     unspell_all,
 )
-from meanfold.errors import DataError, MeanfoldError, listed
-from meanfold.keys.key import Coded, Column, Columns, Key, KeySpec, Naming
-from meanfold.keys.member import Member, Plain
+from meanfold.errors import DataError, ParameterError, listed
+from meanfold.keys.columns import Column, Columns, Naming
+from meanfold.keys.entries import Coded, ItemEntries
+from meanfold.keys.key import CodeMember, FindMember, Key, KeyMaker
+from meanfold.keys.member import Form, Obstacle, Plain
 from meanfold.levels import Dictionary, Levels, blocks
 
+REDUCTIONS = ("mean", "min", "max", "std", "sum")
+"""The summaries that ``reduce`` may name."""
+
 MOST_ITEMS = 1_000_000
-"""The limit for one row."""
+"""The most items that one row may hold."""
+
+WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
+"""What is stripped from items, for the engines that must be told. The last space is U+3000."""
 
 _ROWS_AT_A_TIME = 1 << 18
-_PATTERN = re.compile(r"\\[sW|.]|\[[^\w\]]{2,}\]")
-"""What gives a regular expression away: an escape, or a set of punctuation."""
+"""A longer column is split into items in chunks of this size, which threads can share."""
 
-REDUCTIONS = ("mean", "min", "max", "std", "sum")
+_LOOKS_LIKE_A_PATTERN = re.compile(r"\\[sW|.]|\[[^\w\]]{2,}\]")
+"""What gives a regular expression away: an escape, or a set of punctuation."""
 
 
 @dataclass(frozen=True)
-class Items(KeySpec):
+class Items(KeyMaker):
     """A column that holds several items in a row, such as a user's apps or a film's genres.
 
     Each item is encoded like a level, and the values of a row's items are then summarised. Items
@@ -72,51 +84,60 @@ class Items(KeySpec):
     reduce: str | Sequence[str] = ("mean", "min", "max", "std")
 
     def __post_init__(self) -> None:
-        reduce = (self.reduce,) if isinstance(self.reduce, str) else tuple(self.reduce)
-        if not reduce or not set(reduce) <= set(REDUCTIONS):
-            raise MeanfoldError(
-                f"Items({self.column!r}) got reduce={self.reduce!r}. "
-                f"Choose from {listed(REDUCTIONS)}."
+        reductions = (self.reduce,) if isinstance(self.reduce, str) else tuple(self.reduce)
+        if not reductions or not set(reductions) <= set(REDUCTIONS):
+            raise ParameterError(
+                "Items({column!r}) got reduce={reduce!r}.",
+                "Choose from {allowed}.",
+                parameter="keys",
+                column=self.column,
+                reduce=self.reduce,
+                allowed=listed(REDUCTIONS),
             )
-        if self.sep is not None and not (isinstance(self.sep, str) and self.sep):
-            raise MeanfoldError(
-                f"Items({self.column!r}) got sep={self.sep!r}. Give text such as ';'."
+        if self.sep is not None and (not isinstance(self.sep, str) or not self.sep):
+            raise ParameterError(
+                "Items({column!r}) got sep={sep!r}.",
+                "Give text such as ';'.",
+                parameter="keys",
+                column=self.column,
+                sep=self.sep,
             )
-        object.__setattr__(self, "reduce", reduce)
+        object.__setattr__(self, "reduce", reductions)
 
     def resolve(self, name_of: Naming) -> list[Key]:
-        if self.sep and _PATTERN.search(self.sep):
-            raise MeanfoldError(
-                f"Items({self.column!r}) got sep={self.sep!r}, but sep is plain text, not a "
-                "pattern. Items are stripped, so sep=' ' splits at any run of spaces and "
-                "sep=',' at ', ' too. For a pattern, split the column into lists first."
+        if self.sep and _LOOKS_LIKE_A_PATTERN.search(self.sep):
+            raise ParameterError(
+                "Items({column!r}) got sep={sep!r}, but sep is plain text, not a pattern.",
+                "Items are stripped, so sep=' ' splits at any run of spaces and sep=',' at ', ' "
+                "too. For a pattern, split the column into lists first.",
+                parameter="keys",
+                column=self.column,
+                sep=self.sep,
             )
         name = name_of(self.column)
         return [ItemsKey((Plain(name),), replaces=name, sep=self.sep, reduce=tuple(self.reduce))]
 
-    def explode(self, column: pa.Array) -> "ItemEntries":
-        """The distinct items of every row."""
+    def explode(self, column: pa.Array) -> ItemEntries:
+        """The distinct items of every row of a column."""
         if len(column) <= _ROWS_AT_A_TIME:
-            return self._explode(column)
+            return self._explode_chunk(column)
         chunks = [column[rows] for rows in blocks(len(column), _ROWS_AT_A_TIME)]
-        return _joined(list(shared_map(self._explode, chunks)))
+        return ItemEntries.joined(list(shared_map(self._explode_chunk, chunks)))
 
-    def _explode(self, column: pa.Array) -> "ItemEntries":
-        lists = self._lists(decoded(column))
+    def _explode_chunk(self, column: pa.Array) -> ItemEntries:
+        lists = self._as_lists(decoded(column))
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         self.require_few(int(lengths.max(initial=0)))
         flat = lists.flatten()
-        dictionary, codes = Dictionary.of(flat if flat.type == MIXED else canonical(flat))
-        values = dictionary.values
-        if kind_of(values.type) == Kind.LIST:
-            raise MeanfoldError(f"Column {self.column!r} holds lists of lists. Flatten them first.")
-        if is_text(values.type):  # strip each distinct item, not each occurrence
-            values = pc.utf8_trim_whitespace(values)
-            values = pc.if_else(pc.equal(values, ""), None, values)
-        dictionary, renumbered = Dictionary.of(pa.concat_arrays([values, pa.nulls(1, values.type)]))
-        return _distinct_in_rows(dictionary, renumbered, codes, lengths)
+        # The items are numbered before they are stripped, so that each distinct one is stripped
+        # once. Stripping can make two of them equal, so they are then numbered again.
+        as_written, codes = Dictionary.of(flat if flat.type == MIXED else canonical(flat))
+        items = self._stripped(as_written.values)
+        dictionary, new_codes = _with_blank(items)
+        return ItemEntries.of(dictionary, new_codes.take(codes), lengths)
 
-    def _lists(self, column: pa.Array) -> pa.Array:
+    def _as_lists(self, column: pa.Array) -> pa.Array:
+        """A column of any type as a column of lists."""
         if is_list(column.type):
             return column
         if column.null_count == len(column):
@@ -128,9 +149,22 @@ class Items(KeySpec):
             return as_lists(unspell_all(distinct.dictionary)).take(distinct.indices)
         if self.sep is not None:
             self.require_lists(column)
+        # What is left are lone values, each of which is a list of one item.
         return pa.LargeListArray.from_arrays(np.arange(len(column) + 1), column)
 
+    def _stripped(self, items: pa.Array) -> pa.Array:
+        """Items without the spaces around them. Text that is only spaces becomes missing."""
+        if kind_of(items.type) == Kind.LIST:
+            raise DataError(
+                "Column {column!r} holds lists of lists.", "Flatten them first.", column=self.column
+            )
+        if not is_text(items.type):
+            return items
+        stripped = pc.utf8_trim_whitespace(items)
+        return pc.if_else(pc.equal(stripped, ""), None, stripped)
+
     def require_few(self, n_items: int) -> None:
+        """Refuse a row that has too many items."""
         if n_items > MOST_ITEMS:
             raise DataError(
                 "The column {column!r} has a row of {count:,} items, and the limit is {limit:,}.",
@@ -143,30 +177,46 @@ class Items(KeySpec):
     def require_lists(self, column: pa.Array) -> None:
         """Refuse a column in which no row could have several items."""
         kind = kind_of(column.type)
-        if kind == "list" or (kind == "text" and self.sep) or column.null_count == len(column):
+        if kind == Kind.LIST or column.null_count == len(column):
             return
-        if kind == "mixed" and _has_tuples(decoded(column)):
+        if kind == Kind.TEXT and self.sep:
             return
-        raise MeanfoldError(
-            f"Items({self.column!r}) needs lists of one type of item, or text and its separator as "
-            f"in sep=';', but sep={self.sep!r} and the column holds {describe(column.type)}."
+        if kind == Kind.MIXED and _has_tuples(decoded(column)):
+            return
+        raise DataError(
+            "Items({column!r}) needs lists of one type of item, or text and its separator as in "
+            "sep=';', but sep={sep!r} and the column holds {held}.",
+            "Give it one of those, or use it as a plain key.",
+            column=self.column,
+            sep=self.sep,
+            held=describe(column.type),
         )
 
 
 @dataclass(frozen=True)
 class ItemsKey(Key):
-    """Its one member is a list column, each of whose items is a level."""
+    """What `Items` resolves to. Its one member is the column, each of whose items is a level.
+
+    Its last level is the blank, a null, which is the one entry of a row without items.
+    """
 
     sep: str | None = None
+    """What stands between the items of a text."""
     reduce: tuple[str, ...] = ()
+    """The summaries of a row's values, each of which is an output."""
 
     title = "Items key"
     partitions = ()
-    pools_small_levels = False
+    pools_small_levels = False  # A small item is like an unseen one, which has no evidence.
 
     @cached_property
     def spec(self) -> Items:
+        """The key as a user would write it, which also knows how to split the column."""
         return Items(self.stem, self.sep, self.reduce)
+
+    @property
+    def kind(self) -> str:
+        return "items"
 
     @property
     def stem(self) -> str:
@@ -176,25 +226,33 @@ class ItemsKey(Key):
     def reductions(self) -> Sequence[str]:
         return self.reduce
 
-    def lacks(self, road: str) -> str | None:
-        if road == "ONNX":
-            return "tensors cannot hold a list in each row. Use transform_one or to_sql"
-        return None
+    def lacks(self, form: Form) -> Obstacle | None:
+        if form != "onnx":
+            return None
+        return Obstacle("tensors cannot hold a list in each row", "Use transform_one or to_sql.")
 
     def check(self, table: Columns) -> None:
         if table.kind(self.stem) != Kind.LIST:
             self.spec.require_lists(table.example(self.stem))
 
     def check_later_rows(self, table: Columns) -> None:
-        """Lists are what it expects."""
+        """Refuse nothing, since lists are what this key expects."""
+
+    def code(self, frame: Frame, code_member: CodeMember | None = None) -> Coded:
+        items = self.spec.explode(frame.column(self.stem))
+        return Coded(Levels([items.dictionary]), items.codes, items)
+
+    def find(self, frame: Frame, levels: Levels, find_member: FindMember | None = None) -> Coded:
+        items = self.spec.explode(frame.column(self.stem))
+        level_of_item = levels.members[0].find(items.dictionary.values, self.stem)
+        return Coded(levels, level_of_item.take(items.codes), items)
+
+    def levels_of(self, columns: Sequence[pa.Array]) -> tuple[Levels, Integers]:
+        dictionary, codes = _with_blank(columns[0])
+        return Levels([dictionary]), codes
 
     def cost(self, variety: Callable[[str], int]) -> float:
         return math.inf
-
-    def levels_of(self, columns: Sequence[pa.Array]) -> tuple[Levels, Integers]:
-        [items] = columns  # The blank is a level whether or not a row was empty.
-        dictionary, codes = Dictionary.of(pa.concat_arrays([items, pa.nulls(1, items.type)]))
-        return Levels([dictionary]), codes[:-1]
 
     def is_blank(self, levels: Levels) -> Mask:
         return to_mask(levels.members[0].values.is_null())
@@ -207,102 +265,13 @@ class ItemsKey(Key):
             holds[items.rows[is_wanted]] = True
         return holds
 
-    def code(
-        self,
-        frame: Frame,
-        coded: Callable[[Member], tuple[Dictionary, Integers]] | None = None,
-    ) -> Coded:
-        items = self.spec.explode(frame.column(self.stem))
-        return Coded(Levels([items.dictionary]), items.codes, items)
 
-    def find(
-        self,
-        frame: Frame,
-        levels: Levels,
-        found: Callable[[Dictionary, Member], Integers] | None = None,
-    ) -> Coded:
-        items = self.spec.explode(frame.column(self.stem))
-        known = levels.members[0].find(items.dictionary.values, self.stem)
-        return Coded(levels, known.take(items.codes), items)
-
-
-@dataclass(frozen=True)
-class ItemEntries:
-    """One entry for each distinct item of each row, in row order. An empty row has a blank one."""
-
-    dictionary: Dictionary
-    """The items; the last value is null and stands for the blank."""
-    codes: Integers
-    lengths: Integers
-    """The number of entries of each row."""
-
-    @cached_property
-    def rows(self) -> Integers:
-        return np.repeat(np.arange(len(self.lengths), dtype=np.int32), self.lengths)
-
-    @property
-    def is_item(self) -> Mask:
-        return np.asarray(self.codes != len(self.dictionary) - 1)
-
-    def summarise(self, values: Floats, cells: Integers | None, into: dict[str, Floats]) -> None:
-        """Write summaries of each row, where entry ``i`` has the value ``values[cells[i]]``."""
-        ends = np.cumsum(self.lengths)
-
-        def write(block: slice) -> None:
-            lengths = self.lengths[block]
-            first = ends[block.start] - lengths[0]
-            entries = slice(first, ends[block.stop - 1])
-            own = values[entries] if cells is None else values.take(cells[entries], mode="wrap")
-            starts = ends[block] - lengths - first
-            rows = np.repeat(np.arange(len(lengths)), lengths)
-            # From each row's first item, so that items which agree give exactly their value.
-            base = np.nan_to_num(own.take(starts), posinf=0, neginf=0)
-            mean = base + np.bincount(rows, own - base.take(rows)) / lengths
-            for name, out in into.items():
-                if name in ("min", "max"):
-                    extreme = own.take(starts)
-                    with np.errstate(invalid="ignore"):  # NaN, from `unseen`, is meant to spread
-                        (np.minimum if name == "min" else np.maximum).at(extreme, rows, own)
-                    out[block] = extreme
-                elif name == "std":
-                    out[block] = np.sqrt(np.bincount(rows, (own - mean.take(rows)) ** 2) / lengths)
-                else:
-                    out[block] = mean if name == "mean" else np.bincount(rows, own)
-
-        for_each(write, blocks(len(self.lengths), 1 << 15))
+def _with_blank(items: pa.Array) -> tuple[Dictionary, Integers]:
+    """Number some items, in a dictionary that ends in the blank whether or not one is missing."""
+    dictionary, codes = Dictionary.of(pa.concat_arrays([items, pa.nulls(1, items.type)]))
+    return dictionary, codes[:-1]
 
 
 def _has_tuples(spelled: pa.Array) -> bool:
+    """Whether some of the `MIXED` values are tuples, which are spelled as ``<(...)>``."""
     return bool(pc.match_like(spelled, "<(%)>").true_count)
-
-
-def _joined(parts: Sequence[ItemEntries]) -> ItemEntries:
-    values = [part.dictionary.values for part in parts]
-    kind = next((items.type for items in values if items.null_count < len(items)), pa.null())
-    dictionary, renumbered = Dictionary.of(pa.concat_arrays([items.cast(kind) for items in values]))
-    starts = np.cumsum([0, *map(len, values)])
-    codes = [renumbered[at:].take(part.codes) for at, part in zip(starts, parts, strict=False)]
-    return ItemEntries(
-        dictionary, np.concatenate(codes), np.concatenate([p.lengths for p in parts])
-    )
-
-
-def _distinct_in_rows(
-    dictionary: Dictionary, renumbered: Integers, codes: Integers, lengths: Integers
-) -> ItemEntries:
-    blank = len(dictionary) - 1
-    ends = np.cumsum(lengths)
-    kept, counts = [np.empty(0, np.int32)], np.empty(len(lengths), np.intp)
-    for block in blocks(len(lengths), 1 << 15):
-        own = lengths[block]
-        rows = np.arange(len(own)) << 32
-        pairs = np.repeat(rows, own)
-        pairs |= renumbered.take(codes[ends[block.start] - own[0] : ends[block.stop - 1]])
-        # The blank sorts last in its row, so it is kept only where it comes first as well.
-        pairs = np.concatenate([pairs, rows[own == 0] | blank])
-        pairs.sort()
-        items, rows = pairs.astype(np.int32), pairs >> 32
-        keep = (run_starts(pairs) & (items != blank)) | run_starts(rows)
-        kept.append(items[keep])
-        counts[block] = np.bincount(rows[keep])
-    return ItemEntries(dictionary, np.concatenate(kept), counts)

@@ -1,23 +1,21 @@
-"""Crossed random effects as a key."""
+"""`Joint`: one score from several columns, which statisticians know as crossed random effects.
 
-import math
+This module only describes the key. The memory engine fits its effects, by backfitting.
+"""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
-from meanfold.errors import ParameterError
+from meanfold.keys.columns import Column, Naming
 from meanfold.keys.cross import Cross, require_members
-from meanfold.keys.key import Column, Key, KeySpec, Naming
+from meanfold.keys.key import Key, KeyMaker, ScoreKey
 from meanfold.keys.member import Member, as_member
-from meanfold.statistics import MEAN, Statistic
-
-EFFECT = "effect"
-"""The summary in which a part's table holds what each level adds to the score."""
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Joint(KeySpec):
+class Joint(KeyMaker):
     """One score from several columns, in which each is corrected for the others.
 
     A film that only harsh critics rated is no longer taken for a bad one. The score is the prior
@@ -50,50 +48,39 @@ class Joint(KeySpec):
         require_members(self, members, Member | Cross)
 
     def resolve(self, name_of: Naming) -> list[Key]:
-        terms = [
-            term.named(name_of) if isinstance(term, Cross) else (as_member(term).named(name_of),)
-            for term in self.members
-        ]
+        terms = []
+        for term in self.members:
+            if isinstance(term, Cross):
+                terms.append(term.named(name_of))
+            else:
+                terms.append((as_member(term).named(name_of),))
         return [JointKey.of(terms, self.name)]
-
-
-class ScoreKey(Key):
-    """The training mean plus effects of its parts' levels, which are fitted together."""
-
-    combines = "refits"
-
-    def cost(self, variety: Callable[[str], int]) -> float:
-        return math.inf
-
-    def statistics(self, asked: Sequence[Statistic]) -> Sequence[Statistic]:
-        if MEAN not in asked:
-            raise ParameterError(
-                "The {title} {key!r} is a mean, so `stats` must include 'mean'.",
-                "Add it.",
-                parameter="stats",
-                title=self.title,
-                key=self.name,
-            )
-        return [MEAN]
 
 
 @dataclass(frozen=True)
 class JointKey(ScoreKey):
-    """A score with one level of each part in a row."""
+    """What `Joint` resolves to: a score in which a row has one level of each part."""
 
     terms: tuple[tuple[Member, ...], ...] = ()
-    """The members of each part."""
+    """The members of each part. The field ``members`` lists every one of them once."""
 
     title = "Joint key"
 
     @classmethod
     def of(cls, terms: Sequence[tuple[Member, ...]], name: str | None) -> Self:
+        """The key that has a part for each of the ``terms``."""
         members = dict.fromkeys(member for term in terms for member in term)
         return cls(tuple(members), alias=name, terms=tuple(terms))
 
     @cached_property
     def name(self) -> str:
-        return self.alias or "_".join([*(Key(term).name for term in self.terms), "joint"])
+        if self.alias:
+            return self.alias
+        return "_".join(Key(term).name for term in self.terms) + "_joint"
+
+    @property
+    def kind(self) -> str:
+        return "joint"
 
     @cached_property
     def parts(self) -> tuple[Key, ...]:

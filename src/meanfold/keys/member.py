@@ -1,8 +1,12 @@
-"""Members: what a key reads from one column."""
+"""Members: what a key reads from one column, such as the value itself, its bin or its weekday.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
+A member is also what users subclass for a key of their own. `meanfold.keys.columns` says what its
+methods receive, and `meanfold.keys.key` puts members together into keys.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,48 +15,85 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column
+from meanfold.data.registry import Saveable
 from meanfold.data.values import MIXED, canonical, decoded, describe, kind_of
-from meanfold.errors import MeanfoldError, UnsupportedError
+from meanfold.errors import DataError, UnsupportedError
 from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
+from meanfold.keys.columns import (
+    Column,
+    Columns,
+    EngineColumn,
+    LazyColumn,
+    Naming,
+    OnnxColumn,
+    SqlColumn,
+    Tensor,
+    Value,
+)
 from meanfold.levels import Dictionary
 
 if TYPE_CHECKING:
     from narwhals.stable.v2 import Expr
+    from sqlglot import exp
 
-    from meanfold.engines.lazy.members import LazyColumn
-    from meanfold.export.onnx.codes import OnnxColumn
-    from meanfold.export.onnx.graph import Tensor
-    from meanfold.export.sql.dialects import Sql
-    from meanfold.export.sql.matching import SqlColumn
+Reads: TypeAlias = Literal["text", "number", "datetime"]
+"""The values that a member may demand of its column."""
 
-_FORMS = {"lazy fit": "expression", "lazy transform": "expression", "SQL": "sql", "ONNX": "onnx"}
+TYPES: dict[Reads, pa.DataType] = {
+    "text": pa.large_string(),
+    "number": pa.float64(),
+    "datetime": pa.timestamp("us"),
+}
+"""The Arrow type that stands for each of `Reads`, where a column has no type of its own."""
+
+WORDS: dict[Reads, str] = {"text": "text", "number": "numbers", "datetime": "dates or datetimes"}
+"""What messages call each of `Reads`."""
+
+Form: TypeAlias = Literal["expression", "sql", "onnx"]
+"""The method of a member that computes its levels on a lazy engine, in SQL or in ONNX."""
 
 
-Value = TypeVar("Value", covariant=True)
+class Obstacle(NamedTuple):
+    """Why a key has no `Form` for an engine or an export, as two parts of a refusal."""
 
-
-class EngineColumn(Protocol[Value]):
-    """What a column offers on a lazy engine, in SQL and in ONNX alike."""
-
-    @property
-    def value(self) -> Value: ...
-
-    def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> Value: ...
-
-    def of_seconds(self, formula: Callable[[Any], Any]) -> Value: ...
+    cause: str
+    """The end of a sentence that begins "The key cannot be exported to SQL:", without its stop."""
+    remedy: str
+    """A template for the refusal's remedy."""
 
 
 class ValueEvidence(NamedTuple):
-    """What some rows say about each distinct value of a column."""
+    """What some training rows say about each distinct value of a column."""
 
     values: pa.Array
-    """In sort order."""
+    """The distinct values, in sort order."""
     evidence: Evidence
+    """The evidence of those rows for each value."""
     totals: Totals
+    """The evidence of those rows over all values."""
     sizes: Floats
-    """Of each value among all training rows, as ``min_count`` counts them."""
+    """The size of each value among all training rows, as ``min_count`` counts it."""
     min_count: int
+
+
+class KeySpec(Saveable):
+    """The base of all that users list in ``keys``, besides plain columns.
+
+    A spec is a `Member`, which stands for a key with that one member, or a `KeyMaker`.
+    """
+
+    def __repr__(self) -> str:
+        """Write the spec as a user would, without the parameters that have their default."""
+        arguments: list[str] = []
+        for field in fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            if field.name == "members":
+                arguments += map(repr, value)
+            elif field.name in ("column", "part"):
+                arguments.append(repr(value))
+            elif value != field.default:
+                arguments.append(f"{field.name}={value!r}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,7 +114,8 @@ class Member(KeySpec):
     >>> import pandas as pd, pyarrow.compute as pc, meanfold as mf
     >>> from meanfold.extend import Member
     >>> class Length(Member):
-    ...     suffix, reads = "length", "text"
+    ...     suffix = "length"
+    ...     reads = "text"
     ...     def values(self, column):
     ...         return pc.utf8_length(column)
     >>> words = pd.DataFrame({"word": ["an", "at", "the"], "article": [1, 0, 1]})
@@ -86,19 +128,21 @@ class Member(KeySpec):
     column: Column
 
     suffix: ClassVar[str | None] = None
-    """The key is named ``<column>_<suffix>``. By default it is the class's name in lower case."""
-    reads: ClassVar[str | None] = None
-    """The values that the column must hold: "text", "number" or "datetime". None is any."""
+    """The key is named ``<column>_<suffix>``. The default is the class's name in lower case."""
+    reads: ClassVar[Reads | None] = None
+    """The values that the column must hold: "text", "number" or "datetime". None allows any."""
     kind: ClassVar[str] = "derived"
-    """What ``summary`` calls it."""
+    """What ``summary`` calls a key that has only this member."""
     is_derived: ClassVar[bool] = True
+    """Whether its levels are computed from the column's values, and are not those values."""
     reads_labels: ClassVar[bool] = False
-    """Whether a fit replaces it by one that is `chosen`."""
+    """Whether a fit replaces it by a member that is `chosen` from the labels."""
 
     @property
     def label(self) -> str:
         """The name of the key. Override it if two keys of your class may read one column."""
-        return f"{self.column}_{self.suffix or type(self).__name__.lower()}"
+        suffix = self.suffix or type(self).__name__.lower()
+        return f"{self.column}_{suffix}"
 
     def fitted_to(self, table: Columns) -> Self:
         """Return a copy with what it learns from the training ``table``, without the labels."""
@@ -106,34 +150,42 @@ class Member(KeySpec):
 
     def values(self, column: pa.Array) -> pa.Array:
         """Return the level of each value in the Arrow array ``column``; null for a missing one."""
-        raise UnsupportedError(f"{type(self).__name__} needs a values method.")
+        raise UnsupportedError(
+            "{name} needs a values method.",
+            "Define one that returns the level of each value.",
+            name=type(self).__name__,
+        )
 
-    def expression(self, column: "LazyColumn") -> "Expr":
+    def expression(self, column: LazyColumn) -> "Expr":
         """Return the levels of a lazy ``column``, whose ``value`` is a narwhals expression."""
         raise NotImplementedError
 
-    def sql(self, column: "SqlColumn") -> "Sql":
+    def sql(self, column: SqlColumn) -> "exp.Expr":
         """Return the levels in SQL of a ``column``, whose ``value`` and ``text`` are sqlglot's."""
         raise NotImplementedError
 
-    def onnx(self, column: "OnnxColumn") -> "Tensor":
+    def onnx(self, column: OnnxColumn) -> Tensor:
         """Return the levels in ONNX of a ``column``, from its ``value`` tensor and ``graph``."""
         raise NotImplementedError
 
     def for_one_row(self) -> Callable[[Any], Any] | None:
-        """Return a function from one Python value to its level. Override it to serve faster."""
-        return lambda value: self.derive(as_column(value))[0].as_py()
+        """Return a function from one Python value to its level. Override it to serve faster.
+
+        None means that each value is its own level.
+        """
+        return self.level_of
 
     def shown(self, levels: pa.Array) -> pa.Array:
         """Return the Arrow array ``levels`` as tables and plots should show it."""
         if levels.type != MIXED:
             return levels
+        # Among mixed values, an object is spelled between angle brackets.
         return pc.replace_substring_regex(levels.cast(pa.large_string()), "(?s)^<(.*)>$", r"\1")
 
-    # What follows is for meanfold's own use.
+    # The methods below are hooks for meanfold's own members.
 
     def chosen(self, table: Columns, views: Sequence[ValueEvidence]) -> list["Member"]:
-        """For each view of the labels, the member that it makes of this one."""
+        """If it `reads_labels`, the member that takes its place for each view of the labels."""
         raise NotImplementedError
 
     @property
@@ -142,69 +194,80 @@ class Member(KeySpec):
         return False
 
     def bounds(self, levels: pa.Array) -> tuple[Floats, Floats]:
-        """Where each level begins and ends; NaN for one that is no interval."""
+        """Where each level begins and ends. Both are NaN for a level that is no interval."""
         return np.full(len(levels), np.nan), np.full(len(levels), np.nan)
 
     def is_unlisted(self, levels: pa.Array) -> Mask:
-        """Which level holds the values that it does not know."""
+        """Which of the ``levels`` gathers the values that the member does not list."""
         return np.zeros(len(levels), bool)
 
     def needs_zone(self) -> bool | None:
-        """Whether the dates that it reads must have a time zone, or none. None takes either."""
+        """Whether the dates that it reads must have a time zone, or none. None allows both."""
         return None
 
     def require_addable(self) -> None:
-        """Refuse what a first chunk taught it, if later rows could not be told apart by that."""
+        """Refuse what a first chunk taught the member, if that cannot tell later rows apart."""
 
     def require_same(self, other: Self) -> None:
-        """Before a merge, explain a difference in what two fits taught it."""
-
-    def resolve(self, name_of: Naming) -> list[Key]:
-        return [Key((self.named(name_of),))]
+        """Refuse a merge, with the reason, if two fits taught the member different things."""
 
     def written(self) -> "Column | Member":
-        """As a user would list it."""
-        return self if self.is_derived else self.column
+        """The member as a user would list it in ``keys``."""
+        return self
+
+    # The methods below are how the rest of meanfold uses a member.
 
     def named(self, name_of: Naming) -> Self:
+        """A copy whose column is given by its name."""
         return replace(self, column=name_of(self.column))
 
-    def lacks(self, road: str) -> str | None:
-        form = _FORMS.get(road)
-        if form is None or getattr(type(self), form) is not getattr(Member, form):
+    def lacks(self, form: Form) -> Obstacle | None:
+        """Why the member has no such form, or None if its class defines the method."""
+        if getattr(type(self), form) is not getattr(Member, form):
             return None
-        return f"{type(self).__name__} has no {form} method. Use transform on rows in memory"
+        cause = f"{type(self).__name__} has no {form} method"
+        return Obstacle(cause, "Use transform on rows in memory.")
 
     def read(self, frame: Frame) -> pa.Array:
+        """The level of each row of a table in memory."""
         return self.derive(frame.column(str(self.column)))
 
     def find(self, frame: Frame, known: Dictionary) -> Integers:
+        """The code of each row among the ``known`` levels, or ``len(known)`` if it is unseen."""
         return known.find(self.read(frame), str(self.column))
 
-    def can_read(self, kind: pa.DataType) -> bool:
-        return kind_of(kind).endswith(self.reads or "")
+    def level_of(self, value: object) -> Any:
+        """The level of one Python value, found by way of a column of one row."""
+        return self.derive(as_column(value))[0].as_py()
+
+    def can_read(self, column_type: pa.DataType) -> bool:
+        """Whether a column of this type holds what the member `reads`."""
+        if self.reads is None:
+            return True
+        kind = kind_of(column_type)
+        return kind.is_datetime if self.reads == "datetime" else kind == self.reads
 
     def derive(self, column: pa.Array) -> pa.Array:
-        """`values`, for a column of any type."""
+        """Call `values` on a column of any type. One that it cannot read must be all missing."""
         if self.reads and not self.can_read(column.type):
             if column.null_count < len(column):
-                raise MeanfoldError(
-                    f"{type(self).__name__}({self.column!r}) needs {WORDS[self.reads]}, but the "
-                    f"column holds {describe(column.type)}. Convert it, or use it as a plain key."
+                raise DataError(
+                    "{name}({column!r}) needs {needed}, but the column holds {held}.",
+                    "Convert it, or use it as a plain key.",
+                    name=type(self).__name__,
+                    column=self.column,
+                    needed=WORDS[self.reads],
+                    held=describe(column.type),
                 )
             column = pa.nulls(len(column), TYPES[self.reads])
         return canonical(self.values(decoded(column)))
 
 
-TYPES = {"text": pa.large_string(), "number": pa.float64(), "datetime": pa.timestamp("us")}
-"""A type for each of `Member.reads`."""
-WORDS = {"text": "text", "number": "numbers", "datetime": "dates or datetimes"}
-
-
 class Plain(Member):
-    """A column's own values."""
+    """A column's own values. A bare name in ``keys`` stands for this member."""
 
-    is_derived, kind = False, "column"
+    kind = "column"
+    is_derived = False
 
     @property
     def label(self) -> str:
@@ -220,6 +283,9 @@ class Plain(Member):
 
     def for_one_row(self) -> None:
         return None
+
+    def written(self) -> Column | Member:
+        return self.column
 
 
 class Exact(Plain):
@@ -249,4 +315,5 @@ class Exact(Plain):
 
 
 def as_member(member: Column | Member) -> Member:
+    """A member as it is, and a column as its `Plain` member."""
     return member if isinstance(member, Member) else Plain(member)

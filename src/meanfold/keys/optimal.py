@@ -1,9 +1,15 @@
-"""Bins that are chosen from the target."""
+"""`OptimalBins`: the only key that is chosen from the target.
+
+A fit hands it a *view* of the labels for all rows, and one for each fold. For each view it lays the
+column's values out in a *line*: numbers in their order, and categories in the order of their rates.
+It marks about a hundred points at which the line may be cut, and `meanfold.keys.cuts` finds the
+best of those. The result is an ordinary `Bins` or `MergedLevels`, which takes its place.
+"""
 
 import numbers
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,19 +19,38 @@ from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask
 from meanfold.data.values import Kind, describe, kind_of, to_floats, to_mask
 from meanfold.errors import ParameterError, listed
 from meanfold.evidence.sums import Totals
-from meanfold.keys.bins import Bins, special_values
-from meanfold.keys.key import Columns
-from meanfold.keys.member import Member, ValueEvidence
-from meanfold.keys.merged import MergedLevels
-from meanfold.keys.partition import TRENDS, best_cuts
+from meanfold.keys.bins import Bins, MergedLevels, special_values
+from meanfold.keys.columns import Columns
+from meanfold.keys.cuts import TRENDS, Trend, best_cuts
+from meanfold.keys.member import Member, Reads, ValueEvidence
 from meanfold.statistics.moments import information_value
 
 _FINE_BINS = 100
+"""A line with more values than this may only be cut at so many of its quantiles."""
+
 _COST_OF_A_BIN = 1e-12
-"""So that rounding alone never parts bins of one rate."""
-_AT_A_TIME = 8
+"""What each bin takes off the gain, so that rounding alone never parts bins of one rate."""
+
+_SHARE_TOLERANCE = 1e-12
+"""How far below ``min_share`` a bin may be, so that rounding never refuses one of that share."""
+
+_VIEWS_AT_A_TIME = 8
+"""Views are solved side by side, which is faster, but takes memory for each."""
+
+_MOST_DECIMALS = 11
+"""An edge is rounded if a number with at most so many decimals parts the same values."""
+
 _FAR = 1e30
 """An edge that parts an infinity from ordinary numbers, and that float32 can hold."""
+
+
+class _FineBins(NamedTuple):
+    """The points at which a line of values may be cut."""
+
+    points: Integers
+    """The number of values before each point. The first is 0, and the last is all of them."""
+    running: Floats
+    """The weight, the total of the labels and the size before each point, as three rows."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +88,7 @@ class OptimalBins(Member):
     """
 
     _: KW_ONLY
-    trend: Literal["monotone", "ascending", "descending", "one turn"] | None = "monotone"
+    trend: Trend = "monotone"
     min_share: float = 0.05
     max_bins: int | None = None
     special: Sequence[float | str] = ()
@@ -73,13 +98,13 @@ class OptimalBins(Member):
     reads_labels = True
 
     def __post_init__(self) -> None:
-        share, most = self.min_share, self.max_bins
-        if self.trend not in list(TRENDS):
-            raise self._refused(f"has no such trend. Use one of {listed(TRENDS)}.")
-        if not (isinstance(share, numbers.Real) and 0 <= float(share) <= 0.5):
-            raise self._refused("cannot make two bins of that share. Use 0 to 0.5 for min_share.")
-        if most is not None and not (isinstance(most, numbers.Integral) and int(most) >= 2):
-            raise self._refused("cannot make two bins. Use None, or 2 or more, for max_bins.")
+        if self.trend not in list(TRENDS):  # In a list, as the user's value may not be hashable.
+            raise self._refusal("has no such trend", f"Use one of {listed(TRENDS)}.")
+        if not (isinstance(self.min_share, numbers.Real) and 0 <= float(self.min_share) <= 0.5):
+            raise self._refusal("cannot make two bins of that share", "Use 0 to 0.5 for min_share.")
+        allows_two = isinstance(self.max_bins, numbers.Integral) and int(self.max_bins) >= 2
+        if self.max_bins is not None and not allows_two:
+            raise self._refusal("cannot make two bins", "Use None, or 2 or more, for max_bins.")
         object.__setattr__(self, "special", special_values(self, self.special, text=True))
 
     @property
@@ -91,21 +116,23 @@ class OptimalBins(Member):
         return self.trend is not None
 
     def fitted_to(self, table: Columns) -> Self:
-        name = str(self.column)
-        kind = table.example(name).type
-        if kind_of(kind) not in (Kind.NUMBER, Kind.TEXT, Kind.MISSING):
-            raise self._refused(
-                f"needs numbers or text, but the column holds {describe(kind)}. Convert it."
+        column_type = table.example(str(self.column)).type
+        kind = kind_of(column_type)
+        held = describe(column_type)
+        if kind not in (Kind.NUMBER, Kind.TEXT, Kind.MISSING):
+            raise self._refusal(
+                f"needs numbers or text, but the column holds {held}", "Convert it."
             )
-        if _is_categorical(table, name) and self.trend not in ("monotone", None):
-            raise self._refused(
-                "has categories, which have no order to follow. Leave trend out, or give numbers."
+        if self._holds_categories(table) and self.trend not in ("monotone", None):
+            raise self._refusal(
+                "has categories, which have no order to follow", "Leave trend out, or give numbers."
             )
-        wrong = {Kind.TEXT: int | float, Kind.NUMBER: str}.get(kind_of(kind), ())
-        if any(isinstance(value, wrong) for value in self.special):
-            raise self._refused(
-                f"reads {describe(kind)}, which special would never match. Give it in that type."
-            )
+        for value in self.special:
+            special_kind = Kind.TEXT if isinstance(value, str) else Kind.NUMBER
+            if kind not in (special_kind, Kind.MISSING):
+                raise self._refusal(
+                    f"reads {held}, which special would never match", "Give it in that type."
+                )
         return self
 
     def values(self, column: pa.Array) -> pa.Array:
@@ -113,98 +140,129 @@ class OptimalBins(Member):
         return column
 
     def chosen(self, table: Columns, views: Sequence[ValueEvidence]) -> list[Member]:
-        if len(views) > _AT_A_TIME:
-            return self.chosen(table, views[:_AT_A_TIME]) + self.chosen(table, views[_AT_A_TIME:])
-        has_text = any(isinstance(value, str) for value in self.special)
-        if has_text or _is_categorical(table, str(self.column)):
-            return self._merged(views)
-        whole = Bins(self.column, [], special=self.special, name=self.name)  # type: ignore[arg-type]
-        values = to_floats(views[0].values)
-        is_ordinary = to_mask(pc.equal(whole.derive(views[0].values), 0).fill_null(False))
-        lines = [np.flatnonzero(is_ordinary & (view.evidence.weight > 0)) for view in views]
-        pairs = zip(lines, self._cuts(views, lines, self.trend), strict=True)
-        is_single = table.holds_float32(str(self.column))
-        edges = (_round_between(values[line[cuts - 1]], values[line[cuts]]) for line, cuts in pairs)
-        return [whole.cut_at(own, is_single=is_single) for own in edges]
+        has_special_text = any(isinstance(value, str) for value in self.special)
+        merges = has_special_text or self._holds_categories(table)
+        members: list[Member] = []
+        for start in range(0, len(views), _VIEWS_AT_A_TIME):
+            batch = views[start : start + _VIEWS_AT_A_TIME]
+            members += self._groups(batch) if merges else self._intervals(table, batch)
+        return members
 
-    def _merged(self, views: Sequence[ValueEvidence]) -> list[Member]:
-        """Categories are cut like numbers, in the order of their rates."""
+    def _holds_categories(self, table: Columns) -> bool:
+        return table.kind(str(self.column)) in (Kind.TEXT, Kind.CATEGORICAL)
+
+    def _intervals(self, table: Columns, views: Sequence[ValueEvidence]) -> list[Bins]:
+        """The best intervals of a column of numbers, for each view."""
+        uncut = Bins(self.column, [], special=self.special, name=self.name)  # type: ignore[arg-type]
+        values = to_floats(views[0].values)
+        # Without edges, bin 0 holds all values that are neither special nor missing.
+        is_ordinary = to_mask(pc.equal(uncut.derive(views[0].values), 0).fill_null(False))
+        lines = [np.flatnonzero(is_ordinary & (view.evidence.weight > 0)) for view in views]
+        is_float32 = table.holds_float32(str(self.column))
+        members = []
+        for line, cuts in zip(lines, self._cuts(views, lines, self.trend), strict=True):
+            edges = _round_between(values[line[cuts - 1]], values[line[cuts]])
+            members.append(uncut.cut_at(edges, is_float32=is_float32))
+        return members
+
+    def _groups(self, views: Sequence[ValueEvidence]) -> list[MergedLevels]:
+        """The best groups of categories for each view, cut in the order of their rates."""
         values = views[0].values
-        is_ordinary: Mask = to_mask(values.is_valid())
+        is_ordinary = to_mask(values.is_valid())
         if self.special and is_ordinary.any():
-            is_ordinary = is_ordinary & ~np.isin(values.to_numpy(False), np.array(self.special))
-        reads = "number" if kind_of(values.type) == Kind.NUMBER else "text"
-        lines, members = [], list[Member]()
-        for view in views:
-            is_listed = (view.sizes >= view.min_count) & (view.evidence.weight > 0)
-            line = np.flatnonzero(is_ordinary & is_listed)
-            rates = view.evidence.total[0, line] / view.evidence.weight[line]
-            lines.append(line[np.argsort(rates, kind="stable")])
+            is_special = np.isin(values.to_numpy(zero_copy_only=False), np.array(self.special))
+            is_ordinary = is_ordinary & ~is_special
+        reads: Reads = "number" if kind_of(values.type) == Kind.NUMBER else "text"
+        lines = [_in_order_of_rates(view, is_ordinary) for view in views]
+        members = []
         for line, cuts in zip(lines, self._cuts(views, lines, "ascending"), strict=True):
-            parts = [np.sort(part) for part in np.split(line, cuts) if len(part)]
-            groups = [tuple(values.take(part).to_pylist()) for part in parts]
+            pieces = [np.sort(piece) for piece in np.split(line, cuts) if len(piece)]
+            groups = [tuple(values.take(piece).to_pylist()) for piece in pieces]
             groups += [(value,) for value in self.special]
             members.append(MergedLevels(self.column, tuple(groups), name=self.name, reads=reads))
         return members
 
     def _cuts(
-        self, views: Sequence[ValueEvidence], lines: Sequence[Integers], trend: str | None
+        self, views: Sequence[ValueEvidence], lines: Sequence[Integers], trend: Trend
     ) -> list[Integers]:
-        """For each line of values, how many of them lie before each cut."""
-        fine = [self._fine_bins(view, line) for view, line in zip(views, lines, strict=True)]
-        size = max(len(points) for points, _ in fine)
-        gain, rate = np.empty((2, size, len(views), size))
-        for index, (view, (_, running)) in enumerate(zip(views, fine, strict=True)):
-            running = running.take(np.arange(size), axis=1, mode="clip")
-            weight, total, rows = running[:, None, :] - running[:, :, None]
+        """For the line of each view, the number of its values that lie before each best cut."""
+        fine_bins = [self._fine_bins(view, line) for view, line in zip(views, lines, strict=True)]
+        n_points = max(len(fine.points) for fine in fine_bins)
+        gain = np.full((n_points, len(views), n_points), -np.inf)
+        rate = np.empty_like(gain)
+        for index, (view, fine) in enumerate(zip(views, fine_bins, strict=True)):
+            # A line with fewer points is padded with its last one, which adds only empty bins.
+            running = fine.running.take(np.arange(n_points), axis=1, mode="clip")
+            weight, total, size = running[:, None, :] - running[:, :, None]
             rate[:, index] = total / np.where(weight != 0, weight, 1.0)
-            allowed = (weight > self._least(view)) & (rows >= view.min_count)
-            gain[:, index] = -np.inf
-            gains = _gain(weight[allowed], total[allowed], view.totals)
-            gain[:, index][allowed] = gains - _COST_OF_A_BIN
-        binds = self.max_bins is not None and self.max_bins < min(
-            size, 1 / (self.min_share or 1e-9)
-        )
-        found = best_cuts(gain, rate, trend, self.max_bins if binds else None)
-        return [points[cuts] for (points, _), cuts in zip(fine, found, strict=True)]
+            is_allowed = (weight > self._too_light(view)) & (size >= view.min_count)
+            gains = _gain(weight[is_allowed], total[is_allowed], view.totals)
+            gain[:, index][is_allowed] = gains - _COST_OF_A_BIN
+        best = best_cuts(gain, rate, trend, self._binding_max_bins(n_points))
+        return [fine.points[cuts] for fine, cuts in zip(fine_bins, best, strict=True)]
 
-    def _least(self, view: ValueEvidence) -> float:
-        """Just under the least weight of a bin."""
-        return max(self.min_share - 1e-12, 0) * float(view.totals.evidence.weight[0])
+    def _binding_max_bins(self, n_points: int) -> int | None:
+        """``max_bins``, or None if the other limits imply it. The search is faster without it."""
+        if self.max_bins is None or self.max_bins >= n_points:
+            return None
+        if self.min_share and self.max_bins >= 1 / self.min_share:
+            return None
+        return self.max_bins
 
-    def _fine_bins(self, view: ValueEvidence, line: Integers) -> tuple[Integers, Floats]:
-        """Where a line of values may be cut, and the weight, total and size before each point."""
-        weight, running = view.evidence.weight.take(line), np.zeros((3, len(line) + 1))
-        np.cumsum(weight, out=running[0, 1:])
+    def _too_light(self, view: ValueEvidence) -> float:
+        """The weight that a bin must exceed, which is just under ``min_share`` of all weight."""
+        share = max(self.min_share - _SHARE_TOLERANCE, 0)
+        return share * float(view.totals.evidence.weight[0])
+
+    def _fine_bins(self, view: ValueEvidence, line: Integers) -> _FineBins:
+        weights = view.evidence.weight.take(line)
+        running = np.zeros((3, len(line) + 1))
+        np.cumsum(weights, out=running[0, 1:])
         np.cumsum(view.evidence.total[0].take(line), out=running[1, 1:])
         np.cumsum(view.sizes.take(line), out=running[2, 1:])
-        points, before, least = np.arange(len(line) + 1), running[0], self._least(view)
-        if len(line) > _FINE_BINS:
-            step = before[-1] / _FINE_BINS
-            quantiles = np.searchsorted(before, (np.arange(_FINE_BINS) - 1e-9) * step)
-            before_ties = np.flatnonzero(weight >= step)
-            # The best outer bins are often the smallest that are allowed.
-            outer = np.searchsorted(before, [least, before[-1] - least]) - [0, 1]
-            points = np.unique([*quantiles, *before_ties, *outer.clip(0, len(line)), len(line)])
-        return points, running[:, points]
+        if len(line) <= _FINE_BINS:
+            return _FineBins(np.arange(len(line) + 1), running)
+        weight_before = running[0]
+        step = weight_before[-1] / _FINE_BINS
+        # The steps are a hair short, so that rounding never moves a quantile past its value.
+        quantiles = np.searchsorted(weight_before, (np.arange(_FINE_BINS) - 1e-9) * step)
+        before_heavy_values = np.flatnonzero(weights >= step)
+        # The best outer bins are often the smallest that are allowed.
+        too_light = self._too_light(view)
+        after_first = np.searchsorted(weight_before, too_light)
+        before_last = np.searchsorted(weight_before, weight_before[-1] - too_light) - 1
+        outer = np.clip([after_first, before_last], 0, len(line))
+        points = np.unique([*quantiles, *before_heavy_values, *outer, len(line)])
+        return _FineBins(points, running[:, points])
 
-    def _refused(self, problem: str) -> ParameterError:
-        cause, _, remedy = problem.rpartition(". ")
-        fields = {"key": self, "column": str(self.column), "cause": cause, "advice": remedy}
-        return ParameterError("{key!r} {cause}.", "{advice}", parameter="keys", **fields)
+    def _refusal(self, cause: str, advice: str) -> ParameterError:
+        return ParameterError(
+            "{key!r} {cause}.",
+            "{advice}",
+            parameter="keys",
+            column=str(self.column),
+            key=self,
+            cause=cause,
+            advice=advice,
+        )
 
 
-def _is_categorical(table: Columns, name: str) -> bool:
-    return table.kind(name) in (Kind.TEXT, Kind.CATEGORICAL)
+def _in_order_of_rates(view: ValueEvidence, is_ordinary: Mask) -> Integers:
+    """The line of a view's categories. Small ones stay out, and so share the bin of unseen ones."""
+    is_listed = is_ordinary & (view.sizes >= view.min_count) & (view.evidence.weight > 0)
+    line = np.flatnonzero(is_listed)
+    rates = view.evidence.total[0, line] / view.evidence.weight[line]
+    return line[np.argsort(rates, kind="stable")]
 
 
 def _round_between(low: Floats, high: Floats) -> Floats:
-    """An edge of few decimals in the lower half of each gap between two values."""
-    scale = 10.0 ** np.arange(12)[:, None]
+    """An edge with few decimals in the lower half of each gap between two values."""
+    scales = 10.0 ** np.arange(_MOST_DECIMALS + 1)[:, None]
     with np.errstate(all="ignore"):  # Gaps beside an infinity are dealt with below.
-        rounded = np.floor((low + high) / 2 * scale) / scale
+        rounded = np.floor((low + high) / 2 * scales) / scales
         fits = (low <= rounded) & (rounded < high) & (rounded.astype(np.float32) < high)
-    edges = np.where(fits.any(axis=0), rounded[fits.argmax(axis=0), np.arange(len(low))], low)
+    shortest = rounded[fits.argmax(axis=0), np.arange(len(low))]
+    edges = np.where(fits.any(axis=0), shortest, low)
     # Edges are finite. A new number beyond the known ones belongs with those, not with infinity.
     edges = np.where(high == np.inf, np.maximum(low, _FAR), edges)
     below_all = np.minimum(np.nextafter(high, -np.inf), -_FAR)
@@ -212,8 +270,9 @@ def _round_between(low: Floats, high: Floats) -> Floats:
 
 
 def _gain(weight: Floats, total: Floats, totals: Totals) -> Floats:
-    """Information value for classes, and for amounts the share of variance that is explained."""
-    if totals.evidence.squares is None:
+    """What bins are worth: their information value or, for amounts, their share of the variance."""
+    is_of_classes = totals.evidence.squares is None
+    if is_of_classes:
         return information_value(weight, total, totals)
     explained = (total - weight * totals.means[0]) ** 2 / weight
     return np.asarray(ARRAYS.ratio(explained, totals.evidence.scatter(ARRAYS)[0]))

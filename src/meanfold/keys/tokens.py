@@ -1,4 +1,8 @@
-"""Free text as a key."""
+"""`Tokens`: one score from free text.
+
+`meanfold.data.texts` cuts texts into tokens, and the memory engine fits an effect for each token,
+by ridge regression. This module describes the key and holds its limits.
+"""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,20 +15,27 @@ from meanfold.data.frames import Frame
 from meanfold.data.recent_characters import holds_recent
 from meanfold.data.texts import Texts
 from meanfold.data.values import Kind, describe, kind_of
-from meanfold.errors import DataError, MeanfoldError
-from meanfold.keys.joint import ScoreKey
-from meanfold.keys.key import Column, Columns, Key, KeySpec, Naming
-from meanfold.keys.member import Member, Plain
+from meanfold.errors import DataError
+from meanfold.keys.columns import Column, Columns, Naming
+from meanfold.keys.key import Key, KeyMaker, ScoreKey
+from meanfold.keys.member import Form, Member, Obstacle, Plain
 from meanfold.levels import Dictionary
 
 MOST_TEXT_BYTES = 5_000_000
-"""The limit for one text, which is more than a long novel. A byte can cost 200 while it is cut."""
-FEW_COLUMNS, MOST_EFFECTS = 100, 20_000_000
-"""With more target columns than that, the limit for tokens times columns."""
+"""The limit for one text, which is more than a long novel.
+
+Each byte can take 200 bytes of memory while the text is cut into tokens.
+"""
+
+FEW_COLUMNS = 100
+"""Up to this many classes or targets, the number of tokens has no limit."""
+
+MOST_EFFECTS = 20_000_000
+"""The limit for tokens times classes or targets, where those are more than `FEW_COLUMNS`."""
 
 
 @dataclass(frozen=True, repr=False)
-class Tokens(KeySpec):
+class Tokens(KeyMaker):
     """One score from the words of a text and the runs of characters within them.
 
     It scores text that was never seen, in any script, and ignores case and punctuation. The score
@@ -56,25 +67,30 @@ class Tokens(KeySpec):
 
 @dataclass(frozen=True)
 class TokensKey(ScoreKey):
-    """A score with one part, whose levels are tokens."""
+    """What `Tokens` resolves to: a score whose one part is the `Vocabulary` of its column."""
 
     title = "Tokens key"
-    coded_parts = partitions = ()
+    # A row has many tokens, which are not listed row by row: the recipe cuts each distinct text.
+    coded_parts = ()
+    partitions = ()
 
     @cached_property
     def name(self) -> str:
         return self.alias or f"{self.columns[0]}_tokens"
 
+    @property
+    def kind(self) -> str:
+        return "tokens"
+
     @cached_property
     def parts(self) -> tuple["Vocabulary"]:
         return (Vocabulary(self.members, within=self.name),)
 
-    def lacks(self, road: str) -> str | None:
-        if not road.startswith(("lazy", "SQL", "ONNX")):
-            return None
-        return (
-            "it cuts text into tokens in Python. Use `transform` on rows in memory, or leave the "
-            "key out, as `AutoTargetEncoder(tokens=False)` does"
+    def lacks(self, form: Form) -> Obstacle:
+        return Obstacle(
+            "it cuts text into tokens in Python",
+            "Use `transform` on rows in memory, or leave the key out, as "
+            "`AutoTargetEncoder(tokens=False)` does.",
         )
 
     def check(self, table: Columns) -> None:
@@ -82,29 +98,37 @@ class TokensKey(ScoreKey):
 
 
 class Vocabulary(Key):
-    """Each token of its one member is a level."""
+    """The part of a `TokensKey`, whose table has a level for each token of the training texts."""
 
-    coded_parts = partitions = ()
+    coded_parts = ()
+    partitions = ()
 
     def levels_for(self, member: Member, values: pa.Array, known: Dictionary) -> pa.Array:
+        """A text has left all its words, and the pieces of those words."""
         return Texts.of(self.as_text(values), keep_recent=keeps_recent(known)).tokens
 
     def as_text(self, column: pa.Array) -> pa.Array:
+        """Return the column, and refuse it unless it holds text or is all missing."""
         if kind_of(column.type) != Kind.TEXT and column.null_count < len(column):
-            raise MeanfoldError(
-                f"Tokens({self.columns[0]!r}) needs text, but the column holds "
-                f"{describe(column.type)}. Convert it, or use it as a plain key."
+            raise DataError(
+                "Tokens({column!r}) needs text, but the column holds {held}.",
+                "Convert it, or use it as a plain key.",
+                column=self.columns[0],
+                held=describe(column.type),
             )
         return column
 
     def texts(self, frame: Frame, *, keep_recent: bool = True) -> tuple[Texts, Integers]:
-        """The distinct texts, and which of them each row has."""
+        """The distinct texts of some rows, cut into tokens, and which of them each row has."""
         distinct, codes = Dictionary.of(self.as_text(frame.column(self.columns[0])))
-        values = distinct.values.cast(pa.large_string())
-        self.require_short(pc.max(pc.binary_length(values)).as_py() or 0)
-        return Texts.of(values, keep_recent=keep_recent), codes
+        texts = distinct.values.cast(pa.large_string())
+        longest = pc.max(pc.binary_length(texts)).as_py()
+        if longest is not None:
+            self.require_short(longest)
+        return Texts.of(texts, keep_recent=keep_recent), codes
 
     def require_short(self, n_bytes: int) -> None:
+        """Refuse a text that is too long to be cut into tokens."""
         if n_bytes > MOST_TEXT_BYTES:
             raise DataError(
                 "The column {column!r} holds a text of {size:,} bytes, and the limit for cutting "
@@ -116,7 +140,7 @@ class Vocabulary(Key):
             )
 
     def require_few_effects(self, n_tokens: int, n_columns: int) -> None:
-        """Every token has an effect for every class, however few rows there are."""
+        """Refuse too large a fit. Each token has an effect for each class, however few the rows."""
         if n_columns > FEW_COLUMNS and n_tokens * n_columns > MOST_EFFECTS:
             raise DataError(
                 "The column {column!r} has {tokens:,} tokens, and each needs an effect for each of "
@@ -132,9 +156,9 @@ class Vocabulary(Key):
 
 
 def keeps_recent(tokens: Dictionary) -> bool:
-    """Whether new texts keep their recent characters, as they do if the fit has kept any.
+    """Whether new texts keep the characters that Unicode added lately: if the fit has kept any.
 
-    So a file needs no mark of the Python that wrote it. That matters for files of format 2, whose
-    fit dropped the characters that its Python did not know.
+    The fits in files of format 2 dropped the characters that their Python did not know. Asking the
+    fitted ``tokens`` keeps those files right, without a mark of the Python that wrote them.
     """
     return holds_recent(tokens.values)

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 
 from meanfold.errors import NeedsFoldsError, ParameterError, TimedExportError
 from meanfold.keys import Key, Member
+from meanfold.keys.member import Form
 from meanfold.plan.options import Options
 from meanfold.schemes import Scheme
 from meanfold.statistics import Statistic
@@ -26,6 +27,14 @@ Road: TypeAlias = Literal[
 """A use of an estimator other than fitting and transforming in memory."""
 
 EXPORTS: tuple[Road, ...] = ("SQL", "ONNX")
+
+_FORMS: dict[Road, Form] = {
+    "lazy fit": "expression",
+    "lazy transform": "expression",
+    "SQL": "sql",
+    "ONNX": "onnx",
+}
+"""The method that each member of a key needs for a road."""
 
 _FIT_IN_MEMORY = "fit in memory, on a sample if need be: that encoder transforms lazy frames too"
 _USE_FOLDS = "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit"
@@ -48,12 +57,12 @@ def refusal(subject: Key | Statistic | Scheme, road: Road) -> ParameterError | N
             road=road,
             name=name[0].lower() + name[1:],
         )
-    reason = subject.lacks(road) if isinstance(subject, Key) else None
-    if reason:
+    form = _FORMS.get(road)
+    obstacle = subject.lacks(form) if form and isinstance(subject, Key) else None
+    if obstacle:
         where = f"exported to {road}" if road in EXPORTS else "used on a lazy frame"
-        cause, _, remedy = reason.partition(". ")
         problem = "{name} cannot be {where}: {cause}."
-        return refused(problem, "{instead}.", where=where, cause=cause, instead=remedy)
+        return refused(problem, obstacle.remedy, where=where, cause=obstacle.cause)
     if road == "retract" and subject.combines != "subtracts":
         problem = "{name} does not subtract, so retract cannot take rows out of it."
         return refused(problem, "Call fit on the remaining rows, or leave it out.")

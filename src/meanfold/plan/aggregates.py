@@ -18,10 +18,16 @@ from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame, read_frame, read_vector
 from meanfold.data.values import Kind, kind_of, to_floats
 from meanfold.errors import DataError, ParameterError, choices
-from meanfold.keys import Columns, Key, choose_keys, column_name
-from meanfold.keys.aggregated import AggregatedKey
+from meanfold.keys import (
+    AggregatedKey,
+    BaseKey,
+    Columns,
+    Key,
+    choose_keys,
+    column_name,
+    selected_keys,
+)
 from meanfold.keys.member import Exact, Member, Plain
-from meanfold.keys.selectors import selected_keys
 from meanfold.plan.abilities import EXPORTS, Road
 from meanfold.plan.options import Options, Remainder, one_of
 from meanfold.plan.outputs import Measure, Output, Plan, RelativeOutput
@@ -239,7 +245,7 @@ def _checked_past(past: object, table: Columns) -> Past | None:
     return literal
 
 
-def _require_plain_key(group: Key) -> None:
+def _require_plain_key(group: BaseKey) -> None:
     if group.reads_labels:
         problem = "An Aggregator has no labels from which to choose the bins of {name!r}."
         raise ParameterError(problem, "Use Bins.", parameter="keys", name=group.name)

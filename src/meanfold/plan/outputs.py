@@ -16,7 +16,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Operand
 from meanfold.errors import DataError, ParameterError, choices, listed
-from meanfold.keys import Key
+from meanfold.keys import Key, NumberKey
 from meanfold.plan.abilities import Road, refusal
 from meanfold.plan.options import Options
 from meanfold.schemes import Past
@@ -71,7 +71,7 @@ class Plan(ABC):
     """The keys, in which bins have their edges. A parent comes before its child."""
     stats: Mapping[str, KeyStats]
     """The statistics that were asked of each key, by the key's name."""
-    number_keys: tuple[Key, ...] = ()
+    number_keys: tuple[NumberKey, ...] = ()
     """The keys whose value is the output as it is, such as `Days`. They are not among ``keys``."""
     label_columns: tuple[str, ...] = ()
     """The columns that the training table had besides: a target or weight that was named."""
@@ -232,8 +232,8 @@ class Plan(ABC):
     def order(self) -> tuple[str, ...]:
         """The names of the result's columns, both those encoded and those passed through."""
         in_place_of: dict[str | None, list[str]] = defaultdict(list)
-        for key in self.number_keys:
-            in_place_of[key.replaces].append(key.name)
+        for number in self.number_keys:
+            in_place_of[number.replaces].append(number.name)
         for key in self.keys:
             in_place_of[key.replaces] += [output.name for output in self.outputs[key.name]]
         left_out = {*in_place_of, *self.dropped}

@@ -12,8 +12,7 @@ from typing import Any, Literal, cast
 from meanfold.data.arithmetic import ARRAYS
 from meanfold.errors import ParameterError, choices
 from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys import Columns, Key, NumberKey, Path, choose_keys
-from meanfold.keys.selectors import selected_keys
+from meanfold.keys import BaseKey, Columns, Key, NumberKey, Path, choose_keys, selected_keys
 from meanfold.plan.abilities import Road, refusal, refusal_by_options, refusal_under
 from meanfold.plan.options import EncoderOptions
 from meanfold.plan.outputs import Measure, Output, Plan
@@ -243,9 +242,9 @@ def make_plan(
     )
 
 
-def split_off_number_keys(keys: Sequence[Key]) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
+def split_off_number_keys(keys: Sequence[BaseKey]) -> tuple[tuple[Key, ...], tuple[NumberKey, ...]]:
     """Return `Plan.keys` and `Plan.number_keys` from a list of both."""
-    with_levels = tuple(key for key in keys if not isinstance(key, NumberKey))
+    with_levels = tuple(key for key in keys if isinstance(key, Key))
     return with_levels, tuple(key for key in keys if isinstance(key, NumberKey))
 
 

@@ -11,9 +11,7 @@ from meanfold.data.arithmetic import Mask
 from meanfold.data.frames import read_vector
 from meanfold.data.values import decoded
 from meanfold.errors import ParameterError, listed
-from meanfold.keys import Keys, Member, column_name
-from meanfold.keys.key import Column
-from meanfold.keys.merged import MergedLevels
+from meanfold.keys import Column, Keys, Member, MergedLevels, column_name
 from meanfold.levels import Dictionary
 from meanfold.refresh.pruning import without_levels
 from meanfold.state.fitted import Fitted

@@ -9,7 +9,7 @@ from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.engines.memory import aggregate
 from meanfold.engines.memory.stretches import by_group
-from meanfold.keys.aggregated import AggregatedKey
+from meanfold.keys import AggregatedKey
 from meanfold.levels import Levels
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.refresh.addition import add

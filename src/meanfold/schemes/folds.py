@@ -10,7 +10,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.errors import DataError, LeakageWarning, MeanfoldError, ParameterError, advise
-from meanfold.keys.key import Column, Naming
+from meanfold.keys import Column, Naming
 from meanfold.levels import Dictionary, grid_cells, number_combinations
 from meanfold.schemes.fold_assignment import deal_by_value, deal_groups, deal_rows, fold_of_id
 from meanfold.schemes.leave_one_out import without_own_row

@@ -21,9 +21,8 @@ from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.errors import ParameterError, WrongTypeError
 from meanfold.estimator import NotFittedError, Selection, Transformer, in_turn
-from meanfold.keys import Keys
+from meanfold.keys import Column, Keys
 from meanfold.keys.choose import KeyEntry, as_written
-from meanfold.keys.key import Column
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan

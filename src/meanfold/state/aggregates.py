@@ -10,7 +10,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Integers
 from meanfold.evidence.sums import Evidence
-from meanfold.keys.aggregated import AggregatedKey
+from meanfold.keys import AggregatedKey
 from meanfold.levels import Levels, number_combinations
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.schemes.history import History

@@ -15,8 +15,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.values import to_mask
 from meanfold.errors import DataError
-from meanfold.keys import Key, Path, partitions_among
-from meanfold.keys.aggregated import summed_by
+from meanfold.keys import Key, Path, partitions_among, summed_by
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.plan.planning import EncoderPlan

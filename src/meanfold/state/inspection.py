@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold.keys import keys_of
 from meanfold.data.arithmetic import Floats
 from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
@@ -188,7 +189,7 @@ def find_key(plan: Plan, wanted: KeyEntry | None) -> Key:
 def _name_of(wanted: KeyEntry, columns: list[str]) -> str:
     spec = as_spec(wanted, columns)
     if isinstance(spec, KeySpec):  # A hierarchy stands for its last key.
-        return spec.resolve(lambda column: column_name(columns, column))[-1].name
+        return keys_of(spec, lambda column: column_name(columns, column))[-1].name
     if isinstance(wanted, int):
         return column_name(columns, wanted)
     return str(wanted)

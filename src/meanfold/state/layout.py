@@ -12,9 +12,8 @@ import pyarrow as pa
 
 from meanfold.data.values import Kind
 from meanfold.errors import ParameterError
-from meanfold.keys import ItemsKey, Key
-from meanfold.keys.member import TYPES
-from meanfold.keys.merged import MergedLevels
+from meanfold.keys import ItemsKey, Key, MergedLevels
+from meanfold.keys.member import TYPES, Reads
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Scheme
@@ -120,12 +119,13 @@ def _inputs(fitted: Fitted) -> dict[str, Input]:
     inputs: dict[str, Input] = {}
     timeline = fitted.timeline
     if timeline is not None:
-        kind = "number" if timeline.family == Kind.NUMBER else "datetime"
+        kind: Reads = "number" if timeline.family == Kind.NUMBER else "datetime"
         inputs[timeline.past.time_column] = Input(TYPES[kind], is_time=True)
-    for key in (*fitted.plan.keys, *fitted.plan.number_keys):
-        for part in key.parts or (key,):  # A number key has no parts.
-            for index, name in enumerate(part.columns):
-                inputs[name] = _input(fitted, part, index, inputs.get(name))
+    for part in fitted.plan.parts:
+        for index, name in enumerate(part.columns):
+            inputs[name] = _input(fitted, part, index, inputs.get(name))
+    for number in fitted.plan.number_keys:
+        inputs.setdefault(number.column, Input(TYPES[number.reads]))
     return inputs
 
 

@@ -14,8 +14,7 @@ from matplotlib.ticker import PercentFormatter
 from meanfold.data.arithmetic import Floats, Mask
 from meanfold.data.display import BLUE, GREY, ORANGE, STYLE, shown
 from meanfold.errors import ParameterError
-from meanfold.keys import Key
-from meanfold.keys.aggregated import summed_by
+from meanfold.keys import Key, summed_by
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.state.inspection import LevelRows

@@ -15,8 +15,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import ItemsKey, Key, Path, ScoreKey, Vocabulary
-from meanfold.keys.joint import EFFECT
+from meanfold.keys import EFFECT, ItemsKey, Key, Path, ScoreKey, Vocabulary
 from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Measure, Output

@@ -13,8 +13,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import ARRAYS
 from meanfold.data.display import shown
 from meanfold.errors import listed
-from meanfold.keys import Key
-from meanfold.keys.merged import MergedLevels
+from meanfold.keys import Key, MergedLevels
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.smoothing.blend import Smoothing, blend
@@ -54,13 +53,9 @@ def summary(fitted: Fitted) -> dict[str, pa.Array]:
 
 
 def _kind(plan: Plan, key: Key) -> str:
-    if key.title != Key.title:  # The title of a special key begins with its class, as "Joint key".
-        return key.title.split()[0].lower()
     if key.parent or plan.has_child(key):
         return "hierarchy"
-    if len(key.members) > 1:
-        return "cross"
-    return key.members[0].kind
+    return key.kind
 
 
 def _count_levels(served: Served, key: Key) -> int:

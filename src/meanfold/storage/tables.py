@@ -14,8 +14,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import is_text
 from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys import Key
-from meanfold.keys.joint import EFFECT
+from meanfold.keys import EFFECT, Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan

@@ -29,8 +29,7 @@ from meanfold.engines.lazy.training import LazyTraining
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.errors import MeanfoldError
 from meanfold.evidence.sums import anchor_of, anchored_at
-from meanfold.keys import Key
-from meanfold.keys.aggregated import AggregatedKey
+from meanfold.keys import AggregatedKey, Key
 from meanfold.plan.aggregates import (
     LARGEST_AMOUNT,
     AggregatePlan,

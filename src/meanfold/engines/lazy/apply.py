@@ -13,8 +13,7 @@ from meanfold.engines.lazy.schemes.past import LazyPast, require_on_timeline, wi
 from meanfold.engines.lazy.table import LazyTable, count_of
 from meanfold.engines.lazy.upload import Uploads
 from meanfold.errors import refuse_unseen
-from meanfold.keys import Key, Path
-from meanfold.keys.aggregated import summed_by
+from meanfold.keys import Key, Path, summed_by
 from meanfold.plan.outputs import Plan
 from meanfold.state.base import State
 from meanfold.state.drift import RowCounts

@@ -136,7 +136,10 @@ def _only(cells: VisibleSums, sees: nw.Expr | None) -> VisibleSums:
 def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.Expr]) -> Native:
     """The user's kind of frame, with the outputs among the columns that pass through."""
     dtype = nw.Float64 if plan.options.dtype == "float64" else nw.Float32
-    numbers = {key.name: nw.col(members.on(key)[0]).fill_null(np.nan) for key in plan.number_keys}
+    numbers = {
+        key.name: nw.col(members.of_member(key.member)).fill_null(np.nan)
+        for key in plan.number_keys
+    }
     source, outputs, columns = members.source, {**outputs, **numbers}, {}
     for name, (column, operation) in plan.relative_outputs.items():
         outputs[name] = operation(source.number(column), outputs[name]).fill_null(np.nan)

@@ -22,8 +22,8 @@ _NO_SEPARATOR = "\uffff"
 """Unicode keeps it out of text, so that splitting by it leaves one item."""
 
 
-class LazyColumn:
-    """A column of a lazy frame, as `Member.expression` gets it."""
+class FrameColumn:
+    """The `meanfold.keys.columns.LazyColumn` that `Member.expression` receives."""
 
     def __init__(self, source: LazyTable, name: str, frame: Lazy, into: str) -> None:
         self._source, self._name, self.frame, self._into = source, name, frame, into
@@ -88,6 +88,10 @@ class Members:
         """The columns that hold a key's level."""
         return [ITEM] if key in self._lists else [self._names[member] for member in key.members]
 
+    def of_member(self, member: Member) -> str:
+        """The column that holds a member's value."""
+        return self._names[member]
+
     def types(self, key: Key) -> list[pa.DataType]:
         if key in self._lists:
             kind = self.source.value_type(key.stem)
@@ -105,7 +109,7 @@ class Members:
     def added_to(self, frame: Lazy) -> Lazy:
         values = {name: self._list(key) for key, name in self._lists.items()}
         for member, name in self._names.items():
-            column = LazyColumn(self.source, str(member.column), frame, name)
+            column = FrameColumn(self.source, str(member.column), frame, name)
             if not member.can_read(column.type):
                 member.derive(self.source.example(str(member.column)))  # refuses it unless empty
             values[name], frame = member.expression(column), column.frame

@@ -55,7 +55,7 @@ class _PooledMembers(Members):
         return self.engine.look_up(entries, self._large[key], super().on(key), {name: name})
 
     def on(self, key: Key) -> list[str]:
-        is_pooled = key in self._numbers and self._tables[key.path].pool  # Days has no table
+        is_pooled = self._tables[key.path].pool
         return [self._numbers[key]] if is_pooled else super().on(key)
 
     def items(self, key: ItemsKey, rows: Lazy) -> Lazy:

@@ -16,8 +16,7 @@ from meanfold.engines.memory.members import Shared
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.stretches import Stretches, by_group, horizon_of
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import Key, Member, Path
-from meanfold.keys.aggregated import AggregatedKey
+from meanfold.keys import AggregatedKey, Key, Member, Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
 from meanfold.schemes.history import Cells, History, Moments, tally_in_order

@@ -14,8 +14,7 @@ from meanfold.data.values import to_mask
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.errors import MeanfoldError, listed, refuse_unseen, warn
-from meanfold.keys import Coded, ItemEntries, Key, Path, Vocabulary
-from meanfold.keys.aggregated import summed_by
+from meanfold.keys import Coded, ItemEntries, Key, Path, Vocabulary, summed_by
 from meanfold.plan.outputs import Measure, Output
 from meanfold.schemes.past import Horizon, Timeline
 from meanfold.state.base import State

@@ -8,8 +8,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import Coded, Key
-from meanfold.keys.joint import EFFECT
+from meanfold.keys import EFFECT, Coded, Key
 from meanfold.plan.planning import EncoderPlan
 from meanfold.smoothing.blend import Shrinkage, Smoothing, blend
 from meanfold.smoothing.estimates import LevelTable

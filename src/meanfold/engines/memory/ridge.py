@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.errors import ParameterError
 from meanfold.evidence.sums import Evidence
-from meanfold.keys.joint import EFFECT
+from meanfold.keys import EFFECT
 from meanfold.keys.tokens import Vocabulary
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.planning import EncoderPlan

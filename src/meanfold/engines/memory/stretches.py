@@ -12,7 +12,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.threads import run_all, thread_count
 from meanfold.engines.memory.result import Result
 from meanfold.evidence.sums import Evidence
-from meanfold.keys.aggregated import AggregatedKey
+from meanfold.keys import AggregatedKey
 from meanfold.levels import Levels, blocks
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Measure

@@ -20,8 +20,7 @@ from meanfold.engines.row.finders import Row, level_finder
 from meanfold.engines.row.server import RowsFrame, Server, read_time
 from meanfold.errors import WrongTypeError
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import Key, Member
-from meanfold.keys.aggregated import AggregatedKey
+from meanfold.keys import AggregatedKey, Key, Member
 from meanfold.levels import Levels
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.schemes.history import OLDEST, Moments, stamp, unstamp

@@ -1,7 +1,12 @@
-"""Columns as tensors, which have one type each and no null."""
+"""Columns as ONNX tensors, which have one type each and no null.
+
+The export puts the fitted levels through these functions, and `feed` puts new rows through them,
+so that both agree on the stand-ins for missing values and on how times are written.
+"""
 
 import json
 import re
+from collections import defaultdict
 
 import numpy as np
 import onnx
@@ -19,64 +24,81 @@ from meanfold.data.values import (
     kind_of,
     require_comparable,
 )
-from meanfold.errors import DataError, MeanfoldError, choices, listed
-from meanfold.export.onnx.graph import NODE_MARK
+from meanfold.errors import DataError, choices, listed
+from meanfold.export.onnx.graph import FLOAT64, INT64, NODE_MARK
 
 MISSING_TEXT = "__missing__"
 """What stands for a missing value in a text input."""
 
 MISSING_INTEGER = -(2**63)
-"""The same in an int64 input; it is NumPy's ``NaT`` too. In a float input it is NaN."""
+"""What stands for a missing value in an int64 input, as NumPy's ``NaT`` does. Floats have NaN."""
 
-_TIMES = {"datetime": pa.timestamp("us"), "zoned datetime": pa.timestamp("us", "UTC")}
+MICROSECONDS_IN_SECOND = 10**6
+
+_STAND_INS = {"object": MISSING_TEXT, "int64": MISSING_INTEGER, "uint64": 2**63}
+"""The stand-in by the name of the tensor's type. The two integers have the same bits."""
 
 
-def dtype_for(name: str, kind: pa.DataType) -> np.dtype:
-    """The type of the input for a column whose levels have the given type."""
-    family = kind_of(kind)
-    if family in (Kind.TEXT, Kind.MISSING):
+def holds_text(dtype: np.dtype) -> bool:
+    """Whether a tensor of this type is one of strings, which NumPy keeps as objects."""
+    return dtype.kind == "O"
+
+
+def dtype_for(name: str, column_type: pa.DataType) -> np.dtype:
+    """The type of the input for a column. A column that no tensor can hold is refused."""
+    kind = kind_of(column_type)
+    if kind in (Kind.TEXT, Kind.MISSING):
         return np.dtype(object)
-    if family != Kind.NUMBER and family not in _TIMES:
-        raise MeanfoldError(
-            f"Column {name!r} cannot be exported to ONNX: it holds {describe(kind)}, and a tensor "
-            "holds text, numbers or datetimes. Convert it to one of those, and fit again."
+    if kind != Kind.NUMBER and not kind.is_datetime:
+        raise DataError(
+            "Column {column!r} cannot be exported to ONNX: it holds {held}, and a tensor holds "
+            "text, numbers or datetimes.",
+            "Convert it to one of those, and fit again.",
+            column=name,
+            held=describe(column_type),
         )
-    if pa.types.is_floating(kind):
-        return np.dtype(np.float64)
-    return np.dtype(np.uint64 if kind == pa.uint64() else np.int64)
+    if pa.types.is_floating(column_type):
+        return FLOAT64
+    return np.dtype(np.uint64) if column_type == pa.uint64() else INT64
 
 
 def as_numbers(name: str, values: pa.Array) -> pa.Array:
-    """Booleans as 0 and 1, and datetimes as microseconds since 1970."""
+    """Booleans as 0 and 1, datetimes as microseconds since 1970, and other values as they are."""
     if pa.types.is_boolean(values.type):
         return values.cast(pa.int64())
-    if (kind := _TIMES.get(kind_of(values.type))) is None:
+    kind = kind_of(values.type)
+    if not kind.is_datetime:
         return values
+    zone = "UTC" if kind == Kind.ZONED_DATETIME else None
     try:
-        return values.cast(kind).cast(pa.int64())
+        return values.cast(pa.timestamp("us", zone)).cast(pa.int64())
     except pa.ArrowInvalid:
-        raise MeanfoldError(
-            f"Column {name!r} holds times finer than the microseconds of an ONNX input. Round it."
+        raise DataError(
+            "Column {column!r} holds times finer than the microseconds of an ONNX input.",
+            "Round it.",
+            column=name,
         ) from None
 
 
-def filled(name: str, values: pa.Array, dtype: np.dtype) -> np.ndarray:
-    """Values that the tensor's type can hold, with the stand-in where they are missing."""
-    if dtype.kind == "f":
-        return np.asarray(values.to_numpy(zero_copy_only=False), dtype)
-    stand_ins = {"object": MISSING_TEXT, "int64": MISSING_INTEGER, "uint64": 2**63}
-    if dtype.name in stand_ins:
-        stand_in = pa.scalar(stand_ins[dtype.name], values.type)
+def with_stand_ins(name: str, values: pa.Array, dtype: np.dtype) -> np.ndarray:
+    """Values of the tensor's type as a NumPy array, with the stand-in where they are missing."""
+    if dtype.name in _STAND_INS:
+        stand_in = pa.scalar(_STAND_INS[dtype.name], values.type)
         if pc.equal(values, stand_in).true_count:
-            raise MeanfoldError(
-                f"Column {name!r} holds {stand_in.as_py()!r}, which stands for a missing value in "
-                "an ONNX input. Replace it."
+            raise DataError(
+                "Column {column!r} holds {value!r}, which stands for a missing value in an ONNX "
+                "input.",
+                "Replace it.",
+                column=name,
+                value=stand_in.as_py(),
             )
         values = values.fill_null(stand_in)
-    elif values.null_count:
-        raise MeanfoldError(
-            f"Column {name!r} has missing values, which an input of type {dtype} cannot hold. "
-            "Export with an int64 or double input."
+    elif dtype.kind != "f" and values.null_count:
+        raise DataError(
+            "Column {column!r} has missing values, which an input of type {dtype} cannot hold.",
+            "Export with an int64 or double input.",
+            column=name,
+            dtype=str(dtype),
         )
     return np.asarray(values.to_numpy(zero_copy_only=False), dtype)
 
@@ -92,69 +114,89 @@ def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
     >>> feed(model, pd.DataFrame({"city": ["Oslo", None]}))["city"].tolist()
     [['Oslo'], ['__missing__']]
     """
-    frame, tensors = read_frame(X), {}
-    spell = _as_skl2onnx_spells if model.producer_name == "skl2onnx" else str
-    spelled: dict[str, list[str]] = {}
-    for name in frame.names:
-        spelled.setdefault(spell(name), []).append(name)
-    round_the_encoder = _read_by_other_steps(model.graph)
+    frame = read_frame(X)
+    columns_by_input = _columns_by_input(model, frame.names)
+    bypassing = _bypassing_the_encoder(model.graph)
     properties = {entry.key: entry.value for entry in model.metadata_props}
-    zoned = json.loads(properties.get("zoned", "{}"))
+    had_zone = json.loads(properties.get("zoned", "{}"))
+    tensors = {}
     for declared in model.graph.input:
-        name = _column_for(declared.name, spelled)
+        name = _column_for(declared.name, columns_by_input)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         column = decoded(frame.column(name))
-        if name in zoned and holds_dates(column):
-            require_zone(column, name, zoned=zoned[name])
-        values = _typed(name, column, dtype)
-        if dtype.kind in "iu" and values.null_count and declared.name in round_the_encoder:
+        if name in had_zone and holds_dates(column):
+            require_zone(column, name, zoned=had_zone[name])
+        values = _in_type_of_input(name, column, dtype)
+        if dtype.kind in "iu" and values.null_count and declared.name in bypassing:
             raise DataError(
                 "Column {column!r} has missing values, but goes round the encoder as integers, so "
                 "the model would compute with their stand-in.",
                 "Export with a float input for it, or fill them in.",
                 column=name,
             )
-        tensors[declared.name] = filled(name, values, dtype).reshape(-1, 1)
+        tensors[declared.name] = with_stand_ins(name, values, dtype).reshape(-1, 1)
     return tensors
 
 
-def _read_by_other_steps(graph: onnx.GraphProto) -> set[str]:
-    """The values that reach an output without passing an encoder's node."""
+def _bypassing_the_encoder(graph: onnx.GraphProto) -> set[str]:
+    """The names of the values that reach an output without passing a node of an encoder."""
     names = {output.name for output in graph.output}
-    for node in reversed(graph.node):  # a node comes after those that it reads
+    for node in reversed(graph.node):  # A node comes after those that it reads.
         if NODE_MARK not in node.name and not names.isdisjoint(node.output):
             names.update(node.input)
     return names
 
 
-def _as_skl2onnx_spells(name: str) -> str:
-    return re.sub(r"^(?=[0-9])|[^\w+]", "_", name)
+def _columns_by_input(model: onnx.ModelProto, names: list[str]) -> dict[str, list[str]]:
+    """The columns under the names that their inputs would have in the model."""
+    if model.producer_name != "skl2onnx":
+        return {name: [name] for name in names}
+    columns = defaultdict(list)
+    for name in names:
+        # skl2onnx puts an underscore before a leading digit, and in the place of punctuation.
+        columns[re.sub(r"^(?=[0-9])|[^\w+]", "_", name)].append(name)
+    return dict(columns)
 
 
-def _column_for(name: str, spelled: dict[str, list[str]]) -> str:
-    if name not in spelled:
-        raise MeanfoldError(f"X lacks the model's input {name!r}. {choices(name, spelled)}")
-    if len(spelled[name]) > 1:
-        raise MeanfoldError(
-            f"skl2onnx spells the columns {listed(spelled[name])} alike, as {name!r}. Rename one."
+def _column_for(input_name: str, columns_by_input: dict[str, list[str]]) -> str:
+    if input_name not in columns_by_input:
+        raise DataError(
+            "X lacks the model's input {column!r}.",
+            "{choices}",
+            column=input_name,
+            choices=choices(input_name, columns_by_input),
         )
-    return spelled[name][0]
+    columns = columns_by_input[input_name]
+    if len(columns) > 1:
+        raise DataError(
+            "skl2onnx spells the columns {columns} alike, as {name!r}.",
+            "Rename one.",
+            column=columns[0],
+            columns=listed(columns),
+            name=input_name,
+        )
+    return columns[0]
 
 
-def _typed(name: str, values: pa.Array, dtype: np.dtype) -> pa.Array:
-    kind = pa.large_string() if dtype.kind == "O" else pa.from_numpy_dtype(dtype)
+def _in_type_of_input(name: str, values: pa.Array, dtype: np.dtype) -> pa.Array:
+    """A column in the Arrow type that matches its input. It is refused if a value would change."""
+    input_type = pa.large_string() if holds_text(dtype) else pa.from_numpy_dtype(dtype)
     if values.null_count == len(values):
-        return pa.nulls(len(values), kind)
-    if dtype == np.int64 and is_text(values.type) and holds_dates(values):
-        return pc.multiply(seconds_of(values, name), 10**6)
-    dtype_for(name, values.type)
-    if not is_text(kind):
+        return pa.nulls(len(values), input_type)
+    if dtype == INT64 and is_text(values.type) and holds_dates(values):
+        return pc.multiply(seconds_of(values, name), MICROSECONDS_IN_SECOND)
+    dtype_for(name, values.type)  # This refuses values that no tensor holds.
+    if not holds_text(dtype):
         values = as_numbers(name, values)
-    require_comparable(name, kind, values.type)
-    typed, inexact = conform(values, kind)
-    if dtype.kind != "f" and inexact is not None and inexact.any():
-        raise MeanfoldError(
-            f"Column {name!r} holds {values[int(inexact.argmax())].as_py()!r}, which the model's "
-            f"input of type {dtype} cannot hold. Convert the column to the type that it had at fit."
+    require_comparable(name, input_type, values.type)
+    typed, is_inexact = conform(values, input_type)
+    if dtype.kind != "f" and is_inexact is not None and is_inexact.any():
+        raise DataError(
+            "Column {column!r} holds {value!r}, which the model's input of type {dtype} cannot "
+            "hold.",
+            "Convert the column to the type that it had at fit.",
+            column=name,
+            value=values[int(is_inexact.argmax())].as_py(),
+            dtype=str(dtype),
         )
     return typed

@@ -1,73 +1,86 @@
-"""Where the four engines differ: in literals, types, comparing text and raising an error."""
+"""Where the four SQL engines differ: in names, literals, types, comparing text and failing.
 
+sqlglot translates syntax, but not meaning. A query must give the numbers of ``transform`` whatever
+the settings of the session, and each method here is one of the places where that takes care.
+"""
+
+import csv
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import pyarrow as pa
 from sqlglot import exp
 
-from meanfold.errors import DataError, MeanfoldError, choices
+from meanfold.errors import DataError, ParameterError, choices
+from meanfold.export.sql.syntax import Sql, call, case, collated, integer, is_null, joined
 
-Sql = exp.Expr
+LONG_INTEGER = pa.decimal128(20, 0)
+"""The type for unsigned 64-bit integers, which only DuckDB has as such."""
 
-_SPELLED_BY_CODE = r"[\x00-\x1f\x7f-\x9f\\]|\$(?=\{)"
-"""What a file or terminal may change, the backslash, whose meaning is a server setting, and the
-start of ``${name}``, which Spark replaces even inside quotes."""
+_TYPE_NAMES = {
+    pa.large_string(): "TEXT",
+    pa.bool_(): "BOOLEAN",
+    pa.int64(): "BIGINT",
+    LONG_INTEGER: "DECIMAL(20, 0)",
+    pa.float32(): "FLOAT",
+    pa.float64(): "DOUBLE",
+    pa.date32(): "DATE",
+    pa.timestamp("us"): "TIMESTAMP",
+    pa.timestamp("us", "UTC"): "TIMESTAMPTZ",
+}
+"""DuckDB's name for each type that the export writes. sqlglot translates it for the others."""
 
+_UNSAFE_IN_TEXT = r"[\x00-\x1f\x7f-\x9f\\]|\$(?=\{)"
+"""The characters that a literal spells by their code.
 
-def call(name: str, *arguments: Sql) -> Sql:
-    """A function by its name in the engine, which sqlglot must not translate."""
-    return exp.Anonymous(this=name, expressions=list(arguments))
-
-
-def case(branches: Sequence[tuple[Sql, Sql]], otherwise: Sql | None = None) -> Sql:
-    return exp.Case(ifs=[exp.If(this=when, true=to) for when, to in branches], default=otherwise)
-
-
-def is_null(value: Sql) -> Sql:
-    return exp.Paren(this=exp.Is(this=value.copy(), expression=exp.Null()))
-
-
-def integer(value: int) -> Sql:
-    return exp.Literal(this=str(value), is_string=False)
+A file or a terminal may change control characters, the meaning of a backslash is a setting of the
+server, and Spark replaces ``${name}`` even inside quotes.
+"""
 
 
 class Dialect:
     """What most engines do. A subclass states what its engine does otherwise."""
 
     name: ClassVar[str]
-    """As sqlglot spells it."""
+    """The name by which users and sqlglot know the dialect."""
     title: ClassVar[str]
+    """What messages call the engine."""
     quote: ClassVar[str] = '"'
+    """The mark around a quoted name."""
+    unsafe_in_names: ClassVar[tuple[str, ...]] = ("\0",)
+    """What a name cannot hold, even in quotes."""
     most_joins: ClassVar[float] = math.inf
     most_columns: ClassVar[float] = math.inf
-    """Of a result."""
+    """The most columns that the result of a query may have."""
     most_table_columns: ClassVar[float] = math.inf
     number_format: ClassVar[str] = ""
-    """By default the shortest digits that identify a double."""
+    """How a double is written. The default is the shortest digits that identify it."""
     has_lists: ClassVar[bool] = True
     has_float32: ClassVar[bool] = True
     trim: ClassVar[str] = "BTRIM"
-    spelled_by_code: ClassVar[re.Pattern[str]] = re.compile(f"({_SPELLED_BY_CODE})")
+    """The function that takes given characters off both ends of a text."""
+    unsafe_in_text: ClassVar[re.Pattern[str]] = re.compile(f"({_UNSAFE_IN_TEXT})")
+    """A pattern with one group, for the characters that `text` spells by their code."""
     zoned_type: ClassVar[str | None] = None
     """What `type_of` calls a column of times with a zone, if the engine has such a type."""
     text_types: ClassVar[tuple[str, ...]]
     """Patterns for ``LIKE`` that fit what `type_of` calls a text column."""
 
+    # Statements.
+
     def write(self, statement: Sql) -> str:
         return statement.sql(self.name, copy=False)
 
     def lay_out(self, query: exp.Select) -> str:
-        """A line for each column and each join. sqlglot's own layout takes one for each bracket."""
+        """Write a line for each column and each join. sqlglot would take one for each bracket."""
         columns = ",\n".join(f"  {self.write(column)}" for column in query.expressions)
-        clauses = [
-            self.write(clause).strip() for clause in (query.args["from_"], *query.args["joins"])
-        ]
-        return "\n".join(["SELECT", columns, *clauses])
+        clauses = [query.args["from_"], *query.args["joins"]]
+        return "\n".join(["SELECT", columns, *(self.write(clause).strip() for clause in clauses)])
 
     def require_width(self, what: str, columns: int, most: float) -> None:
+        """Refuse a table or a result, described by ``what``, that has too many columns."""
         if columns > most:
             raise DataError(
                 "{what} would have {columns:,} columns, but {title} allows at most {most:,}.",
@@ -79,57 +92,121 @@ class Dialect:
                 most=most,
             )
 
-    def fold(self, name: str) -> bytes:
-        """What is left of a name when the engine compares it with another."""
+    # Users' names of columns and tables.
+
+    def identifier(self, name: str) -> exp.Identifier:
+        """A user's name, in quotes."""
+        if not name or any(unsafe in name for unsafe in self.unsafe_in_names):
+            raise DataError(
+                "The name {name!r} cannot be written in {title}: a name must not be empty or hold "
+                "NUL or, in Spark, the '${{' that starts a variable.",
+                "Rename it.",
+                name=name,
+                title=self.title,
+            )
+        return exp.Identifier(this=name, quoted=True)
+
+    def table_parts(self, name: str) -> list[str]:
+        """The parts of ``catalog.schema.table``. A part with a dot in it is quoted as in SQL."""
+        try:
+            parts = next(csv.reader([name], delimiter=".", quotechar=self.quote, strict=True))
+        except csv.Error:
+            parts = []
+        if not 1 <= len(parts) <= 3 or "" in parts:
+            raise ParameterError(
+                "{name!r} is not the name of a table or view, such as 'events' or 'sales.events'.",
+                "Put a part that holds a dot between {quote} marks.",
+                name=name,
+                quote=self.quote,
+            )
+        return parts
+
+    def table(self, name: str) -> exp.Table:
+        """A user's table or view, which may be qualified by a schema and a catalog."""
+        parts = [self.identifier(part) for part in reversed(self.table_parts(name))]
+        return exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False)))
+
+    def compared_form(self, name: str) -> bytes:
+        """What is left of a name when the engine compares it. Most ignore the case of ASCII."""
         return name.encode().lower()
 
-    def data_type(self, kind: pa.DataType) -> exp.DataType:
-        return exp.DataType.build(_TYPES[kind], dialect="duckdb")
+    def require_distinct(self, names: Iterable[str]) -> None:
+        """Refuse names that the engine would take for one."""
+        first_names: dict[bytes, str] = {}
+        for name in names:
+            first = first_names.setdefault(self.compared_form(name), name)
+            if first == name:
+                continue
+            raise DataError(
+                "{first!r} and {name!r} are one name in {title}, which {cause}.",
+                "Rename one of them, or the column or class that it is named after.",
+                first=first,
+                name=name,
+                title=self.title,
+                cause="ignores case" if first.lower() == name.lower() else "cuts names at 63 bytes",
+            )
 
-    def cast(self, value: Sql, kind: pa.DataType) -> Sql:
-        return exp.Cast(this=value, to=self.data_type(kind))
+    # Literals.
 
     def literals(self, values: pa.Array) -> list[Sql]:
         """A literal for each value. Dates and times are text, which still needs a cast."""
-        write: Callable[[Any], Sql] = integer
         if pa.types.is_temporal(values.type):
             values = values.cast(pa.large_string())
+        literal: Callable[[Any], Sql]
         if values.type == pa.large_string():
-            write = self.text
+            literal = self.text
         elif values.type == pa.float64():
-            write = self.number
+            literal = self.number
         elif values.type == pa.bool_():
-            write = exp.convert
-        return [exp.Null() if value is None else write(value) for value in values.to_pylist()]
+            literal = exp.convert
+        else:
+            literal = integer
+        return [exp.Null() if value is None else literal(value) for value in values.to_pylist()]
 
     def number(self, value: float) -> Sql:
         """A literal that gives the double back. Without an exponent it would be a decimal."""
         if not math.isfinite(value):
             return self._not_finite(value)
         digits = format(value, self.number_format)
-        return exp.Literal(this=digits if "e" in digits else digits + "e0", is_string=False)
+        if "e" not in digits:
+            digits += "e0"
+        return exp.Literal(this=digits, is_string=False)
 
     def _not_finite(self, value: float) -> Sql:
-        word = "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-        return self.cast(self.text(word), pa.float64())
+        if math.isnan(value):
+            return self.cast(self.text("NaN"), pa.float64())
+        return self.cast(self.text("Infinity" if value > 0 else "-Infinity"), pa.float64())
 
     def text(self, value: str) -> Sql:
-        if not self.spelled_by_code.search(value):
+        """A text, in which each unsafe character is spelled by its code."""
+        if not self.unsafe_in_text.search(value):
             return exp.Literal(this=value, is_string=True)
-        return joined(
-            [
-                exp.Chr(expressions=[integer(ord(piece))]) if i % 2 else exp.Literal.string(piece)
-                for i, piece in enumerate(self.spelled_by_code.split(value))
-                if piece
-            ]
-        )
+        pieces: list[Sql] = []
+        for index, piece in enumerate(self.unsafe_in_text.split(value)):
+            if index % 2 == 1:  # Splitting by a group keeps what it matched, at the odd places.
+                pieces.append(exp.Chr(expressions=[integer(ord(piece))]))
+            elif piece:
+                pieces.append(exp.Literal.string(piece))
+        return joined(pieces)
+
+    # Types.
+
+    def data_type(self, type_: pa.DataType) -> exp.DataType:
+        return exp.DataType.build(_TYPE_NAMES[type_], dialect="duckdb")
+
+    def cast(self, value: Sql, type_: pa.DataType) -> Sql:
+        return exp.Cast(this=value, to=self.data_type(type_))
+
+    def try_cast(self, value: Sql, type_: pa.DataType) -> Sql:
+        """A cast that gives null where it fails. Only DuckDB and Spark have one."""
+        return exp.TryCast(this=value, to=self.data_type(type_))
 
     def as_text(self, value: Sql) -> Sql:
         """Text that compares byte for byte. If case were ignored, a row could match two levels."""
         return self.cast(value, pa.large_string())
 
     def as_double(self, value: Sql) -> Sql:
-        """A double in which NaN is missing. These engines hold that NaN equals itself."""
+        """A double in which NaN is missing. ``NULLIF`` finds it, since in SQL NaN equals itself."""
         return call("NULLIF", self.cast(value, pa.float64()), self.number(math.nan))
 
     def as_fetched(self, value: Sql) -> Sql:
@@ -145,6 +222,7 @@ class Dialect:
         return self.as_text(value)
 
     def type_of(self, value: Sql) -> Sql:
+        """The name of a value's type, which the export cannot know before the query runs."""
         return call("TYPEOF", value)
 
     def is_text(self, value: Sql) -> Sql:
@@ -152,99 +230,83 @@ class Dialect:
         return exp.Paren(this=exp.or_(*likes, copy=False))
 
     def is_zoned(self, value: Sql) -> Sql:
+        """Whether a value has the engine's type for times with a zone."""
         if self.zoned_type is None:
             return exp.false()
         return self.type_of(value.copy()).eq(self.zoned_type)
 
-    def same(self, value: Sql, level: Sql, kind: pa.DataType) -> Sql:
+    # Operations.
+
+    def same(self, value: Sql, level: Sql, type_: pa.DataType) -> Sql:
         """Equality under which missing equals missing, in a form that the engine can hash."""
         return exp.NullSafeEQ(this=value, expression=level)
 
-    def fail(self, message: str, missing: Sql) -> Sql:
-        """Stops the query for a row that evaluates it. ``missing`` is a column that is null."""
+    def fail(self, message: str, null: Sql) -> Sql:
+        """An expression that stops the query with a message, for any row that evaluates it.
+
+        ``null`` is an expression of the row that is null there. Some engines need one, so that they
+        do not evaluate the failure in advance.
+        """
         raise NotImplementedError
 
     def refuse(self, value: Sql, problem: str) -> Sql:
-        """`fail` for what is wrong with a value."""
+        """An expression that stops the query because of a ``problem`` with a row's ``value``."""
         text = self.cast(value.copy(), pa.large_string())
         return self.fail(f"meanfold: {problem}", call("NULLIF", text, text.copy()))
 
-    def split(self, value: Sql, separator: str) -> Sql:
+    def _refuse_text(self, column: Sql) -> Sql:
+        problem = f"a column of numbers holds text. Store numbers or NULL in {column.name}."
+        return self.refuse(column, problem)
+
+    def split(self, text: Sql, separator: str) -> Sql:
+        """The list of the pieces of a text. Only an engine that `has_lists` can make one."""
         raise NotImplementedError
 
     def explode(self, values: Sql) -> Sql:
+        """A column that repeats its row for each element of a list."""
         return call("UNNEST", values)
 
-    def strip(self, value: Sql, characters: str) -> Sql:
-        return call(self.trim, value, self.text(characters))
-
-
-def joined(pieces: list[Sql]) -> Sql:
-    """Joined by halves, since engines limit the depth of an expression."""
-    if len(pieces) == 1:
-        return pieces[0]
-    half = len(pieces) // 2
-    return exp.Paren(this=exp.DPipe(this=joined(pieces[:half]), expression=joined(pieces[half:])))
-
-
-LONG_INTEGER = pa.decimal128(20, 0)
-"""For unsigned 64-bit integers, which only DuckDB has."""
-
-_TYPES = {
-    pa.large_string(): "TEXT",
-    pa.bool_(): "BOOLEAN",
-    pa.int64(): "BIGINT",
-    LONG_INTEGER: "DECIMAL(20, 0)",
-    pa.float32(): "FLOAT",
-    pa.float64(): "DOUBLE",
-    pa.date32(): "DATE",
-    pa.timestamp("us"): "TIMESTAMP",
-    pa.timestamp("us", "UTC"): "TIMESTAMPTZ",
-}
-
-
-def _collated(value: Sql, collation: str) -> Sql:
-    name = exp.to_identifier(collation, quoted=True)
-    return exp.Paren(this=exp.Collate(this=value, expression=name))
-
-
-def _holds_text(value: Sql) -> str:
-    return f"a column of numbers holds text. Store numbers or NULL in {value.name}."
+    def strip(self, text: Sql, characters: str) -> Sql:
+        return call(self.trim, text, self.text(characters))
 
 
 class DuckDB(Dialect):
-    name, title = "duckdb", "DuckDB"
+    name = "duckdb"
+    title = "DuckDB"
     text_types = ("VARCHAR%", "ENUM%", "UUID")
     zoned_type = "TIMESTAMP WITH TIME ZONE"
     trim = "TRIM"
 
     def as_text(self, value: Sql) -> Sql:
-        return _collated(super().as_text(value), "binary")
+        return collated(super().as_text(value), "binary")
 
-    def fail(self, message: str, missing: Sql) -> Sql:
+    def fail(self, message: str, null: Sql) -> Sql:
         return call("ERROR", self.text(message))
 
-    def split(self, value: Sql, separator: str) -> Sql:
-        return call("STRING_SPLIT", value, self.text(separator))
+    def split(self, text: Sql, separator: str) -> Sql:
+        return call("STRING_SPLIT", text, self.text(separator))
 
 
 class Postgres(Dialect):
-    name, title = "postgres", "PostgreSQL"
-    most_columns, most_table_columns = 1664, 1600
+    name = "postgres"
+    title = "PostgreSQL"
+    most_columns = 1664
+    most_table_columns = 1600
     zoned_type = "timestamp with time zone"
 
-    def fold(self, name: str) -> bytes:
+    def compared_form(self, name: str) -> bytes:
+        # A quoted name keeps its case, but is cut to the whole characters in its first 63 bytes.
         return name.encode()[:63].decode(errors="ignore").encode()
 
     def as_text(self, value: Sql) -> Sql:
         # Drivers get what CONCAT gives. A cast strips a char(n), and adds /32 to an inet.
-        return _collated(case([(is_null(value).not_(), call("CONCAT", value))]), "C")
+        return collated(case([(is_null(value).not_(), call("CONCAT", value))]), "C")
 
     def as_fetched(self, value: Sql) -> Sql:
         # Drivers read a real from its digits, as 0.2. A cast makes 0.20000000298 of it.
-        digits = self.cast(self.cast(value.copy(), pa.large_string()), pa.float64())
+        from_digits = self.cast(self.cast(value.copy(), pa.large_string()), pa.float64())
         is_real = self.type_of(value.copy()).eq("real")
-        return case([(is_real, digits)], self.cast(value, pa.float64()))
+        return case([(is_real, from_digits)], self.cast(value, pa.float64()))
 
     def as_amount(self, value: Sql) -> Sql:
         # Drivers read the digits, and there is no cast from a boolean to a double.
@@ -255,99 +317,99 @@ class Postgres(Dialect):
     def date_as_text(self, value: Sql) -> Sql:
         # A cast would follow the setting DateStyle, where JSON always has ISO 8601.
         as_json = self.cast(call("TO_JSON", value), pa.large_string())
-        return _collated(self.strip(as_json, '"'), "C")
+        return collated(self.strip(as_json, '"'), "C")
 
     def type_of(self, value: Sql) -> Sql:
         without_domain = call("COALESCE", value, exp.Null())
         return self.cast(call("PG_TYPEOF", without_domain), pa.large_string())
 
     def is_text(self, value: Sql) -> Sql:
-        # Enums and the types of extensions have names of their own.
-        numbers = (
-            "boolean",
-            "smallint",
-            "integer",
-            "bigint",
-            "numeric",
-            "real",
-            "double precision",
-        )
-        return exp.Paren(this=self.type_of(value.copy()).isin(*numbers).not_())
+        # Enums and the types of extensions have names of their own, so the numbers are listed.
+        integers = ("boolean", "smallint", "integer", "bigint")
+        fractions = ("numeric", "real", "double precision")
+        return exp.Paren(this=self.type_of(value.copy()).isin(*integers, *fractions).not_())
 
-    def same(self, value: Sql, level: Sql, kind: pa.DataType) -> Sql:
+    def same(self, value: Sql, level: Sql, type_: pa.DataType) -> Sql:
         # IS NOT DISTINCT FROM would compare every row with every level.
-        filler = self.cast(self.text("epoch" if pa.types.is_temporal(kind) else "0"), kind)
-        filled = [call("COALESCE", side.copy(), filler.copy()) for side in (value, level)]
-        return exp.and_(is_null(value).eq(is_null(level)), filled[0].eq(filled[1]), copy=False)
+        filler = self.cast(self.text("epoch" if pa.types.is_temporal(type_) else "0"), type_)
+        filled_value = call("COALESCE", value.copy(), filler.copy())
+        filled_level = call("COALESCE", level.copy(), filler)
+        return exp.and_(
+            is_null(value).eq(is_null(level)), filled_value.eq(filled_level), copy=False
+        )
 
-    def fail(self, message: str, missing: Sql) -> Sql:
-        # Only a failing cast raises. The column keeps the planner from trying it in advance.
-        return self.cast(call("CONCAT", self.text(message), missing), pa.float64())
+    def fail(self, message: str, null: Sql) -> Sql:
+        # Plain SQL cannot raise an error here, but a cast that fails quotes its text.
+        return self.cast(call("CONCAT", self.text(message), null), pa.float64())
 
-    def split(self, value: Sql, separator: str) -> Sql:
-        return call("STRING_TO_ARRAY", value, self.text(separator))
+    def split(self, text: Sql, separator: str) -> Sql:
+        return call("STRING_TO_ARRAY", text, self.text(separator))
 
 
 class SQLite(Dialect):
-    name, title = "sqlite", "SQLite"
+    name = "sqlite"
+    title = "SQLite"
     most_joins = 63
-    most_columns = most_table_columns = 2000
-    number_format = ".18g"  # its parser rounds twice, and can miss from the shortest digits
-    has_lists = has_float32 = False
+    most_columns = 2000
+    most_table_columns = 2000
+    number_format = ".18g"  # Its parser rounds twice, and can miss from the shortest digits.
+    has_lists = False
+    has_float32 = False
     text_types = ("text",)
     trim = "TRIM"
 
     def _not_finite(self, value: float) -> Sql:
+        # SQLite has no NaN, and reads a number that is too large as an infinity.
         if math.isnan(value):
             return exp.Null()
         return exp.Literal(this="9e999" if value > 0 else "-9e999", is_string=False)
 
     def as_text(self, value: Sql) -> Sql:
         # A bare cast has text affinity, for which SQLite will not index inline levels.
-        plain = exp.Paren(this=exp.DPipe(this=super().as_text(value), expression=self.text("")))
-        return _collated(plain, "BINARY")
+        return collated(joined([super().as_text(value), self.text("")]), "BINARY")
 
     def as_double(self, value: Sql) -> Sql:
         # A cast would make 0 of any text, such as the '' that an import leaves for no value.
         is_number = self.type_of(value.copy()).isin("integer", "real", "null")
-        failure = self.refuse(value, _holds_text(value))
+        failure = self._refuse_text(value)
         return case([(is_number, self.cast(value, pa.float64()))], failure)
 
-    def fail(self, message: str, missing: Sql) -> Sql:
+    def fail(self, message: str, null: Sql) -> Sql:
         # RAISE is for triggers only, but a bad JSON path is an error that quotes the path.
-        return call("JSON_EXTRACT", self.text("{}"), call("COALESCE", missing, self.text(message)))
+        return call("JSON_EXTRACT", self.text("{}"), call("COALESCE", null, self.text(message)))
 
 
 class Spark(Dialect):
-    name, title = "spark", "Spark SQL"
+    name = "spark"
+    title = "Spark SQL"
     quote = "`"
+    unsafe_in_names = ("\0", "${")
+    # Whether a quote can be escaped is a setting too.
+    unsafe_in_text = re.compile(f"({_UNSAFE_IN_TEXT}|')")
     text_types = ("string%", "varchar%", "char%")
     zoned_type = "timestamp"
-    # Whether a quote can be escaped is a setting too.
-    spelled_by_code = re.compile(f"({_SPELLED_BY_CODE}|')")
 
-    def fold(self, name: str) -> bytes:
-        return name.lower().encode()
+    def compared_form(self, name: str) -> bytes:
+        return name.lower().encode()  # Spark ignores the case of all letters, not only of ASCII.
 
-    def data_type(self, kind: pa.DataType) -> exp.DataType:
-        if getattr(kind, "tz", None):  # what a bare TIMESTAMP means is a setting
+    def data_type(self, type_: pa.DataType) -> exp.DataType:
+        if pa.types.is_timestamp(type_) and type_.tz:  # What a bare TIMESTAMP means is a setting.
             return exp.DataType(this=exp.DataType.Type.USERDEFINED, kind="TIMESTAMP_LTZ")
-        return super().data_type(kind)
+        return super().data_type(type_)
 
     def as_double(self, value: Sql) -> Sql:
         # With ANSI mode off, a cast would make a missing value of text that is no number.
-        number = exp.TryCast(this=value.copy(), to=self.data_type(pa.float64()))
-        failure = case([(is_null(value).not_(), self.refuse(value, _holds_text(value)))])
+        number = self.try_cast(value.copy(), pa.float64())
+        failure = case([(is_null(value).not_(), self._refuse_text(value))])
         return call("NULLIF", call("COALESCE", number, failure), self.number(math.nan))
 
-    def fail(self, message: str, missing: Sql) -> Sql:
+    def fail(self, message: str, null: Sql) -> Sql:
         return call("RAISE_ERROR", self.text(message))
 
-    def split(self, value: Sql, separator: str) -> Sql:
-        pattern = "".join(
-            rf"\x{{{ord(character):x}}}" for character in separator
-        )  # Java's regex syntax
-        return call("SPLIT", value, self.text(pattern))
+    def split(self, text: Sql, separator: str) -> Sql:
+        # SPLIT takes a Java regular expression, in which \x{3b} is the character with that code.
+        pattern = "".join(rf"\x{{{ord(character):x}}}" for character in separator)
+        return call("SPLIT", text, self.text(pattern))
 
     def explode(self, values: Sql) -> Sql:
         return call("EXPLODE", values)
@@ -357,6 +419,13 @@ DIALECTS = {dialect.name: dialect for dialect in (DuckDB(), Postgres(), SQLite()
 
 
 def dialect_named(name: str) -> Dialect:
+    """The dialect that the parameter ``dialect`` names."""
     if name not in DIALECTS:
-        raise MeanfoldError(f"There is no SQL dialect {name!r}. {choices(name, DIALECTS)}")
+        raise ParameterError(
+            "There is no SQL dialect {name!r}.",
+            "{choices}",
+            parameter="dialect",
+            name=name,
+            choices=choices(name, DIALECTS),
+        )
     return DIALECTS[name]

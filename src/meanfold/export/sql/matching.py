@@ -1,10 +1,13 @@
-"""How a row finds its level: what is read from its column, and what that is compared with."""
+"""How a row finds its level in SQL: what is read from its column, and what that is compared with.
+
+The export knows the type that a column had at fit, but not the one that it has in the database. So
+each comparison must either find the level that ``transform`` would find, or stop the query.
+"""
 
 import ipaddress
 import socket
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,44 +16,40 @@ from sqlglot import exp
 
 from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
-from meanfold.errors import MeanfoldError
+from meanfold.errors import DataError
 from meanfold.export.sql import dates
-from meanfold.export.sql.dialects import (
-    LONG_INTEGER,
-    Dialect,
-    Postgres,
-    Spark,
-    Sql,
-    SQLite,
-    call,
-    case,
-    integer,
-    is_null,
-)
+from meanfold.export.sql.dialects import LONG_INTEGER, Dialect, Postgres, Spark, SQLite
+from meanfold.export.sql.syntax import Sql, call, case, integer, is_null
 from meanfold.keys import Member
 
-_BRANCHES = 16
-"""The most in one CASE. More bins are found by halving."""
+_MOST_BRANCHES = 16
+"""The most edges that one ``CASE`` tries in turn. Among more, a bin is found by halving."""
 
-_TYPED = r"(?i)^\s*(true|false|[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)\s*$"
+_EXACT_IN_A_DOUBLE = 2**53
+"""Below this size, every integer is a double of its own."""
+
+_LOOKS_TYPED = r"(?i)^\s*(true|false|[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)\s*$"
 """Text that a loader may store as a number or a boolean."""
+
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
+"""Text that an engine would spell in the same way again, had it been stored as an integer."""
 
 
 @dataclass(frozen=True)
 class Match:
-    """A row has a level if ``read`` of its column equals the level's entry in ``levels``."""
+    """One comparison: a row has a level if ``read`` of its column equals that level's entry."""
 
     column: str
     levels: pa.Array
-    """In a type that the dialect can write. Null matches null."""
+    """An entry for each level, in a type that the dialect can write. Null matches null."""
     read: Callable[[Sql], Sql]
 
 
 @dataclass(frozen=True)
-class SqlColumn:
-    """A column in a query, as `Member.sql` gets it."""
+class QueryColumn:
+    """The `meanfold.keys.columns.SqlColumn` that `Member.sql` receives."""
 
+    name: str
     value: Sql
     dialect: Dialect
 
@@ -59,101 +58,130 @@ class SqlColumn:
         return self.dialect.as_text(self.value.copy())
 
     def of_seconds(self, formula: Callable[[Sql], Sql], *, zoned: bool | None = None) -> Sql:
-        """A formula of the whole seconds since 1970 of a date, typed or as ISO text."""
         result = formula(dates.seconds(self.value, self.dialect, zoned=zoned))
-        for division in list(result.find_all(exp.Div)):  # or the quotient would be a decimal
+        # Without the cast, some engines would make a decimal of a quotient.
+        for division in list(result.find_all(exp.Div)):
             division.set("this", self.dialect.cast(division.this, pa.float64()))
         return result
 
     def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> Sql:
-        """The number of edges below the value, unless it is special."""
-        dialect = self.dialect
+        branches = [
+            (self._compared(exp.EQ, value), integer(number)) for value, number in special.items()
+        ]
+        is_number = is_null(self.dialect.as_double(self.value.copy())).not_()
+        return case([*branches, (is_number, self._interval(edges, first=0))])
 
-        def compared(edge: float, how: type[exp.Binary] = exp.LTE) -> Sql:
-            value = self.value.copy()
-            value = value if _is_single(pa.array([edge]))[0] else dialect.as_fetched(value)
-            return how(this=dialect.cast(value, pa.float64()), expression=dialect.number(edge))
+    def _interval(self, edges: Sequence[float], first: int) -> Sql:
+        """The number of the value's interval, where the one below all ``edges`` is ``first``."""
+        if not edges:
+            return integer(first)
+        if len(edges) <= _MOST_BRANCHES:
+            branches = [
+                (self._compared(exp.LTE, edge), integer(number))
+                for number, edge in enumerate(edges, first)
+            ]
+            return case(branches, integer(first + len(edges)))
+        half = len(edges) // 2
+        below = self._interval(edges[:half], first)
+        above = self._interval(edges[half + 1 :], first + half + 1)
+        return case([(self._compared(exp.LTE, edges[half]), below)], above)
 
-        def search(edges: Sequence[float], first: int) -> Sql:
-            if len(edges) > _BRANCHES:
-                half = len(edges) // 2
-                below = search(edges[:half], first)
-                return case(
-                    [(compared(edges[half]), below)], search(edges[half + 1 :], first + half + 1)
-                )
-            branches = [(compared(edge), integer(first + i)) for i, edge in enumerate(edges)]
-            return case(branches, integer(first + len(edges))) if edges else integer(first)
+    def _compared(self, comparison: type[exp.Binary], number: float) -> Sql:
+        value = self.value.copy()
+        if not _fits_float32(pa.array([number]))[0]:
+            value = self.dialect.as_fetched(value)
+        double = self.dialect.cast(value, pa.float64())
+        return comparison(this=double, expression=self.dialect.number(number))
 
-        apart = [(compared(value, exp.EQ), integer(bin)) for value, bin in special.items()]
-        is_number = is_null(dialect.as_double(self.value.copy())).not_()
-        return case([*apart, (is_number, search(edges, 0))])
-
-    def group(self, name: str, values: pa.Array, groups: Integers) -> Sql:
-        """The group of each of some values. The last entry of ``groups`` is for any other."""
-        match, branches = _matches(name, values, self.dialect)[-1], []
-        for group in range(groups[-1]):
+    def group(self, values: pa.Array, groups: Integers) -> Sql:
+        # Of several comparisons, the last is the exact one.
+        match = _value_matches(self.name, values, self.dialect)[-1]
+        other = int(groups[-1])
+        branches: list[tuple[Sql, Sql]] = []
+        for group in range(other):
             listed = self.dialect.literals(match.levels.take(np.flatnonzero(groups == group)))
             is_listed = exp.In(this=match.read(self.value.copy()), expressions=listed)
             branches.append((is_listed, integer(group)))
-        read = match.read(self.value.copy()) if len(values) else self.value
-        return case([*branches, (is_null(read).not_(), integer(int(groups[-1])))])
+        value = match.read(self.value.copy()) if len(values) else self.value
+        return case([*branches, (is_null(value).not_(), integer(other))])
 
 
 def matches(member: Member, levels: pa.Array, dialect: Dialect) -> list[Match]:
     """The comparisons that together tell a member's levels apart. Usually there is one."""
     name = str(member.column)
     if not member.is_derived:
-        return _matches(name, levels, dialect)
-    levels = levels.cast(member.derive(pa.nulls(0)).type)  # even if all are missing
+        return _value_matches(name, levels, dialect)
+    # The member knows the type of its levels, which they lack if all of them are missing.
+    levels = levels.cast(member.derive(pa.nulls(0)).type)
 
-    def read(column: Sql) -> Sql:
-        derived = member.sql(SqlColumn(column, dialect))
-        return dialect.as_text(derived) if is_text(levels.type) else derived
+    def derived(column: Sql) -> Sql:
+        return member.sql(QueryColumn(name, column, dialect))
 
-    return [Match(name, levels.cast(pa.large_string()) if is_text(levels.type) else levels, read)]
+    if is_text(levels.type):
+        texts = levels.cast(pa.large_string())
+        return [Match(name, texts, lambda column: dialect.as_text(derived(column)))]
+    return [Match(name, levels, derived)]
 
 
-def _matches(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
-    """For a column's own values, whose type in the database may not be what it was at fit."""
-    match, kind = partial(Match, name), levels.type
+def _value_matches(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
+    """The comparisons for levels that are the values of a column as they stand."""
     if levels.null_count == len(levels):
-        return [match(pa.repeat(1, len(levels)), partial(_is_missing, dialect))]
-    if is_text(kind):
-        return [_texts(name, levels.cast(pa.large_string()), dialect)]
-    if pa.types.is_floating(kind):
-        return [_floats(name, levels, dialect)]
-    if pa.types.is_boolean(kind):
-        return [match(levels, lambda value: value)]
-    if pa.types.is_integer(kind):
-        return _integers(name, levels, dialect)
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        return [_moments(name, levels, dialect)]
-    if kind == MIXED:
-        if isinstance(dialect, Postgres) and (addresses := _addresses(levels)):
-            return [match(addresses, dialect.as_text)]
-        return _text_or_numbers(name, levels, dialect)
-    raise _refusal(name, describe(kind), dialect)
+        return [_match_missing(name, levels, dialect)]
+    if is_text(levels.type):
+        return [_match_texts(name, levels.cast(pa.large_string()), dialect)]
+    if pa.types.is_floating(levels.type):
+        return [_match_floats(name, levels, dialect)]
+    if pa.types.is_boolean(levels.type):
+        return [Match(name, levels, lambda column: column)]
+    if pa.types.is_integer(levels.type):
+        return _match_integers(name, levels, dialect)
+    if pa.types.is_timestamp(levels.type) or pa.types.is_date(levels.type):
+        return [_match_times(name, levels, dialect)]
+    if levels.type != MIXED:
+        raise _refusal(name, describe(levels.type), dialect)
+    if isinstance(dialect, Postgres):
+        addresses = _as_addresses(levels)
+        if addresses is not None:
+            return [Match(name, addresses, dialect.as_text)]
+    return _match_mixed(name, levels, dialect)
 
 
-def _refusal(column: str, what: str, dialect: Dialect) -> MeanfoldError:
-    return MeanfoldError(
-        f"Column {column!r} cannot be exported to {dialect.title}: it holds {what}. Convert it to "
-        "text or integers, and fit again."
+def _refusal(column: str, held: str, dialect: Dialect) -> DataError:
+    return DataError(
+        "Column {column!r} cannot be exported to {title}: it holds {held}.",
+        "Convert it to text or integers, and fit again.",
+        column=column,
+        title=dialect.title,
+        held=held,
     )
 
 
-def _texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
-    """Stored as numbers or booleans, ``007``, ``1.50`` and ``True`` would all be unseen."""
-    typed = levels.filter(pc.match_substring_regex(levels, _TYPED))
-    if not len(typed):
+def _match_missing(name: str, levels: pa.Array, dialect: Dialect) -> Match:
+    """A column that was empty at fit has no known type, so only whether it is missing is read."""
+
+    def is_missing(column: Sql) -> Sql:
+        prints_as_nan = call("LOWER", dialect.as_text(column.copy())).eq("nan")
+        is_nan = prints_as_nan.and_(dialect.is_text(column).not_())
+        return case([(is_null(column).or_(is_nan), integer(1))], integer(0))
+
+    return Match(name, pa.repeat(1, len(levels)), is_missing)
+
+
+def _match_texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
+    """If some levels look like numbers or booleans, the query checks that the column is text.
+
+    Had a loader typed the column, then ``007``, ``1.50`` and ``True`` would all be unseen.
+    """
+    look_typed = levels.filter(pc.match_substring_regex(levels, _LOOKS_TYPED))
+    if not len(look_typed):
         return Match(name, levels, dialect.as_text)
-    are_integers = pc.match_substring_regex(typed, _PLAIN_INTEGER).false_count == 0
+    are_integers = pc.match_substring_regex(look_typed, _PLAIN_INTEGER).false_count == 0
     problem = f"the column {name} held text at fit. Give it as text, spelled as then."
 
     def read(column: Sql) -> Sql:
         text = dialect.as_text(column.copy())
         is_safe = is_null(column).or_(dialect.is_text(column))
-        if are_integers:  # which every engine spells alike
+        if are_integers:  # Every engine spells an integer alike, so a column of those is safe too.
             is_safe = is_safe.or_(dialect.strip(text.copy(), "-0123456789").eq(""))
         failure = dialect.refuse(column, problem)
         return case([(is_safe, text)], dialect.cast(failure, pa.large_string()))
@@ -161,99 +189,109 @@ def _texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
     return Match(name, levels, read)
 
 
-def _is_single(numbers: pa.Array) -> Mask:
-    """Which of them 32 bits hold. Only those can have come from such a column bit for bit."""
+def _fits_float32(numbers: pa.Array) -> Mask:
+    """Which numbers 32 bits hold. Only those can have come from such a column bit for bit."""
     return to_mask(pc.equal(numbers.cast(pa.float32()).cast(pa.float64()), numbers))
 
 
-def _floats(name: str, levels: pa.Array, dialect: Dialect) -> Match:
-    known = levels.drop_null()
-    if (_is_single(known) | _is_single(pa.array(float32_twins(to_floats(known))))).all():
+def _match_floats(name: str, levels: pa.Array, dialect: Dialect) -> Match:
+    """Levels that no 32-bit column holds are compared with the column as a driver fetches it."""
+    numbers = levels.drop_null()
+    twins = pa.array(float32_twins(to_floats(numbers)))
+    if (_fits_float32(numbers) | _fits_float32(twins)).all():
         return Match(name, levels, dialect.as_double)
     return Match(name, levels, lambda column: dialect.as_double(dialect.as_fetched(column)))
 
 
-def _is_missing(dialect: Dialect, column: Sql) -> Sql:
-    """For a column of no known type, as it was empty at fit."""
-    is_nan = call("LOWER", dialect.as_text(column.copy())).eq("nan")
-    missing = is_null(column).or_(is_nan.and_(dialect.is_text(column).not_()))
-    return case([(missing, integer(1))], integer(0))
-
-
-def _integers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
+def _match_integers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
     largest = max(map(abs, pc.min_max(levels).as_py().values()))
-    fits = levels.type == pa.int64() or largest < 2**63
-    if not fits and isinstance(dialect, SQLite):
+    fits_int64 = levels.type == pa.int64() or largest < 2**63
+    if not fits_int64 and isinstance(dialect, SQLite):
         raise _refusal(name, "integers of more than 63 bits", dialect)
-    levels = levels.cast(pa.int64() if fits else LONG_INTEGER)
+    levels = levels.cast(pa.int64() if fits_int64 else LONG_INTEGER)
 
     def read(column: Sql) -> Sql:
-        """Not cast, which would round a float to a level or a long id to its neighbour."""
+        # The column is not cast, which would round a float to a level or a long id to its
+        # neighbour. Only NaN is made missing.
         return case([(is_null(dialect.as_double(column.copy())), exp.Null())], column)
 
-    found = [Match(name, levels, read)]
-    if largest >= 2**53 and not isinstance(dialect, SQLite):
-        # Compared as doubles, one row of a float column would match several such ids.
-        found.append(Match(name, levels, lambda column: dialect.cast(read(column), LONG_INTEGER)))
-    return found
+    match = Match(name, levels, read)
+    if largest < _EXACT_IN_A_DOUBLE or isinstance(dialect, SQLite):
+        return [match]
+    # These engines compare a float column with the ids as doubles, so one row could match several.
+    return [match, Match(name, levels, lambda column: dialect.cast(read(column), LONG_INTEGER))]
 
 
-def _moments(name: str, levels: pa.Array, dialect: Dialect) -> Match:
-    as_text = isinstance(dialect, SQLite)
-    was_zoned = bool(getattr(levels.type, "tz", None))
-    zone = "UTC" if was_zoned and not as_text else None
-    kind = pa.timestamp("ms" if as_text else "us", zone)
-    try:
-        levels = levels.cast(pa.date32() if pa.types.is_date(levels.type) and not as_text else kind)
-    except pa.ArrowInvalid:
-        unit = "millisecond" if as_text else "microsecond"
-        raise _refusal(name, f"times finer than a {unit}", dialect) from None
+def _match_times(name: str, levels: pa.Array, dialect: Dialect) -> Match:
+    was_zoned = pa.types.is_timestamp(levels.type) and bool(levels.type.tz)
 
-    def read(column: Sql) -> Sql:
-        if isinstance(dialect, Spark) and not was_zoned:
-            return column  # toPandas gives times without their zone, in that of the session
-        checked = dates.zoned_as_at_fit(column, dialect, was_zoned=was_zoned)
-        if as_text:
-            return case([(is_null(checked).not_(), dates.sqlite_moment(column, dialect))])
-        return checked
+    def checked(column: Sql) -> Sql:
+        return dates.zoned_as_at_fit(column, dialect, was_zoned=was_zoned)
 
-    return Match(name, levels.cast(pa.large_string()) if as_text else levels, read)
+    def checked_text(column: Sql) -> Sql:
+        return case([(is_null(checked(column)).not_(), dates.sqlite_moment(column, dialect))])
+
+    def cast(type_: pa.DataType, unit: str) -> pa.Array:
+        try:
+            return levels.cast(type_)
+        except pa.ArrowInvalid:
+            raise _refusal(name, f"times finer than a {unit}", dialect) from None
+
+    if isinstance(dialect, SQLite):  # It has no type for times, so they are compared as text.
+        texts = cast(pa.timestamp("ms"), "millisecond").cast(pa.large_string())
+        return Match(name, texts, checked_text)
+    if pa.types.is_date(levels.type):
+        times = cast(pa.date32(), "microsecond")
+    else:
+        times = cast(pa.timestamp("us", "UTC" if was_zoned else None), "microsecond")
+    if isinstance(dialect, Spark) and not was_zoned:
+        # toPandas gives times without their zone, in that of the session, so either type is right.
+        return Match(name, times, lambda column: column)
+    return Match(name, times, checked)
 
 
-def _addresses(levels: pa.Array) -> pa.Array | None:
-    """What psycopg makes of ``inet`` and ``cidr``, as PostgreSQL prints it. None for all else."""
+def _as_addresses(levels: pa.Array) -> pa.Array | None:
+    """The objects that psycopg makes of ``inet`` and ``cidr``, as PostgreSQL prints them.
+
+    The result is None if any level is something else.
+    """
 
     def printed(level: bytes) -> str:
         host, slash, bits = level.decode().removeprefix("<").removesuffix(">").partition("/")
         address = ipaddress.ip_address(host)
-        family = socket.AF_INET if address.version == 4 else socket.AF_INET6
-        return socket.inet_ntop(family, address.packed) + slash + bits
+        version = socket.AF_INET if address.version == 4 else socket.AF_INET6
+        return socket.inet_ntop(version, address.packed) + slash + bits
 
     try:
-        return pa.array([raw and printed(raw) for raw in levels.to_pylist()], pa.large_string())
-    except ValueError:
+        texts = [None if level is None else printed(level) for level in levels.to_pylist()]
+    except ValueError:  # ip_address was given what is no address.
         return None
+    return pa.array(texts, pa.large_string())
 
 
-def _text_or_numbers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
-    """Levels such as ``1`` and ``"1"``: the type of the SQL value says which it can be."""
+def _match_mixed(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
+    """Among levels such as ``1`` and ``"1"``, the type of the SQL value says which it can be.
+
+    `MIXED` values spell text in double quotes, numbers bare, and other objects in angle brackets.
+    """
     spelled = levels.cast(pa.large_string())
     if pc.starts_with(spelled, "<").true_count:
         raise _refusal(name, "objects that are neither text nor numbers", dialect)
-    quoted = pc.starts_with(spelled, '"')
-    texts = pc.if_else(quoted, pc.utf8_slice_codeunits(spelled, 1, -1), None)
-    digits = pc.if_else(quoted, None, spelled)
+    is_quoted = pc.starts_with(spelled, '"')
+    texts = pc.if_else(is_quoted, pc.utf8_slice_codeunits(spelled, 1, -1), None)
+    digits = pc.if_else(is_quoted, None, spelled)
     numbers = digits.cast(pa.float64())
-    long = digits.filter(pc.and_(pc.is_finite(numbers), pc.greater_equal(pc.abs(numbers), 2.0**53)))
-    if any(int(number) != float(number) for number in long.to_pylist()):
+    is_long = pc.greater_equal(pc.abs(numbers), float(_EXACT_IN_A_DOUBLE))
+    long_integers = digits.filter(pc.and_(pc.is_finite(numbers), is_long)).to_pylist()
+    if any(int(number) != float(number) for number in long_integers):
         raise _refusal(name, "mixed values, with integers too long for a double", dialect)
 
-    def text(column: Sql) -> Sql:
+    def read_text(column: Sql) -> Sql:
         return dialect.as_text(case([(dialect.is_text(column), column)]))
 
-    def number(column: Sql) -> Sql:
+    def read_number(column: Sql) -> Sql:
         # PostgreSQL checks a cast even where no row takes it, and has none from a uuid or an enum.
         value = dialect.as_text(column.copy()) if isinstance(dialect, Postgres) else column
         return case([(dialect.is_text(column), exp.Null())], dialect.as_double(value))
 
-    return [Match(name, texts, text), Match(name, numbers, number)]
+    return [Match(name, texts, read_text), Match(name, numbers, read_number)]

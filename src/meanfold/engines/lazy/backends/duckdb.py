@@ -13,7 +13,6 @@ from duckdb import DuckDBPyRelation, Expression, SQLExpression
 
 from meanfold.data.versions import require_version
 from meanfold.engines.lazy.backends.engine import (
-    WHITESPACE,
     Engine,
     EpochUnit,
     Lazy,
@@ -22,6 +21,7 @@ from meanfold.engines.lazy.backends.engine import (
     wrap,
 )
 from meanfold.errors import DataError
+from meanfold.keys.items import WHITESPACE
 
 _EXACT = ' COLLATE "binary"'
 """The suffix that makes a text compare byte for byte, whatever collation its column has."""

@@ -30,9 +30,6 @@ EpochUnit: TypeAlias = Literal["us", "ns"]
 SIZE = "size"
 """A column of every table that rows look up, which says about how many rows match each entry."""
 
-WHITESPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
-"""The characters that Arrow strips from the ends of a text."""
-
 
 @dataclass(frozen=True)
 class SizedFrame:

@@ -7,13 +7,13 @@ import pyarrow as pa
 
 from meanfold.data.versions import require_version
 from meanfold.engines.lazy.backends.engine import (
-    WHITESPACE,
     Engine,
     EpochUnit,
     Lazy,
     SizedFrame,
     wrap,
 )
+from meanfold.keys.items import WHITESPACE
 
 
 class Polars(Engine):

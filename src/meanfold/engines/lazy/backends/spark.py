@@ -17,7 +17,6 @@ from meanfold.data.arithmetic import Operand
 from meanfold.data.versions import require_version
 from meanfold.engines.lazy.backends.engine import (
     SIZE,
-    WHITESPACE,
     Engine,
     EpochUnit,
     Lazy,
@@ -25,6 +24,7 @@ from meanfold.engines.lazy.backends.engine import (
     SizedFrame,
     wrap,
 )
+from meanfold.keys.items import WHITESPACE
 
 HOT = 100_000
 """A level with at least so many rows is hot: a join does not leave its rows to one task."""
