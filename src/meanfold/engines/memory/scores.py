@@ -15,8 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask
 from meanfold.errors import ParameterError
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import Coded, Key, Path
-from meanfold.keys.joint import EFFECT
+from meanfold.keys import EFFECT, Coded, Key, Path
 from meanfold.keys.tokens import Vocabulary
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.planning import EncoderPlan
