@@ -91,7 +91,9 @@ def test_the_described_parameters_are_those_of_the_signature(path):
 @pytest.mark.parametrize("estimator", [kind(["city"]) for kind in ESTIMATORS], ids=repr)
 def test_every_fitted_attribute_is_described(estimator):
     table = pd.DataFrame({"city": ["Oslo", "Rome"] * 5})
-    fitted = {name for name in vars(estimator.fit(table, [1, 0] * 5)) if name.endswith("_")}
+    fitted = {
+        name for name in dir(estimator.fit(table, [1, 0] * 5)) if re.fullmatch("[a-z].*_", name)
+    }
     docstring = inspect.getdoc(estimator)
     described = {name for name, (_, text) in entries(docstring, "Attributes").items() if text}
     assert described - {"notes_"} <= fitted
