@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from meanfold.data.objects import as_column
 from meanfold.data.values import MIXED, Kind, conform, kind_of, refuse_type, require_comparable
-from meanfold.engines.row.finders import Row
+from meanfold.engines.row.program import Row
 from meanfold.errors import DataError
 from meanfold.keys import Member
 from meanfold.plan.aggregates import LARGEST_AMOUNT, read_amounts, require_amounts

@@ -16,7 +16,7 @@ from meanfold.data.objects import from_objects
 from meanfold.data.threads import turn_at
 from meanfold.engines.memory import aggregate
 from meanfold.engines.row.event_values import LevelReader, plain_value, read_amount
-from meanfold.engines.row.finders import Row, level_finder
+from meanfold.engines.row.program import Row, level_finder
 from meanfold.engines.row.server import RowsFrame, Server, read_time
 from meanfold.errors import WrongTypeError
 from meanfold.evidence.sums import Evidence

@@ -16,8 +16,7 @@ from meanfold.data.objects import as_column, from_objects
 from meanfold.data.threads import run_all, thread_count, turn_at
 from meanfold.data.values import kind_of
 from meanfold.engines import memory
-from meanfold.engines.row.finders import Row
-from meanfold.engines.row.program import Program
+from meanfold.engines.row.program import Program, Row
 from meanfold.errors import MeanfoldError, WrongTypeError, choices, listed
 from meanfold.schemes.times import parsed_times, read_times, ticks
 from meanfold.state.fitted import Fitted
