@@ -291,6 +291,10 @@ class SplitCountsWarning(LeakageWarning):
     """The rows are counts, and the scheme parts the labels of one level instead of its rows."""
 
 
+class NestedKeysWarning(MeanfoldWarning):
+    """Every level of a key lies within one group, so out of fold the key has no evidence."""
+
+
 def warn(message: str | Warning, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's code, however deep inside the library this is."""
     level, frame = 1, inspect.currentframe()
@@ -356,6 +360,7 @@ def warn_of_nested_keys(names: list[str]) -> None:
             "Every level of {keys} lies within one group, so out of fold it has no evidence and "
             "its training values are only the prior.",
             "Take it out of `keys`, or do not group by it if new rows will come from known groups.",
+            NestedKeysWarning,
             parameter="keys",
             keys=listed(names),
         )

@@ -21,17 +21,15 @@ from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.errors import ParameterError, WrongTypeError
 from meanfold.estimator import NotFittedError, Selection, Transformer, in_turn
-from meanfold.keys import Column, Keys
+from meanfold.keys import BaseKey, Column, Keys
 from meanfold.keys.choose import KeyEntry, as_written
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Cv
-from meanfold.search.clocks import without_times
-from meanfold.search.columns import categories_in, with_dates_as_numbers
-from meanfold.search.limits import Limits
+from meanfold.search.candidates import Limits
+from meanfold.search.columns import categories_in, with_dates_as_numbers, without_times
 from meanfold.search.selection import Search
-from meanfold.search.trials import report
 from meanfold.smoothing.blend import Sigmoid
 from meanfold.state.blur import USUAL_BLUR
 from meanfold.state.fitted import Fitted
@@ -376,7 +374,7 @@ class AutoTargetEncoder(Transformer):
         chosen = None if self.keys is None else search.plan.selected
         results = {
             "encoder_": encoder,
-            "report_": report(search.trials, search.readings, encoder.state_.library),
+            "report_": search.report(encoder.state_.library),
             "n_candidates_": search.n_screened,
             "n_rows_searched_": search.sample.n_rows,
             "_selection": Selection(self.keys, chosen),
@@ -392,7 +390,7 @@ def _chosen_params(
 ) -> dict[str, Any]:
     """Return the parameters that the search settles. ``start`` is the plan made of ``params``."""
     chosen: dict[str, Any] = {"stats": _stats_parameter(search.plan)}
-    added = list(search.plan.keys[len(start.keys) :])
+    added: list[BaseKey] = list(search.plan.keys[len(start.keys) :])
     if is_raw:
         date_keys, chosen["remainder"] = without_times(start, hides_time=search.hides_time)
         added = [*date_keys, *added]

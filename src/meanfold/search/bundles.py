@@ -1,8 +1,13 @@
-"""Outputs that are too weak to pay one by one, in bundles that may pay as a whole."""
+"""Outputs that are too weak to pay one by one, tried in bundles on a small boosted model.
 
-from collections.abc import Iterator, Sequence
+Least squares misses what helps only trees, such as counts, and what harms only trees. So the last
+step of a search makes a few `Bundle` objects, and asks the `Booster` whether each lowers its loss.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -17,61 +22,33 @@ from meanfold.plan.outputs import Output
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Folds
 from meanfold.schemes.scheme import TrainingRows
+from meanfold.search.candidates import Factor
 from meanfold.search.columns import FEW_VALUES
-from meanfold.search.factors import Factor, Proposals
-from meanfold.search.gain import Gain, clustered_z
+from meanfold.search.discovery import Proposals
+from meanfold.search.gain import LOSS_FLOOR, Gain, clustered_z
 from meanfold.search.offers import Offer, stats_of
 from meanfold.search.sample import Sample, fit_quietly
 from meanfold.search.trials import HINT_Z, Trial
 
 _MOST_PAIRS = 24
+"""A bundle holds at most this many pairs, since each takes columns and time."""
 
+_LENIENT_Z = 1.0
+"""The bar for a bundle that holds no label, or whose keys have each shown a hint of gain."""
 
-@dataclass(frozen=True)
-class Bundle:
-    name: str
-    offers: list[Offer]
-    least_z: float
-    """Lower for what holds no label, or is known to say something."""
-    needs: Sequence[Key] = ()
-    """It is tried only if these are in the plan by then."""
-    silenced: Sequence[Key] = ()
-    """Keys whose own means give way to it."""
-
-
-def weak_pairs(factors: Sequence[Factor], proposals: Proposals, most: int) -> list[Key]:
-    """Of the strongest columns with many values. Chosen by gain, noise would look good."""
-    many = [isinstance(f.member, Plain) and f.n_levels > FEW_VALUES for f in factors]
-    pairs = ((a, b) for a, b in proposals.pairs() if many[a] and many[b])
-    chosen = islice(pairs, min(most, _MOST_PAIRS))
-    return [Key((factors[a].member, factors[b].member)) for a, b in chosen]
-
-
-def bundles_of(
-    sample: Sample, trials: Sequence[Trial], pairs: list[Key], joint: Key | None, *, counted: bool
-) -> list[Bundle]:
-    """``joint`` is a score that may stand in for the means of the given keys."""
-    ranked = sorted(trials, key=lambda trial: -trial.gain.share)
-    texts = [t.key for t in ranked if t.kind in ("tokens", "items") and t.gain.z >= HINT_Z]
-    given = [key for key in partitions_among(sample.plan.keys) if key.replaces]
-    given = [key for key in given if len(sample.levels(key.members)[0]) > FEW_VALUES]
-    singles = [*given, *(trial.key for trial in ranked if trial.kind in ("exact", "items"))]
-    bundles = [Bundle("weak texts", [(key, "mean") for key in texts], 1.0)]
-    if not counted:
-        return [*bundles, Bundle("weak pairs", [(key, "mean") for key in pairs], 2.0)]
-    counts = [(key, "count") for key in singles]
-    if joint and given:
-        bundles.append(Bundle("counts for means", [(joint, "mean"), *counts], 2.0, silenced=given))
-    return [
-        *bundles,
-        Bundle("counts", [*counts, *((key, "count") for key in pairs)], 1.0),
-        Bundle("weak pairs", [(key, "mean") for key in pairs], 2.0, needs=pairs[:1]),
-    ]
-
+_STRICT_Z = 2.0
+"""The bar for any other bundle."""
 
 _MOST_LABEL_VALUES = 24_000
-"""Rows times target columns."""
-_SETTINGS = {
+"""The most rows times target columns that the model gets, which keeps its many fits quick."""
+
+_FOLDS_IN_A_HALF = 3
+"""The training half is encoded with few folds, which is quick."""
+
+_LEAST_CHANCE = 1e-6
+"""The log loss takes this as the chance of a class that the training half lacks."""
+
+_MODEL_SETTINGS = {
     "max_iter": 30,
     "learning_rate": 0.2,
     "max_leaf_nodes": 15,
@@ -83,110 +60,213 @@ _SETTINGS = {
 }
 
 
+@dataclass(frozen=True)
+class Bundle:
+    """Outputs that are added together or not at all."""
+
+    name: str
+    offers: list[Offer]
+    least_z: float
+    """The standard errors by which the bundle must lower the model's loss."""
+    needs: Sequence[Key] = ()
+    """The bundle is tried only if these keys are in the plan by then."""
+    replaces_means_of: Sequence[Key] = ()
+    """The keys whose means give way to the bundle."""
+
+
+def weak_pairs(factors: Sequence[Factor], proposals: Proposals, most: int) -> list[Key]:
+    """Pairs of the strongest columns that have many values.
+
+    They are not chosen by their own gain, since noise would then look good to the model too.
+    """
+
+    def has_many_values(index: int) -> bool:
+        return isinstance(factors[index].member, Plain) and factors[index].n_levels > FEW_VALUES
+
+    pairs = (pair for pair in proposals.pairs() if all(map(has_many_values, pair)))
+    return [
+        Key((factors[first].member, factors[second].member))
+        for first, second in islice(pairs, min(most, _MOST_PAIRS))
+    ]
+
+
+def bundles_of(
+    sample: Sample,
+    trials: Sequence[Trial],
+    pairs: list[Key],
+    joint: Key | None,
+    *,
+    allows_counts: bool,
+) -> list[Bundle]:
+    """The bundles to try, in order. ``joint`` may stand in for the means of the given keys."""
+    best_first = sorted(trials, key=lambda trial: -trial.gain.share)
+    text_means = [
+        Offer(trial.key, "mean")
+        for trial in best_first
+        if trial.kind in ("tokens", "items") and trial.gain.z >= HINT_Z
+    ]
+    pair_means = [Offer(key, "mean") for key in pairs]
+    bundles = [Bundle("weak texts", text_means, _LENIENT_Z)]
+    if not allows_counts:
+        return [*bundles, Bundle("weak pairs", pair_means, _STRICT_Z)]
+
+    columns = _columns_with_many_values(sample)
+    tried = [trial.key for trial in best_first if trial.kind in ("exact", "items")]
+    counts = [Offer(key, "count") for key in [*columns, *tried]]
+    pair_counts = [Offer(key, "count") for key in pairs]
+    if joint and columns:  # Where a class is rare, trees overfit on the means of such columns.
+        offers = [Offer(joint, "mean"), *counts]
+        bundles.append(Bundle("counts for means", offers, _STRICT_Z, replaces_means_of=columns))
+    bundles.append(Bundle("counts", [*counts, *pair_counts], _LENIENT_Z))
+    # The means of the pairs are tried only if their counts helped, which put them in the plan.
+    bundles.append(Bundle("weak pairs", pair_means, _STRICT_Z, needs=pairs[:1]))
+    return bundles
+
+
+def _columns_with_many_values(sample: Sample) -> list[Key]:
+    """The given keys that take the place of a column, and have more than a few levels."""
+    columns = [key for key in partitions_among(sample.plan.keys) if key.replaces]
+    return [key for key in columns if sample.levels(key.members)[1] > FEW_VALUES]
+
+
+_Columns: TypeAlias = dict[Output, Floats]
+"""The values of outputs, each under its `_unnamed` form."""
+
+
+class _Half(NamedTuple):
+    """One fit of the model: its rows, and the outputs that were encoded for this fit alone."""
+
+    train_rows: Integers
+    test_rows: Integers
+    train_columns: _Columns
+    test_columns: _Columns
+
+
 class Booster:
-    """Compares plans whose outputs are all among those of ``widest``.
+    """Compares plans by what a small boosted model loses on rows that it has not seen.
 
     Each half of the rows is encoded from the other, as new rows would be. Out-of-fold values would
-    not do: trees can read a fold's labels from them, which is one of the harms to be found.
+    not do: trees can read a fold's labels from them, which is one of the harms to be found. The
+    encoding is done once, for the plan ``widest``, which has the outputs of all that are compared.
     """
 
     def __init__(self, sample: Sample, widest: EncoderPlan, rng: np.random.Generator) -> None:
-        self._sample, self._targets = sample, widest.targets
-        self._halves = _halves(sample, _MOST_LABEL_VALUES // len(widest.targets.owners), rng)
-        self._tested = np.concatenate([test for _, test in self._halves])
-        # Trees need only the order, and ranks are finite.
-        self._numbers = [np.unique(own, return_inverse=True)[1] for own in sample.numbers()]
-        # What holds no label, or only earlier ones, can be made from all rows.
-        whole = sample.plan_of(widest.keys, widest.stats)
-        if sample.plan.time_column is None:
-            apart = [
-                k for k in whole.keys if stats_of(whole, k) != ("count",) or whole.has_child(k)
-            ]
-            plan = replace(
-                whole, keys=tuple(apart), options=replace(whole.options, scheme=Folds(3))
-            )
-            self._apart = [_encode_apart(sample, plan, *half) for half in self._halves]
-            counted = (k for k in whole.keys if whole.is_counted(k) or whole.has_child(k))
-            whole = replace(whole, keys=tuple(counted))
-        self._whole = {
-            output: values
-            for output, values in _columns(whole, fit_quietly(whole, sample.rows)[1]).items()
-            if sample.plan.time_column or not output.measure.statistic.uses_labels
-        }
+        self._sample = sample
+        # Trees need only the order of a number, and ranks are finite.
+        self._ranks = [np.unique(values, return_inverse=True)[1] for values in sample.numbers()]
+        splits = sample.holdout.halves(_MOST_LABEL_VALUES // widest.width, rng)
+        self._tested = np.concatenate([test for _, test in splits])
+        plan = sample.plan_of(widest.keys, widest.stats)
+        # An output that holds no label, or only earlier ones, can be made once from all rows.
+        if plan.time_column is None:
+            self._shared = _counts_in(sample, plan)
+            self._halves = [_encode_half(sample, plan, train, test) for train, test in splits]
+        else:
+            self._shared = _columns_of(plan, fit_quietly(plan, sample.holdout.rows)[1])
+            self._halves = [_Half(train, test, {}, {}) for train, test in splits]
 
     def losses(self, plan: EncoderPlan) -> Floats:
-        """By tested row, weighted. Each target's are relative to those of its mean."""
-        outputs = [_unnamed(output) for own in plan.outputs.values() for output in own]
-        shared = [*self._numbers, *(self._whole[out] for out in outputs if out in self._whole)]
-        apart, found = [output for output in outputs if output not in self._whole], []
-        for half, rows in enumerate(self._halves):
-            train, test = (
-                np.column_stack(
-                    [own[part] for own in shared] + [self._apart[half][side][out] for out in apart]
-                )
-                for side, part in enumerate(rows)
+        """The weighted loss of each tested row, with the numbers and the outputs of a plan."""
+        outputs = [_unnamed(output) for output in _outputs_of(plan)]
+        shared = self._ranks + [
+            self._shared[output] for output in outputs if output in self._shared
+        ]
+        by_half = [output for output in outputs if output not in self._shared]
+
+        def features(rows: Integers, columns: _Columns) -> Floats:
+            return np.column_stack(
+                [values[rows] for values in shared] + [columns[output] for output in by_half]
             )
+
+        losses = []
+        for half in self._halves:
+            train = features(half.train_rows, half.train_columns)
+            test = features(half.test_rows, half.test_columns)
             with threadpool_limits(1, "openmp"):
-                found.append(np.sum(list(self._by_target(train, test, *rows)), axis=0))
-        return np.asarray(np.concatenate(found) * self._sample.labels.weights()[self._tested])
+                losses.append(np.sum(self._losses_by_target(half, train, test), axis=0))
+        return np.asarray(np.concatenate(losses) * self._sample.labels.weights()[self._tested])
 
     def gain(self, before: Floats, after: Floats) -> Gain:
-        """From the `losses` of two plans."""
-        fall, blocks = before - after, self._sample.blocks
-        clusters = np.arange(len(fall)) if blocks is None else blocks[self._tested]
-        z = np.copysign(clustered_z(fall.sum(), fall - fall.mean(), clusters), fall.sum())
-        whole = self._sample.labels.weights()[self._tested].sum() * len(self._targets.each)
-        worth = self._sample.n_rows * fall.sum() / (before.sum() + 0.01 * whole)
-        return Gain(float(fall.sum() / whole), float(worth), float(z))
+        """The gain of one plan over another, from the `losses` of both, by a paired test."""
+        sample = self._sample
+        falls = before - after
+        fall = falls.sum()
+        blocks = sample.holdout.blocks
+        clusters = np.arange(len(falls)) if blocks is None else blocks[self._tested]
+        z = np.copysign(clustered_z(fall, falls - falls.mean(), clusters), fall)
+        # A constant loses 1 for each target and unit of weight.
+        constant_loss = sample.labels.weights()[self._tested].sum() * len(sample.labels.values)
+        worth = sample.n_rows * fall / (before.sum() + LOSS_FLOOR * constant_loss)
+        return Gain(share=float(fall / constant_loss), worth=float(worth), z=float(z))
 
-    def _by_target(
-        self, train: Floats, test: Floats, seen: Integers, tested: Integers
-    ) -> Iterator[Floats]:
+    def _losses_by_target(self, half: _Half, train: Floats, test: Floats) -> list[Floats]:
+        """Fit a model for each target. Its losses are relative to the mean loss of a constant."""
         labels = self._sample.labels
-        weight = labels.weights()[seen] / labels.weights().mean()
-        weight = weight if labels.has_uneven_weights else None
+        weight = None
+        if labels.has_uneven_weights:
+            weight = labels.weights()[half.train_rows] / labels.weights().mean()
+        losses: list[Floats] = []
         for target, values in zip(labels.targets.each, labels.values, strict=True):
-            if not np.ptp(values[seen].astype(float)):
-                yield np.zeros(len(tested))
+            if not np.ptp(values[half.train_rows].astype(float)):  # There is nothing to learn.
+                losses.append(np.zeros(len(half.test_rows)))
             elif target.kind == "continuous":
-                values = (values - values.mean()) / values.std()
-                model = HistGradientBoostingRegressor(**_SETTINGS).fit(train, values[seen], weight)
-                yield (model.predict(test) - values[tested]) ** 2
+                amounts = (values - values.mean()) / values.std()
+                model = HistGradientBoostingRegressor(**_MODEL_SETTINGS)
+                model.fit(train, amounts[half.train_rows], weight)
+                losses.append((model.predict(test) - amounts[half.test_rows]) ** 2)
             else:
-                model = HistGradientBoostingClassifier(**_SETTINGS).fit(train, values[seen], weight)
-                chances = model.predict_proba(test) * (values[tested, None] == model.classes_)
-                shares = np.unique(values, return_counts=True)[1] / len(values)
-                yield np.log(np.maximum(chances.sum(axis=1), 1e-6)) / (shares @ np.log(shares))
+                model = HistGradientBoostingClassifier(**_MODEL_SETTINGS)
+                model.fit(train, values[half.train_rows], weight)
+                is_label = values[half.test_rows, None] == model.classes_
+                chance_of_label = (model.predict_proba(test) * is_label).sum(axis=1)
+                log_loss = -np.log(np.maximum(chance_of_label, _LEAST_CHANCE))
+                losses.append(log_loss / _entropy(values))
+        return losses
 
 
-def _halves(sample: Sample, most: int, rng: np.random.Generator) -> list[tuple[Integers, Integers]]:
-    """Rows to train on and rows to test on, which share no block: at most ``most`` in all."""
-    blocks = np.arange(sample.n_rows) if sample.blocks is None else sample.blocks
-    in_time = sample.plan.time_column is not None
-    order = blocks if in_time else rng.permutation(blocks.max() + 1)[blocks]
-    rows = np.argsort(order, kind="stable")[-most:]
-    cut = np.searchsorted(order[rows], order[rows[len(rows) // 2]]) or len(rows) // 2
-    first, second = rows[:cut], rows[cut:]
-    return [(first, second)] if in_time else [(first, second), (second, first)]
+def _entropy(classes: Integers) -> float:
+    """The mean log loss of always predicting the shares of the classes."""
+    shares = np.unique(classes, return_counts=True)[1] / len(classes)
+    return float(-(shares @ np.log(shares)))
 
 
-def _encode_apart(
-    sample: Sample, plan: EncoderPlan, train: Integers, test: Integers
-) -> list[dict[Output, Floats]]:
-    """A plan's outputs for some rows, and for others that are new to it."""
-    seen, new = (read_frame(sample.frame.native.take(rows)) for rows in (train, test))
-    blocks = sample.blocks
+def _counts_in(sample: Sample, plan: EncoderPlan) -> _Columns:
+    """The outputs of a plan that hold no label, for all rows of the sample."""
+    # A child in a hierarchy cannot be fitted without its parent.
+    keys = tuple(key for key in plan.keys if plan.is_counted(key) or plan.has_child(key))
+    plan = replace(plan, keys=keys)
+    columns = _columns_of(plan, fit_quietly(plan, sample.holdout.rows)[1])
+    return {
+        output: values
+        for output, values in columns.items()
+        if not output.measure.statistic.uses_labels
+    }
+
+
+def _encode_half(sample: Sample, plan: EncoderPlan, train: Integers, test: Integers) -> _Half:
+    """Fit the keys that need labels on the ``train`` rows, and encode the ``test`` rows as new."""
+    keys = tuple(
+        key for key in plan.keys if stats_of(plan, key) != ("count",) or plan.has_child(key)
+    )
+    plan = replace(plan, keys=keys, options=replace(plan.options, scheme=Folds(_FOLDS_IN_A_HALF)))
+    blocks = sample.holdout.blocks
     groups = None if blocks is None else np.unique(blocks[train], return_inverse=True)[1]
-    rows = TrainingRows(seen, sample.labels.take(train), groups, sample.rows.seed)
-    fitted, table = fit_quietly(plan, rows)
-    return [_columns(plan, table), _columns(plan, memory.transform(fitted.served, new, 1))]
+    train_frame = read_frame(sample.frame.native.take(train))
+    test_frame = read_frame(sample.frame.native.take(test))
+    rows = TrainingRows(train_frame, sample.labels.take(train), groups, sample.holdout.rows.seed)
+    fitted, train_table = fit_quietly(plan, rows)
+    test_table = memory.transform(fitted.served, test_frame, 1)
+    return _Half(train, test, _columns_of(plan, train_table), _columns_of(plan, test_table))
 
 
-def _columns(plan: EncoderPlan, table: pa.Table) -> dict[Output, Floats]:
-    outputs = (output for own in plan.outputs.values() for output in own)
-    return {_unnamed(output): table[output.name].to_numpy() for output in outputs}
+def _outputs_of(plan: EncoderPlan) -> list[Output]:
+    return [output for outputs in plan.outputs.values() for output in outputs]
+
+
+def _columns_of(plan: EncoderPlan, table: pa.Table) -> _Columns:
+    return {_unnamed(output): table[output.name].to_numpy() for output in _outputs_of(plan)}
 
 
 def _unnamed(output: Output) -> Output:
-    """Its name depends on the key's other statistics."""
+    """An output without its name, which differs between plans by the key's other statistics."""
     return replace(output, name="")

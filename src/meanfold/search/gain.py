@@ -1,4 +1,8 @@
-"""The gain of an encoding: how much it adds to a least-squares fit of those accepted before it."""
+"""The gain of an encoding: how much it adds to a least-squares fit of those accepted before it.
+
+`GainModel` measures that exactly. `screen` is a rough score, several times cheaper, which decides
+which of thousands of crosses get measured.
+"""
 
 import copy
 import math
@@ -13,139 +17,188 @@ from meanfold.levels import number_combinations
 from meanfold.smoothing.blend import blend
 from meanfold.targets.labels import Labels
 
+LOSS_FLOOR = 0.01
+"""This share of the whole loss is added to what is left, so that rounding makes no gain."""
+
 _SMALLEST_NOVELTY = 1e-3
 """An encoding is nothing new if the fit leaves less than this share of its spread."""
-_LOSS_FLOOR = 0.01
-"""Added to the share of the loss that is left, so that no gain is made of rounding errors."""
+
+_SMALLEST_SHARE = 1e-12
+"""A smaller gain is rounding error."""
+
+_FIRST_CAPACITY = 16
+"""The model starts with room for this many encodings, and doubles it when it is full."""
+
+_SCREEN_ALPHA = 4.0
+"""The screen smooths all keys alike, since it only has to rank them."""
 
 
 @dataclass(frozen=True)
 class Gain:
+    """What something adds to a model, in three measures."""
+
     share: float = 0.0
-    """Of the target's variance, which the encoding newly explains."""
+    """The share of the target's variance that it newly explains."""
     worth: float = 0.0
-    """The rows times the fall in the log of the loss: for one column, a likelihood ratio."""
+    """The rows times the fall in the log of the loss, which is held against ``column_cost``.
+
+    For one column, it is the statistic of a likelihood ratio test.
+    """
     z: float = 0.0
-    """The coefficient over its standard error; negative if it points away from the labels."""
+    """Its coefficient over the standard error, which is negative if it runs against the labels."""
 
 
 class GainModel:
-    """A fit for each target column, held as an orthonormal basis and what it leaves over.
+    """A weighted least-squares fit of each target column on the encodings that were added.
 
-    Rows are scaled by the root of their weight, and each target by its spread.
+    The fit is held as an orthonormal basis of those encodings, and the residual that they leave.
+    To measure a new encoding, take out its part along the basis, and scale the rest to length 1.
+    The product of that *novel* vector with the residual is its coefficient, and the square of the
+    coefficient is its gain. Nothing is ever refitted.
+
+    Rows are scaled by the root of their weight, and the targets so that their variances are equal
+    and add up to 1. Encodings are of all rows, but only the ``judged`` rows count.
     """
 
     def __init__(self, labels: Labels, judged: Integers | slice = slice(None)) -> None:
-        """Encodings are of all rows, but only the ``judged`` ones count."""
-        self._judged, self._n_rows, labels = judged, len(labels), labels.take(judged)
-        self._share = labels.weights() / labels.weights().sum()
-        self._root = np.sqrt(self._share)
-        columns = self._centred(labels.columns())
+        self._judged = judged
+        self._n_rows = len(labels)
+        labels = labels.take(judged)
+        self._weight_share = labels.weights() / labels.weights().sum()
+        self._root_share = np.sqrt(self._weight_share)
+
+        columns = labels.columns()
+        centred = self._centred(columns)
+        n_targets = len(labels.values)
         scale = np.zeros((len(columns), 1))
         for span in labels.targets.spans:
-            if np.ptp(labels.columns()[span], axis=1).any():
-                scale[span] = ((columns[span] ** 2).sum() * len(labels.values)) ** -0.5
-        self.residual = (columns * scale).astype(np.float32)
-        self._basis = np.empty((len(columns), 16, len(labels)), np.float32)
-        self._size = 0
+            if np.ptp(columns[span], axis=1).any():  # A constant target keeps the scale 0.
+                scale[span] = ((centred[span] ** 2).sum() * n_targets) ** -0.5
+        self._residual = (centred * scale).astype(np.float32)
+        self._basis = np.empty((len(columns), _FIRST_CAPACITY, len(labels)), np.float32)
+        self._n_added = 0
 
     @property
     def weighted_residual(self) -> Floats:
-        """What is left of each row, times its share of the weight."""
-        residual = np.zeros((len(self.residual), self._n_rows))
-        residual[:, self._judged] = self.residual * self._root
+        """What the fit leaves of each row, times its share of the weight; 0 if it is not judged."""
+        residual = np.zeros((len(self._residual), self._n_rows))
+        residual[:, self._judged] = self._residual * self._root_share
         return residual
 
     def copy(self) -> "GainModel":
-        twin = copy.copy(self)
-        twin._basis = self._basis.copy()
-        return twin
+        """A model to which encodings can be added without changing this one."""
+        other = copy.copy(self)
+        other._basis = self._basis.copy()  # It is the only array that is changed in place.
+        return other
 
     def gain(self, encoding: Floats, clusters: Integers | None = None) -> Gain:
-        """``clusters`` numbers the sets of rows whose errors may go together."""
+        """What an encoding would add. Rows with one number in ``clusters`` may err together."""
         novel = self._novel(self._unit(encoding))
-        products = novel * self.residual
+        products = novel * self._residual
         coefficients = products.sum(axis=1, dtype=float)
         share = float(coefficients @ coefficients)
-        if share < 1e-12:
+        if share < _SMALLEST_SHARE:
             return Gain()
-        loss = float(np.square(self.residual).sum(dtype=float)) + _LOSS_FLOOR
-        by_row = products.sum(axis=0, dtype=float)
+        loss = float(np.square(self._residual).sum(dtype=float)) + LOSS_FLOOR
+
+        # Each row has a part in the coefficient, and the standard error is that of their sum.
         # Noise is far from even where a class is rare. Its average misses a few wild rows, and the
         # rows' own errors miss the rare cases that happened not to occur, so the larger counts.
-        z = by_row.sum() / math.sqrt(max(by_row @ by_row, loss / len(by_row)))
+        by_row = products.sum(axis=0, dtype=float)
+        n_judged = len(by_row)
+        z = by_row.sum() / math.sqrt(max(by_row @ by_row, loss / n_judged))
         if clusters is not None:
-            clusters, errors = clusters[self._judged], by_row - coefficients @ (novel * novel)
-            z = math.copysign(min(abs(z), clustered_z(by_row.sum(), errors, clusters)), z)
-        return Gain(share, -len(by_row) * math.log1p(-share / loss), float(z))
+            errors = by_row - coefficients @ (novel * novel)  # The encoding would leave these.
+            z_by_cluster = clustered_z(by_row.sum(), errors, clusters[self._judged])
+            z = math.copysign(min(abs(z), z_by_cluster), z)
+        return Gain(share, worth=-n_judged * math.log1p(-share / loss), z=float(z))
 
     def add(self, encoding: Floats) -> None:
-        # Twice, since one pass in single precision leaves a trace of the basis.
+        """Take an encoding into the fit, so that later ones have to add to it."""
+        # The basis is taken out twice, since one pass in single precision leaves a trace of it.
         novel = self._novel(self._novel(self._unit(encoding)))
-        if self._size == self._basis.shape[1]:
+        if self._n_added == self._basis.shape[1]:
             self._basis = np.concatenate([self._basis, np.empty_like(self._basis)], axis=1)
-        self._basis[:, self._size] = novel
-        self._size += 1
-        self.residual = self.residual - novel * (novel * self.residual).sum(axis=1, keepdims=True)
+        self._basis[:, self._n_added] = novel
+        self._n_added += 1
+        coefficients = (novel * self._residual).sum(axis=1, keepdims=True)
+        self._residual = self._residual - novel * coefficients
 
     def add_all(self, encodings: Sequence[Floats]) -> Gain:
-        """Add them one by one. Their gain together has the z of the clearest."""
+        """Add encodings one by one, and return their gain together, with the z of the clearest."""
         gains = []
         for encoding in encodings:
             gains.append(self.gain(encoding))
             self.add(encoding)
-        share, worth = sum(gain.share for gain in gains), sum(gain.worth for gain in gains)
-        return Gain(share, worth, max(gain.z for gain in gains))
+        return Gain(
+            share=sum(gain.share for gain in gains),
+            worth=sum(gain.worth for gain in gains),
+            z=max(gain.z for gain in gains),
+        )
 
     def _centred(self, values: Floats) -> Floats:
-        values = values - values[:, :1]  # makes a constant exactly 0
-        values -= (values @ self._share)[:, None]
-        return np.asarray(values * self._root)
+        """Values of the judged rows, less their weighted mean and times the root of the weight."""
+        values = values - values[:, :1]  # This makes a constant exactly 0.
+        values -= (values @ self._weight_share)[:, None]
+        return np.asarray(values * self._root_share)
 
     def _unit(self, encoding: Floats) -> Floats:
+        """An encoding as a centred vector of length 1 for each target column."""
         centred = self._centred(encoding[:, self._judged])
-        unit = _normalised(centred, 0.0).astype(np.float32)
-        return np.broadcast_to(unit, self.residual.shape)
+        unit = _normalised(centred, shortest=0.0).astype(np.float32)
+        return np.broadcast_to(unit, self._residual.shape)
 
     def _novel(self, unit: Floats) -> Floats:
-        basis = self._basis[:, : self._size]
-        known = ((basis @ unit[:, :, None]).swapaxes(1, 2) @ basis)[:, 0]
-        return _normalised(unit - known, _SMALLEST_NOVELTY)
+        """The part of a unit vector that the basis does not explain, at length 1 again."""
+        basis = self._basis[:, : self._n_added]
+        coordinates = basis @ unit[:, :, None]
+        explained = (coordinates.swapaxes(1, 2) @ basis)[:, 0]
+        return _normalised(unit - explained, shortest=_SMALLEST_NOVELTY)
 
 
-def _normalised(vectors: Floats, shortest: float) -> Floats:
+def _normalised(vectors: Floats, *, shortest: float) -> Floats:
+    """Each vector at length 1, or 0 if it is no longer than ``shortest``."""
     length = np.sqrt(vectors[:, None] @ vectors[:, :, None])[:, 0]
     factor = np.divide(1, length, out=np.zeros_like(length), where=length > shortest)
     return np.asarray(vectors * factor)
 
 
-def clustered_z(coefficient: float, errors: Floats, clusters: Integers) -> float:
-    """The normal score as unlikely as the cluster-robust t statistic (Liang and Zeger, 1986)."""
+def clustered_z(total: float, errors: Floats, clusters: Integers) -> float:
+    """How far a sum over rows lies from 0, if only whole clusters of rows are independent.
+
+    ``errors`` are the rows' deviations. This is the cluster-robust t statistic (Liang and Zeger,
+    1986) without its sign, as the normal score that is just as unlikely.
+    """
     sums = np.bincount(clusters, errors)[np.bincount(clusters) > 0]
-    if len(sums) < 2:
+    n_clusters = len(sums)
+    if n_clusters < 2:
         return 0.0
-    t = abs(coefficient) / math.sqrt(sums @ sums * len(sums) / (len(sums) - 1) + 1e-300)
-    return float(-special.ndtri(special.stdtr(len(sums) - 1, -t)))
-
-
-_ALPHA = 4.0
-"""One smoothing for all keys. It only has to rank them."""
+    variance = sums @ sums * n_clusters / (n_clusters - 1)
+    t = abs(total) / math.sqrt(variance + 1e-300)  # The variance may be 0.
+    return float(-special.ndtri(special.stdtr(n_clusters - 1, -t)))
 
 
 def screen(residual: Floats, codes: Integers, n_levels: int, blocks: Integers | None) -> float:
-    """How well a row's residual is foretold by the rest of its level, outside its own block."""
+    """How well a row's residual is foretold by the rest of its level, outside its own block.
+
+    The score is the product of the residual with that forecast, scaled to length 1.
+    """
     codes = codes.astype(np.intp, copy=False)
-    sizes = np.bincount(codes, minlength=n_levels)
-    sums = _sums(residual, codes, n_levels)
-    own_size: Integers | int = 1
+    level_sizes = np.bincount(codes, minlength=n_levels)
+    level_sums = _sums(residual, codes, n_levels)
+    cell_sizes: Integers | int = 1
     if blocks is not None:
-        cells, (codes, _) = number_combinations([codes, blocks], [n_levels, int(blocks.max()) + 1])
-        own_size, residual = np.bincount(cells), _sums(residual, cells, len(codes))
-    others = sums.take(codes, axis=1) - residual
-    foretold = blend(others, sizes.take(codes) - own_size, 0.0, _ALPHA, ARRAYS)
-    spread = np.vdot(foretold, foretold if blocks is None else foretold * own_size)
-    return float(np.vdot(foretold, residual) / np.sqrt(spread)) if spread > 0 else 0.0
+        # The rows of a level within one block get one forecast, so they are taken as one cell.
+        n_blocks = int(blocks.max()) + 1
+        cells, (codes, _) = number_combinations([codes, blocks], [n_levels, n_blocks])
+        cell_sizes = np.bincount(cells)
+        residual = _sums(residual, cells, len(codes))
+    sum_of_others = level_sums.take(codes, axis=1) - residual
+    n_others = level_sizes.take(codes) - cell_sizes
+    forecast = blend(sum_of_others, n_others, 0.0, _SCREEN_ALPHA, ARRAYS)
+    squares = np.vdot(forecast, forecast if blocks is None else forecast * cell_sizes)
+    return float(np.vdot(forecast, residual) / np.sqrt(squares)) if squares > 0 else 0.0
 
 
-def _sums(values: Floats, sets: Integers, size: int) -> Floats:
-    return np.array([np.bincount(sets, by_row, size) for by_row in values])
+def _sums(columns: Floats, codes: Integers, n_codes: int) -> Floats:
+    return np.array([np.bincount(codes, column, n_codes) for column in columns])

@@ -1,10 +1,16 @@
-"""The rows on which candidates are tried, encoded as ``fit_transform`` would encode them."""
+"""The rows on which candidates are tried, and any key encoded on them as a fit would encode it.
+
+An *encoding* is an array by target column and row. A key has one for each window of `Past`, and
+otherwise just one. `Sample.encode_levels` is the quick way to them, which thousands of crosses
+take. `Sample.encode_keys` runs a whole fit, and so takes any kind of key.
+"""
 
 import math
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -13,245 +19,232 @@ from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import read_frame
 from meanfold.data.values import to_floats
 from meanfold.engines import memory
+from meanfold.errors import NestedKeysWarning
+from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key, Member, Plain
-from meanfold.levels import Dictionary, Levels, number_combinations
+from meanfold.levels import Dictionary, Levels
 from meanfold.plan.abilities import refusal_under
 from meanfold.plan.outputs import Measure
 from meanfold.plan.planning import EncoderPlan
-from meanfold.schemes import Folds, Past, Scheme, Splitter
-from meanfold.schemes.scheme import Entries, TrainingRows, VisibleCells
+from meanfold.schemes import Past
+from meanfold.schemes.scheme import Entries, KeyEvidence, TrainingRows, VisibleCells
 from meanfold.search.columns import numeric_columns
+from meanfold.search.holdout import HoldOut
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.smoothing.estimates import LevelTable
 from meanfold.state.evaluation import evaluate_cells
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import settle_smoothing, with_pairs
-from meanfold.state.small_levels import hides_levels
-from meanfold.statistics import KeyStats, statistic_of
+from meanfold.statistics import KeyStats, Statistic, statistic_of
 from meanfold.targets.labels import Labels
 
 _MOST_LABEL_VALUES = 1_000_000
-"""Rows times target columns. The search holds that much for each column that it has accepted."""
+"""The most rows times target columns. The search holds that many numbers for each encoding."""
 
 _LEAST_TRUST = 0.01
-_FEWEST_TO_HALVE, _FEWEST_BLOCKS = 1000, 20
+"""A key's means are flat if a usual level weighs less than this share of its alpha."""
 
-MEAN, DIFF, COUNT = map(statistic_of, ["mean", "diff", "count"])
+_ROWS_PER_SPARSE_LEVEL = 4
+"""A key is sparse if its levels have at most this many rows on average."""
+
+_ROWS_PER_OUTLIER = 100
+"""Amounts have heavy tails if the farthest one in this many rows holds most of their variance."""
+
+_MOST_PACKED_LEVELS = 2**62
+"""Below this many combinations, the codes of a cross fit in one 64-bit number."""
+
+_UNNAMED = ("",)
+"""The path of a key that is not in the plan, and so has no smoothing given by name."""
+
+MEAN = statistic_of("mean")
+DIFF = statistic_of("diff")
+COUNT = statistic_of("count")
 
 
 class Sample:
-    """At most ``max_rows`` of the labelled training rows, bound to the scheme.
+    """At most ``max_rows`` of the labelled training rows, with the columns that keys may read."""
 
-    An encoding is an array by target column and row. `Past` gives one for each window.
-    """
-
-    def __init__(self, training: memory.Training, copies: Integers | None, max_rows: int) -> None:
-        """Rows with one number in ``copies`` are searched as a group, whatever the scheme."""
-        plan, rows = training.plan, training.rows
+    def __init__(self, training: memory.Training, max_rows: int) -> None:
+        plan = training.plan
         chosen = _choose_rows(training, max_rows)
-        self.n_rows, self.labels = len(chosen), _tamed(rows.labels.take(chosen))
-        pairs = zip(self.labels.values, rows.labels.take(chosen).values, strict=True)
-        self.is_tamed = not all(np.array_equal(*pair) for pair in pairs)
-        self.numeric = numeric_columns(training)
-        needed = [*plan.sources, *plan.scheme.columns, *self.numeric]
-        columns = {name: rows.frame.column(name).take(chosen) for name in needed}
+        self.n_rows = len(chosen)
+
+        real_labels = training.rows.labels.take(chosen)
+        self.labels = _with_short_tails(real_labels)
+        self.is_compressed = not all(map(np.array_equal, self.labels.values, real_labels.values))
+        """Whether ``labels`` are not the real ones, because their tails were drawn in."""
+
+        self.numeric_columns = numeric_columns(training)
+        needed = [*plan.sources, *plan.scheme.columns, *self.numeric_columns]
+        columns = {name: training.rows.frame.column(name).take(chosen) for name in needed}
         self.frame = read_frame(pa.table(columns))
-        groups = rows.groups if copies is None else copies
-        groups = None if groups is None else groups[chosen]
-        self.rows = TrainingRows(self.frame, self.labels, groups, rows.seed)
+        self.holdout = HoldOut(training, chosen, self.frame, self.labels)
+
         # Gain is about the means themselves, whatever the user has the outputs look like.
         options = replace(
             plan.options,
-            scheme=_scheme_for(training, chosen, has_copies=copies is not None),
+            scheme=self.holdout.scheme,
             noise=0.0,
             unseen=None,
             drop_class=None,
             dtype="float64",
         )
-        self.plan, self._asked = replace(plan, options=options), plan.scheme
-        self._scheme = options.scheme.bind(self.rows)
-        self.groups = self._scheme.groups
-        self._means = [Measure(MEAN, column) for column in range(plan.width)]
+        self.plan = replace(plan, options=options)
         self._coded: dict[Member, tuple[Dictionary, Integers]] = {}
 
-    @property
-    def can_refit(self) -> bool:
-        """Whether the scheme is few enough splits for a `Joint` key, and no level is pooled."""
-        if hides_levels(self.plan):
-            return False
-        try:
-            return self.plan.scheme.has_splits and bool(next(self._scheme.splits()))
-        except ValueError:
-            return False
-
-    @property
-    def can_count(self) -> bool:
-        """With groups or weights a count is out of fold, and a poor measure of size."""
-        uneven = self.labels.has_uneven_weights and self._asked.time_column is None
-        return self.groups is None and not uneven and not refusal_under(COUNT, self._asked)
-
-    @cached_property
-    def blocks(self) -> Integers | None:
-        """Rows with one code here never see each other and may be alike for reasons of their own.
-
-        They are groups or moments. None where the rows are independent.
-        """
-        if isinstance(self.plan.scheme, Past):
-            return self.plan.scheme.moments(self.frame)[0].rank
-        if self.groups is None and (columns := self.plan.scheme.columns):
-            return self.coded(Plain(columns[0]))[1]
-        return self.groups
-
-    @cached_property
-    def judged(self) -> Integers | slice:
-        """The rows on which gain is measured. Under `Past`, new rows are most like the latest."""
-        if not isinstance(self.plan.scheme, Past) or self.blocks is None:
-            return slice(None)
-        return np.flatnonzero(self.blocks >= np.sort(self.blocks)[self.n_rows // 2])
-
     def numbers(self) -> list[Floats]:
-        """What reaches the model without labels: the numeric columns, and dates as days."""
-        members = [*map(Plain, self.numeric), *(key.members[0] for key in self.plan.number_keys)]
+        """What reaches a model without any label in it: the numeric columns, and dates as days."""
+        members: list[Member] = [Plain(name) for name in self.numeric_columns]
+        members += [key.members[0] for key in self.plan.number_keys]
         return [to_floats(member.read(self.frame)) for member in members]
 
     def coded(self, member: Member) -> tuple[Dictionary, Integers]:
+        """The distinct values of a member and each row's code, which are found only once."""
         if member not in self._coded:
             values = member.fitted_to(self.frame).read(self.frame)
             self._coded[member] = Dictionary.of(values)
         return self._coded[member]
 
-    def levels(self, members: Sequence[Member]) -> tuple[Levels, Integers]:
+    def levels(self, members: Sequence[Member]) -> tuple[Integers, int]:
+        """Each row's level in the cross of some members, and the number of those levels."""
         coded = [self.coded(member) for member in members]
         sizes = [len(dictionary) for dictionary, _ in coded]
-        if len(members) == 1 or math.prod(sizes) >= 2**62:
-            return Levels.of(coded)
-        # A search never asks for a level's values, so one packed number can stand for them.
-        packed = np.zeros(self.n_rows, np.int64)
-        for size, (_, codes) in zip(sizes, coded, strict=True):
-            packed *= size
-            packed += codes
-        return Levels.of([Dictionary.of(pa.array(packed))])
-
-    def clusters(self, levels: Levels, codes: Integers) -> Integers | None:
-        """A number for each level within each of the `blocks`."""
-        if self.blocks is None:
-            return None
-        sizes = [len(levels), int(self.blocks.max()) + 1]
-        return number_combinations([codes, self.blocks], sizes)[0]
-
-    def encodings(self, levels: Levels, codes: Integers) -> tuple[str | None, list[Floats]]:
-        """A key's encodings, and their statistic: the mean, unless smoothing leaves it flat.
-
-        A flat mean is of no use to a model, whatever its last digits hold. For classes ``diff``,
-        which is not smoothed, takes its place. Otherwise there is no statistic to offer.
-        """
-        gathered = self._scheme.gather(Entries(codes, len(levels), self.labels))
-        total = replace(gathered.total, rows=self.labels.count_rows(codes, len(levels)))
-        plan, totals, centres = self.plan, self.labels.totals, self.plan.offsets
-        table = partial(with_pairs, LevelTable.of(total), plan, total, gathered.history)
-        alphas = settle_smoothing(plan, ("",), totals, table)
-        usual_weight = np.average(total.weight, weights=total.weight)
-        flat, shrinkages = False, [Shrinkage(alphas[owner]) for owner in plan.targets.owners]
-        if plan.given_smoothing(("",), 0) is None:
-            flat = bool(np.min(np.array(alphas)) * _LEAST_TRUST > usual_weight)
-            pairs = zip(shrinkages, totals.means + centres, strict=True)
-            shrinkages = [replace(own, centres={"mean": mean}) for own, mean in pairs]
-        has_diff = self.plan.targets.all_classes and not refusal_under(DIFF, plan.scheme)
-        statistic = DIFF if flat and has_diff and self.is_sparse(len(levels)) else MEAN
-        measures = [Measure(statistic, mean.column) for mean in self._means]
-        values = [self._values(visible, measures, shrinkages) for visible in gathered.windows]
-        return None if flat and statistic is MEAN else statistic.name, values
+        if len(members) > 1 and math.prod(sizes) < _MOST_PACKED_LEVELS:
+            # A search never asks for a level's values, so one packed number can stand for them.
+            packed = np.zeros(self.n_rows, np.int64)
+            for dictionary, codes in coded:
+                packed *= len(dictionary)
+                packed += codes
+            coded = [Dictionary.of(pa.array(packed))]
+        levels, codes = Levels.of(coded)
+        return codes, len(levels)
 
     def is_sparse(self, n_levels: int) -> bool:
-        return 4 * n_levels >= self.n_rows
+        """Whether a key with this many levels has only a few rows in each."""
+        return _ROWS_PER_SPARSE_LEVEL * n_levels >= self.n_rows
 
-    def counts(self, levels: Levels, codes: Integers) -> list[Floats]:
-        """Each has a single row, which serves every target column."""
-        gathered = self._scheme.gather(Entries(codes, len(levels), self.labels, counted=True))
+    def encode_levels(self, codes: Integers, n_levels: int) -> tuple[str | None, list[Floats]]:
+        """The statistic that a key with these levels should have, and its encodings.
+
+        That is the mean, unless smoothing leaves it flat. A flat mean is of no use to a model,
+        whatever its last digits hold. For classes and a sparse key, ``diff`` then takes its place,
+        as it is not smoothed. Otherwise the statistic is None, and the encodings are the means.
+        """
+        gathered = self.holdout.bound.gather(Entries(codes, n_levels, self.labels))
+        total = replace(gathered.total, rows=self.labels.count_rows(codes, n_levels))
+        shrinkages, is_flat = self._smoothing_of(total, gathered)
+
+        def encodings(statistic: Statistic) -> list[Floats]:
+            measures = self._measures(statistic)
+            return [self._by_row(window, measures, shrinkages) for window in gathered.windows]
+
+        if not is_flat:
+            return MEAN.name, encodings(MEAN)
+        can_use_diff = self.plan.targets.all_classes and not refusal_under(DIFF, self.plan.scheme)
+        if can_use_diff and self.is_sparse(n_levels):
+            return DIFF.name, encodings(DIFF)
+        return None, encodings(MEAN)
+
+    def count_levels(self, codes: Integers, n_levels: int) -> list[Floats]:
+        """The counts of these levels, as encodings whose one column serves all targets."""
+        gathered = self.holdout.bound.gather(Entries(codes, n_levels, self.labels, counted=True))
         windows = [gathered.count] if gathered.count else gathered.windows
-        return [self._values(visible, [Measure(COUNT)]) for visible in windows]
+        return [self._by_row(window, [Measure(COUNT)], self._unsmoothed) for window in windows]
 
     def prior(self) -> Floats:
-        """The mean of all that each row may see."""
-        gathered = self._scheme.gather(Entries(np.zeros(self.n_rows, np.int32), 1, self.labels))
-        return self._values(gathered.windows[0], self._means)
+        """The mean of all the labels that each row may see, as an encoding."""
+        one_level = np.zeros(self.n_rows, np.int32)
+        gathered = self.holdout.bound.gather(Entries(one_level, 1, self.labels))
+        return self._by_row(gathered.windows[0], self._measures(MEAN), self._unsmoothed)
 
-    def encode(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
-        """The encodings of each of any keys: `Items`, `Hierarchy` and `Joint` too."""
+    def encode_keys(self, keys: Sequence[Key]) -> Iterator[list[Floats]]:
+        """The encodings of each key's means. `Items` has one for each way to sum up a row."""
         plan = self.plan_of(keys, {key.name: "mean" for key in keys})
-        _, table = fit_quietly(plan, self.rows)
+        _, table = fit_quietly(plan, self.holdout.rows)
         for key in keys:
-            found: dict[tuple[int, str | None], list[Floats]] = {}
+            encodings = defaultdict(list)
             for output in plan.outputs[key.name]:
-                columns = found.setdefault((output.measure.window, output.reduce), [])
-                columns.append(table[output.name].to_numpy())
-            yield [np.array(columns) for columns in found.values()]
-
-    @property
-    def can_be_halved(self) -> bool:
-        """Not with few rows or blocks, nor under a splitter that may stand for an order in time."""
-        if isinstance(self.plan.scheme, Splitter) and (
-            sum(len(test) for _, test in self._scheme.splits()) != self.n_rows
-        ):
-            return False
-        largest = 1 if self.blocks is None else np.bincount(self.blocks).max()
-        return bool(self.n_rows >= max(_FEWEST_TO_HALVE, _FEWEST_BLOCKS * largest))
+                column = table[output.name].to_numpy()
+                encodings[output.measure.window, output.reduce].append(column)
+            yield [np.array(columns) for columns in encodings.values()]
 
     def plan_of(self, keys: Sequence[Key], stats: Mapping[str, KeyStats]) -> EncoderPlan:
+        """The plan that encodes just these keys on the sample."""
         keys = tuple(key.with_members(lambda member: member.fitted_to(self.frame)) for key in keys)
         return replace(self.plan, keys=keys, number_keys=(), stats=stats)
 
-    def _values(
-        self, visible: VisibleCells, measures: list[Measure], shrinkages: Sequence[Shrinkage] = ()
+    def _smoothing_of(self, total: Evidence, gathered: KeyEvidence) -> tuple[list[Shrinkage], bool]:
+        """The shrinkage of each target column, and whether it leaves all the key's means flat."""
+        plan = self.plan
+        totals = self.labels.totals
+        level_table = partial(with_pairs, LevelTable.of(total), plan, total, gathered.history)
+        alphas = settle_smoothing(plan, _UNNAMED, totals, level_table)
+        if plan.given_smoothing(_UNNAMED, 0) is not None:
+            return [Shrinkage(alphas[target]) for target in plan.targets.owners], False
+        means = totals.means + plan.offsets
+        shrinkages = [
+            Shrinkage(alphas[target], centres={"mean": mean})
+            for target, mean in zip(plan.targets.owners, means, strict=True)
+        ]
+        usual_weight = np.average(total.weight, weights=total.weight)
+        return shrinkages, bool(np.min(np.array(alphas)) * _LEAST_TRUST > usual_weight)
+
+    @property
+    def _unsmoothed(self) -> list[Shrinkage]:
+        return [Shrinkage(0.0)] * self.plan.width
+
+    def _measures(self, statistic: Statistic) -> list[Measure]:
+        return [Measure(statistic, column) for column in range(self.plan.width)]
+
+    def _by_row(
+        self, visible: VisibleCells, measures: list[Measure], shrinkages: Sequence[Shrinkage]
     ) -> Floats:
-        shrinkages = shrinkages or [Shrinkage(0.0)] * len(self._means)
-        _, found = evaluate_cells(self.plan, shrinkages, visible, measures, {})
-        by_cell = np.array(list(found.values()))
+        """The value of each measure in each row, from the evidence that the row may see."""
+        _, by_measure = evaluate_cells(self.plan, shrinkages, visible, measures, {})
+        by_cell = np.array(list(by_measure.values()))
         return by_cell if visible.cells is None else by_cell.take(visible.cells, axis=1)
 
 
 def fit_quietly(plan: EncoderPlan, rows: TrainingRows) -> tuple[Fitted, pa.Table]:
+    """Run ``fit_transform`` on sampled rows, in which any copies are groups already."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Every level of")  # the real fit will say so
+        warnings.simplefilter("ignore", NestedKeysWarning)  # The real fit will give it.
         return memory.fit_transform_sample(memory.Training(plan, rows))
 
 
-def _tamed(labels: Labels) -> Labels:
-    """Where a few amounts hold most of the variance, their tails are drawn in as by a logarithm."""
-    tamed = []
-    for target, values in zip(labels.targets.each, labels.values, strict=True):
-        if target.kind == "continuous" and np.ptp(values):
-            middle = np.median(values)
-            distance = np.sort(np.abs(values - middle))
-            squares = (distance / distance[-1]) ** 2
-            if squares[len(squares) - len(squares) // 100 :].sum() > squares.sum() / 2:
-                usual = np.median(distance[distance > 0])
-                values = middle + usual * np.arcsinh((values - middle) / usual)
-        tamed.append(values)
-    return replace(labels, values=tuple(tamed))
-
-
 def _choose_rows(training: memory.Training, max_rows: int) -> Integers:
-    plan, rows = training.plan, training.rows
-    size = min(max_rows, _MOST_LABEL_VALUES // plan.width)
-    usable = np.flatnonzero(rows.labels.weights())
-    if len(usable) <= size:
-        return usable
-    if isinstance(scheme := plan.scheme, Past):
+    """The positions of the rows to search, in order."""
+    rows = training.rows
+    scheme = training.plan.scheme
+    size = min(max_rows, _MOST_LABEL_VALUES // training.plan.width)
+    labelled = np.flatnonzero(rows.labels.weights())
+    if len(labelled) <= size:
+        return labelled
+    if isinstance(scheme, Past):
         # Random rows would thin out every window. The latest are a whole stretch of history.
-        rank = scheme.moments(rows.frame)[0].rank[usable]
-        return np.sort(usable[np.argsort(rank, kind="stable")[-size:]])
-    return np.sort(np.random.default_rng([rows.seed, 0]).choice(usable, size, replace=False))
+        moments = scheme.moments(rows.frame)[0].rank[labelled]
+        return np.sort(labelled[np.argsort(moments, kind="stable")[-size:]])
+    return np.sort(np.random.default_rng([rows.seed, 0]).choice(labelled, size, replace=False))
 
 
-def _scheme_for(training: memory.Training, chosen: Integers, *, has_copies: bool) -> Scheme:
-    scheme, rows = training.plan.scheme, training.rows
-    # Two leave-one-out columns can spell out the label, which looks like gain.
-    if scheme.leaves_one_out or (has_copies and not scheme.is_dealt):
-        return Folds()
-    if not isinstance(scheme, Splitter):
-        return scheme
-    place = np.full(rows.frame.n_rows, -1)
-    place[chosen] = np.arange(len(chosen))
-    splits = scheme.bind(rows).splits()
-    return Splitter([[place[part][place[part] >= 0] for part in split] for split in splits])
+def _with_short_tails(labels: Labels) -> Labels:
+    """Draw in the tails of amounts of which a few would otherwise decide every gain."""
+    compressed = []
+    for target, values in zip(labels.targets.each, labels.values, strict=True):
+        if target.kind == "continuous" and _has_heavy_tails(values):
+            # arcsinh is nearly straight within the usual distance, and a logarithm beyond it.
+            middle = np.median(values)
+            distances = np.abs(values - middle)
+            usual = np.median(distances[distances > 0])
+            values = middle + usual * np.arcsinh((values - middle) / usual)
+        compressed.append(values)
+    return replace(labels, values=tuple(compressed))
+
+
+def _has_heavy_tails(amounts: Floats) -> bool:
+    if not np.ptp(amounts):
+        return False
+    distances = np.sort(np.abs(amounts - np.median(amounts)))
+    squares = (distances / distances[-1]) ** 2  # The division keeps them from overflowing.
+    first_outlier = len(squares) - len(squares) // _ROWS_PER_OUTLIER
+    return bool(squares[first_outlier:].sum() > squares.sum() / 2)

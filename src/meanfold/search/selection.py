@@ -1,4 +1,8 @@
-"""A whole search: what the given keys explain, what more is found, and what earns a column."""
+"""A whole search: what the given keys explain, what more is found, and what earns a column.
+
+A candidate has two bars to pass. Its gain must be beyond chance, given how many were tried, and
+large enough to pay ``column_cost`` for each column that it adds. `Search.run` lists the steps.
+"""
 
 import math
 from dataclasses import replace
@@ -6,264 +10,305 @@ from typing import Any, Self
 
 import numpy as np
 
-from meanfold.data.arithmetic import Integers
-from meanfold.data.values import Kind, kind_of
+from meanfold.data.arithmetic import Floats
 from meanfold.engines.memory import Training
-from meanfold.keys import ItemsKey, JointKey, Key, Plain, TokensKey, partitions_among
-from meanfold.keys.tokens import FEW_COLUMNS
+from meanfold.keys import Key, partitions_among
 from meanfold.plan.planning import EncoderPlan
-from meanfold.schemes.copies import dependent_rows
 from meanfold.search.bundles import Booster, Bundle, bundles_of, weak_pairs
-from meanfold.search.clocks import counts_grow, labels_vary_with_time
-from meanfold.search.columns import readings, separator_of
-from meanfold.search.discovery import Candidate, Discovery
-from meanfold.search.factors import Proposals, find_factors, unused_name, with_short_name
+from meanfold.search.candidates import Candidates, Factor, Limits
+from meanfold.search.columns import read_columns
+from meanfold.search.discovery import Discovery, EncodedKey, Proposals
 from meanfold.search.gain import Gain, GainModel, screen
-from meanfold.search.limits import Limits
-from meanfold.search.offers import stats_of, with_offer, with_offers, without_means
+from meanfold.search.offers import (
+    Offer,
+    stats_of,
+    with_offer,
+    with_offers,
+    with_short_name,
+    without_means,
+)
 from meanfold.search.sample import Sample, fit_quietly
-from meanfold.search.trials import HINT_Z, Progress, Trial, TrialKind, least_z
+from meanfold.search.trials import HINT_Z, BundleTrial, Progress, Trial, least_z, report_of
 from meanfold.state.inspection import public_attributes
-
-_SUMMARIES = ("mean", "min", "max")
 
 
 class Search:
-    """Once it has run, ``plan`` is the given plan with what was added, and ``trials`` says why."""
+    """One search. Once it has run, ``plan`` is the given plan with all that was added to it.
+
+    ``is_raw`` says that the user named no key, so that the given ones are the search's own choice.
+    """
 
     def __init__(self, training: Training, limits: Limits, *, is_raw: bool) -> None:
-        """``is_raw`` says that no key was named, so the given ones are the search's own choice."""
+        given = training.plan
+        self._given = given
+        self._limits = limits
         self._is_raw = is_raw
-        self._given = self.plan = training.plan
-        self._limits, self._progress = limits, Progress(limits.progress, limits.max_candidates)
-        self._most_columns = len(self._given.encoded) + limits.max_new_columns
+        self._progress = Progress(limits.progress, limits.max_candidates)
         self._rng = np.random.default_rng([training.rows.seed, 0, 1])
-        self._taken = {*training.rows.frame.names, *self._given.key, *self._given.order}
-        self.readings = readings(training)
-        self.sample = Sample(training, _copies_in(training), limits.max_rows)
-        self._model = GainModel(self.sample.labels, self.sample.judged)
-        self.trials: list[Trial] = []
+        self._most_columns = len(given.encoded) + limits.max_new_columns
+        self._taken_names = {*training.rows.frame.names, *given.key, *given.order}
+        self._readings = read_columns(training)
+        self.sample = Sample(training, limits.max_rows)
+        self._candidates = Candidates(
+            self.sample, self._readings, given.scheme, limits, self._taken_names
+        )
+        self._model = GainModel(self.sample.labels, self.sample.holdout.judged)
+        """The fit on the numeric columns and on all that ``plan`` has so far."""
+        self._trials: list[Trial] = []
+        self._bundle_trials: list[BundleTrial] = []
+
+        self.plan = given
         self.alphas: dict[str, Any] = {}
-        """By key, those that the fit must not estimate again."""
-        self.hides_time = labels_vary_with_time(self._given.scheme, self.sample)
-        is_count_a_clock = self.hides_time and counts_grow(self._given.scheme)
-        self._can_count = self.sample.can_count and not is_count_a_clock
+        """The alphas that the final fit must not estimate again, in the form of ``smooth_``."""
+        self.n_screened = 0
+        """The number of crosses that were looked at."""
+
+    @property
+    def hides_time(self) -> bool:
+        """Whether the time column of `Past` must stay out of the result."""
+        return self._candidates.hides_time
 
     def run(self) -> Self:
-        sample, limits = self.sample, self._limits
-        factors = find_factors(sample, self.readings, limits.bins, self._taken)
+        # First the model takes in what the user's model will have in any case.
         self._add_numbers()
-        residual = self._model.weighted_residual
-        coded = (sample.coded(factor.member) for factor in factors)
-        strength = [
-            screen(residual, codes, len(dictionary), sample.blocks) for dictionary, codes in coded
-        ]
-        alone = self._add_given_keys()
-        self._offer_texts()
+        factors = self._candidates.factors()
+        proposals = self._proposals_of(factors)
+        given_gains = self._add_given_keys()
+        hinted = [key for key, gain in given_gains.items() if gain.z >= HINT_Z]
+        useful = [key for key, gain in given_gains.items() if gain.z >= least_z(len(given_gains))]
 
-        discovery = Discovery(sample, factors, self._model.copy(), self._progress)
-        discovery.find_singles()
-        proposals = Proposals(factors, strength, limits.max_depth or len(factors))
-        discovery.find_crosses(proposals, limits.max_candidates, self._rng)
-        self.trials += discovery.trials.values()
-        found = [(discovery.trials[candidate.key], candidate) for candidate in discovery.found]
-
-        parts = [key for key, gain in alone.items() if gain.z >= HINT_Z]
-        parts += [trial.key for trial, _ in found if trial.gain.z > 0]
-        joint = self._joint_of(parts)
-        self._offer_findings(found, reserve=joint)
+        self._try_texts()
+        findings = self._discover(factors, proposals)
+        terms = [trial.key for trial, _ in findings if trial.gain.z > 0]
+        joint = self._candidates.joint_of([*hinted, *terms])
+        self._add_findings(findings, joint)
         if joint:
-            self._offer_joint(joint)
-        added = [trial.key for trial, _ in found if trial.decision == "added"]
-        useful = [key for key, gain in alone.items() if gain.z >= least_z(len(alone))]
-        self._offer_counts([*alone, *added], lenient=useful)
-        has_signal = useful or self.plan is not self._given
-        if has_signal and limits.max_new_columns and sample.can_be_halved:
-            pairs = weak_pairs(factors, proposals, limits.max_candidates)
-            stand_in = joint if self._is_raw else None
-            self._offer_bundles(
-                bundles_of(sample, self.trials, pairs, stand_in, counted=self._can_count)
-            )
-        if sample.is_tamed:
-            self._steady([*self.plan.keys[len(self._given.keys) :], *useful * self._is_raw])
-        self._progress.finish(self._columns_added(self.plan))
-        self.n_screened = discovery.n_screened
+            self._try_joint(joint)
+        if self._candidates.allows_counts:
+            added = [trial.key for trial, _ in findings if trial.decision == "added"]
+            self._try_counts([*given_gains, *added], useful)
+
+        has_signal = bool(useful) or any(trial.decision == "added" for trial in self._trials)
+        if has_signal and self._limits.max_new_columns and self.sample.holdout.can_be_halved:
+            self._try_bundles(self._bundles(factors, proposals, joint))
+        if self.sample.is_compressed:
+            chosen = list(self.plan.keys[len(self._given.keys) :])
+            if self._is_raw:
+                chosen += useful
+            self._guard_against_huge_amounts(chosen)
+        self._progress.finish(len(self.plan.encoded) - len(self._given.encoded))
         return self
 
+    def report(self, library: str) -> Any:
+        """The frame that becomes ``report_``."""
+        return report_of([*self._trials, *self._bundle_trials], self._readings, library)
+
     def _add_numbers(self) -> None:
-        """A model gets the numeric columns anyway, so their straight-line effect is no gain."""
+        """Add the prior and the numeric columns, so that their straight-line effect is no gain."""
         self._model.add(self.sample.prior())
         for values in self.sample.numbers():
-            if (finite := np.isfinite(values)).any() and (top := np.abs(values[finite]).max()):
-                values = values / top  # their squares must not overflow
-                self._model.add(np.where(finite, values, np.median(values[finite]))[None])
+            is_finite = np.isfinite(values)
+            largest = np.abs(values[is_finite]).max(initial=0)
+            if largest > 0:
+                scaled = values / largest  # Their squares must not overflow.
+                filled = np.where(is_finite, scaled, np.median(scaled[is_finite]))
+                self._model.add(filled[None])
+
+    def _proposals_of(self, factors: list[Factor]) -> Proposals:
+        """Rank the factors by their strength alone, before the given keys explain it away."""
+        residual = self._model.weighted_residual
+        strengths = []
+        for factor in factors:
+            _, codes = self.sample.coded(factor.member)
+            strengths.append(screen(residual, codes, factor.n_levels, self.sample.holdout.blocks))
+        return Proposals(factors, strengths, self._limits.max_depth or len(factors))
 
     def _add_given_keys(self) -> dict[Key, Gain]:
-        """Returns the gain of each by itself, of those that have one level a row."""
-        before, alone = self._model.copy(), {}
-        sample, keys = self.sample, self._given.keys
-        for key, encodings in zip(keys, sample.encode(keys), strict=True):
+        """Add the given keys, and return the gain of each alone, if a row has one level in it."""
+        sample = self.sample
+        keys = self._given.keys
+        without_keys = self._model.copy()
+        gains = {}
+        for key, encodings in zip(keys, sample.encode_keys(keys), strict=True):
             if key in key.partitions:
-                clusters = sample.clusters(*sample.levels(key.members))
-                alone[key] = Candidate(key, 0, encodings, clusters).gain(before)
+                codes, n_levels = sample.levels(key.members)
+                clusters = sample.holdout.clusters(codes, n_levels)
+                encoded = EncodedKey(key, n_levels, encodings, clusters, "mean")
+                gains[key] = encoded.gain(without_keys)
             for encoding in encodings:
                 self._model.add(encoding)
-        return alone
+        return gains
 
-    def _offer_texts(self) -> None:
-        """What the parts of a text add to the text as a whole: its items, and then its tokens."""
-        sample, wholes = self.sample, partitions_among(self._given.keys)
-        texts = [key.replaces for key in wholes if key.replaces]
-        texts = [name for name in texts if kind_of(sample.frame.column(name).type) == Kind.TEXT]
-        offers: list[tuple[TrialKind, Key]] = []
-        for name in texts:
-            if self.readings[name] == "list" and (sep := separator_of(sample.frame.column(name))):
-                own = (Plain(name),), name, None, None, f"{name}_items"
-                offers.append(("items", ItemsKey(*own, sep=sep, reduce=_SUMMARIES)))
-        has_few_classes = len(self._given.targets.owners) <= FEW_COLUMNS
-        if self._limits.tokens and sample.can_refit and has_few_classes:
-            worded = (name for name in texts if self.readings[name] in ("text", "list"))
-            offers += [("tokens", TokensKey((Plain(name),))) for name in worded]
-        for kind, key in offers:
-            if with_offer(self.plan, key) is None:
+    def _try_texts(self) -> None:
+        """Try what the items and the tokens of a text add to the text as a whole."""
+        text_keys = self._candidates.text_keys()
+        for kind, key in text_keys:
+            plan = with_offer(self.plan, key)
+            if plan is None:
                 continue
-            [encodings], model = sample.encode([key]), self._model.copy()
+            [encodings] = self.sample.encode_keys([key])
+            model = self._model.copy()
             trial = Trial(kind, key, None, model.add_all(encodings))
-            self.trials.append(trial)
-            if trial.gain.z >= least_z(len(offers)) and self._adopt(
-                trial, with_offer(self.plan, key)
-            ):
+            self._trials.append(trial)
+            if trial.gain.z >= least_z(len(text_keys)) and self._adopt(trial, plan):
                 self._model = model
 
-    def _joint_of(self, keys: list[Key]) -> Key | None:
-        terms = list(dict.fromkeys(key.members for key in keys if not key.reads_labels))
-        if len(terms) < 2 or not (self._given.scheme.has_splits and self.sample.can_refit):
-            return None
-        return JointKey.of(terms, unused_name("joint", self._taken))
+    def _discover(
+        self, factors: list[Factor], proposals: Proposals
+    ) -> list[tuple[Trial, EncodedKey]]:
+        """Find the bins and crosses that gain more than chance, and return each with its trial."""
+        # It gets a copy of the model, since not all that it accepts will earn a column.
+        discovery = Discovery(
+            self.sample, factors, self._model.copy(), self._limits.max_candidates, self._progress
+        )
+        discovery.find_singles()
+        discovery.find_crosses(proposals, self._rng)
+        self.n_screened = discovery.n_screened
+        self._trials += discovery.trials.values()
+        return [(discovery.trials[encoded.key], encoded) for encoded in discovery.accepted]
 
-    def _offer_findings(self, found: list[tuple[Trial, Candidate]], reserve: Key | None) -> None:
-        """The largest gains first. Room is left for the joint score, which carries all the rest."""
-        width = self._width(with_offer(self.plan, reserve)) if reserve else 0
-        spare = width if width < self._limits.max_new_columns else 0
-        for trial, candidate in sorted(found, key=lambda offer: -offer[0].gain.share):
-            trial.key = with_short_name(trial.key, {*self._taken, *self.plan.key})
-            if candidate.statistic is None:
+    def _add_findings(self, findings: list[tuple[Trial, EncodedKey]], joint: Key | None) -> None:
+        """Give columns to the findings that pay for them, the largest gains first."""
+        reserved = self._room_for(joint)
+        for trial, encoded in sorted(findings, key=lambda finding: -finding[0].gain.share):
+            trial.key = with_short_name(trial.key, {*self._taken_names, *self.plan.key})
+            if encoded.statistic is None:
                 trial.decision = "too small"
-            elif self._adopt(
-                trial, with_offer(self.plan, trial.key, candidate.statistic), spare=spare
-            ):
-                candidate.add_to(self._model)
+                continue
+            plan = with_offer(self.plan, trial.key, encoded.statistic)
+            if self._adopt(trial, plan, reserved=reserved):
+                encoded.add_to(self._model)
 
-    def _offer_joint(self, joint: Key) -> None:
-        [[scores]] = self.sample.encode([joint])
+    def _room_for(self, joint: Key | None) -> int:
+        """The columns to keep free for the joint score, which carries all findings without one."""
+        plan = None if joint is None else with_offer(self.plan, joint)
+        if plan is None:
+            return 0
+        width = self._new_columns_in(plan)
+        return width if width < self._limits.max_new_columns else 0
+
+    def _try_joint(self, joint: Key) -> None:
+        [[scores]] = self.sample.encode_keys([joint])
         trial = Trial("joint", joint, None, self._model.gain(scores))
         if trial.gain.z >= HINT_Z and self._adopt(trial, with_offer(self.plan, joint)):
             self._model.add(scores)
             terms = {Key(part.members) for part in joint.parts}
-            for other in self.trials:
-                if other.decision != "added" and replace(other.key, alias=None) in terms:
-                    other.decision = "in joint"
-        self.trials.append(trial)
+            for earlier in self._trials:
+                if earlier.decision != "added" and replace(earlier.key, alias=None) in terms:
+                    earlier.decision = "in joint"
+        self._trials.append(trial)
 
-    def _offer_counts(self, keys: list[Key], lenient: list[Key]) -> None:
-        """A count holds no label, so beside a mean that is known to help a hint is enough."""
-        if not self._can_count:
-            return
+    def _try_counts(self, keys: list[Key], useful: list[Key]) -> None:
+        """Try the count of each key, the largest gains first.
+
+        A count holds no label, so for a key that is known to be ``useful`` a hint of gain is
+        enough, and the column is free.
+        """
         counts = [self._count_of(key) for key in keys if "count" not in stats_of(self.plan, key)]
-        for count in sorted(counts, key=lambda offer: -offer.gain(self._model).share):
-            key, gain = count.key, count.gain(self._model)
-            trial = Trial("count", key, count.n_levels, gain)
-            self.trials.append(trial)
-            if abs(gain.z) < (HINT_Z if key in lenient else least_z(len(keys))):
+        for count in sorted(counts, key=lambda count: -count.gain(self._model).share):
+            trial = Trial("count", count.key, count.n_levels, count.gain(self._model))
+            self._trials.append(trial)
+            is_useful = count.key in useful
+            bar = HINT_Z if is_useful else least_z(len(keys))
+            if abs(trial.gain.z) < bar:
                 continue
-            plan = with_offer(self.plan, key, "count")
-            if self._adopt(trial, plan, free=key in lenient):
+            if self._adopt(trial, with_offer(self.plan, count.key, "count"), is_free=is_useful):
                 count.add_to(self._model)
 
-    def _offer_bundles(self, bundles: list[Bundle]) -> None:
-        """Outputs that pay only together, or only for trees, are put to a boosted model."""
-        widest = with_offers(self.plan, (o for bundle in bundles for o in bundle.offers), math.inf)
-        if widest is self.plan:
+    def _count_of(self, key: Key) -> EncodedKey:
+        """A key's count, in the form in which a straight line makes the most of it.
+
+        A tree may read a count as a size, as rarity, or as a reason to doubt the level's mean.
+        """
+        sample = self.sample
+        codes, n_levels = sample.levels(key.members)
+        statistic, encodings = sample.encode_levels(codes, n_levels)
+        forms: list[Floats] = []
+        for counts, means in zip(sample.count_levels(codes, n_levels), encodings, strict=True):
+            n_rows = np.maximum(counts, 0) / sample.labels.weights().mean()
+            rarity = 1 / (1 + n_rows)
+            forms += [np.log1p(n_rows), rarity]
+            if statistic == "mean":
+                forms.append((rarity - rarity.mean()) * (means - means.mean(axis=1, keepdims=True)))
+        clusters = sample.holdout.clusters(codes, n_levels)
+        best = max(forms, key=lambda form: abs(self._model.gain(form, clusters).z))
+        return EncodedKey(key, n_levels, [best], clusters, "count")
+
+    def _bundles(
+        self, factors: list[Factor], proposals: Proposals, joint: Key | None
+    ) -> list[Bundle]:
+        pairs = weak_pairs(factors, proposals, self._limits.max_candidates)
+        stand_in = joint if self._is_raw else None  # Keys that the user named keep their means.
+        allows_counts = self._candidates.allows_counts
+        return bundles_of(self.sample, self._trials, pairs, stand_in, allows_counts=allows_counts)
+
+    def _try_bundles(self, bundles: list[Bundle]) -> None:
+        """Put outputs that pay only together, or only for trees, to a boosted model."""
+        every_offer = [offer for bundle in bundles for offer in bundle.offers]
+        widest = with_offers(self.plan, every_offer, math.inf)
+        if widest.stats == self.plan.stats:
             return
         booster = Booster(self.sample, widest, self._rng)
         losses = booster.losses(self.plan)
         for bundle in bundles:
-            plan = without_means(
-                with_offers(self.plan, bundle.offers, self._most_columns), bundle.silenced
-            )
+            plan = with_offers(self.plan, bundle.offers, self._most_columns)
+            plan = without_means(plan, bundle.replaces_means_of)
             if plan.stats == self.plan.stats or not set(bundle.needs) <= set(self.plan.keys):
                 continue
-            gain = booster.gain(losses, own := booster.losses(plan))
-            self.trials.append(trial := Trial("bundle", Key((), alias=bundle.name), None, gain))
-            if gain.z >= bundle.least_z and gain.worth >= self._limits.column_cost:
-                trial.decision, self.plan, losses = "added", plan, own
-        for trial in self.trials:
-            stats = stats_of(self.plan, trial.key)
-            if (
-                trial.decision != "added"
-                and ("count" if trial.kind == "count" else "mean") in stats
-            ):
+            new_losses = booster.losses(plan)
+            trial = BundleTrial(bundle.name, booster.gain(losses, new_losses))
+            self._bundle_trials.append(trial)
+            if trial.gain.z >= bundle.least_z and trial.gain.worth >= self._limits.column_cost:
+                trial.decision = "added"
+                self.plan = plan
+                losses = new_losses
+        self._note_what_came_in_bundles()
+
+    def _note_what_came_in_bundles(self) -> None:
+        for trial in self._trials:
+            statistic = "count" if trial.kind == "count" else "mean"
+            if trial.decision != "added" and statistic in stats_of(self.plan, trial.key):
                 trial.decision = "in bundle"
 
-    def _steady(self, keys: list[Key]) -> None:
-        """On the real target a few huge amounts would flatten these keys, or drown their means.
+    def _guard_against_huge_amounts(self, keys: list[Key]) -> None:
+        """Prepare keys that were chosen on compressed amounts for the real ones.
 
-        So they keep the alphas of the search and, unless most amounts are equal, get a median.
+        A few huge amounts would flatten these keys, or drown their means. So the keys keep the
+        alphas of the search, and get a median.
         """
-        sample, names = self.sample, [key.name for key in keys]
+        sample = self.sample
         if keys and self._given.options.smooth == "auto":
-            fitted, _ = fit_quietly(sample.plan_of(keys, dict.fromkeys(names, "mean")), sample.rows)
+            plan = sample.plan_of(keys, {key.name: "mean" for key in keys})
+            fitted, _ = fit_quietly(plan, sample.holdout.rows)
             self.alphas = public_attributes(fitted)["smooth_"]
-        targets, values = sample.labels.targets.each, sample.labels.values
-        if (
-            len(targets) == 1
-            and sample.can_refit
-            and np.mean(values[0] == np.median(values[0])) < 0.25
-        ):
-            single = partitions_among(keys)
-            medians = [(key, "median") for key in single if "mean" in stats_of(self.plan, key)]
+        if self._candidates.allows_medians:
+            medians = [
+                Offer(key, "median")
+                for key in partitions_among(keys)
+                if "mean" in stats_of(self.plan, key)
+            ]
             self.plan = with_offers(self.plan, medians, self._most_columns)
 
-    def _count_of(self, key: Key) -> Candidate:
-        """The best use of a count: as a size, as rarity, or as a reason to doubt the mean."""
-        sample = self.sample
-        levels, codes = sample.levels(key.members)
-        statistic, encodings = sample.encodings(levels, codes)
-        uses = []
-        for counts, means in zip(sample.counts(levels, codes), encodings, strict=True):
-            rows = np.maximum(counts, 0) / sample.labels.weights().mean()
-            rarity = 1 / (1 + rows)
-            uses += [np.log1p(rows), rarity]
-            if statistic == "mean":
-                uses.append((rarity - rarity.mean()) * (means - means.mean(axis=1, keepdims=True)))
-        clusters = sample.clusters(levels, codes)
-        best = max(uses, key=lambda use: abs(self._model.gain(use, clusters).z))
-        return Candidate(key, len(levels), [best], clusters)
-
     def _adopt(
-        self, trial: Trial, plan: EncoderPlan | None, *, spare: int = 0, free: bool = False
+        self, trial: Trial, plan: EncoderPlan | None, *, reserved: int = 0, is_free: bool = False
     ) -> bool:
-        """Take the plan if the gain pays for its new columns, and they fit with some to spare."""
+        """Take a wider plan if the trial's gain pays for it, and record the decision.
+
+        ``plan`` is what `with_offer` gave. It must leave ``reserved`` columns of the budget.
+        """
         if plan is None:
             trial.decision = "name taken"
-        elif not free and trial.gain.worth < self._limits.column_cost * self._width(plan):
+            return False
+        cost = self._limits.column_cost * self._new_columns_in(plan)
+        if not is_free and trial.gain.worth < cost:
             trial.decision = "too small"
-        elif self._columns_added(plan) + spare > self._limits.max_new_columns:
+            return False
+        if len(plan.encoded) + reserved > self._most_columns:
             trial.decision = "over budget"
-        else:
-            trial.decision, self.plan = "added", plan
-        return trial.decision == "added"
+            return False
+        trial.decision = "added"
+        self.plan = plan
+        return True
 
-    def _width(self, plan: EncoderPlan | None) -> int:
-        return 0 if plan is None else len(plan.encoded) - len(self.plan.encoded)
-
-    def _columns_added(self, plan: EncoderPlan) -> int:
-        return len(plan.encoded) - len(self._given.encoded)
-
-
-def _copies_in(training: Training) -> Integers | None:
-    """Copies that nothing keeps together yet: no groups, no time and no column of folds."""
-    rows = training.rows
-    if rows.groups is not None or training.plan.scheme.columns:
-        return None
-    return dependent_rows(rows.frame, training.plan.columns, training.plan.sources, rows.labels)
+    def _new_columns_in(self, plan: EncoderPlan) -> int:
+        return len(plan.encoded) - len(self.plan.encoded)

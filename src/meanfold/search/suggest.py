@@ -1,4 +1,8 @@
-"""Keys read from the trees of a fitted model."""
+"""`suggest_keys`: the bins and crosses that the trees of a fitted model keep building.
+
+`meanfold.search.tree_splits` reads the splits. This module traces each feature of the model back to
+the user's columns, through an encoder if there is one, and counts the splits on those.
+"""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -11,9 +15,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from meanfold.data.arithmetic import Mask
+from meanfold.data.arithmetic import Floats, Mask
 from meanfold.encoder import TargetEncoder
-from meanfold.errors import MeanfoldError, WrongTypeError, listed
+from meanfold.errors import ParameterError, WrongTypeError, listed
 from meanfold.keys import Bins, Column, Cross, Member, partitions_among
 from meanfold.keys.member import as_member
 from meanfold.plan.options import whole_number
@@ -23,20 +27,30 @@ from meanfold.search.tree_splits import TreeSplits, read_splits
 T = TypeVar("T", bound=Hashable)
 
 _MANY_POINTS = 3
+"""Trees draw a curve in a feature that they split at this many points, so it is worth binning."""
+
 _MOST_EDGES = 31
 _MOST_EDGES_IN_A_CROSS = 7
-_CODES = (-1, 20)
-"""The range of a numeric feature that is taken for the codes of a few levels."""
-_STRONG = 10
-"""How many times the median gain sets a split apart from those that fit noise."""
+"""A cross multiplies the levels of its members, so its bins are coarser."""
+
+_LOWEST_CODE = -1
+_HIGHEST_CODE = 20
+"""Whole numbers in this range may be the codes of a few levels, with -1 for a missing one."""
+
+_LARGEST_POINT = 1e300
+"""A split beyond this point only sets the missing values apart."""
+
+_STRONG_GAIN = 10
+"""This many times the median gain sets a split apart from those that fit noise."""
 
 
 @dataclass(frozen=True)
 class _Feature:
-    """What a model's feature stands for. An encoding that cannot be crossed has no members."""
+    """What a feature of the model stands for."""
 
     members: tuple[Column | Member, ...]
-    raw: bool = False
+    """What a cross would hold for this feature. An encoding that cannot be crossed has nothing."""
+    is_raw: bool = False
     """Whether it is a column as the user has it, so that split points apply to that column."""
 
 
@@ -85,149 +99,211 @@ def suggest_keys(
     """
     top = whole_number("top", top, 1)
     if isinstance(model, Pipeline):
-        model, encoder = _unpack(model, encoder)
+        model, encoder = _model_and_encoder(model, encoder)
     if isinstance(encoder, AutoTargetEncoder):
         check_is_fitted(encoder)
         encoder = encoder.encoder_
     splits = read_splits(model)
-    counts = _SplitCounts(splits, _features(splits, encoder, columns))
-    keys = encoder.state_.plan.keys if isinstance(encoder, TargetEncoder) else ()
-    known = {frozenset(key.columns) for key in partitions_among(keys)}
-    crosses = [cross for cross in counts.crosses() if _columns(cross.members) not in known]
-    bins = [binned for binned in counts.bins() if _columns([binned]) not in known]
-    crosses = crosses[: max(top - top // 2, top - len(bins))]
-    return [*crosses, *bins[: top - len(crosses)]]
+    counts = _SplitCounts(splits, _features_of(splits, encoder, columns))
+
+    encoded = set()
+    if isinstance(encoder, TargetEncoder):
+        encoded = {frozenset(key.columns) for key in partitions_among(encoder.state_.plan.keys)}
+    crosses = [cross for cross in counts.crosses() if _columns_of(cross.members) not in encoded]
+    binnings = [bins for bins in counts.binnings() if _columns_of([bins]) not in encoded]
+
+    # Each kind gets half of the places, and any that the other kind cannot fill.
+    crosses = crosses[: max(top - top // 2, top - len(binnings))]
+    return [*crosses, *binnings[: top - len(crosses)]]
 
 
-def _columns(members: Iterable[Column | Member]) -> frozenset[str]:
+def _columns_of(members: Iterable[Column | Member]) -> frozenset[str]:
     return frozenset(str(as_member(member).column) for member in members)
 
 
-def _unpack(pipeline: Pipeline, encoder: BaseEstimator | None) -> tuple[Any, Any]:
+def _model_and_encoder(
+    pipeline: Pipeline, encoder: BaseEstimator | None
+) -> tuple[BaseEstimator, BaseEstimator | None]:
+    """The last step of a pipeline, and the step before it or else the given ``encoder``."""
     *before, model = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
-    if len(before) + (encoder is not None) > 1:
-        raise MeanfoldError(
-            "suggest_keys can follow features back through one encoder, but the pipeline's model "
-            f"comes after {listed(type(step).__name__ for step in before)}. Pass pipeline[-1], "
-            "with encoder= if one made its features."
+    if not before:
+        return model, encoder
+    if len(before) > 1 or encoder is not None:
+        raise ParameterError(
+            "`suggest_keys` can follow features back through one encoder, but the pipeline's model "
+            "comes after {steps}.",
+            "Pass pipeline[-1], with encoder= if one made its features.",
+            parameter="model",
+            steps=listed(type(step).__name__ for step in before),
         )
-    return model, before[0] if before else encoder
+    return model, before[0]
 
 
-def _names(given: Iterable[Hashable] | None, kept: Iterable[str] | None, count: int) -> list[str]:
-    """Never positions, which a frame with numbers for names would read as other columns."""
-    known = kept if given is None else given
-    names = [f"x{index}" for index in range(count)] if known is None else list(map(str, known))
+def _features_of(
+    splits: TreeSplits, encoder: BaseEstimator | None, columns: Iterable[Hashable] | None
+) -> list[_Feature]:
+    """What each feature of the model stands for, in the model's order."""
+    if encoder is None:
+        names = _column_names(columns, splits.names, splits.n_features)
+        return [_Feature((name,), is_raw=True) for name in names]
+
+    by_output = _outputs_of(encoder, columns)
+    if splits.names and set(splits.names) <= set(by_output):
+        return [by_output[name] for name in splits.names]
+    # LightGBM rewrites spaces in names, and otherwise differing names mean another encoder.
+    rewritten = [name.replace(" ", "_") for name in by_output]
+    if splits.n_features != len(by_output) or splits.names not in (None, rewritten):
+        features = listed(splits.names) if splits.names else f"{splits.n_features} unnamed features"
+        raise ParameterError(
+            "The model was fitted on {features}, but the encoder gives {outputs}.",
+            "Pass the encoder whose output the model was fitted on.",
+            parameter="encoder",
+            features=features,
+            outputs=listed(by_output),
+        )
+    return list(by_output.values())
+
+
+def _column_names(
+    stated: Iterable[Hashable] | None, remembered: Iterable[str] | None, count: int
+) -> list[str]:
+    """The names of the columns of a fit: as the user states them, or as the estimator kept them."""
+    if stated is not None:
+        names = [str(name) for name in stated]
+    elif remembered is not None:
+        names = [str(name) for name in remembered]
+    else:  # Positions would not do: a frame with numbers for names reads them as other columns.
+        names = [f"x{index}" for index in range(count)]
     if len(names) != count:
-        raise MeanfoldError(
-            f"columns has {len(names)} name(s), but the fit had {count} column(s). Give them all, "
-            "in their order at the fit."
+        raise ParameterError(
+            "`columns` has {given} name(s), but the fit had {count} column(s).",
+            "Give them all, in their order at the fit.",
+            parameter="columns",
+            given=len(names),
+            count=count,
         )
     return names
 
 
-def _features(
-    splits: TreeSplits, encoder: BaseEstimator | None, columns: Iterable[Hashable] | None
-) -> list[_Feature]:
-    if encoder is None:
-        names = _names(columns, splits.names, splits.n_features)
-        return [_Feature((name,), raw=True) for name in names]
-    by_name = _encoded_features(encoder, columns)
-    if splits.names and set(splits.names) <= set(by_name):
-        return [by_name[name] for name in splits.names]
-    # LightGBM rewrites spaces in names, and otherwise differing names mean another encoder.
-    spelled = [name.replace(" ", "_") for name in by_name]
-    if splits.n_features != len(by_name) or splits.names not in (None, spelled):
-        had = listed(splits.names) if splits.names else f"{splits.n_features} unnamed features"
-        raise MeanfoldError(
-            f"The model was fitted on {had}, but the encoder gives {listed(by_name)}. Pass the "
-            "encoder whose output the model was fitted on."
-        )
-    return list(by_name.values())
-
-
-def _encoded_features(
-    encoder: BaseEstimator, columns: Iterable[Hashable] | None
-) -> dict[str, _Feature]:
-    """By the name of each output of the encoder, in their order."""
+def _outputs_of(encoder: BaseEstimator, columns: Iterable[Hashable] | None) -> dict[str, _Feature]:
+    """What each column of an encoder's result stands for, by name and in order."""
+    if isinstance(encoder, TargetEncoder):
+        return _outputs_of_ours(encoder)
     if isinstance(encoder, preprocessing.OrdinalEncoder | preprocessing.TargetEncoder):
         outputs = encoder.get_feature_names_out()
-        names = _names(columns, getattr(encoder, "feature_names_in_", None), encoder.n_features_in_)
-        width = len(outputs) // len(names)
-        return {name: _Feature((names[i // width],)) for i, name in enumerate(outputs)}
-    if not isinstance(encoder, TargetEncoder):
-        raise WrongTypeError(
-            f"suggest_keys cannot follow features back through a {type(encoder).__name__}. It "
-            "knows meanfold's encoders and scikit-learn's OrdinalEncoder and TargetEncoder. For "
-            "keys in terms of the model's own features, pass the model alone."
-        )
+        remembered = getattr(encoder, "feature_names_in_", None)
+        names = _column_names(columns, remembered, encoder.n_features_in_)
+        outputs_per_column = len(outputs) // len(names)
+        return {
+            output: _Feature((names[index // outputs_per_column],))
+            for index, output in enumerate(outputs)
+        }
+    raise WrongTypeError(
+        "`suggest_keys` cannot follow features back through a {encoder}. It knows meanfold's "
+        "encoders and scikit-learn's OrdinalEncoder and TargetEncoder.",
+        "For keys in terms of the model's own features, pass the model alone.",
+        parameter="encoder",
+        encoder=type(encoder).__name__,
+    )
+
+
+def _outputs_of_ours(encoder: TargetEncoder) -> dict[str, _Feature]:
     check_is_fitted(encoder)
     plan = encoder.state_.plan
-    sources = {key.replaces for key in plan.keys}
-    features = {name: _Feature((name,), raw=name not in sources) for name in plan.order}
-    features |= {number.name: _Feature(()) for number in plan.number_keys}
+    # Every column starts as one that passed through, and the encoded ones are then overwritten.
+    replaced = {key.replaces for key in plan.keys}
+    features = {name: _Feature((name,), is_raw=name not in replaced) for name in plan.order}
+    for number_key in plan.number_keys:
+        features[number_key.name] = _Feature(())
     for key in plan.keys:
         members = key.members if key in key.partitions else ()
-        feature = _Feature(tuple(member.written() for member in members))
-        features |= {output.name: feature for output in plan.outputs[key.name]}
+        for output in plan.outputs[key.name]:
+            features[output.name] = _Feature(tuple(member.written() for member in members))
     return features
 
 
-def _by_frequency(values: Sequence[T], strong: Mask) -> list[T]:
-    """The distinct values. Overgrown trees are mostly noise, so strong splits are counted first."""
-    everywhere = Counter(values)
-    among_strong = Counter(values[index] for index in np.flatnonzero(strong).tolist())
-    return sorted(everywhere, key=lambda value: (-among_strong[value], -everywhere[value]))
-
-
 class _SplitCounts:
+    """Counts how often the trees split each feature, and each pair of features."""
+
     def __init__(self, splits: TreeSplits, features: list[_Feature]) -> None:
-        self.splits, self.features = splits, features
-        self.strong = splits.gain > _STRONG * (np.median(splits.gain) if len(splits.gain) else 0)
-        self.points: dict[int, list[float]] = {}
-        """For each feature that is a measurement, its split points, the most used first."""
+        self._splits = splits
+        self._features = features
+        median_gain = np.median(splits.gain) if len(splits.gain) else 0
+        self._is_strong = splits.gain > _STRONG_GAIN * median_gain
+        self._points: dict[int, list[float]] = {}
+        """The split points of each feature that is a measurement, the most used first."""
         for index, feature in enumerate(features):
-            own = splits.feature == index
-            if feature.raw and self._is_measurement(index, splits.point[own]):
-                own &= np.abs(splits.point) < 1e300  # beyond that, a split sets apart the missing
-                self.points[index] = _by_frequency(splits.point[own].tolist(), self.strong[own])
+            is_on_feature = splits.feature == index
+            if feature.is_raw and self._is_measurement(index, splits.point[is_on_feature]):
+                is_edge = is_on_feature & (np.abs(splits.point) < _LARGEST_POINT)
+                edges = splits.point[is_edge].tolist()
+                self._points[index] = _by_frequency(edges, self._is_strong[is_edge])
 
-    def _is_measurement(self, index: int, points: np.ndarray) -> bool:
-        """Splits of a few whole numbers fall on them or halfway between."""
-        if not len(points) or np.isnan(points).any():
-            return False
-        points = points[np.abs(points) < 1e300]
-        on_grid = np.abs(2 * points - np.round(2 * points)) < 1e-5
-        coded = len(points) and (on_grid & (points >= _CODES[0]) & (points <= _CODES[1])).all()
-        return index in self.splits.fractional or not coded or len(set(points)) >= _MANY_POINTS
-
-    def bins(self) -> list[Bins]:
+    def binnings(self) -> list[Bins]:
+        """`Bins` for each measurement with many split points, the most split first."""
         return [
             self._bins(index, _MOST_EDGES)
-            for index in _by_frequency(self.splits.feature.tolist(), self.strong)
-            if len(self.points.get(index, ())) >= _MANY_POINTS
+            for index in _by_frequency(self._splits.feature.tolist(), self._is_strong)
+            if len(self._points.get(index, ())) >= _MANY_POINTS
         ]
 
     def crosses(self) -> list[Cross]:
-        """Features of one key, such as those of its classes, count together."""
-        first = {feature: index for index, feature in reversed(list(enumerate(self.features)))}
-        same = np.array([first[feature] for feature in self.features])
-        below = self.splits.above >= 0
-        ends = same[[self.splits.above[below], self.splits.feature[below]]]
-        pairs = (ends.min(axis=0) * len(same) + ends.max(axis=0)).tolist()
+        """A `Cross` for each feature that is split right below another, by frequency."""
+        # The features of one key, such as those of its classes, all count as the first of them.
+        first_index: dict[_Feature, int] = {}
+        for index, feature in enumerate(self._features):
+            first_index.setdefault(feature, index)
+        counts_as = np.array([first_index[feature] for feature in self._features])
+
+        has_parent = self._splits.above >= 0
+        upper = counts_as[self._splits.above[has_parent]]
+        lower = counts_as[self._splits.feature[has_parent]]
+        # A pair is packed into one number, which is the same in either order.
+        n_features = len(self._features)
+        pairs = np.minimum(upper, lower) * n_features + np.maximum(upper, lower)
+
         crosses: dict[frozenset[str], Cross] = {}
-        for pair in _by_frequency(pairs, self.strong[below]):
-            upper, lower = map(self._members, divmod(pair, len(same)))
-            extra = [member for member in lower if not _columns([member]) <= _columns(upper)]
-            if upper and extra:
-                crosses.setdefault(_columns([*upper, *extra]), Cross(*upper, *extra))
+        for pair in _by_frequency(pairs.tolist(), self._is_strong[has_parent]):
+            first = self._members(pair // n_features)
+            second = self._members(pair % n_features)
+            more = [member for member in second if not _columns_of([member]) <= _columns_of(first)]
+            if first and more:
+                crosses.setdefault(_columns_of([*first, *more]), Cross(*first, *more))
         return list(crosses.values())
 
-    def _members(self, index: int) -> tuple[Column | Member, ...]:
-        if index in self.points:
-            return (self._bins(index, _MOST_EDGES_IN_A_CROSS),)
-        return self.features[index].members
+    def _is_measurement(self, index: int, points: Floats) -> bool:
+        """Whether the split points of a feature show amounts, and not the codes of a few levels."""
+        is_split_by_category = np.isnan(points).any()
+        if not len(points) or is_split_by_category:
+            return False
+        points = points[np.abs(points) < _LARGEST_POINT]
+        if index in self._splits.fractional or len(set(points)) >= _MANY_POINTS:
+            return True
+        return not _look_like_codes(points)
 
-    def _bins(self, index: int, most: int) -> Bins:
-        column = as_member(self.features[index].members[0]).column
-        return Bins(column, sorted(self.points[index][:most]))
+    def _members(self, index: int) -> tuple[Column | Member, ...]:
+        """What stands for a feature in a cross."""
+        if index in self._points:
+            return (self._bins(index, _MOST_EDGES_IN_A_CROSS),)
+        return self._features[index].members
+
+    def _bins(self, index: int, most_edges: int) -> Bins:
+        column = as_member(self._features[index].members[0]).column
+        return Bins(column, sorted(self._points[index][:most_edges]))
+
+
+def _look_like_codes(points: Floats) -> bool:
+    """Whether there are split points, and all fall on small whole numbers or halfway between."""
+    is_whole_or_half = np.abs(2 * points - np.round(2 * points)) < 1e-5
+    is_small = (points >= _LOWEST_CODE) & (points <= _HIGHEST_CODE)
+    return len(points) > 0 and bool((is_whole_or_half & is_small).all())
+
+
+def _by_frequency(values: Sequence[T], is_strong: Mask) -> list[T]:
+    """The distinct ones of some values, one for each split, with the most frequent first.
+
+    Overgrown trees are mostly noise, so the strong splits decide, and the rest only break ties.
+    """
+    among_all = Counter(values)
+    among_strong = Counter(values[index] for index in np.flatnonzero(is_strong).tolist())
+    return sorted(among_all, key=lambda value: (-among_strong[value], -among_all[value]))
