@@ -127,8 +127,7 @@ class UnseenWatch:
         expected = self._expected_shares[key.name]
 
         sample = draw_rows(len(coded.codes), _SAMPLE_ROWS, seed=0)
-        if coded.items is not None:
-            sample = sample[coded.items.is_item[sample]]
+        sample = sample[coded.is_counted[sample]]
         unseen = sample[coded.codes[sample] == len(coded.levels)]
         if not _is_far_above(len(unseen), len(sample), expected):
             return
@@ -192,12 +191,8 @@ class UnseenWatch:
         return remedy
 
     def _distinct_values(self, key: Key, coded: Coded, positions: Integers) -> list[LevelValues]:
-        """Return the distinct values of the rows, or of the items, at these ``positions``."""
-        if coded.items is None:
-            columns = [member.read(self._frame).take(positions) for member in key.members]
-        else:
-            columns = [coded.items.dictionary.values.take(coded.items.codes[positions])]
-        values = zip(*(column.to_pylist() for column in columns), strict=True)
+        """Return the distinct values of the entries at these ``positions``."""
+        values = coded.values_at(positions, key.members, self._frame)
         return list(dict.fromkeys(values))
 
 

@@ -8,14 +8,16 @@ A row without items has one entry, the *blank*, so that every row has something 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.frames import Frame
 from meanfold.data.sorting import run_starts
 from meanfold.data.threads import for_each
+from meanfold.keys.member import Member
 from meanfold.levels import Dictionary, Levels, blocks
 
 _ROWS_IN_CACHE = 1 << 15
@@ -142,7 +144,7 @@ class _RowSummaries:
 
 
 class Coded(NamedTuple):
-    """The level of each entry of some rows."""
+    """The level of each entry of some rows. Its methods hide whether entries are rows or items."""
 
     levels: Levels
     codes: Integers
@@ -154,3 +156,36 @@ class Coded(NamedTuple):
     def unit(self) -> str:
         """What messages call the entries."""
         return "rows" if self.items is None else "items"
+
+    @property
+    def rows(self) -> Integers | None:
+        """The row of each entry, or None if that is the entry's own position."""
+        return None if self.items is None else self.items.rows
+
+    @property
+    def is_counted(self) -> Mask:
+        """Which entries are an occurrence of a level, as all but blanks are."""
+        return np.ones(len(self.codes), bool) if self.items is None else self.items.is_item
+
+    def spread(self, by_row: np.ndarray) -> np.ndarray:
+        """Give each entry the value of its row."""
+        return by_row if self.items is None else by_row[self.items.rows]
+
+    def values_at(
+        self, entries: Integers, members: Sequence[Member], frame: Frame
+    ) -> list[tuple[Any, ...]]:
+        """The value of each member for some entries of ``frame``, even if they are unseen."""
+        if self.items is None:
+            columns = [member.read(frame).take(entries) for member in members]
+        else:
+            columns = [self.items.dictionary.values.take(self.items.codes[entries])]
+        return list(zip(*(column.to_pylist() for column in columns), strict=True))
+
+    def by_row(self) -> Integers:
+        """One code for each row. Rows share a code if their entries have the same levels."""
+        if self.items is None:
+            return self.codes
+        # The sum of a random number for each item tells sets of items apart.
+        marks = np.random.default_rng(0).integers(2**31, size=len(self.levels))
+        sums = np.bincount(self.items.rows, marks[self.codes], len(self.items.lengths))
+        return np.unique(sums, return_inverse=True)[1]

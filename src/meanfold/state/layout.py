@@ -84,9 +84,9 @@ def layout_of(fitted: Fitted) -> Layout:
     passed_through = set(plan.order).difference(plan.encoded)
     places = {name: [name] if name in passed_through else [] for name in plan.columns}
     appended: list[str] = []
-    for key in (*plan.number_keys, *plan.keys):
-        place = appended if key.replaces is None else places[key.replaces]
-        place.extend(outputs[key.name])
+    for placed in (*plan.number_keys, *plan.keys):
+        place = appended if placed.replaces is None else places[placed.replaces]
+        place.extend(outputs[placed.name])
     return Layout(
         inputs=_inputs(fitted),
         outputs=outputs,

@@ -11,8 +11,7 @@
 `scorecards` stands apart: it only reads a pipeline that is already fitted.
 """
 
-from meanfold.validation.auditing.leak_tests import audit
-from meanfold.validation.auditing.report import Audit
+from meanfold.validation.auditing.leak_tests import Audit, audit
 from meanfold.validation.comparison import compare
 from meanfold.validation.scorecards import scorecard
 

@@ -298,7 +298,7 @@ class _Trainer:
             coded.codes,
             n_levels,
             labels,
-            rows=None if coded.items is None else coded.items.rows,
+            rows=coded.rows,
             summarised=plan.summarised(key),
             counted=plan.is_counted(key),
         )
@@ -348,6 +348,4 @@ class _Trainer:
         groups, n_levels = self._scheme().groups, len(coded.levels)
         if groups is None or _may_group_copies(self._training) or n_levels >= len(coded.codes):
             return False
-        if coded.items is not None:
-            groups = groups[coded.items.rows]
-        return bool(is_nested(coded.codes, n_levels, groups).all())
+        return bool(is_nested(coded.codes, n_levels, coded.spread(groups)).all())

@@ -1,6 +1,6 @@
 """The audit of an encoder: its leak tests, and the report of what they found.
 
-`leak_tests` holds `audit`, which runs these steps:
+`leak_tests` holds `audit` and the `Audit` that it returns. An audit runs these steps:
 
 1. `keys` finds which outputs of the encoder belong to which key, and counts each key's levels.
 2. `shuffles` tests whether the outputs still follow the labels once those are shuffled.

@@ -162,21 +162,16 @@ class KeyLevels:
             coded = key.code(frame)
         else:  # The source of the output is unknown, so all rows are one level.
             coded = Coded(*Levels.of([Dictionary.of(pa.nulls(frame.n_rows))]))
-        self.levels, self.codes, self._items = coded
-        self.rows: Integers = np.arange(frame.n_rows)
-        if self._items is not None:
-            self.codes = self.codes[self._items.is_item]
-            self.rows = self._items.rows[self._items.is_item]
+        self._coded = coded
+        self.levels = coded.levels
+        is_counted = coded.is_counted
+        self.codes = coded.codes[is_counted]
+        self.rows: Integers = coded.spread(np.arange(frame.n_rows))[is_counted]
         self.sizes = np.bincount(self.codes, minlength=len(self.levels))
 
     def by_row(self) -> Integers:
-        """One code for each row. Rows of lists share a code if they hold the same items."""
-        if self._items is None:
-            return self.codes
-        # The sum of a random number for each item tells sets of items apart.
-        marks = np.random.default_rng(0).integers(2**31, size=len(self.levels))
-        sums = np.bincount(self._items.rows, marks[self._items.codes], self.n_rows)
-        return np.unique(sums, return_inverse=True)[1]
+        """One code for each row. Rows share a code if they have the same levels."""
+        return self._coded.by_row()
 
     def ranks(self) -> Integers:
         """The ordinal code of each level, which is its place in sort order."""

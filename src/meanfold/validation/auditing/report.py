@@ -1,17 +1,12 @@
 """What an audit found, as plain data, and how that is told: as verdicts, a table and text."""
 
-import os
 import textwrap
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from meanfold.data.display import aligned, shown
-from meanfold.data.frames import make_frame
-from meanfold.data.versions import has_modules, require_extra
 from meanfold.errors import listed
 from meanfold.state.summary import RARE
 from meanfold.validation.auditing.keys import LevelCounts
@@ -28,7 +23,6 @@ _NOTABLE_DECLINE = 5.0
 _NOTABLE_GAP = 2.0
 """A reader may wonder at a gap of more points of skill than this, so it gets a note."""
 
-_PAGE_NEEDS = ("matplotlib", "jinja2")
 _TEXT_WIDTH = 88
 _HEADER = ("key", "verdict", "train", "fresh", "shuffled", "levels", "unseen", "rare")
 
@@ -177,86 +171,6 @@ class Setting:
         ]
 
 
-class Audit:
-    """The report that `audit` returns. Print it for a summary; a notebook shows it with plots.
-
-    Examples
-    --------
-    >>> import pandas as pd, meanfold as mf
-    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 50, "sold": [1, 0] * 45 + [0, 1] * 5})
-    >>> mf.audit(mf.TargetEncoder(), train, "sold").table[["key", "leaks", "verdict", "levels"]]
-        key  leaks verdict  levels
-    0  city  False  useful       2
-    """
-
-    def __init__(self, findings: list[Finding], setting: Setting, library: str) -> None:
-        self._findings = findings
-        self._setting = setting
-        self._library = library
-
-    @property
-    def leaks(self) -> list[str]:
-        """The names of the keys that leak."""
-        return [finding.key for finding in self._findings if finding.leak]
-
-    @property
-    def table(self) -> Any:
-        """A frame with a row for each ``key``: whether it ``leaks``, and the ``verdict``.
-
-        ``train_skill``, ``fresh_skill`` and ``shuffled_skill`` are the percentages of the label's
-        squared error that a small tree removes. Each has a margin of two standard errors, such as
-        ``fresh_margin``. ``p_value`` is that of the key's strongest test. Of its ``levels``, the
-        ``lookalikes`` differ from another only in case or spaces. ``unseen`` is the share of fresh
-        rows with a new level, and ``rare`` that of rows in levels of under 5 rows.
-        """
-        rows = [
-            {
-                "key": finding.key,
-                "leaks": finding.leak is not None,
-                "verdict": finding.verdict,
-                "train_skill": finding.train_skill,
-                "fresh_skill": finding.fresh_skill,
-                "shuffled_skill": finding.shuffled_skill,
-                "train_margin": finding.train_margin,
-                "fresh_margin": finding.fresh_margin,
-                "shuffled_margin": finding.shuffled_margin,
-                "p_value": min(finding.p_values.values()),
-                "levels": finding.counts.levels,
-                "unseen": finding.counts.unseen,
-                "rare": finding.counts.rare,
-                "lookalikes": finding.counts.lookalikes,
-            }
-            for finding in self._findings
-        ]
-        return make_frame({name: [row[name] for row in rows] for name in rows[0]}, self._library)
-
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str | None:
-        """Write one self-contained page with plots to ``path`` or, without it, return it as text.
-
-        This needs the ``report`` extra.
-        """
-        require_extra("The page", *_PAGE_NEEDS)
-        page = self._render(whole=True)
-        if path is None:
-            return page
-        Path(path).write_text(page, encoding="utf-8")
-        return None
-
-    def __repr__(self) -> str:
-        return _as_text(self._findings, self._setting)
-
-    def _repr_html_(self) -> str | None:
-        if not has_modules(*_PAGE_NEEDS):
-            return None  # A notebook then shows the text.
-        return self._render(whole=False)
-
-    def _render(self, *, whole: bool) -> str:
-        # The page's module imports optional packages.
-        from meanfold.validation.auditing.page import render_page
-
-        return render_page(self._findings, self._setting, whole=whole)
-
-
 def headline(findings: list[Finding]) -> str:
     """The result of a whole audit in a line, without a full stop at its end."""
     keys = "1 key" if len(findings) == 1 else f"{len(findings):,} keys"
@@ -350,7 +264,8 @@ def _notes_on_keys(findings: list[Finding]) -> list[str]:
     return notes
 
 
-def _as_text(findings: list[Finding], setting: Setting) -> str:
+def as_text(findings: list[Finding], setting: Setting) -> str:
+    """A whole audit, as it is printed."""
     paragraphs = [
         f"{headline(findings)}.",
         f"Encoder: {shown(setting.encoder)}\n"
