@@ -1,11 +1,14 @@
-"""The estimator for statistics of columns other than the target. The engines do the work."""
+"""`Aggregator`, the estimator for statistics of columns other than the target.
+
+The engines do the work. The methods that it shares with `TargetEncoder`, such as ``transform_one``
+and ``save``, are in `meanfold.estimator.base`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self, cast
 
 from meanfold import refresh
-from meanfold.alarms import Alarms
 from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.engines import memory
 from meanfold.engines.memory import aggregate, stretches
@@ -22,6 +25,7 @@ from meanfold.plan.reading import require_rows
 from meanfold.refresh.new_events import with_new_events
 from meanfold.schemes import Past
 from meanfold.state.fitted import Fitted
+from meanfold.state.inspection import level_table
 
 
 class EventRecord(Record):
@@ -44,6 +48,7 @@ class EventRecord(Record):
 
 
 def _with_chunk(fitted: Fitted, chunk: Fitted) -> Fitted:
+    """Add the state of some events to ``fitted``, as `Aggregator.partial_fit` would."""
     return refresh.with_origin(refresh.add(fitted, chunk, reestimate=False), fitted)
 
 
@@ -97,7 +102,7 @@ class Aggregator(Estimator):
     2    2  ann     8.0              6.0
     """
 
-    n_jobs = "auto"
+    n_jobs = "auto"  # This is not a parameter here, but the shared methods read it.
     _record_class = EventRecord
 
     def __init__(
@@ -119,39 +124,24 @@ class Aggregator(Estimator):
 
     @in_turn
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from the table ``X``, in memory or lazy. ``y`` only tells which is the target.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> uses = mf.Aggregator("card").fit(pd.DataFrame({"card": ["4411", "4411"]}))
-        >>> uses.transform_one({"card": "4411"})
-        {'card_count': 2.0}
-        """
+        """Learn from the table ``X``, in memory or lazy. ``y`` only tells which is the target."""
         if is_lazy(X):
             from meanfold.engines.lazy import aggregate as lazy
 
-            return self._set_fit(lazy.fit(vars(self), X, y), Alarms())
+            return self._set_fit(lazy.fit(vars(self), X, y))
         frame = require_rows(read_frame(X))
-        return self._set_fit(aggregate.fit(self._plan_for(frame, y), frame), Alarms())
+        return self._set_fit(aggregate.fit(self._plan_for(frame, y), frame))
 
     @in_turn
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Learn from the table ``X``, and return it with the statistics. ``y`` is as in `fit`.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> uses = pd.DataFrame({"card": ["4411", "4411", "5500"]})
-        >>> mf.Aggregator("card").fit_transform(uses)["card_count"].tolist()
-        [2.0, 2.0, 1.0]
-        """
+        """Learn from the table ``X``, and return it with the statistics. ``y`` is as in `fit`."""
         if self.past is None or is_lazy(X):
             return self.fit(X, y).transform(X)
+        # With a past, the fit can fill in the result while it has the rows in the order of time.
         frame = require_rows(read_frame(X))
         plan = self._plan_for(frame, y)
         result = Result(plan, frame)
-        self._set_fit(aggregate.fit(plan, frame, result=result), Alarms())
+        self._set_fit(aggregate.fit(plan, frame, result=result))
         return result.to_native()
 
     def transform(self, X: Any) -> Any:
@@ -175,8 +165,9 @@ class Aggregator(Estimator):
         frame = read_new_rows(fitted, X)
         if not fitted.timeline or not frame.n_rows:
             return memory.transform(fitted.served, frame, self.n_jobs)
-        when = fitted.timeline.past.moments(frame)
-        return stretches.transform(with_new_events(fitted, frame, when), frame, when[0])
+        moments, time_kind = fitted.timeline.past.moments(frame)
+        with_new_rows = with_new_events(fitted, frame, (moments, time_kind))
+        return stretches.transform(with_new_rows, frame, moments)
 
     @in_turn
     def observe(self, row: Mapping[Any, Any]) -> Self:
@@ -197,15 +188,7 @@ class Aggregator(Estimator):
 
     @in_turn
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add the rows ``X``, in memory. Chunks in any order equal one fit. ``y`` is as in `fit`.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> day = pd.DataFrame({"card": ["4411"]})
-        >>> mf.Aggregator("card").fit(day).partial_fit(day).transform_one({"card": "4411"})
-        {'card_count': 2.0}
-        """
+        """Add the rows ``X``, in memory. Chunks in any order equal one fit. ``y`` is as in `fit`."""
         refresh.require_in_memory(X, "partial_fit")
         if self._record is None:
             return self.fit(X, y)
@@ -217,15 +200,7 @@ class Aggregator(Estimator):
 
     @in_turn
     def retract(self, X: Any, y: Any = None) -> Self:
-        """Take the rows ``X`` out again, unless there is a ``min`` or ``max``. ``y`` is ignored.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> uses = pd.DataFrame({"card": ["4411", "4411"]})
-        >>> mf.Aggregator("card").fit(uses).retract(uses.tail(1)).transform_one({"card": "4411"})
-        {'card_count': 1.0}
-        """
+        """Take the rows ``X`` out again, unless there is a ``min`` or ``max``. ``y`` is ignored."""
         refresh.require_in_memory(X, "retract")
         record = self._record_for_refresh()
         chunk = self._fit_chunk(record.whole(), X, y=None, road="retract")
@@ -237,14 +212,6 @@ class Aggregator(Estimator):
         """Return a new aggregator with the rows of this and an ``other`` of the same parameters.
 
         Two copies of one fit are refused once either has changed, as they share rows.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> monday = mf.Aggregator("card").fit(pd.DataFrame({"card": ["4411"]}))
-        >>> tuesday = mf.Aggregator("card").fit(pd.DataFrame({"card": ["4411", "5500"]}))
-        >>> monday.merge(tuesday).transform_one({"card": "4411"})
-        {'card_count': 2.0}
         """
         if not isinstance(other, Aggregator):
             raise WrongTypeError(
@@ -268,10 +235,14 @@ class Aggregator(Estimator):
            card  count  card_count
         0  4411      2         2.0
         """
-        if self._applied_state().timeline:
-            problem = "With past, a level's values depend on the time, so there is no table."
-            raise ParameterError(problem, "Transform rows of the time that you want.")
-        return super().table(key, detail)
+        fitted = self._applied_state()
+        if fitted.timeline:
+            raise ParameterError(
+                "With `past`, a level's values depend on the time, so there is no table.",
+                "Transform rows of the time that you want.",
+                parameter="past",
+            )
+        return level_table(fitted.served, key, detail=detail)
 
     @in_turn
     def set_params(self, **params: Any) -> Self:
@@ -303,12 +274,14 @@ class Aggregator(Estimator):
     def _fit_chunk(self, fitted: Fitted, X: Any, y: Any, road: Road) -> Fitted | None:
         """Return the state of the rows ``X`` alone, or None if there are no rows."""
         fitted.plan.require(road)
+        # A chunk needs the columns of an event, even if transform is set to take queries.
         plan = AggregatePlan.of(fitted).with_new_rows("events")
         frame = read_new_rows(replace(fitted, plan=plan), X)
         require_no_target(plan, self.of, y, frame)
         return aggregate.fit(plan, frame) if frame.n_rows else None
 
     def _plan_for(self, frame: Frame, y: Any) -> AggregatePlan:
+        """Plan a fit on ``frame``, and refuse to sum up the target ``y``."""
         plan = plan_aggregates(vars(self), frame)
         require_no_target(plan, self.of, y, frame)
         return plan

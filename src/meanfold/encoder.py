@@ -1,7 +1,7 @@
-"""`TargetEncoder`, with its parameters and the methods that learn from labels, and `load`.
+"""`TargetEncoder`, with its parameters and the methods that fit and encode, and `load`.
 
-The engines do the work. The methods of a fitted encoder, such as ``transform`` and ``save``, are in
-`meanfold.estimator.base`.
+The engines do the work. The methods of a fitted encoder, such as ``table`` and ``save``, are in
+`meanfold.estimator.base`. The lazy engine is imported only when a lazy frame comes.
 """
 
 from collections.abc import Iterable, Mapping
@@ -16,12 +16,12 @@ from meanfold.aggregator import Aggregator
 from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
+from meanfold.engines.memory.apply import read_new_rows
 from meanfold.errors import WrongTypeError
 from meanfold.estimator import Estimator, fitted_attribute, in_turn
 from meanfold.keys import Column, Keys, column_name
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.options import Seed
-from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Cv, scheme_of
 from meanfold.smoothing.blend import Sigmoid
 from meanfold.state.layout import without_columns
@@ -164,12 +164,6 @@ class TargetEncoder(Estimator):
 
         It takes the same ``X``, ``y``, ``sample_weight`` and ``groups``, and returns the encoder.
         A fit that fails leaves the earlier one whole.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), ["no", "yes"]).classes_
-        array(['no', 'yes'], dtype='<U3')
         """
         if is_lazy(X):
             from meanfold.engines import lazy
@@ -179,9 +173,8 @@ class TargetEncoder(Estimator):
         else:
             training = memory.read_training(vars(self), X, y, sample_weight, groups)
             fitted = memory.fit(training, self.n_jobs)
-            alarms = Alarms.of(
-                EncoderPlan.of(fitted), training.rows.frame, training.rows.groups, fewest=1
-            )
+            # fit(X).transform(X) is the usual leak, so even a few rows are remembered.
+            alarms = Alarms.of(fitted, training.rows.frame, training.rows.groups, fewest=1)
         return self._set_fit(fitted, alarms)
 
     @in_turn
@@ -219,9 +212,34 @@ class TargetEncoder(Estimator):
         else:
             training = memory.read_training(vars(self), X, y, sample_weight, groups)
             fitted, result = memory.fit_transform(training, self.n_jobs)
-            alarms = Alarms.of(EncoderPlan.of(fitted), training.rows.frame, training.rows.groups)
+            alarms = Alarms.of(fitted, training.rows.frame, training.rows.groups)
         self._set_fit(fitted, alarms)
         return result
+
+    def transform(self, X: Any) -> Any:
+        """Encode the new rows ``X`` from all training rows, and return the same kind of table.
+
+        Columns are matched by name and returned in the order of the fit; any others are left out.
+        In memory, training rows give a `LeakageWarning`, and far more unseen levels than expected
+        an `UnseenWarning`.
+
+        Examples
+        --------
+        >>> import pandas as pd, meanfold as mf
+        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "spend": [4.5, 7.5]})
+        >>> encoder = mf.TargetEncoder(smooth=0).fit(train, "spend")
+        >>> encoder.transform(pd.DataFrame({"city": ["Oslo", "Lima"]}))  # Lima gets the prior
+           city
+        0   4.5
+        1   6.0
+        """
+        record = self._require_record()
+        fitted = record.applied()
+        if is_lazy(X):
+            from meanfold.engines import lazy
+
+            return lazy.transform(fitted.served, X)
+        return record.alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
 
     @in_turn
     def partial_fit(
@@ -263,14 +281,13 @@ class TargetEncoder(Estimator):
         params = self.get_params(deep=False)
         if self._record is None:
             fitted, frame = refresh.first_chunk(params, X, y, sample_weight, classes)
-            return self._set_fit(fitted, Alarms() + Alarms.of(EncoderPlan.of(fitted), frame))
+            # Adding gives the sample of rows the size that it has after any later chunk.
+            return self._set_fit(fitted, Alarms() + Alarms.of(fitted, frame))
         record = self._record_for_refresh()
         fitted, frame = refresh.next_chunk(
             record.whole(), params, X, y, sample_weight, classes, reestimate=reestimate
         )
-        self._record = record.refreshed(
-            fitted, record.alarms + Alarms.of(EncoderPlan.of(fitted), frame)
-        )
+        self._record = record.refreshed(fitted, record.alarms + Alarms.of(fitted, frame))
         return self
 
     @in_turn
@@ -296,9 +313,7 @@ class TargetEncoder(Estimator):
         fitted, frame = refresh.next_chunk(
             record.whole(), params, X, y, sample_weight, reestimate=reestimate, road="retract"
         )
-        self._record = record.refreshed(
-            fitted, record.alarms.without(EncoderPlan.of(fitted), frame)
-        )
+        self._record = record.refreshed(fitted, record.alarms.without(fitted, frame))
         return self
 
     def merge(self, other: "TargetEncoder", *, reestimate: bool = False) -> Self:
@@ -348,7 +363,7 @@ class TargetEncoder(Estimator):
             names = [names]
         columns = {column_name(list(fitted.plan.columns), name, "dropped") for name in names}
         narrower = without_columns(fitted, columns, scheme_of(cv))
-        alarms = record.alarms.for_columns(EncoderPlan.of(fitted), EncoderPlan.of(narrower))
+        alarms = record.alarms.for_columns(fitted, narrower)
         self._record = record.refreshed(narrower, alarms, cv=cv)
         self.cv = cv
         return self
@@ -385,7 +400,7 @@ class TargetEncoder(Estimator):
 def load(path: str | PathLike[str]) -> Any:
     """Read the `TargetEncoder` or `Aggregator` that `save` wrote to ``path``.
 
-    No code in the file is run. A ``ValueError`` says whether a file is truncated, corrupt, not an
+    No code in the file is run. A `FileError` says whether a file is truncated, corrupt, not an
     encoder, or of a newer format.
 
     Examples
@@ -397,7 +412,7 @@ def load(path: str | PathLike[str]) -> Any:
     TargetEncoder(smooth=2)
     """
     saved = storage.read(path)
-    kind = Aggregator if isinstance(saved.fitted.plan, AggregatePlan) else TargetEncoder
-    encoder = kind(**saved.params)._set_fit(saved.fitted, saved.alarms)
-    encoder.notes_ = saved.notes
-    return encoder
+    estimator_class = Aggregator if isinstance(saved.fitted.plan, AggregatePlan) else TargetEncoder
+    estimator = estimator_class(**saved.params)._set_fit(saved.fitted, saved.alarms)
+    estimator.notes_ = saved.notes
+    return estimator

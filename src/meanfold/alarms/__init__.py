@@ -37,13 +37,14 @@ class Alarms:
     @classmethod
     def of(
         cls,
-        plan: EncoderPlan,
+        fitted: Fitted,
         frame: Frame,
         groups: Integers | None = None,
         *,
         fewest: int = _FEWEST_KNOWN_ROWS,
     ) -> "Alarms":
         """Make the alarms for training rows in memory. Under ``fewest`` rows are not remembered."""
+        plan = EncoderPlan.of(fitted)
         group_column = plan.scheme.group_column
         if group_column in frame.position and frame.n_rows:
             _, groups = Dictionary.of(frame.column(str(group_column)))
@@ -61,13 +62,13 @@ class Alarms:
         shares = _smaller_shares(self.group_shares, other.group_shares)
         return Alarms(self.known_rows + other.known_rows, shares)
 
-    def without(self, plan: EncoderPlan, frame: Frame) -> "Alarms":
+    def without(self, fitted: Fitted, frame: Frame) -> "Alarms":
         """Return the alarms after the training rows in ``frame`` were taken out."""
-        return replace(self, known_rows=self.known_rows.without(plan, frame))
+        return replace(self, known_rows=self.known_rows.without(EncoderPlan.of(fitted), frame))
 
-    def for_columns(self, before: EncoderPlan, after: EncoderPlan) -> "Alarms":
-        """Return the alarms after columns were dropped, which turned one plan into the other."""
-        if other_columns(before) == other_columns(after):
+    def for_columns(self, before: Fitted, after: Fitted) -> "Alarms":
+        """Return the alarms after columns were dropped, which turned one state into the other."""
+        if other_columns(EncoderPlan.of(before)) == other_columns(EncoderPlan.of(after)):
             return self
         # No column can be taken out of a fingerprint, so only those of the keys remain of use.
         return replace(self, known_rows=KnownRows(by_keys=self.known_rows.by_keys))

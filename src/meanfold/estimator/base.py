@@ -20,7 +20,7 @@ from meanfold import refresh, storage
 from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy, make_frame
 from meanfold.data.versions import require_extra
-from meanfold.engines.memory.apply import level_counts, read_new_rows
+from meanfold.engines.memory.apply import level_counts
 from meanfold.errors import ParameterError, listed
 from meanfold.estimator.record import Record, Selection
 from meanfold.estimator.transformer import NotFittedError, Transformer, in_turn
@@ -62,37 +62,14 @@ class Estimator(Transformer):
     feature_names_in_ = fitted_attribute("feature_names_in_")
 
     _record_class: ClassVar[type[Record]] = Record
+    """The class of this estimator's records."""
     _record: Record | None = None
-    """All that was learned, or None before a fit. Only methods marked `in_turn` replace it."""
+    """All that was learned, or None before a fit. A method that replaces it is `in_turn`."""
 
     @property
     def state_(self) -> Fitted:
+        """The fitted levels and evidence, with all rows and events so far."""
         return self._require_record().whole()
-
-    def transform(self, X: Any) -> Any:
-        """Encode the new rows ``X`` from all training rows, and return the same kind of table.
-
-        Columns are matched by name and returned in the order of the fit; any others are left out.
-        In memory, training rows give a `LeakageWarning`, and far more unseen levels than expected
-        an `UnseenWarning`.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "spend": [4.5, 7.5]})
-        >>> encoder = mf.TargetEncoder(smooth=0).fit(train, "spend")
-        >>> encoder.transform(pd.DataFrame({"city": ["Oslo", "Lima"]}))  # Lima gets the prior
-           city
-        0   4.5
-        1   6.0
-        """
-        record = self._require_record()
-        fitted = record.applied()
-        if is_lazy(X):
-            from meanfold.engines import lazy
-
-            return lazy.transform(fitted.served, X)
-        return record.alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
 
     def transform_one(self, row: Mapping[Any, Any]) -> dict[str, float]:
         """Return a dict of one row's encoded values, as `transform` gives them, in microseconds.
@@ -216,12 +193,6 @@ class Estimator(Transformer):
         """Return a matplotlib figure of the sizes, rates and encoded values of a key's levels.
 
         It shows the 30 largest, and needs the ``report`` extra. ``key`` is as in `table`.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), [1, 0])
-        >>> encoder.plot("city").savefig("city.png")
         """
         fitted = self._applied_state().served
         require_extra("plot", "matplotlib")
@@ -291,13 +262,6 @@ class Estimator(Transformer):
 
         Give both the same ``lookup_prefix``, with which the tables' names begin, and ``dialect``.
         The statements replace nothing, so each export needs a prefix of its own.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> encoder = mf.TargetEncoder().fit(pd.DataFrame({"city": ["Oslo", "Rome"]}), [1, 0])
-        >>> encoder.lookup_sql("v1_")
-        ['CREATE TABLE "v1_1" ...', 'INSERT INTO "v1_1" VALUES ...']
         """
         from meanfold.export.sql import lookup_sql
 
@@ -307,13 +271,6 @@ class Estimator(Transformer):
         """Return the tables which `to_sql` joins as a dict of Arrow tables, for a bulk loader.
 
         ``lookup_prefix`` and ``dialect`` are as in `lookup_sql`.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "spend": [4.5, 7.5]})
-        >>> mf.TargetEncoder(smooth=0).fit(train, "spend").lookup_tables("v1_")["v1_1"].to_pydict()
-        {'level_1': ['Oslo', 'Rome'], 'value_1_of_fit_...': [4.5, 7.5]}
         """
         from meanfold.export.sql import lookup_tables
 
@@ -394,9 +351,10 @@ class Estimator(Transformer):
         record.require_unchanged(self.get_params(deep=False))
         return record
 
-    def _set_fit(self, fitted: Fitted, alarms: Alarms) -> Self:
+    def _set_fit(self, fitted: Fitted, alarms: Alarms | None = None) -> Self:
         """Replace whatever was learned by a new fit, made under the present parameters."""
-        self._record = self._record_class.of_fit(fitted, self.get_params(deep=False), alarms)
+        params = self.get_params(deep=False)
+        self._record = self._record_class.of_fit(fitted, params, alarms or Alarms())
         return self
 
     def _merged_with(self, other: Self, *, reestimate: bool) -> Self:

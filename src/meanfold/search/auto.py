@@ -186,13 +186,6 @@ class AutoTargetEncoder(Transformer):
         """Search, and fit the choice on all rows. To train a model on them, use ``fit_transform``.
 
         It takes the same ``X``, ``y``, ``sample_weight`` and ``groups``, and returns the encoder.
-
-        Examples
-        --------
-        >>> import pandas as pd, meanfold as mf
-        >>> train = pd.DataFrame({"city": ["Oslo", "Rome"] * 5, "sold": [1, 0] * 5})
-        >>> mf.AutoTargetEncoder().fit(train, "sold").encoder_
-        TargetEncoder(keys=['city'])
         """
         encoder, search = self._search(X, y, sample_weight, groups)
         encoder.fit(X, y, sample_weight, groups)

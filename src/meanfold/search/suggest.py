@@ -13,7 +13,6 @@ import numpy as np
 from sklearn import preprocessing
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from meanfold.data.arithmetic import Floats, Mask
 from meanfold.encoder import TargetEncoder
@@ -101,8 +100,7 @@ def suggest_keys(
     if isinstance(model, Pipeline):
         model, encoder = _model_and_encoder(model, encoder)
     if isinstance(encoder, AutoTargetEncoder):
-        check_is_fitted(encoder)
-        encoder = encoder.encoder_
+        encoder = encoder._require_encoder()
     splits = read_splits(model)
     counts = _SplitCounts(splits, _features_of(splits, encoder, columns))
 
@@ -208,7 +206,6 @@ def _outputs_of(encoder: BaseEstimator, columns: Iterable[Hashable] | None) -> d
 
 
 def _outputs_of_ours(encoder: TargetEncoder) -> dict[str, _Feature]:
-    check_is_fitted(encoder)
     plan = encoder.state_.plan
     # Every column starts as one that passed through, and the encoded ones are then overwritten.
     replaced = {key.replaces for key in plan.keys}
