@@ -54,6 +54,13 @@ class Table:
             return self.evidence
         return Evidence.joined([self.evidence, self.pool])
 
+    @property
+    def of_unseen(self) -> Evidence:
+        """The evidence that an unseen level gets: that of the pool, or else an empty set."""
+        if self.pool is not None:
+            return self.pool
+        return self.evidence.map(lambda part: np.zeros((*part.shape[:-1], 1)))
+
     @cached_property
     def sort_order(self) -> Integers:
         """The codes of the levels, as people would sort them. It is kept, as sorting is slow."""

@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.keys import keys_of
 from meanfold.data.arithmetic import Floats
 from meanfold.data.display import MISSING, OTHER
 from meanfold.data.frames import make_frame
 from meanfold.errors import ParameterError, choices, listed
-from meanfold.keys import Bins, Key, KeySpec, column_name
+from meanfold.keys import Bins, Key, KeySpec, column_name, keys_of
 from meanfold.keys.choose import KeyEntry, as_spec
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.plan.planning import EncoderPlan

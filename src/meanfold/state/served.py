@@ -117,7 +117,7 @@ class Served(State):
         if self.timeline and table.history:
             stamps = stamp(np.arange(n_cells), np.zeros(1, np.intp))
             return Horizon(self.timeline, None).windows(table.history, stamps, None)
-        unseen = table.pool or table.evidence.map(lambda part: np.zeros((*part.shape[:-1], 1)))
+        unseen = table.of_unseen
 
         def see(block: slice) -> VisibleEvidence:
             levels = table.evidence.block(block)

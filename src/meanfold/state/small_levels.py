@@ -4,8 +4,9 @@ A `Fitted` keeps every level, so that a refresh can make a small one large. In i
 small level is simply unseen, so no table or export can list it. The small levels of a key usually
 form a pool, whose evidence every unseen level gets.
 
-The rest of the package asks this module, and does not compare sizes itself. How a lazy engine
-pools its training rows is in `meanfold.engines.lazy.small_levels`.
+The rest of the package asks this module. `shown_tables` makes the served tables. The memory engine
+trains with `as_served` and `evidence_of_every_level`, and a lazy one with
+`meanfold.engines.lazy.small_levels`.
 """
 
 from collections.abc import Mapping
@@ -64,9 +65,6 @@ def _forms_pool(plan: Plan, key: Key, totals: Totals, table: Table, small: Mask)
     return bool(totals.sizes(table.evidence)[small].sum() >= plan.options.min_count)
 
 
-# Serving
-
-
 def shown_tables(plan: Plan, totals: Totals, tables: Mapping[Path, Table]) -> Mapping[Path, Table]:
     """Return the tables without their small levels."""
     if not hides_levels(plan):
@@ -93,9 +91,6 @@ def _as_one_set(plan: Plan, levels: Evidence) -> Evidence:
         shift = ARRAYS.ratio(levels.total**2 - levels.anchored**2, levels.weight)
         levels = replace(levels, squares=levels.squares + shift, anchored=levels.total)
     return levels.united(np.zeros_like(levels.weight, np.intp), 1, plan.summary_joins)
-
-
-# Training in memory
 
 
 def as_served(
