@@ -94,7 +94,7 @@ def as_spec(entry: object, names: Collection[str]) -> object:
     return entry
 
 
-def as_written(key: Key) -> Any:
+def as_written(key: BaseKey) -> Any:
     """The entry of ``keys`` that resolves to a key, which must not be in a hierarchy."""
     if isinstance(key, ItemsKey):
         return key.spec
