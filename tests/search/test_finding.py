@@ -291,3 +291,12 @@ def test_a_linear_model_solves_xor_on_new_rows():
     y = codes.c0 ^ codes.c1
     model = make_pipeline(mf.AutoTargetEncoder(), LogisticRegression()).fit(X[:200], y[:200])
     assert model.score(X[200:], y[200:]) == 1
+
+
+def test_a_rejected_bundle_is_not_mistaken_for_a_column_of_its_name():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(40, size=2000)
+    X = pd.DataFrame({"counts": codes, "other": rng.integers(40, size=2000)}).astype(str)
+    report = mf.AutoTargetEncoder().fit(X, np.sin(codes) + rng.normal(size=2000)).report_
+    bundles = report[report["kind"] == "bundle"].set_index("key")
+    assert bundles.loc["counts", "decision"] == "no gain"
