@@ -163,9 +163,9 @@ class Aggregator(Estimator):
 
             return lazy.transform(fitted, X)
         frame = read_new_rows(fitted, X)
-        if not fitted.timeline or not frame.n_rows:
+        if not fitted.plan.past or not frame.n_rows:
             return memory.transform(fitted.served, frame, self.n_jobs)
-        moments, time_kind = fitted.timeline.past.moments(frame)
+        moments, time_kind = fitted.plan.past.moments(frame)
         with_new_rows = with_new_events(fitted, frame, (moments, time_kind))
         return stretches.transform(with_new_rows, frame, moments)
 
@@ -236,7 +236,7 @@ class Aggregator(Estimator):
         0  4411      2         2.0
         """
         fitted = self._applied_state()
-        if fitted.timeline:
+        if fitted.plan.past:
             raise ParameterError(
                 "With `past`, a level's values depend on the time, so there is no table.",
                 "Transform rows of the time that you want.",

@@ -385,7 +385,7 @@ class TargetEncoder(Estimator):
         """
         super().set_params(**params)
         record = self._record
-        if record is not None and record.whole().timeline and "cv" in params:
+        if record is not None and record.whole().plan.past and "cv" in params:
             cv = params["cv"]
             if record.params["cv"].can_become(cv):
                 self._record = record.refreshed(record.whole().with_stale_of(cv), cv=cv)

@@ -16,7 +16,7 @@ from meanfold.refresh.offsets import common_anchors, joint_plan, reanchored, reb
 from meanfold.refresh.origins import merged_origins
 from meanfold.refresh.unions import LevelUniter
 from meanfold.schemes.history import History, stamp, unstamp
-from meanfold.schemes.past import Timeline
+from meanfold.schemes.timeline import Timeline
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import with_estimates
@@ -37,8 +37,7 @@ def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
     """The same for states that are known to match. The second may have no evidence at all."""
     fitted = Addition(first, second, joint_plan(first, second)).fitted()
     if fitted.timeline:
-        is_trimmed = fitted.trimmed is not None
-        fitted.timeline.require_no_stray_time(grown_from=first.timeline, is_trimmed=is_trimmed)
+        fitted.timeline.require_no_stray_time(grown_from=first.timeline)
     if reestimate or first.settled_weight is None:
         return reestimated(fitted)
     _warn_of_grown_totals(fitted, first.settled_weight)
@@ -71,11 +70,13 @@ class Addition:
         self.unite = LevelUniter()
         self.timeline: Timeline | None = None
         if first.timeline and second.timeline:
-            first.timeline.past.require_family(first.timeline.family, second.timeline.family)
+            first.timeline.require_kind(second.timeline.kind)
             histories = first.timeline.history, second.timeline.history
             self.times, self.moments = _sorted_union([history.times for history in histories])
             history, _ = self._history(histories, _ONE_SET, 1)
-            self.timeline = Timeline(first.timeline.past, history, first.timeline.family)
+            self.timeline = first.timeline.changed(
+                history=history, trimmed_before=second.timeline.trimmed_before
+            )
 
     def fitted(self) -> Fitted:
         tables = {key.path: self._table(key) for key in self.plan.keys}
@@ -85,7 +86,6 @@ class Addition:
             totals=self._totals(),
             tables=tables,
             timeline=self.timeline,
-            trimmed=max((s.trimmed for s in self.sides if s.trimmed is not None), default=None),
         )
 
     def _totals(self) -> Totals:

@@ -22,7 +22,6 @@ from meanfold.refresh.addition import add, reestimated
 from meanfold.refresh.matching import require_same_names
 from meanfold.refresh.subtraction import subtract
 from meanfold.schemes.history import History
-from meanfold.schemes.past import Timeline
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.state.fitted import Fitted
 from meanfold.targets.column import TargetColumn
@@ -275,7 +274,7 @@ def _only_levels(chunk: Fitted) -> Fitted:
         for name, t in chunk.tables.items()
     }
     if timeline := chunk.timeline:
-        timeline = Timeline(timeline.past, forgotten(timeline.history), timeline.family)
+        timeline = timeline.changed(history=forgotten(timeline.history))
     return replace(
         chunk, totals=Totals(emptied(chunk.overall), "repeats"), tables=tables, timeline=timeline
     )

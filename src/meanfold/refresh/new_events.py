@@ -14,9 +14,7 @@ from meanfold.levels import Levels
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.refresh.addition import add
 from meanfold.refresh.pruning import without_idle_times, without_levels
-from meanfold.schemes.history import History, Moments, stamp, unstamp
-from meanfold.schemes.past import Timeline
-from meanfold.schemes.times import position
+from meanfold.schemes.history import History, Moments, position, stamp, unstamp
 from meanfold.state.aggregates import history_of, owners
 from meanfold.state.fitted import Fitted
 
@@ -28,7 +26,7 @@ def with_new_events(fitted: Fitted, frame: Frame, when: aggregate.When) -> Fitte
     """A row counts as an event unless the history already holds its level and time."""
     assert fitted.timeline
     plan, (moments, family) = AggregatePlan.of(fitted), when
-    fitted.timeline.past.require_family(fitted.timeline.family, family)
+    fitted.timeline.require_kind(family)
     may_see_each_other = plan.new_rows == "events" and len(moments.times) > 1
     reads_all = may_see_each_other or not all(s.is_of_sums for s in plan.aggregates(*plan.keys))
     if reads_all and frame.n_rows * _FEW < fitted.overall.weight[0]:
@@ -44,7 +42,7 @@ def with_new_events(fitted: Fitted, frame: Frame, when: aggregate.When) -> Fitte
 def _is_held(fitted: Fitted, keys: Sequence[AggregatedKey], frame: Frame, moments: Moments) -> Mask:
     """Whether any of one group's histories has each row's level and time."""
     assert fitted.timeline
-    if fitted.holds_earlier_rows:
+    if fitted.timeline.holds_earlier_rows:
         return np.asarray(moments.times <= fitted.timeline.end)[moments.rank]
     places, is_known = _found_in(fitted.timeline.history.times, moments.times)
     held, group = np.zeros(frame.n_rows, bool), keys[0].group
@@ -88,5 +86,5 @@ def _of_levels_in(fitted: Fitted, frame: Frame) -> Fitted:
         gone[key.path] = absent[places]
     whole, last = timeline.history, slice(-1, None)  # of all rows, only the end is read
     end = History(whole.stamps[last], whole.evidence.block(last), whole.times)
-    fitted = replace(fitted, timeline=Timeline(timeline.past, end, timeline.family))
+    fitted = replace(fitted, timeline=timeline.changed(history=end))
     return without_idle_times(without_levels(fitted, gone))

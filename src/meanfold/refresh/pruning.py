@@ -10,7 +10,6 @@ from meanfold.data.arithmetic import Integers, Mask
 from meanfold.keys import Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.schemes.history import History, stamp, unstamp
-from meanfold.schemes.past import Timeline
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 
@@ -64,7 +63,7 @@ def without_idle_times(fitted: Fitted) -> Fitted:
         path: replace(table, history=table.history and moved(table.history))
         for path, table in fitted.tables.items()
     }
-    timeline = Timeline(timeline.past, moved(timeline.history), timeline.family)
+    timeline = timeline.changed(history=moved(timeline.history))
     return replace(fitted, tables=tables, timeline=timeline)
 
 

@@ -24,13 +24,13 @@ _LOST = 1e-10
 
 def subtract(fitted: Fitted, chunk: Fitted, *, reestimate: bool = False) -> Fitted:
     """The evidence of the first less that of the second. Settled shrinkages stay."""
-    if chunk.timeline and len(chunk.timeline.history.stamps):
+    if fitted.timeline and chunk.timeline and len(chunk.timeline.history.stamps):
         history = chunk.timeline.history
-        fitted.require_untrimmed(history.times[history.stamps[0]].item())
+        fitted.timeline.require_untrimmed_from(history.times[history.stamps[0]].item())
     difference = _Difference(fitted, chunk)
     rest = without_idle_times(without_levels(difference.fitted(), difference.emptied))
     if rest.timeline and fitted.timeline and rest.timeline.end < fitted.timeline.end:
-        rest.require_untrimmed(rest.window_start(rest.timeline.end.item()))
+        rest.timeline.require_untrimmed_from(rest.timeline.end.item() - rest.timeline.timing.reach)
     if difference.loses_digits:
         warn(
             "The retracted values were so much larger than the rest that the remaining sums have "

@@ -13,7 +13,7 @@ from meanfold.errors import ParameterError
 from meanfold.plan.outputs import Plan
 from meanfold.refresh.pruning import without_idle_times
 from meanfold.schemes.history import History, unstamp
-from meanfold.schemes.past import Timeline
+from meanfold.schemes.timeline import Timeline
 from meanfold.schemes.times import read_times, shown_time, ticks
 from meanfold.state.fitted import Fitted
 
@@ -25,11 +25,11 @@ _WINDOWS_PAST_THE_END = 20
 def trim(fitted: Fitted, before: Any) -> Fitted:
     if not (timeline := fitted.timeline):
         raise ParameterError("There is no history to trim.", "Only a fit under Past keeps one.")
-    past, limit = timeline.past, _read_time(before, timeline.family)
+    limit = _read_time(before, timeline.kind)
     _require_near(timeline, limit)
     # The windows at the end of history stay whole, as later rows may be frozen there.
-    cut = min(limit, fitted.window_start(timeline.end.item()))
-    half_life = None if past.half_life is None else ticks(past.half_life)
+    cut = min(limit, timeline.end.item() - timeline.timing.reach)
+    half_life = timeline.timing.half_life
     tables = {
         path: replace(t, history=t.history and _folded(fitted.plan, t.history, cut, half_life))
         for path, t in fitted.tables.items()
@@ -40,8 +40,7 @@ def trim(fitted: Fitted, before: Any) -> Fitted:
         replace(
             fitted,
             tables=tables,
-            timeline=Timeline(past, overall, timeline.family),
-            trimmed=limit if fitted.trimmed is None else max(limit, fitted.trimmed),
+            timeline=timeline.changed(history=overall, trimmed_before=limit),
         )
     )
 
@@ -52,7 +51,7 @@ def _read_time(before: Any, family: str) -> float:
         if isinstance(before, str) and family != Kind.NUMBER:
             column = column.cast(pa.timestamp("ns", None if family == Kind.DATETIME else "UTC"))
         if kind_of(column.type) == family:
-            time: float = read_times(column, "before").item()
+            time: float = read_times(column, "before").ticks.item()
             return time
     except ValueError:
         pass
@@ -69,16 +68,16 @@ def _require_near(timeline: Timeline, limit: float) -> None:
     """A mistyped year would shut out all rows for good, and a time past the end folds no more."""
     first, end = timeline.history.times[0].item(), timeline.end.item()
     margin = ticks(_DAYS_PAST_THE_END)
-    if timeline.family == Kind.NUMBER:
-        margin = max(end - first, _WINDOWS_PAST_THE_END * max(timeline.past.lengths, default=1))
+    if timeline.kind == Kind.NUMBER:
+        margin = max(end - first, _WINDOWS_PAST_THE_END * max(timeline.timing.lengths, default=1))
     if limit - end > margin:
         raise ParameterError(
             "`before` is {limit}, far past the end of the history at {end}. All rows before it "
             "would be refused for good.",
             "Correct it. The end of the history folds just as much.",
             parameter="before",
-            limit=shown_time(limit, timeline.family),
-            end=shown_time(end, timeline.family),
+            limit=shown_time(limit, timeline.kind),
+            end=shown_time(end, timeline.kind),
         )
 
 

@@ -1,12 +1,18 @@
-"""Expanding: a row sees the rows before it in some order."""
+"""`Expanding`: a training row sees the rows before it in some order.
+
+The place of a row in that order serves as its time, so the work is that of `Past`. Nothing about
+the order is kept: a new row sees all training rows.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from meanfold.data.values import Kind
 from meanfold.schemes.history import Moments
-from meanfold.schemes.past import BoundPast, Past, Timeline
+from meanfold.schemes.past import BoundPast
 from meanfold.schemes.scheme import BoundScheme, Scheme, TrainingRows
+from meanfold.schemes.timing import Timing
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,6 @@ class Expanding(Scheme):
     def bind(self, rows: TrainingRows) -> BoundScheme:
         places = np.arange(len(rows.labels))
         order = np.random.default_rng(rows.seed).permutation(places) if self.shuffle else places
-        moments = Moments(places, order, places)  # it is the past, with the place for a time
-        past = Past("place", stale="literal")
-        return BoundPast(Timeline.of(past, moments, rows.labels, "number"), moments, moments)
+        moments = Moments(times=places, order=order, ordered=places)
+        all_earlier = Timing(column="place", label_column="place")
+        return BoundPast(all_earlier, Kind.NUMBER, rows.labels, moments)

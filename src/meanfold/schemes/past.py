@@ -1,20 +1,24 @@
-"""Point in time: a row sees labels that were known when it happened."""
+"""`Past`: a row sees only the labels that were known when it happened.
+
+This file holds the parameters, and the evidence that they give training rows and new rows in
+memory. What the parameters mean in numbers is in `meanfold.schemes.timing`, and what a fit keeps
+about time is in `meanfold.schemes.timeline`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import partial
 from numbers import Real
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self, get_args
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
-from meanfold.data.values import Kind, kind_of
-from meanfold.errors import MeanfoldError, ParameterError, StaleRowsError, StrayGapError
-from meanfold.evidence.sums import Evidence
-from meanfold.keys.key import Column, Naming
-from meanfold.schemes.history import History, Moments, tally_in_order, unstamp
-from meanfold.schemes.label_times import read_label_times
+from meanfold.data.values import Kind
+from meanfold.errors import ParameterError
+from meanfold.keys import Column, Naming
+from meanfold.schemes.history import History, Moments, stamp, tally_in_order
 from meanfold.schemes.scheme import (
     BoundScheme,
     Entries,
@@ -24,24 +28,18 @@ from meanfold.schemes.scheme import (
     VisibleCells,
     VisibleEvidence,
 )
-from meanfold.schemes.stray_times import Gap, TimeRuns, stray_gap
+from meanfold.schemes.timeline import Horizon, Timeline
 from meanfold.schemes.times import (
     Duration,
-    earlier,
+    Ticks,
     is_calendar,
-    label,
-    parsed_times,
-    position,
+    read_label_times,
     read_times,
-    shown_time,
     ticks,
+    window_label,
 )
+from meanfold.schemes.timing import Stale, Stretch, Timing
 from meanfold.targets.labels import Labels
-
-_FADED = 4
-"""The half-lives after which labels count for little beside new ones."""
-
-Stale: TypeAlias = Literal["freeze", "literal", "error"]
 
 
 @dataclass(frozen=True)
@@ -102,47 +100,72 @@ class Past(Scheme):
     def __post_init__(self) -> None:
         if isinstance(self.window, list):
             object.__setattr__(self, "window", tuple(self.window))
-        if not self.windows or ticks(self.delay) < 0 or min(self.lengths, default=1) <= 0:
+        timing = self.timing
+        if not timing.stretches or timing.delay < 0 or min(timing.lengths, default=1) <= 0:
             raise ParameterError(
                 "`cv={scheme!r}`: `window` and `half_life` must be above 0, and `delay` 0 or more.",
                 "Correct the duration.",
                 parameter="cv",
                 scheme=self,
             )
-        if self.known is not None and ticks(self.delay):
+        if self.known is not None and timing.delay:
             raise ParameterError(
                 "`known` and `delay` both say when a label becomes known.",
                 "Leave out `delay`, or add it to the column.",
                 parameter="cv",
             )
-        if self.blur != "auto" and not (isinstance(self.blur, Real) and 0 <= self.blur < np.inf):
+        is_amount = isinstance(self.blur, Real) and 0 <= self.blur < np.inf
+        if self.blur != "auto" and not is_amount:
             raise ParameterError(
                 "`cv={scheme!r}`: `blur` must be 'auto' or a number of 0 or more.",
                 "Leave it out, or give 0 for exact training values.",
                 parameter="cv",
                 scheme=self,
             )
-        if self.stale not in ("freeze", "literal", "error"):
-            raise MeanfoldError(
-                f"stale must be 'freeze', 'literal' or 'error', not {self.stale!r}."
+        if self.stale not in get_args(Stale):
+            raise ParameterError(
+                "`stale` must be 'freeze', 'literal' or 'error', not {stale!r}.",
+                "Give one of those.",
+                parameter="cv",
+                stale=self.stale,
             )
 
     def __repr__(self) -> str:
-        given = (f for f in fields(self)[1:] if getattr(self, f.name) != f.default)
-        options = [f"{field.name}={getattr(self, field.name)!r}" for field in given]
-        return f"Past({', '.join([repr(self.time), *options])})"
+        arguments = [repr(self.time)]
+        for field in fields(self)[1:]:
+            value = getattr(self, field.name)
+            if value != field.default:
+                arguments.append(f"{field.name}={value!r}")
+        return f"Past({', '.join(arguments)})"
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(
+            self.time_column,
+            self.label_time_column,
+            self._stretches(),
+            delay=ticks(self.delay),
+            half_life=_optional_ticks(self.half_life),
+            stale=self.stale,
+        )
+
+    def _stretches(self) -> tuple[Stretch, ...]:
+        """Only a list of windows shows in the names of the outputs."""
+        if not isinstance(self.window, tuple):
+            return (Stretch(start=_optional_ticks(self.windows[0])),)
+        return tuple(Stretch(window_label(span), _optional_ticks(span)) for span in self.windows)
 
     @property
     def windows(self) -> tuple[Duration | None, ...]:
+        """The parameter ``window`` as a tuple."""
         return self.window if isinstance(self.window, tuple) else (self.window,)
 
     @property
-    def lengths(self) -> list[float]:
-        return [ticks(span) for span in (*self.windows, self.half_life) if span is not None]
-
-    @property
-    def window_labels(self) -> tuple[str | None, ...]:
-        return tuple(map(label, self.windows)) if isinstance(self.window, tuple) else (None,)
+    def durations(self) -> list[tuple[str, Duration]]:
+        """The durations that are given and not 0, each after the name of its parameter."""
+        spans = [("window", window) for window in self.windows]
+        spans += [("delay", self.delay), ("half_life", self.half_life)]
+        return [(name, span) for name, span in spans if span is not None and ticks(span)]
 
     @property
     def time_column(self) -> str:
@@ -161,15 +184,6 @@ class Past(Scheme):
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([self.time_column, self.label_time_column]))
 
-    @property
-    def timing(self) -> tuple[object, ...]:
-        durations = (*self.windows, self.delay, self.half_life)
-        lengths = (None if span is None else ticks(span) for span in durations)
-        return self.time, self.known, self.stale, *lengths
-
-    def forgets(self, window: int) -> bool:
-        return self.half_life is not None or self.windows[window] is not None
-
     def instead_on_engine(self, groups: str | None, adding_row_id: str) -> None:
         return None
 
@@ -183,172 +197,106 @@ class Past(Scheme):
         known = None if self.known is None else name_of(self.known)
         return replace(self, time=name_of(self.time), known=known)
 
-    def require_durations_for(self, family: str) -> None:
+    def require_durations_for(self, kind: Kind) -> None:
         """Refuse numbers as durations of datetimes, and the reverse."""
-        for span in (*self.windows, self.delay, self.half_life):
-            if span is not None and ticks(span) and is_calendar(span) == (family == Kind.NUMBER):
-                wanted = "a number" if family == Kind.NUMBER else "a timedelta or text such as '7d'"
-                raise MeanfoldError(
-                    f"The time column {self.time!r} holds {family} values, so a duration must be "
-                    f"{wanted}, not {span!r}."
+        is_numeric = kind == Kind.NUMBER
+        for _, span in self.durations:
+            if is_calendar(span) == is_numeric:
+                raise ParameterError(
+                    "The time column {column!r} holds {kind} values, so a duration must be "
+                    "{wanted}, not {duration!r}.",
+                    "Correct the duration.",
+                    parameter="cv",
+                    column=self.time,
+                    kind=kind,
+                    wanted="a number" if is_numeric else "a timedelta or text such as '7d'",
+                    duration=span,
                 )
 
-    def require_family(self, fitted: str, given: str) -> None:
-        if fitted != given:
-            raise MeanfoldError(
-                f"The time column {self.time!r} held {fitted} values at fit but holds {given} "
-                "values now. Convert it to what it was, with or without a time zone."
-            )
-
-    def require_fresh(self, n_stale: int) -> None:
-        if n_stale and self.stale == "error":
-            raise StaleRowsError(
-                "In {count:,} row(s), {column!r} less the delay is after the last labelled time, "
-                "and stale='error'.",
-                "Add newer history with partial_fit, or use stale='freeze' or 'literal'.",
-                parameter="cv",
-                column=self.time,
-                count=n_stale,
-            )
-
-    def moments(self, frame: Frame) -> tuple[Moments, str]:
-        """When the rows happened, and the family of their time column."""
-        column = parsed_times(frame.column(str(self.time)), str(self.time))
-        return Moments.of(read_times(column, str(self.time))), kind_of(column.type)
+    def moments(self, frame: Frame) -> tuple[Moments, Kind]:
+        """When the rows happened, and the kind of their time column."""
+        times = read_times(frame.column(self.time_column), self.time_column)
+        return Moments.of(times.ticks), times.kind
 
     def bind(self, rows: TrainingRows) -> "BoundPast":
-        moments, family = self.moments(rows.frame)
-        self.require_durations_for(family)
-        known = moments
+        moments, kind = self.moments(rows.frame)
+        self.require_durations_for(kind)
+        label_moments = None
         if self.known is not None:
             labelled = rows.labels.weights() > 0
             times = read_label_times(rows.frame, self.time_column, str(self.known), labelled)
-            known = Moments.of(times)
-        timeline = Timeline.of(self, known, rows.labels, family)
-        timeline.require_no_stray_time()
-        return BoundPast(timeline, moments, known)
+            label_moments = Moments.of(times)
+        return BoundPast(self.timing, kind, rows.labels, moments, label_moments)
 
 
-class Timeline:
-    """The history of all rows as one level. The histories of keys share its times."""
+def _optional_ticks(duration: Duration | None) -> Ticks | None:
+    return None if duration is None else ticks(duration)
 
-    def __init__(self, past: Past, history: History, family: str) -> None:
-        """``family`` is that of the time column: "number", "datetime" or "zoned datetime"."""
-        self.past, self._history, self.family = past, history, family
 
-    @classmethod
-    def of(cls, past: Past, moments: Moments, labels: Labels, family: str) -> "Timeline":
-        evidence = tally_in_order(labels, moments.order, moments.ordered)
-        return cls(past, History(np.arange(len(moments.times)), evidence, moments.times), family)
+class BoundPast(BoundScheme):
+    """Training rows that see earlier ones, under `Past` and under `Expanding`."""
 
-    @property
-    def history(self) -> History:
-        return self._history
+    timeline: Timeline
 
-    @property
-    def end(self) -> np.ndarray:
-        """The last labelled time, as an array of one."""
-        return self.history.times[self.history.stamps[-1:]]
-
-    def runs(self, reach: float) -> TimeRuns:
-        """The labelled times. An engine may join those that are far closer than ``reach``."""
-        times = self.history.times.take(self.history.stamps)
-        return TimeRuns(times, times, self.history.evidence.weight, np.broadcast_to(1, len(times)))
-
-    def stray_gap(self, *, is_trimmed: bool = False) -> Gap | None:
-        """The gap before a few late labels, if frozen windows would hold only those."""
-        past = self.past
-        if past.stale != "freeze" or not past.lengths:
-            return None
-        windows = [ticks(window) for window in past.windows if window is not None]
-        reach = max(windows) if windows else _FADED * ticks(past.half_life or 0)
-        return stray_gap(self.runs(reach), reach, is_trimmed=is_trimmed)
-
-    def require_no_stray_time(
-        self, *, grown_from: "Timeline | None" = None, is_trimmed: bool = False
+    def __init__(
+        self,
+        timing: Timing,
+        kind: Kind,
+        labels: Labels,
+        moments: Moments,
+        label_moments: Moments | None = None,
     ) -> None:
-        """Refuse a `stray_gap`, unless the timeline that this one has grown from had it too."""
-        gap = self.stray_gap(is_trimmed=is_trimmed)
-        if gap is None:
-            return
-        if grown_from is not None and gap == grown_from.stray_gap(is_trimmed=is_trimmed):
-            return
-        raise StrayGapError(
-            "The time column {column!r} has a few labelled rows from {late} on, long after all "
-            "others, which end at {usual}. Frozen windows would hold only those few.",
-            "Correct or drop them or, if the gap is real, use stale='literal'.",
-            column=self.past.label_time_column,
-            late=shown_time(gap.after, self.family),
-            usual=shown_time(gap.before, self.family),
-        )
+        """The rows happened at ``moments``. Their labels count from ``label_moments``, if given."""
+        self._moments = moments
+        self._label_moments = label_moments
+        counted = label_moments or moments
+        by_moment = tally_in_order(labels, counted.order, counted.ordered)
+        self.timeline = Timeline.of(timing, kind, counted.times, by_moment)
+        self.timeline.require_no_stray_time()
+        self._past = VisiblePast(Horizon(self.timeline, moments.times))
+
+    def gather(self, entries: Entries) -> KeyEvidence:
+        counted = self._label_moments or self._moments
+        cells = counted.spread(entries.rows).cells(entries.codes)
+        by_cell = tally_in_order(entries.labels, cells.rows, cells.ordered)
+        history = History(cells.stamps, by_cell, counted.times)
+        if self._label_moments is not None:
+            cells = self._moments.spread(entries.rows).cells(entries.codes)
+        windows = self._past.windows(history, cells.stamps, cells.of_row)
+        total = entries.labels.tally(entries.codes, entries.n_levels)
+        return KeyEvidence(total, windows, history=history)
 
 
-class Horizon:
-    """The stretch of a timeline that is visible from each of some sorted times."""
+class VisiblePast:
+    """The evidence that an encoder's rows see from a horizon: their level's, and the prior's."""
 
-    def __init__(self, timeline: Timeline, times: np.ndarray | None) -> None:
-        """Without ``times``, there is one: the end of history, frozen."""
-        past, known, end = timeline.past, timeline.history.times, timeline.end
-        self.half_life = None if past.half_life is None else ticks(past.half_life)
-        self.now = end if times is None else earlier(times, ticks(past.delay))
-        self.is_stale = self.now > end if times is not None else np.ones(1, bool)
-        frozen = np.flatnonzero(self.is_stale & (past.stale == "freeze" or times is None))
-        if len(frozen):
-            self.now = np.minimum(self.now, end)
-
-        def ranks(length: int | float) -> Integers:
-            found = position(known, earlier(self.now, length)).astype(np.int32)
-            found[frozen] = position(known, earlier(end, length), "right")
-            return found
-
-        self.stop = ranks(0)
-        self.starts = [None if span is None else ranks(ticks(span)) for span in past.windows]
-        labelled = timeline.history.stamps
-        self._is_own = self.now is known and len(labelled) == len(known)
-        stop = slice(-1) if self._is_own else position(labelled, self.stop)
-        everything = timeline.history.before(slice(-1, None))
-        self.overall: Evidence = timeline.history.before(stop).or_else(everything)
+    def __init__(self, horizon: Horizon) -> None:
+        self._horizon = horizon
+        self._overall = horizon.overall()
 
     def windows(
         self, history: History, stamps: Integers, cells: Integers | None
     ) -> list[VisibleCells]:
-        """What each cell sees of a history, where a stamp's rank counts the horizon's times."""
+        """What the cells with these ``stamps`` see of a key's history, in each window.
 
-        def visible(starts: Integers | None) -> VisibleCells:
-            def see(block: slice) -> VisibleEvidence:
-                levels, moments = unstamp(stamps[block])
-                if self._is_own and stamps is history.stamps:  # each cell sees those before it
-                    stop = np.arange(block.start, block.stop)
-                else:
-                    stop = history.position(levels, self.stop.take(moments))
-                first = np.zeros(1, np.int32) if starts is None else starts.take(moments)
-                start = history.position(levels, first)
-                if self.half_life is None:
-                    level = history.between(start, stop)
-                else:
-                    now = self.now.take(moments)
-                    level = history.decayed_between(start, stop, now, self.half_life)
-                return VisibleEvidence(level, self.overall.take(moments).map(_as_floats))
+        The ranks of the stamps count the moments of the horizon. ``cells`` holds the cell of each
+        entry, or is None where every entry is a cell.
+        """
 
-            return VisibleCells((len(stamps),), cells, see)
+        def see(window: int, block: slice) -> VisibleEvidence:
+            seen = self._horizon.seen_cells(history, stamps, block, window)
+            overall = self._overall.take(seen.moments).map(_as_floats)
+            return VisibleEvidence(self._horizon.sums(history, seen), overall)
 
-        return [visible(starts) for starts in self.starts]
+        windows = range(len(self._horizon.bounds))
+        return [VisibleCells((len(stamps),), cells, partial(see, window)) for window in windows]
+
+
+def visible_at_end(timeline: Timeline, history: History, n_levels: int) -> list[VisibleCells]:
+    """What a row after the end of history sees of each level, in each window, frozen there."""
+    stamps = stamp(np.arange(n_levels), np.zeros(1, np.intp))
+    return VisiblePast(Horizon(timeline, None)).windows(history, stamps, None)
 
 
 def _as_floats(counts: np.ndarray) -> Floats:
     return counts.astype(float, copy=False)
-
-
-class BoundPast(BoundScheme):
-    def __init__(self, timeline: Timeline, moments: Moments, known: Moments) -> None:
-        """Rows happened at ``moments``, and their labels count from ``known``."""
-        self.timeline, self.moments, self.known = timeline, moments, known
-        self.horizon = Horizon(timeline, moments.times)
-
-    def gather(self, entries: Entries) -> KeyEvidence:
-        stamps, cells, rows, ordered = self.known.spread(entries.rows).cells(entries.codes)
-        history = History(stamps, tally_in_order(entries.labels, rows, ordered), self.known.times)
-        if self.known is not self.moments:
-            stamps, cells, *_ = self.moments.spread(entries.rows).cells(entries.codes)
-        total = entries.labels.tally(entries.codes, entries.n_levels)
-        return KeyEvidence(total, self.horizon.windows(history, stamps, cells), history=history)

@@ -6,7 +6,7 @@ A `Scheme` is the user's choice. With the training rows it is a `BoundScheme`, w
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -15,13 +15,12 @@ from meanfold.data.frames import Frame
 from meanfold.data.registry import Saveable
 from meanfold.errors import MeanfoldError
 from meanfold.evidence.sums import Evidence
-from meanfold.keys.key import Naming
+from meanfold.keys import Naming
 from meanfold.schemes.history import History
+from meanfold.schemes.timeline import Timeline
+from meanfold.schemes.timing import Timing
 from meanfold.statistics.statistic import Statistic
 from meanfold.targets.labels import Labels
-
-if TYPE_CHECKING:
-    from meanfold.schemes.past import Timeline
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class BoundScheme:
     """A scheme bound to the training rows."""
 
     labels: Labels
-    timeline: "Timeline | None" = None
+    timeline: Timeline | None = None
     """What new rows need of a scheme by which their time matters too."""
     groups: Integers | None = None
     """The groups that the scheme keeps together."""
@@ -144,19 +143,21 @@ class Scheme(Saveable):
         return None
 
     @property
+    def timing(self) -> Timing | None:
+        """Which labels a new row sees, given its time. None where it sees all training rows."""
+        return None
+
+    @property
     def window_labels(self) -> tuple[str | None, ...]:
-        """What each window adds to the names of outputs."""
-        return (None,)
+        """What each window adds to the names of its outputs."""
+        timing = self.timing
+        return tuple(stretch.label for stretch in timing.stretches) if timing else (None,)
 
     @property
     def lengths(self) -> list[float]:
-        """Its windows and half-life, in the unit of its times."""
-        return []
-
-    @property
-    def timing(self) -> tuple[object, ...] | None:
-        """What the values of new rows depend on. It must agree for evidence to add."""
-        return None
+        """The lengths of the windows and the half-life, in the unit of the times."""
+        timing = self.timing
+        return timing.lengths if timing else []
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -176,7 +177,8 @@ class Scheme(Saveable):
 
     def forgets(self, window: int) -> bool:
         """Whether old labels fade or drop out of the window with that number."""
-        return False
+        timing = self.timing
+        return timing is not None and timing.forgets(window)
 
     def resolve(self, name_of: Naming) -> Self:
         """The same scheme with its columns given by name."""

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import Kind, decoded, is_text, kind_of
 from meanfold.errors import ParameterError, SpelledDatesError
-from meanfold.keys.key import Columns
+from meanfold.keys import Columns
 from meanfold.schemes.past import Past
 from meanfold.schemes.scheme import Scheme
 from meanfold.schemes.times import (
@@ -94,13 +94,7 @@ def _spell_dates(column: pa.Array) -> bool:
 
 def _durations(past: Past) -> list[tuple[str, Duration]]:
     """The durations for dates, each with the name of its parameter."""
-    given = [("window", window) for window in past.windows]
-    given += [("delay", past.delay), ("half_life", past.half_life)]
-    return [
-        (parameter, span)
-        for parameter, span in given
-        if span is not None and is_calendar(span) and ticks(span)
-    ]
+    return [(parameter, span) for parameter, span in past.durations if is_calendar(span)]
 
 
 def _require_resolved_durations(past: Past, columns: Columns) -> None:
@@ -108,7 +102,7 @@ def _require_resolved_durations(past: Past, columns: Columns) -> None:
     values = _values_if(columns, name, lambda column: _day_numbers(column, name) is not None)
     if values is None:
         return
-    times = np.unique(read_times(parsed_times(values, name), name))
+    times = np.unique(read_times(values, name).ticks)
     if len(times) < _FEWEST_TIMES and not _has_no_clock(values):
         return
     days = _day_numbers(values, name)
@@ -169,7 +163,7 @@ def _day_numbers(column: pa.Array, name: str) -> Integers | None:
     """
     try:
         column = parsed_times(column, name).drop_null()
-        times = np.unique(read_times(column, name))
+        times = np.unique(read_times(column, name).ticks)
     except ValueError:
         return None  # The fit refuses such a time if its row needs it.
     if not len(times) or kind_of(column.type) == Kind.NUMBER:

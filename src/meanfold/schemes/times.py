@@ -1,20 +1,32 @@
-"""Times and durations as plain numbers: nanoseconds for dates and datetimes."""
+"""Times and durations as plain numbers, called ticks, and the checks on a column of times.
+
+A tick is a nanosecond for dates and datetimes, and the column's own unit for a numeric time.
+`read_times` is the one place where a column in memory becomes ticks. The lazy engines and
+``transform_one`` have one such place each, and share the refusals that stand here.
+"""
 
 import numbers
 import re
 from datetime import timedelta
-from typing import Any, Literal, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold.data.arithmetic import Mask
 from meanfold.data.dates import ISO, ZONED
-from meanfold.data.values import Kind, decoded, describe, kind_of
-from meanfold.errors import DataError, MeanfoldError
-from meanfold.levels import blocks
+from meanfold.data.frames import Frame
+from meanfold.data.values import Kind, decoded, describe, kind_of, to_mask
+from meanfold.errors import DataError, ParameterError
 
 Duration: TypeAlias = float | str | timedelta | np.timedelta64
+"""A length of time as users write it."""
+
+Ticks: TypeAlias = int | float
+"""A time or a duration as a number. Whole ones are ints, as a float cannot hold nanoseconds."""
+
+_Lengths = TypeVar("_Lengths", float, np.ndarray)
 
 COUNT_PERIODS = (
     "Months vary in length, so to go by months use a time column of whole numbers that counts the "
@@ -22,7 +34,6 @@ COUNT_PERIODS = (
 )
 """The remedy wherever a duration is meant in months."""
 
-_WORTH_MERGING = 1000
 _SECOND = 10**9
 _UNITS = {
     "w": 604_800 * _SECOND,
@@ -35,7 +46,9 @@ _UNITS = {
     "us": 10**3,
     "ns": 1,
 }
-_PART = re.compile(r"(\d+(?:\.\d+)?) ?(min|ms|us|ns|[wWdDhHms]) ?")
+_AMOUNT_AND_UNIT = re.compile(r"(\d+(?:\.\d+)?) ?(min|ms|us|ns|[wWdDhHms]) ?")
+_UNITS_IN_NAMES = ("d", "h", "m", "s", "ms", "us", "ns")
+"""The units in which the name of an output spells a ``timedelta``, from the largest."""
 
 
 def is_calendar(duration: Duration) -> bool:
@@ -43,60 +56,99 @@ def is_calendar(duration: Duration) -> bool:
     return isinstance(duration, str | timedelta | np.timedelta64)
 
 
-def ticks(duration: Duration) -> int | float:
-    """A duration in the unit of its times; an int wherever it is whole."""
+def ticks(duration: Duration) -> Ticks:
+    """A duration in the unit of its times."""
     if isinstance(duration, timedelta):
         return duration // timedelta(microseconds=1) * 1000
     if isinstance(duration, np.timedelta64):
         return int(duration.astype("m8[ns]").astype(np.int64))
-    if isinstance(duration, str) and duration and not _PART.sub("", duration):
-        parts = _PART.findall(duration)
-        return sum(round(_number(float(n)) * _UNITS[unit.lower()]) for n, unit in parts)
+    if isinstance(duration, str) and duration and not _AMOUNT_AND_UNIT.sub("", duration):
+        return sum(
+            round(_int_if_whole(float(amount)) * _UNITS[unit.lower()])
+            for amount, unit in _AMOUNT_AND_UNIT.findall(duration)
+        )
     if isinstance(duration, numbers.Real) and np.isfinite(float(duration)):
-        return _number(duration)
-    raise MeanfoldError(
-        f"{duration!r} is not a duration. Give a number for a numeric time; else a timedelta, or "
-        f"text such as '7d' or '1h30m' in w, d, h, m (minutes), s, ms. {COUNT_PERIODS}"
+        return _int_if_whole(duration)
+    raise ParameterError(
+        "{duration!r} is not a duration.",
+        "Give a number for a numeric time; else a timedelta, or text such as '7d' or '1h30m' in w, "
+        f"d, h, m (minutes), s, ms. {COUNT_PERIODS}",
+        duration=duration,
     )
 
 
-def _number(amount: Any) -> int | float:
+def _int_if_whole(amount: Any) -> Ticks:
     return int(amount) if amount == int(amount) else float(amount)
 
 
-def label(duration: Duration | None) -> str:
-    """A window in the name of an output."""
-    if duration is None or isinstance(duration, str):
-        return duration or "all"
-    length = ticks(duration)
-    if not is_calendar(duration):
+def window_label(window: Duration | None) -> str:
+    """How the name of an output spells a window."""
+    if window is None:
+        return "all"
+    if isinstance(window, str):
+        return window
+    length = ticks(window)
+    if not is_calendar(window):
         return str(length)
-    unit = next(u for u, size in _UNITS.items() if u not in ("w", "min") and length % size == 0)
+    unit = next(unit for unit in _UNITS_IN_NAMES if length % _UNITS[unit] == 0)
     return f"{length // _UNITS[unit]}{unit}"
 
 
-def shown_time(time: float, family: str) -> str:
-    """A time in a message."""
-    return str(time if family == Kind.NUMBER else np.datetime64(int(time) // _SECOND, "s"))
+def shown_time(time: Ticks, kind: Kind) -> str:
+    """A time as a message shows it."""
+    if kind == Kind.NUMBER:
+        return str(time)
+    return str(np.datetime64(int(time) // _SECOND, "s"))
 
 
-def in_seconds(length: Any, family: str) -> Any:
-    """A difference of dates or datetimes in seconds, and one of numbers as it is."""
-    return length / (1 if family == Kind.NUMBER else _SECOND)
+def in_seconds(length: _Lengths, kind: Kind) -> _Lengths:
+    """A difference of dates or datetimes in seconds. A difference of numbers keeps its unit."""
+    seconds: _Lengths = length / (1 if kind == Kind.NUMBER else _SECOND)
+    return seconds
 
 
-def require_times(name: str, family: str, missing: int) -> None:
-    """Refuse a time column with gaps, or of a family (see `kind_of`) that has no order in time."""
-    if missing:
-        raise MeanfoldError(
-            f"The time column {name!r} is missing or infinite in {missing:,} row(s), so their past "
-            "is unknown. Fill in their times, or drop them."
-        )
-    if family not in (Kind.NUMBER, Kind.DATETIME, Kind.ZONED_DATETIME):
-        raise MeanfoldError(
-            f"The time column {name!r} holds {family} values, but Past needs numbers, dates, "
-            "datetimes or ISO 8601 text. Convert it first, for example with pandas.to_datetime."
-        )
+def earlier(times: np.ndarray, length: Ticks) -> np.ndarray:
+    """``times - length``, stopping at the smallest integer instead of wrapping around."""
+    if times.dtype.kind == "f" or isinstance(length, float):
+        return np.asarray(times - length)
+    if not length:
+        return times
+    length = min(length, 2**63 - 1)
+    return np.asarray(np.maximum(times, length - 2**63) - length)
+
+
+class Times(NamedTuple):
+    """A column of times as numbers."""
+
+    ticks: np.ndarray
+    """The time of each row, as int64 or float64."""
+    kind: Kind
+    """What the column held: numbers, or datetimes with or without a zone."""
+
+
+def read_times(column: pa.Array, name: str) -> Times:
+    """Read a column of numbers, dates, datetimes or ISO 8601 text, in which none is missing."""
+    column = decoded(parsed_times(column, name))
+    kind = kind_of(column.type)
+    if not len(column):
+        return Times(np.empty(0, np.int64), kind)
+    if pa.types.is_floating(column.type):
+        floats = column.to_numpy(zero_copy_only=False)
+        require_times(name, kind, int(np.count_nonzero(~np.isfinite(floats))))
+        return Times(floats, kind)
+    require_times(name, kind, column.null_count)
+    try:
+        if kind.is_datetime:
+            column = column.cast(pa.timestamp("ns", getattr(column.type, "tz", None)))
+        return Times(column.cast(pa.int64()).to_numpy(), kind)
+    except pa.ArrowInvalid:
+        raise DataError(
+            "The time column {column!r} holds {values} beyond 64 bits; for datetimes the limit is "
+            "the years 1678 to 2261.",
+            "Correct or drop those rows.",
+            column=name,
+            values=describe(column.type),
+        ) from None
 
 
 def parsed_times(column: pa.Array, name: str) -> pa.Array:
@@ -105,7 +157,8 @@ def parsed_times(column: pa.Array, name: str) -> pa.Array:
         return column
     coded = decoded(column).dictionary_encode()
     texts = pc.if_else(pc.equal(coded.dictionary, ""), None, coded.dictionary)
-    if len(others := texts.filter(pc.invert(pc.match_substring_regex(texts, ISO.pattern)))):
+    others = texts.filter(pc.invert(pc.match_substring_regex(texts, ISO.pattern)))
+    if len(others):
         raise DataError(
             "The time column {column!r} holds text that is no ISO 8601 time, such as {value!r}.",
             "Write times as in '2024-03-31' or '2024-03-31 14:05', or convert them to dates.",
@@ -136,55 +189,83 @@ def parsed_times(column: pa.Array, name: str) -> pa.Array:
     return times.take(coded.indices)
 
 
-def read_times(column: pa.Array, name: str) -> np.ndarray:
-    """A time column as int64 or float64. Text must have been through `parsed_times`."""
-    column = decoded(column)
-    if not len(column):
-        return np.empty(0, np.int64)
-    family, missing = kind_of(column.type), column.null_count
-    if pa.types.is_floating(column.type):
-        missing = np.count_nonzero(~np.isfinite(column.to_numpy(zero_copy_only=False)))
-    require_times(name, family, missing)
-    if pa.types.is_floating(column.type):
-        return np.asarray(column.to_numpy())
-    try:
-        if family != Kind.NUMBER:
-            column = column.cast(pa.timestamp("ns", getattr(column.type, "tz", None)))
-        return np.asarray(column.cast(pa.int64()).to_numpy())
-    except pa.ArrowInvalid:
-        raise MeanfoldError(
-            f"The time column {name!r} holds {describe(column.type)} beyond 64 bits; for "
-            "datetimes the limit is the years 1678 to 2261. Correct or drop those rows."
-        ) from None
+def require_times(name: str, kind: Kind, n_missing: int) -> None:
+    """Refuse a time column with missing values, or of a kind that has no order in time."""
+    if n_missing:
+        raise DataError(
+            "The time column {column!r} is missing or infinite in {count:,} row(s), so their past "
+            "is unknown.",
+            "Fill in their times, or drop them.",
+            column=name,
+            count=n_missing,
+        )
+    if kind != Kind.NUMBER and not kind.is_datetime:
+        raise DataError(
+            "The time column {column!r} holds {kind} values, but `Past` needs numbers, dates, "
+            "datetimes or ISO 8601 text.",
+            "Convert it first, for example with pandas.to_datetime.",
+            column=name,
+            kind=kind,
+        )
 
 
-def position(
-    known: np.ndarray, times: np.ndarray, side: Literal["left", "right"] = "left"
-) -> np.ndarray:
-    """``searchsorted``, which would turn a whole integer history into floats on every call."""
-    if known is times and side == "left":
-        return np.arange(len(known))
-    if known.dtype.kind == "i" and times.dtype.kind == "f" and (np.abs(times) < 2**53).all():
-        times = (np.ceil if side == "left" else np.floor)(times).astype(np.int64)
-    if side == "right" or len(times) < _WORTH_MERGING:
-        return np.searchsorted(known, times, side)
-    return np.concatenate([_merged(known, times[block]) for block in blocks(len(times))])
+def read_label_times(frame: Frame, time: str, known: str, labelled: Mask) -> np.ndarray:
+    """When each row's label became known, by the column ``known``.
+
+    A row without a label gets its value of the column ``time``, whatever ``known`` holds there.
+    """
+    if known not in frame.position:
+        raise DataError(
+            "X lacks the column {column!r}, which says when each label became known.",
+            "Give it with all labelled rows.",
+            column=known,
+        )
+    row_times = read_times(frame.column(time), time)
+    column = parsed_times(decoded(frame.column(known)).filter(labelled), known)
+    if kind_of(column.type) == Kind.NUMBER:
+        is_valid = np.isfinite(column.to_numpy(zero_copy_only=False).astype(float))
+    else:
+        is_valid = to_mask(column.is_valid())
+    require_label_times(known, int((~is_valid).sum()))
+    require_same_kind(time, known, row_times.kind, kind_of(column.type))
+    label_times = read_times(column, known).ticks
+    require_labels_follow_rows(time, known, int((label_times < row_times.ticks[labelled]).sum()))
+    times = row_times.ticks.astype(np.result_type(row_times.ticks, label_times))
+    times[labelled] = label_times
+    return times
 
 
-def _merged(known: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The same for many times. If they are in order, merging beats a search for each."""
-    low, high = np.searchsorted(known, [times.min(), times.max()])
-    if np.array_equal(known[low : high + 1], times):  # training rows without a delay
-        return np.arange(low, high + 1)
-    if high - low > 2 * len(times) or (times[1:] < times[:-1]).any():
-        return np.asarray(np.searchsorted(known[low:high], times) + low)
-    order = np.argsort(np.concatenate([times, known[low:high]]), kind="stable")
-    return np.flatnonzero(order < len(times)) - np.arange(-low, len(times) - low)
+def require_label_times(known: str, n_missing: int) -> None:
+    """Refuse labelled rows that do not say when their label became known."""
+    if n_missing:
+        raise DataError(
+            "The column {column!r} is missing or infinite in {count:,} row(s) that have a label.",
+            "Fill in when those labels became known, or make them missing too.",
+            column=known,
+            count=n_missing,
+        )
 
 
-def earlier(times: np.ndarray, length: int | float) -> np.ndarray:
-    """``times - length``, stopping at the smallest integer instead of wrapping around."""
-    if times.dtype.kind == "f" or isinstance(length, float):
-        return np.asarray(times - length)
-    length = min(length, 2**63 - 1)
-    return np.asarray(np.maximum(times, length - 2**63) - length) if length else times
+def require_same_kind(time: str, known: str, of_time: Kind, of_known: Kind) -> None:
+    """Refuse times of labels that cannot be compared with the times of their rows."""
+    if of_time != of_known:
+        raise DataError(
+            "The column {column!r} holds {found} values, but {time!r} holds {wanted} values.",
+            "Convert it, so that the two can be compared.",
+            column=known,
+            time=time,
+            found=of_known,
+            wanted=of_time,
+        )
+
+
+def require_labels_follow_rows(time: str, known: str, n_early: int) -> None:
+    """Refuse labels that were known before their row happened."""
+    if n_early:
+        raise DataError(
+            "In {count:,} row(s), {column!r} is before {time!r}, so a row would see its own label.",
+            "Correct those times. If they are dates, give the day after.",
+            column=known,
+            time=time,
+            count=n_early,
+        )

@@ -1,6 +1,6 @@
 """The views of an `Aggregator`'s tables that the engines read.
 
-Without a timeline, `as_lookups` turns every statistic into a look-up. With one, the engines read
+Without `Past`, `as_lookups` turns every statistic into a look-up. With it, the engines read
 windows from `history_of` and `sums_of`.
 """
 
@@ -36,7 +36,7 @@ def owners(pairs: Levels) -> tuple[Levels, Integers]:
 def as_lookups(fitted: Fitted) -> Fitted:
     """Return a state in which ``nunique`` is a plain value for each level, as the others are.
 
-    With a timeline it depends on a row's time, so the state is returned as it is.
+    With `Past` it depends on a row's time, so the state is returned as it is.
     """
     plan = AggregatePlan.of(fitted)
     if plan.past or not any(key.distinct for key in plan.keys):
@@ -58,7 +58,7 @@ def _distinct_counts(pairs: Table) -> Table:
 
 
 def history_of(state: State, key: AggregatedKey) -> History:
-    """Return a key's history. Without a timeline, all rows are at the time 0."""
+    """Return a key's history. Without `Past`, all rows are at the time 0."""
     return state.tables[key.path].as_history()
 
 

@@ -15,14 +15,12 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.values import MIXED
-from meanfold.errors import DataError
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Path
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp
-from meanfold.schemes.past import Timeline
-from meanfold.schemes.times import shown_time, ticks
+from meanfold.schemes.timeline import Timeline
 from meanfold.smoothing.blend import Shrinkage
 
 SumsUpTo = Literal["weight", "total", "squares"]
@@ -113,15 +111,11 @@ class State:
     shrinkages: Mapping[Path, tuple[Shrinkage, ...]]
     """How each of `Plan.parts` is smoothed, for each target column."""
     timeline: Timeline | None = None
+    """What a fit under `Past` knows about time. Any other fit has none."""
     library: str = "pyarrow"
     """The library whose frames ``table`` and ``summary`` return."""
     named: bool = True
     """Whether the columns had labels. If not, they are matched by position."""
-    trimmed: float | None = None
-    """The time before which the history was folded, so that no window may start earlier."""
-    holds_earlier_rows: bool = False
-    """Whether an `Aggregator` takes every new row up to the end of its history for one that it
-    holds. Only one that was saved in format 2 does, to keep its numbers."""
 
     @property
     def overall(self) -> Evidence:
@@ -132,23 +126,3 @@ class State:
     def means(self) -> Floats:
         """The training mean of each target column."""
         return np.asarray(self.totals.means + self.plan.offsets)
-
-    def window_start(self, now: float) -> float:
-        """Where the longest of the windows that end at a time begins. One of all time has none."""
-        assert self.timeline
-        return now - max((ticks(w) for w in self.timeline.past.windows if w is not None), default=0)
-
-    def require_untrimmed_for(self, time: float) -> None:
-        """Refuse a row of this time if its windows would start in the folded history."""
-        if self.timeline and self.trimmed is not None:
-            self.require_untrimmed(self.window_start(time - ticks(self.timeline.past.delay)))
-
-    def require_untrimmed(self, start: float) -> None:
-        if self.timeline and self.trimmed is not None and start < self.trimmed:
-            raise DataError(
-                "These rows need the history from {start} on, but it was trimmed before {limit}.",
-                "Leave out the early rows, or use a copy from before the trim.",
-                column=self.timeline.past.time_column,
-                start=shown_time(start, self.timeline.family),
-                limit=shown_time(self.trimmed, self.timeline.family),
-            )

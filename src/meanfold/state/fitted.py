@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 from meanfold.plan.planning import EncoderPlan
-from meanfold.schemes.past import Past, Timeline
+from meanfold.schemes.past import Past
 from meanfold.state.base import State
 from meanfold.state.served import Served
 from meanfold.state.small_levels import shown_tables
@@ -32,10 +32,10 @@ class Fitted(State):
         return replace(self, settled_weight=float(self.overall.weight[0]))
 
     def with_stale_of(self, other: Past) -> "Fitted":
-        """The same history under another rule for the rows after its end."""
-        assert self.timeline
-        past = replace(self.timeline.past, stale=other.stale)
+        """Return the state under another rule for the rows after the end of its history."""
         plan = EncoderPlan.of(self)
+        assert plan.past
+        assert self.timeline
+        past = replace(plan.past, stale=other.stale)
         plan = replace(plan, options=replace(plan.options, scheme=past))
-        timeline = Timeline(past, self.timeline.history, self.timeline.family)
-        return replace(self, plan=plan, timeline=timeline)
+        return replace(self, plan=plan, timeline=self.timeline.changed(timing=past.timing))

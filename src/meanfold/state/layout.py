@@ -119,8 +119,8 @@ def _inputs(fitted: Fitted) -> dict[str, Input]:
     inputs: dict[str, Input] = {}
     timeline = fitted.timeline
     if timeline is not None:
-        kind: Reads = "number" if timeline.family == Kind.NUMBER else "datetime"
-        inputs[timeline.past.time_column] = Input(TYPES[kind], is_time=True)
+        kind: Reads = "number" if timeline.kind == Kind.NUMBER else "datetime"
+        inputs[timeline.timing.column] = Input(TYPES[kind], is_time=True)
     for part in fitted.plan.parts:
         for index, name in enumerate(part.columns):
             inputs[name] = _input(fitted, part, index, inputs.get(name))
@@ -158,7 +158,7 @@ def without_columns(fitted: Fitted, names: set[str], scheme: Scheme) -> Fitted:
             parameter="columns",
             column=min(still_read),
         )
-    if scheme.time_column != plan.time_column or (fitted.timeline and scheme != plan.scheme):
+    if scheme.time_column != plan.time_column or (plan.past and scheme != plan.scheme):
         raise ParameterError(
             "`cv` can neither replace `Past` nor become it.", "Fit again.", parameter="cv"
         )

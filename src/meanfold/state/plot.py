@@ -72,7 +72,7 @@ def _require_drawable(served: Served, key: Key) -> None:
             title=key.title,
             name=key.name,
         )
-    if served.timeline and not isinstance(served.plan, EncoderPlan):
+    if served.plan.past and not isinstance(served.plan, EncoderPlan):
         raise ParameterError(
             "With `past`, a level's values depend on the time.",
             "Plot those of `transform`.",

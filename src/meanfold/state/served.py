@@ -19,8 +19,7 @@ from meanfold.keys import EFFECT, ItemsKey, Key, Path, ScoreKey, Vocabulary
 from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Levels
 from meanfold.plan.outputs import Measure, Output
-from meanfold.schemes.history import stamp
-from meanfold.schemes.past import Horizon
+from meanfold.schemes.past import visible_at_end
 from meanfold.schemes.scheme import VisibleCells, VisibleEvidence
 from meanfold.state.base import State, Table
 from meanfold.state.evaluation import evaluate_cells
@@ -115,8 +114,7 @@ class Served(State):
         """Return, for each window, what a new row sees of each level and of an unseen one."""
         n_cells = len(table.levels) + 1
         if self.timeline and table.history:
-            stamps = stamp(np.arange(n_cells), np.zeros(1, np.intp))
-            return Horizon(self.timeline, None).windows(table.history, stamps, None)
+            return visible_at_end(self.timeline, table.history, n_cells)
         unseen = table.of_unseen
 
         def see(block: slice) -> VisibleEvidence:

@@ -16,8 +16,7 @@ from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key, Path
 from meanfold.plan.planning import EncoderPlan
 from meanfold.plan.weights import FEWEST_ROWS
-from meanfold.schemes.history import History
-from meanfold.schemes.times import position
+from meanfold.schemes.history import History, position
 from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT, Shrinkage, Smoothing, Spread
 from meanfold.smoothing.estimates import (
     LevelTable,

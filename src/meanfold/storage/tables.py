@@ -12,14 +12,15 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.values import is_text
+from meanfold.data.values import Kind, is_text
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import EFFECT, Key
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.history import History, stamp, unstamp
-from meanfold.schemes.past import Past, Timeline
+from meanfold.schemes.past import Past
+from meanfold.schemes.timeline import Timeline
 from meanfold.smoothing.blend import Shrinkage, Sigmoid, Spread
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
@@ -44,9 +45,9 @@ class TableWriter:
         state: dict[str, Any] = {
             "weights": fitted.totals.weights_are,
             "settled_weight": fitted.settled_weight,
-            "trimmed": fitted.trimmed,
+            "trimmed": None,
             "origins": fitted.origins,
-            "holds_earlier_rows": fitted.holds_earlier_rows,
+            "holds_earlier_rows": False,
             "library": fitted.library,
             "named": fitted.named,
             "overall": self._add("overall", _evidence_columns(fitted.overall)),
@@ -57,6 +58,8 @@ class TableWriter:
             state["squared"] = self._add("overall", _evidence_columns(fitted.totals.squared))
         if fitted.timeline is not None:
             state["timeline"] = self._add_timeline(fitted.timeline)
+            state["trimmed"] = fitted.timeline.trimmed_before
+            state["holds_earlier_rows"] = fitted.timeline.holds_earlier_rows
         state["tables"] = [self._add_part(part) for part in fitted.plan.parts]
         return state
 
@@ -68,7 +71,7 @@ class TableWriter:
 
     def _add_timeline(self, timeline: Timeline) -> dict[str, Any]:
         return {
-            "family": timeline.family,
+            "family": timeline.kind,
             "times": self._add("times", {"time": timeline.history.times}),
             "history": self._add_history(timeline.history),
         }
@@ -118,7 +121,7 @@ class TableReader:
         plan = self._plan
         timeline = None
         if plan.past is not None:
-            timeline = self._timeline(plan.past, state["timeline"])
+            timeline = self._timeline(plan.past, state)
         tables = {}
         shrinkages = {}
         for part, entry in zip(plan.parts, state["tables"], strict=True):
@@ -133,9 +136,7 @@ class TableReader:
             library=state["library"],
             named=state["named"],
             settled_weight=state["settled_weight"],
-            trimmed=state["trimmed"],
             origins=tuple(state["origins"]),
-            holds_earlier_rows=state["holds_earlier_rows"],
         )
 
     def _totals(self, state: dict[str, Any]) -> Totals:
@@ -153,11 +154,18 @@ class TableReader:
         _require(len(entries) == self._plan.width, "too few alphas")
         return tuple(_shrinkage_from_json(entry) for entry in entries)
 
-    def _timeline(self, past: Past, entry: dict[str, Any]) -> Timeline:
+    def _timeline(self, past: Past, state: dict[str, Any]) -> Timeline:
+        entry = state["timeline"]
         times = _numbers(self._archive.table(entry["times"]), "time")
         _require((times[1:] > times[:-1]).all(), "times out of order")
         history = self._history(entry["history"], times, n_levels=1, summaries=())
-        return Timeline(past, history, entry["family"])
+        return Timeline(
+            past.timing,
+            Kind(entry["family"]),
+            history,
+            trimmed_before=state["trimmed"],
+            holds_earlier_rows=state["holds_earlier_rows"],
+        )
 
     def _history(
         self, name: str, times: np.ndarray, n_levels: int, summaries: Iterable[str]

@@ -186,7 +186,7 @@ def _require_only_bins(served: Served) -> None:
             columns=listed(unbinned),
         )
     for key in plan.keys:
-        if served.timeline or key.parent or key not in key.partitions:
+        if served.plan.past or key.parent or key not in key.partitions:
             raise ParameterError(
                 "The value of {key!r} is not that of one bin, so it has no points.",
                 "Use columns, bins and crosses as keys, and a scheme other than `Past`.",

@@ -55,7 +55,7 @@ def fit(params: Mapping[str, Any], X: Native, y: Any) -> Fitted:
 
 def transform(fitted: Fitted, X: Native) -> Native:
     source = apply.read_new_rows(fitted, X)
-    if not fitted.timeline:
+    if not fitted.plan.past:
         _require_numbers(
             source, (relation.column for relation in fitted.plan.relative_outputs.values())
         )
@@ -110,13 +110,14 @@ class _WithNewEvents(LazyPast):
 
     def __init__(self, fitted: Fitted, training: LazyTraining) -> None:
         assert fitted.timeline
+        assert fitted.plan.past
         self._plan, self._training, members = AggregatePlan.of(fitted), training, training.members
-        rows, clock = with_time(training.source, training.rows, fitted.timeline.past)
+        rows, clock = with_time(training.source, training.rows, fitted.plan.past)
         require_on_timeline(fitted, training.source.engine, rows, clock)
         super().__init__(
             fitted, members, rows, clock, cache(Uploads(fitted.served, members).history)
         )
-        self._held_until = self.end.item() if fitted.holds_earlier_rows else None
+        self._held_until = self.end.item() if fitted.timeline.holds_earlier_rows else None
         self.end = np.array([np.finfo(float).max if self.is_float else 2**63 - 2])
         self.overall = to_constants(fitted.plan, fitted.overall)  # there is no prior
 

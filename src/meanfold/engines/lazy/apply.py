@@ -24,13 +24,13 @@ def transform(served: Served, X: Native) -> Native:
     plan, source = served.plan, read_new_rows(served, X)
     members = Members(plan, source)
     rows, uploads = members.added_to(source.frame), Uploads(served, members)
-    if served.timeline:
-        past = served.timeline.past
+    past = plan.past
+    if past:
         rows, clock = with_time(source, rows, past)
         require_on_timeline(served, source.engine, rows, clock)
         bound = LazyPast(served, members, rows, clock, uploads.history)
         if past.stale == "error":
-            past.require_fresh(source.engine.fetch_integer(rows, count_of(bound.is_stale)))
+            past.timing.require_fresh(source.engine.fetch_integer(rows, count_of(bound.is_stale)))
         for part in plan.parts if plan.options.refuse_unseen else ():
             _require_seen(members, rows, part, uploads.levels(part))
         return encode(served, members, bound)

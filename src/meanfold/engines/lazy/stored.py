@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.values import canonical
+from meanfold.data.values import Kind, canonical
 from meanfold.engines.lazy.backends import Engine, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     ROWS,
@@ -24,8 +24,8 @@ from meanfold.keys import Key, Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, stamp
-from meanfold.schemes.past import Past, Timeline
-from meanfold.schemes.stray_times import TimeRuns
+from meanfold.schemes.timeline import Timeline, TimeRuns
+from meanfold.schemes.timing import Timing
 from meanfold.state.base import Table
 
 _RUNS_IN_REACH, _MOST_RUNS = 100, 20_000
@@ -46,9 +46,11 @@ class StoredTimeline(Timeline):
     """The evidence of all rows by time, which can be as long as the rows themselves."""
 
     def __init__(
-        self, past: Past, engine: Engine, cells: SizedFrame, plan: Plan, family: str
+        self, timing: Timing, engine: Engine, cells: SizedFrame, plan: Plan, kind: Kind
     ) -> None:
-        self.past, self.family, self.cells = past, family, cells
+        self.timing = timing
+        self.kind = kind
+        self.cells = cells
         self._engine, self._plan, self._read = engine, plan, engine.reader(cells)
         ends = engine.fetch(cells.frame.select(start=nw.col(TIME).min(), end=nw.col(TIME).max()))
         self._start, self._end = ends["start"][0].as_py(), ends["end"].to_numpy()

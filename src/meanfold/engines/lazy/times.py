@@ -17,7 +17,7 @@ from meanfold.schemes.times import parsed_times, read_times
 class Clock:
     """What one pass over a time column tells."""
 
-    family: str
+    kind: Kind
     is_float: bool
     n_rows: int
     n_missing: int

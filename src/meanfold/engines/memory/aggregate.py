@@ -11,23 +11,23 @@ from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.sorting import run_starts
 from meanfold.data.threads import run_all, thread_count
-from meanfold.data.values import to_mask
+from meanfold.data.values import Kind, to_mask
 from meanfold.engines.memory.members import Shared
 from meanfold.engines.memory.result import Result
-from meanfold.engines.memory.stretches import Stretches, by_group, horizon_of
+from meanfold.engines.memory.stretches import Stretches, by_group
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import AggregatedKey, Key, Member, Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
 from meanfold.schemes.history import Cells, History, Moments, tally_in_order
-from meanfold.schemes.past import Timeline
+from meanfold.schemes.timeline import Horizon, Timeline
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Target, Targets
 
-When = tuple[Moments, str]
-"""When rows happened, and the family of their time column."""
+When = tuple[Moments, Kind]
+"""When rows happened, and the kind of their time column."""
 
 
 def fit(
@@ -47,11 +47,10 @@ def fit(
     rows = Labels(Targets((Target("value", "continuous"),)), (np.zeros(frame.n_rows),))
     moments = timeline = None
     if plan.past:
-        moments, family = when or plan.past.moments(frame)
-        plan.past.require_durations_for(family)
+        moments, kind = when or plan.past.moments(frame)
+        plan.past.require_durations_for(kind)
         by_time = _by_cell(rows, moments.order, moments.ordered, summed=False)
-        history = History(np.arange(len(moments.times)), by_time, moments.times)
-        timeline = Timeline(plan.past, history, family)
+        timeline = Timeline.of(plan.past.timing, kind, moments.times, by_time)
     unused = {statistic.name: np.zeros((1, 1)) for statistic in plan.summarised(*plan.keys)}
     totals = replace(rows.totals, evidence=replace(rows.overall, rows=None, summaries=unused))
     tables: dict[Path, Table] = {}
@@ -59,7 +58,7 @@ def fit(
     fitted = Fitted(
         plan, totals, tables, shrinkages, timeline, frame.library, frame.library != "numpy"
     )
-    horizon = horizon_of(timeline, timeline.history.times) if timeline and result else None
+    horizon = Horizon(timeline, timeline.history.times) if timeline and result else None
     members = ((member,) for own in {key.members for key in plan.keys} for member in own)
     coded = Shared(lambda member: Dictionary.of(read(member)), members)
 

@@ -16,7 +16,8 @@ from meanfold.engines.memory.result import Result
 from meanfold.errors import MeanfoldError, listed, refuse_unseen, warn
 from meanfold.keys import Coded, ItemEntries, Key, Path, Vocabulary, summed_by
 from meanfold.plan.outputs import Measure, Output
-from meanfold.schemes.past import Horizon, Timeline
+from meanfold.schemes.past import VisiblePast
+from meanfold.schemes.timeline import Horizon, Timeline
 from meanfold.state.base import State
 from meanfold.state.drift import RowCounts
 from meanfold.state.served import Served, Slot, build
@@ -100,11 +101,10 @@ class _Applier:
 
     def in_time(self, timeline: Timeline) -> Callable[[list[Key]], None]:
         """The same where each row sees the history as of its own time."""
-        moments, time_family = timeline.past.moments(self.frame)
-        timeline.past.require_family(timeline.family, time_family)
-        self.served.require_untrimmed_for(moments.times[0].item())
+        moments = timeline.read(self.frame)
         horizon = Horizon(timeline, moments.times)
-        timeline.past.require_fresh(int(horizon.is_stale[moments.rank].sum()))
+        timeline.timing.require_fresh(int(horizon.is_stale[moments.rank].sum()))
+        past = VisiblePast(horizon)
 
         def encode(family: list[Key]) -> None:
             above: dict[Measure, Floats] = {}
@@ -113,9 +113,9 @@ class _Applier:
                 assert history
                 stamps, cells, *_ = moments.spread(items.rows if items else None).cells(codes)
                 if above:  # unseen levels share a code but not a parent, so not a cell either
-                    windows = horizon.windows(history, stamps[cells], None)
+                    windows = past.windows(history, stamps[cells], None)
                 else:
-                    windows = horizon.windows(history, stamps, cells)
+                    windows = past.windows(history, stamps, cells)
                 shrinkages = self.served.shrinkages[key.path]
                 above = self.result.write_visible(key, shrinkages, windows, above, items)
 

@@ -17,7 +17,7 @@ from meanfold.levels import Levels, blocks
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Measure
 from meanfold.schemes.history import STEP, Cells, History, Moments, stamp, unstamp
-from meanfold.schemes.past import Horizon, Timeline
+from meanfold.schemes.timeline import Horizon, SeenCells
 from meanfold.schemes.times import in_seconds
 from meanfold.state.aggregates import history_of, owners, sums_of
 from meanfold.state.fitted import Fitted
@@ -27,23 +27,15 @@ from meanfold.statistics.aggregates import SINCE_LAST
 def transform(fitted: Fitted, frame: Frame, moments: Moments) -> Any:
     """Each row sees the state's history as of its own time."""
     assert fitted.timeline
-    fitted.require_untrimmed_for(moments.times[0].item())
+    fitted.timeline.require_untrimmed_for(moments.times[0].item())
     threads = thread_count("auto", frame.n_rows)
     result, horizon = (
         Result(fitted.plan, frame),
-        horizon_of(fitted.timeline, moments.times),
+        Horizon(fitted.timeline, moments.times),
     )
     write = Stretches(fitted, result, moments, horizon, {}).write
     run_all([partial(write, keys) for keys in by_group(AggregatePlan.of(fitted))], threads)
     return result.to_native()
-
-
-def horizon_of(timeline: Timeline, times: np.ndarray) -> Horizon:
-    """There is no prior, so the rows before each time need not be summed."""
-    whole = timeline.history
-    counts = Evidence(whole.evidence.weight, whole.evidence.total[:0])
-    history = History(whole.stamps, counts, whole.times)
-    return Horizon(Timeline(timeline.past, history, timeline.family), times)
 
 
 def by_group(plan: AggregatePlan) -> list[list[AggregatedKey]]:
@@ -67,12 +59,14 @@ class Stretches:
             group, places = owners(levels) if own[0].distinct else (levels, None)
             cells = self.known.get(group)
             cells = cells or self.moments.cells(own[0].group.find(self.result.frame, group).codes)
-            for window, starts in enumerate(self.horizon.starts):
+            for window, bounds in enumerate(self.horizon.bounds):
                 if places is None:
                     self._write_window(own, cells, window)
                     continue
-                [key], stop = own, self.horizon.stop
-                counts = _distinct(history_of(self.fitted, key), places, cells.stamps, starts, stop)
+                [key] = own
+                counts = _distinct(
+                    history_of(self.fitted, key), places, cells.stamps, bounds.start, bounds.stop
+                )
                 measure = self.fitted.plan.measures[key.name][window]
                 self.result.write(key, measure, counts, cells.of_row)
 
@@ -81,19 +75,25 @@ class Stretches:
         plan, extremes = self.fitted.plan, {}
         for key in (key for key in keys if plan.summarised(key)):
             history = history_of(self.fitted, key)
-            bounds = self._bounds(history, cells, slice(0, len(cells.stamps)), window)
+            seen = self.horizon.seen_cells(
+                history, cells.stamps, slice(0, len(cells.stamps)), window
+            )
             for statistic in plan.summarised(key):
                 values = history.evidence.summaries[statistic.name][0]
-                extremes[key.name, statistic.name] = _extremes(statistic.combine(), values, *bounds)
+                extremes[key.name, statistic.name] = _extremes(
+                    statistic.combine(), values, seen.start, seen.stop
+                )
         for block in blocks(len(cells.rows), STEP):
             at = slice(int(cells.ordered[block.start]), int(cells.ordered[block.stop - 1]) + 1)
             rows = cells.rows[block].astype(np.intp)
-            of_row, found = np.subtract(cells.ordered[block], at.start, dtype=np.intp), {}
+            of_row = np.subtract(cells.ordered[block], at.start, dtype=np.intp)
+            searched: History | None = None
             for key in keys:
                 sums = sums_of(self.fitted, key)
-                if id(sums.stamps) not in found:
-                    found[id(sums.stamps)] = self._bounds(sums, cells, at, window)
-                level = self._seen(key, sums, cells.stamps[at], *found[id(sums.stamps)])
+                if searched is None or not _have_same_cells(searched, sums):
+                    searched = sums
+                    seen = self.horizon.seen_cells(sums, cells.stamps, at, window)
+                level = self._seen(key, sums, seen)
                 own = {name: each[at] for (of, name), each in extremes.items() if of == key.name}
                 level = replace(level, summaries={**level.summaries, **own})
                 for statistic in AggregatePlan.of(self.fitted).aggregates(key):
@@ -101,32 +101,23 @@ class Stretches:
                     column = self.result.block[plan.encoded[output.name]]
                     column[rows] = statistic.of(level, ARRAYS).take(of_row)
 
-    def _bounds(
-        self, history: History, cells: Cells, at: slice, window: int
-    ) -> tuple[Integers, Integers]:
-        """The first cell of a history that each of some cells sees, and the one after its last."""
-        (levels, moments), starts = unstamp(cells.stamps[at]), self.horizon.starts[window]
-        first = np.zeros(1, np.int32) if starts is None else starts.take(moments)
-        if cells.stamps is history.stamps and self.horizon.now is history.times:
-            return history.position(levels, first), np.arange(at.start, at.stop)
-        stop = self.horizon.stop.take(moments)
-        return history.position(levels, first), history.position(levels, stop)
-
-    def _seen(
-        self, key: AggregatedKey, sums: History, stamps: Integers, start: Integers, stop: Integers
-    ) -> Evidence:
+    def _seen(self, key: AggregatedKey, sums: History, seen: SeenCells) -> Evidence:
         if self.horizon.half_life is None:
-            level = _between(sums, start, stop)
+            level = _between(sums, seen.start, seen.stop)
         else:
-            now = self.horizon.now[unstamp(stamps)[1]]
-            level = sums.decayed_between(start, stop, now, self.horizon.half_life)
-        if not self.fitted.timeline or SINCE_LAST not in self.fitted.plan.statistics(key):
+            level = self.horizon.sums(sums, seen)
+        if SINCE_LAST not in self.fitted.plan.statistics(key):
             return level
-        gap = self.moments.times[unstamp(stamps)[1]]
+        gap = self.moments.times[seen.moments]
         if len(sums.stamps):
-            gap = gap - sums.times[unstamp(sums.stamps[stop - 1])[1]]
-        since_last = in_seconds(gap, self.fitted.timeline.family)
+            gap = gap - sums.times[unstamp(sums.stamps[seen.stop - 1])[1]]
+        since_last = in_seconds(gap, self.horizon.timeline.kind)
         return replace(level, summaries={SINCE_LAST.name: since_last})
+
+
+def _have_same_cells(one: History, other: History) -> bool:
+    """Whether a search in one history answers for the other. Shared stamps need no comparing."""
+    return one.stamps is other.stamps or np.array_equal(one.stamps, other.stamps)
 
 
 def _between(sums: History, start: Integers, stop: Integers) -> Evidence:

@@ -24,7 +24,8 @@ from meanfold.keys import AggregatedKey, Key, Member
 from meanfold.levels import Levels
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.schemes.history import OLDEST, Moments, stamp, unstamp
-from meanfold.schemes.times import in_seconds, ticks
+from meanfold.schemes.times import in_seconds
+from meanfold.schemes.timing import Stretch
 from meanfold.state.aggregates import as_lookups, history_of, owners, sums_of
 from meanfold.state.fitted import Fitted
 from meanfold.statistics.aggregates import SINCE_LAST
@@ -76,7 +77,8 @@ class EventServer(Server):
         row = self._by_name(row, self._columns)
         if self._plan.past or self._events:
             time, values = self._time(row), dict[str, float]()
-            self._whole.require_untrimmed_for(time)
+            if self._whole.timeline:
+                self._whole.timeline.require_untrimmed_for(time)
             with turn_at(self):
                 for log, recent in zip(self._logs, self._indexed(), strict=True):
                     values |= log.values(row, time if self._plan.past else 1, recent)
@@ -116,7 +118,7 @@ class EventServer(Server):
             return from_objects(list(by_member[member]))
 
         timeline = self._whole.timeline
-        when = (Moments.of(np.array(times)), timeline.family) if timeline else None
+        when = (Moments.of(np.array(times)), timeline.kind) if timeline else None
         return aggregate.fit(self._plan, RowsFrame(amounts, [*self._summed]), when, read=read)
 
     def _indexed(self) -> list[_ByLevel]:
@@ -150,8 +152,8 @@ class EventServer(Server):
     def _time(self, row: Row) -> float:
         if not (timeline := self._whole.timeline):
             return 0
-        time, family = read_time(row[timeline.past.time_column], timeline.past.time_column)
-        timeline.past.require_family(timeline.family, family)
+        time, kind = read_time(row[timeline.timing.column], timeline.timing.column)
+        timeline.require_kind(kind)
         return time
 
 
@@ -163,11 +165,10 @@ class _Log:
         self._statistics, past = plan.aggregates(key), plan.past
         self._outputs = [output.name for output in plan.outputs[key.name]]
         self._reads_squares = plan.reads_squares(key)
-        self._delay = ticks(past.delay) if past else 0
-        self._windows = [
-            math.inf if w is None else ticks(w) for w in (past.windows if past else [None])
-        ]
-        self._half_life = ticks(past.half_life) if past and past.half_life else None
+        timing = past.timing if past else None
+        self._delay = timing.delay if timing else 0
+        self._stretches = timing.stretches if timing else (Stretch(),)
+        self._half_life = timing.half_life if timing else None
         self._history, levels = history_of(fitted, key), fitted.tables[key.path].levels
         stamps = self._history.stamps
         if key.distinct:  # the cells of pairs, in the order of the group's level and the time
@@ -197,9 +198,10 @@ class _Log:
             cell = bisect_left(self._stamps, first + bisect_left(self._times, bound))
             return cell, bisect_left(times, bound)
 
-        (stop, last), seen = before(now), []
-        for window in self._windows:
-            start, since = before(now - window)
+        at_cutoff, seen = before(now), []
+        for stretch in self._stretches:
+            start, since = before(-math.inf if stretch.start is None else now - stretch.start)
+            stop, last = before(now - stretch.end) if stretch.end else at_cutoff
             if self._key.distinct:
                 count = len({*self._pairs[start:stop].tolist(), *values[since:last]})
                 seen.append(Evidence(count, count))
@@ -234,7 +236,7 @@ class _Log:
         for statistic in self._statistics:
             if statistic == SINCE_LAST and self._fitted.timeline:
                 gap = time - max(latest)
-                summaries[statistic.name] = in_seconds(gap, self._fitted.timeline.family)
+                summaries[statistic.name] = in_seconds(gap, self._fitted.timeline.kind)
             elif statistic.combines == "adds":
                 cells = self._history.evidence.summaries[statistic.name][0, start:stop]
                 summaries[statistic.name] = statistic.combine().reduce(np.append(cells, values))

@@ -14,13 +14,13 @@ from meanfold.data.dates import ISO
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
 from meanfold.data.threads import run_all, thread_count, turn_at
-from meanfold.data.values import kind_of
+from meanfold.data.values import Kind
 from meanfold.engines import memory
 from meanfold.engines.row.program import Program, Row
 from meanfold.errors import MeanfoldError, WrongTypeError, choices, listed
-from meanfold.schemes.times import parsed_times, read_times, ticks
+from meanfold.schemes.timeline import Timeline
+from meanfold.schemes.times import read_times, ticks
 from meanfold.state.fitted import Fitted
-from meanfold.state.served import Served
 
 
 class Server:
@@ -48,7 +48,7 @@ class Server:
             if self._program is None:
                 plan, timeline = self.fitted.plan, self.fitted.timeline
                 self._rounded = plan.options.dtype == "float32"
-                self._is_after_history = _after_history(self.fitted.served) if timeline else None
+                self._is_after_history = _after_history(timeline) if timeline else None
                 levels = max(
                     (len(table.levels) for table in self.fitted.tables.values()), default=0
                 )
@@ -74,20 +74,20 @@ class Server:
         return named
 
 
-def _after_history(served: Served) -> Callable[[Row], bool]:
+def _after_history(timeline: Timeline) -> Callable[[Row], bool]:
     """A test that holds only where a row sees the end of history, whose values are at hand."""
-    assert served.timeline
-    timeline, past = served.timeline, served.timeline.past
-    fades = past.half_life is not None or any(window is not None for window in past.windows)
-    if past.stale == "error" or (past.stale == "literal" and fades):
+    timing = timeline.timing
+    if timing.stale == "error" or (timing.stale == "literal" and timing.lengths):
         return lambda row: False
-    name, delay, end = str(past.time), ticks(past.delay), float(timeline.end[0])
+    name = timing.column
+    delay = timing.delay
+    end = float(timeline.end[0])
 
     def is_after(row: Row) -> bool:
-        time, family = read_time(row[name], name)
-        if family != timeline.family:
+        time, kind = read_time(row[name], name)
+        if kind != timeline.kind:
             return False
-        served.require_untrimmed_for(time)
+        timeline.require_untrimmed_for(time)
         # As floats, a time too close to tell is not after, and takes the exact way.
         return float(time - delay) > end
 
@@ -95,23 +95,25 @@ def _after_history(served: Served) -> Callable[[Row], bool]:
 
 
 _NANOSECONDS = re.compile(r"\.\d{7}")
-_EPOCHS = {"datetime": datetime(1970, 1, 1), "zoned datetime": datetime(1970, 1, 1, tzinfo=UTC)}
+# Looking up a member of an enum is slow beside the reading of one time.
+_NUMBER, _NAIVE, _ZONED = Kind.NUMBER, Kind.DATETIME, Kind.ZONED_DATETIME
+_EPOCHS = {_NAIVE: datetime(1970, 1, 1), _ZONED: datetime(1970, 1, 1, tzinfo=UTC)}
 
 
-def read_time(value: Any, name: str) -> tuple[int | float, str]:
+def read_time(value: Any, name: str) -> tuple[int | float, Kind]:
     # Python reads ISO text faster than Arrow, but only to the microsecond.
     if type(value) is str and ISO.fullmatch(value) and not _NANOSECONDS.search(value):
         with suppress(ValueError):  # A date that does not exist is refused below.
             value = datetime.fromisoformat(value)
     if type(value) in (int, float) and abs(value) < 2**63:
-        return value, "number"
+        return value, _NUMBER
     if type(value) is datetime and 1678 <= value.year <= 2261:
-        family = "datetime" if value.utcoffset() is None else "zoned datetime"
-        return ticks(value - _EPOCHS[family]), family
+        kind = _NAIVE if value.utcoffset() is None else _ZONED
+        return ticks(value - _EPOCHS[kind]), kind
     if type(value).__name__ == "Timestamp" and 1678 <= value.year <= 2261:  # of pandas
-        return value.value, "datetime" if value.tzinfo is None else "zoned datetime"
-    column = parsed_times(as_column(value), name)
-    return read_times(column, name).item(), kind_of(column.type)
+        return value.value, _NAIVE if value.tzinfo is None else _ZONED
+    times = read_times(as_column(value), name)
+    return times.ticks.item(), times.kind
 
 
 class RowsFrame(Frame):

@@ -36,12 +36,13 @@ from meanfold.errors import ParameterError
 from meanfold.keys import Key
 from meanfold.schemes import Past
 from meanfold.schemes.history import OLDEST
-from meanfold.schemes.label_times import (
+from meanfold.schemes.times import (
+    earlier,
     require_label_times,
     require_labels_follow_rows,
-    require_same_family,
+    require_same_kind,
+    require_times,
 )
-from meanfold.schemes.times import earlier, require_times, ticks
 from meanfold.state.base import State
 from meanfold.state.fitted import Fitted
 
@@ -56,7 +57,7 @@ def with_time(source: LazyTable, rows: Lazy, past: Past) -> tuple[Lazy, Clock]:
     """Check the time column in one pass, and add it as `read_times` would give it."""
     name = past.time_column
     clock = read_clock(source, source.frame, name)
-    require_times(name, clock.family, clock.n_missing)
+    require_times(name, clock.kind, clock.n_missing)
     return with_numbers(source, rows, name, TIME), clock
 
 
@@ -65,9 +66,11 @@ def require_on_timeline(fitted: State, engine: Engine, rows: Lazy, clock: Clock)
     assert fitted.timeline
     if not clock.n_rows:  # Text without rows cannot show whether it has a zone.
         return
-    fitted.timeline.past.require_family(fitted.timeline.family, clock.family)
-    if fitted.trimmed is not None:
-        fitted.require_untrimmed_for(engine.fetch(rows.select(nw.col(TIME).min()))[0][0].as_py())
+    fitted.timeline.require_kind(clock.kind)
+    if fitted.timeline.trimmed_before is not None:
+        fitted.timeline.require_untrimmed_for(
+            engine.fetch(rows.select(nw.col(TIME).min()))[0][0].as_py()
+        )
 
 
 def _at_label_times(source: LazyTable, rows: Lazy, clock: Clock, time: str, known: str) -> Lazy:
@@ -75,7 +78,7 @@ def _at_label_times(source: LazyTable, rows: Lazy, clock: Clock, time: str, know
     labelled = nw.col(ROW_WEIGHT) > 0
     of_labels = read_clock(source, rows.filter(labelled), known)
     require_label_times(known, of_labels.n_missing)
-    require_same_family(time, known, clock.family, of_labels.family)
+    require_same_kind(time, known, clock.kind, of_labels.kind)
     if source.value_type(known) == pa.string():  # A row without a label may hold any text.
         text = nw.when(labelled).then(source.value(known))
         rows = rows.with_columns(text.alias(source.column(known)))
@@ -92,7 +95,7 @@ def _fit_history(training: LazyTraining) -> tuple[Fitted, Lazy, Clock]:
     assert past
     members, engine = training.members, training.source.engine
     rows, clock = with_time(training.source, training.rows, past)
-    past.require_durations_for(clock.family)
+    past.require_durations_for(clock.kind)
     known = rows
     if past.known is not None:
         known = _at_label_times(training.source, rows, clock, past.time_column, str(past.known))
@@ -109,7 +112,7 @@ def _fit_history(training: LazyTraining) -> tuple[Fitted, Lazy, Clock]:
         cells = engine.keep(tally(entries, [*on, TIME], training.to_tally(key)))
         totals = engine.keep(roll_up(cells.frame, on, sums))
         stored[key.path] = StoredKey(on, members.types(key), totals, labelled(cells))
-    timeline = StoredTimeline(past, engine, labelled(moments), plan, clock.family)
+    timeline = StoredTimeline(past.timing, engine, labelled(moments), plan, clock.kind)
     timeline.require_no_stray_time()
     return training.fitted(overall, stored, timeline), rows, clock
 
@@ -140,19 +143,19 @@ class LazyPast(LazyScheme, scheme=Past):
     ) -> None:
         """``history`` gives the evidence by time of a key's levels or, for None, of all rows."""
         assert fitted.timeline
-        self.past, self.members, self.engine = fitted.timeline.past, members, members.engine
+        self.timing = timing = fitted.timeline.timing
+        self.members, self.engine = members, members.engine
         self.rows, self.n_rows = rows, clock.n_rows
         self._keys, self._history = fitted.plan.keys, history
-        past, whole = self.past, to_constants(fitted.plan, fitted.overall)
+        whole = to_constants(fitted.plan, fitted.overall)
         self.names = sum_names(fitted.plan)
-        self.half_life = None if past.half_life is None else ticks(past.half_life)
-        self.windows = [None if window is None else ticks(window) for window in past.windows]
-        _require_few_windows(self.engine, len(self.windows))
+        self.half_life = timing.half_life
+        _require_few_windows(self.engine, len(timing.stretches))
         self.end = fitted.timeline.end
-        fractional = any(isinstance(span, float) for span in (ticks(past.delay), *self.windows))
+        fractional = any(isinstance(span, float) for span in (timing.delay, *timing.edges))
         self.is_float = clock.is_float or fractional or self.end.dtype.kind == "f"
         self.end = self.end.astype(float) if self.is_float else self.end
-        self.now = self._earlier(self._time(), ticks(past.delay))
+        self.now = self._earlier(self._time(), timing.delay)
         self.is_stale = self.now > self.end.item()
         self._are_counts = fitted.totals.repeats and not fitted.plan.has_squares
         self._timeline, self._whole = history(None), whole
@@ -184,7 +187,7 @@ class LazyPast(LazyScheme, scheme=Past):
 
         # Later bounds all see the same, so they are asked as one.
         bound = self._earlier(self.now, length).clip(None, just_after(self.end))
-        if self.past.stale != "freeze":
+        if self.timing.stale != "freeze":
             return bound
         return nw.when(self.is_stale).then(just_after(earlier(self.end, length))).otherwise(bound)
 
@@ -209,20 +212,22 @@ class LazyPast(LazyScheme, scheme=Past):
         on, history = self.members.on(key), self._history_of(key)
         if self.half_life is not None:
             return self._decaying(history, on)
-        return self._running(history, on) if any(self.windows) else (history, uncut(self.names))
+        return self._running(history, on) if self.timing.reach else (history, uncut(self.names))
 
     def join(self, frame: Lazy, entries: Lazy, key: Key, prefix: str) -> tuple[Lazy, VisibleSums]:
         on, (history, pieces) = self.members.on(key), self._tables[key]
         names = names_of(pieces) if self.half_life is None else [*names_of(pieces), _LATEST]
-        read, summed = {}, not self.past.lengths
-        for index, length in enumerate(dict.fromkeys([0, *filter(None, self.windows)])):
+        read, summed = {}, not self.timing.lengths
+        for index, length in enumerate(self.timing.edges):
             into = prefixed(f"{prefix}w{index}", names)
             frame = self._read(frame, entries, history, on, length, into, summed=summed)
             read[length] = {name: nw.col(new) for name, new in into.items()}
         between = self._between if self.half_life is None else self._decayed_between
-        return frame, VisibleSums(
-            [between(read[0], read[window] if window else None, pieces) for window in self.windows]
-        )
+        windows = []
+        for stretch in self.timing.stretches:
+            start = None if stretch.start is None else read[stretch.start]
+            windows.append(between(read[stretch.end], start, pieces))
+        return frame, VisibleSums(windows)
 
     def _read(
         self,
@@ -293,7 +298,7 @@ class LazyPast(LazyScheme, scheme=Past):
         assert self.half_life
         engine, time, era = self.engine, nw.col(TIME), nw.col(_ERA)
         cells, pieces = self._cells(history, on), uncut(self.names)
-        if any(self.windows):
+        if self.timing.reach:
             cells, pieces = in_bands(engine, cells, self.names)
         names = names_of(pieces)
         span = 2.0 ** math.floor(math.log2(_ERA_HALF_LIVES * self.half_life))
@@ -326,7 +331,7 @@ class LazyPast(LazyScheme, scheme=Past):
             is_left = (last - gone).abs() > last.abs() * _ROUNDING
             return nw.when(is_left).then(last - gone).otherwise(0.0)
 
-        now = self.now.clip(None, self.end.item()) if self.past.stale == "freeze" else self.now
+        now = self.now.clip(None, self.end.item()) if self.timing.stale == "freeze" else self.now
         fade = self._fade(now - stop[_LATEST], OLDEST)
         sums = {name: reduce(add, map(within, pieces[name])) for name in self.names}
         return {name: (total * fade).fill_null(0.0) for name, total in sums.items()}
