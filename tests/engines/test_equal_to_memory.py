@@ -150,7 +150,7 @@ def test_the_plans_for_large_tables(name, engine, monkeypatch):
     ids=["folds", "spread", "pooled", "others"],
 )
 def test_more_keys_than_are_gathered_at_a_time(engine, weight, params, monkeypatch):
-    monkeypatch.setattr("meanfold.engines.lazy.schemes.leave_one_out._KEYS_AT_A_TIME", 2)
+    monkeypatch.setattr("meanfold.engines.lazy.training._KEYS_AT_A_TIME", 2)
     train, encoder = rows(0), mf.TargetEncoder(["a", ("a", "b"), TAGS, NESTED], **params)
     expected = clone(encoder).fit_transform(train, "amount", sample_weight=weight)
     found = encoder.fit_transform(lazy(engine, train), "amount", sample_weight=weight)

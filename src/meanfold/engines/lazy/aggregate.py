@@ -1,35 +1,38 @@
-"""An `Aggregator` on an engine: an encoder's tables, with each key's own column for the labels."""
+"""``fit`` and ``transform`` of an `Aggregator` on an engine.
+
+Its tables are grouped, stored and read as an encoder's are. What differs is that each key sums up
+a column of its own, and that under ``past`` new rows may be events, which later rows then see.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any, cast
+from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 
 from meanfold.data.values import Kind, kind_of
 from meanfold.engines.lazy import apply
-from meanfold.engines.lazy.backends import SIZE, Lazy, Native, SizedFrame
-from meanfold.engines.lazy.encode import encode
+from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Native, SizedFrame
+from meanfold.engines.lazy.encode import encode_new_rows
 from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     TIME,
     WEIGHT,
+    as_columns,
     column_evidence,
     label_column,
+    sum_names,
     tally,
-    to_constants,
 )
 from meanfold.engines.lazy.formulas import EXPRESSIONS
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes import LazyLeaveOneOut
-from meanfold.engines.lazy.schemes.past import LazyPast, require_on_timeline, with_time
-from meanfold.engines.lazy.table import LazyTable, count_of
-from meanfold.engines.lazy.training import LazyTraining
-from meanfold.engines.lazy.upload import Uploads
-from meanfold.errors import MeanfoldError
+from meanfold.engines.lazy.past import LazyHorizon, LazyPast
+from meanfold.engines.lazy.settle import fit_levels
+from meanfold.engines.lazy.stored import Uploads
+from meanfold.engines.lazy.table import LazyTable, count_of, require_any_row
+from meanfold.engines.lazy.timeline import fit_history, timed_new_rows, upload_histories
+from meanfold.engines.lazy.training import LazyTraining, anchor_table
 from meanfold.evidence.sums import anchor_of, anchored_at
-from meanfold.keys import AggregatedKey, Key
+from meanfold.keys import AggregatedKey, Key, Path, summed_by
 from meanfold.plan.aggregates import (
     LARGEST_AMOUNT,
     AggregatePlan,
@@ -37,126 +40,156 @@ from meanfold.plan.aggregates import (
     require_amounts,
     require_no_target,
 )
+from meanfold.schemes.timeline import Timeline
 from meanfold.state.fitted import Fitted
 
-_LABEL = label_column(0)
+_AMOUNT = label_column(0)
+"""The column that holds, in the entries of a key, the amount which that key sums up."""
 
 
-def fit(params: Mapping[str, Any], X: Native, y: Any) -> Fitted:
+def fit(params: Mapping[str, Any], X: Native, y: object) -> Fitted:
+    """Fit an aggregator with the given parameters on a lazy frame."""
     source = LazyTable(X)
     plan = plan_aggregates(params, source)
     plan.require("lazy fit")
     require_no_target(plan, params["of"], y, None)
-    training = _read(plan, source, plan.of_an_event)
-    if not training.n_rows:
-        raise MeanfoldError("X has no rows: 0 sample(s), while a minimum of 1 is required.")
-    return LazyPast.fit(training) if plan.past else LazyLeaveOneOut(training).fitted()
+    events = _read_events(plan, source, plan.of_an_event)
+    require_any_row(events.n_rows)
+    if plan.past is None:
+        return fit_levels(events)
+    fitted, _ = fit_history(events)
+    return fitted
 
 
 def transform(fitted: Fitted, X: Native) -> Native:
+    """Return a query that gives new rows their aggregates."""
     source = apply.read_new_rows(fitted, X)
-    if not fitted.plan.past:
-        _require_numbers(
-            source, (relation.column for relation in fitted.plan.relative_outputs.values())
-        )
-        return apply.transform(fitted.served, X)
-    training = _read(AggregatePlan.of(fitted), source, fitted.plan.needed)
-    return encode(fitted, training.members, _WithNewEvents(fitted, training))
+    if fitted.timeline is not None:
+        return _by_level_and_time(fitted, fitted.timeline, source)
+    _require_numbers(source, [output.column for output in fitted.plan.relative_outputs.values()])
+    return apply.transform(fitted.served, X)
+
+
+def _by_level_and_time(fitted: Fitted, timeline: Timeline, source: LazyTable) -> Native:
+    plan = AggregatePlan.of(fitted)
+    events = _read_events(plan, source, plan.needed)
+    members = events.members
+    horizon = LazyHorizon.of(timeline, timed_new_rows(source, events.rows, timeline))
+    histories = upload_histories(Uploads(fitted.served, members))
+    if plan.new_rows == "events":
+        new_events = _NewEvents(events, horizon, timeline, histories)
+        histories = {key.path: new_events.added_to_history(key) for key in plan.keys}
+    past = LazyPast(fitted, members, horizon.without_end(), histories, by_time=None)
+    return encode_new_rows(fitted, members, past)
+
+
+def _read_events(plan: AggregatePlan, source: LazyTable, needed: Sequence[str]) -> LazyTraining:
+    """Count the rows, and check in the same pass those ``needed`` columns that are summed up."""
+    summed = dict.fromkeys(key.of for key in plan.keys if key.of and not key.distinct)
+    names = [name for name in summed if name in needed]
+    _require_numbers(source, names)
+    too_large = {
+        f"too_large{index}": count_of(source.number(name).abs() > LARGEST_AMOUNT)
+        for index, name in enumerate(names)
+    }
+    answer = source.engine.fetch_row(source.frame.select(rows=nw.len(), **too_large))
+    for name, column in zip(names, too_large, strict=True):
+        require_amounts(name, Kind.NUMBER, answer[column])
+
+    # A row counts once and has no amount, until the entries of a key say otherwise.
+    members = _AggregatedMembers(plan, source)
+    rows = members.added_to(source.frame).with_columns(
+        nw.lit(0.0).cast(nw.Float64).alias(_AMOUNT), nw.lit(1.0).cast(nw.Float64).alias(ROW_WEIGHT)
+    )
+    return LazyTraining(plan, members, rows, answer["rows"])
 
 
 def _require_numbers(source: LazyTable, names: Iterable[str]) -> None:
     for name in names:
-        if (family := kind_of(source.type(name))) != Kind.NUMBER and len(source.example(name)):
-            require_amounts(name, family)
+        kind = kind_of(source.type(name))
+        if kind != Kind.NUMBER and source.has_values(name):
+            require_amounts(name, kind)
 
 
-def _read(plan: AggregatePlan, source: LazyTable, columns: Sequence[str]) -> LazyTraining:
-    """``columns`` are those whose amounts will be read."""
-    summed = list(dict.fromkeys(key.of for key in plan.keys if key.of and not key.distinct))
-    summed = [name for name in summed if name in columns]
-    _require_numbers(source, summed)
-    asked = {
-        f"of{number}": count_of(source.number(name).abs() > LARGEST_AMOUNT)
-        for number, name in enumerate(summed)
-    }
-    [found] = source.engine.fetch(source.frame.select(rows=nw.len(), **asked)).to_pylist()
-    for name, count in zip(summed, asked, strict=True):
-        require_amounts(name, Kind.NUMBER, found[count])
-    members = _Members(plan, source)
-    constant = {_LABEL: 0.0, ROW_WEIGHT: 1.0}
-    rows = members.added_to(source.frame).with_columns(
-        nw.lit(value).cast(nw.Float64).alias(name) for name, value in constant.items()
-    )
-    return LazyTraining(plan, members, rows, found["rows"], False, False, "repeats", None)
+class _AggregatedMembers(Members):
+    """Members whose entries hold the key's own amount, and weigh 0 where that is missing."""
 
-
-class _Members(Members):
     def read_by(self, key: Key) -> list[str]:
-        of = cast(AggregatedKey, key).of
-        return super().read_by(key) + ([] if of is None else [self.source.column(of)])
+        summed = summed_by(key)
+        if summed is None:
+            return super().read_by(key)
+        return [*super().read_by(key), self.source.column(summed)]
 
     def entries(self, key: Key, rows: Lazy) -> Lazy:
-        key = cast(AggregatedKey, key)
+        assert isinstance(key, AggregatedKey)
         if key.of is None:
             return rows
-        own = {ROW_WEIGHT: (~self.source.value(key.of).is_null()).cast(nw.Float64)}
+        columns = {ROW_WEIGHT: (~self.source.value(key.of).is_null()).cast(nw.Float64)}
         if not key.distinct:
-            own[_LABEL] = self.source.number(key.of).fill_null(0.0)
-        return rows.with_columns(**own)
+            columns[_AMOUNT] = self.source.number(key.of).fill_null(0.0)
+        return rows.with_columns(**columns)
 
 
-class _WithNewEvents(LazyPast):
-    """The history and, unless they are queries, the new rows whose level and time it lacks."""
+class _NewEvents:
+    """The new rows whose level and time a fitted history lacks. The others it holds already."""
 
-    def __init__(self, fitted: Fitted, training: LazyTraining) -> None:
-        assert fitted.timeline
-        assert fitted.plan.past
-        self._plan, self._training, members = AggregatePlan.of(fitted), training, training.members
-        rows, clock = with_time(training.source, training.rows, fitted.plan.past)
-        require_on_timeline(fitted, training.source.engine, rows, clock)
-        super().__init__(
-            fitted, members, rows, clock, cache(Uploads(fitted.served, members).history)
-        )
-        self._held_until = self.end.item() if fitted.timeline.holds_earlier_rows else None
-        self.end = np.array([np.finfo(float).max if self.is_float else 2**63 - 2])
-        self.overall = to_constants(fitted.plan, fitted.overall)  # there is no prior
+    def __init__(
+        self,
+        events: LazyTraining,
+        horizon: LazyHorizon,
+        timeline: Timeline,
+        histories: Mapping[Path, SizedFrame],
+    ) -> None:
+        self._events = events
+        self._plan = AggregatePlan.of(events)
+        self._horizon = horizon
+        self._timeline = timeline
+        self._histories = histories
 
-    def begin(self, frame: Lazy) -> Lazy:
-        return frame
-
-    def _history_of(self, key: Key) -> SizedFrame:
-        if self._plan.new_rows == "queries":
-            return self._history(key)
-        on = self.members.on(key)
-        columns: list[str | nw.Expr] = [*on, self._time(), nw.col(SIZE).cast(nw.Int64), *self.names]
-        sides = self._history(key).frame, self._new_cells(cast(AggregatedKey, key))
-        cells = self.engine.keep(nw.concat([side.select(*columns) for side in sides]))
-        return self._on_one_anchor(cells, on) if self._plan.has_spread(key) else cells
+    def added_to_history(self, key: AggregatedKey) -> SizedFrame:
+        """Compute a key's history together with the new events. The fitted one is not changed."""
+        engine = self._events.engine
+        on = self._events.members.on(key)
+        names = sum_names(self._plan)
+        size = nw.col(SIZE).cast(nw.Int64)
+        sides = [self._histories[key.path].frame, self._new_cells(key)]
+        both = nw.concat([side.select(*on, self._horizon.time, size, *names) for side in sides])
+        cells = engine.keep(both)
+        if self._plan.has_spread(key):
+            return _on_one_anchor(engine, cells.frame, on, names)
+        return cells
 
     def _new_cells(self, key: AggregatedKey) -> Lazy:
-        by, training = [*self.members.on(key), TIME], self._training
-        entries = training.entries(key, self.rows.with_columns(self._time()))
-        cells = tally(entries, by, training.own(key)).filter(nw.col(WEIGHT) > 0)
-        if self._held_until is not None:
-            return cells.filter(nw.col(TIME) > self._held_until)
-        # A key that counts rows has every cell. The others lack those whose values were missing.
-        group = [other for other in self._plan.keys if other.group == key.group]
-        histories = map(self._history, [other for other in group if other.of is None] or group)
-        held = nw.concat([history.frame.select(*by[:-1], self._time()) for history in histories])
-        cells = self.engine.look_up(cells, SizedFrame(tally(held, by, {})), by, {SIZE: "held"})
+        events, time = self._events, self._horizon.time
+        on = events.members.on(key)
+        by = [*on, TIME]
+        entries = events.entries(key, self._horizon.rows.frame.with_columns(time))
+        cells = tally(entries, by, events.entry_sums(key)).filter(nw.col(WEIGHT) > 0)
+        if self._timeline.holds_earlier_rows:
+            return cells.filter(nw.col(TIME) > self._horizon.end.item())
+        histories = [self._histories[other.path].frame for other in self._keys_with_all_cells(key)]
+        held = tally(nw.concat([history.select(*on, time) for history in histories]), by)
+        cells = events.engine.look_up(cells, SizedFrame(held), by, {SIZE: "held"})
         return cells.filter(nw.col("held").is_null())
 
-    def _on_one_anchor(self, cells: SizedFrame, on: Sequence[str]) -> SizedFrame:
-        """Old and new cells are measured from different points. Move them to the nearest to 0."""
-        evidence = column_evidence({name: nw.col(name) for name in self.names}, 0)
-        point = nw.col("point")
-        frame = cells.frame.with_columns(point=anchor_of(evidence, EXPRESSIONS))
-        ranges = frame.group_by(*on).agg(
-            nw.len().cast(nw.Int64).alias(SIZE), low=point.min(), high=point.max()
-        )
-        nearest = nw.col("low").clip(0.0) + nw.col("high").clip(None, 0.0)
-        anchors = self.engine.keep(ranges.select(*on, SIZE, anchor=nearest))
-        frame = self.engine.look_up(frame, anchors, on, {"anchor": "anchor"})
-        moved = anchored_at(evidence, nw.col("anchor"), EXPRESSIONS)
-        frame = frame.with_columns(anchored0=moved.anchored_total, squares0=moved.sum_of_squares)
-        return self.engine.keep(frame.drop("point", "anchor"))
+    def _keys_with_all_cells(self, key: AggregatedKey) -> list[AggregatedKey]:
+        """List the keys whose histories together show each level and time that the fit has seen.
+
+        A key that counts rows shows them all. The others lack those whose values were missing.
+        """
+        same_group = [other for other in self._plan.keys if other.group == key.group]
+        counting = [other for other in same_group if other.of is None]
+        return counting if counting else same_group
+
+
+def _on_one_anchor(
+    engine: Engine, cells: Lazy, on: Sequence[str], names: Sequence[str]
+) -> SizedFrame:
+    """Measure the squares of a level's old and new cells from one point, so that they add."""
+    evidence = column_evidence(as_columns(names), 0)
+    cells = cells.with_columns(cell_anchor=anchor_of(evidence, EXPRESSIONS))
+    anchors = anchor_table(engine, cells, on, {"anchor": "cell_anchor"})
+    cells = engine.look_up(cells, anchors, on, {"anchor": "anchor"})
+    moved = anchored_at(evidence, nw.col("anchor"), EXPRESSIONS)
+    cells = cells.with_columns(anchored0=moved.anchored_total, squares0=moved.sum_of_squares)
+    return engine.keep(cells.drop("cell_anchor", "anchor"))

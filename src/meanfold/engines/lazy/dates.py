@@ -17,9 +17,10 @@ _MOMENT = "date_moment"
 """A working column, which holds first a typed date and then its seconds since 1970."""
 
 _REASON = "date_reason"
-"""A working column with the message for a row whose date cannot be read. It is null for no date."""
+"""A working column with the message to give if a date cannot be read. Missing dates have none."""
 
-_DAY_LENGTH = len("2024-03-31")
+DAY_LENGTH = len("2024-03-31")
+
 _TICKS_PER_SECOND: dict[EpochUnit, int] = {"us": 10**6, "ns": 10**9}
 
 
@@ -55,10 +56,10 @@ def _from_text(source: LazyTable, frame: Lazy, name: str, into: str, *, zoned: b
     engine = source.engine
     frame = _with_iso_text(source, frame, name, into, zoned=zoned)
     iso = nw.col(into)
-    frame = frame.with_columns(iso.str.slice(0, _DAY_LENGTH).alias(_MOMENT))
+    frame = frame.with_columns(iso.str.slice(0, DAY_LENGTH).alias(_MOMENT))
     frame = engine.with_native(frame, {_MOMENT: engine.date_or_null(_MOMENT)})
     frame = _moment_in_seconds(engine, frame, pa.date32())
-    clock = iso.str.slice(_DAY_LENGTH).str.replace_all("[.Z+-].*", "")
+    clock = iso.str.slice(DAY_LENGTH).str.replace_all("[.Z+-].*", "")
     zone = iso.str.replace_all(r"^.{10}[T ]?[0-9:.]*", "")
     offset = _seconds_in(zone) * nw.when(zone.str.starts_with("-")).then(-1).otherwise(1)
     seconds = (nw.col(_MOMENT) + _seconds_in(clock) - offset).cast(nw.Int64)

@@ -1,18 +1,23 @@
-"""From the evidence that rows see under a scheme to the lazy result."""
+"""From the evidence that rows see under a scheme to the lazy result.
+
+Each step takes a frame, and returns an `_Encoded`: the frame with further columns, and the outputs
+as expressions over it. `result` selects those expressions at the very end.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from typing import NamedTuple, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from meanfold.engines.lazy.backends import SIZE, Engine, Lazy, Native, SizedFrame
-from meanfold.engines.lazy.evidence_columns import SumColumns, VisibleSums, tally
+from meanfold.engines.lazy.evidence_columns import SumColumns, VisibleSums, columns_under, tally
+from meanfold.engines.lazy.folds import LazyFolds
 from meanfold.engines.lazy.formulas import EXPRESSIONS, Steps, evaluate_hierarchy
-from meanfold.engines.lazy.items import with_summaries
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.schemes import LazyScheme
-from meanfold.engines.lazy.schemes.folds import FOLD
+from meanfold.engines.lazy.scheme import LazyScheme
+from meanfold.engines.lazy.table import LazyTable
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.plan.planning import EncoderPlan
@@ -20,158 +25,288 @@ from meanfold.schemes.fold_assignment import PRIME, fold_of_id
 from meanfold.state.base import State
 from meanfold.state.blur import Blur, blurs_of
 
+Outputs: TypeAlias = dict[str, nw.Expr]
+"""An expression for each output, by its name."""
 
-def encode(state: State, members: Members, bound: LazyScheme, *, training: bool = False) -> Native:
-    """Put beside the scheme's rows all that they see, and compute the outputs from it."""
-    plan, engine = state.plan, members.engine
-    blurs = blurs_of(state) if training else {}
-    noise = training and EncoderPlan.of(state).options.noise
-    frame = bound.rows
-    if noise or blurs:  # rows are numbered before any join, which may change the order
-        frame = engine.with_native(frame, {"place": engine.row_number()})
-    encoding = _Encoding(state, members, bound)
-    frame = encoding.by_cell(frame) if bound.has_cells else encoding.by_row(bound.begin(frame))
-    frame = encoding.with_items(frame)
-    if FOLD in bound.context:
-        frame = encoding.failing_on_added_rows(frame)
-    if noise:
-        frame = _add_noise(engine, EncoderPlan.of(state), frame, encoding.outputs)
+_PLACE = "place"
+"""The number of each training row, from which its random draws are made."""
+
+
+class _Encoded(NamedTuple):
+    frame: Lazy
+    outputs: Outputs
+
+
+def encode_new_rows(state: State, members: Members, scheme: LazyScheme) -> Native:
+    """Encode the rows of a scheme with what they see."""
+    frame, outputs = _Encoding(state, members, scheme).of(scheme.rows)
+    return result(state.plan, members, frame, outputs)
+
+
+def encode_training_rows(state: State, members: Members, scheme: LazyScheme) -> Native:
+    """Encode the rows of a scheme with what they see, and add the noise and the blur."""
+    plan, engine = EncoderPlan.of(state), members.engine
+    blurs = blurs_of(state)
+    rows = scheme.rows
+    if plan.options.noise or blurs:  # Rows are numbered before any join can change their order.
+        rows = engine.with_native(rows, {_PLACE: engine.row_number()})
+    encoded = _Encoding(state, members, scheme).of(rows)
+    if isinstance(scheme, LazyFolds):
+        encoded = _failing_on_added_rows(engine, plan, encoded)
+    if plan.options.noise:
+        encoded = _with_noise(engine, plan, encoded)
     if blurs:
-        frame = _add_blur(engine, blurs, frame, encoding.outputs)
-    return result(plan, members, frame, encoding.outputs)
+        encoded = _with_blur(engine, blurs, encoded)
+    return result(plan, members, encoded.frame, encoded.outputs)
 
 
 class _Encoding:
-    """Each method adds columns to the rows, and to ``outputs`` the expressions that read them."""
+    """The steps that compute the outputs of every key under one scheme."""
 
-    def __init__(self, state: State, members: Members, bound: LazyScheme) -> None:
-        self.outputs: dict[str, nw.Expr] = {}
-        self._state, self._members, self._bound = state, members, bound
-        self._plan, self._engine = state.plan, members.engine
-        self._families = [
-            keys for keys in self._plan.hierarchies if keys[0] not in members.list_keys
+    def __init__(self, state: State, members: Members, scheme: LazyScheme) -> None:
+        self._state = state
+        self._plan = state.plan
+        self._members = members
+        self._engine = members.engine
+        self._scheme = scheme
+        self._hierarchies = [
+            keys for keys in state.plan.hierarchies if keys[0] not in members.list_keys
         ]
 
-    def by_row(self, frame: Lazy) -> Lazy:
-        """Rows look up evidence, and the statistics are computed for every row."""
+    def of(self, rows: Lazy) -> _Encoded:
+        """Encode the scheme's rows, to which columns may have been added."""
+        if isinstance(self._scheme, LazyFolds) and self._scheme.cells_see_alike:
+            frame, outputs = self._by_cell(rows, self._scheme)
+        else:
+            frame, outputs = self._by_row(rows)
+        for key in self._members.list_keys:
+            frame, summaries = self._by_item(frame, key)
+            outputs |= summaries
+        return _Encoded(frame, outputs)
+
+    def _by_row(self, rows: Lazy) -> _Encoded:
+        """Let each row look up its evidence, and compute the statistics for every row."""
+        frame = self._scheme.with_overall(rows)
         steps = Steps()
-        for family in self._families:
-            frame, values = self._values(family, frame, self._bound.rows, steps)
-            self.outputs |= self._by_name(family, values)
-        return self._engine.before_grouping(steps.added_to(self._engine.boundary(frame)))
+        outputs: Outputs = {}
+        for keys in self._hierarchies:
+            frame, visible = self._with_visible(frame, keys, entries=self._scheme.rows)
+            outputs |= self._outputs(keys, visible, steps)
+        frame = steps.added_to(self._engine.boundary(frame))
+        return _Encoded(self._engine.before_grouping(frame), outputs)
 
-    def by_cell(self, frame: Lazy) -> Lazy:
-        """The statistics are computed now, once for each cell, and rows look them up."""
-        tables = [self._table(family) for family in self._families]  # first: see `Engine.keep`
-        for table, on, names in tables:
-            frame = self._engine.look_up(frame, table, on, {name: name for name in names})
-        return frame
+    def _by_cell(self, rows: Lazy, folds: LazyFolds) -> _Encoded:
+        """Compute the statistics at once for each level and fold, and let rows look them up."""
+        columns: dict[str, str] = {}
+        look_ups = []
+        for keys in self._hierarchies:
+            cells, visible = folds.visible_to_cells(keys)
+            steps = Steps()
+            outputs = self._outputs(keys, visible, steps)
+            names = _private_names(self._plan, outputs)
+            values = {names[output]: value for output, value in outputs.items()}
+            on = [*self._members.on(keys[-1]), *folds.context]
+            table = self._engine.keep(steps.added_to(cells).select(*on, SIZE, **values))
+            look_ups.append((table, on, {name: name for name in values}))
+            columns |= names
+        # The look-ups begin only when all tables are made. `Engine.keep` says why.
+        for table, on, into in look_ups:
+            rows = self._engine.look_up(rows, table, on, into)
+        return _Encoded(rows, columns_under(columns))
 
-    def with_items(self, frame: Lazy) -> Lazy:
-        members, bound = self._members, self._bound
-        for key in members.list_keys:
-            on, steps = [members.list_of(key), *bound.context], Steps()
-            entries = members.entries(key, tally(bound.rows, on, {}))
-            items, [values] = self._values([key], bound.begin(entries), entries, steps)
-            items = self._engine.before_grouping(steps.added_to(items))
-            frame, summaries = with_summaries(
-                self._engine, self._plan, key, frame, items=items, values=values, on=on
-            )
-            self.outputs |= summaries
-        return frame
+    def _by_item(self, frame: Lazy, key: Key) -> tuple[Lazy, Outputs]:
+        """Compute the statistics of a list key for each item of each distinct list."""
+        scheme = self._scheme
+        on = [self._members.list_of(key), *scheme.context]
+        entries = self._members.entries(key, tally(scheme.rows, on))
+        items, visible = self._with_visible(scheme.with_overall(entries), [key], entries=entries)
+        steps = Steps()
+        [values] = self._values([key], visible, steps)
+        items = self._engine.before_grouping(steps.added_to(items))
+        return with_summaries(self._engine, self._plan, key, frame, items, values=values, on=on)
 
-    def failing_on_added_rows(self, frame: Lazy) -> Lazy:
-        """A row that the fit never read would get null, if no other row had its level and fold."""
-        problem = (
-            "meanfold: X has a row that it lacked during fit_transform. Store the result before "
-            "the source changes, and give new rows to transform."
-        )
-        names = {output: f"encoded{self._plan.encoded[output]}" for output in self.outputs}
-        values = {name: self.outputs[output] for output, name in names.items()}
-        frame = frame.with_columns(**values, added_row=nw.lit(problem))
-        self.outputs = {output: nw.col(name) for output, name in names.items()}
-        checked = {name: self._engine.or_fail(name, "added_row") for name in values}
-        return self._engine.with_native(frame, checked) if checked else frame
-
-    def _table(self, family: Sequence[Key]) -> tuple[SizedFrame, list[str], list[str]]:
-        """A family's outputs by cell, the columns to find a cell by, and those of the outputs."""
-        bound, steps, columns = self._bound, Steps(), {}
-        cells, on = bound.cells_of(family[-1]), [*self._members.on(family[-1]), *bound.context]
-        frame, values = self._values(family, bound.begin(cells), cells, steps)
-        for output, value in self._by_name(family, values).items():
-            name = f"encoded{self._plan.encoded[output]}"
-            columns[name], self.outputs[output] = value, nw.col(name)
-        table = self._engine.keep(steps.added_to(frame).select(*on, SIZE, **columns))
-        return table, on, list(columns)
+    def _with_visible(
+        self, frame: Lazy, keys: Sequence[Key], *, entries: Lazy
+    ) -> tuple[Lazy, list[VisibleSums]]:
+        visible = []
+        for key in keys:
+            frame, sums = self._scheme.with_visible(frame, key, entries=entries)
+            has_evidence = self._members.has_evidence(key)
+            visible.append(sums if has_evidence is None else _only_where(has_evidence, sums))
+        return frame, visible
 
     def _values(
-        self, family: Sequence[Key], frame: Lazy, entries: Lazy, steps: Steps
-    ) -> tuple[Lazy, list[dict[Measure, nw.Expr]]]:
-        """Join what each key of a family sees. ``entries`` is as in `LazyScheme.join`."""
-        bound, visible = self._bound, []
-        for key in family:
-            frame, cells = bound.join(frame, entries, key, f"key{self._plan.keys.index(key)}")
-            visible.append(_only(cells, self._members.has_evidence(key)))
-        return frame, evaluate_hierarchy(
-            self._state, family, visible, steps, overall=bound.overall, scale=bound.scale
+        self, keys: Sequence[Key], visible: Sequence[VisibleSums], steps: Steps
+    ) -> list[dict[Measure, nw.Expr]]:
+        return evaluate_hierarchy(
+            self._state,
+            keys,
+            visible,
+            steps,
+            overall=self._scheme.overall,
+            scale=self._scheme.scale,
         )
 
-    def _by_name(
-        self, family: Sequence[Key], values: Sequence[Mapping[Measure, nw.Expr]]
-    ) -> dict[str, nw.Expr]:
-        outputs, pairs = self._plan.outputs, zip(family, values, strict=True)
-        return {out.name: own[out.measure] for key, own in pairs for out in outputs[key.name]}
+    def _outputs(
+        self, keys: Sequence[Key], visible: Sequence[VisibleSums], steps: Steps
+    ) -> Outputs:
+        outputs = {}
+        for key, values in zip(keys, self._values(keys, visible, steps), strict=True):
+            for output in self._plan.outputs[key.name]:
+                outputs[output.name] = values[output.measure]
+        return outputs
 
 
-def _only(cells: VisibleSums, sees: nw.Expr | None) -> VisibleSums:
-    if sees is None:
-        return cells
+def _only_where(condition: nw.Expr, visible: VisibleSums) -> VisibleSums:
+    """Let the rows that fail a condition see no evidence."""
 
-    def seen(sums: SumColumns) -> SumColumns:
-        return {name: nw.when(sees).then(value).otherwise(0.0) for name, value in sums.items()}
+    def masked(sums: SumColumns) -> SumColumns:
+        return {name: nw.when(condition).then(value).otherwise(0.0) for name, value in sums.items()}
 
-    return VisibleSums(list(map(seen, cells.windows)), cells.for_count and seen(cells.for_count))
+    for_count = None if visible.for_count is None else masked(visible.for_count)
+    return VisibleSums([masked(sums) for sums in visible.windows], for_count)
 
 
-def result(plan: Plan, members: Members, frame: Lazy, outputs: Mapping[str, nw.Expr]) -> Native:
-    """The user's kind of frame, with the outputs among the columns that pass through."""
-    dtype = nw.Float64 if plan.options.dtype == "float64" else nw.Float32
-    numbers = {
-        key.name: nw.col(members.of_member(key.member)).fill_null(np.nan)
-        for key in plan.number_keys
-    }
-    source, outputs, columns = members.source, {**outputs, **numbers}, {}
+def _private_names(plan: Plan, outputs: Outputs) -> dict[str, str]:
+    """Name a column for each output, as the user's names may hold any character."""
+    return {output: f"encoded{plan.encoded[output]}" for output in outputs}
+
+
+# Summaries of items
+
+
+def with_summaries(
+    engine: Engine,
+    plan: Plan,
+    key: Key,
+    rows: Lazy,
+    items: Lazy,
+    *,
+    values: Mapping[Measure, nw.Expr],
+    on: Sequence[str],
+) -> tuple[Lazy, Outputs]:
+    """Reduce the values of a list key's items, and join the summaries to the rows.
+
+    Rows have no id by which their items could be put together again. So ``items`` has the items of
+    each distinct value of the columns ``on``, among which is the whole list.
+    """
+    value_columns = {measure: f"value{index}" for index, measure in enumerate(values)}
+    items = items.select(*on, SIZE, **{value_columns[m]: value for m, value in values.items()})
+    names = {}
+    summaries = {}
+    for output in plan.outputs[key.name]:
+        name = f"summary{plan.encoded[output.name]}"
+        value = nw.col(value_columns[output.measure])
+        names[output.name] = name
+        summaries[name] = _summary(value, str(output.reduce), plan.options.unseen)
+    table = SizedFrame(items.group_by(*on).agg(nw.col(SIZE).max(), **summaries))
+    rows = engine.look_up(rows, table, on, {name: name for name in summaries})
+    return rows, columns_under(names)
+
+
+def _summary(value: nw.Expr, reduction: str, unseen: float | None) -> nw.Expr:
+    """Reduce the values of a list's items. An unseen item's value may be infinite or NaN."""
+    if unseen is None or np.isfinite(unseen) or reduction == "sum":
+        return _reduced(value, reduction)
+    if reduction == "mean":
+        return value.mean()
+    if np.isinf(unseen) and reduction != "std":
+        return _reduced(value, reduction)
+    # The result must be NaN if any item is not finite, but engines skip NaN, rank it highest or
+    # refuse it. So only finite values are reduced, and 0 times the sum brings the NaN back.
+    finite = nw.when(value.is_finite()).then(value).otherwise(0.0)
+    return _reduced(finite, reduction) + value.sum() * 0.0
+
+
+def _reduced(value: nw.Expr, reduction: str) -> nw.Expr:
+    # The mean and the std are exact where all items agree, so a key without effect stays constant.
+    varies = (value.max() > value.min()).cast(nw.Float64)
+    if reduction == "mean":
+        return value.min() + (value.mean() - value.min()) * varies
+    if reduction == "std":
+        return value.std(ddof=0) * varies
+    reduced: nw.Expr = getattr(value, reduction)()
+    return reduced
+
+
+# What only training rows get
+
+
+def _failing_on_added_rows(engine: Engine, plan: Plan, encoded: _Encoded) -> _Encoded:
+    """Stop the query at a row that the fit never read, if no other had its level and fold.
+
+    Such a row would otherwise get null.
+    """
+    problem = (
+        "meanfold: X has a row that it lacked during fit_transform. Store the result before "
+        "the source changes, and give new rows to transform."
+    )
+    names = _private_names(plan, encoded.outputs)
+    values = {names[output]: value for output, value in encoded.outputs.items()}
+    frame = encoded.frame.with_columns(**values, added_row=nw.lit(problem))
+    if values:
+        checked = {name: engine.or_fail(name, "added_row") for name in values}
+        frame = engine.with_native(frame, checked)
+    return _Encoded(frame, columns_under(names))
+
+
+def _with_noise(engine: Engine, plan: EncoderPlan, encoded: _Encoded) -> _Encoded:
+    """Multiply by normal noise (Box and Muller, 1958).
+
+    The draws follow from each row's place, so running the query again repeats them.
+    """
+    frame, outputs = encoded.frame, dict(encoded.outputs)
+    draws = {}
+    for output in chain.from_iterable(plan.outputs.values()):
+        if not output.measure.statistic.uses_labels:
+            continue
+        number = plan.encoded[output.name]
+        seeds = np.random.default_rng([plan.options.seed, number + 1]).integers(PRIME, size=2)
+        names = [f"radius{number}", f"angle{number}"]
+        for name, seed in zip(names, seeds.tolist(), strict=True):
+            draws[name] = fold_of_id(engine.col(_PLACE), PRIME, seed)
+        first_uniform, second_uniform = ((nw.col(name) + 0.5) / PRIME for name in names)
+        normal = (first_uniform.log() * -2.0).sqrt() * (second_uniform * (2 * np.pi)).cos()
+        outputs[output.name] *= 1 + plan.options.noise * normal
+    if draws:
+        frame = engine.with_native(frame, draws)
+    return _Encoded(frame, outputs)
+
+
+def _with_blur(engine: Engine, blurs: Mapping[str, Blur], encoded: _Encoded) -> _Encoded:
+    outputs = dict(encoded.outputs)
+    draws = {}
+    for number, (name, blur) in enumerate(blurs.items()):
+        draws[f"draw{number}"] = blur.draws(engine.col(_PLACE) % PRIME)
+        outputs[name] = blur.apply(outputs[name], nw.col(f"draw{number}"), EXPRESSIONS)
+    return _Encoded(engine.with_native(encoded.frame, draws), outputs)
+
+
+# The result
+
+
+def require_result_names(plan: Plan, source: LazyTable) -> None:
+    """Refuse, before any work, a result whose names the engine could not tell apart."""
+    labels = [name for name in dict.fromkeys(plan.label_columns) if name in source.names]
+    source.require_distinct([*plan.order, *labels])
+
+
+def result(plan: Plan, members: Members, frame: Lazy, outputs: Outputs) -> Native:
+    """Select the outputs and the columns that pass through, as a frame of the user's library.
+
+    The labels stay in the result, as a lazy frame has no row order to match them by afterwards.
+    """
+    source = members.source
+    outputs = dict(outputs)
+    for key in plan.number_keys:
+        outputs[key.name] = nw.col(members.of_member(key.member)).fill_null(np.nan)
     for name, (column, operation) in plan.relative_outputs.items():
         outputs[name] = operation(source.number(column), outputs[name]).fill_null(np.nan)
+    dtype = nw.Float64 if plan.options.dtype == "float64" else nw.Float32
+    columns = {}
     for name in (*plan.order, *plan.label_columns):
         if name in outputs:
             columns[name] = outputs[name].cast(dtype)
         elif name in source.private:
             columns[name] = nw.col(source.private[name])
     return source.to_native(frame, columns)
-
-
-def _add_noise(engine: Engine, plan: EncoderPlan, frame: Lazy, outputs: dict[str, nw.Expr]) -> Lazy:
-    """Normal draws (Box and Muller, 1958) from the row's place, so a rerun repeats them."""
-    uniform = {}
-    for output in chain.from_iterable(plan.outputs.values()):
-        if output.measure.statistic.uses_labels:
-            number = plan.encoded[output.name]
-            seeds = np.random.default_rng([plan.options.seed, number + 1]).integers(PRIME, size=2)
-            names = [f"radius{number}", f"angle{number}"]
-            for name, seed in zip(names, seeds.tolist(), strict=True):
-                uniform[name] = fold_of_id(engine.col("place"), PRIME, seed)
-            radius, angle = ((nw.col(name) + 0.5) / PRIME for name in names)
-            radius, angle = (radius.log() * -2.0).sqrt(), angle * (2 * np.pi)
-            outputs[output.name] *= 1 + plan.options.noise * (radius * angle.cos())
-    return engine.with_native(frame, uniform) if uniform else frame
-
-
-def _add_blur(
-    engine: Engine, blurs: Mapping[str, Blur], frame: Lazy, outputs: dict[str, nw.Expr]
-) -> Lazy:
-    draws = {}
-    for number, (name, blur) in enumerate(blurs.items()):
-        draws[f"draw{number}"] = blur.draws(engine.col("place") % PRIME)
-        outputs[name] = blur.apply(outputs[name], nw.col(f"draw{number}"), EXPRESSIONS)
-    return engine.with_native(frame, draws)

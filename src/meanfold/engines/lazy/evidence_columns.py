@@ -129,6 +129,11 @@ def as_columns(names: Iterable[str]) -> dict[str, nw.Expr]:
     return {name: nw.col(name) for name in names}
 
 
+def columns_under(new_names: Mapping[str, str]) -> dict[str, nw.Expr]:
+    """Map each name to the column that holds it under a new name."""
+    return {name: nw.col(new_name) for name, new_name in new_names.items()}
+
+
 def prefixed(prefix: str, names: Iterable[str]) -> dict[str, str]:
     """Map each name to a new one, under which rows can hold the sums of several tables at once."""
     return {name: f"{prefix}_{name}" for name in names}

@@ -90,8 +90,8 @@ class _Term:
     __le__ = partialmethod(_operate, "__le__")
     __gt__ = partialmethod(_operate, "__gt__")
     __ge__ = partialmethod(_operate, "__ge__")
-    __eq__ = partialmethod(_operate, "__eq__")  # type: ignore[assignment]
-    __ne__ = partialmethod(_operate, "__ne__")  # type: ignore[assignment]
+    __eq__ = partialmethod(_operate, "__eq__")
+    __ne__ = partialmethod(_operate, "__ne__")
 
 
 def _term(operand: Operand) -> Operand:

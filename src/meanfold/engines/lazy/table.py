@@ -26,13 +26,14 @@ from meanfold.errors import DataError, WrongTypeError, listed
 _DIGITS_OF_INT64 = 18
 """Every whole number with so many digits fits in 64 bits."""
 
-_LONG_INTEGER = pa.decimal128(38)
+LONG_INTEGER = pa.decimal128(38)
+"""The type of whole numbers that may be too long for 64 bits."""
 
 _CASTS: dict[pa.DataType, DType] = {
     pa.string(): nw.String(),
     pa.int64(): nw.Int64(),
     pa.float64(): nw.Float64(),
-    _LONG_INTEGER: nw.Decimal(38, 0),
+    LONG_INTEGER: nw.Decimal(38, 0),
 }
 """The narwhals type of each plain type to which a column is cast."""
 
@@ -211,13 +212,22 @@ def _checked_names(names: list[str], fitted_names: Sequence[str] | None) -> list
     return list(fitted_names)
 
 
+def require_any_row(n_rows: int) -> None:
+    """Refuse a fit without rows, in the words that scikit-learn uses."""
+    if not n_rows:
+        raise DataError(
+            "X has no rows: 0 sample(s), while a minimum of 1 is required.",
+            "Give a table with rows.",
+        )
+
+
 def plain_type(arrow_type: pa.DataType) -> pa.DataType:
     """Return the one type to which all similar types are cast, such as int64 for every integer."""
     arrow_type = value_type(arrow_type)
     if is_text(arrow_type) or pa.types.is_null(arrow_type):
         return pa.string()
     if pa.types.is_decimal(arrow_type) and arrow_type.scale <= 0:
-        return pa.int64() if arrow_type.precision <= _DIGITS_OF_INT64 else _LONG_INTEGER
+        return pa.int64() if arrow_type.precision <= _DIGITS_OF_INT64 else LONG_INTEGER
     if pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type):
         return pa.float64()
     if is_list(arrow_type):

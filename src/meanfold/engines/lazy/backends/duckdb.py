@@ -16,6 +16,7 @@ from meanfold.engines.lazy.backends.engine import (
     Engine,
     EpochUnit,
     Lazy,
+    Native,
     SizedFrame,
     TableReader,
     wrap,
@@ -128,7 +129,7 @@ class DuckDB(Engine):
             frame = self.with_native(frame, exact)
         return SizedFrame(frame, len(table))
 
-    def _scan(self, meanfold_arrow_table: pa.Table) -> DuckDBPyRelation:
+    def _scan(self, meanfold_arrow_table: pa.Table) -> Native:
         """Read an Arrow table, which DuckDB finds by its name among this method's variables."""
         try:
             return self._connection.query("meanfold_rows", "FROM meanfold_arrow_table")
@@ -208,7 +209,7 @@ class DuckDB(Engine):
         return SQLExpression("row_number() OVER () - 1")
 
 
-def _run(relation: DuckDBPyRelation, statement: str) -> DuckDBPyRelation:
+def _run(relation: DuckDBPyRelation, statement: str) -> Native:
     """Run a statement on a relation's connection, where the relation is ``meanfold_rows``."""
     return relation.query("meanfold_rows", statement)
 

@@ -1,0 +1,307 @@
+"""`Past` on an engine: each row reads its level's history as of its own time.
+
+Training rows and new rows go the same way. For each edge of a window, a row gets a *bound*: the
+time before which it sees labels. An as-of join then gives it the history up to that bound, and
+`meanfold.engines.lazy.windows` turns the answers for two edges into the evidence between them.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from meanfold.engines.lazy import windows
+from meanfold.engines.lazy.backends import Engine, Lazy, SizedFrame
+from meanfold.engines.lazy.evidence_columns import (
+    TIME,
+    WEIGHT,
+    SumColumns,
+    VisibleSums,
+    columns_under,
+    prefixed,
+    roll_up,
+    sum_names,
+    tally,
+    to_constants,
+)
+from meanfold.engines.lazy.members import ITEM, Members
+from meanfold.engines.lazy.ordered import Blocks, as_of
+from meanfold.engines.lazy.scheme import LazyScheme
+from meanfold.engines.lazy.stored import Uploads
+from meanfold.engines.lazy.table import count_of
+from meanfold.engines.lazy.timeline import (
+    TimedRows,
+    fit_history,
+    upload_histories,
+    upload_timeline,
+)
+from meanfold.engines.lazy.training import LazyTraining
+from meanfold.errors import ParameterError
+from meanfold.keys import Key, Path
+from meanfold.schemes.timeline import Timeline
+from meanfold.schemes.times import Ticks, earlier
+from meanfold.schemes.timing import Timing
+from meanfold.state.base import State
+from meanfold.state.fitted import Fitted
+
+_BOUND = "bound"
+
+_INT64 = np.iinfo(np.int64)
+
+_ROWS_WORTH_GROUPING = 4
+"""On a cluster, grouping the rows before an as-of join pays only from so many rows a cell."""
+
+
+@dataclass(frozen=True)
+class LazyHorizon:
+    """How far each of some rows may look into a history, as expressions of their time."""
+
+    rows: TimedRows
+    timing: Timing
+    end: np.ndarray
+    """The last labelled time, as an array of one. All times are compared in its type."""
+
+    @classmethod
+    def of(cls, timeline: Timeline, rows: TimedRows) -> "LazyHorizon":
+        """Place rows on a timeline. Times are floats if any time or duration is."""
+        timing, end = timeline.timing, timeline.end
+        has_fractions = any(isinstance(length, float) for length in (timing.delay, *timing.edges))
+        if rows.is_float or has_fractions:
+            end = end.astype(float)
+        return cls(rows, timing, end)
+
+    def without_end(self) -> "LazyHorizon":
+        """Return the horizon for a history to which later evidence may have been added."""
+        # An integer end leaves room for a bound just after it.
+        end = np.finfo(float).max if self.is_float else _INT64.max - 1
+        return replace(self, end=np.array([end]))
+
+    @property
+    def is_float(self) -> bool:
+        return self.end.dtype.kind == "f"
+
+    @property
+    def time(self) -> nw.Expr:
+        """The column `TIME`, of the rows or of a history, in the type that both share."""
+        return nw.col(TIME).cast(nw.Float64 if self.is_float else nw.Int64)
+
+    @property
+    def cutoff(self) -> nw.Expr:
+        """The time from which each row looks back: its own less the delay."""
+        return self._earlier(self.time, self.timing.delay)
+
+    @property
+    def frozen_cutoff(self) -> nw.Expr:
+        """The `cutoff`, which under ``stale="freeze"`` stops at the end of the history."""
+        if self.timing.stale == "freeze":
+            return self.cutoff.clip(None, self.end.item())
+        return self.cutoff
+
+    @property
+    def is_stale(self) -> nw.Expr:
+        """Whether each row's cut-off lies after the last label."""
+        end: Ticks = self.end.item()
+        return self.cutoff > end
+
+    def bound(self, edge: Ticks) -> nw.Expr:
+        """Express the time before which a label is more than ``edge`` older than the cut-off."""
+        # All bounds after the end see the same, so they are made one, and are answered once.
+        bound = self._earlier(self.cutoff, edge).clip(None, self._just_after(self.end))
+        if self.timing.stale != "freeze":
+            return bound
+        frozen = self._just_after(earlier(self.end, edge))
+        return nw.when(self.is_stale).then(frozen).otherwise(bound)
+
+    def require_fresh(self, engine: Engine) -> None:
+        """Under ``stale="error"``, refuse rows whose cut-off lies after the last label."""
+        if self.timing.stale == "error":
+            self.timing.require_fresh(
+                engine.fetch_integer(self.rows.frame, count_of(self.is_stale))
+            )
+
+    def _earlier(self, time: nw.Expr, length: Ticks) -> nw.Expr:
+        """Subtract a length. Integers stop at the smallest one, as they do in `earlier`."""
+        if self.is_float:
+            return time - float(length)
+        if not length:
+            return time
+        length = min(length, _INT64.max)
+        return time.clip(_INT64.min + length) - length
+
+    def _just_after(self, time: np.ndarray) -> Ticks:
+        following = np.nextafter(time, np.inf) if self.is_float else time + 1
+        ticks: Ticks = following.item()
+        return ticks
+
+
+def fit_past(training: LazyTraining) -> tuple[Fitted, LazyScheme]:
+    """Fit, and bind `Past` to the training rows."""
+    fitted, rows = fit_history(training)
+    assert fitted.timeline is not None
+    horizon = LazyHorizon.of(fitted.timeline, rows)
+    return fitted, bind_past(Uploads(fitted.served, training.members), horizon)
+
+
+def bind_past(uploads: Uploads, horizon: LazyHorizon) -> "LazyPast":
+    """Bind an encoder's fitted history to the rows of a horizon."""
+    served = uploads.served
+    assert served.timeline is not None
+    by_time = upload_timeline(uploads, served.timeline)
+    return LazyPast(served, uploads.members, horizon, upload_histories(uploads), by_time=by_time)
+
+
+class LazyPast(LazyScheme):
+    """A row sees the evidence that its horizon allows.
+
+    ``histories`` has each key's evidence by level and time. ``by_time`` has that of all rows, from
+    which each row gets its prior. An `Aggregator` needs no prior, and gives None.
+    """
+
+    context = (TIME,)
+
+    def __init__(
+        self,
+        state: State,
+        members: Members,
+        horizon: LazyHorizon,
+        histories: Mapping[Path, SizedFrame],
+        *,
+        by_time: SizedFrame | None,
+    ) -> None:
+        plan = state.plan
+        _require_few_windows(members.engine, len(horizon.timing.stretches))
+        self.rows = horizon.rows.frame
+        self._members = members
+        self._engine = members.engine
+        self._horizon = horizon
+        self._by_time = by_time
+        self._names = sum_names(plan)
+        self._whole = to_constants(plan, state.overall)
+        self._prior_columns = prefixed("before", self._names)
+        self.overall = self._whole if by_time is None else columns_under(self._prior_columns)
+        # All tables are made before the first look-up. `Engine.keep` says why.
+        are_counts = state.totals.repeats and not plan.has_squares
+        self._sums = {
+            key.path: self._prepare(histories[key.path], members.on(key), are_counts=are_counts)
+            for key in plan.keys
+        }
+
+    def with_overall(self, frame: Lazy) -> Lazy:
+        if self._by_time is None:
+            return frame
+        into = self._prior_columns
+        frame = self._with_history(frame, self.rows, self._by_time, [], into, edge=0, summed=True)
+        # A row with nothing before it takes its prior from all rows.
+        has_past = nw.when(nw.col(into[WEIGHT]) > 0)
+        return frame.with_columns(
+            has_past.then(column).otherwise(self._whole[name]) for name, column in into.items()
+        )
+
+    def with_visible(self, frame: Lazy, key: Key, *, entries: Lazy) -> tuple[Lazy, VisibleSums]:
+        timing = self._horizon.timing
+        sums = self._sums[key.path]
+        on = self._members.on(key)
+        at_edge: dict[Ticks, SumColumns] = {}
+        for index, edge in enumerate(timing.edges):
+            into = prefixed(f"{self._members.prefix(key)}_edge{index}", sums.columns)
+            frame = self._with_history(
+                frame, entries, sums.table, on, into, edge=edge, summed=not timing.lengths
+            )
+            at_edge[edge] = columns_under(into)
+        visible = []
+        for stretch in timing.stretches:
+            start = None if stretch.start is None else at_edge[stretch.start]
+            visible.append(sums.between(at_edge[stretch.end], start))
+        return frame, VisibleSums(visible)
+
+    def _prepare(
+        self, history: SizedFrame, on: Sequence[str], *, are_counts: bool
+    ) -> windows.HistorySums:
+        """Turn a key's history into the table that rows read. Counts add exactly without a cut."""
+        engine, horizon, timing = self._engine, self._horizon, self._horizon.timing
+        pieces = windows.uncut(self._names)
+        if not timing.lengths:  # No label is ever forgotten, so the as-of join can do the adding.
+            return windows.HistorySums(history, pieces)
+
+        cells = history.frame.with_columns(horizon.time)
+        if horizon.is_float:  # Long integers that differ can be one float.
+            cells = roll_up(cells, [*on, TIME], self._names)
+        blocks = Blocks.of(engine, history, on, TIME)
+        if timing.half_life is None:
+            if not are_counts:
+                cells, pieces = windows.cut_by_digits(engine, cells, self._names)
+            return windows.HistorySums(
+                windows.accumulate(engine, cells, on, pieces, blocks), pieces
+            )
+
+        if timing.reach:
+            cells, pieces = windows.cut_by_size(engine, cells, self._names)
+        table = windows.accumulate_fading(
+            engine,
+            SizedFrame(cells, history.length),
+            on,
+            pieces,
+            blocks,
+            half_life=timing.half_life,
+            is_float=horizon.is_float,
+        )
+        return windows.FadingSums(table, pieces, timing.half_life, horizon.frozen_cutoff)
+
+    def _with_history(
+        self,
+        frame: Lazy,
+        entries: Lazy,
+        history: SizedFrame,
+        on: Sequence[str],
+        into: Mapping[str, str],
+        *,
+        edge: Ticks,
+        summed: bool,
+    ) -> Lazy:
+        """Join to each row its level's history `as_of` its bound, under the names of ``into``.
+
+        Each distinct level and bound is answered once, and the rows look the answers up. On a
+        cluster, where that would save few rows and add two shuffles, they are sorted themselves.
+        """
+        engine = self._engine
+        by = [*on, _BOUND]
+        bound = self._horizon.bound(edge).alias(_BOUND)
+        frame = frame.with_columns(bound)
+        questions = entries.select(*on, bound)
+        values = {new: nw.col(old) for old, new in into.items()}
+        cells = history.frame.select(*on, self._horizon.time.alias(_BOUND), **values)
+
+        n_cells = history.length or 0
+        n_rows = self._horizon.rows.n_rows
+        is_cluster = engine.task_rows < math.inf
+        grouping_saves_little = is_cluster and n_rows < _ROWS_WORTH_GROUPING * n_cells
+        blocks = None
+        if grouping_saves_little or n_cells > engine.task_rows:
+            to_sort = SizedFrame(nw.concat([questions, cells.select(by)]), n_cells + n_rows)
+            blocks = Blocks.of(engine, to_sort, on, _BOUND)
+        if grouping_saves_little and (blocks is None or blocks.are_even):
+            return as_of(frame, cells, on, _BOUND, list(values), blocks, summed=summed).drop(_BOUND)
+
+        answered = as_of(
+            tally(questions, by), cells, on, _BOUND, list(values), blocks, summed=summed
+        )
+        if n_cells + n_rows > engine.task_rows:
+            answers = engine.keep(answered)  # Once counted, they may prove few enough to broadcast.
+        elif ITEM in on:
+            answers = SizedFrame(answered)  # There can be more items than rows.
+        else:
+            answers = SizedFrame(answered, n_rows)
+        return engine.look_up(frame, answers, by, {name: name for name in values}).drop(_BOUND)
+
+
+def _require_few_windows(engine: Engine, n_windows: int) -> None:
+    if n_windows > engine.most_windows:
+        raise ParameterError(
+            "Past has {count:,} windows, but {engine} takes at most {most}.",
+            "Use fewer, or collect the rows: in memory there is no limit.",
+            count=n_windows,
+            engine=engine.name,
+            most=engine.most_windows,
+        )
