@@ -16,7 +16,6 @@ from meanfold.statistics import Statistic
 
 Road: TypeAlias = Literal[
     "lazy fit",
-    "lazy fit_transform",
     "lazy transform",
     "partial_fit",
     "merge",
@@ -81,12 +80,6 @@ def _refusal_of_scheme(scheme: Scheme, road: Road) -> ParameterError | None:
             parameter="cv",
             scheme=scheme,
             road=road,
-        )
-    if road == "lazy fit_transform" and scheme.instead_on_engine(None, ""):
-        # The lazy engine adds the remedy, which depends on the frame.
-        return ParameterError(
-            f"cv={scheme!r} goes by the positions of rows, which a lazy frame does not have.",
-            parameter="cv",
         )
     return None
 

@@ -168,7 +168,7 @@ def _require_road_with_past(statistics: Sequence[Aggregate], road: Road) -> None
             parameter="past",
             road=road,
         )
-    is_lazy = road in ("lazy fit", "lazy fit_transform", "lazy transform")
+    is_lazy = road in ("lazy fit", "lazy transform")
     for statistic in statistics:
         if is_lazy and not statistic.is_of_sums:
             raise ParameterError(

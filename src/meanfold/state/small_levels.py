@@ -6,7 +6,7 @@ form a pool, whose evidence every unseen level gets.
 
 The rest of the package asks this module. `shown_tables` makes the served tables. The memory engine
 trains with `as_served` and `evidence_of_every_level`, and a lazy one with
-`meanfold.engines.lazy.small_levels`.
+`meanfold.engines.lazy.train`.
 """
 
 from collections.abc import Mapping
