@@ -51,11 +51,14 @@ class RowCount(Aggregate):
         return level.weight
 
 
-class DistinctCount(RowCount):
+class DistinctCount(Aggregate):
     """``"nunique"``. In the evidence that it is given, each distinct value weighs 1."""
 
     reads = "values"
     is_of_sums = False
+
+    def of(self, level: Evidence, ops: Arithmetic) -> Operand:
+        return level.weight
 
 
 class SinceLast(Aggregate):
