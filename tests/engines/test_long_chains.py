@@ -7,7 +7,8 @@ import pytest
 
 import meanfold as mf
 from lazy_frames import assert_same, lazy
-from meanfold.engines.lazy.backends.duckdb import DuckDB
+from meanfold.engines.lazy.backends.duckdb import DuckDBEngine
+from meanfold.extend import Statistic
 
 WINDOW = mf.Past("id", window=9)
 ESTIMATORS = {
@@ -30,8 +31,8 @@ def test_duckdb_gets_no_new_table_between_the_look_ups_of_two_keys(case, monkeyp
     calls = []
 
     def record(name):
-        method = getattr(DuckDB, name)
-        monkeypatch.setattr(DuckDB, name, lambda *args: calls.append(name) or method(*args))
+        method = getattr(DuckDBEngine, name)
+        monkeypatch.setattr(DuckDBEngine, name, lambda *args: calls.append(name) or method(*args))
 
     for name in ("keep", "upload", "look_up"):
         record(name)
@@ -81,3 +82,28 @@ def test_ending_a_chain_of_joins_changes_no_type_or_value(scheme, monkeypatch):
     assert found.sql_query().count("UNION ALL") > expected.sql_query().count("UNION ALL")
     assert found.types == expected.types
     assert found.fetchall() == expected.fetchall()
+
+
+class Tangle(Statistic):
+    """A formula with every kind of operator, whose steps are made and used in no tidy order."""
+
+    needs_classes = True
+    builds_on_mean = True
+
+    def estimate(self, level, prior, context):
+        ops = context.ops
+        deep = ops.named(ops.exp(-ops.log(1 + ops.clip(context.mean, 0.1, 0.9))))
+        shallow = ops.named(np.float64(2) / (level.weight + 1))
+        is_chosen = (deep >= 0.7) & ~(level.total == 0) | (shallow < 0.05)
+        return ops.where(is_chosen, 2**deep - shallow, ops.named(shallow * deep) ** 2 - prior)
+
+
+@pytest.mark.parametrize("engine", ["polars", "duckdb"])
+@pytest.mark.parametrize("scheme", [mf.Folds(3, by="id"), mf.LeaveOneOut()], ids=repr)
+def test_each_step_of_a_formula_follows_the_steps_that_it_reads(engine, scheme):
+    rng = np.random.default_rng(0)
+    level = rng.geometric(0.3, size=200)
+    rows = pa.table({"id": np.arange(200), "k": level, "y": rng.random(200) < 1 / (1 + level)})
+    encoder = mf.TargetEncoder("k", stats=[Tangle("tangle"), "mean"], cv=scheme, smooth=2)
+    expected = encoder.fit_transform(rows, "y")
+    assert_same(encoder.fit_transform(lazy(engine, rows), "y"), expected)

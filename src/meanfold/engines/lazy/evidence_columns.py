@@ -88,25 +88,26 @@ def row_sums(plan: Plan, weight: nw.Expr, anchors: Mapping[int, str]) -> dict[st
 
 def _summed_values(plan: Plan) -> list[tuple[int, nw.Expr]]:
     """For each column of the evidence, give the number of its `label_column` and its value."""
-    if not isinstance(plan, EncoderPlan):
+    if not isinstance(plan, EncoderPlan):  # Each key of an aggregator sums up a single amount.
         return [(0, nw.col(label_column(0)))]
     values = []
     for index, target in enumerate(plan.targets.each):
         label = nw.col(label_column(index))
         if target.kind == "multiclass":
-            values += [(index, (label == float(c)).cast(nw.Float64)) for c in range(target.width)]
+            for code in range(target.width):
+                values.append((index, (label == float(code)).cast(nw.Float64)))
         else:
             values.append((index, label))
     return values
 
 
-def label_columns(plan: Plan) -> list[str]:
+def summed_columns(plan: Plan) -> list[str]:
     """Name the columns of the training rows that hold what is summed."""
     return list(dict.fromkeys(label_column(index) for index, _ in _summed_values(plan)))
 
 
 def amount_indices(plan: Plan) -> list[int]:
-    """Number those of the `label_columns` that hold amounts, and not classes."""
+    """Number those of the `summed_columns` that hold amounts, and not classes."""
     values = enumerate(_summed_values(plan))
     return [index for column, (index, _) in values if not plan.is_rate(column)]
 

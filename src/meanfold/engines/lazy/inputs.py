@@ -16,7 +16,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import Kind, canonical, describe, kind_of
 from meanfold.engines.lazy.backends import Lazy, Native
-from meanfold.engines.lazy.evidence_columns import ROW_WEIGHT, label_column, label_columns
+from meanfold.engines.lazy.evidence_columns import ROW_WEIGHT, label_column, summed_columns
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.table import LazyTable, count_of, is_fraction, require_any_row
 from meanfold.engines.lazy.training import LazyTraining
@@ -107,7 +107,7 @@ def read_training(
 
 def weighted_rows(plan: Plan, source: LazyTable, rows: Lazy) -> WeightedRows:
     """Present the training rows to `meanfold.plan.weights`, which judges what weights mean."""
-    labels = label_columns(plan)
+    labels = summed_columns(plan)
 
     def with_columns(names: Sequence[str]) -> tuple[Lazy, list[str]]:
         groupable = [name for name in names if source.kind(name) not in _UNGROUPABLE]

@@ -218,12 +218,12 @@ class LazyPast(LazyScheme):
 
     def _prepare(
         self, history: SizedFrame, on: Sequence[str], *, are_counts: bool
-    ) -> windows.HistorySums:
+    ) -> windows.LazyHistorySums:
         """Turn a key's history into the table that rows read. Counts add exactly without a cut."""
         engine, horizon, timing = self._engine, self._horizon, self._horizon.timing
         pieces = windows.uncut(self._names)
         if not timing.lengths:  # No label is ever forgotten, so the as-of join can do the adding.
-            return windows.HistorySums(history, pieces)
+            return windows.LazyHistorySums(history, pieces)
 
         cells = history.frame.with_columns(horizon.time)
         if horizon.is_float:  # Long integers that differ can be one float.
@@ -232,7 +232,7 @@ class LazyPast(LazyScheme):
         if timing.half_life is None:
             if not are_counts:
                 cells, pieces = windows.cut_by_digits(engine, cells, self._names)
-            return windows.HistorySums(
+            return windows.LazyHistorySums(
                 windows.accumulate(engine, cells, on, pieces, blocks), pieces
             )
 
@@ -247,7 +247,7 @@ class LazyPast(LazyScheme):
             half_life=timing.half_life,
             is_float=horizon.is_float,
         )
-        return windows.FadingSums(table, pieces, timing.half_life, horizon.frozen_cutoff)
+        return windows.LazyFadingSums(table, pieces, timing.half_life, horizon.frozen_cutoff)
 
     def _with_history(
         self,

@@ -16,8 +16,8 @@ from meanfold.engines.lazy.evidence_columns import (
     WEIGHT,
     amount_indices,
     label_column,
-    label_columns,
     row_sums,
+    summed_columns,
     tally,
     to_evidence,
 )
@@ -62,7 +62,7 @@ class LazyTraining:
     @property
     def weight_and_labels(self) -> list[str]:
         """The columns of `rows` from which the evidence of a row is made."""
-        return [ROW_WEIGHT, *label_columns(self.plan)]
+        return [ROW_WEIGHT, *summed_columns(self.plan)]
 
     # The evidence of one row
 

@@ -53,7 +53,7 @@ _MOST_BANDS = 24
 
 
 @dataclass(frozen=True)
-class HistorySums:
+class LazyHistorySums:
     """A key's history in the form in which rows read it."""
 
     table: SizedFrame
@@ -81,7 +81,7 @@ class HistorySums:
 
 
 @dataclass(frozen=True)
-class FadingSums(HistorySums):
+class LazyFadingSums(LazyHistorySums):
     """Sums in which evidence fades with a half-life."""
 
     half_life: float

@@ -17,13 +17,13 @@ def engine_of(native: Native) -> Engine:
     A backend is imported only when a frame shows that its library is installed.
     """
     if dependencies.is_polars_lazyframe(native):
-        from meanfold.engines.lazy.backends.polars import Polars
+        from meanfold.engines.lazy.backends.polars import PolarsEngine
 
-        return Polars()
+        return PolarsEngine()
     if dependencies.is_duckdb_relation(native):
-        from meanfold.engines.lazy.backends.duckdb import DuckDB
+        from meanfold.engines.lazy.backends.duckdb import DuckDBEngine
 
-        return DuckDB(native)
-    from meanfold.engines.lazy.backends.spark import Spark
+        return DuckDBEngine(native)
+    from meanfold.engines.lazy.backends.spark import SparkEngine
 
-    return Spark(native)
+    return SparkEngine(native)

@@ -37,7 +37,7 @@ _JOINS_PLANNED_TOGETHER = 23
 """The longest chain of joins. DuckDB takes a minute to find the best order of some hundreds."""
 
 
-class DuckDB(Engine):
+class DuckDBEngine(Engine):
     """The connection of a relation. Kept tables are temporary tables on that connection.
 
     A relation does not show its connection, so statements go through ``relation.query``.

@@ -16,7 +16,7 @@ from meanfold.engines.lazy.backends.engine import (
 from meanfold.keys.items import WHITESPACE
 
 
-class Polars(Engine):
+class PolarsEngine(Engine):
     """polars has no connection: a kept table is a ``DataFrame`` in this process."""
 
     name = "polars"

@@ -41,7 +41,7 @@ _MOST_PARTITIONS = 1_000_000
 _PUNCTUATION = re.compile(r"([!-/:-@\[-`{-~])")
 
 
-class Spark(Engine):
+class SparkEngine(Engine):
     """The session of a ``DataFrame``, local or through Spark Connect. Tables are checkpoints."""
 
     name = "Spark"
