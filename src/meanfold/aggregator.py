@@ -13,7 +13,6 @@ from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.engines import memory
 from meanfold.engines.memory import aggregate, stretches
 from meanfold.engines.memory.apply import read_new_rows
-from meanfold.engines.memory.result import Result
 from meanfold.engines.row.events import EventServer
 from meanfold.errors import ParameterError, WrongTypeError
 from meanfold.estimator import Estimator, Record, in_turn
@@ -139,10 +138,9 @@ class Aggregator(Estimator):
             return self.fit(X, y).transform(X)
         # With a past, the fit can fill in the result while it has the rows in the order of time.
         frame = require_rows(read_frame(X))
-        plan = self._plan_for(frame, y)
-        result = Result(plan, frame)
-        self._set_fit(aggregate.fit(plan, frame, result=result))
-        return result.to_native()
+        fitted, result = aggregate.fit_transform(self._plan_for(frame, y), frame)
+        self._set_fit(fitted)
+        return result
 
     def transform(self, X: Any) -> Any:
         """Return the rows ``X`` with the statistics appended. The rows are not remembered.

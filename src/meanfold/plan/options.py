@@ -19,6 +19,7 @@ from meanfold.targets.target import TargetKind, TargetType
 T = TypeVar("T")
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+Jobs: TypeAlias = int | str | None
 Remainder: TypeAlias = Literal["passthrough", "drop", "numbers"]
 WeightType: TypeAlias = Literal["auto", "frequency", "precision"]
 FloatType: TypeAlias = Literal["float64", "float32"]

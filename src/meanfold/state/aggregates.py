@@ -1,7 +1,7 @@
 """The views of an `Aggregator`'s tables that the engines read.
 
 Without `Past`, `as_lookups` turns every statistic into a look-up. With it, the engines read
-windows from `history_of` and `sums_of`.
+windows from `history_of` and `sums_in`.
 """
 
 from dataclasses import replace
@@ -62,9 +62,8 @@ def history_of(state: State, key: AggregatedKey) -> History:
     return state.tables[key.path].as_history()
 
 
-def sums_of(state: State, key: AggregatedKey) -> History:
-    """Return a key's history with only the sums that its statistics read."""
-    table = state.tables[key.path]
-    if AggregatePlan.of(state).reads_squares(key):
+def sums_in(table: Table, plan: AggregatePlan, key: AggregatedKey) -> History:
+    """Return the history in a key's table with only the sums that its statistics read."""
+    if plan.reads_squares(key):
         return table.history_of_sums("squares")
     return table.history_of_sums("total" if key.of else "weight")

@@ -1,13 +1,18 @@
-"""Fitting an `Aggregator` in memory and, in the same pass, giving rows their past."""
+"""Fitting an `Aggregator` in memory and, in the same pass, giving rows their past.
+
+A key either counts rows or sums the numbers of its column. Without `Past` it does so by level. With
+it, it does so by cell, which is one level at one time, and the cells are its history.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Integers, Mask
+from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.sorting import run_starts
 from meanfold.data.threads import run_all, thread_count
@@ -15,18 +20,18 @@ from meanfold.data.values import Kind, to_mask
 from meanfold.engines.memory.members import Shared
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.stretches import Stretches, by_group
-from meanfold.evidence.sums import Evidence
+from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import AggregatedKey, Key, Member, Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
-from meanfold.schemes.history import Cells, History, Moments, tally_in_order
-from meanfold.schemes.timeline import Horizon, Timeline
+from meanfold.schemes.history import Cells, History, Moments, stamp, tally_in_order
+from meanfold.schemes.timeline import Timeline
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Target, Targets
 
-When = tuple[Moments, Kind]
+When: TypeAlias = tuple[Moments, Kind]
 """When rows happened, and the kind of their time column."""
 
 
@@ -35,103 +40,190 @@ def fit(
     frame: Frame,
     when: When | None = None,
     counted: Mapping[Key, Mask] | None = None,
-    result: Result | None = None,
-    read: Callable[[Member], pa.Array] | None = None,
+    *,
+    read_member: Callable[[Member], pa.Array] | None = None,
 ) -> Fitted:
-    """With a timeline, ``result`` is filled with what each row sees.
+    """Gather the evidence of some rows.
 
-    ``counted`` says which rows count for each key as the user gave it, if not all do. ``read``
-    gives the values of a member, if they are not to be derived from the frame.
+    ``when`` gives their times, if those have been read already. ``counted`` says which rows count
+    for each key as the user gave it, if not all do. ``read_member`` gives the values of a member,
+    if they are not to be derived from the frame.
     """
-    read = read or (lambda member: member.read(frame))
-    rows = Labels(Targets((Target("value", "continuous"),)), (np.zeros(frame.n_rows),))
-    moments = timeline = None
-    if plan.past:
-        moments, kind = when or plan.past.moments(frame)
-        plan.past.require_durations_for(kind)
-        by_time = _by_cell(rows, moments.order, moments.ordered, summed=False)
-        timeline = Timeline.of(plan.past.timing, kind, moments.times, by_time)
-    unused = {statistic.name: np.zeros((1, 1)) for statistic in plan.summarised(*plan.keys)}
-    totals = replace(rows.totals, evidence=replace(rows.overall, rows=None, summaries=unused))
-    tables: dict[Path, Table] = {}
-    shrinkages = {key.path: () for key in plan.keys}
-    fitted = Fitted(
-        plan, totals, tables, shrinkages, timeline, frame.library, frame.library != "numpy"
-    )
-    horizon = Horizon(timeline, timeline.history.times) if timeline and result else None
-    members = ((member,) for own in {key.members for key in plan.keys} for member in own)
-    coded = Shared(lambda member: Dictionary.of(read(member)), members)
-
-    def train(keys: list[AggregatedKey]) -> None:
-        @cache
-        def grouped(members: tuple[Member, ...]) -> tuple[Levels, Integers, Cells | None]:
-            levels, codes, _ = Key(members).code(frame, coded)
-            return levels, codes, moments.cells(codes) if moments else None
-
-        known = {}
-        for key in keys:
-            levels, codes, cells = grouped(key.members)
-            labels = rows
-            if counted is not None and not counted[key.group].all():
-                labels = rows.only(counted[key.group])
-            if key.distinct:
-                labels = labels.only(to_mask(read(key.members[-1]).is_valid()))
-            else:
-                labels = _labels(key, frame, labels)
-            if plan.has_spread(key):
-                labels = labels.anchored_in(codes, len(levels))
-            if moments and cells:
-                summed = key.of is not None and not key.distinct
-                own = _by_cell(labels, cells.rows, cells.ordered, summed=summed)
-                firsts = np.searchsorted(cells.stamps, np.arange(len(levels)) << 32)
-                whole = own.map(partial(np.add.reduceat, indices=firsts, axis=-1))
-                own = _with_extremes(plan, key, own, labels, cells.of_row)
-                history, known[levels] = History(cells.stamps, own, moments.times), cells
-            else:
-                whole, history = labels.tally(codes, len(levels)), None
-            whole = _with_extremes(
-                plan, key, whole.map(lambda part: part.astype(float)), labels, codes
-            )
-            tables[key.path] = Table(levels, whole, history)
-        if result and horizon and moments:
-            Stretches(fitted, result, moments, horizon, known).write(keys)
-
-    run_all([partial(train, keys) for keys in by_group(plan)], thread_count("auto", frame.n_rows))
-    return fitted
+    fitter = _Fitter(plan, frame, when, counted or {}, read_member)
+    return fitter.run(stretches=None)
 
 
-def _labels(key: AggregatedKey, frame: Frame, rows: Labels) -> Labels:
-    """The rows with a column's numbers for their labels. Those that lack a value do not count."""
-    if key.of is None:
-        return rows
-    amounts = read_amounts(frame.column(key.of), key.of)
-    if (missing := np.isnan(amounts)).any():
-        rows, amounts = rows.only(~missing), np.where(missing, 0.0, amounts)
-    return replace(rows, values=(amounts,))
+def fit_transform(plan: AggregatePlan, frame: Frame) -> tuple[Fitted, Any]:
+    """Fit with `Past`, and give each row what it sees while the rows are still sorted by cell."""
+    result = Result(plan, frame)
+    fitter = _Fitter(plan, frame, when=None, counted={}, read_member=None)
+    assert fitter.timeline
+    assert fitter.moments
+    fitted = fitter.run(Stretches(plan, fitter.timeline, fitter.moments, result))
+    return fitted, result.to_native()
 
 
-def _by_cell(labels: Labels, rows: Integers, cells: Integers, *, summed: bool) -> Evidence:
-    """`tally_in_order`. As a rule a cell is one row, which is taken as it is."""
-    if labels.weight is not None or labels.anchored is not None:
-        return tally_in_order(labels, rows, cells)
-    is_first = run_starts(cells)
-    tied, size = np.flatnonzero(~is_first), int(cells[-1]) + 1
-    weight, total, squares = np.ones(size, np.int32), np.zeros(size), np.zeros(size)
-    np.add.at(weight, cells[tied], np.int32(1))
-    if summed:
-        total, others = labels.values[0][rows[is_first]], labels.values[0][rows[tied]]
-        squares = total * total
-        np.add.at(total, cells[tied], others)
-        np.add.at(squares, cells[tied], others * others)
-    return Evidence(weight, total[None], squares[None])
+class _Grouping(NamedTuple):
+    """The rows by the levels of some members."""
+
+    levels: Levels
+    codes: Integers
+    cells: Cells | None
+    """The rows by level and time, if there is a `Past`."""
 
 
-def _with_extremes(
-    plan: AggregatePlan, key: Key, sums: Evidence, labels: Labels, sets: Integers
-) -> Evidence:
-    summaries = {}
-    for statistic in plan.summarised(key):
-        found = np.full(len(sums.weight), np.nan)
-        statistic.combine().at(found, sets, np.where(labels.weights(), labels.values[0], np.nan))
-        summaries[statistic.name] = np.nan_to_num(found)[None]
-    return replace(sums, summaries=summaries)
+class _Fitter:
+    """One fit. The keys that stem from one key of the user's are a task for a thread."""
+
+    def __init__(
+        self,
+        plan: AggregatePlan,
+        frame: Frame,
+        when: When | None,
+        counted: Mapping[Key, Mask],
+        read_member: Callable[[Member], pa.Array] | None,
+    ) -> None:
+        self._plan = plan
+        self._frame = frame
+        self._counted = {group: rows for group, rows in counted.items() if not rows.all()}
+        self._read_member = read = read_member or (lambda member: member.read(frame))
+        crosses = {key.members for key in plan.keys}
+        members = [(member,) for cross in crosses for member in cross]
+        self._code_member = Shared(lambda member: Dictionary.of(read(member)), members)
+        self.moments: Moments | None = None
+        self.timeline: Timeline | None = None
+        if plan.past:
+            self.moments, kind = when or plan.past.moments(frame)
+            plan.past.require_durations_for(kind)
+            by_time = _of_counts(_count_in_order(self.moments.ordered))
+            self.timeline = Timeline.of(plan.past.timing, kind, self.moments.times, by_time)
+
+    def run(self, stretches: Stretches | None) -> Fitted:
+        plan, frame = self._plan, self._frame
+        tasks = [partial(self._fit_group, keys, stretches) for keys in by_group(plan)]
+        tables: dict[Path, Table] = {}
+        for of_group in run_all(tasks, thread_count("auto", frame.n_rows)):
+            tables |= of_group
+        # All rows together are only counted, as each key has a column of its own. But evidence
+        # adds, and is saved, only if it has the same summaries everywhere.
+        blanks = {statistic.name: np.zeros((1, 1)) for statistic in plan.summarised(*plan.keys)}
+        overall = replace(_of_counts(np.array([float(frame.n_rows)])), summaries=blanks)
+        return Fitted(
+            plan,
+            Totals(overall, "repeats"),
+            tables,
+            shrinkages=dict.fromkeys(tables, ()),
+            timeline=self.timeline,
+            library=frame.library,
+            named=frame.library != "numpy",
+        )
+
+    def _fit_group(
+        self, keys: list[AggregatedKey], stretches: Stretches | None
+    ) -> dict[Path, Table]:
+        grouping_by = cache(self._grouping)  # All keys but those of `nunique` share one.
+        tables = {key.path: self._table(key, grouping_by(key.members)) for key in keys}
+        if stretches is not None:
+            plain = [key for key in keys if not key.distinct]
+            stretches.write(keys, tables, grouping_by(plain[0].members).cells if plain else None)
+        return tables
+
+    def _grouping(self, members: tuple[Member, ...]) -> _Grouping:
+        levels, codes, _ = Key(members).code(self._frame, self._code_member)
+        return _Grouping(levels, codes, self.moments.cells(codes) if self.moments else None)
+
+    def _table(self, key: AggregatedKey, grouping: _Grouping) -> Table:
+        counted = self._counted.get(key.group)
+        if key.of is None:
+            return self._table_of_counts(grouping, counted)
+        if key.distinct:
+            has_value = to_mask(self._read_member(key.members[-1]).is_valid())
+            counted = has_value if counted is None else counted & has_value
+            return self._table_of_counts(grouping, counted)
+        return self._table_of_sums(key, grouping, _amounts(self._frame, key.of, counted))
+
+    def _table_of_counts(self, grouping: _Grouping, counted: Mask | None) -> Table:
+        levels, codes, cells = grouping
+        if cells is None:
+            counts = np.bincount(codes, counted, len(levels))
+            return Table(levels, _of_counts(counts.astype(float)))
+        if counted is None:
+            by_cell = _of_counts(_count_in_order(cells.ordered))
+        else:
+            by_cell = _of_counts(np.bincount(cells.of_row, counted, len(cells.stamps)))
+        return Table(levels, _by_level(by_cell, cells, len(levels)), self._history(cells, by_cell))
+
+    def _table_of_sums(self, key: AggregatedKey, grouping: _Grouping, amounts: Labels) -> Table:
+        levels, codes, cells = grouping
+        if self._plan.has_spread(key):
+            amounts = amounts.anchored_in(codes, len(levels))
+        history = None
+        if cells is None:
+            by_level = amounts.tally(codes, len(levels)).map(lambda sums: sums.astype(float))
+        else:
+            by_cell = _sum_in_order(amounts, cells)
+            by_level = _by_level(by_cell, cells, len(levels))
+            history = self._history(cells, self._with_extremes(key, by_cell, amounts, cells.of_row))
+        return Table(levels, self._with_extremes(key, by_level, amounts, codes), history)
+
+    def _history(self, cells: Cells, by_cell: Evidence) -> History:
+        assert self.moments
+        return History(cells.stamps, by_cell, self.moments.times)
+
+    def _with_extremes(self, key: Key, sums: Evidence, amounts: Labels, sets: Integers) -> Evidence:
+        """Add ``min`` and ``max``, if the key has them, where row ``i`` is in set ``sets[i]``."""
+        summaries = {}
+        for statistic in self._plan.summarised(key):
+            extremes = np.full(len(sums.weight), np.nan)
+            values = np.where(amounts.weights(), amounts.values[0], np.nan)
+            statistic.combine().at(extremes, sets, values)
+            summaries[statistic.name] = np.nan_to_num(extremes)[None]  # An empty set has 0.
+        return replace(sums, summaries=summaries)
+
+
+def _amounts(frame: Frame, name: str, counted: Mask | None) -> Labels:
+    """Read a column's numbers, to be summed as a continuous target's are. Missing ones weigh 0."""
+    values = read_amounts(frame.column(name), name)
+    is_missing = np.isnan(values)
+    if is_missing.any():
+        values = np.where(is_missing, 0.0, values)
+        counted = ~is_missing if counted is None else counted & ~is_missing
+    amounts = Labels(Targets((Target(name, "continuous"),)), (values,))
+    return amounts if counted is None else amounts.only(counted)
+
+
+def _of_counts(counts: Floats | Integers) -> Evidence:
+    """Return the evidence of sets of rows in which nothing is summed."""
+    shape = (1, len(counts))
+    return Evidence(counts, total=np.zeros(shape), squares=np.zeros(shape))
+
+
+def _count_in_order(ordered: Integers) -> Integers:
+    """Count the rows of each cell, given the cells of the rows in ascending order.
+
+    As a rule a cell has one row, so only the further ones are added.
+    """
+    counts = np.ones(int(ordered[-1]) + 1, np.int32)
+    np.add.at(counts, ordered[1:][ordered[1:] == ordered[:-1]], np.int32(1))
+    return counts
+
+
+def _sum_in_order(amounts: Labels, cells: Cells) -> Evidence:
+    """Sum the amounts of each cell. As a rule it has one row, which is taken as it is."""
+    if amounts.weight is not None or amounts.anchored is not None:
+        return tally_in_order(amounts, cells.rows, cells.ordered)
+    [values] = amounts.values
+    is_first = run_starts(cells.ordered)
+    total = values[cells.rows[is_first]]
+    squares = total * total
+    further = np.flatnonzero(~is_first)
+    further_values = values[cells.rows[further]]
+    np.add.at(total, cells.ordered[further], further_values)
+    np.add.at(squares, cells.ordered[further], further_values * further_values)
+    return Evidence(_count_in_order(cells.ordered), total[None], squares[None])
+
+
+def _by_level(by_cell: Evidence, cells: Cells, n_levels: int) -> Evidence:
+    """Add up the cells of each level, which lie side by side. Every level has at least one."""
+    first_cells = np.searchsorted(cells.stamps, stamp(np.arange(n_levels), np.zeros(1, np.intp)))
+    return by_cell.map(lambda sums: np.add.reduceat(sums, first_cells, axis=-1).astype(float))

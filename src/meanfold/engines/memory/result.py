@@ -36,13 +36,13 @@ class Result:
         plan.require_size(frame.n_rows)
         self.plan = plan
         self.frame = frame
-        self.block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
+        self._block = np.empty((len(plan.encoded), frame.n_rows), plan.options.dtype)
         for key in plan.number_keys:
             self.column(key.name)[:] = to_floats(key.members[0].read(frame))
 
     def column(self, name: str) -> Floats:
         """Return the memory of an encoded column, to be written to."""
-        column: Floats = self.block[self.plan.encoded[name]]
+        column: Floats = self._block[self.plan.encoded[name]]
         return column
 
     def write(
@@ -114,7 +114,7 @@ class Result:
             values = self.column(name)
             values[:] = operation(read_amounts(frame.column(column), column), values)
         order = [name for name in plan.order if name in plan.encoded or name in frame.position]
-        table = frame.with_columns(order, list(plan.encoded), self.block)
+        table = frame.with_columns(order, list(plan.encoded), self._block)
         if plan.options.remainder == "numbers":
             for position, name in enumerate(order):
                 if name not in plan.encoded and _holds_numbers_as_objects(frame, name):

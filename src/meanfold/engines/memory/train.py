@@ -11,7 +11,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,7 @@ from meanfold.evidence.sums import Totals
 from meanfold.keys import Coded, Key, Path, Vocabulary, column_name
 from meanfold.levels import Dictionary
 from meanfold.plan.ids import sampled_rows, warn_of_ids
-from meanfold.plan.options import EncoderOptions
+from meanfold.plan.options import EncoderOptions, Jobs
 from meanfold.plan.outputs import Measure
 from meanfold.plan.planning import EncoderPlan, make_plan
 from meanfold.plan.reading import read_rows, weighted_rows, with_meaning_of_weights
@@ -49,9 +49,6 @@ from meanfold.state.small_levels import (
 )
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Targets
-
-Jobs: TypeAlias = int | str | None
-"""The parameter ``n_jobs``."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""One fitted state, ready to encode single rows."""
+"""Serving ``transform_one``: a fitted state, ready to encode single rows.
+
+A row normally runs through a `Program`. Under `Past`, that holds the values at the end of history,
+so a row that sees anything else is encoded as a table of one row, which is far slower.
+"""
 
 import re
 from array import array
@@ -17,107 +21,126 @@ from meanfold.data.threads import run_all, thread_count, turn_at
 from meanfold.data.values import Kind
 from meanfold.engines import memory
 from meanfold.engines.row.program import Program, Row
-from meanfold.errors import MeanfoldError, WrongTypeError, choices, listed
+from meanfold.errors import DataError, WrongTypeError, choices, listed
+from meanfold.plan.options import Jobs
 from meanfold.schemes.timeline import Timeline
-from meanfold.schemes.times import read_times, ticks
+from meanfold.schemes.times import Ticks, read_times, ticks
 from meanfold.state.fitted import Fitted
 
-
-class Server:
-    """Its look-up tables are built by the first row, and only read after that."""
-
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted = fitted
-        self._program: Program | None = None
-        self._columns = fitted.plan.needed
-        self._needed = set(self._columns)
-
-    def encode(self, row: Row, n_jobs: Any) -> dict[str, float]:
-        program = self._program or self._build(n_jobs)
-        if type(row) is not dict or not row.keys() >= self._needed:
-            row = self._by_name(row, self._columns)
-        if self._is_after_history is not None and not self._is_after_history(row):
-            return dict(memory.transform(self.fitted.served, RowsFrame([row], self._columns), 1))
-        encoded = program.run(row)
-        if self._rounded:
-            return dict(zip(encoded, array("f", encoded.values()), strict=True))
-        return encoded
-
-    def _build(self, n_jobs: Any) -> Program:
-        with turn_at(self):
-            if self._program is None:
-                plan, timeline = self.fitted.plan, self.fitted.timeline
-                self._rounded = plan.options.dtype == "float32"
-                self._is_after_history = _after_history(timeline) if timeline else None
-                levels = max(
-                    (len(table.levels) for table in self.fitted.tables.values()), default=0
-                )
-                [self._program] = run_all(
-                    [lambda: Program(self.fitted.served)], thread_count(n_jobs, levels)
-                )
-            return self._program
-
-    def _by_name(self, row: Any, columns: Sequence[str]) -> Row:
-        """The row under the names of the plan: labels as text, and positions if it had none."""
-        if not hasattr(row, "items") or hasattr(row, "columns"):  # a data frame has items too
-            raise WrongTypeError(
-                f"transform_one takes a dict with a value for each of {listed(columns)}, "
-                f"not a {type(row).__name__}. For a table, use transform."
-            )
-        by_position = {} if self.fitted.named else dict(enumerate(self.fitted.plan.columns))
-        named = {by_position.get(label, str(label)): value for label, value in row.items()}
-        if missing := [name for name in columns if name not in named]:
-            raise MeanfoldError(
-                f"The row lacks {listed(missing)}; for a missing value give None. "
-                f"{choices(missing[0], named)}"
-            )
-        return named
-
-
-def _after_history(timeline: Timeline) -> Callable[[Row], bool]:
-    """A test that holds only where a row sees the end of history, whose values are at hand."""
-    timing = timeline.timing
-    if timing.stale == "error" or (timing.stale == "literal" and timing.lengths):
-        return lambda row: False
-    name = timing.column
-    delay = timing.delay
-    end = float(timeline.end[0])
-
-    def is_after(row: Row) -> bool:
-        time, kind = read_time(row[name], name)
-        if kind != timeline.kind:
-            return False
-        timeline.require_untrimmed_for(time)
-        # As floats, a time too close to tell is not after, and takes the exact way.
-        return float(time - delay) > end
-
-    return is_after
-
-
-_NANOSECONDS = re.compile(r"\.\d{7}")
+_BEYOND_MICROSECONDS = re.compile(r"\.\d{7}")
+_FIRST_YEAR, _LAST_YEAR = 1678, 2261
+"""The whole years whose nanoseconds since 1970 fit into 64 bits."""
 # Looking up a member of an enum is slow beside the reading of one time.
 _NUMBER, _NAIVE, _ZONED = Kind.NUMBER, Kind.DATETIME, Kind.ZONED_DATETIME
 _EPOCHS = {_NAIVE: datetime(1970, 1, 1), _ZONED: datetime(1970, 1, 1, tzinfo=UTC)}
 
 
-def read_time(value: Any, name: str) -> tuple[int | float, Kind]:
+class Server:
+    """Encodes single rows from any thread. The first row builds the look-ups for all later ones."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted = fitted
+        self._columns = fitted.plan.needed
+        self._column_set = set(self._columns)
+        self._is_float32 = fitted.plan.options.dtype == "float32"
+        # These are made together, and only when needed, as they may fetch tables from an engine.
+        self._prepared: tuple[Program, Callable[[Row], bool] | None] | None = None
+
+    def encode(self, row: Row, n_jobs: Jobs) -> dict[str, float]:
+        """Return the outputs of one row, by name."""
+        program, sees_end_of_history = self._prepared or self._prepare(n_jobs)
+        if type(row) is not dict or not row.keys() >= self._column_set:
+            row = self._by_name(row, self._columns)
+        if sees_end_of_history is not None and not sees_end_of_history(row):
+            return dict(memory.transform(self.fitted.served, RowsFrame([row], self._columns), 1))
+        encoded = program.run(row)
+        if self._is_float32:
+            return dict(zip(encoded, array("f", encoded.values()), strict=True))
+        return encoded
+
+    def _prepare(self, n_jobs: Jobs) -> tuple[Program, Callable[[Row], bool] | None]:
+        with turn_at(self):
+            if self._prepared is None:  # Another thread may have had its turn first.
+                fitted = self.fitted
+                test = _end_of_history_test(fitted.timeline) if fitted.timeline else None
+                n_levels = max((len(table.levels) for table in fitted.tables.values()), default=0)
+                # Inside `run_all`, other threads help to compute the values of many levels.
+                threads = thread_count(n_jobs, n_levels)
+                [program] = run_all([lambda: Program(fitted.served)], threads)
+                self._prepared = program, test
+            return self._prepared
+
+    def _by_name(self, row: Any, columns: Sequence[str]) -> Row:
+        """Return a row that has these columns, with its labels as the plan names them.
+
+        A label becomes text or, if the fit had no names, the name of that position.
+        """
+        if not is_one_row(row):
+            raise WrongTypeError(
+                "transform_one takes a dict with a value for each of {columns}, not a {type}.",
+                "For a table, use transform.",
+                columns=listed(columns),
+                type=type(row).__name__,
+            )
+        by_position = {} if self.fitted.named else dict(enumerate(self.fitted.plan.columns))
+        named = {by_position.get(label, str(label)): value for label, value in row.items()}
+        missing = [name for name in columns if name not in named]
+        if missing:
+            raise DataError(
+                "The row lacks {missing}; for a missing value give None.",
+                "{hint}",
+                column=missing[0],
+                missing=listed(missing),
+                hint=choices(missing[0], named),
+            )
+        return named
+
+
+def is_one_row(row: object) -> bool:
+    """Tell a dict or a series from a data frame, which has ``items`` too, and from all else."""
+    return hasattr(row, "items") and not hasattr(row, "columns")
+
+
+def _end_of_history_test(timeline: Timeline) -> Callable[[Row], bool]:
+    """Return a test that holds only for rows that see just what is seen at the end of history."""
+    timing = timeline.timing
+    if timing.stale == "error" or (timing.stale == "literal" and timing.lengths):
+        return lambda row: False  # A later row is refused, or its windows move on.
+    name = timing.column
+    delay = timing.delay
+    end = float(timeline.end[0])
+
+    def is_after_end(row: Row) -> bool:
+        time, kind = read_time(row[name], name)
+        if kind != timeline.kind:
+            return False  # The slower way refuses it.
+        timeline.require_untrimmed_for(time)
+        # As floats, a time too close to tell is not after, and takes the exact way.
+        return float(time - delay) > end
+
+    return is_after_end
+
+
+def read_time(value: Any, name: str) -> tuple[Ticks, Kind]:
+    """Read one value of the time column as `read_times` does, but the usual types far faster."""
     # Python reads ISO text faster than Arrow, but only to the microsecond.
-    if type(value) is str and ISO.fullmatch(value) and not _NANOSECONDS.search(value):
+    if type(value) is str and ISO.fullmatch(value) and not _BEYOND_MICROSECONDS.search(value):
         with suppress(ValueError):  # A date that does not exist is refused below.
             value = datetime.fromisoformat(value)
     if type(value) in (int, float) and abs(value) < 2**63:
         return value, _NUMBER
-    if type(value) is datetime and 1678 <= value.year <= 2261:
+    if type(value) is datetime and _FIRST_YEAR <= value.year <= _LAST_YEAR:
         kind = _NAIVE if value.utcoffset() is None else _ZONED
         return ticks(value - _EPOCHS[kind]), kind
-    if type(value).__name__ == "Timestamp" and 1678 <= value.year <= 2261:  # of pandas
+    # pandas' type is told by its name, because pandas may not be installed.
+    if type(value).__name__ == "Timestamp" and _FIRST_YEAR <= value.year <= _LAST_YEAR:
         return value.value, _NAIVE if value.tzinfo is None else _ZONED
     times = read_times(as_column(value), name)
     return times.ticks.item(), times.kind
 
 
 class RowsFrame(Frame):
-    """Rows as a table, whose result is a dict of its first row."""
+    """Some dicts as a table for the memory engine. Its result is a dict of the first row."""
 
     library = "python"
 
