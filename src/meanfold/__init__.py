@@ -9,13 +9,12 @@ what it encodes, and schemes such as `Folds` and `Past` say whose labels a row m
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from meanfold.data.versions import __version__ as __version__
-
 # Public names are imported on first use, so that the command line starts without scikit-learn. Each
 # is therefore listed twice: here for type checkers and editors, and below for __getattr__.
 if TYPE_CHECKING:
     from meanfold.aggregator import Aggregator as Aggregator
     from meanfold.averaging import average_models as average_models
+    from meanfold.data.versions import __version__ as __version__
     from meanfold.encoder import TargetEncoder as TargetEncoder
     from meanfold.encoder import load as load
     from meanfold.errors import DataError as DataError
@@ -91,6 +90,8 @@ if not TYPE_CHECKING:
     __all__ = sorted(name for names in _NAMES_BY_MODULE.values() for name in names)
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return import_module("meanfold.data.versions").__version__
         for module, names in _NAMES_BY_MODULE.items():
             if name in names:
                 value = getattr(import_module(f"meanfold.{module}"), name)

@@ -26,7 +26,7 @@ from meanfold.data.registry import Saveable
 from meanfold.data.values import Kind
 from meanfold.errors import DataError, ParameterError
 from meanfold.evidence.sums import Combines
-from meanfold.keys.columns import Column, Columns, Naming  # noqa: F401
+from meanfold.keys.columns import Columns, Naming
 from meanfold.keys.entries import Coded
 from meanfold.keys.member import Form, KeySpec, Member, Obstacle, Reads
 from meanfold.levels import Dictionary, Levels
