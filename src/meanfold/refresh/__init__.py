@@ -1,12 +1,15 @@
-"""Adding evidence to a fitted state, and taking it out again. No state is ever changed."""
+"""Changing a fitted state without a refit: adding evidence, and taking it out again.
 
-from meanfold.refresh.addition import add, merge
+Every function returns a new state and leaves its arguments as they were. New rows are first fitted
+by themselves (`chunks`), and that state is then added to the old one or taken from it
+(`combining`). All that concerns time is in `histories`.
+"""
+
 from meanfold.refresh.chunks import first_chunk, next_chunk, require_in_memory
+from meanfold.refresh.combining import add, merge, subtract
 from meanfold.refresh.forgetting import forget
-from meanfold.refresh.matching import require_unchanged
-from meanfold.refresh.origins import with_origin
-from meanfold.refresh.subtraction import subtract
-from meanfold.refresh.trimming import trim
+from meanfold.refresh.histories import trim
+from meanfold.refresh.matching import require_unchanged, with_origin
 
 __all__ = [
     "add",

@@ -1,4 +1,9 @@
-"""Putting evidence about continuous targets on one offset and anchor, so that it adds."""
+"""Putting two fits' evidence about continuous targets on one scale, so that it adds.
+
+To keep their digits, labels are summed less an *offset* for the whole target and, where spreads are
+needed, less an *anchor* for each level. Each fit chooses these from its own rows. Before two fits
+are added or subtracted, both are moved to common ones.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,6 +18,14 @@ from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import anchors
 from meanfold.targets.target import Targets
 
+_FAR_FROM_ZERO = 20
+"""Labels get an offset if their mean is so many standard deviations from 0. For normal labels this
+is the rule of a fit, which goes by deciles. Those are not known for the rows of two fits."""
+
+_NEAR_THE_MEAN = 3
+"""An offset still suits within a standard deviation over this number, as it does when nine labels
+in ten lie exactly at it."""
+
 
 def joint_plan(first: Fitted, second: Fitted) -> Plan:
     """The first fit's plan, with offsets that suit the rows of both.
@@ -23,58 +36,74 @@ def joint_plan(first: Fitted, second: Fitted) -> Plan:
     plan = first.plan
     if not isinstance(plan, EncoderPlan) or not plan.has_squares or not second.overall.weight[0]:
         return plan
-    targets = plan.targets
+    means, deviations = _means_and_deviations(first, second)
+    others = EncoderPlan.of(second).targets.each
+    targets = []
+    for target, other, span in zip(plan.targets.each, others, plan.targets.spans, strict=True):
+        if target.kind == "continuous" and target.offset != other.offset:
+            candidates = [target.offset, other.offset]
+            offset = _suitable_offset(candidates, means[span.start], deviations[span.start])
+            targets.append(replace(target, offset=offset))
+        else:
+            targets.append(target)
+    return replace(plan, targets=Targets(tuple(targets)))
+
+
+def _means_and_deviations(first: Fitted, second: Fitted) -> tuple[Floats, Floats]:
+    """The mean and the standard deviation of each target column, over the rows of both fits."""
     weights = np.concatenate([first.overall.weight, second.overall.weight])
-    shares, means = weights / weights.sum(), np.array([first.means, second.means])
+    shares = weights / weights.sum()
+    means = np.array([first.means, second.means])
     variances = np.array(
         [side.overall.scatter(ARRAYS)[:, 0] / side.overall.weight for side in (first, second)]
     )
     mean = shares @ means
-    spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
-    pairs = zip(targets.each, EncoderPlan.of(second).targets.each, targets.spans, strict=True)
-    joint = Targets(
-        tuple(
-            replace(own, offset=_offset(own.offset, other.offset, mean[at.start], spread[at.start]))
-            if own.kind == "continuous"
-            else own
-            for own, other, at in pairs
-        )
-    )
-    return replace(plan, targets=joint)
+    return mean, np.sqrt(shares @ (variances + (means - mean) ** 2))
 
 
-def _offset(one: float, other: float, mean: float, spread: float) -> float:
-    if one == other:
-        return one
-    for offset in (one, other):
-        if abs(offset - mean) <= spread / 3:  # as when nine labels in ten lie at it
+def _suitable_offset(candidates: Sequence[float], mean: float, deviation: float) -> float:
+    """An offset in use is preferred, because the sums that are already on it stay exact."""
+    for offset in candidates:
+        if abs(offset - mean) <= deviation / _NEAR_THE_MEAN:
             return offset
-    return float(mean) if abs(mean) > 20 * spread else 0.0
+    return float(mean) if abs(mean) > _FAR_FROM_ZERO * deviation else 0.0
 
 
 def rebased(evidence: Evidence, old: Plan, new: Plan) -> Evidence:
+    """Move evidence from the offsets of one plan to those of another."""
     if old.offsets == new.offsets:
         return evidence
     shift = np.subtract(old.offsets, new.offsets)[:, None]
     total = evidence.total + shift * evidence.weight
-    if evidence.anchored is not None:  # anchors move with the labels
+    if evidence.anchored is not None:  # The anchors move with the labels, so the squares stay.
         return replace(evidence, total=total)
-    # By way of the scatter, so that a level whose labels are all equal keeps none.
+    # Going by way of the scatter leaves none to a level whose labels are all equal.
     squares = evidence.scatter(ARRAYS) + total * ARRAYS.ratio(total, evidence.weight)
     return replace(evidence, total=total, squares=np.where(shift, squares, evidence.squares))
 
 
 def common_anchors(
-    sides: Sequence[Evidence], places: Sequence[Integers], size: int
+    sides: Sequence[Evidence], levels: Sequence[Integers], n_levels: int
 ) -> Floats | None:
-    """One anchor for each of ``size`` levels. Set ``i`` of a side is of ``places[side][i]``."""
+    """One anchor for each level, or None if the evidence has no anchors.
+
+    ``levels`` holds, for each side, the level to which each of its sets belongs.
+    """
     if all(side.anchored is None for side in sides):
         return None
     by_set = np.hstack([anchor_of(side, ARRAYS) for side in sides])
-    counted = np.concatenate([side.weight for side in sides]) > 0
-    levels = np.concatenate(places)[counted]
-    return np.array([anchors(column[counted], levels, size) for column in by_set])
+    has_weight = np.concatenate([side.weight for side in sides]) > 0
+    of_set = np.concatenate(levels)[has_weight]
+    return np.array([anchors(column[has_weight], of_set, n_levels) for column in by_set])
 
 
-def reanchored(sets: Evidence, common: Floats | None, levels: Integers) -> Evidence:
-    return sets if common is None else anchored_at(sets, common[:, levels], ARRAYS)
+def reanchored(
+    sides: Sequence[Evidence], levels: Sequence[Integers], common: Floats | None
+) -> list[Evidence]:
+    """Move the sets of each side to the `common_anchors` of their levels."""
+    if common is None:
+        return list(sides)
+    return [
+        anchored_at(side, common[:, of_set], ARRAYS)
+        for side, of_set in zip(sides, levels, strict=True)
+    ]

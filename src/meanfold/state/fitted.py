@@ -18,7 +18,7 @@ class Fitted(State):
     """The weight of all rows when a model was trained on the outputs, if one may have been. A
     refresh then keeps the shrinkages."""
     origins: tuple[str, ...] = ()
-    """Checksums of the fits from which it was changed in place. See `meanfold.refresh.origins`."""
+    """Checksums of the fits from which it was changed in place. See `meanfold.refresh.matching`."""
 
     @cached_property
     def served(self) -> Served:
