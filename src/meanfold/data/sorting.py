@@ -1,4 +1,4 @@
-"""Sorting integer codes, several times faster than ``argsort``, and finding their runs."""
+"""Sorting integer codes faster than ``argsort``, finding their runs, and drawing sorted rows."""
 
 import numpy as np
 
@@ -35,3 +35,8 @@ def number_runs(starts: Mask) -> Integers:
     numbers = starts.astype(np.int32)
     numbers[:1] = 0
     return np.cumsum(numbers, out=numbers)
+
+
+def random_rows(n_rows: int, most: int, rng: np.random.Generator) -> Integers:
+    """Draw up to ``most`` distinct row numbers, sorted, as rows are read fastest in order."""
+    return np.sort(rng.choice(n_rows, min(most, n_rows), replace=False, shuffle=False))

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.sorting import random_rows
 from meanfold.data.values import Kind, canonical, has_fractions, to_floats, to_mask
 from meanfold.errors import advise, listed
 from meanfold.keys import Columns
@@ -38,9 +39,7 @@ Sampler: TypeAlias = Callable[[Sequence[str]], tuple[Sequence[pa.Array], Sequenc
 
 def sampled_rows(n_rows: int) -> Integers:
     """Choose the rows to look at. They are drawn from the whole table, which may be sorted."""
-    if n_rows <= SAMPLE_ROWS:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False))
+    return random_rows(n_rows, SAMPLE_ROWS, np.random.default_rng(0))
 
 
 def warn_of_ids(plan: EncoderPlan, table: Columns, sample: Sampler) -> None:

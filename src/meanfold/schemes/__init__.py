@@ -1,4 +1,10 @@
-"""Schemes: whose labels a training row may see."""
+"""Schemes: whose labels a training row may see.
+
+`scheme` has what all schemes share. Each that users can give as ``cv`` has its own module: `folds`,
+`leave_one_out`, `expanding`, `splitter` and `past`. `copies` and `twins` find the rows that must
+share a fold. The rest is about time: `times` reads it, `spacing` checks it at the first fit,
+`timing` says what a row sees, and `history` and `timeline` hold evidence by time.
+"""
 
 import numbers
 from collections.abc import Iterable
@@ -6,7 +12,7 @@ from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from meanfold.errors import MeanfoldError
+from meanfold.errors import ParameterError
 from meanfold.schemes.expanding import Expanding
 from meanfold.schemes.folds import Folds
 from meanfold.schemes.leave_one_out import LeaveOneOut
@@ -18,6 +24,8 @@ __all__ = ["Cv", "Expanding", "Folds", "LeaveOneOut", "Past", "Scheme", "Splitte
 
 
 class _Splits(Protocol):
+    """A splitter of scikit-learn, or anything that behaves like one."""
+
     def split(self, *arguments: Any, **options: Any) -> Iterable[Any]: ...
 
 
@@ -31,9 +39,13 @@ def scheme_of(cv: Cv) -> Scheme:
         return cv
     if isinstance(cv, numbers.Integral):
         return Folds(int(cv))
-    if not isinstance(cv, str | type) and (hasattr(cv, "split") or isinstance(cv, Iterable)):
+    gives_splits = hasattr(cv, "split") or isinstance(cv, Iterable)
+    if gives_splits and not isinstance(cv, str | type):  # Text and a class have ``split`` too.
         return Splitter(cv)
-    raise MeanfoldError(
-        f"cv={cv!r} is not a scheme. Give a number of folds, Folds(...), LeaveOneOut(), "
-        "Expanding(), Past(...), a scikit-learn splitter or a list of (train, test) rows."
+    raise ParameterError(
+        "`cv={cv!r}` is not a scheme.",
+        "Give a number of folds, Folds(...), LeaveOneOut(), Expanding(), Past(...), a "
+        "scikit-learn splitter or a list of (train, test) rows.",
+        parameter="cv",
+        cv=cv,
     )

@@ -1,5 +1,8 @@
 """Finding the copies among a table's rows, at a cost that is small beside a fit.
 
+Copies are what oversampling, a bootstrap or loading a table twice leaves. They must share a fold,
+or a row would see its own label in its copy.
+
 A large table first gets a glance at a few random rows. Only if those repeat too often is it tested,
 on a part that holds whole sets of twins. `meanfold.schemes.twins` has the test and its words.
 """
@@ -8,7 +11,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +19,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
+from meanfold.data.sorting import random_rows
 from meanfold.data.values import Kind, canonical, decoded, kind_of, to_mask
 from meanfold.levels import Dictionary
 from meanfold.schemes.twins import Twins, classes_of, codes_of, marks_of, times_repeated
@@ -28,6 +32,8 @@ _GLANCE = 12
 """So many times the root of the number of rows hold 72 pairs of copies, if every row has one."""
 
 _FEWEST_AT_A_GLANCE = 4000
+"""A glance takes at least so many rows, as they cost next to nothing."""
+
 _RARE_CLASS = 0.4
 """A class is rare with under this much of an even share of the rows."""
 
@@ -35,9 +41,13 @@ _MOST_IDS = 3
 """So many columns may differ in every row, as a row number does. With more, rows do differ."""
 
 _FRACTION = r"^[+-]?\d*\.\d*[1-9]\d*([eE][+-]?\d+)?$"
+"""Matches the text of a number that is not whole."""
+
+_ROWS_FOR_FRACTIONS = 100
+"""So many first rows show whether a column holds fractions."""
 
 Reader: TypeAlias = Callable[[Integers | None], pa.Array]
-"""Gives a column's values in some rows, which are in order, or for None in all."""
+"""Gives a column's values in some rows, whose numbers ascend. Given None, it reads all rows."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +57,14 @@ class Rows:
     n_rows: int
     columns: Sequence[Reader]
     labels: Sequence[Reader]
+    """A reader for each target."""
     keys: Collection[int]
     """The positions of the columns that are encoded."""
 
     @classmethod
     def of(cls, frame: Frame, names: Sequence[str], keys: Collection[str], labels: Labels) -> Self:
+        """The columns ``names`` of a frame in memory, of which ``keys`` are encoded."""
+
         def column(name: str, rows: Integers | None) -> pa.Array:
             return frame.column(name) if rows is None else frame.rows_of(name, rows)
 
@@ -66,10 +79,13 @@ class Rows:
         )
 
     def marks(self, column: int, rows: Integers | None) -> Integers | None:
-        """None for a column that is not compared: lists, mixed objects, or what cannot be read."""
+        """The marks of a column in some rows.
+
+        It is None for a column that is not compared: lists, mixed objects, or what cannot be read.
+        """
         try:
             values = self.columns[column](rows)
-        except (ValueError, pa.ArrowException):  # such as complex numbers, which only pass through
+        except (ValueError, pa.ArrowException):  # as for complex numbers, which pass through
             return None
         if isinstance(values, pa.DictionaryArray) and len(values.dictionary) > len(values):
             values = values.dictionary_decode()
@@ -78,43 +94,39 @@ class Rows:
         return marks_of(values, seed=len(self.labels) + column)
 
     def holds_fractions(self, column: int) -> bool:
-        """By its first rows, which may be numbers or, in a file, their text."""
-        values = decoded(self.columns[column](np.arange(min(self.n_rows, 100))))
+        """Whether a column's first rows hold fractions, as numbers or, in a file, as text."""
+        values = decoded(self.columns[column](np.arange(min(self.n_rows, _ROWS_FOR_FRACTIONS))))
         if not (pa.types.is_floating(values.type) or kind_of(values.type) == Kind.TEXT):
             return False
         return bool(pc.match_substring_regex(values.cast(pa.string()), _FRACTION).true_count)
 
     def label_marks(self, rows: Integers | None) -> Integers:
+        """The marks of the labels of all targets together, in some rows."""
         marks = [marks_of(canonical(read(rows)), seed) for seed, read in enumerate(self.labels)]
         return np.asarray(np.sum(marks, axis=0))
 
     def record_marks(self, columns: Iterable[int]) -> Integers:
-        """The combination of some columns, in every row."""
+        """The marks of some columns together, in every row."""
         record = np.zeros(self.n_rows, np.int64)
         for column in columns:
-            if (marks := self.marks(column, None)) is not None:
+            marks = self.marks(column, None)
+            if marks is not None:
                 record += marks
         return record
 
 
+class _Repeats(NamedTuple):
+    """The twins among the tested rows of a table."""
+
+    twins: Twins
+    columns: list[int]
+    """The positions of the columns that were compared."""
+
+
 def copies_among(table: Rows) -> Integers | None:
     """A number for each row that it shares with its copies, or None if there seem to be none."""
-    return _copies_shown_by(table, *_twins_in(table))
-
-
-def _copies_shown_by(table: Rows, twins: Twins | None, columns: list[int]) -> Integers | None:
-    if twins is None:
-        return None
-    if twins.are_multiples():
-        label = table.label_marks(None)
-        sets = table.record_marks(columns) + label
-        return _cut(sets, times_repeated(sets, classes_of(label)))
-    if not twins.are_drawn_again():
-        return None
-    if twins.labels_seldom_tie:
-        return codes_of(table.record_marks(columns) + table.label_marks(None))
-    # Kept apart from its identical twins alone, a row would see only those that disagree with it.
-    return codes_of(table.record_marks(columns))
+    repeats = _repeats_in(table)
+    return None if repeats is None else _copies_shown_by(table, repeats)
 
 
 def dependent_rows(
@@ -125,36 +137,56 @@ def dependent_rows(
     Where identical rows were merged into one with a count, the twins that are left always disagree.
     """
     table = Rows.of(frame, names, keys, labels)
-    twins, columns = _twins_in(table)
-    if twins and labels.has_uneven_weights and labels.repeats and twins.are_merged():
-        return codes_of(table.record_marks(columns))
-    return _copies_shown_by(table, twins, columns)
+    repeats = _repeats_in(table)
+    if repeats is None:
+        return None
+    if labels.has_uneven_weights and labels.repeats and repeats.twins.are_merged():
+        return codes_of(table.record_marks(repeats.columns))
+    return _copies_shown_by(table, repeats)
 
 
-def _twins_in(table: Rows) -> tuple[Twins | None, list[int]]:
-    """The twins of the tested rows, unless they are few, and the columns that were compared."""
+def _copies_shown_by(table: Rows, repeats: _Repeats) -> Integers | None:
+    """Number the copies in the whole table, if the tested rows show that it has any."""
+    twins, columns = repeats
+    if twins.are_multiples():
+        label = table.label_marks(None)
+        sets = table.record_marks(columns) + label
+        return _cut_into_pieces(sets, times_repeated(sets, classes_of(label)))
+    if not twins.are_drawn_again():
+        return None
+    if twins.labels_seldom_tie:
+        return codes_of(table.record_marks(columns) + table.label_marks(None))
+    # Kept apart from its identical twins alone, a row would see only those that disagree with it.
+    return codes_of(table.record_marks(columns))
+
+
+def _repeats_in(table: Rows) -> _Repeats | None:
+    """The twins of the tested rows, or None if they are too few to matter."""
     rows = None
     if table.n_rows > _TESTED_ROWS:
         rng = np.random.default_rng(0)
-        glanced = _random_rows(table, rng)
+        glanced = _rows_for_a_glance(table, rng)
         columns = _compared_columns(table, glanced)
         if not columns or not _repeat_too_often(list(columns.values()), table.label_marks(glanced)):
-            return None, []
-        most_varied = sorted(columns, key=lambda column: _n_repeats(columns[column]))
-        rows = _whole_sets(table, most_varied, rng)
-    if not (columns := _compared_columns(table, rows)):
-        return None, []
+            return None
+        most_varied_first = sorted(columns, key=lambda column: _n_repeats(columns[column]))
+        rows = _whole_sets(table, most_varied_first, rng)
+    columns = _compared_columns(table, rows)
+    if not columns:
+        return None
     keys = [marks for column, marks in columns.items() if column in table.keys]
     twins = Twins(list(columns.values()), table.label_marks(rows), keys)
-    return None if twins.are_few else twins, list(columns)
+    return None if twins.are_few else _Repeats(twins, list(columns))
 
 
 def _compared_columns(table: Rows, rows: Integers | None) -> dict[int, Integers]:
-    """The marks of each column but the ids. It is empty if no two rows are twins."""
-    columns, ids = {}, []
+    """The marks of each column but the ids, by its position. It is empty if no rows are twins."""
+    columns = {}
+    ids = []
     record = np.zeros(table.n_rows if rows is None else len(rows), np.int64)
     for column in range(len(table.columns)):
-        if (marks := table.marks(column, rows)) is None:
+        marks = table.marks(column, rows)
+        if marks is None:
             continue
         if _n_repeats(marks):
             columns[column] = marks
@@ -163,7 +195,8 @@ def _compared_columns(table: Rows, rows: Integers | None) -> dict[int, Integers]
             ids.append(column)
         if len(ids) > _MOST_IDS or not _n_repeats(record):
             return {}
-    # A measurement that differs in every row is no id. Only another, which repeats, outweighs it.
+    # A measurement that differs in every row is no id, and shows that the rows are no copies. Only
+    # another measurement, which does repeat, outweighs it.
     if any(map(table.holds_fractions, ids)) and not any(map(table.holds_fractions, columns)):
         return {}
     return columns
@@ -175,12 +208,12 @@ def _n_repeats(marks: Integers) -> int:
     return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
 
 
-def _random_rows(table: Rows, rng: np.random.Generator) -> Integers:
-    """Some rows of all, and some of a rare class, as that is what gets oversampled."""
+def _rows_for_a_glance(table: Rows, rng: np.random.Generator) -> Integers:
+    """Draw some rows of all, and some more of a rare class, as that is what gets oversampled."""
 
     def draw(n_rows: int) -> Integers:
         size = max(int(_GLANCE * math.sqrt(n_rows)), _FEWEST_AT_A_GLANCE)
-        return np.sort(rng.choice(n_rows, min(size, n_rows), replace=False, shuffle=False))
+        return random_rows(n_rows, size, rng)
 
     rows = draw(table.n_rows)
     labels = table.labels[0](rows)
@@ -196,15 +229,21 @@ def _random_rows(table: Rows, rng: np.random.Generator) -> Integers:
 def _repeat_too_often(columns: list[Integers], label: Integers) -> bool:
     """Whether there are more twins than if each column had been shuffled by itself."""
     if len(columns) == 1 and not classes_of(label).any():
-        columns = [*columns, label]
+        columns = [*columns, label]  # One column is no evidence, but amounts can be a second.
+    # Rolling each column by another distance parts the rows as a shuffle would.
     step = len(label) // len(columns)
     shifted = [np.roll(marks, number * step) for number, marks in enumerate(columns)]
     by_chance = _n_repeats(np.sum(shifted, axis=0))
-    return _n_repeats(np.sum(columns, axis=0)) > by_chance + 3 * math.sqrt(2 * by_chance + 1)
+    standard_error = math.sqrt(2 * by_chance + 1)  # of the difference of two such counts
+    return _n_repeats(np.sum(columns, axis=0)) > by_chance + 3 * standard_error
 
 
 def _whole_sets(table: Rows, columns: list[int], rng: np.random.Generator) -> Integers:
-    """The rows of some random values of a column, among which each row has all of its twins."""
+    """Choose rows to test, among which each row has all of its twins.
+
+    They are the rows of some random values of the first column. If those are too many, the next
+    column narrows them down in the same way.
+    """
     wanted = max(_TESTED_ROWS, table.n_rows // 5)
     rows = np.arange(table.n_rows)
     for column in columns:
@@ -220,10 +259,10 @@ def _whole_sets(table: Rows, columns: list[int], rng: np.random.Generator) -> In
     return rows
 
 
-def _cut(sets: Integers, lengths: Integers) -> Integers:
+def _cut_into_pieces(sets: Integers, lengths: Integers) -> Integers:
     """Number the pieces that each set falls into. ``lengths`` gives their length, by row."""
     order = np.argsort(sets, kind="stable")
-    place = np.arange(len(sets)) - np.searchsorted(sets[order], sets[order])
+    place_in_set = np.arange(len(sets)) - np.searchsorted(sets[order], sets[order])
     pieces = np.empty(len(sets), np.intp)
-    pieces[order] = np.cumsum(place % lengths[order] == 0) - 1
+    pieces[order] = np.cumsum(place_in_set % lengths[order] == 0) - 1
     return pieces

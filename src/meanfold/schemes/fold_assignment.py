@@ -6,11 +6,15 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Integers, Operand
 from meanfold.data.sorting import sort_with_order
 from meanfold.data.values import MIXED, is_text, to_mask
-from meanfold.errors import MeanfoldError
+from meanfold.errors import DataError
 from meanfold.levels import Dictionary, count_pairs, grid_cells
 from meanfold.levels.words import text_buffers
 
 PRIME = 2147483647
+"""The modulus of `fold_of_id`. The square of a number below it still fits into 64 bits."""
+
+_TEXT_MULTIPLIER = 0x9E3779B97F4A7C15
+"""The base of the polynomial by which text is hashed: 2**64 over the golden ratio, which is odd."""
 
 
 def fold_of_id(identifier: Operand, n_folds: int, seed: int) -> Operand:
@@ -23,7 +27,7 @@ def fold_of_id(identifier: Operand, n_folds: int, seed: int) -> Operand:
 
 
 def deal_by_value(dictionary: Dictionary, n_folds: int, seed: int) -> Integers:
-    """The fold of each value, from the value alone. Missing counts as 0."""
+    """The fold of each value of a dictionary, from the value alone. A missing one counts as 0."""
     values = dictionary.values.drop_null()
     identifiers = np.zeros(len(dictionary), np.int64)
     if len(values):
@@ -32,29 +36,38 @@ def deal_by_value(dictionary: Dictionary, n_folds: int, seed: int) -> Integers:
 
 
 def _identifiers(values: pa.Array) -> Integers:
+    """A 64-bit integer for each value. Equal values get the same one, whatever their type."""
     if is_text(values.type) or values.type == MIXED:
-        offsets, data = text_buffers(values)
-        lengths = np.diff(offsets)
-        powers = np.cumprod(np.full(lengths.max() + 1, 0x9E3779B97F4A7C15, np.uint64))
-        places = np.arange(offsets[0], offsets[-1]) - np.repeat(offsets[:-1], lengths)
-        terms = np.cumsum(powers[places] * data[offsets[0] : offsets[-1]])
-        ends = np.append(np.uint64(0), terms)[offsets - offsets[0]]
-        return np.asarray(np.diff(ends).view(np.int64))
+        return _hashes_of_text(values)
     numbers = values.to_numpy(zero_copy_only=False)
-    if numbers.dtype.kind == "f":
-        whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
-        return np.where(whole, np.where(whole, numbers, 0).astype(np.int64), numbers.view(np.int64))
-    if numbers.dtype.kind in "mM":  # whatever the unit
+    if numbers.dtype.kind == "f":  # A whole number counts as an integer, and any other by its bits.
+        is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
+        integers = np.where(is_whole, numbers, 0).astype(np.int64)
+        return np.where(is_whole, integers, numbers.view(np.int64))
+    if numbers.dtype.kind in "mM":  # Times and durations count in microseconds.
         return np.asarray(numbers.astype(f"{numbers.dtype.kind}8[us]").view(np.int64))
-    if numbers.dtype.kind == "O":
-        return _identifiers(values.cast(pa.string()))
-    return np.asarray((numbers % PRIME if numbers.dtype.kind == "u" else numbers).astype(np.int64))
+    if numbers.dtype.kind == "O":  # NumPy has no type for these, such as decimals.
+        return _hashes_of_text(values.cast(pa.string()))
+    if numbers.dtype.kind == "u":  # The largest would wrap around.
+        numbers = numbers % PRIME
+    return np.asarray(numbers.astype(np.int64))
+
+
+def _hashes_of_text(texts: pa.Array) -> Integers:
+    """A polynomial in the bytes of each text, from one running sum over all bytes."""
+    offsets, data = text_buffers(texts)
+    lengths = np.diff(offsets)
+    powers = np.cumprod(np.full(lengths.max() + 1, _TEXT_MULTIPLIER, np.uint64))
+    place_in_text = np.arange(offsets[0], offsets[-1]) - np.repeat(offsets[:-1], lengths)
+    running = np.cumsum(powers[place_in_text] * data[offsets[0] : offsets[-1]])
+    at_edges = np.append(np.uint64(0), running)[offsets - offsets[0]]
+    return np.asarray(np.diff(at_edges).view(np.int64))
 
 
 def deal_rows(
     n_rows: int, classes: Integers | None, n_folds: int, rng: np.random.Generator
 ) -> Integers:
-    """Folds at random, of equal size overall and within each class.
+    """The fold of each row, at random. The folds are of equal size overall and in each class.
 
     Shuffling millions of rows would cost as much as encoding them. Instead every row draws a fold,
     and the few rows too many in a fold, picked at random, move to folds that have too few.
@@ -67,36 +80,47 @@ def deal_rows(
     # Classes are dealt one after the other around the folds, so the remainders even out too.
     ends = np.concatenate([[0], np.cumsum(drawn.sum(axis=1))])
     due = np.diff((ends[:, None] + rng.permutation(n_folds)) // n_folds, axis=0)
-    surplus, drawn = (drawn - due).ravel(), drawn.ravel()
-    excess = np.maximum(surplus, 0)
-    share = ((2 * excess + 20) / np.maximum(drawn, 1))[excess > 0].max(initial=0)
+    # From here on, a cell is one class in one fold.
+    surplus = (drawn - due).ravel()
+    too_many = np.maximum(surplus, 0)
+    too_few = too_many - surplus
+    # A sample of this share of the rows nearly always holds enough of every overfull cell.
+    share = ((2 * too_many + 20) / np.maximum(drawn.ravel(), 1))[too_many > 0].max(initial=0)
     while True:
         picked = rng.choice(n_rows, min(int(share * n_rows), n_rows), replace=False)
-        ordered, order = sort_with_order(grid_cells(classes[picked], folds[picked], shape))
-        moving = np.arange(len(ordered)) - np.searchsorted(ordered, ordered) < excess[ordered]
-        if moving.sum() == excess.sum():
+        cells, order = sort_with_order(grid_cells(classes[picked], folds[picked], shape))
+        place_in_cell = np.arange(len(cells)) - np.searchsorted(cells, cells)
+        moves = place_in_cell < too_many[cells]
+        if moves.sum() == too_many.sum():
             break
         share *= 4
-    folds[picked[order[moving]]] = np.repeat(np.arange(len(surplus)), excess - surplus) % n_folds
+    # The moving rows and the free places are both in order of class, so each row keeps its class.
+    folds[picked[order[moves]]] = np.repeat(np.arange(len(surplus)), too_few) % n_folds
     return folds
 
 
 def deal_groups(
     groups: Integers, classes: Integers | None, n_folds: int, rng: np.random.Generator
 ) -> Integers:
-    """The fold of each group: large ones first, class by class, around the folds and back."""
+    """The fold of each group, given the group of each row.
+
+    Groups are dealt class by class and from the largest, along the folds and back again, so that
+    the folds come out alike in size and in their classes.
+    """
     sizes = np.bincount(groups)
     if len(sizes) < 2:
-        raise MeanfoldError(
-            "groups has a single value, so no row could see any other. Give at least two groups."
+        raise DataError(
+            "`groups` has a single value, so no row could see any other.",
+            "Give at least two groups.",
+            parameter="groups",
         )
-    typical = np.zeros(len(sizes), np.intp)
+    group_class = np.zeros(len(sizes), np.intp)
     if classes is not None:
         # The class of a random row of each group: its only class, or one drawn by their shares.
         shuffled = rng.permutation(len(groups))
-        typical[groups[shuffled]] = classes[shuffled]
+        group_class[groups[shuffled]] = classes[shuffled]
     # Sizes are compared roughly, so that the seed matters even where they all differ.
-    rough = sizes * rng.uniform(0.8, 1.25, len(sizes))
+    rough_sizes = sizes * rng.uniform(0.8, 1.25, len(sizes))
     turn = np.empty(len(sizes), np.intp)
-    turn[np.lexsort((-rough, typical))] = np.arange(len(sizes)) % (2 * n_folds)
+    turn[np.lexsort((-rough_sizes, group_class))] = np.arange(len(sizes)) % (2 * n_folds)
     return np.minimum(turn, 2 * n_folds - 1 - turn)

@@ -1,4 +1,8 @@
-"""Out of fold: a row sees the rows of the other folds."""
+"""`Folds`: a row sees the rows of the other folds.
+
+Evidence subtracts, so one pass tallies every fold and level, and what a fold sees is the total less
+its own part. Only summaries such as quantiles, and counted rows, need a tally for each fold.
+"""
 
 import numbers
 from collections.abc import Iterator
@@ -9,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.errors import DataError, LeakageWarning, MeanfoldError, ParameterError, advise
+from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
 from meanfold.keys import Column, Naming
 from meanfold.levels import Dictionary, grid_cells, number_combinations
 from meanfold.schemes.fold_assignment import deal_by_value, deal_groups, deal_rows, fold_of_id
@@ -26,8 +30,15 @@ from meanfold.schemes.scheme import (
     is_nested,
     require_groups_apart,
 )
+from meanfold.targets.labels import Labels
 
 _MOST_SAFE_FOLDS = 50
+"""More folds come so close to leave-one-out that a tree can read the labels off the values."""
+
+_GRID_CELLS_AN_ENTRY = 3
+"""With more cells than this for each entry, a grid of all folds and levels is mostly empty."""
+_SMALL_GRID = 10_000
+"""So many cells cost nothing, however few the entries are."""
 
 MAX_REFITS = 100
 """The most folds for what is computed afresh in each: quantiles and `Joint`."""
@@ -76,13 +87,17 @@ class Folds(Scheme):
                 count=self.n_folds,
             )
         if self.by is not None and self.column is not None:
-            raise MeanfoldError("Folds takes by= or column=, not both.")
+            raise ParameterError(
+                "`Folds` takes by= or column=, not both.", "Leave one out.", parameter="cv"
+            )
         object.__setattr__(self, "n_folds", int(self.n_folds))
 
     def __repr__(self) -> str:
         if self.column is not None:
             return f"Folds(column={self.column!r})"
-        return f"Folds({self.n_folds}{'' if self.by is None else f', by={self.by!r}'})"
+        if self.by is not None:
+            return f"Folds({self.n_folds}, by={self.by!r})"
+        return f"Folds({self.n_folds})"
 
     @property
     def group_column(self) -> str | None:
@@ -114,7 +129,8 @@ class Folds(Scheme):
     def resolve(self, name_of: Naming) -> Self:
         if self.column is None:
             _warn_if_many(self, self.n_folds)
-        by, column = (None if name is None else name_of(name) for name in (self.by, self.column))
+        by = None if self.by is None else name_of(self.by)
+        column = None if self.column is None else name_of(self.column)
         return replace(self, by=by, column=column)
 
     def instead_on_engine(self, groups: str | None, adding_row_id: str) -> str | None:
@@ -145,36 +161,52 @@ class Folds(Scheme):
             _warn_if_many(self, n_values)
 
     def require_separation(self, n_used_folds: int) -> None:
+        """Refuse a ``by`` column whose values were all dealt to one fold."""
         if n_used_folds < 2:
-            raise MeanfoldError(
-                f"cv={self!r}: the few values of {self.by!r} all fall in one fold, so no row "
-                f"could see any other. Use Folds(column={self.by!r}), a fold for each value."
+            raise DataError(
+                "`cv={scheme!r}`: the few values of {column!r} all fall in one fold, so no row "
+                "could see any other.",
+                "Use Folds(column={column!r}), a fold for each value.",
+                parameter="cv",
+                column=self.by,
+                scheme=self,
             )
 
     def bind(self, rows: TrainingRows) -> BoundScheme:
-        groups = rows.groups
-        if not self.columns:
-            counts = rows.labels.weights_are == "counts" and groups is None
-            bound = _BoundCounts if counts else _BoundFolds
-            return bound(rows, self._draw(rows), self.n_folds, groups)
+        if self.is_dealt:
+            return self._bind_at_random(rows)
         dictionary, codes = Dictionary.of(rows.frame.column(self.columns[0]))
         self.require_several(len(dictionary))
-        folds, n_folds = codes, len(dictionary)
-        if self.by is not None:
+        if self.by is None:
+            bound = _BoundFolds(rows, codes, len(dictionary), groups=rows.groups)
+        else:
             folds = deal_by_value(dictionary, self.n_folds, rows.seed).take(codes)
-            n_folds = self.n_folds
-            self.require_separation(1 + int(folds.min() < folds.max()))
-        if groups is not None:
-            require_groups_apart(~is_nested(groups, int(groups.max()) + 1, folds), self)
-        return _BoundFolds(rows, folds, n_folds, groups if self.by is None else codes)
+            if folds.min() == folds.max():
+                self.require_separation(n_used_folds=1)
+            bound = _BoundFolds(rows, folds, self.n_folds, groups=codes)
+        if rows.groups is not None:
+            n_groups = int(rows.groups.max()) + 1
+            require_groups_apart(~is_nested(rows.groups, n_groups, bound.folds), self)
+        return bound
 
-    def _draw(self, rows: TrainingRows) -> Integers:
-        labels, rng = rows.labels, np.random.default_rng(rows.seed)
-        pairs = zip(labels.targets.each, labels.values, strict=True)
-        classes = next((values for target, values in pairs if target.kind != "continuous"), None)
-        if rows.groups is None:
-            return deal_rows(len(labels), classes, self.n_folds, rng)
-        return deal_groups(rows.groups, classes, self.n_folds, rng).take(rows.groups)
+    def _bind_at_random(self, rows: TrainingRows) -> BoundScheme:
+        rng = np.random.default_rng(rows.seed)
+        classes = _first_classes(rows.labels)
+        if rows.groups is not None:
+            folds = deal_groups(rows.groups, classes, self.n_folds, rng).take(rows.groups)
+            return _BoundFolds(rows, folds, self.n_folds, groups=rows.groups)
+        folds = deal_rows(len(rows.labels), classes, self.n_folds, rng)
+        if rows.labels.weights_are == "counts":
+            return _BoundCounts(rows, folds, self.n_folds, groups=None)
+        return _BoundFolds(rows, folds, self.n_folds, groups=None)
+
+
+def _first_classes(labels: Labels) -> Integers | None:
+    """The class of each row in the first target that has classes, by which folds are stratified."""
+    for target, values in zip(labels.targets.each, labels.values, strict=True):
+        if target.kind != "continuous":
+            return values
+    return None
 
 
 def _warn_if_many(folds: Folds, count: int) -> None:
@@ -190,15 +222,21 @@ def _warn_if_many(folds: Folds, count: int) -> None:
 
 
 class _BoundFolds(BoundScheme):
+    """Training rows of which each has its fold."""
+
     def __init__(
-        self, rows: TrainingRows, folds: Integers, n_folds: int, groups: Integers | None
+        self, rows: TrainingRows, folds: Integers, n_folds: int, *, groups: Integers | None
     ) -> None:
-        self.rows, self.folds, self.n_folds, self.groups = rows, folds, n_folds, groups
         self.labels = rows.labels
+        self.groups = groups
+        self.folds = folds
+        self.n_folds = n_folds
+        self.seed = rows.seed
         by_fold = rows.labels.tally(folds, n_folds)
         everything = by_fold.map(lambda part: part.sum(axis=-1, keepdims=True, dtype=float))
-        self.visible = (everything - by_fold).or_else(everything)
-        self.scale = everything.weight / self.visible.weight
+        # For each fold: all rows outside it, and the factor that scales their sums to the whole.
+        self._overall = (everything - by_fold).or_else(everything)
+        self._scale = everything.weight / self._overall.weight
 
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
         if self.n_folds > MAX_REFITS:
@@ -215,13 +253,15 @@ class _BoundFolds(BoundScheme):
             yield np.flatnonzero(~tested), np.flatnonzero(tested)
 
     def gather(self, entries: Entries) -> KeyEvidence:
+        largest_grid = _GRID_CELLS_AN_ENTRY * len(entries.codes) + _SMALL_GRID
         if entries.summarised:
             gathered = gather_by_splits(entries, self.labels, self.shares())
-        elif entries.n_levels * self.n_folds <= 3 * len(entries.codes) + 10_000:
+        elif entries.n_levels * self.n_folds <= largest_grid:
             gathered = self._gather_grid(entries)
         else:
             gathered = self._gather_pairs(entries)
         if entries.counted and self._rows_are_alike:
+            # A count holds no labels, so it may see the row's own fold too, and is then less noisy.
             count = without_own_row(entries, gathered.total, self.labels.overall)
             return replace(gathered, count=count)
         return gathered
@@ -230,49 +270,56 @@ class _BoundFolds(BoundScheme):
     def _rows_are_alike(self) -> bool:
         """Whether leaving out a row tells neither its weight nor its group's size."""
         grouped = self.groups is not None and np.bincount(self.groups).max() > 1
-        return not grouped and not self.rows.labels.has_uneven_weights
+        return not grouped and not self.labels.has_uneven_weights
 
     def _gather_grid(self, entries: Entries) -> KeyEvidence:
-        """All folds in one pass, over a cell for every fold and level."""
+        """Tally all folds in one pass, over a cell for every fold and level."""
         shape = (self.n_folds, entries.n_levels)
         cells = grid_cells(entries.spread(self.folds), entries.codes, shape)
-        own = entries.labels.tally(cells, shape[0] * shape[1], narrow=True)
-        own = own.map(lambda part: part.reshape(*part.shape[:-1], *shape))
-        total = own.map(lambda part: part.sum(axis=-2, dtype=part.dtype).astype(float, copy=False))
-        visible, scale = self.visible.map(lambda part: part[..., None]), self.scale[:, None]
+        flat = entries.labels.tally(cells, shape[0] * shape[1], narrow=True)
+        grid = flat.map(lambda part: part.reshape(*part.shape[:-1], *shape))
+        total = grid.map(lambda part: part.sum(axis=-2, dtype=part.dtype).astype(float, copy=False))
+        overall = self._overall.map(lambda part: part[..., None])
+        scale = self._scale[:, None]
 
         def see(block: slice) -> VisibleEvidence:
-            others = total.map(lambda whole, part: whole[..., None, block] - part[..., block], own)
-            return VisibleEvidence(others, visible, scale)
+            others = total.map(lambda whole, part: whole[..., None, block] - part[..., block], grid)
+            return VisibleEvidence(others, overall, scale)
 
         return KeyEvidence(total, [VisibleCells(shape, cells, see)])
 
     def _gather_pairs(self, entries: Entries) -> KeyEvidence:
-        """The same where most of that grid would be empty: a cell for each pair that occurs."""
+        """Tally only the pairs of a level and a fold that occur, where a grid would be sparse."""
         members = [entries.codes, entries.spread(self.folds)]
         cells, (levels, folds) = number_combinations(members, [entries.n_levels, self.n_folds])
-        own = entries.labels.tally(cells, len(levels))
-        total = own.added_up(levels, entries.n_levels)
+        by_cell = entries.labels.tally(cells, len(levels))
+        total = by_cell.added_up(levels, entries.n_levels)
 
         def see(block: slice) -> VisibleEvidence:
-            others = total.take(levels[block]) - own.block(block)
-            return VisibleEvidence(
-                others, self.visible.take(folds[block]), self.scale.take(folds[block])
-            )
+            others = total.take(levels[block]) - by_cell.block(block)
+            overall = self._overall.take(folds[block])
+            return VisibleEvidence(others, overall, self._scale.take(folds[block]))
 
         return KeyEvidence(total, [VisibleCells((len(levels),), cells, see)])
 
 
 class _BoundCounts(_BoundFolds):
-    """A counted row gets what one of its observations would, if those were dealt to the folds."""
+    """Rows whose weights count observations, which are dealt to the folds one by one.
+
+    A row gets what one of its observations would: that one lies in the row's fold, and the others
+    fall anywhere.
+    """
 
     def gather(self, entries: Entries) -> KeyEvidence:
         return gather_by_splits(entries, self.labels, self.shares())
 
     def shares(self) -> Iterator[tuple[Floats, Integers]]:
-        weight, rng = self.labels.weights(), np.random.default_rng([self.rows.seed, 0, 2])
-        others = np.maximum(weight - 1, 0).astype(np.int64)
+        weight = self.labels.weights()
+        rng = np.random.default_rng([self.seed, 0, 2])  # a stream apart from that of the folds
+        undealt = np.maximum(weight - 1, 0).astype(np.int64)
         for fold in range(self.n_folds):
-            dealt, tested = rng.binomial(others, 1 / (self.n_folds - fold)), self.folds == fold
-            others -= dealt
-            yield 1 - (dealt + tested) / np.maximum(weight, 1), np.flatnonzero(tested)
+            dealt = rng.binomial(undealt, 1 / (self.n_folds - fold))
+            undealt -= dealt
+            is_tested = self.folds == fold
+            in_fold = dealt + is_tested
+            yield 1 - in_fold / np.maximum(weight, 1), np.flatnonzero(is_tested)

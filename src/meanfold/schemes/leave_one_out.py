@@ -1,4 +1,4 @@
-"""Leave one out: a row sees every other row."""
+"""`LeaveOneOut`: a row sees every other row, which is the total of its level less itself."""
 
 from dataclasses import dataclass
 
@@ -42,19 +42,20 @@ class LeaveOneOut(Scheme):
 
 class _BoundLeaveOneOut(BoundScheme):
     def __init__(self, overall: Evidence) -> None:
-        self.overall = overall
+        self._overall = overall
 
     def gather(self, entries: Entries) -> KeyEvidence:
         total = entries.labels.tally(entries.codes, entries.n_levels)
-        return KeyEvidence(total, [without_own_row(entries, total, self.overall)])
+        return KeyEvidence(total, [without_own_row(entries, total, self._overall)])
 
 
 def without_own_row(entries: Entries, total: Evidence, overall: Evidence) -> VisibleCells:
+    """What each entry sees if only itself is left out. `Folds` uses this for ``count``."""
+    # One entry has no row count or summaries to subtract, so only the sums are kept.
     sums = Evidence(total.weight, total.total, total.squares, anchored=total.anchored)
 
     def see(block: slice) -> VisibleEvidence:
-        return VisibleEvidence(
-            sums.take(entries.codes[block]) - entries.labels.take(block).each(), overall
-        )
+        others = sums.take(entries.codes[block]) - entries.labels.take(block).each()
+        return VisibleEvidence(others, overall)
 
     return VisibleCells((len(entries.codes),), None, see)

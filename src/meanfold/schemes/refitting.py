@@ -14,7 +14,7 @@ from meanfold.targets.labels import Labels
 
 
 class LevelTally:
-    """Evidence by level, summaries included, for any choice of rows."""
+    """Tallies evidence by level, summaries such as quantiles included, for any choice of rows."""
 
     def __init__(self, entries: Entries) -> None:
         self.entries = entries
@@ -24,12 +24,13 @@ class LevelTally:
 
     @classmethod
     def of_all(cls, labels: Labels, summarised: Sequence[Statistic]) -> "LevelTally":
-        """For all rows as one level."""
+        """A tally of all rows as one level."""
         return cls(Entries(np.zeros(len(labels), np.intp), 1, labels, summarised=summarised))
 
     def tally(self, times: Floats | Integers | None = None) -> Evidence:
-        """The evidence if each row is counted so many times; by default, once."""
-        entries, labels = self.entries, self.entries.labels
+        """The evidence of each level if each row counts so many ``times``; by default, once."""
+        entries = self.entries
+        labels = entries.labels
         if times is not None:
             labels = replace(labels, weight=labels.weights() * entries.spread(times))
         evidence = labels.tally(entries.codes, entries.n_levels)
@@ -44,24 +45,35 @@ class LevelTally:
 def gather_by_splits(
     entries: Entries, labels: Labels, shares: Iterable[tuple[Floats | Integers, Integers]]
 ) -> KeyEvidence:
-    """Tally each train part afresh, as it need not be the rest of the rows."""
-    by_level, by_split = LevelTally(entries), LevelTally.of_all(labels, entries.summarised)
-    total, everything = by_level.tally(), by_split.tally()
-    # Split 0 is that of the entries which no split tests. They see nothing.
-    split_of, place = np.zeros((2, len(entries.codes)), np.intp)
-    seen, overall, n_seen = [everything.map(np.zeros_like)], [everything], 1
-    for times, test in shares:
+    """Tally each train part afresh, as it need not be the rest of the rows.
+
+    ``labels`` are those of the rows, and ``shares`` is as `BoundScheme.shares` gives it.
+    """
+    by_level = LevelTally(entries)
+    of_all_rows = LevelTally.of_all(labels, entries.summarised)
+    total = by_level.tally()
+    everything = of_all_rows.tally()
+    # Both lists begin with what an entry gets that no split tests: nothing, and the plain prior.
+    seen = [everything.map(np.zeros_like)]
+    overalls = [everything]
+    place_in_seen = np.zeros(len(entries.codes), np.intp)
+    split_of_entry = np.zeros(len(entries.codes), np.intp)
+    n_seen = 1
+    for split, (times, test) in enumerate(shares, start=1):
         is_tested = np.zeros(len(labels), bool)
         is_tested[test] = True
         tested = np.flatnonzero(entries.spread(is_tested))
-        split_of[tested], place[tested] = len(seen), n_seen + np.arange(len(tested))
-        seen.append(by_level.tally(times).take(entries.codes[tested]))
-        overall.append(by_split.tally(times).or_else(everything))
+        split_of_entry[tested] = split
+        place_in_seen[tested] = n_seen + np.arange(len(tested))
         n_seen += len(tested)
-    by_entry, visible = Evidence.joined(seen), Evidence.joined(overall)
+        seen.append(by_level.tally(times).take(entries.codes[tested]))
+        overalls.append(of_all_rows.tally(times).or_else(everything))
+    all_seen = Evidence.joined(seen)
+    by_split = Evidence.joined(overalls)
 
     def see(block: slice) -> VisibleEvidence:
-        own = visible.take(split_of[block])
-        return VisibleEvidence(by_entry.take(place[block]), own, everything.weight / own.weight)
+        level = all_seen.take(place_in_seen[block])
+        overall = by_split.take(split_of_entry[block])
+        return VisibleEvidence(level, overall, scale=everything.weight / overall.weight)
 
     return KeyEvidence(total, [VisibleCells((len(entries.codes),), None, see)])

@@ -1,7 +1,8 @@
 """What every scheme has in common.
 
-A `Scheme` is the user's choice. With the training rows it is a `BoundScheme`, which gathers for the
-`Entries` of any key the evidence that each of them may see.
+A `Scheme` is the user's choice of ``cv``. Bound to the `TrainingRows`, it is a `BoundScheme`. That
+takes the `Entries` of any key and gathers a `KeyEvidence`: the totals of each level, and what each
+entry may see. Statistics and smoothing are computed from that, and know nothing of schemes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +14,7 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers, Operand
 from meanfold.data.frames import Frame
 from meanfold.data.registry import Saveable
-from meanfold.errors import MeanfoldError
+from meanfold.errors import ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import Naming
 from meanfold.schemes.history import History
@@ -25,10 +26,12 @@ from meanfold.targets.labels import Labels
 
 @dataclass(frozen=True)
 class TrainingRows:
+    """All that a scheme may read of the training data."""
+
     frame: Frame
     labels: Labels
     groups: Integers | None
-    """A code for the group of each row."""
+    """A code for the group of each row, or None if the rows are independent."""
     seed: int
 
 
@@ -37,9 +40,10 @@ class Entries:
     """The occurrences of a key's levels: one a row or, for `Items`, one for each item of a row."""
 
     codes: Integers
+    """The level of each entry."""
     n_levels: int
     labels: Labels
-    """By entry."""
+    """The label and weight of each entry."""
     rows: Integers | None = None
     """The row of each entry; None where entry and row are the same."""
     summarised: Sequence[Statistic] = ()
@@ -48,29 +52,34 @@ class Entries:
     """Whether ``count`` is asked for."""
 
     def spread(self, by_row: np.ndarray) -> np.ndarray:
-        """Values by row as values by entry."""
+        """Turn a value for each row into a value for each entry."""
         return by_row if self.rows is None else by_row[self.rows]
 
 
 class VisibleEvidence(NamedTuple):
-    """What some cells see."""
+    """The evidence from which the statistics of some `VisibleCells` are computed."""
 
     level: Evidence
+    """The visible rows of each cell's level."""
     overall: Evidence
-    """Of all visible rows, whatever their level; never empty. It broadcasts against ``level``."""
+    """All visible rows, whatever their level. It is never empty, and broadcasts against `level`."""
     scale: Operand = 1.0
     """All weight over visible weight, where sums must be put on the scale of ``transform``."""
 
 
 @dataclass(frozen=True)
 class VisibleCells:
-    """Entries that see the same share a cell, so that a statistic is computed once for them."""
+    """What the entries of a key see.
+
+    Entries that see the same rows share a cell, so that a statistic is computed once for them.
+    """
 
     shape: tuple[int, ...]
+    """The shape of the array of cells, such as (folds, levels)."""
     cells: Integers | None
     """The flat index of each entry's cell; None where every entry is its own cell."""
     see: Callable[[slice], VisibleEvidence]
-    """What the cells in a block of the last axis see."""
+    """Computes what the cells in a block of the last axis see."""
 
 
 @dataclass(frozen=True)
@@ -78,25 +87,27 @@ class KeyEvidence:
     """A bound scheme's answer for one key."""
 
     total: Evidence
-    """By level, over all rows."""
+    """The evidence of each level, over all rows."""
     windows: list[VisibleCells]
-    """One for each window."""
+    """What the entries see in each window. Only `Past` can have more than one."""
     count: VisibleCells | None = None
-    """Where ``count`` sees more than the statistics of labels do."""
+    """What ``count`` sees, if that is more than the statistics of labels may."""
     history: History | None = None
-    """What `Past` keeps for ``transform``."""
+    """The evidence of each level at each moment, which `Past` keeps for ``transform``."""
 
 
 class BoundScheme:
     """A scheme bound to the training rows."""
 
     labels: Labels
+    """The labels of the rows. Only a scheme that has splits sets them."""
     timeline: Timeline | None = None
-    """What new rows need of a scheme by which their time matters too."""
+    """The history of all rows, if the scheme goes by time or by the order of the rows."""
     groups: Integers | None = None
-    """The groups that the scheme keeps together."""
+    """The group of each row, if the scheme keeps groups together."""
 
     def gather(self, entries: Entries) -> KeyEvidence:
+        """Gather the totals of a key, and what each of its entries may see."""
         raise NotImplementedError
 
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
@@ -104,13 +115,13 @@ class BoundScheme:
         raise NotImplementedError
 
     def shares(self) -> Iterator[tuple[Floats | Integers, Integers]]:
-        """The same as how many times each row's weight counts, and the test rows."""
+        """For each split, how many times each row counts in its train part, and its test rows."""
         for train, test in self.splits():
             yield np.bincount(train, minlength=len(self.labels)), test
 
 
 class Scheme(Saveable):
-    """The base of what users pass as ``cv``."""
+    """The base of what users pass as ``cv``. The defaults suit a scheme that reads no column."""
 
     has_splits: ClassVar[bool] = False
     """Whether it is a few (train, test) splits, so that anything can be refitted in each."""
@@ -119,12 +130,13 @@ class Scheme(Saveable):
     leaves_one_out: ClassVar[bool] = False
     """Whether two rows of a level differ only by what they are themselves."""
     takes_missing_labels: ClassVar[bool] = False
+    """Whether a missing label means "not known yet", where other schemes refuse it."""
     blur: float | Literal["auto"] = 0.0
     """The noise on the means of training rows, as `Past` describes it."""
 
     @property
     def time_column(self) -> str | None:
-        """Set where a new row's time decides what it sees, as it does for a training row."""
+        """The column whose time decides what a row sees, in training and in ``transform`` alike."""
         return None
 
     @property
@@ -134,12 +146,12 @@ class Scheme(Saveable):
 
     @property
     def fold_column(self) -> str | None:
-        """A column that new rows do not have."""
+        """The column that holds the folds of the training rows. New rows need not have it."""
         return None
 
     @property
     def known_column(self) -> str | None:
-        """When labels became known. It gives them away, so it is never passed through."""
+        """The column that says when labels became known. It gives them away, so it is dropped."""
         return None
 
     @property
@@ -181,11 +193,14 @@ class Scheme(Saveable):
         return timing is not None and timing.forgets(window)
 
     def resolve(self, name_of: Naming) -> Self:
-        """The same scheme with its columns given by name."""
+        """Return the scheme with its columns given by name, not by position."""
         return self
 
     def instead_on_engine(self, groups: str | None, adding_row_id: str) -> str | None:
-        """For a scheme that goes by the positions of rows, what to use on a lazy frame."""
+        """What to use instead on a lazy frame, whose rows have no positions. None if this works.
+
+        ``groups`` names the column of groups, and ``adding_row_id`` says how to number the rows.
+        """
         return "Put each row's fold in a column and use cv=mf.Folds(column='fold'), or mf.Past."
 
     def can_become(self, other: object) -> bool:
@@ -197,19 +212,26 @@ class Scheme(Saveable):
         return self
 
     def bind(self, rows: TrainingRows) -> BoundScheme:
+        """Do the work that all keys share, such as drawing the folds."""
         raise NotImplementedError
 
 
-def require_groups_apart(straddles: np.ndarray | bool, scheme: object) -> None:
+def require_groups_apart(straddles: np.ndarray | bool, scheme: Scheme) -> None:
+    """Refuse a scheme under which any row, as ``straddles`` marks, would see its own group."""
     if np.any(straddles):
-        raise MeanfoldError(
-            f"cv={scheme!r} lets rows of one group see each other, so it cannot honour groups=. "
-            "Use cv=5 or GroupKFold, or leave groups out."
+        raise ParameterError(
+            "`cv={scheme!r}` lets rows of one group see each other, so it cannot honour groups=.",
+            "Use cv=5 or GroupKFold, or leave groups out.",
+            parameter="cv",
+            scheme=scheme,
         )
 
 
 def is_nested(inner: Integers, n_inner: int, outer: Integers) -> np.ndarray:
-    """For each row, whether it has the same outer code as one chosen row of its inner code."""
+    """A mask that is all true exactly if each inner code occurs with a single outer code.
+
+    It marks the rows that have the same outer code as one chosen row of their inner code.
+    """
     chosen = np.zeros(n_inner, outer.dtype)
     chosen[inner] = outer
     return np.asarray(chosen.take(inner) == outer)

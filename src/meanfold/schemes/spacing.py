@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.values import Kind, decoded, is_text, kind_of
-from meanfold.errors import ParameterError, SpelledDatesError
+from meanfold.errors import MeanfoldError, ParameterError, SpelledDatesError
 from meanfold.keys import Columns
 from meanfold.schemes.past import Past
 from meanfold.schemes.scheme import Scheme
@@ -25,7 +25,8 @@ from meanfold.schemes.times import (
     ticks,
 )
 
-_HOUR, _DAY = int(ticks("1h")), int(ticks("1d"))
+_HOUR = int(ticks("1h"))
+_DAY = int(ticks("1d"))
 _FIRST_ROWS = 20
 """So many rows clear most columns, which then need no pass over all of their times."""
 _MOST_TIMES = 100_000
@@ -42,7 +43,7 @@ def require_suitable_times(scheme: Scheme, columns: Columns) -> None:
         return
     if columns.kind(scheme.time_column) == Kind.NUMBER:
         _require_no_spelled_dates(scheme.time_column, columns)
-    elif _durations(scheme) and scheme.label_time_column in columns.names:
+    elif _calendar_durations(scheme) and scheme.label_time_column in columns.names:
         _require_resolved_durations(scheme, columns)
 
 
@@ -56,6 +57,7 @@ def _values_if(columns: Columns, name: str, holds: Callable[[pa.Array], bool]) -
 
 
 def _require_no_spelled_dates(name: str, columns: Columns) -> None:
+    """Refuse a numeric time whose values are all dates, such as 20240131."""
     numbers = _values_if(columns, name, _spell_dates)
     if numbers is not None:
         example = int(pc.min(numbers).as_py())
@@ -79,8 +81,8 @@ def _spell_dates(column: pa.Array) -> bool:
     digits = next((count for count in _FORMATS if numbers[0] < 10**count), None)
     if digits is None:
         return False
-    years = 10 ** (digits - 4)
-    if numbers.min() < 1900 * years or numbers.max() >= 2100 * years or (numbers % 1).any():
+    year = 10 ** (digits - 4)
+    if numbers.min() < 1900 * year or numbers.max() >= 2100 * year or (numbers % 1).any():
         return False
     whole = numbers.astype(np.int64)
     # Month, day, hour, minute and second take two digits each.
@@ -92,12 +94,13 @@ def _spell_dates(column: pa.Array) -> bool:
     return True
 
 
-def _durations(past: Past) -> list[tuple[str, Duration]]:
+def _calendar_durations(past: Past) -> list[tuple[str, Duration]]:
     """The durations for dates, each with the name of its parameter."""
     return [(parameter, span) for parameter, span in past.durations if is_calendar(span)]
 
 
 def _require_resolved_durations(past: Past, columns: Columns) -> None:
+    """Where all times are whole dates, refuse durations that are too fine for them."""
     name = past.label_time_column
     values = _values_if(columns, name, lambda column: _day_numbers(column, name) is not None)
     if values is None:
@@ -113,28 +116,37 @@ def _require_resolved_durations(past: Past, columns: Columns) -> None:
         periods = np.diff(times)[months == months.min()]
         period = "a month" if months.min() == 1 else f"{months.min()} months"
         _require_whole_periods(past, period, int(periods.min()), int(periods.max()))
-    for parameter, span in _durations(past):
-        if ticks(span) < _DAY and (parameter == "window" or ticks(span) % _HOUR):
-            effect = "would be empty" if parameter == "window" else "is lost between them"
-            _refuse(past, "a day or longer", parameter, span, effect)
+    for parameter, span in _calendar_durations(past):
+        if parameter == "window" and ticks(span) < _DAY:
+            _refuse(past, "a day or longer", parameter, span, "would be empty")
+        if _is_in_minutes(span):
+            _refuse(past, "a day or longer", parameter, span, "is lost between them")
+
+
+def _is_in_minutes(span: Duration) -> bool:
+    """Whether a duration is under a day and no whole number of hours, as "3m" for months is."""
+    return ticks(span) < _DAY and ticks(span) % _HOUR != 0
 
 
 def _require_whole_periods(past: Past, period: str, shortest: int, longest: int) -> None:
-    """Periods of months differ in length, so some numbers of days fit only some of them."""
+    """Refuse durations that fit only some periods, as periods of months differ in length.
+
+    ``period`` is the period in words, and ``shortest`` and ``longest`` are its lengths in ticks.
+    """
     delay = ticks(past.delay)
     # A short delay moves a window toward the period before the row's own.
     head_start = delay if delay < shortest else 0
-    for parameter, span in _durations(past):
+    for parameter, span in _calendar_durations(past):
         if parameter == "window" and head_start + ticks(span) < longest:
             _refuse(past, period, parameter, span, "would be empty for some rows or all")
         if parameter == "delay" and shortest <= delay < longest:
             _refuse(past, period, parameter, span, "would hide the last period from some rows only")
-        if ticks(span) < _DAY and ticks(span) % _HOUR:
+        if _is_in_minutes(span):
             _refuse(past, period, parameter, span, "is lost between them")
 
 
 def _refuse(past: Past, period: str, parameter: str, span: Duration, effect: str) -> NoReturn:
-    in_minutes = isinstance(span, str) and span.endswith("m")
+    has_unit_m = isinstance(span, str) and span.endswith("m")
     raise ParameterError(
         "The rows' period in {column!r} is {period}, so `{name}={span!r}` {effect}.{unit}",
         f"Give a longer duration. {COUNT_PERIODS}",
@@ -144,7 +156,7 @@ def _refuse(past: Past, period: str, parameter: str, span: Duration, effect: str
         name=parameter,
         span=span,
         effect=effect,
-        unit=" The unit 'm' is minutes." if in_minutes else "",
+        unit=" The unit 'm' is minutes." if has_unit_m else "",
     )
 
 
@@ -164,7 +176,7 @@ def _day_numbers(column: pa.Array, name: str) -> Integers | None:
     try:
         column = parsed_times(column, name).drop_null()
         times = np.unique(read_times(column, name).ticks)
-    except ValueError:
+    except MeanfoldError:
         return None  # The fit refuses such a time if its row needs it.
     if not len(times) or kind_of(column.type) == Kind.NUMBER:
         return None

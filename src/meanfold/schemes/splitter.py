@@ -1,14 +1,14 @@
 """Any (train, test) splits: a row sees the train part of the split that tests it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfold.data.arithmetic import Integers
-from meanfold.errors import MeanfoldError
+from meanfold.data.arithmetic import Integers, Mask
+from meanfold.errors import ParameterError
 from meanfold.schemes.refitting import gather_by_splits
 from meanfold.schemes.scheme import (
     BoundScheme,
@@ -23,7 +23,7 @@ from meanfold.targets.labels import Labels
 
 @dataclass(frozen=True)
 class Splitter(Scheme):
-    """A scikit-learn splitter, or a list of (train, test) row numbers."""
+    """The scheme that stands for a scikit-learn splitter, or a list of (train, test) rows."""
 
     splitter: Any
 
@@ -33,53 +33,75 @@ class Splitter(Scheme):
         return repr(self.splitter) if hasattr(self.splitter, "split") else "[(train, test), ...]"
 
     def bind(self, rows: TrainingRows) -> BoundScheme:
-        pairs, labels = self.splitter, rows.labels
-        if hasattr(pairs, "split"):
-            groups = {} if rows.groups is None else {"groups": rows.groups}
-            pairs = pairs.split(rows.frame.native, _as_splitters_see(labels), **groups)
-        tested = np.zeros(len(labels), bool)
+        n_rows = len(rows.labels)
+        is_tested = np.zeros(n_rows, bool)
         splits = []
-        for pair in pairs:
+        for pair in self._pairs(rows):
             if np.isscalar(pair):
-                raise MeanfoldError(
-                    "cv is a list of single values, not of (train, test) rows. If they are the "
-                    "rows' folds, put them in a column of X and use cv=Folds(column='fold')."
+                raise ParameterError(
+                    "`cv` is a list of single values, not of (train, test) rows.",
+                    "If they are the rows' folds, put them in a column of X and use "
+                    "cv=Folds(column='fold').",
+                    parameter="cv",
                 )
-            train, test = (self._rows(part, len(labels)) for part in pair)
-            self._check(train, test, tested, rows.groups)
+            train, test = (self._row_numbers(part, n_rows) for part in pair)
+            self._require_untested(test, is_tested)
+            self._require_apart(train, test, rows.groups)
+            is_tested[test] = True
             splits.append((train, test))
         if not splits:
-            raise MeanfoldError(
-                "cv has no splits. If it is a generator, it is used up: pass the splitter itself, "
-                "or a list."
+            raise ParameterError(
+                "`cv` has no splits.",
+                "If it is a generator, it is used up: pass the splitter itself, or a list.",
+                parameter="cv",
             )
-        return _BoundSplits(labels, splits, rows.groups)
+        return _BoundSplits(rows.labels, splits, rows.groups)
 
-    def _rows(self, part: ArrayLike, n_rows: int) -> Integers:
+    def _pairs(self, rows: TrainingRows) -> Iterable[Any]:
+        """The (train, test) pairs as the user's splitter or list gives them, unchecked."""
+        pairs: Iterable[Any] = self.splitter
+        if hasattr(self.splitter, "split"):
+            groups = {} if rows.groups is None else {"groups": rows.groups}
+            pairs = self.splitter.split(rows.frame.native, _as_splitters_see(rows.labels), **groups)
+        return pairs
+
+    def _row_numbers(self, part: ArrayLike, n_rows: int) -> Integers:
+        """Read one part of a split, which is a mask or a list of positions."""
         rows = np.asarray(part)
         if rows.dtype == bool and rows.shape == (n_rows,):
             return np.flatnonzero(rows)
         if rows.size and not (rows.dtype.kind in "iu" and rows.min() >= 0 and rows.max() < n_rows):
-            raise MeanfoldError(
-                f"cv={self!r} must give row numbers from 0 to {n_rows - 1:,}: positions in this X, "
-                "not index labels or rows of a larger table."
+            raise ParameterError(
+                "`cv={scheme!r}` must give row numbers from 0 to {last:,}.",
+                "Give positions in this X, not index labels or rows of a larger table.",
+                parameter="cv",
+                scheme=self,
+                last=n_rows - 1,
             )
         return rows.astype(np.intp, copy=False)
 
-    def _check(
-        self, train: Integers, test: Integers, tested: np.ndarray, groups: Integers | None
-    ) -> None:
-        if (twice := tested[test]).any():
-            raise MeanfoldError(
-                f"cv={self!r} tests row {test[twice][0]} twice, but a row can have only one "
-                "encoding. Use splits whose test parts do not overlap, such as KFold; to average "
-                "over repeats, see average_models."
+    def _require_untested(self, test: Integers, is_tested: Mask) -> None:
+        twice = test[is_tested[test]]
+        if len(twice):
+            raise ParameterError(
+                "`cv={scheme!r}` tests row {row} twice, but a row can have only one encoding.",
+                "Use splits whose test parts do not overlap, such as KFold; to average over "
+                "repeats, see `average_models`.",
+                parameter="cv",
+                scheme=self,
+                row=int(twice[0]),
             )
-        tested[test] = True
-        if (both := np.isin(test, train, kind="table")).any():
-            raise MeanfoldError(
-                f"cv={self!r} has row {test[both][0]} in both parts of a split, so it would see "
-                "its own label. Keep the train and test parts apart."
+
+    def _require_apart(self, train: Integers, test: Integers, groups: Integers | None) -> None:
+        in_both = test[np.isin(test, train, kind="table")]
+        if len(in_both):
+            raise ParameterError(
+                "`cv={scheme!r}` has row {row} in both parts of a split, so it would see its own "
+                "label.",
+                "Keep the train and test parts apart.",
+                parameter="cv",
+                scheme=self,
+                row=int(in_both[0]),
             )
         if groups is not None:
             require_groups_apart(np.isin(groups[test], groups[train]), self)
@@ -95,7 +117,9 @@ class _BoundSplits(BoundScheme):
     def __init__(
         self, labels: Labels, splits: list[tuple[Integers, Integers]], groups: Integers | None
     ) -> None:
-        self.labels, self._splits, self.groups = labels, splits, groups
+        self.labels = labels
+        self.groups = groups
+        self._splits = splits
 
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
         return iter(self._splits)

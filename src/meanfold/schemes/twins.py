@@ -22,7 +22,11 @@ _LEAST_EXCESS = 0.1
 """The share of identical rows that chance must leave unexplained."""
 
 _LEAST_Z = 4.0
+"""The standard errors by which an excess must lie above 0."""
+
 _MOST_CLASSES = 100
+"""Labels with so many distinct values are treated as amounts, which form a single class."""
+
 _FEWEST_SETS = 20
 """So many sets do not all have an even size by chance."""
 
@@ -38,17 +42,28 @@ _MOST_UNEVEN = 0.55
 _LARGEST_PLAIN_SET = 3.5
 """Copying usually leaves at least one class whose typical set is no larger."""
 
+_NEARLY_ALL = 0.9
+"""The share of rows that counts as nearly all, which leaves room for a few natural repeats."""
+
+_HARDLY_ANY_REPEATS = 0.95
+"""In a class with this share of single rows among its sets, rows hardly ever repeat by nature."""
+
+_AS_MANY_LEVELS = 0.99
+"""A key with this many levels for each record tells the records apart by itself."""
+
 
 def marks_of(values: pa.Array, seed: int) -> Integers:
+    """The mark of each value. Columns whose marks are added up need different seeds."""
     dictionary, codes = Dictionary.of(values)
     return np.random.default_rng(seed).integers(2**63, size=len(dictionary)).take(codes)
 
 
 def codes_of(marks: Integers) -> Integers:
+    """Number the distinct marks from 0, and return the number of each row."""
     return Dictionary.of(pa.array(marks))[1]
 
 
-def others_of(marks: Integers) -> Integers:
+def _n_others(marks: Integers) -> Integers:
     """For each row, the number of other rows with its mark."""
     codes = codes_of(marks)
     return np.bincount(codes).take(codes) - 1
@@ -61,8 +76,11 @@ def classes_of(label: Integers) -> Integers:
 
 
 def times_repeated(sets: Integers, classes: Integers) -> Integers:
-    """By row, the number of which the size of every set in its class is a multiple."""
-    sizes = others_of(sets) + 1
+    """For each row, the greatest common divisor of the sizes of the sets in its class.
+
+    It is 1 for a class with so few sets that they could share a divisor by chance.
+    """
+    sizes = _n_others(sets) + 1
     divisors = np.zeros(classes.max() + 1, sizes.dtype)
     np.gcd.at(divisors, classes, sizes)
     n_sets = np.bincount(classes, 1 / sizes)
@@ -73,23 +91,27 @@ class Twins:
     """For each row, how many others are its twins, and how many of those are identical."""
 
     def __init__(self, columns: list[Integers], label: Integers, keys: list[Integers]) -> None:
-        """All are marks. ``keys`` are those of the ``columns`` that are encoded."""
+        """All arguments are marks. ``keys`` are those of the ``columns`` that are encoded."""
         self._keys = keys
         self._columns = [marks for marks in columns if (marks != marks[0]).any()]
-        self._record, self._label = np.sum(columns, axis=0), label
+        self._record = np.sum(columns, axis=0)
+        self._label = label
         self._classes = classes_of(label)
-        self._twins, self._identical = others_of(self._record), others_of(self._record + label)
+        self._twins = _n_others(self._record)
+        self._identical = _n_others(self._record + label)
         self._disagreeing = self._twins - self._identical
-        agreeing = others_of(label).mean()
+        # These are the odds that any two rows have the same label.
+        agreeing = _n_others(label).mean()
         self._odds = agreeing / max(len(label) - 1 - agreeing, 1e-9)
-        """That any two rows have the same label."""
 
     @property
     def are_few(self) -> bool:
+        """Whether so few rows have a twin that it does not matter why."""
         return bool(np.mean(self._twins > 0) < _LEAST_ROWS)
 
     @property
     def labels_seldom_tie(self) -> bool:
+        """Whether two rows hardly ever have the same label by chance, as with most amounts."""
         return bool(self._odds < _SELDOM)
 
     def are_merged(self) -> bool:
@@ -97,12 +119,13 @@ class Twins:
 
         Twins then always disagree, which new rows will not do.
         """
-        return not self._identical.any() and self._odds * self._disagreeing.sum() > _LEAST_Z**2
+        identical_by_chance = self._odds * self._disagreeing.sum()
+        return not self._identical.any() and bool(identical_by_chance > _LEAST_Z**2)
 
     def are_multiples(self) -> bool:
         """Whether all rows of a class were repeated equally often."""
-        if np.bincount(self._twins).max() > 0.9 * len(self._twins):
-            return False  # as in a planned experiment, which has each record equally often
+        if np.bincount(self._twins).max() > _NEARLY_ALL * len(self._twins):
+            return False  # A planned experiment has each record equally often, and is no copy.
         return bool((times_repeated(self._record + self._label, self._classes) > 1).any())
 
     def are_drawn_again(self) -> bool:
@@ -117,19 +140,24 @@ class Twins:
         This shows oversampling even in a table whose rows repeat by nature too.
         """
         n_sets = np.bincount(self._classes, 1 / (self._identical + 1))
-        single = np.bincount(self._classes, self._identical == 0) / n_sets
-        unevenness, widest = self._mean_by_class(self._unevenness), n_sets.argmax()
-        # Where nearly all other rows are single, a few sets without one are already too many.
-        enough_sets = _FEWEST_SETS if single[widest] < 0.95 else _FEWEST_SETS / 4
-        lacks_singles = (n_sets >= enough_sets) & (single < single[widest] / 4)
-        is_even = unevenness <= max(_MOST_UNEVEN, unevenness[widest])
-        return bool(single[widest] > 0.5 and (lacks_singles & is_even).any())
+        single_share = np.bincount(self._classes, self._identical == 0) / n_sets
+        unevenness = self._mean_by_class(self._unevenness)
+        # The class with the most sets was not oversampled, so it shows what is natural.
+        plain = n_sets.argmax()
+        if single_share[plain] <= 0.5:
+            return False
+        enough_sets: float = _FEWEST_SETS
+        if single_share[plain] >= _HARDLY_ANY_REPEATS:
+            enough_sets /= 4  # Then a few sets without a single row are already too many.
+        lacks_singles = (n_sets >= enough_sets) & (single_share < single_share[plain] / 4)
+        is_even = unevenness <= max(_MOST_UNEVEN, unevenness[plain])
+        return bool((lacks_singles & is_even).any())
 
     def _have_sizes_of_copies(self) -> bool:
-        """Copying treats all rows of a class alike, so their sets come out much the same in size.
+        """Whether the sets of a class are much the same in size, as copying leaves them.
 
-        Sets of very unequal sizes are the data's own, such as the bookings of a party or the sales
-        of a product, and new rows will join them.
+        Copying treats all rows of a class alike. Sets of very unequal sizes are natural, such as
+        the bookings of a party or the sales of a product, and new rows will join them.
         """
         if self._unevenness.mean() > _MOST_UNEVEN:
             return False
@@ -138,18 +166,20 @@ class Twins:
         # Drawing rows again makes nearly all pairs at first, and larger sets only as rows run out.
         repeated = self._identical > 0
         in_pairs = np.sum(self._identical == 1) / max(repeated.sum(), 1)
-        return bool(in_pairs + self._mean_by_class(repeated).max() > 0.9)
+        return bool(in_pairs + self._mean_by_class(repeated).max() > _NEARLY_ALL)
 
     def _may_be_levels(self) -> bool:
         """Whether the records are just the large levels of a key, each with a label of its own."""
         typical_size = np.exp(self._mean_by_class(np.log1p(self._identical)).min())
         n_records = codes_of(self._record).max() + 1
-        are_levels = any(codes_of(key).max() + 1 > 0.99 * n_records for key in self._keys)
+        are_levels = any(
+            codes_of(key).max() + 1 > _AS_MANY_LEVELS * n_records for key in self._keys
+        )
         return bool(are_levels and typical_size > _LARGEST_PLAIN_SET)
 
     @cached_property
     def _unevenness(self) -> Floats:
-        """By row, how far the log size of its set is from what is typical in its class."""
+        """For each row, how far the log size of its set is from what is typical in its class."""
         log_size = np.log1p(self._identical)
         return np.asarray(np.abs(log_size - self._mean_by_class(log_size).take(self._classes)))
 
@@ -164,39 +194,59 @@ class Twins:
         """
         if len(self._columns) < 2:
             return self._tie_within_levels()
-        by_chance = []
+        disagreeing_by_chance = []
         for column in self._columns:
-            rest = self._record - column
-            alike = others_of(rest)
-            weight = 1 / np.maximum(alike, 1)  # or a few large records would decide
-            near = alike - self._twins
-            near_agreeing = others_of(rest + self._label) - self._identical
-            near_disagreeing = near - near_agreeing
-            differs = 1 - others_of(column) / (len(column) - 1)
-            same_odds = weight @ (alike * (1 - differs)) / (weight @ (alike * differs))
-            if not self._is_notable(self._twins - same_odds * near, weight):
+            by_chance = self._disagreeing_by_chance(column)
+            if by_chance is None:
                 return False
-            if near_disagreeing.any():
-                odds = (weight @ near_agreeing) / (weight @ near_disagreeing)
-                if not self._is_notable(self._identical - odds * self._disagreeing, weight):
-                    return False
-            by_chance.append(same_odds * near_disagreeing)
-        # Copies never disagree. Twins that do, beyond chance, show that rows repeat by nature.
+            disagreeing_by_chance.append(by_chance)
+        # Copies never disagree. Twins that do, beyond chance, show that rows repeat by nature, and
+        # natural twins may well agree in label more often than any two rows.
         weight = 1 / np.maximum(self._twins, 1)
         disagreeing = weight @ self._disagreeing
-        natural = 1 - min(weight @ each for each in by_chance) / disagreeing if disagreeing else 0
-        odds = self._odds * (1 + (_UNKNOWN_ODDS - 1) * max(natural, 0))
+        natural_share = 0.0
+        if disagreeing:
+            least_by_chance = min(float(weight @ counts) for counts in disagreeing_by_chance)
+            natural_share = max(1 - least_by_chance / disagreeing, 0)
+        odds = self._odds * (1 + (_UNKNOWN_ODDS - 1) * natural_share)
         return self._is_notable(self._identical - odds * self._disagreeing, weight)
 
+    def _disagreeing_by_chance(self, column: Integers) -> Floats | None:
+        """How many disagreeing twins each row would have, to judge by its near twins in a column.
+
+        It is None if the twins do not stand out from those near twins, in number and in label.
+        """
+        other_columns = self._record - column
+        alike = _n_others(other_columns)  # twins and near twins together
+        weight = 1 / np.maximum(alike, 1)  # Otherwise a few large records would decide.
+        near = alike - self._twins
+        near_agreeing = _n_others(other_columns + self._label) - self._identical
+        near_disagreeing = near - near_agreeing
+        chance_to_differ = 1 - _n_others(column) / (len(column) - 1)
+        odds_of_same_value = (
+            weight @ (alike * (1 - chance_to_differ)) / (weight @ (alike * chance_to_differ))
+        )
+        if not self._is_notable(self._twins - odds_of_same_value * near, weight):
+            return None
+        if near_disagreeing.any():
+            odds_of_same_label = (weight @ near_agreeing) / (weight @ near_disagreeing)
+            excess = self._identical - odds_of_same_label * self._disagreeing
+            if not self._is_notable(excess, weight):
+                return None
+        return np.asarray(odds_of_same_value * near_disagreeing)
+
     def _tie_within_levels(self) -> bool:
-        """With one column, only labels tell: they differ within its levels, yet often tie."""
+        """Whether labels differ within the levels of the only column, and yet often tie."""
         if not self.labels_seldom_tie or self._disagreeing.sum() < self._identical.sum() / 10:
             return False
         excess = self._identical - _UNKNOWN_ODDS * self._odds * self._disagreeing
         return self._is_notable(excess, 1 / np.maximum(self._twins, 1))
 
     def _is_notable(self, excess: Floats | Integers, weight: Floats) -> bool:
-        """``excess`` estimates, for each row, the identical ones that chance does not explain."""
+        """Whether an excess is both a real share of the identical rows, and beyond chance.
+
+        ``excess`` estimates, for each row, how many identical ones chance does not explain.
+        """
         by_record = np.bincount(codes_of(self._record), weight * excess)
         least = _LEAST_EXCESS * (weight @ self._identical)
         return bool(by_record.sum() > max(least, _LEAST_Z * np.linalg.norm(by_record)))
