@@ -9,7 +9,7 @@ from sklearn.model_selection import GroupKFold, KFold, RepeatedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 import meanfold as mf
-from meanfold.schemes.fold_assignment import deal_groups, deal_rows, fold_of_id
+from meanfold.schemes.folds import deal_groups, deal_rows, fold_of_id
 from shorthand import encode, levels
 
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 
 import meanfold as mf
 from lazy_frames import ENGINES, LOCAL, collect, lazy
-from meanfold.schemes.fold_assignment import fold_of_id
+from meanfold.schemes.folds import fold_of_id
 
 ROWS = pa.table(
     {

@@ -14,7 +14,7 @@ from meanfold.data.arithmetic import ARRAYS, Arithmetic, Operand
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Output
 from meanfold.plan.planning import EncoderPlan
-from meanfold.schemes.fold_assignment import PRIME
+from meanfold.schemes.folds import PRIME
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
 from meanfold.state.base import State
 from meanfold.statistics import MEAN, Context

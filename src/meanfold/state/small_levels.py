@@ -18,8 +18,8 @@ from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Coded, Key, Path
 from meanfold.plan.outputs import Plan
-from meanfold.schemes.refitting import LevelTally
 from meanfold.schemes.scheme import Entries
+from meanfold.schemes.splitter import LevelTally
 from meanfold.state.base import Table
 from meanfold.targets.labels import Labels
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.errors import DataError, ParameterError
-from meanfold.schemes.fold_assignment import deal_groups, deal_rows
+from meanfold.schemes.folds import deal_groups, deal_rows
 from meanfold.validation.labelled_rows import LabelledRows
 
 OuterSplit: TypeAlias = tuple[Integers, Integers]

@@ -21,7 +21,7 @@ from meanfold.engines.lazy.table import LazyTable
 from meanfold.keys import Key
 from meanfold.plan.outputs import Measure, Plan
 from meanfold.plan.planning import EncoderPlan
-from meanfold.schemes.fold_assignment import PRIME, fold_of_id
+from meanfold.schemes.folds import PRIME, fold_of_id
 from meanfold.state.base import State
 from meanfold.state.blur import Blur, blurs_of
 

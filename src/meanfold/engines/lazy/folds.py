@@ -37,7 +37,7 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys import Key, Path, partitions_among
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Folds
-from meanfold.schemes.fold_assignment import PRIME, fold_of_id
+from meanfold.schemes.folds import PRIME, fold_of_id
 from meanfold.schemes.scheme import require_groups_apart
 from meanfold.state.fitted import Fitted
 

@@ -19,7 +19,6 @@ from meanfold.keys import Coded, Key, Member, Plain
 from meanfold.keys.member import ValueEvidence
 from meanfold.levels import Dictionary, blocks
 from meanfold.plan.planning import EncoderPlan
-from meanfold.schemes.refitting import LevelTally
 from meanfold.schemes.scheme import (
     BoundScheme,
     Entries,
@@ -27,6 +26,7 @@ from meanfold.schemes.scheme import (
     VisibleCells,
     VisibleEvidence,
 )
+from meanfold.schemes.splitter import LevelTally
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
 from meanfold.state.base import Table
 from meanfold.state.small_levels import fewest_rows_shown, hides_levels

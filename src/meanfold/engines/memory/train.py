@@ -34,8 +34,8 @@ from meanfold.plan.planning import EncoderPlan, make_plan
 from meanfold.plan.reading import read_rows, weighted_rows, with_meaning_of_weights
 from meanfold.plan.weights import warn_of_split_counts
 from meanfold.schemes.copies import Rows, copies_among
-from meanfold.schemes.refitting import LevelTally
 from meanfold.schemes.scheme import BoundScheme, Entries, KeyEvidence, TrainingRows, is_nested
+from meanfold.schemes.splitter import LevelTally
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.base import Table
 from meanfold.state.blur import blurs_of
