@@ -66,7 +66,7 @@ def test_records_that_share_hardly_any_field(refused):
 
 
 def test_a_file_that_unpacks_to_a_flood(meanfold, refused, monkeypatch):
-    monkeypatch.setattr("meanfold.cli.files.limits._SMALL_CONTENT", 50)
+    monkeypatch.setattr("meanfold.cli.files.formats._SMALL_CONTENT", 50)
     with pa.output_stream("in.csv.zst") as packed:
         packed.write(b"x" * 1_000_000)
     assert "over 500 times its size" in refused("encode in.csv.zst --target y --out out")

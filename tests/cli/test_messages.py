@@ -16,7 +16,7 @@ HEADER = ["k", "y", "w", "t", "one", "zero"]
     ("options", "said"),
     [
         ("--noise -1", "--noise must be a number of 0 or more, not -1.0"),
-        ("--smooth -1", "--smooth must be 'auto', a number of 0 or more, or sigmoid:"),
+        ("--smooth -1", "--smooth takes auto, a number of 0 or more, or sigmoid:"),
         ("--unseen what", "--unseen must be"),
         ("--cv 1", "use --cv loo"),
         ("--positive c", "--positive 'c' is not a class of the target 'y'"),

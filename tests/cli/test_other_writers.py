@@ -27,13 +27,13 @@ def trained(meanfold):
 def test_stray_separators_on_every_line_are_left_to_arrow(
     meanfold, trained, monkeypatch, header, end
 ):
-    by_hand, head = [], delimited._head
+    by_hand, head = [], delimited._split_lines
 
     def counting(source, lines, *rest):
         by_hand.extend(lines if len(lines) == 1 else [])
         return head(source, lines, *rest)
 
-    monkeypatch.setattr(delimited, "_head", counting)
+    monkeypatch.setattr(delimited, "_split_lines", counting)
     Path("new.csv").write_text("\n".join([header, *(row + end for row in ROWS), "b,1,,,"]))
     meanfold("apply out new.csv --out result.csv")
     assert pl.read_csv("result.csv").to_dict(as_series=False) == {

@@ -23,7 +23,7 @@ from cli.samples import (
     read_csv,
 )
 from meanfold.cli.jobs import assembly
-from meanfold.cli.jobs.training import Training
+from meanfold.cli.jobs.training import TrainingFile
 from meanfold.export import sql
 
 NEW = customers(25, seed=1)
@@ -173,7 +173,7 @@ def test_export_onnx(meanfold, refused):
 def test_audit_samples_a_file_too_large_for_memory(meanfold, monkeypatch, scheme):
     rows = [[t, "ab"[t % 2], t % 7, t % 3 % 2] for t in range(400)]
     put("in.csv", as_csv(rows[::-1], ["t", "k", "g", "y"]))
-    monkeypatch.setattr(Training, "rows_in_memory", lambda _: 100)
+    monkeypatch.setattr(TrainingFile, "rows_in_memory", lambda _: 100)
     given, audit = [], mf.audit
     monkeypatch.setattr(
         mf, "audit", lambda e, X, y, **more: given.append(X) or audit(e, X, y, **more)

@@ -19,7 +19,7 @@ import pytest
 import meanfold as mf
 from cli.samples import as_csv, customers, floats, put, put_jsonl, put_xlsx, read_csv
 from meanfold.cli.jobs import assembly
-from meanfold.cli.process.workspace import Workspace
+from meanfold.cli.workspace import Workspace
 
 ENCODE = "--target y --keys k --out out"
 
@@ -177,7 +177,7 @@ def test_a_full_disk(meanfold, refused, monkeypatch, ending):
     put("in.csv", as_csv(customers()))
     line, write = (
         f"encode in.csv --target churn --out out --force --format {ending}",
-        assembly.write,
+        assembly.write_file,
     )
     meanfold(line)
 
@@ -185,7 +185,7 @@ def test_a_full_disk(meanfold, refused, monkeypatch, ending):
         path.symlink_to("/dev/full")
         write(tables, path, *rest)
 
-    monkeypatch.setattr(assembly, "write", onto_a_full_disk)
+    monkeypatch.setattr(assembly, "write_file", onto_a_full_disk)
     assert refused(f"{line} --smooth 99").startswith("The disk is full")
 
 

@@ -1,4 +1,9 @@
-"""The ``meanfold`` command: a thin layer that takes files to the library and back."""
+"""The ``meanfold`` command, which takes files to the library and its results back to files.
+
+`app` declares the commands, and `commands` does their work with three packages: `files` reads and
+writes the formats, `values` makes numbers, dates and levels of a file's text, and `jobs` joins both
+to an encoder. This module runs the command, and turns whatever ends it into an exit status.
+"""
 
 import io
 import sys
@@ -8,8 +13,11 @@ from types import FrameType
 
 from meanfold.cli.app import app
 from meanfold.cli.messages import explain, worded
-from meanfold.cli.process.signals import handling_stops
-from meanfold.cli.process.terminal import note
+from meanfold.cli.staging import handling_stops
+from meanfold.cli.terminal import note
+
+_STOPPED_BY_SIGNAL = 128
+"""By the custom of shells, the status of a stopped program is this plus the signal's number."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -17,11 +25,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    stops: list[int] = []
+    signals: list[int] = []
 
     def stop(signal: int, _: FrameType | None) -> None:
-        stops.append(signal)
-        if len(stops) == 1:  # a second Ctrl-C must not cut the cleaning up short
+        signals.append(signal)
+        if len(signals) == 1:  # A second Ctrl-C must not cut the cleaning up short.
             raise KeyboardInterrupt
 
     status = 0
@@ -32,14 +40,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except SystemExit as end:
             status = int(end.code or 0)
         except (Exception, KeyboardInterrupt) as error:
-            # DuckDB turns an interrupt into an error of its own.
-            if not stops:
-                if (message := explain(error)) is None:
+            # After a signal, any error only means the stop: DuckDB turns it into one of its own.
+            if not signals:
+                message = explain(error)
+                if message is None:
                     error.add_note("This is a bug in meanfold. Please report it with this text.")
                     raise
                 note(message, "error")
             status = 1
-    if stops and status:
+    if signals and status:
         note("no file was left half written.", "stopped")
-        return 128 + stops[0]
+        return _STOPPED_BY_SIGNAL + signals[0]
     return status

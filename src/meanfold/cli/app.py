@@ -1,12 +1,26 @@
-"""The commands and their help. Each imports its work when it runs, so that help is quick."""
+"""The commands, their arguments and their help.
+
+Each command imports its work from `commands` only when it runs, so that ``--help`` is quick. Typer
+shows the docstrings of the functions below as help.
+"""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import meanfold
-from meanfold.cli.options import Reading, Recipe, grouped, option, switch
+from meanfold.cli.options import (
+    Engine,
+    FitOptions,
+    ReadOptions,
+    SqlDialect,
+    grouped,
+    option,
+    switch,
+)
+
+_LEAK_STATUS = 3
 
 _EXAMPLES = {
     "encode": [
@@ -31,8 +45,9 @@ _EXAMPLES = {
 
 
 def _examples(*names: str, most: int | None = None) -> str:
+    """Return the end of a help page, with up to ``most`` examples of each command in ``names``."""
     lines = [f"\n  meanfold {name} {line}" for name in names for line in _EXAMPLES[name][:most]]
-    return f"\b\nExamples:{''.join(lines)}"
+    return f"\b\nExamples:{''.join(lines)}"  # The \b keeps Typer from joining the lines.
 
 
 app = Typer(
@@ -41,12 +56,14 @@ app = Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # Typer's Rich help takes longer to import than all the rest
+    rich_markup_mode=None,  # Typer's Rich help takes longer to import than all the rest.
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-Rows = Annotated[Path, Argument(exists=True, allow_dash=True, help="A file, or - for a pipe.")]
-Saved = Annotated[Path, Argument(exists=True, help="A saved encoder, or the folder it is in.")]
+RowsPath = Annotated[Path, Argument(exists=True, allow_dash=True, help="A file, or - for a pipe.")]
+EncoderPath = Annotated[
+    Path, Argument(exists=True, help="A saved encoder, or the folder it is in.")
+]
 Force = Annotated[bool, Option("--force", help="Replace existing output.")]
 
 
@@ -60,17 +77,17 @@ def _main(version: bool = switch("--version", "Show the version.")) -> None:
 @app.command(epilog=_examples("encode"))
 @grouped
 def encode(
-    train: Rows,
+    train: RowsPath,
     *,
     out: Path = option("DIR", "The folder for the results, or - for TRAIN's rows alone.", ...),
     test: Path | None = option("FILE", "New rows, or -.", exists=True, allow_dash=True),
-    recipe: Recipe,
+    options: FitOptions,
     format: str | None = option(
         "ENDING", "Of the results: csv, parquet, ... Default: the input's."
     ),
     force: Force = False,
-    engine: Literal["auto", "memory", "duckdb"] = option(None, "Large input takes DuckDB.", "auto"),
-    reading: Reading,
+    engine: Engine = option(None, "Large input takes DuckDB.", "auto"),
+    reading: ReadOptions,
 ) -> None:
     """Encode a training file, and a test file to match.
 
@@ -78,51 +95,51 @@ def encode(
     """
     from meanfold.cli import commands
 
-    commands.encode(train, test, out, recipe, reading, format, engine, force)
+    commands.encode(train, test, out, options, reading, ending=format, engine=engine, force=force)
 
 
 @app.command(epilog=_examples("apply"))
 @grouped
 def apply(
-    encoder: Saved,
-    rows: Rows,
+    encoder: EncoderPath,
+    rows: RowsPath,
     *,
     out: Path = option("FILE", "The result, or - for standard output.", ...),
     format: str | None = option("ENDING", "Of the result: csv, parquet, ... Default: its name's."),
     force: Force = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Encode new rows with a saved encoder."""
     from meanfold.cli import commands
 
-    commands.apply(encoder, rows, out, format, reading, force)
+    commands.apply(encoder, rows, out, reading, ending=format, force=force)
 
 
 @app.command(epilog=_examples("inspect"))
 @grouped
 def inspect(
-    encoder: Saved,
+    encoder: EncoderPath,
     *,
     key: str | None = option("NAME", "List this key's levels."),
     top: int = option("N", "How many, largest first.", 20, min=1),
     drift: Path | None = option("FILE", "Compare these rows with the training rows.", exists=True),
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Show what a saved encoder holds."""
     from meanfold.cli import commands
 
-    commands.inspect(encoder, key, top, drift, reading)
+    commands.inspect(encoder, reading, key=key, top=top, drift=drift)
 
 
 @app.command(epilog=_examples("audit"))
 @grouped
 def audit(
-    train: Rows,
+    train: RowsPath,
     *,
     html: Path | None = option("FILE", "Also write a page with plots."),
-    recipe: Recipe,
+    options: FitOptions,
     force: Force = False,
-    reading: Reading,
+    reading: ReadOptions,
 ) -> None:
     """Measure the leakage and the usefulness of each key.
 
@@ -130,14 +147,15 @@ def audit(
     """
     from meanfold.cli import commands
 
-    if commands.audit(train, html, recipe, reading, force):
-        raise Exit(3)
+    has_leak = commands.audit(train, html, options, reading, force=force)
+    if has_leak:
+        raise Exit(_LEAK_STATUS)
 
 
 @app.command(epilog=_examples("export"))
 def export(
-    encoder: Saved,
-    sql: Literal["duckdb", "postgres", "sqlite", "spark"] | None = option(None, "Write a SELECT."),
+    encoder: EncoderPath,
+    sql: SqlDialect | None = option(None, "Write a SELECT."),
     table: str = option("NAME", "The table that it reads.", "data"),
     lookup_prefix: str | None = option("NAME", "Join the tables NAME1, NAME2, ... for the levels."),
     create_tables: bool = switch("--create-tables", "Write the SQL that makes those tables."),
@@ -148,4 +166,13 @@ def export(
     """Turn a saved encoder into SQL or an ONNX model."""
     from meanfold.cli import commands
 
-    commands.export(encoder, sql, table, lookup_prefix, create_tables, onnx, out, force)
+    commands.export(
+        encoder,
+        out,
+        dialect=sql,
+        table=table,
+        lookup_prefix=lookup_prefix,
+        create_tables=create_tables,
+        onnx=onnx,
+        force=force,
+    )

@@ -9,16 +9,16 @@ from dataclasses import fields
 from functools import partial
 
 from meanfold import errors
-from meanfold.cli.options import Recipe, flag
-from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.options import FitOptions, flag
 
-_OPTIONS = {field.name: flag(field.name) for field in fields(Recipe)} | {
+_OPTIONS = {field.name: flag(field.name) for field in fields(FitOptions)} | {
     "X": "The file",
     "groups": "--group",
     "sample_weight": "--weight",
     "pos_label": "--positive",
     "random_state": "--seed",
     "lookup_prefix": "--lookup-prefix",
+    "date_format": "--date-format",
     "tokens=False": "--no-tokens",
     "AutoTargetEncoder": "--auto",
     "Bins": "--bins",
@@ -99,7 +99,7 @@ def _option_of_scheme(scheme: object) -> str | None:
 
 def explain(error: BaseException) -> str | None:
     """Return the text for a refusal or a failure of the system, or None if the error is a bug."""
-    if isinstance(error, errors.MeanfoldError | Refusal):
+    if isinstance(error, errors.MeanfoldError):
         return worded(error)
     if isinstance(error, OSError):
         cause = f"{error.strerror}." if error.strerror else str(error)

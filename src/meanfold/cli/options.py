@@ -1,4 +1,7 @@
-"""The options that several commands share. Nothing heavy is imported here: `--help` loads it."""
+"""The options that several commands share, as two dataclasses with a field for each option.
+
+``meanfold --help`` loads this module, so it imports nothing heavy.
+"""
 
 import functools
 import inspect
@@ -10,28 +13,34 @@ from typing import Any, Literal
 import typer
 
 STANDARD = Path("-")
-"""In the place of a file: standard input or output."""
+"""The path that stands for standard input or standard output."""
+
+DEFAULT_FOLDS = 5
+
+Engine = Literal["auto", "memory", "duckdb"]
+SqlDialect = Literal["duckdb", "postgres", "sqlite", "spark"]
+Several = list[str] | None
+"""The values of an option that can be repeated, or None if it was not given."""
 
 
 def option(metavar: str | None, help: str, default: Any = None, **limits: Any) -> Any:
+    """Declare an option that takes a value. A ``default`` of ``...`` makes it required."""
     return typer.Option(default, metavar=metavar, help=help, **limits)
 
 
 def switch(name: str, help: str) -> Any:
+    """Declare an option that takes no value."""
     return typer.Option(False, name, help=help)
 
 
 def flag(field: str) -> str:
-    """The option that sets a field of `Recipe` or `Reading`."""
+    """Return the option that sets a field of `FitOptions` or `ReadOptions`."""
     return "--" + field.replace("_", "-")
 
 
-Several = list[str] | None
-
-
 @dataclass(frozen=True)
-class Recipe:
-    """What to encode, and how."""
+class FitOptions:
+    """The options of ``encode`` and ``audit`` that say what to encode, and how."""
 
     target: str = option("COLUMN", "The column to predict.", ...)
     keys: Several = option("A,B", "Columns to encode, 'all' or 'none'. Default: text and lists.")
@@ -78,14 +87,18 @@ class Recipe:
     seed: int = option("N", "For folds and noise.", 0, min=0, max=2**32 - 1)
 
     @property
-    def folds(self) -> bool:
-        """Whether rows are dealt into a number of folds."""
-        return self.time is None and self.fold is None and (self.cv or "5").isdecimal()
+    def n_folds(self) -> int | None:
+        """The number of folds that the rows are dealt into, or None under any other scheme."""
+        if self.time is not None or self.fold is not None:
+            return None
+        if not self.cv:
+            return DEFAULT_FOLDS
+        return int(self.cv) if self.cv.isdecimal() else None
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What settles a file that can be read in more than one way."""
+class ReadOptions:
+    """The options that settle how a file is read, where it can be read in more than one way."""
 
     input_format: str | None = option(
         "ENDING", "If the name does not tell: csv, jsonl, csv.gz, ..."
@@ -110,11 +123,17 @@ class Reading:
 
     @property
     def has_header(self) -> bool:
+        """Whether the file has a row of column names."""
         return not (self.no_header or self.names)
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a dataclass parameter as an option of its own."""
+    """Let a command take a dataclass of options as one parameter.
+
+    Typer makes an option of each parameter in a function's signature. So it is shown a function
+    that has a parameter for each field, and that function gathers the values into the dataclass
+    again.
+    """
     parameters: list[inspect.Parameter] = []
     groups: dict[str, Any] = {}
     for parameter in inspect.signature(command).parameters.values():
@@ -125,10 +144,11 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
             parameters.append(parameter)
 
     @functools.wraps(command)
-    def run(**given: Any) -> None:
+    def run(**values: Any) -> None:
         for name, group in groups.items():
-            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
-        command(**given)
+            members = {field.name: values.pop(field.name) for field in fields(group)}
+            values[name] = group(**members)
+        command(**values)
 
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]

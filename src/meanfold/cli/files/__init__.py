@@ -1,1 +1,5 @@
-"""Files in and out: each format becomes a `Source`, whose values are still as written."""
+"""Reading and writing the formats of tables.
+
+`reading.read_file` makes an `InputFile` of any format, with the reader in `delimited`, `workbook`,
+`json_records` or `columnar`. `writing.write_file` writes any format.
+"""

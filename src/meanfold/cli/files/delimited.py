@@ -1,190 +1,320 @@
-"""CSV and TSV. Arrow parses blocks of whole records, and every cell stays text."""
+"""Reading CSV and TSV files, in which every cell stays text.
+
+Python's `csv` module reads the first rows, from which the separator and the header are chosen. The
+rest is cut into blocks of whole records, which Arrow parses on threads. Every row keeps the number
+of its line, although a quoted cell may span several.
+"""
 
 import csv
 import io
 import re
 import statistics
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from meanfold.cli.files.header import HEAD_ROWS, column_names, filled, find_header, matches
-from meanfold.cli.files.limits import LINE_LIMIT, is_nearly_empty
-from meanfold.cli.files.source import PLACE, Source
-from meanfold.cli.files.text import blocks, checked, lines_of, opened
-from meanfold.cli.process.terminal import Refusal, counted
-from meanfold.cli.process.workspace import in_threads
-from meanfold.cli.values.spelling import TEXT, holds, is_blank
+from meanfold.cli.files.header import (
+    HEAD_ROWS,
+    count_filled,
+    count_wanted,
+    find_header,
+    header_names,
+)
+from meanfold.cli.files.input_file import (
+    PLACE,
+    FileContent,
+    InputFile,
+    is_nearly_empty,
+    stored_name,
+)
+from meanfold.cli.files.text import LINE_LIMIT, as_utf8, open_text, read_blocks, read_lines
+from meanfold.cli.terminal import counted
+from meanfold.cli.values.spelling import TEXT, holds_any, is_blank
+from meanfold.cli.workspace import in_threads
+from meanfold.errors import FileError, ParameterError
 
 _LINE_END = r"\r\n|\r|\n"
-_QUOTED = '"(?:[^"]|"")*"'
+_QUOTED_FIELD = '"(?:[^"]|"")*"'
 
 
-def read_delimited(source: Source) -> tuple[Sequence[str], Iterable[pa.Table]]:
-    reading = source.reading
+def read_delimited(file: InputFile) -> FileContent:
+    """Choose the separator and the header of a file, and start to parse its rows."""
     csv.field_size_limit(LINE_LIMIT)
-    with opened(source) as text:
-        lines = list(islice(lines_of(source, text), reading.skip, (reading.skip or 0) + HEAD_ROWS))
-    if "\0" in "".join(lines[:1])[:2]:
-        raise Refusal(
-            f"{source} is not {reading.encoding}. Give --encoding utf-16-le or utf-16-be."
-        )
-    if not checked(source, "".join(lines)).strip():
-        raise Refusal(f"{source} is empty{' below --skip' if reading.skip else ''}.")
+    lines = _first_lines(file)
+    separator = max(_possible_separators(file), key=partial(_merit_of, file, lines))
+    rows, lines_above = _split_lines(file, lines, separator)
+    at = find_header(file, rows)
+    is_spaced = _has_spaces_before_quotes(file, rows[at], separator)
+    if is_spaced:
+        rows, lines_above = _split_lines(file, lines, separator, is_spaced=True)
+    names = header_names(file, rows, at, f"line {lines_above[at] + 1}")
 
-    def merit(separator: str) -> tuple[int, int]:
-        rows, _ = _head(source, lines, separator)
-        header = rows[find_header(source, rows)] if any(map(filled, rows)) else []
-        return matches(source, header) * reading.has_header, len(header)
-
-    separator = max(_separators(source), key=merit)
-    rows, ends = _head(source, lines, separator)
-    at = find_header(source, rows)
-    # Without quotes a space stays in its cell, as pandas and databases read it.
-    spaced = len(rows[at]) > 1 and all(cell.startswith(" ") for cell in rows[at][1:])
-    opening = re.compile(re.escape(separator).encode() + b' +"')
-    if spaced := spaced and not reading.no_quotes and any(map(opening.search, blocks(source))):
-        rows, ends = _head(source, lines, separator, spaced)
-    names = column_names(source, rows, at, f"line {ends[at] + 1}")
-    usual = statistics.mode(len(row) for row in rows[at:] if filled(row))
-    width = len(names) if filled(names[usual:]) else usual
-    parser = _Parser(source, separator, spaced, names, width, ends[at + reading.has_header])
-    source.separator, source.untyped = separator, set(names)
-    return names, parser.tables()
-
-
-def _head(
-    source: Source, lines: list[str], separator: str, spaced: bool = False
-) -> tuple[list[list[str]], list[int]]:
-    """The first rows, to choose a header from, and the number of lines above each."""
-    quoting: Any = csv.QUOTE_NONE if source.reading.no_quotes else csv.QUOTE_MINIMAL
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=spaced)
-    try:
-        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-    except csv.Error as error:
-        raise _open_quote(source, reader.line_num) from error
-    return list(rows), [(source.reading.skip or 0) + end for end in (0, *ends)]
-
-
-def _separators(source: Source) -> str:
-    if (given := source.reading.sep) is None:
-        return "\t,;|" if source.format.ending == "tsv" else ",;\t|"
-    separator = "\t" if given in ("tab", r"\t") else given
-    if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise Refusal(f"--sep takes one ASCII character, such as ';', or 'tab', not {given!r}.")
-    return separator
-
-
-def _open_quote(source: Source, line: int) -> Refusal:
-    return Refusal(
-        f"{source}, line {line}: a field opens with a quote that does not close at its end, or is "
-        f"longer than {LINE_LIMIT:,} characters. Mend the quote, or give --no-quotes if quotes "
-        "are ordinary characters in this file."
+    usual_width = statistics.mode(len(row) for row in rows[at:] if count_filled(row))
+    first_data_row = at + 1 if file.reading.has_header else at
+    parser = _Parser(
+        file,
+        separator,
+        is_spaced,
+        names,
+        width=len(names) if count_filled(names[usual_width:]) else usual_width,
+        lines_above=lines_above[first_data_row],
     )
+    return FileContent(names, parser.tables(), "line {}".format, separator, untyped=set(names))
+
+
+def _first_lines(file: InputFile) -> list[str]:
+    """Return the lines among which the header is, and refuse a file that has no readable ones."""
+    skip = file.reading.skip or 0
+    with open_text(file) as text:
+        lines = list(islice(read_lines(file, text), skip, skip + HEAD_ROWS))
+    if lines and "\0" in lines[0][:2]:  # UTF-16 without a byte-order mark decodes, with such gaps.
+        raise FileError(
+            "{file} is not {encoding}.",
+            "Give --encoding utf-16-le or utf-16-be.",
+            parameter="encoding",
+            file=str(file),
+            encoding=file.reading.encoding,
+        )
+    if not as_utf8(file, "".join(lines)).strip():
+        raise file.empty_error()
+    return lines
+
+
+def _possible_separators(file: InputFile) -> list[str]:
+    """Return the separator of --sep, or else the usual ones, with the likeliest first."""
+    stated = file.reading.sep
+    if stated is None:
+        return ["\t", ",", ";", "|"] if file.format.ending == "tsv" else [",", ";", "\t", "|"]
+    separator = "\t" if stated in ("tab", r"\t") else stated
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise ParameterError(
+            "--sep takes one ASCII character, such as ';', or 'tab', not {value!r}.",
+            "Correct it.",
+            parameter="sep",
+            value=stated,
+        )
+    return [separator]
+
+
+def _merit_of(file: InputFile, lines: list[str], separator: str) -> tuple[int, int]:
+    """Rank a separator by the wanted columns that its header names, and then by its width."""
+    rows, _ = _split_lines(file, lines, separator)
+    if not any(map(count_filled, rows)):
+        return 0, 0
+    header = rows[find_header(file, rows)]
+    n_wanted = count_wanted(file, header) if file.reading.has_header else 0
+    return n_wanted, len(header)
+
+
+def _has_spaces_before_quotes(file: InputFile, header: Sequence[str], separator: str) -> bool:
+    """Tell whether the file is written as ``a, "b"``, where the space belongs to no cell.
+
+    In a file without such quotes a space stays in its cell, as pandas and databases read it.
+    """
+    if file.reading.no_quotes or len(header) < 2:
+        return False
+    if not all(name.startswith(" ") for name in header[1:]):
+        return False
+    spaced_quote = re.compile(re.escape(separator).encode() + b' +"')
+    return any(spaced_quote.search(block) for block in read_blocks(file))
+
+
+def _split_lines(
+    file: InputFile, lines: list[str], separator: str, *, is_spaced: bool = False
+) -> tuple[list[list[str]], list[int]]:
+    """Return the rows of a few lines, and the number of lines above each row and above their end."""
+    reader = csv.reader(
+        lines,
+        delimiter=separator,
+        quoting=csv.QUOTE_NONE if file.reading.no_quotes else csv.QUOTE_MINIMAL,
+        skipinitialspace=is_spaced,
+    )
+    skip = file.reading.skip or 0
+    rows = []
+    lines_above = [skip]
+    try:
+        for row in reader:
+            rows.append(row)
+            lines_above.append(skip + reader.line_num)
+    except csv.Error as error:
+        raise _open_quote(file, reader.line_num) from error
+    return rows, lines_above
+
+
+def _open_quote(file: InputFile, line: int) -> FileError:
+    return FileError(
+        "{file}, line {line}: a field opens with a quote that does not close at its end, or is "
+        "longer than {limit:,} characters.",
+        "Mend the quote, or give --no-quotes if quotes are ordinary characters in this file.",
+        file=str(file),
+        line=line,
+        limit=LINE_LIMIT,
+    )
+
+
+class _Records(NamedTuple):
+    """A block of text that ends with a whole record."""
+
+    text: bytes
+    is_next_broken: bool
+    """Whether the record after them has a quote that never closes."""
+
+
+class _ParsedRecords(NamedTuple):
+    """The rows of some `_Records`."""
+
+    table: pa.Table
+    uneven: dict[int, list[str]]
+    """The fields of each row that has more or fewer than it should, by the row's index."""
+    is_next_broken: bool
 
 
 @dataclass(frozen=True)
 class _Parser:
-    source: Source
+    """The parser of the rows below the header."""
+
+    file: InputFile
     separator: str
-    spaced: bool
-    """Spaces stand between separators and quotes, and so belong to no cell."""
+    is_spaced: bool
+    """Whether spaces stand between separators and quotes, and so belong to no cell."""
     names: Sequence[str]
     width: int
-    """The fields of most rows. Stray separators at their end, or the header's, make it differ."""
-    above: int
+    """The number of fields in most rows. Stray separators can make it differ from the header's."""
+    lines_above: int
     """The number of lines above the first row."""
 
     def tables(self) -> Iterator[pa.Table]:
-        """The rows, each with its line."""
-        line = self.above + 1
-        for table, uneven, is_broken in in_threads(self._parse, self._whole_records()):
-            heights = np.ones(len(table), np.int64)
-            for cells in table.columns:
-                if any(holds(chunk, "\r\n") for chunk in cells.chunks):
-                    heights += pc.count_substring_regex(cells, _LINE_END).fill_null(0).to_numpy()
-            lines = line + np.cumsum(heights) - heights
-            line += int(heights.sum())
+        """Yield the rows in blocks, with the line of each row in the column `PLACE`."""
+        next_line = self.lines_above + 1
+        for table, uneven, is_next_broken in in_threads(self._parse, self._whole_records()):
+            heights = _lines_per_row(table)
+            lines = next_line + np.cumsum(heights) - heights
+            next_line += int(heights.sum())
             for at, fields in sorted(uneven.items()):
-                if remedy := self._remedy(fields):
-                    raise Refusal(
-                        f"{self.source}, line {lines[at]}: the row has "
-                        f"{counted(len(fields), 'field')}, but the header has {len(self.names)}. "
-                        f"{remedy}; or, if the header was misread, give --skip or --sep."
-                    )
-            if is_broken:
-                raise _open_quote(self.source, line)
+                self._require_usable(fields, int(lines[at]))
+            if is_next_broken:
+                raise _open_quote(self.file, next_line)
             yield table.select(range(len(self.names))).append_column(PLACE, pa.array(lines))
 
+    def _require_usable(self, fields: list[str], line: int) -> None:
+        if remedy := self._remedy_for(fields):
+            raise FileError(
+                "{file}, line {line}: the row has {fields}, but the header has {width}.",
+                remedy + "; or, if the header was misread, give --skip or --sep.",
+                file=str(self.file),
+                line=line,
+                fields=counted(len(fields), "field"),
+                width=len(self.names),
+                separator=self.separator,
+            )
+
+    def _remedy_for(self, fields: list[str]) -> str | None:
+        """Return the template of what an uneven row needs, or None if it can be used.
+
+        Only empty fields may be too many, and only nameless ones may be lacking.
+        """
+        if count_filled(fields[len(self.names) :]):
+            return "Put quotes around values that contain {separator!r}"
+        if count_filled(fields) and count_filled(self.names[len(fields) :]):
+            return "Complete or remove the row"
+        return None
+
     def _filled_blocks(self) -> Iterator[bytes]:
-        """Blocks of lines. A blank line takes one byte, but becomes a cell in every column."""
-        lines = content = 0
-        for block in blocks(self.source, self.above):
+        """Yield blocks of lines, unless nearly all lines are blank.
+
+        A blank line takes one byte, but becomes a cell in every column.
+        """
+        n_lines = 0
+        n_filled_bytes = 0
+        for block in read_blocks(self.file, self.lines_above):
             data = np.frombuffer(block, np.uint8)
             feeds, returns, spaces = (int(np.count_nonzero(data == byte)) for byte in b"\n\r ")
-            lines += max(feeds, returns)
-            content += len(block) - feeds - returns - spaces
-            if is_nearly_empty(lines * len(self.names), content):
-                raise Refusal(
-                    f"{self.source}: the first {lines:,} lines below the header are nearly all "
-                    "blank. Remove the blank lines."
+            n_lines += max(feeds, returns)
+            n_filled_bytes += len(block) - feeds - returns - spaces
+            if is_nearly_empty(n_lines * len(self.names), n_filled_bytes):
+                raise FileError(
+                    "{file}: the first {count:,} lines below the header are nearly all blank.",
+                    "Remove the blank lines.",
+                    file=str(self.file),
+                    count=n_lines,
                 )
             yield block
 
-    def _whole_records(self) -> Iterator[tuple[bytes, bool]]:
-        """Blocks that end with a record, and whether the next record is broken.
+    def _whole_records(self) -> Iterator[_Records]:
+        """Cut the blocks after their last well-formed record, and remove spaces around quotes.
 
         Arrow takes any quote, so one that never closes would swallow rows in silence.
         """
-        gap, pad = rf"\x{ord(self.separator):02x}", " *" if self.spaced else " ?"
-        plain = rf'(?:[^"{gap}\r\n][^{gap}\r\n]*)?'
-        field = f"(?:{pad}{_QUOTED} *|{plain})"
-        records = rf"\A(?:{field}(?:{gap}{field})*(?:{_LINE_END}|\z))*"
-        padded = rf"(?:{pad}({_QUOTED}) *|{' *' * self.spaced}({plain}))({gap}|{_LINE_END}|\z)"
+        separator = rf"\x{ord(self.separator):02x}"
+        before_quoted = " *" if self.is_spaced else " ?"
+        before_unquoted = " *" if self.is_spaced else ""
+        unquoted = rf'(?:[^"{separator}\r\n][^{separator}\r\n]*)?'
+        field = f"(?:{before_quoted}{_QUOTED_FIELD} *|{unquoted})"
+        leading_records = rf"\A(?:{field}(?:{separator}{field})*(?:{_LINE_END}|\z))*"
+        # Its three groups keep a quoted field, an unquoted field, and what ends the field.
+        padded_field = (
+            rf"(?:{before_quoted}({_QUOTED_FIELD}) *|{before_unquoted}({unquoted}))"
+            rf"({separator}|{_LINE_END}|\z)"
+        )
         rest = b""
-        for block in self._filled_blocks():
-            block, rest = rest + block, b""
-            if not self.source.reading.no_quotes and (self.spaced or b'"' in block):
-                rest = pc.replace_substring_regex(block, records, "").as_py()
+        for new_lines in self._filled_blocks():
+            block = rest + new_lines
+            rest = b""
+            if not self.file.reading.no_quotes and (self.is_spaced or b'"' in block):
+                rest = pc.replace_substring_regex(block, leading_records, "").as_py()
                 block = block[: len(block) - len(rest)]
-                if self.spaced or b' "' in block or b'" ' in block:
-                    block = pc.replace_substring_regex(block, padded, r"\1\2\3").as_py()
-            yield block, len(rest) > LINE_LIMIT
-        yield b"", bool(rest)
+                if self.is_spaced or b' "' in block or b'" ' in block:
+                    block = pc.replace_substring_regex(block, padded_field, r"\1\2\3").as_py()
+            yield _Records(block, is_next_broken=len(rest) > LINE_LIMIT)
+        yield _Records(b"", is_next_broken=bool(rest))
 
-    def _parse(self, job: tuple[bytes, bool]) -> tuple[pa.Table, dict[int, list[str]], bool]:
-        """A block's rows. Those of another width are cut or filled up, and are listed by index."""
-        block, is_broken = job
-        schema = pa.schema((f"c{at}", TEXT) for at in range(max(self.width, len(self.names))))
-        if not block:
-            return schema.empty_table(), {}, is_broken
+    def _parse(self, records: _Records) -> _ParsedRecords:
+        """Parse some records. Rows of another width are cut or filled up, and are listed."""
+        n_columns = max(self.width, len(self.names))
+        schema = pa.schema((stored_name(at), TEXT) for at in range(n_columns))
+        if not records.text:
+            return _ParsedRecords(schema.empty_table(), {}, records.is_next_broken)
+        table, uneven = self._parse_even_rows(records.text, schema)
+        if uneven:
+            table = _with_rows_inserted(table, uneven)
+        # A row of the usual width is uneven too if it has a value beyond the header's last column.
+        for stray_cells in table.columns[len(self.names) :]:
+            at = pc.index(is_blank(stray_cells), False).as_py()
+            if at >= 0:
+                uneven.setdefault(at, [cells[at].as_py() or "" for cells in table.columns])
+        return _ParsedRecords(table, uneven, records.is_next_broken)
+
+    def _parse_even_rows(
+        self, text: bytes, schema: pa.Schema
+    ) -> tuple[pa.Table, dict[int, list[str]]]:
+        """Return the rows of the usual width, and the fields of the other rows by their index."""
         uneven: dict[int, list[str]] = {}
         is_refused = False
 
         def set_aside(row: arrow_csv.InvalidRow) -> str:
             nonlocal is_refused
-            if not is_refused:  # the rows after a refused one do not matter
+            if not is_refused:  # The rows after a refused one do not matter.
                 lines = list(io.StringIO(row.text, newline=""))
-                fields = uneven[row.number - 1] = _head(self.source, lines, self.separator)[0][0]
-                is_refused = self._remedy(fields) is not None
+                rows, _ = _split_lines(self.file, lines, self.separator)
+                uneven[row.number - 1] = rows[0]
+                is_refused = self._remedy_for(rows[0]) is not None
             return "skip"
 
         table = arrow_csv.read_csv(
-            pa.BufferReader(block),
+            pa.BufferReader(text),
             arrow_csv.ReadOptions(
-                column_names=schema.names[: self.width],
-                use_threads=False,
-                block_size=len(block) + 1,
+                column_names=schema.names[: self.width], use_threads=False, block_size=len(text) + 1
             ),
             arrow_csv.ParseOptions(
                 delimiter=self.separator,
-                quote_char=not self.source.reading.no_quotes and '"',
+                quote_char=False if self.file.reading.no_quotes else '"',
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
@@ -197,24 +327,23 @@ class _Parser:
                 check_utf8=False,
             ),
         )
-        if uneven:
-            rows = [zip(schema.names, fields, strict=False) for fields in uneven.values()]
-            others = [{name: cell for name, cell in row if cell} for row in rows]
-            table = pa.concat_tables([table, pa.Table.from_pylist(others, schema)])
-            even = np.delete(np.arange(len(table)), list(uneven))
-            table = table.take(np.argsort(np.append(even, list(uneven))))
-        for stray in table.columns[len(self.names) :]:
-            if (at := pc.index(is_blank(stray), False).as_py()) >= 0:
-                uneven.setdefault(at, [cells[at].as_py() or "" for cells in table.columns])
-        return table, uneven, is_broken
+        return table, uneven
 
-    def _remedy(self, fields: list[str]) -> str | None:
-        """What a row of these fields needs, if anything.
 
-        Only empty fields may be too many, and only nameless ones may be lacking.
-        """
-        if filled(fields[len(self.names) :]):
-            return f"Put quotes around values that contain {self.separator!r}"
-        if filled(fields) and filled(self.names[len(fields) :]):
-            return "Complete or remove the row"
-        return None
+def _with_rows_inserted(table: pa.Table, rows: dict[int, list[str]]) -> pa.Table:
+    """Insert rows of any width, each at its index in the result."""
+    records = [
+        {name: cell for name, cell in zip(table.column_names, fields, strict=False) if cell}
+        for fields in rows.values()
+    ]
+    table = pa.concat_tables([table, pa.Table.from_pylist(records, table.schema)])
+    indices_of_others = np.delete(np.arange(len(table)), list(rows))
+    return table.take(np.argsort(np.append(indices_of_others, list(rows))))
+
+
+def _lines_per_row(table: pa.Table) -> np.ndarray:
+    heights = np.ones(len(table), np.int64)
+    for cells in table.columns:
+        if any(holds_any(chunk, "\r\n") for chunk in cells.chunks):
+            heights += pc.count_substring_regex(cells, _LINE_END).fill_null(0).to_numpy()
+    return heights

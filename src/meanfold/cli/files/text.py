@@ -1,4 +1,4 @@
-"""A text file in its encoding, as lines or as blocks of UTF-8."""
+"""Decoding a CSV or JSON file from its encoding, as lines or as blocks of UTF-8."""
 
 import codecs
 import re
@@ -7,89 +7,133 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TextIO
 
-from meanfold.cli.files.limits import LINE_LIMIT
-from meanfold.cli.files.source import Source
-from meanfold.cli.process.terminal import Refusal
+from meanfold.cli.files.input_file import InputFile
+from meanfold.errors import FileError, ParameterError
+
+LINE_LIMIT = 2_000_000
+"""The most characters in one row of a CSV file. It also stops a stray quote from taking the rest."""
 
 _SIGNATURES = {
-    (b"\xff\xfe", b"\xfe\xff"): "UTF-16 text (Excel's Unicode Text). Give --encoding utf-16",
-    (b"\x1f\x8b",): "compressed with gzip. Give --input-format {}.gz",
-    (b"BZh",): "compressed with bzip2. Give --input-format {}.bz2",
-    (b"\xfd7zXZ",): "compressed with xz. Give --input-format {}.xz",
-    (b"\x28\xb5\x2f\xfd",): "compressed with zstd. Give --input-format {}.zst",
-    (b"PK\x03\x04",): "a zip archive or a workbook. Give --input-format {}.zip or xlsx",
-    (b"PAR1",): "Parquet. Give --input-format parquet",
-    (b"ARROW1",): "Feather. Give --input-format feather",
+    (b"\xff\xfe", b"\xfe\xff"): ("UTF-16 text (Excel's Unicode Text)", "--encoding utf-16"),
+    (b"\x1f\x8b",): ("compressed with gzip", "--input-format {ending}.gz"),
+    (b"BZh",): ("compressed with bzip2", "--input-format {ending}.bz2"),
+    (b"\xfd7zXZ",): ("compressed with xz", "--input-format {ending}.xz"),
+    (b"\x28\xb5\x2f\xfd",): ("compressed with zstd", "--input-format {ending}.zst"),
+    (b"PK\x03\x04",): ("a zip archive or a workbook", "--input-format {ending}.zip or xlsx"),
+    (b"PAR1",): ("Parquet", "--input-format parquet"),
+    (b"ARROW1",): ("Feather", "--input-format feather"),
 }
-"""How files begin that are often taken for UTF-8 text. They only word the refusal."""
+"""The first bytes of files that are often taken for UTF-8, what they are, and the option to give.
+
+They only word a refusal. No format is ever guessed from them.
+"""
 
 _BAD_BYTE = "[\udc80-\udcff]"
-_ENCODINGS = {"utf-8": "the default", "cp1252": "Excel on Windows", "cp850": "DOS"}
+"""The pattern of the stand-ins that ``surrogateescape`` puts for bytes that do not decode."""
+
+_USUAL_ENCODINGS = {"utf-8": "the default", "cp1252": "Excel on Windows", "cp850": "DOS"}
 
 
 @contextmanager
-def opened(source: Source) -> Iterator[TextIO]:
-    """Without a byte-order mark. Bad bytes are kept until `checked` names their line."""
+def open_text(file: InputFile) -> Iterator[TextIO]:
+    """Open the file past any byte-order mark. Bad bytes are kept until `as_utf8` refuses them."""
+    encoding = file.reading.encoding
     try:
-        with source.plain.open(
-            encoding=source.reading.encoding, errors="surrogateescape", newline=""
-        ) as text:
+        with file.plain.open(encoding=encoding, errors="surrogateescape", newline="") as text:
             if text.read(1) != "\ufeff":
                 text.seek(0)
             yield text
     except LookupError as error:
-        raise Refusal(
-            f"--encoding {source.reading.encoding} is not known. Usual ones are utf-8, cp1252 and "
-            "utf-16."
+        raise ParameterError(
+            "--encoding {encoding} is not known.",
+            "Usual ones are utf-8, cp1252 and utf-16.",
+            parameter="encoding",
+            encoding=encoding,
         ) from error
     except UnicodeError as error:
-        raise _undecodable(source, str(source)) from error
+        raise _undecodable(file, str(file)) from error
 
 
-def checked(source: Source, text: str) -> bytes:
-    """Some of the file's text as UTF-8."""
+def as_utf8(file: InputFile, text: str) -> bytes:
+    """Encode some of the file's text. If it holds a bad byte, the refusal names the line."""
     try:
         return text.encode()
     except UnicodeEncodeError as error:
-        line = 1
-        with opened(source) as again:
-            # A line is read in pieces, as a file that is no text may have no line ends.
-            while (piece := again.readline(LINE_LIMIT)) and not re.search(_BAD_BYTE, piece):
-                line += piece.endswith(("\r", "\n"))
-        raise _undecodable(source, f"{source}, line {line}") from error
+        raise _undecodable(file, f"{file}, line {_line_of_bad_byte(file)}") from error
 
 
-def lines_of(source: Source, text: TextIO, limit: int = LINE_LIMIT) -> Iterator[str]:
-    """The further lines of an `opened` file. One of over ``limit`` characters is refused."""
-    while line := text.readline(limit + 1):
+def read_lines(file: InputFile, text: TextIO, limit: int = LINE_LIMIT) -> Iterator[str]:
+    """Yield the further lines of the open ``text``, and refuse one of over ``limit`` characters."""
+    for line in _line_pieces(text, limit + 1):
         if len(line) > limit:
-            with opened(source) as again:
-                starts = iter(partial(again.readline, limit + 1), "")
-                number = next(n for n, start in enumerate(starts, 1) if len(start) > limit)
-            raise Refusal(
-                f"{source}, line {number}: the line has more than {limit:,} characters, which is "
-                "the limit. Check the format and the line ends, or use Parquet."
+            raise FileError(
+                "{file}, line {line}: the line has more than {limit:,} characters, which is the "
+                "limit.",
+                "Check the format and the line ends, or use Parquet.",
+                file=str(file),
+                line=_first_line_longer_than(file, limit),
+                limit=limit,
             )
         yield line
 
 
-def blocks(source: Source, skip: int = 0) -> Iterator[bytes]:
-    """Whole lines below the first ``skip``, without the line ends at the end of the file."""
-    with opened(source) as text:
-        lines, size = lines_of(source, text), source.work.block_bytes
+def read_blocks(file: InputFile, skip: int = 0) -> Iterator[bytes]:
+    """Yield blocks of whole lines below the first ``skip``, without the file's last line ends."""
+    size = file.work.block_bytes
+    with open_text(file) as text:
+        lines = read_lines(file, text)
         for _ in range(skip):
             next(lines, "")
         while block := text.read(size):
             block += next(lines, "")
-            yield checked(source, block if len(block) > size else block.rstrip("\r\n"))
+            is_last = len(block) <= size
+            yield as_utf8(file, block.rstrip("\r\n") if is_last else block)
 
 
-def _undecodable(source: Source, where: str) -> Refusal:
-    with source.plain.open("rb") as content:
+def _line_pieces(text: TextIO, size: int) -> Iterator[str]:
+    """Yield lines in pieces of up to ``size``, since a file that is no text may have no line ends."""
+    return iter(partial(text.readline, size), "")
+
+
+def _first_line_longer_than(file: InputFile, limit: int) -> int:
+    with open_text(file) as text:
+        pieces = enumerate(_line_pieces(text, limit + 1), 1)
+        return next(line for line, piece in pieces if len(piece) > limit)
+
+
+def _line_of_bad_byte(file: InputFile) -> int:
+    line = 1
+    with open_text(file) as text:
+        for piece in _line_pieces(text, LINE_LIMIT):
+            if re.search(_BAD_BYTE, piece):
+                break
+            if piece.endswith(("\r", "\n")):
+                line += 1
+    return line
+
+
+def _undecodable(file: InputFile, where: str) -> FileError:
+    actual, remedy = _what_it_is_instead(file)
+    return FileError(
+        "{where}: the text is not {encoding}. The file is {actual}.",
+        remedy,
+        parameter="encoding",
+        where=where,
+        encoding=file.reading.encoding,
+        actual=actual,
+        ending=file.format.ending,
+    )
+
+
+def _what_it_is_instead(file: InputFile) -> tuple[str, str]:
+    """Return what a file that does not decode seems to be, and the template of a remedy."""
+    with file.plain.open("rb") as content:
         start = content.read(8)
-    causes = (cause for signatures, cause in _SIGNATURES.items() if start.startswith(signatures))
-    tried = codecs.lookup(source.reading.encoding).name
-    others = [f"--encoding {name} ({use})" for name, use in _ENCODINGS.items() if name != tried]
-    usual = f"in another encoding. Name it, such as {' or '.join(others[:2])}"
-    cause = next(causes, usual).format(source.format.ending)
-    return Refusal(f"{where}: the text is not {source.reading.encoding}. The file is {cause}.")
+    for signatures, (actual, option) in _SIGNATURES.items():
+        if start.startswith(signatures):
+            return actual, f"Give {option}."
+    tried = codecs.lookup(file.reading.encoding).name
+    others = [
+        f"--encoding {name} ({use})" for name, use in _USUAL_ENCODINGS.items() if name != tried
+    ]
+    return "in another encoding", f"Name it, such as {others[0]} or {others[1]}."

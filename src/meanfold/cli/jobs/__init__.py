@@ -1,1 +1,5 @@
-"""The steps that commands share: from options to an encoder, and from it to files."""
+"""The steps that join input files to an encoder.
+
+`parameters` and `keys` make the encoder's parameters of the options. `training` fits it on a file,
+and `new_rows` applies it to one. `assembly` writes the results, and `report` prints about them.
+"""

@@ -1,203 +1,361 @@
-"""From the options to the encoder's keys, and to how each of their columns is read."""
+"""Making the encoder's keys of the options, and settling how each of their columns is read.
 
-from collections.abc import Iterator, Sequence
+Options such as --cross and --bins name their keys. Plain keys are named by --keys, or else are
+chosen from the kinds of the remaining columns.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow.compute as pc
 
 from meanfold import Bins, Cross, Hierarchy, Items, Joint, OptimalBins
-from meanfold.cli.files.source import Column, Source
-from meanfold.cli.jobs.parameters import listed_values
-from meanfold.cli.options import Recipe
-from meanfold.cli.process.terminal import Refusal, note
-from meanfold.cli.process.workspace import in_threads
-from meanfold.cli.values import cells
-from meanfold.cli.values.kinds import count_levels, kind_of, kind_of_type
-from meanfold.cli.values.na_words import training_text
-from meanfold.cli.values.spaces import training_key
-from meanfold.cli.values.spelling import NUMBER, as_level, misfits
-from meanfold.errors import listed
+from meanfold.cli.files.input_file import FileColumn, InputFile
+from meanfold.cli.jobs.parameters import comma_separated
+from meanfold.cli.messages import worded
+from meanfold.cli.options import FitOptions
+from meanfold.cli.terminal import note
+from meanfold.cli.values.columns import (
+    column_kind,
+    count_levels,
+    known_text,
+    read_lists,
+    read_moments,
+    read_numbers,
+)
+from meanfold.cli.values.kinds import CellKind, declared_kind
+from meanfold.cli.values.levels import read_training_levels, without_na_words
+from meanfold.cli.values.spelling import NUMBER, as_level_text, misfits
+from meanfold.cli.workspace import in_threads
+from meanfold.errors import DataError, MeanfoldError, ParameterError, listed
 
-_UNIQUE_ROWS = 20
+_FEWEST_ROWS_FOR_ID = 20
 """In fewer rows, a column without a repeated value is not yet a sign of a row id."""
 
-_UNIQUE_SHARE = 0.95
+_DISTINCT_SHARE_OF_ID = 0.95
 """The distinct values of a row id, as a share of the rows. A few may be blank or repeated."""
 
-_TRENDS: dict[str, Any] = {name: name for name in ("monotone", "ascending", "descending")}
-_TRENDS |= {"one-turn": "one turn", "none": None}
+_ROWS_OF_FIRST_LOOK = 10_000
+"""Most columns repeat within so many rows, and then their levels need not be counted."""
+
+_DEFAULT_BINS = 10
+
+_TRENDS: dict[str, Any] = {
+    "monotone": "monotone",
+    "ascending": "ascending",
+    "descending": "descending",
+    "one-turn": "one turn",
+    "none": None,
+}
+"""The ``trend`` of `OptimalBins` for each word of --optimal-bins."""
 
 
-class Keys:
-    """The ``keys`` parameter in `specs`, and the columns that they read in `values`."""
+class ChosenKeys:
+    """The keys of one training file. ``reserved`` are its columns that have a role, as the target.
 
-    def __init__(self, source: Source, recipe: Recipe, reserved: Sequence[Column]) -> None:
-        self._source, self._special = source, _special(recipe)
-        self.values: dict[str, Column] = {}
-        binned: list[Bins | OptimalBins] = [self._binned(text) for text in recipe.bins or []]
-        binned += [self._optimal(text, recipe) for text in recipe.optimal_bins or []]
-        self._bins = {bins.column: bins for bins in binned}
-        items = [self._items(text) for text in recipe.items or []]
-        hierarchies = [self._combined(Hierarchy, text) for text in recipe.hierarchy or []]
-        appended: list[Any] = [self._combined(Cross, text) for text in recipe.cross or []]
-        appended += [self._combined(Joint, text) for text in recipe.joint or []]
-        nested = [member for hierarchy in hierarchies for member in hierarchy.members]
-        appended += [bins for bins in self._bins.values() if bins not in nested]
+    Attributes
+    ----------
+    specs : list
+        The encoder's parameter ``keys``.
+    columns : dict
+        The columns that the keys or the search read, by name, each with its conversions.
+    added : list of str
+        The columns of --add-keys, which leave the choice of the other keys as it is.
+    is_left_to_search : bool
+        Whether --auto is to choose all keys but the added ones.
+    """
 
-        taken = {*nested, *(key.column for key in items)}
-        others = [*items, *hierarchies, *appended]
-        free = [c for c in self._source.columns if c not in reserved and c.name not in self._bins]
-        added = [c for text in recipe.add_keys or [] for c in self._columns(text, "--add-keys")]
+    def __init__(
+        self, file: InputFile, options: FitOptions, reserved: Sequence[FileColumn]
+    ) -> None:
+        self._file = file
+        self._options = options
+        self._special = _special_values(options)
+        self.columns: dict[str, FileColumn] = {}
+        self._bins = self._all_bins()
+        named, replaced = self._named_keys()
+        added = self._columns_named(options.add_keys or [], "--add-keys")
         self.added = list(dict.fromkeys(column.name for column in added))
-        """The columns of --add-keys, which leave the choice of the other keys as it is."""
-        self.is_raw = recipe.auto and not (recipe.keys or others)
-        """Whether the search is to choose all keys but the `added` ones."""
-        free = [column for column in free if column.name not in taken]
-        if self.is_raw:
-            if dates := [column.name for column in added if kind_of(column) == "date"]:
-                raise Refusal(
-                    f"--auto reads {dates[0]!r} as dates and tries their parts, so --add-keys "
-                    "cannot make it a key. Leave it out there, or name all keys with --keys."
-                )
+        self.is_left_to_search = options.auto and not options.keys and not named
+
+        taken = {*replaced, *self._bins}
+        free = [
+            column for column in file.columns if column not in reserved and column.name not in taken
+        ]
+        if self.is_left_to_search:
+            _require_no_dates(added)
             chosen = self._for_search([column for column in free if column not in added])
+        elif options.keys:
+            chosen = self._stated(options.keys, free)
         else:
-            chosen = self._plain(recipe.keys, free, others=bool(others))
-        plain = [self._key(column) for column in (*chosen, *added) if column.name not in taken]
-        self.specs: list[Any] = [*dict.fromkeys(plain), *others]
-        if not self.specs and not self.is_raw:
-            raise Refusal("There is nothing to encode. Name columns with --keys or --bins.")
-
-    def _plain(self, given: list[str] | None, free: list[Column], others: bool) -> list[Column]:
-        if given in (["all"], ["none"]) and not self._source.find(given[0]):
-            return free if given == ["all"] else []
-        if given:
-            return [column for text in given for column in self._columns(text, "--keys")]
-        kinds = dict(zip(free, in_threads(kind_of, free), strict=True))
-        for column in (c for c in free if kinds[c] == "amount" and c.name not in self.added):
-            if found := cells.known(column).map(misfits, NUMBER).first():
-                note(
-                    f"{found.text}. The column looks like amounts, so it passes through. If these "
-                    "are levels, name it in --add-keys."
-                )
-        textual = [c for c in free if kinds[c] in ("text", "list") and not self._is_row_id(c)]
-        if textual or others:
-            return textual
-        if fractional := [c.name for c in free if kinds[c] in ("number", "amount")]:
-            if self.added:
-                return []
-            raise Refusal(
-                f"{self._source} has no text column to encode, and there are measurements in "
-                f"{listed(fractional)}. Name the columns to encode with --keys, or give --bins."
+            chosen = self._by_default(free, has_other_keys=bool(named))
+        plain = [
+            self._as_key(column) for column in (*chosen, *added) if column.name not in replaced
+        ]
+        self.specs: list[Any] = [*dict.fromkeys(plain), *named]
+        if not self.specs and not self.is_left_to_search:
+            raise ParameterError(
+                "There is nothing to encode.",
+                "Name columns with --keys or --bins.",
+                parameter="keys",
             )
-        whole = (c for c in free if kinds[c] in ("integer", "boolean"))
-        return [column for column in whole if not self._is_row_id(column)]
 
-    def _for_search(self, free: list[Column]) -> list[Column]:
-        """Dates are read as such, and text of several words is kept even if it never repeats."""
-        kinds = dict(zip(free, in_threads(kind_of, free), strict=True))
-        for column in (column for column in free if kinds[column] == "date"):
-            try:
-                self.values[column.name] = cells.moments(column)
-            except Refusal as refusal:
-                note(f"{refusal} The column passes through.")
-        worded = (c for c in free if kinds[c] == "text" and c.map(pc.match_substring, " ").first())
-        chosen = {*worded, *(column for column in free if kinds[column] == "boolean")}
-        chosen.update(self._plain(None, [c for c in free if c not in chosen], others=True))
-        return [column for column in free if column in chosen]
+    # Keys that an option names
 
-    def _is_row_id(self, column: Column) -> bool:
-        """Its encoding would be nearly constant, and the user would lose the id."""
-        rows = self._source.rows
-        if kind_of(column) == "list" or rows < _UNIQUE_ROWS:
-            return False
-        first = column.map(as_level).head(10_000)
-        if len(first.unique()) < _UNIQUE_SHARE * len(first):
-            return False
-        if (levels := count_levels(column)) < _UNIQUE_SHARE * rows:
-            return False
-        if (name := column.name) not in self.added:
-            where = "every row" if levels == rows else "nearly every row"
-            note(f"{name!r} differs in {where}, so it passes through. --add-keys encodes it.")
-        return True
+    def _all_bins(self) -> dict[str, Bins | OptimalBins]:
+        """Return the keys of --bins and --optimal-bins, by the name of their column."""
+        keys: list[Bins | OptimalBins] = []
+        keys += [self._fixed_bins(text) for text in self._options.bins or []]
+        keys += [self._optimal_bins(text) for text in self._options.optimal_bins or []]
+        return {str(key.column): key for key in keys}
 
-    def _key(self, column: Column, whole: bool = True) -> str:
-        """Keys are text unless their format has types, which the next file will share."""
-        kind, as_text = kind_of_type(column.type), not self._source.format.is_typed
-        if column.name in self.values:
-            return column.name
-        if kind == "other" and column.type.num_fields:
-            raise Refusal(f"{column.name!r} holds records or nested lists, which cannot be a key.")
-        if kind != "list" and (as_text or kind == "text"):
-            column = training_text(training_key(column) if whole else column.map(as_level))
-        self.values[column.name] = column
-        return column.name
+    def _named_keys(self) -> tuple[list[object], set[object]]:
+        """Return all keys but the plain ones, and what they take the place of as a plain key."""
+        options = self._options
+        items = [self._items(text) for text in options.items or []]
+        hierarchies = [
+            Hierarchy(*self._members(text, "--hierarchy")) for text in options.hierarchy or []
+        ]
+        crosses = [Cross(*self._members(text, "--cross")) for text in options.cross or []]
+        joints = [Joint(*self._members(text, "--joint")) for text in options.joint or []]
+        replaced: set[object] = {key.column for key in items}
+        for hierarchy in hierarchies:
+            replaced.update(hierarchy.members)
+        bins = [key for key in self._bins.values() if key not in replaced]
+        return [*items, *hierarchies, *crosses, *joints, *bins], replaced
 
-    def _columns(self, text: str, option: str) -> Iterator[Column]:
-        for name in [text] if self._source.find(text) else text.split(","):
-            yield self._source.column(name, f"named in {option}")
-
-    def _split(self, text: str, option: str) -> tuple[Column, str]:
-        """``COLUMN[:ARGUMENT]``, where either part may hold a colon."""
-        cuts = [at for at, character in enumerate(text) if character == ":"]
-        for at in (len(text), *cuts):
-            if column := self._source.find(text[:at]):
-                return column, text[at + 1 :]
-        return self._source.column(text.partition(":")[0], f"named in {option}"), ""
-
-    def _combined(self, kind: type[Cross | Hierarchy | Joint], text: str) -> Any:
-        """A column that has --bins enters by its bins."""
-        option = f"--{kind.__name__.lower()}"
-        columns = list(self._columns(text, option))
+    def _members(self, text: str, option: str) -> list[Any]:
+        """Return the members that ``A,B`` names. A column that has bins enters by its bins."""
+        columns = self._columns_named([text], option)
         if len(columns) < 2 or len(set(columns)) < len(columns):
-            raise Refusal(f"{option} takes two or more different columns, as A,B, not {text!r}.")
-        return kind(*(self._bins.get(column.name) or self._key(column) for column in columns))
+            raise ParameterError(
+                "{option} takes two or more different columns, as A,B, not {value!r}.",
+                "Correct it.",
+                parameter="keys",
+                option=option,
+                value=text,
+            )
+        return [
+            self._bins[column.name] if column.name in self._bins else self._as_key(column)
+            for column in columns
+        ]
 
     def _items(self, text: str) -> Items:
-        column, separator = self._split(text, "--items")
-        if separator or kind_of_type(column.type) == "list":
-            return Items(self._key(column, whole=False), sep=separator or None)
-        self.values[column.name] = cells.lists(column)
+        column, separator = self._column_and_argument(text, "--items")
+        if separator or declared_kind(column.type) == "list":
+            return Items(self._as_key(column, is_split=True), sep=separator or None)
+        self.columns[column.name] = read_lists(column)
         return Items(column.name)
 
-    def _to_bin(self, text: str, option: str) -> tuple[Column, str]:
-        column, argument = self._split(text, option)
-        if column.name in self.values:
-            raise Refusal(f"{option} names {column.name!r} twice. Give one set of bins for it.")
-        return column, argument
+    def _fixed_bins(self, text: str) -> Bins:
+        column, cuts = self._column_to_bin(text, "--bins")
+        self.columns[column.name] = read_numbers(column)
+        try:
+            if not cuts:
+                return Bins(column.name, _DEFAULT_BINS, special=self._special)
+            if cuts.isdecimal():
+                return Bins(column.name, int(cuts), special=self._special)
+            edges = [float(edge) for edge in cuts.rstrip(",").split(",")]
+            return Bins(column.name, edges, special=self._special)
+        except ValueError as error:  # Either float or Bins may refuse.
+            raise ParameterError(
+                "--bins {value}:",
+                "give a number of bins from 2 up, as {column}:10, or edges that increase, as "
+                "{column}:18,65.",
+                parameter="bins",
+                column=column.name,
+                value=text,
+            ) from error
 
-    def _optimal(self, text: str, recipe: Recipe) -> OptimalBins:
-        column, trend = self._to_bin(text, "--optimal-bins")
+    def _optimal_bins(self, text: str) -> OptimalBins:
+        column, trend = self._column_to_bin(text, "--optimal-bins")
         if trend and trend not in _TRENDS:
-            raise Refusal(f"--optimal-bins {text}: give one of the trends {listed(_TRENDS)}.")
-        if is_text := kind_of(column) == "text":
-            self._key(column)
+            raise ParameterError(
+                "--optimal-bins {value}:",
+                "give one of the trends {trends}.",
+                parameter="optimal_bins",
+                column=column.name,
+                value=text,
+                trends=listed(_TRENDS),
+            )
+        is_text = column_kind(column) == "text"
+        if is_text:
+            self._as_key(column)
         else:
-            self.values[column.name] = cells.number(column)
+            self.columns[column.name] = read_numbers(column)
+        min_share = self._options.min_share
         return OptimalBins(
             column.name,
             trend=_TRENDS[trend or "monotone"],
-            min_share=OptimalBins.min_share if recipe.min_share is None else recipe.min_share,
-            max_bins=recipe.max_bins,
+            min_share=OptimalBins.min_share if min_share is None else min_share,
+            max_bins=self._options.max_bins,
             special=() if is_text else self._special,
         )
 
-    def _binned(self, text: str) -> Bins:
-        column, cuts = self._to_bin(text, "--bins")
-        self.values[column.name] = cells.number(column)
-        try:
-            if cuts.isdecimal() or not cuts:
-                return Bins(column.name, int(cuts or 10), special=self._special)
-            edges = [float(edge) for edge in cuts.rstrip(",").split(",")]
-            return Bins(column.name, edges, special=self._special)
-        except ValueError as error:
-            raise Refusal(
-                f"--bins {text}: give a number of bins from 2 up, as {column.name}:10, or edges "
-                f"that increase, as {column.name}:18,65."
-            ) from error
+    def _column_to_bin(self, text: str, option: str) -> tuple[FileColumn, str]:
+        column, argument = self._column_and_argument(text, option)
+        if column.name in self.columns:  # Bins are read first, so only other bins can have it.
+            raise ParameterError(
+                "{option} names {column!r} twice.",
+                "Give one set of bins for it.",
+                parameter="bins",
+                option=option,
+                column=column.name,
+            )
+        return column, argument
+
+    def _column_and_argument(self, text: str, option: str) -> tuple[FileColumn, str]:
+        """Split ``COLUMN[:ARGUMENT]``, where either part may hold a colon."""
+        colons = [at for at, character in enumerate(text) if character == ":"]
+        for at in (len(text), *colons):
+            if column := self._file.find(text[:at]):
+                return column, text[at + 1 :]
+        return self._file.column(text.partition(":")[0], f"named in {option}"), ""
+
+    def _columns_named(self, texts: Sequence[str], option: str) -> list[FileColumn]:
+        """Return the columns in texts such as ``A,B``. A column's own name may hold a comma."""
+        columns = []
+        for text in texts:
+            names = [text] if self._file.find(text) else text.split(",")
+            columns += [self._file.column(name, f"named in {option}") for name in names]
+        return columns
+
+    # Plain keys
+
+    def _stated(self, texts: list[str], free: list[FileColumn]) -> list[FileColumn]:
+        """Return the columns of --keys, where ``all`` and ``none`` may also be names of columns."""
+        if texts == ["all"] and not self._file.find("all"):
+            return free
+        if texts == ["none"] and not self._file.find("none"):
+            return []
+        return self._columns_named(texts, "--keys")
+
+    def _by_default(self, free: list[FileColumn], *, has_other_keys: bool) -> list[FileColumn]:
+        """Choose the columns of text and lists or, in a table of only whole numbers, all columns."""
+        kinds = _kinds_of(free)
+        for column in free:
+            if kinds[column] == "amount" and column.name not in self.added:
+                _note_amounts(column)
+        textual = self._without_row_ids(_of_kind(kinds, "text", "list"))
+        if textual or has_other_keys:
+            return textual
+        measurements = _of_kind(kinds, "number", "amount")
+        if not measurements:
+            return self._without_row_ids(_of_kind(kinds, "integer", "boolean"))
+        if self.added:
+            return []
+        raise DataError(
+            "{file} has no text column to encode, and there are measurements in {columns}.",
+            "Name the columns to encode with --keys, or give --bins.",
+            parameter="keys",
+            file=str(self._file),
+            columns=listed(column.name for column in measurements),
+        )
+
+    def _for_search(self, free: list[FileColumn]) -> list[FileColumn]:
+        """Choose the columns that the search gets as levels, and read its dates as dates."""
+        kinds = _kinds_of(free)
+        for column in _of_kind(kinds, "date"):
+            try:
+                self.columns[column.name] = read_moments(column)
+            except MeanfoldError as error:
+                note(f"{worded(error)} The column passes through.")
+        chosen = set(_of_kind(kinds, "boolean"))
+        for column in _of_kind(kinds, "text"):
+            # The search can score the words of a text even if no cell repeats.
+            if column.map(pc.match_substring, " ").first_hit():
+                chosen.add(column)
+        others = [column for column in free if column not in chosen]
+        chosen.update(self._by_default(others, has_other_keys=True))
+        return [column for column in free if column in chosen]
+
+    def _without_row_ids(self, columns: list[FileColumn]) -> list[FileColumn]:
+        """Leave out row ids, whose encoding would be nearly constant and would replace the id."""
+        keys = []
+        for column in columns:
+            n_levels = _levels_if_row_id(column)
+            if n_levels is None:
+                keys.append(column)
+            elif column.name not in self.added:
+                where = "every row" if n_levels == self._file.n_rows else "nearly every row"
+                note(
+                    f"{column.name!r} differs in {where}, so it passes through. --add-keys "
+                    "encodes it."
+                )
+        return keys
+
+    def _as_key(self, column: FileColumn, *, is_split: bool = False) -> str:
+        """Settle how a key's column is read, and return its name.
+
+        Keys are text unless their format has types, which the next file will share. A cell that
+        ``is_split`` into items is not a level, so its spelling is left alone.
+        """
+        if column.name in self.columns:
+            return column.name
+        kind = declared_kind(column.type)
+        if kind == "other" and column.type.num_fields:
+            raise DataError(
+                "{column!r} holds records or nested lists, which cannot be a key.",
+                "Give each of their fields a column of its own, or leave it out.",
+                parameter="keys",
+                column=column.name,
+            )
+        keeps_type = kind == "list" or (self._file.format.is_typed and kind != "text")
+        if keeps_type:
+            self.columns[column.name] = column
+        elif is_split:
+            self.columns[column.name] = without_na_words(column.map(as_level_text))
+        else:
+            self.columns[column.name] = read_training_levels(column)
+        return column.name
 
 
-def _special(recipe: Recipe) -> Sequence[float]:
+def _kinds_of(columns: list[FileColumn]) -> dict[FileColumn, CellKind]:
+    return dict(zip(columns, in_threads(column_kind, columns), strict=True))
+
+
+def _of_kind(kinds: dict[FileColumn, CellKind], *wanted: CellKind) -> list[FileColumn]:
+    return [column for column, kind in kinds.items() if kind in wanted]
+
+
+def _levels_if_row_id(column: FileColumn) -> int | None:
+    """Return the number of levels of a column that differs in nearly every row, or else None."""
+    n_rows = column.file.n_rows
+    if column_kind(column) == "list" or n_rows < _FEWEST_ROWS_FOR_ID:
+        return None
+    first_cells = column.map(as_level_text).head(_ROWS_OF_FIRST_LOOK)
+    if len(first_cells.unique()) < _DISTINCT_SHARE_OF_ID * len(first_cells):
+        return None
+    n_levels = count_levels(column)
+    return n_levels if n_levels >= _DISTINCT_SHARE_OF_ID * n_rows else None
+
+
+def _note_amounts(column: FileColumn) -> None:
+    if hit := known_text(column).map(misfits, NUMBER).first_hit():
+        note(
+            f"{hit.description}. The column looks like amounts, so it passes through. If these "
+            "are levels, name it in --add-keys."
+        )
+
+
+def _require_no_dates(added: list[FileColumn]) -> None:
+    for column in added:
+        if column_kind(column) == "date":
+            raise ParameterError(
+                "--auto reads {column!r} as dates and tries their parts, so --add-keys cannot make "
+                "it a key.",
+                "Leave it out there, or name all keys with --keys.",
+                parameter="add_keys",
+                column=column.name,
+            )
+
+
+def _special_values(options: FitOptions) -> Sequence[float]:
+    """Return the numbers of --special, as `Bins` checks and orders them."""
     try:
-        return Bins("", special=[float(text) for text in listed_values(recipe.special)]).special
-    except ValueError as error:
-        raise Refusal("--special takes numbers, as in --special=-9,-8.") from error
+        numbers = [float(text) for text in comma_separated(options.special)]
+        return Bins("", special=numbers).special
+    except ValueError as error:  # Either float or Bins may refuse.
+        raise ParameterError(
+            "--special takes numbers, as in --special=-9,-8.", "Correct it.", parameter="special"
+        ) from error

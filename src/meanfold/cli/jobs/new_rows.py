@@ -1,7 +1,11 @@
-"""Encoding a file of new rows with a fitted encoder, whether the command or Python fitted it."""
+"""Applying a fitted encoder to a file of new rows, whether the command or Python fitted it.
+
+The encoder's `Layout` says which columns it reads, and what they held at the fit. Each is read as
+that again, so that its cells can match the levels.
+"""
 
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,109 +13,145 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import meanfold as mf
-from meanfold.cli.files.formats import Format
-from meanfold.cli.files.source import Column, Source
-from meanfold.cli.jobs.assembly import write_encoded
-from meanfold.cli.process.terminal import Refusal, note
-from meanfold.cli.process.workspace import Workspace
-from meanfold.cli.values import cells
-from meanfold.cli.values.kinds import kind_of_type
-from meanfold.cli.values.na_words import missing_words, without_words
-from meanfold.cli.values.spaces import new_key
-from meanfold.cli.values.spelling import as_level, in_sql, is_lost, misfits
+from meanfold.cli.files.formats import FileFormat
+from meanfold.cli.files.input_file import FileColumn, InputFile
+from meanfold.cli.jobs.assembly import rows_for_encoder, write_encoded
+from meanfold.cli.terminal import note
+from meanfold.cli.values.columns import (
+    known_text,
+    read_lists,
+    read_moments,
+    read_numbers,
+    read_times,
+)
+from meanfold.cli.values.kinds import declared_kind
+from meanfold.cli.values.levels import read_new_levels, without_words, words_for_missing
+from meanfold.cli.values.spelling import as_level_text, in_sql, is_lost, misfits
+from meanfold.errors import DataError
 
 _MOST_IN_MEMORY = 2_000_000
+"""The drift of a file with more rows than this is counted in DuckDB."""
+
+_WHOLE_NUMBER = r"[+-]?\d+(\.00?)?"
 
 
-def encode_new(
-    encoder: mf.TargetEncoder, source: Source, path: Path, to: Format
+def encode_new_rows(
+    encoder: mf.TargetEncoder, file: InputFile, path: Path, file_format: FileFormat
 ) -> dict[str, float]:
-    """Write the encoded file. Returns, by key, the share that is unseen."""
-    layout, unseen = encoder.layout(), Counter[str]()
-    rows_of = _reader(layout, source)
-    is_timed = any(wanted.is_time for wanted in layout.inputs.values())
-    if source.settings.digest == source.digest() and not is_timed:
-        note(
-            f"{source} holds the training rows, so each encoding contains the row's own "
-            "label. To train a model, use the train file that `meanfold encode` writes.",
-            "warning",
-        )
-        warnings.simplefilter("ignore", mf.LeakageWarning)  # which would say the same
+    """Write the encoded file to ``path``. Return for each key the share of rows that are unseen."""
+    layout = encoder.layout()
+    rows_of = _row_reader(layout, file)
+    _warn_of_training_file(layout, file)
+    unseen: dict[str, float] = defaultdict(float)
 
-    def encode(_: int, part: pa.RecordBatch) -> pa.Table:
+    def outputs_of(_: int, part: pa.RecordBatch) -> pa.Table:
         rows = rows_of(part)
         encoded = encoder.transform(rows)
-        for key in pa.table(encoder.drift(rows)).to_pylist() if len(part) else ():
-            if key["unseen"] is not None:
-                unseen[key["key"]] += key["unseen"] * len(part) / source.rows
+        if len(part):
+            for key in pa.table(encoder.drift(rows)).to_pylist():
+                if key["unseen"] is not None:
+                    unseen[key["key"]] += key["unseen"] * len(part) / file.n_rows
         return encoded
 
-    write_encoded(source, layout, encode, path, to)
+    write_encoded(file, layout, outputs_of, path, file_format)
     return dict(unseen)
 
 
-def drift_of(encoder: mf.TargetEncoder, source: Source, work: Workspace) -> pa.Table:
-    """A long file is counted in DuckDB."""
-    if not source.rows:
-        raise Refusal(f"{source} has a header but no rows.")
-    tables = map(_reader(encoder.layout(), source), (part for _, part in source.parts()))
-    is_long = source.rows > _MOST_IN_MEMORY
-    rows = work.db.table(work.store(tables)) if is_long else pa.concat_tables(tables)
+def drift_of_file(encoder: mf.TargetEncoder, file: InputFile) -> pa.Table:
+    """Return the encoder's ``drift`` for the rows of a file."""
+    file.require_rows()
+    rows_of = _row_reader(encoder.layout(), file)
+    tables = (rows_of(part) for _, part in file.parts())
+    if file.n_rows > _MOST_IN_MEMORY:
+        rows = file.work.db.table(file.work.store(tables))
+    else:
+        rows = pa.concat_tables(tables)
     return pa.table(encoder.drift(rows))
 
 
-def _reader(layout: mf.Layout, source: Source) -> Callable[[pa.RecordBatch], pa.Table]:
-    """From a part of the file to the rows that the encoder takes."""
-    values = {name: _as_at_fit(source.column(name), own) for name, own in layout.inputs.items()}
-    return lambda part: pa.table({n: read_or_blank(values.get(n), part) for n in layout.places})
-
-
-def read_or_blank(column: Column | None, part: pa.RecordBatch) -> pa.Array:
-    """Columns that the encoder only passes on are blank: the output takes them from the file."""
-    return column.of(part) if column else pa.nulls(len(part), pa.bool_())
-
-
-def _as_at_fit(column: Column, wanted: mf.Input) -> Column:
-    """A column, read so that it can match the encoder's levels."""
-    kind, is_list = kind_of_type(wanted.type), kind_of_type(column.type) == "list"
-    is_text = kind in ("text", "empty") or wanted.sep is not None
-    if wanted.is_time:
-        return cells.time(column, dates=kind == "date")
-    if wanted.has_items and (is_list or wanted.sep is None):
-        if is_list and column.source.format.is_typed and not is_text:
-            return column
-        return cells.lists(
-            column, "VARCHAR" if is_text else "DOUBLE" if kind == "number" else "BIGINT"
+def _warn_of_training_file(layout: mf.Layout, file: InputFile) -> None:
+    """Warn if the file is the training file. Under --time that is no leak."""
+    has_time = any(fitted.is_time for fitted in layout.inputs.values())
+    if not has_time and file.settings.digest == file.digest():
+        note(
+            f"{file} holds the training rows, so each encoding contains the row's own "
+            "label. To train a model, use the train file that `meanfold encode` writes.",
+            "warning",
         )
-    if column.type.num_fields and not wanted.type.num_fields:
-        raise Refusal(
-            f"{column.source}: {column.name!r} holds lists or records, but held single values in "
-            "training. Give each row a record of its own, as pandas does with orient='records'."
+        warnings.simplefilter("ignore", mf.LeakageWarning)  # It would only say the same.
+
+
+def _row_reader(layout: mf.Layout, file: InputFile) -> Callable[[pa.RecordBatch], pa.Table]:
+    """Return the function from a part of the file to the rows that the encoder takes."""
+    inputs = {name: _as_at_fit(file.column(name), fitted) for name, fitted in layout.inputs.items()}
+    return lambda part: rows_for_encoder(part, layout.places, inputs)
+
+
+def _as_at_fit(column: FileColumn, fitted: mf.Input) -> FileColumn:
+    """Read a column as the kind of values that it held at the fit."""
+    kind = declared_kind(fitted.type)
+    if fitted.is_time:
+        return read_times(column, as_dates=kind == "date")
+    is_list = declared_kind(column.type) == "list"
+    if fitted.has_items and (is_list or fitted.sep is None):
+        return _as_lists(column, fitted)
+    if column.type.num_fields and not fitted.type.num_fields:
+        raise DataError(
+            "{file}: {column!r} holds lists or records, but held single values in training.",
+            "Give each row a record of its own, as pandas does with orient='records'.",
+            file=str(column.file),
+            column=column.name,
         )
-    if is_text:
-        if kind == "text" and wanted.levels is not None:
-            return new_key(column, wanted.levels)
-        words = missing_words(column.source, wanted.merged)
-        return column.map(as_level).map(without_words, words)
+    if kind == "text" and fitted.levels is not None:
+        return read_new_levels(column, fitted.levels)
+    if _was_text(fitted):
+        words = words_for_missing(column.file, fitted.merged)
+        return column.map(as_level_text).map(without_words, words)
     if kind == "date":
-        return cells.moments(column)
-    if wanted.levels is None:
-        return cells.number(column)
-    if not column.is_text:
-        is_counted = pa.types.is_duration(column.type) and kind == "integer"
-        return column.map(pc.cast, pa.int64()) if is_counted else column
+        return read_moments(column)
+    if fitted.levels is None:
+        return read_numbers(column)
+    if column.is_text:
+        return _as_typed_levels(column, fitted.type)
+    if kind == "integer" and pa.types.is_duration(column.type):
+        return column.map(pc.cast, pa.int64())  # The levels of durations are counts of their unit.
+    return column
+
+
+def _was_text(fitted: mf.Input) -> bool:
+    """Tell whether the values or the items were text. A column that was empty counts as text."""
+    return declared_kind(fitted.type) in ("text", "empty") or fitted.sep is not None
+
+
+def _as_lists(column: FileColumn, fitted: mf.Input) -> FileColumn:
+    if _was_text(fitted):
+        return read_lists(column, "VARCHAR")
+    if declared_kind(column.type) == "list" and column.file.format.is_typed:
+        return column
+    return read_lists(column, "DOUBLE" if declared_kind(fitted.type) == "number" else "BIGINT")
+
+
+def _as_typed_levels(column: FileColumn, level_type: pa.DataType) -> FileColumn:
+    """Read text as levels that were booleans or numbers at the fit."""
+    kind = declared_kind(level_type)
     if kind == "other":
-        raise Refusal(
-            f"{column.name!r} held {wanted.type} in training, which text cannot spell without "
-            "doubt. Use Parquet, or train on the column as text."
+        raise DataError(
+            "{column!r} held {type} in training, which text cannot spell without doubt.",
+            "Use Parquet, or train on the column as text.",
+            column=column.name,
+            type=str(level_type),
         )
-    unsigned = pa.types.is_unsigned_integer(wanted.type)
-    cast = f"TRY_CAST(cell AS {'BOOLEAN' if kind == 'boolean' else 'U' * unsigned + 'BIGINT'})"
-    text = cells.known(column)
-    lost = text.map(is_lost, in_sql, cast)
+    text = known_text(column)
     if kind == "boolean":
-        lost.forbid("but held true and false in training. Correct it.")
-    # Long ids would merge if they went through a float, as "123.0" or a 20-digit one else does.
-    elif text.map(misfits, r"[+-]?\d+(\.00?)?").first() or lost.first():
-        return cells.number(column, "It held numbers in training; correct it.")
+        cast = "TRY_CAST(cell AS BOOLEAN)"
+        text.map(is_lost, in_sql, cast).forbid(
+            "{cell}, but held true and false in training.", "Correct it."
+        )
+        return text.map(in_sql, cast)
+    # Whole numbers are cast straight to integers. `read_numbers` would make floats of "123.0" and
+    # of 20 digits, in which long ids would merge.
+    sql_type = "UBIGINT" if pa.types.is_unsigned_integer(level_type) else "BIGINT"
+    cast = f"TRY_CAST(cell AS {sql_type})"
+    if text.map(misfits, _WHOLE_NUMBER).first_hit() or text.map(is_lost, in_sql, cast).first_hit():
+        return read_numbers(column, "It held numbers in training; correct it.")
     return text.map(in_sql, cast)

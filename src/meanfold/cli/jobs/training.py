@@ -1,258 +1,453 @@
-"""A training file and the options, as the table and the encoder that the library takes."""
+"""A training file and the options, as the rows and the encoder that the library takes.
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+The encoder gets only the columns that it reads. The others are blank for it, and the result takes
+them from the file as they were written. Folds are derived from an added column of ids, and are not
+drawn, so that memory and DuckDB give the same numbers.
+"""
+
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 import meanfold as mf
-from meanfold.cli.files.reading import read
-from meanfold.cli.files.source import Column, ReadSettings, Source, folded
-from meanfold.cli.jobs.copies import copies_in
-from meanfold.cli.jobs.keys import Keys
-from meanfold.cli.jobs.new_rows import read_or_blank
-from meanfold.cli.jobs.parameters import encoder_parameters, listed_values, require_portable, scheme
-from meanfold.cli.options import Reading, Recipe, flag
-from meanfold.cli.process.terminal import Refusal, counted, note, step
-from meanfold.cli.process.workspace import Workspace, in_threads, quoted
-from meanfold.cli.values import cells
-from meanfold.cli.values.kinds import kind_of, kind_of_type
-from meanfold.cli.values.na_words import na_rule
-from meanfold.cli.values.spelling import as_level, tidy
-from meanfold.cli.values.target import read_target
+from meanfold.cli.files.input_file import FileColumn, InputFile, ReadSettings, folded
+from meanfold.cli.files.reading import read_file
+from meanfold.cli.jobs.assembly import OutputsOf, rows_for_encoder
+from meanfold.cli.jobs.keys import ChosenKeys
+from meanfold.cli.jobs.parameters import (
+    chosen_scheme,
+    comma_separated,
+    encoder_parameters,
+    options_that_need_memory,
+)
+from meanfold.cli.options import Engine, FitOptions, ReadOptions, flag
+from meanfold.cli.terminal import counted, note, showing_progress
+from meanfold.cli.values.columns import column_kind, read_moments, read_numbers, read_times
+from meanfold.cli.values.kinds import NUMERIC_KINDS, declared_kind
+from meanfold.cli.values.levels import na_rule
+from meanfold.cli.values.spelling import as_csv_text, as_level_text, name_in_sql, tidy
+from meanfold.cli.values.target import read_target_column
+from meanfold.cli.workspace import Workspace, in_threads
+from meanfold.errors import DataError, ParameterError
+from meanfold.plan.ids import likely_ids, sampled_rows
+from meanfold.schemes.copies import Rows, copies_among
 
-# A header never starts with a space, so these are no column's names.
-ROW, GROUP = " row", " group"
-
-_BYTES_PER_KEY, _BYTES_PER_OUTPUT = 48, 24
-"""For each row: the text and its codes; the value, and its copy on the way to the file."""
+# These are the added columns. A header never starts with a space, so no file has such names.
+_ROW_NUMBER = " row"
+_GROUP_ID = " group"
 
 _ROLES = ("target", "weight", "time", "known", "group", "fold")
+"""The options that give one column a role."""
+
+# These are rough bytes of memory for each row. A key takes its text and its codes. An output takes
+# its value, and a copy on the way to the file. The search for copies takes one column of text at a
+# time, and a few numbers.
+_BYTES_PER_KEY = 48
+_BYTES_PER_OUTPUT = 24
+_BYTES_TO_FIND_COPIES = 64
+
+# For the guess of memory, so many labels are looked at, and so few distinct numbers are classes.
+_LABELS_LOOKED_AT = 100_000
+_MOST_NUMERIC_CLASSES = 20
 
 
-class Training:
-    """The rows to learn from, typed where the encoder reads them."""
+class TrainingFile:
+    """A file of training rows that has been read and checked, and on which encoders are fitted.
 
-    def __init__(self, path: Path, recipe: Recipe, reading: Reading, work: Workspace) -> None:
-        self.recipe, self.work, self._params = recipe, work, encoder_parameters(recipe)
+    Attributes
+    ----------
+    file : InputFile
+        The file, whose ``settings`` say how it was read.
+    role_names : dict
+        The column of each given option such as ``target`` or ``time``, as the file spells it.
+    group_ids : str or None
+        Under --group, the column that holds the ids of the groups in the encoder's rows.
+    """
+
+    def __init__(
+        self, path: Path, options: FitOptions, reading: ReadOptions, work: Workspace
+    ) -> None:
+        self._options = options
+        self._work = work
+        self._parameters = encoder_parameters(options)
         settings = ReadSettings(spaces=reading.spaces, na=reading.na)
-        self.source = source = read(path, reading, work, [recipe.target], settings)
-        settings.na = na_rule(source)
-        self.roles = self._find_roles()
-        self.names = {role: column.name for role, column in self.roles.items()}
-        if not source.rows:
-            raise Refusal(f"{source} has a header but no rows.")
-        settings.columns, settings.digest = [c.name for c in source.columns], source.digest()
-        with step(f"Checking {source}"):
-            self.labels = labels = read_target(self.roles["target"], recipe)
-            self.keys = Keys(source, recipe, list(self.roles.values()))
-            busy = {*self.keys.values, *self.names.values()}
-            self.unread = [column for column in source.columns if column.name not in busy]
-            passed = [c for c in source.columns if recipe.keep or c.name not in self.keys.specs]
-            for column, kind in zip(passed, in_threads(kind_of, passed), strict=True):
-                settings.kinds[folded(column.name)] = kind
-            self._values = self.keys.values | self._role_values() | {labels.name: labels}
-            # The ids stand in for the group's column, unless a key reads that.
-            group = self.names.get("group")
-            self.group_ids = GROUP if group in self._values else group
-            self._copies = self._find_copies()
-            if recipe.folds:
-                self._deal(mf.Folds(int(recipe.cv or 5)))
+        self.file = read_file(path, reading, work, settings, wanted=[options.target])
+        self._roles = _find_roles(self.file, options)
+        self.role_names = {role: column.name for role, column in self._roles.items()}
+        self.file.require_rows()
+        settings.na = na_rule(self.file)
+        settings.columns = [column.name for column in self.file.columns]
+        settings.digest = self.file.digest()
 
-    def read_test(self, path: Path) -> Source:
-        needed = [*self.keys.values, *([self.names["time"]] if self.recipe.time else [])]
-        labels = [self.names[role] for role in ("target", "weight") if role in self.names]
-        test = read(path, self.source.reading, self.work, needed, self.source.settings, labels)
+        with showing_progress(f"Checking {self.file}"):
+            self._labels = read_target_column(self._roles["target"], options)
+            self._keys = ChosenKeys(self.file, options, list(self._roles.values()))
+            self._save_kinds_of_passed_columns()
+            self._inputs = self._read_inputs()
+            # The ids stand in the place of the group's column, unless a key reads that.
+            group = self.role_names.get("group")
+            self.group_ids = _GROUP_ID if group in self._inputs else group
+            self._copy_ids = self._find_copies()
+            if options.n_folds is not None:
+                self._deal_to_folds(mf.Folds(options.n_folds))
+
+    def read_test(self, path: Path) -> InputFile:
+        """Read the file of --test, and refuse it if it lacks a column that the encoder will read."""
+        needed = list(self._keys.columns)
+        if "time" in self.role_names:
+            needed.append(self.role_names["time"])
+        labels = [self.role_names[role] for role in ("target", "weight") if role in self.role_names]
+        test = read_file(
+            path, self.file.reading, self._work, self.file.settings, wanted=needed, labels=labels
+        )
         for name in needed:
             test.column(name)
         return test
 
-    def tables(self, *, numbered: bool) -> Iterator[pa.Table]:
-        """The file's columns, the ids of any groups or copies, and the row number if asked for."""
-        names = dict.fromkeys([*self.source.settings.columns, *self._values])
-        for start, part in self.source.parts():
-            columns = {name: read_or_blank(self._values.get(name), part) for name in names}
-            if self._copies is not None:
-                columns[GROUP] = pa.array(self._copies[start : start + len(part)])
-            yield pa.table(columns | {ROW: start + np.arange(len(part))} if numbered else columns)
+    def runs_in_memory(self, engine: Engine) -> bool:
+        """Tell whether the fit runs in memory, or else on DuckDB."""
+        if engine != "auto":
+            return engine == "memory"
+        if self.file.n_rows <= self.rows_in_memory():
+            return True
+        if unfit := options_that_need_memory(self._options):
+            raise ParameterError(
+                "{options} cannot run on DuckDB. {file} is too large for memory.",
+                "Leave that out, or insist with --engine memory.",
+                parameter="engine",
+                options=" and ".join(unfit),
+                file=str(self.file),
+            )
+        return False
 
-    def sample(self) -> pa.Table:
-        """The rows for an audit. It finds any copies by their ids, which as text are no feature."""
-        rows = self._with_added_keys(self._rows_that_fit())
-        if self._copies is None:
+    def rows_in_memory(self) -> int:
+        """Guess how many rows can be fitted in half the memory. The file takes the other half."""
+        n_outputs = self._outputs_per_statistic()
+        for values in (self._options.stats, self._options.window):
+            n_outputs *= max(len(comma_separated(values)), 1)
+        per_row = (len(self._keys.specs) + 1) * (_BYTES_PER_KEY + _BYTES_PER_OUTPUT * n_outputs)
+        return self._work.memory // (2 * per_row)
+
+    def new_encoder(self, folds_by: str | None) -> Any:
+        """Return an unfitted encoder, whose folds are derived from ``folds_by`` or else drawn."""
+        parameters = self._parameters | {
+            "cv": chosen_scheme(self._options, self.role_names, folds_by),
+            "pos_label": self._positive_label(),
+        }
+        if not self._options.auto:
+            return mf.TargetEncoder(self._keys.specs, **parameters)
+        return mf.AutoTargetEncoder(
+            None if self._keys.is_left_to_search else self._keys.specs,
+            tokens=not self._options.no_tokens,
+            progress=False,
+            **parameters,
+        )
+
+    def fit(self, *, in_memory: bool) -> tuple[mf.TargetEncoder, OutputsOf]:
+        """Return the fitted encoder, and the training values for `write_encoded`."""
+        is_search = self._options.auto
+        folds_by = self._folds_by()
+        encoder = self.new_encoder(folds_by)
+        # Row numbers that only passed through would hide the training rows from the encoder's
+        # alarm.
+        tables = self._tables(numbered=not in_memory or folds_by == _ROW_NUMBER)
+        if in_memory:
+            rows = self._with_added_keys(pa.concat_tables(tables))
+        else:
+            rows = self._work.db.table(self._work.store(tables))
+        result = encoder.fit_transform(
+            rows,
+            self.role_names["target"],
+            self.role_names.get("weight"),
+            self.group_ids if is_search else None,
+        )
+        fitted = encoder.encoder_ if is_search else encoder
+        self._drop_added_columns(fitted)
+        if in_memory:
+            return fitted, lambda start, part: result.slice(start, len(part))
+        return fitted, self._stored_outputs(fitted.layout(), result)
+
+    def rows_for_audit(self) -> pa.Table:
+        """Return the rows, or as many of them as fit in memory."""
+        if self.file.n_rows <= self.rows_in_memory():
+            rows = pa.concat_tables(self._tables(numbered=False))
+        else:
+            rows = self._sample(self.rows_in_memory())
+        rows = self._with_added_keys(rows)
+        if self._copy_ids is None:
             return rows
-        return rows.drop_columns(GROUP).append_column(GROUP, rows[GROUP].cast(pa.string()))
+        # The audit finds the copies by their ids, and takes no text for a feature.
+        return rows.drop_columns(_GROUP_ID).append_column(_GROUP_ID, rows[_GROUP_ID].cast("string"))
+
+    def likely_ids(self, encoder: mf.TargetEncoder) -> list[str]:
+        """Return the columns of integers that pass through, although they seem to name things."""
+        unread = self._unread_columns()
+        integers = [read_numbers(column) for column in unread if column_kind(column) == "integer"]
+        if not integers:
+            return []
+        rows = sampled_rows(self.file.n_rows)
+        return likely_ids(
+            {column.name: _cells_at(column, rows) for column in integers},
+            _cells_at(self._labels, rows),
+            are_classes=encoder.target_type_ != "continuous",
+        )
+
+    # Reading the columns
+
+    def _unread_columns(self) -> list[FileColumn]:
+        """Return the columns that are neither read by a key nor have a role."""
+        in_use = {*self._keys.columns, *self.role_names.values()}
+        return [column for column in self.file.columns if column.name not in in_use]
+
+    def _save_kinds_of_passed_columns(self) -> None:
+        """Keep the kinds in the settings, so that later results get the same types."""
+        passed = self.file.columns
+        if not self._options.keep:
+            passed = [column for column in passed if column.name not in self._keys.specs]
+        for column, kind in zip(passed, in_threads(column_kind, passed), strict=True):
+            self.file.settings.kinds[folded(column.name)] = kind
+
+    def _read_inputs(self) -> dict[str, FileColumn]:
+        """Return every column that the encoder reads, by name, with its conversions."""
+        roles = self._roles
+        inputs = list(self._keys.columns.values())
+        if self._options.auto:  # The search tries numbers too.
+            for column in self._unread_columns():
+                if column_kind(column) in NUMERIC_KINDS:
+                    inputs.append(read_numbers(column))
+        if "weight" in roles:
+            weights = read_numbers(roles["weight"])
+            weights.map(_is_no_weight).forbid(
+                "{cell}, but a weight must be 0 or more.", "Correct it."
+            )
+            inputs.append(weights)
+        if "time" in roles:
+            times = read_times(roles["time"])
+            inputs.append(times)
+            if "known" in roles:
+                read = read_moments if pa.types.is_temporal(times.result_type()) else read_numbers
+                inputs.append(read(roles["known"]))
+        if "fold" in roles and roles["fold"].name not in self._keys.columns:
+            inputs.append(roles["fold"].map(as_level_text).map(tidy))
+        return {column.name: column for column in (*inputs, self._labels)}
+
+    def _positive_label(self) -> object:
+        """Return the label that --positive spells, in the type of the target."""
+        text = self._options.positive
+        if text is None:
+            return None
+        label_type = self._labels.result_type()
+        cell = pa.array([text.strip().lower() if self._options.ignore_case else text.strip()])
+        try:
+            if pa.types.is_integer(label_type) and "." in text:
+                cell = cell.cast(pa.float64())
+            return cell.cast(label_type)[0].as_py()
+        except pa.ArrowInvalid:
+            return text  # The encoder refuses it, and lists the classes.
+
+    def _outputs_per_statistic(self) -> int:
+        """Guess the number of classes if there are more than two, and else return 1."""
+        target_type = self._options.target_type
+        if target_type == "continuous":
+            return 1
+        labels = self._labels.head(_LABELS_LOOKED_AT)
+        n_distinct = len(labels.unique())
+        are_surely_classes = target_type == "multiclass" or pa.types.is_large_string(labels.type)
+        if n_distinct > 2 and (are_surely_classes or n_distinct <= _MOST_NUMERIC_CLASSES):
+            return n_distinct
+        return 1
+
+    # Folds
+
+    def _find_copies(self) -> np.ndarray | None:
+        """Return for each row a number that it shares with its copies, or None if there are none.
+
+        The encoder cannot find them, as it gets only the columns that it reads. The search can.
+        """
+        if self._options.auto or "group" in self._roles or "time" in self._roles:
+            return None
+        if self.file.n_rows * _BYTES_TO_FIND_COPIES > self._work.memory:
+            note(
+                f"{self.file} is too large to look for copies of rows within --memory-limit. If it "
+                "was oversampled, raise that, or give --group."
+            )
+            return None
+        columns = [
+            self._inputs.get(column.name, column)
+            for column in self.file.columns
+            if column not in self._roles.values() and not pa.types.is_nested(column.type)
+        ]
+        table = Rows(
+            self.file.n_rows,
+            columns=[partial(_text_at, column) for column in columns],
+            labels=[partial(_text_at, self._labels)],
+            keys={at for at, column in enumerate(columns) if column.name in self._keys.columns},
+        )
+        return copies_among(table)
+
+    def _deal_to_folds(self, folds: mf.Folds) -> None:
+        """Give the groups, or the sets of copies, ids that lead to each fold in turn.
+
+        Arbitrary ids could send a few of them all to one fold. Single rows keep their numbers.
+        """
+        n_rows = self.file.n_rows
+        seed = self._options.seed
+        if self._copy_ids is not None:
+            n_sets = int(self._copy_ids.max()) + 1
+            note(
+                f"{counted(n_rows - n_sets, 'row')} of {self.file} are copies of others, as "
+                "after oversampling. Each shares a fold with its original."
+            )
+            self._copy_ids = _ids_for_each_fold(folds, n_sets, seed)[self._copy_ids]
+        elif self.group_ids is not None:
+            self._inputs[self.group_ids] = _as_group_ids(self._roles["group"], folds, seed)
+        elif len(set(folds.fold_of(np.arange(min(n_rows, 100)), seed))) < 2:
+            raise DataError(
+                "{file} has only {rows}, too few for folds.",
+                "Give more rows, or --cv expanding.",
+                parameter="cv",
+                file=str(self.file),
+                rows=counted(n_rows, "row"),
+            )
+
+    def _folds_by(self) -> str | None:
+        """Return the column from which folds are derived, or None if none are."""
+        # The search draws its folds, as it would take row numbers for a key.
+        if self._options.auto or self._options.n_folds is None:
+            return None
+        if self.group_ids is not None:
+            return self.group_ids
+        return _ROW_NUMBER if self._copy_ids is None else _GROUP_ID
+
+    def _drop_added_columns(self, encoder: mf.TargetEncoder) -> None:
+        """Make a fitted encoder forget the added columns, which only its folds have read."""
+        scheme = None  # Under --time the scheme stays as it was fitted.
+        if self._options.time is None:
+            scheme = chosen_scheme(self._options, self.role_names, self.role_names.get("group"))
+        added = [name for name in (_ROW_NUMBER, _GROUP_ID) if name in encoder.feature_names_in_]
+        encoder.drop_columns(added, cv=scheme)
+
+    # The rows that the encoder gets
+
+    def _tables(self, *, numbered: bool) -> Iterator[pa.Table]:
+        """Yield each part with the ids of any groups or copies, and with row numbers if asked."""
+        names = list(dict.fromkeys([*self.file.settings.columns, *self._inputs]))
+        for start, part in self.file.parts():
+            rows = rows_for_encoder(part, names, self._inputs)
+            stop = start + len(part)
+            if self._copy_ids is not None:
+                rows = rows.append_column(_GROUP_ID, pa.array(self._copy_ids[start:stop]))
+            if numbered:
+                rows = rows.append_column(_ROW_NUMBER, pa.array(np.arange(start, stop)))
+            yield rows
 
     def _with_added_keys(self, rows: pa.Table) -> pa.Table:
-        """The search of a raw table takes numbers for a key if they are categorical."""
-        for name in self.keys.added if self.keys.is_raw else ():
-            if kind_of_type(rows[name].type) in ("integer", "number"):
+        """Make the numbers of --add-keys categorical, so that the search takes them for keys."""
+        if not self._keys.is_left_to_search:
+            return rows
+        for name in self._keys.added:
+            if declared_kind(rows[name].type) in NUMERIC_KINDS:
                 at = rows.column_names.index(name)
                 rows = rows.set_column(at, name, rows[name].dictionary_encode())
         return rows
 
-    def _rows_that_fit(self) -> pa.Table:
-        """The rows that fit in memory, in their order: random ones or, under --time, the latest."""
-        if self.source.rows <= (size := self.rows_in_memory()):
-            return pa.concat_tables(self.tables(numbered=False))
-        note(
-            f"{self.source} is too large for memory, so the audit and its counts of levels use "
-            f"{size:,} {'of the latest' if self.recipe.time else 'random'} rows of its "
-            f"{self.source.rows:,}. --memory-limit sets how many."
-        )
-        turn = f"hash({quoted(ROW)}, {self.recipe.seed})"
-        if time := self.names.get("time"):
-            turn = f"{quoted(self.labels.name)} IS NULL, {quoted(time)} DESC, {quoted(ROW)}"
-        rows = self.work.db.table(self.work.store(self.tables(numbered=True)))
-        return rows.order(turn).limit(size).order(quoted(ROW)).to_arrow_table().drop_columns(ROW)
-
-    def runs_in_memory(self, engine: str) -> bool:
-        if engine == "auto" and self.source.rows > self.rows_in_memory():
-            remedy = "Leave that out, or insist with --engine memory."
-            require_portable(self.recipe, f"{self.source} is too large for memory. {remedy}")
-            return False
-        return engine != "duckdb"
-
-    def encoder(self, by: str | None) -> Any:
-        """The unfitted encoder, whose folds are derived from the column ``by`` or else drawn."""
-        cv = scheme(self.recipe, self.names, by)
-        params = {**self._params, "cv": cv, "pos_label": self._positive()}
-        if self.recipe.auto:
-            return mf.AutoTargetEncoder(
-                None if self.keys.is_raw else self.keys.specs,
-                tokens=not self.recipe.no_tokens,
-                progress=False,
-                **params,
-            )
-        return mf.TargetEncoder(self.keys.specs, **params)
-
-    def fit(self, *, in_memory: bool) -> tuple[mf.TargetEncoder, Callable[[int, Any], pa.Table]]:
-        """The fitted encoder, and what `write_encoded` needs for the training rows."""
-        auto, work, group = self.recipe.auto, self.work, self.group_ids
-        # Derived folds are the same on every engine. The search would take row numbers for a key.
-        by = group or (ROW if self._copies is None else GROUP)
-        encoder = self.encoder(None if auto else by)
-        # A number that only passed through would hide the training rows from the encoder's alarm.
-        tables = self.tables(numbered=not in_memory or getattr(encoder.cv, "by", None) == ROW)
-        if in_memory:
-            rows = self._with_added_keys(pa.concat_tables(tables))
+    def _sample(self, size: int) -> pa.Table:
+        """Return random rows or, under --time, the latest labelled ones, in the file's order."""
+        row_number = name_in_sql(_ROW_NUMBER)
+        if "time" in self.role_names:
+            which = "of the latest"
+            time = name_in_sql(self.role_names["time"])
+            priority = f"{name_in_sql(self._labels.name)} IS NULL, {time} DESC, {row_number}"
         else:
-            rows = work.db.table(work.store(tables))
-        labels = self.names["target"], self.names.get("weight")
-        result = encoder.fit_transform(rows, *labels, group if auto else None)
-        # Only folds read the added columns. Under --time the scheme stays as it was fitted.
-        cv = None if self.recipe.time else scheme(self.recipe, self.names, self.names.get("group"))
-        encoder = encoder.encoder_ if auto else encoder
-        added = [name for name in (ROW, GROUP) if name in encoder.feature_names_in_]
-        encoder.drop_columns(added, cv=cv)
-        if in_memory:
-            return encoder, lambda start, part: result.slice(start, len(part))
-        names = [name for own in encoder.layout().outputs.values() for name in own]
-        select = ", ".join(f"{quoted(name)} AS e{at}" for at, name in enumerate(names))
-        table = work.store([result.order(quoted(ROW)).select(select)])
-        return encoder, lambda start, part: work.fetch(table, start, len(part)).rename_columns(
-            names
+            which = "random"
+            priority = f"hash({row_number}, {self._options.seed})"
+        note(
+            f"{self.file} is too large for memory, so the audit and its counts of levels use "
+            f"{size:,} {which} rows of its {self.file.n_rows:,}. --memory-limit sets how many."
         )
+        rows = self._work.db.table(self._work.store(self._tables(numbered=True)))
+        sample = rows.order(priority).limit(size).order(row_number)
+        return sample.to_arrow_table().drop_columns(_ROW_NUMBER)
 
-    def rows_in_memory(self) -> int:
-        """A rough guess at how many rows fit, which leaves half the memory to the file itself."""
-        recipe, labels = self.recipe, self.labels.head(100_000)
-        classes = len(labels.unique()) if recipe.target_type != "continuous" else 1
-        stated = recipe.target_type == "multiclass" or pa.types.is_large_string(labels.type)
-        outputs = classes if classes > 2 and (classes <= 20 or stated) else 1
-        for given in (recipe.stats, recipe.window):
-            outputs *= len(listed_values(given)) or 1
-        per_row = (len(self.keys.specs) + 1) * (_BYTES_PER_KEY + _BYTES_PER_OUTPUT * outputs)
-        return self.work.memory // (2 * per_row)
+    def _stored_outputs(self, layout: mf.Layout, result: duckdb.DuckDBPyRelation) -> OutputsOf:
+        """Compute the training values on DuckDB, and store them in the order of the file."""
+        names = [name for outputs in layout.outputs.values() for name in outputs]
+        # The columns are stored under plain names, as DuckDB ignores the case of letters in them.
+        select = ", ".join(f"{name_in_sql(name)} AS e{at}" for at, name in enumerate(names))
+        table = self._work.store([result.order(name_in_sql(_ROW_NUMBER)).select(select)])
+        return lambda start, part: self._work.fetch(table, start, len(part)).rename_columns(names)
 
-    def _find_roles(self) -> dict[str, Column]:
-        roles: dict[str, Column] = {}
-        for role in _ROLES:
-            if (name := getattr(self.recipe, role)) is not None:
-                column = self.source.column(name, f"named in {flag(role)}")
-                for other in (other for other, taken in roles.items() if taken == column):
-                    raise Refusal(f"{column.name!r} cannot be both {flag(other)} and {flag(role)}.")
-                roles[role] = column
-        return roles
 
-    def _role_values(self) -> dict[str, Column]:
-        searched = self.unread if self.recipe.auto else ()  # the search tries numbers too
-        values = [cells.number(c) for c in searched if kind_of(c) in ("integer", "number")]
-        if "weight" in self.roles:
-            values.append(cells.number(self.roles["weight"]))
-            values[-1].map(_is_no_weight).forbid("but a weight must be 0 or more.")
-        if "time" in self.roles:
-            values.append(time := cells.time(self.roles["time"]))
-            if "known" in self.roles:
-                has_dates = pa.types.is_temporal(time.head(0).type)
-                values.append((cells.moments if has_dates else cells.number)(self.roles["known"]))
-        if "fold" in self.roles and self.names["fold"] not in self.keys.values:
-            values.append(self.roles["fold"].map(as_level).map(tidy))
-        return {value.name: value for value in values}
-
-    def _find_copies(self) -> np.ndarray | None:
-        """The encoder cannot, as it gets only the columns that it reads. The search gets more."""
-        if self.recipe.auto or {"group", "time"} & self.roles.keys():
-            return None
-        columns = [column for column in self.source.columns if column not in self.roles.values()]
-        readings = [self._values.get(column.name, column) for column in columns]
-        return copies_in(readings, self.keys.values, self.labels)
-
-    def _deal(self, folds: mf.Folds) -> None:
-        """Arbitrary ids could send a few rows or groups all to one fold.
-
-        So the groups are shuffled, and get ids that lead to each fold in turn.
-        """
-        source, seed = self.source, self.recipe.seed
-        if self._copies is not None:
-            n_sets = int(self._copies.max()) + 1
-            note(
-                f"{counted(source.rows - n_sets, 'row')} of {source} are copies of others, as "
-                "after oversampling. Each shares a fold with its original."
-            )
-            self._copies = _ids_for_each_fold(folds, n_sets, seed)[self._copies]
-            return
-        if self.group_ids is None:
-            if len(set(folds.fold_of(np.arange(min(source.rows, 100)), seed))) < 2:
-                raise Refusal(
-                    f"{source} has only {counted(source.rows, 'row')}, too few for folds. "
-                    "Give more rows, or --cv expanding."
+def _find_roles(file: InputFile, options: FitOptions) -> dict[str, FileColumn]:
+    """Return the column of each given option among `_ROLES`. No column may have two roles."""
+    roles: dict[str, FileColumn] = {}
+    for role in _ROLES:
+        name = getattr(options, role)
+        if name is None:
+            continue
+        column = file.column(name, f"named in {flag(role)}")
+        for other_role, other_column in roles.items():
+            if other_column == column:
+                raise ParameterError(
+                    "{column!r} cannot be both {first} and {second}.",
+                    "Name another column for one of them.",
+                    parameter=role,
+                    column=column.name,
+                    first=flag(other_role),
+                    second=flag(role),
                 )
-            return
-        text = self.roles["group"].map(as_level).map(tidy).map(pc.fill_null, "")
-        groups = text.distinct()[0]
-        if len(groups) < 2:
-            raise Refusal(
-                f"--group {text.name} has a single value, so no row could see any other. "
-                "Name a column with at least two."
-            )
-        ids = _ids_for_each_fold(folds, len(groups), seed)
-        self._values[self.group_ids] = text.map(pc.index_in, groups).map(pa.array(ids).take)
+        roles[role] = column
+    return roles
 
-    def _positive(self) -> object:
-        """The label that --positive spells, in the target's own type."""
-        if (text := self.recipe.positive) is None:
-            return None
-        type_ = self.labels.head(0).type
-        cell = pa.array([text.strip().lower() if self.recipe.ignore_case else text.strip()])
-        with suppress(pa.ArrowInvalid):
-            is_whole = pa.types.is_integer(type_) and "." in text
-            return (cell.cast(pa.float64()) if is_whole else cell).cast(type_)[0].as_py()
-        return text
+
+def _as_group_ids(column: FileColumn, folds: mf.Folds, seed: int) -> FileColumn:
+    """Read the column of --group as ids that spread its groups evenly over the folds."""
+    text = column.map(as_level_text).map(tidy).map(pc.fill_null, "")
+    groups, _ = text.distinct()
+    if len(groups) < 2:
+        raise DataError(
+            "--group {column} has a single value, so no row could see any other.",
+            "Name a column with at least two.",
+            parameter="group",
+            column=column.name,
+        )
+    ids = pa.array(_ids_for_each_fold(folds, len(groups), seed))
+    return text.map(pc.index_in, groups).map(ids.take)
 
 
 def _ids_for_each_fold(folds: mf.Folds, n_ids: int, seed: int) -> np.ndarray:
-    """Shuffled ids, of which equally many lead to each fold."""
-    count = folds.n_folds
-    fold = folds.fold_of(np.arange(2 * n_ids + 50 * count), seed)
-    by_fold = [np.flatnonzero(fold == number)[: n_ids // count + 1] for number in range(count)]
-    return np.random.default_rng(seed).permutation(np.stack(by_fold, 1).ravel()[:n_ids])
+    """Return shuffled ids, of which equally many lead to each fold."""
+    n_folds = folds.n_folds
+    # So many candidates leave no real chance that a fold gets fewer than its share.
+    fold_of_id = folds.fold_of(np.arange(2 * n_ids + 50 * n_folds), seed)
+    share = n_ids // n_folds + 1
+    by_fold = [np.flatnonzero(fold_of_id == fold)[:share] for fold in range(n_folds)]
+    in_turn = np.stack(by_fold, 1).ravel()[:n_ids]
+    return np.random.default_rng(seed).permutation(in_turn)
+
+
+def _cells_at(column: FileColumn, rows: np.ndarray | None) -> pa.Array:
+    """Return the cells at some row numbers, which are sorted, or at all rows for None."""
+    pieces = []
+    for start, part in column.file.parts():
+        if rows is not None:
+            first, stop = np.searchsorted(rows, [start, start + len(part)])
+            part = part.select([column.stored_as]).take(rows[first:stop] - start)
+        pieces.append(column.of(part))
+    return pa.concat_arrays(pieces)
+
+
+def _text_at(column: FileColumn, rows: np.ndarray | None) -> pa.Array:
+    return _cells_at(column.map(as_csv_text), rows)
 
 
 def _is_no_weight(weights: pa.Array) -> pa.Array:
+    """Tell for each weight whether it is missing, infinite or negative."""
     numbers = weights.cast(pa.float64(), safe=False).fill_null(-1)
     return pc.or_(pc.invert(pc.is_finite(numbers)), pc.less(numbers, 0))

@@ -1,127 +1,139 @@
-"""Dates written as text. One spelling must fit the whole column, and only one reading."""
+"""Dates that are written as text, as functions of Arrow arrays.
+
+A date format is a ``strptime`` pattern, or `ISO`. DuckDB does the parsing. `columns.read_moments`
+uses these functions to find the one format that fits a whole column.
+"""
 
 import datetime
+from collections.abc import Collection
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.cli.files.source import Column
-from meanfold.cli.process.terminal import Refusal
-from meanfold.cli.process.workspace import literal
-from meanfold.cli.values.spelling import fits, in_sql, is_lost, misfits
+from meanfold.cli.values.spelling import fits, in_sql, text_in_sql
+from meanfold.errors import ParameterError
 
 ISO = "iso"
+"""The format of ``2024-01-31``, which a time of day and a zone may follow."""
+
+COMPACT_FORMAT = "%Y%m%d"
+COMPACT_DATE = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+"""The pattern of dates such as 20240131, which would pass for numbers."""
 
 USUAL_FIRST_YEAR = 1969
 """``%y`` reads 69 as 1969, and 68 as 2068."""
+
 _DOUBTFUL_YEAR = 2050
+"""From this year on, what ``%y`` has read may as well be a hundred years earlier."""
 
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
-_OFFSET = r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)"
-_ISO = rf"\d{{4}}-\d\d?-\d\d?([T ]{_CLOCK}({_OFFSET})?)?"
+_ZONE = r" ?(Z|UTC|[+-]\d\d(:?\d\d)?)"
+_ISO_SHAPE = rf"\d{{4}}-\d\d?-\d\d?([T ]{_CLOCK}({_ZONE})?)?"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DAYS = [rf"\d{{4}}{gap}\d\d?{gap}\d\d?|\d\d?{gap}\d\d?{gap}\d{{4}}" for gap in ("-", "/", r"\.")]
-_DAYS += [r"\d\d?/\d\d?/\d\d", r"\d\d-\d\d-\d\d", r"\d\d\.\d\d\.\d\d"]
-_DAYS += [rf"\d\d?[ -]{_MONTH}[ -]\d{{2,4}}", rf"{_MONTH} \d\d?,? \d{{4}}"]
-DATE_SHAPE = rf"(?i)({'|'.join(_DAYS)})(,?[T ]{_CLOCK}( ?[ap]m)?({_OFFSET})?)?"
-
-_FORMATS = [ISO, "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%y-%m-%d"]
-_FORMATS += [
-    gap.join((*order, year))
-    for order in (("%d", "%m"), ("%m", "%d"))
-    for gap in "/-."
-    for year in ("%Y", "%y")
+_DAY_SHAPES = [
+    *(rf"\d{{4}}{gap}\d\d?{gap}\d\d?|\d\d?{gap}\d\d?{gap}\d{{4}}" for gap in ("-", "/", r"\.")),
+    r"\d\d?/\d\d?/\d\d",
+    r"\d\d-\d\d-\d\d",
+    r"\d\d\.\d\d\.\d\d",
+    rf"\d\d?[ -]{_MONTH}[ -]\d{{2,4}}",
+    rf"{_MONTH} \d\d?,? \d{{4}}",
 ]
-_FORMATS += [
-    spelling.replace("%b", month)
-    for spelling in ("%d %b %Y", "%d-%b-%Y", "%d %b %y", "%d-%b-%y", "%b %d, %Y", "%b %d %Y")
-    for month in ("%b", "%B")
+DATE_SHAPE = rf"(?i)({'|'.join(_DAY_SHAPES)})(,?[T ]{_CLOCK}( ?[ap]m)?({_ZONE})?)?"
+"""The pattern of cells that look like dates, whether or not such a day exists."""
+
+_KNOWN_FORMATS = [
+    *(ISO, "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%y-%m-%d"),
+    *("%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y", "%d.%m.%Y", "%d.%m.%y"),
+    *("%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y", "%m.%d.%Y", "%m.%d.%y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%B-%Y"),
+    *("%d %b %y", "%d %B %y", "%d-%b-%y", "%d-%B-%y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 ]
-_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+"""The formats that are tried if none is given. Of two that read a column alike, the first is used."""
+
+_CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
+_HOUR_CODES = ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")
 
 
-def _parsed(cells: pa.Array, format_: str) -> pa.Array:
-    """The moments in UTC, or null. A format of the day alone also takes a time of day after it."""
-    if format_ == ISO:
-        # The cast alone is too lenient: it reads "10:00:00 PM" as ten in the morning.
-        # DuckDB 1 needs seconds before a zone.
-        whole = r"regexp_replace(cell, '([T ]\d\d?:\d\d)([^:])', '\1:00\2')"
-        moment = f"CASE WHEN cell ~ {literal(_ISO)} THEN TRY_CAST({whole} AS TIMESTAMPTZ) END"
-    else:
-        formats = [format_]
-        if not any(part in format_ for part in ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")):
-            formats += [f"{format_}{gap}{clock}" for gap in (" ", ", ") for clock in _CLOCKS]
-        moment = f"try_strptime(cell, [{', '.join(map(literal, formats))}])"
-    # %Y also takes "24", as the year 24.
-    return in_sql(cells, f"CASE WHEN year({moment}) >= 1000 THEN CAST({moment} AS TIMESTAMP) END")
+def parse_dates(cells: pa.Array, date_format: str) -> pa.Array:
+    """Convert text to moments in UTC, without a zone. A cell that does not fit becomes null.
 
-
-def read_dates(text: Column, format_: str, first_year: int = USUAL_FIRST_YEAR) -> Column:
-    """The moments of a column, which have a zone if they were written with one.
-
-    Years of two digits fall in the hundred years from ``first_year`` on.
+    A format of the day alone also takes a time of day after it.
     """
+    moment = _iso_in_sql() if date_format == ISO else _format_in_sql(date_format)
+    # The test of the year is needed because %Y also takes "24", as the year 24.
+    expression = f"CASE WHEN year({moment}) >= 1000 THEN CAST({moment} AS TIMESTAMP) END"
     try:
-        text.map(is_lost, _parsed, format_).forbid(
-            f"which is not a date like {'2024-01-31' if format_ == ISO else format_}. "
-            "Correct it, or give the right --date-format."
-        )
+        return in_sql(cells, expression)
     except duckdb.InvalidInputException as error:
-        raise Refusal(f"--date-format {format_!r} is not a format such as %d/%m/%Y.") from error
-    moments, with_offset = text.map(_parsed, format_), f".*{_CLOCK}{_OFFSET}"
-    if "%y" in format_ and first_year != USUAL_FIRST_YEAR:
-        centuries = f"CAST(floor((year(cell) - {first_year}) / 100) AS INTEGER)"
-        moments = moments.map(in_sql, f"cell - to_years(100 * {centuries})")
-    if text.map(fits, with_offset).first():
-        text.map(misfits, with_offset).forbid(
-            "without a time zone, while other rows have one. Write all with one, or all without."
-        )
-        return moments.map(pc.cast, pa.timestamp("us", "UTC"))
-    if moments.map(lambda own: pc.not_equal(own, pc.floor_temporal(own, unit="day"))).first():
-        return moments
-    return moments.map(pc.cast, pa.date32())  # on dates, the library refuses a window of minutes
+        raise ParameterError(
+            "`date_format` {format!r} is not a format such as %d/%m/%Y.",
+            "Correct it.",
+            parameter="date_format",
+            format=date_format,
+        ) from error
 
 
-def settle_century(moments: Column) -> int:
-    """The first of the hundred years around dates that ``%y`` has read. Refuses doubtful ones."""
-    years = moments.map(pc.cast, pa.timestamp("us")).map(pc.year)
-    known = years.distinct()[0].drop_null().to_pylist()
-    if not known:
-        return USUAL_FIRST_YEAR
-    doubtful = _DOUBTFUL_YEAR
-    if min(known) < 2000:
-        # Beside the 1900s, a year that is still to come is more likely the eldest than the latest.
-        doubtful = min(doubtful, datetime.date.today().year + 1)
-    years.map(pc.greater_equal, doubtful).forbid(
-        "whose year may be in the 1900s or the 2000s. Write the years with four digits."
-    )
-    return int(min(known) + max(known)) // 2 - 49
+def _iso_in_sql() -> str:
+    # DuckDB 1 needs seconds before a zone.
+    with_seconds = r"regexp_replace(cell, '([T ]\d\d?:\d\d)([^:])', '\1:00\2')"
+    # The cast alone is too lenient: it reads "10:00:00 PM" as ten in the morning.
+    is_iso = f"cell ~ {text_in_sql(_ISO_SHAPE)}"
+    return f"CASE WHEN {is_iso} THEN TRY_CAST({with_seconds} AS TIMESTAMPTZ) END"
 
 
-def find_format(text: Column, usual: str) -> str:
-    """The format that fits every date; the ``usual`` one if it does."""
+def _format_in_sql(date_format: str) -> str:
+    formats = [date_format]
+    if not any(code in date_format for code in _HOUR_CODES):
+        for gap in (" ", ", "):
+            formats += [f"{date_format}{gap}{clock}" for clock in _CLOCK_FORMATS]
+    return f"try_strptime(cell, [{', '.join(map(text_in_sql, formats))}])"
 
-    def failures(format_: str) -> int:
-        found = text.map(is_lost, _parsed, format_).first()
-        return found.rows if found else 0
 
-    if not failures(usual):
-        return usual
-    some = next(cells for cells in text.map(pc.drop_null).parts() if len(cells))
-    some = some.unique()[:100]
-    hopeful = [
-        f for f in dict.fromkeys([usual, *_FORMATS]) if _parsed(some, f).null_count < len(some)
+def possible_formats(sample: pa.Array, preferred: str) -> list[str]:
+    """Return the formats that read at least one cell of the sample, the preferred one first."""
+    return [
+        date_format
+        for date_format in dict.fromkeys([preferred, *_KNOWN_FORMATS])
+        if parse_dates(sample, date_format).null_count < len(sample)
     ]
-    counts = {format_: failures(format_) for format_ in hopeful or [ISO]}
-    best, *rivals = sorted(counts, key=counts.__getitem__)
-    for rival in (format_ for format_ in rivals if not counts[format_]):
-        text.map(_differ, best, rival).forbid(
-            "and no date in the column tells the day from the month or the year. "
-            f"Give --date-format {best} or --date-format {rival}."
-        )
-    return best
 
 
-def _differ(cells: pa.Array, one: str, other: str) -> pa.Array:
-    return pc.not_equal(_parsed(cells, one), _parsed(cells, other))
+def is_ambiguous(cells: pa.Array, one_format: str, other_format: str) -> pa.Array:
+    """Tell for each cell whether two formats read it as different dates."""
+    return pc.not_equal(parse_dates(cells, one_format), parse_dates(cells, other_format))
+
+
+def has_zone(cells: pa.Array) -> pa.Array:
+    """Tell for each cell whether its text ends in a time zone."""
+    return fits(cells, f".*{_CLOCK}{_ZONE}")
+
+
+def has_time_of_day(moments: pa.Array) -> pa.Array:
+    """Tell for each moment whether it is later than midnight."""
+    return pc.not_equal(moments, pc.floor_temporal(moments, unit="day"))
+
+
+def has_short_years(date_format: str) -> bool:
+    """Tell whether a format reads years of two digits, whose century is then unknown."""
+    return "%y" in date_format
+
+
+def into_century(moments: pa.Array, first_year: int) -> pa.Array:
+    """Move each moment by whole centuries into the hundred years from ``first_year`` on."""
+    centuries = f"CAST(floor((year(cell) - {first_year}) / 100) AS INTEGER)"
+    return in_sql(moments, f"cell - to_years(100 * {centuries})")
+
+
+def first_doubtful_year(years: Collection[int]) -> int:
+    """Return the year from which on the century is in doubt, given all years that ``%y`` read."""
+    if min(years) >= 2000:
+        return _DOUBTFUL_YEAR
+    # Beside the 1900s, a year that is still to come is more likely the eldest than the latest.
+    return min(_DOUBTFUL_YEAR, datetime.date.today().year + 1)
+
+
+def century_around(years: Collection[int]) -> int:
+    """Return the first of the hundred years that have these years in their middle."""
+    return (min(years) + max(years)) // 2 - 49

@@ -1,126 +1,191 @@
-"""What kind of column a text spells: numbers, dates, booleans or just text."""
+"""What kind of values a column holds: numbers, dates, booleans or just text.
 
-from collections import Counter, defaultdict
+A typed column declares its kind. For a column of text, `count_spellings` counts the cells that fit
+each of a few patterns, and `guess_kind` decides from those counts. All of it works on Arrow arrays.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.cli.files.source import Column
 from meanfold.cli.values.dates import DATE_SHAPE
-from meanfold.cli.values.spelling import MISSING, NUMBER, TEXT, as_level, fits, number_pattern, tidy
+from meanfold.cli.values.spelling import (
+    MISSING,
+    NUMBER,
+    TEXT,
+    DecimalMark,
+    fits,
+    number_pattern,
+    tidy,
+)
+
+CellKind = Literal[
+    "text", "list", "integer", "number", "amount", "date", "boolean", "empty", "other"
+]
+"""An ``amount`` is text that is nearly numbers: it has units, or a few stray words."""
+
+NUMERIC_KINDS: tuple[CellKind, ...] = ("integer", "number")
 
 FEW_LEVELS = 20
 """Up to this many values such as ``16 GB`` are levels rather than amounts."""
 
 _NEARLY_ALL = 0.95
-_CELLS_AT_ONCE = 100_000
-_SAME_DIGIT = bytes.maketrans(b"23456789", b"11111111")
-_SPELLINGS = {
-    "filled": "(?s).*",
-    "integer": r"[+-]?\d{1,18}",
-    "point": number_pattern("point"),
-    "comma": number_pattern("comma"),
-    "number": NUMBER,
-    "marked": r"[+-]?[\d ']*[.,].*",
-    # Digits that a number would not keep: leading zeros, too many, or a phone number's plus.
-    "code": r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}",
-}
+"""The share of cells that makes a column dates or amounts. The rest may be slips of the pen."""
+
 _AMOUNTS = [
     r"[+-]?\p{Sc} ?(-?\d[\d., ]*|-)",  # $4.50, and the "$ -" that accountants write for 0
     r"[+-]?\d[\d., ]*([%\p{Sc}]| \pL{1,4})",  # 8.9%, 45,000 kms
     r"\p{Sc}? ?\(\p{Sc}? ?\d[\d., ]*[%\p{Sc}]?\)",  # losses: (40), ($40), $(40)
     r"\d\d?(,\d\d)+,\d{3}(\.\d+)?",  # lakhs: 4,25,000
 ]
-_WORDS = {
+
+# Both tables give the pattern for a field of SpellingCounts. The second is not needed for cells
+# that are all numbers.
+_NUMBER_PATTERNS = {
+    "filled": "(?s).*",
+    "integers": r"[+-]?\d{1,18}",
+    "point_numbers": number_pattern("point"),
+    "comma_numbers": number_pattern("comma"),
+    "numbers": NUMBER,
+    "marked": r"[+-]?[\d ']*[.,].*",
+    "codes": r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}",
+}
+_WORD_PATTERNS = {
     "missing": MISSING,
-    "unit": "|".join(_AMOUNTS),
-    "date": DATE_SHAPE,
-    "boolean": "(?i)true|false",
+    "amounts": "|".join(_AMOUNTS),
+    "dates": DATE_SHAPE,
+    "booleans": "(?i)true|false",
 }
 
-
-def profile(column: Column) -> Counter[str]:
-    """How many cells of a text column have each spelling, are ``written`` and are ``known``."""
-    source = column.source
-    if column.stored not in source.profiles:
-        # Arrow compiles a pattern at each use, so short columns are matched together.
-        texts = [other for other in source.columns if other.is_text]
-        size = max(_CELLS_AT_ONCE // max(source.rows, 1), 1)
-        start = [other.stored for other in texts].index(column.stored) // size * size
-        source.profiles.update(_profiles(texts[start : start + size]))
-    return source.profiles[column.stored]
+_DIGITS_TO_ONE = bytes.maketrans(b"23456789", b"11111111")
 
 
-def _profiles(columns: list[Column]) -> dict[str, Counter[str]]:
-    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(columns)))
-    for _, part in columns[0].source.parts():
-        counted = [_count_shapes(column.of(part)) for column in columns]
-        shapes, rows = pa.concat_arrays(counted).flatten()
-        owners = np.repeat(np.arange(len(columns)), [len(counts) for counts in counted])
-        matches = {"written": shapes.is_valid()}
-        shapes = tidy(shapes)
-        has_words = fits(shapes, NUMBER).false_count
-        for name, pattern in (_SPELLINGS | _WORDS if has_words else _SPELLINGS).items():
-            matches[name] = fits(shapes, pattern).fill_null(False)
-        for name, is_match in matches.items():
-            totals[name] += np.bincount(owners, pc.if_else(is_match, rows, 0), len(columns))
-    totals["known"] = totals["filled"] - totals["missing"]
-    return {
-        column.stored: Counter({name: int(counts[at]) for name, counts in totals.items()})
-        for at, column in enumerate(columns)
-    }
+@dataclass(frozen=True)
+class SpellingCounts:
+    """How many cells of a text column have each spelling. A cell may count in several fields."""
+
+    written: int = 0
+    """The cells that are not null."""
+    filled: int = 0
+    """The cells that hold more than spaces."""
+    missing: int = 0
+    """The cells that spell a missing value, such as ``NA``."""
+    integers: int = 0
+    """The cells that are whole numbers, short enough for 64 bits."""
+    point_numbers: int = 0
+    """The cells that are numbers if the decimal mark is a point."""
+    comma_numbers: int = 0
+    """The cells that are numbers if the decimal mark is a comma."""
+    numbers: int = 0
+    """The cells that are numbers under either decimal mark."""
+    marked: int = 0
+    """The cells that begin like a number and have a point or a comma."""
+    codes: int = 0
+    """The cells that a number would not keep: leading zeros, too many digits, or a phone's plus."""
+    amounts: int = 0
+    """The cells that are numbers with a currency or a unit."""
+    dates: int = 0
+    """The cells that have the shape of a date."""
+    booleans: int = 0
+    """The cells that spell true or false."""
+
+    @property
+    def known(self) -> int:
+        """The cells that hold a value."""
+        return self.filled - self.missing
+
+    @property
+    def likelier_mark(self) -> DecimalMark | None:
+        """The decimal mark under which more cells are numbers, or None if that tells nothing."""
+        if self.point_numbers == self.comma_numbers:
+            return None
+        return "point" if self.point_numbers > self.comma_numbers else "comma"
+
+    def numbers_with(self, mark: DecimalMark) -> int:
+        """Return how many cells are numbers under this decimal mark."""
+        return self.point_numbers if mark == "point" else self.comma_numbers
+
+
+def count_spellings(batches: Iterable[Sequence[pa.Array]], n_columns: int) -> list[SpellingCounts]:
+    """Count the spellings in each of some `TEXT` columns. A batch has one array for each column.
+
+    Arrow compiles a pattern at each use, so it pays to give many short columns together.
+    """
+    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(n_columns))
+    for batch in batches:
+        by_column = [_count_shapes(cells) for cells in batch]
+        shapes, n_rows = pa.concat_arrays(by_column).flatten()
+        column_of_shape = np.repeat(np.arange(n_columns), [len(counts) for counts in by_column])
+        for spelling, is_match in _spellings_of(shapes).items():
+            matching_rows = pc.if_else(is_match, n_rows, 0)
+            totals[spelling] += np.bincount(column_of_shape, matching_rows, n_columns)
+    return [
+        SpellingCounts(**{spelling: int(counts[at]) for spelling, counts in totals.items()})
+        for at in range(n_columns)
+    ]
 
 
 def _count_shapes(cells: pa.Array) -> pa.StructArray:
-    """No pattern tells one digit above 0 from another, so a few shapes stand for all numbers."""
-    valid, offsets, data = cells.buffers()
-    alike = pa.py_buffer(bytes(data or b"").translate(_SAME_DIGIT))
-    shapes = pa.Array.from_buffers(TEXT, len(cells), [valid, offsets, alike], -1, cells.offset)
-    return pc.value_counts(shapes)
+    """Count the cells by their shape, in which every digit above 0 is a 1.
+
+    No pattern tells those digits apart, so a few shapes stand for all the numbers of a column.
+    """
+    validity, offsets, data = cells.buffers()
+    shape_data = pa.py_buffer(bytes(data or b"").translate(_DIGITS_TO_ONE))
+    buffers = [validity, offsets, shape_data]
+    return pc.value_counts(pa.Array.from_buffers(TEXT, len(cells), buffers, offset=cells.offset))
 
 
-def is_guessed(column: Column) -> bool:
-    """Only in Parquet does text say for certain that it is neither numbers nor dates."""
-    return column.is_text and (column.untyped or column.source.format.family != "parquet")
+def _spellings_of(cells: pa.Array) -> dict[str, pa.Array]:
+    """Tell for fields of `SpellingCounts` which of the cells count in them."""
+    tidied = tidy(cells)
+    patterns = _NUMBER_PATTERNS
+    if fits(tidied, NUMBER).false_count:
+        patterns = patterns | _WORD_PATTERNS
+    matches = {name: fits(tidied, pattern).fill_null(False) for name, pattern in patterns.items()}
+    return {"written": cells.is_valid(), **matches}
 
 
-def kind_of(column: Column) -> str:
-    """A `kind_of_type`, or ``amount``: nearly numbers, with units or a few stray words."""
-    if not is_guessed(column):
-        return kind_of_type(column.type)
-    count = profile(column)
-    if not (known := count["known"]):
-        return "text" if count["filled"] else "empty"
-    if count["boolean"] == known:
+def guess_kind(counts: SpellingCounts, count_levels: Callable[[], int]) -> CellKind:
+    """Tell what a column of text spells.
+
+    ``count_levels`` gives its number of distinct values. That is costly, and is seldom asked for.
+    """
+    known = counts.known
+    if not known:
+        return "text" if counts.filled else "empty"
+    if counts.booleans == known:
         return "boolean"
-    if not count["code"] and known in (count["point"], count["comma"]):
-        return "integer" if count["integer"] == known else "number"
-    if count["date"] >= _NEARLY_ALL * known:
+    if not counts.codes and known in (counts.point_numbers, counts.comma_numbers):
+        return "integer" if counts.integers == known else "number"
+    if counts.dates >= _NEARLY_ALL * known:
         return "date"
-    if count["code"] or count["number"] + count["unit"] < _NEARLY_ALL * known:
+    if counts.codes or counts.numbers + counts.amounts < _NEARLY_ALL * known:
         return "text"
-    is_few = count["unit"] > count["number"] and count_levels(column) <= FEW_LEVELS
-    return "text" if is_few else "amount"
-
-
-def count_levels(column: Column) -> int:
-    """The number of distinct values, missing aside. They need not fit in memory."""
-    work = column.source.work
-    table = work.store(pa.table({"cell": own.unique()}) for own in column.map(as_level).parts())
-    return int(work.db.sql(f"SELECT count(DISTINCT cell) FROM {table}").fetchall()[0][0])
-
-
-def kind_of_type(type_: pa.DataType) -> str:
-    """The kind that a file states: text, list, integer, number, date, boolean, empty or other."""
-    if isinstance(type_, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        return "other" if type_.value_type.num_fields else "list"
-    if type_ in (TEXT, pa.string(), pa.uuid()):
+    if counts.amounts > counts.numbers and count_levels() <= FEW_LEVELS:
         return "text"
-    if pa.types.is_integer(type_):
+    return "amount"
+
+
+def declared_kind(arrow_type: pa.DataType) -> CellKind:
+    """Return the kind that an Arrow type declares. Records and nested lists are ``other``."""
+    if isinstance(arrow_type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return "other" if arrow_type.value_type.num_fields else "list"
+    if arrow_type in (TEXT, pa.string(), pa.uuid()):
+        return "text"
+    if pa.types.is_integer(arrow_type):
         return "integer"
-    if pa.types.is_floating(type_) or pa.types.is_decimal(type_):
+    if pa.types.is_floating(arrow_type) or pa.types.is_decimal(arrow_type):
         return "number"
-    if pa.types.is_date(type_) or pa.types.is_timestamp(type_):
+    if pa.types.is_date(arrow_type) or pa.types.is_timestamp(arrow_type):
         return "date"
-    return "boolean" if type_ == pa.bool_() else "empty" if type_ == pa.null() else "other"
+    if arrow_type == pa.bool_():
+        return "boolean"
+    if arrow_type == pa.null():
+        return "empty"
+    return "other"

@@ -1,1 +1,0 @@
-"""What a run holds: its terminal, signals, scratch database and unfinished outputs."""
