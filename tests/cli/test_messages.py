@@ -1,12 +1,15 @@
 """The command words the library's errors from their fields, and leaves users' names alone."""
 
 import pickle
+from importlib import import_module
 
+import duckdb
 import pyarrow as pa
 import pytest
 
 import meanfold as mf
 from cli.samples import as_csv, put
+from meanfold.cli.app import app
 
 ROWS = [[f"k{i % 5}", "ab"[i % 2], i % 3 + 0.5, i, 1, 0] for i in range(40)]
 HEADER = ["k", "y", "w", "t", "one", "zero"]
@@ -61,12 +64,69 @@ def test_fields_survive_a_pickle():
     assert error.remedy == "Use one of 'no', 'yes'."
 
 
-@pytest.mark.parametrize("bug", [int, len, pa.array])
-def test_a_bug_is_not_shown_as_a_mistake_of_the_user(meanfold, monkeypatch, bug):
+def raise_value_error(_):
+    raise ValueError("This looks like a refusal.")
+
+
+@pytest.mark.parametrize(
+    ("bug", "error"),
+    [
+        (len, TypeError),
+        (raise_value_error, ValueError),
+        (lambda _: pa.array(["a"]).cast(pa.int8()), pa.ArrowInvalid),
+        (lambda _: duckdb.sql("SELECT CAST('a' AS INTEGER)").fetchall(), duckdb.DataError),
+        (lambda _: import_module("meanfold.mistyped"), ImportError),
+    ],
+)
+def test_a_bug_is_not_shown_as_a_mistake_of_the_user(meanfold, monkeypatch, bug, error):
     put("in.csv", as_csv(ROWS, HEADER))
     monkeypatch.setattr("meanfold.cli.commands.asdict", bug)
-    with pytest.raises(TypeError, match="This is a bug in meanfold"):
+    with pytest.raises(error, match="This is a bug in meanfold"):
         meanfold("encode in.csv --target y --out out")
+
+
+@pytest.mark.parametrize(
+    ("failure", "said"),
+    [
+        (MemoryError(), "Out of memory"),
+        (duckdb.OutOfMemoryException("no room"), "Out of memory"),
+        (duckdb.IOException("Cannot spill.\nDetails"), "Cannot spill.\n"),
+        (PermissionError(13, "Permission denied", "in.csv"), "in.csv: Permission denied."),
+    ],
+)
+def test_a_failure_of_the_system_is_no_bug(refused, monkeypatch, failure, said):
+    def fail(_):
+        raise failure
+
+    put("in.csv", as_csv(ROWS, HEADER))
+    monkeypatch.setattr("meanfold.cli.commands.asdict", fail)
+    assert refused("encode in.csv --target y --out out").startswith(said)
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "column"),
+    [
+        ("--cv many", mf.ParameterError, None),
+        ("--keys t --weight k", mf.DataError, "k"),
+        ("--keys {q}", mf.DataError, "{q}"),
+        ("--input-format parquet", mf.FileError, None),
+    ],
+)
+def test_a_refusal_of_the_command_is_like_those_of_the_library(meanfold, options, kind, column):
+    put("in.csv", as_csv(ROWS, HEADER))
+    with pytest.raises(kind) as caught:
+        app(f"encode in.csv --target y --out out {options}".split(), standalone_mode=False)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert error.remedy
+    assert error.column == column
+
+
+def test_a_remedy_that_only_works_in_python_is_replaced(meanfold, refused):
+    put("in.csv", as_csv(ROWS, HEADER))
+    meanfold("encode in.csv --target y --keys k --time t --window 9 --out out")
+    assert refused("export out --sql duckdb").endswith("Use `meanfold apply`.\n")
+    said = refused("encode in.csv --target y --optimal-bins w --cv loo --out other")
+    assert said.endswith("Use --cv 5 or --fold, or --bins.\n")
 
 
 def test_the_encoding_that_failed_is_not_advised(refused):

@@ -29,9 +29,9 @@ def test_stray_separators_on_every_line_are_left_to_arrow(
 ):
     by_hand, head = [], delimited._split_lines
 
-    def counting(source, lines, *rest):
+    def counting(file, lines, *rest, **more):
         by_hand.extend(lines if len(lines) == 1 else [])
-        return head(source, lines, *rest)
+        return head(file, lines, *rest, **more)
 
     monkeypatch.setattr(delimited, "_split_lines", counting)
     Path("new.csv").write_text("\n".join([header, *(row + end for row in ROWS), "b,1,,,"]))

@@ -27,12 +27,12 @@ def say(text: str = "") -> None:
 
 
 def saying_beside(output: Path | None) -> AbstractContextManager[object]:
-    """Make `say` print to standard error if ``output`` is standard output, which then has a file."""
+    """Make `say` print to standard error if the file ``output`` goes to standard output."""
     return redirect_stdout(sys.stderr if output == STANDARD else sys.stdout)
 
 
 def note(text: str, label: str = "note") -> None:
-    """Print a remark to standard error, after a label such as ``note``, ``warning`` or ``error``."""
+    """Print a remark to standard error, after a label such as ``note`` or ``warning``."""
     print(printable(f"{label}: {text}"), file=sys.stderr)
 
 

@@ -129,7 +129,7 @@ def _has_spaces_before_quotes(file: InputFile, header: Sequence[str], separator:
 def _split_lines(
     file: InputFile, lines: list[str], separator: str, *, is_spaced: bool = False
 ) -> tuple[list[list[str]], list[int]]:
-    """Return the rows of a few lines, and the number of lines above each row and above their end."""
+    """Return the rows of a few lines, and how many lines lie above each row and above the end."""
     reader = csv.reader(
         lines,
         delimiter=separator,

@@ -255,8 +255,8 @@ def _pack(plain: Path, packed: Path, packing: str, *, content_name: str) -> None
         elif packing == "zst":
             stream = pa.output_stream(file, "zstd")
         elif packing == "xz":
-            stream = lzma.LZMAFile(file, "wb")
+            stream = stack.enter_context(lzma.LZMAFile(file, "wb"))
         else:
-            stream = bz2.BZ2File(file, "wb")
+            stream = stack.enter_context(bz2.BZ2File(file, "wb"))
         with stream:
             shutil.copyfileobj(content, stream)

@@ -89,7 +89,7 @@ def _looks_like_data(file: InputFile, header: Sequence[str], below: _Rows) -> bo
 
 
 def _counts_its_columns(header: Sequence[str]) -> bool:
-    """Tell whether the names count from 0, as pandas writes them, or from 1, as --no-header does."""
+    """Tell whether the names count from 0, as pandas does, or from 1, as --no-header does."""
     counting = [str(number) for number in range(len(header) + 1)]
     return len(header) > 2 and header in (counting[:-1], counting[1:])
 

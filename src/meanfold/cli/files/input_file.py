@@ -83,7 +83,7 @@ class ReadSettings:
     spaces: str | None = None
     """The value of --spaces."""
     na: str | None = "keep"
-    """The value of --na that held. Saved notes that lack it are of an encoder that kept the words."""
+    """The value of --na that held. An encoder whose notes lack it has kept such words as levels."""
     na_words: dict[str, str] = field(default_factory=dict)
     """For each key in which words such as ``NA`` were read as missing, the first such word."""
     kinds: dict[str, CellKind] = field(default_factory=dict)

@@ -117,7 +117,7 @@ def _json_texts(file: InputFile, *, is_array: bool) -> Iterator[tuple[int, str]]
 
 
 def _invalid_json(file: InputFile, *, is_array: bool) -> FileError:
-    """Return the refusal of a file that DuckDB rejects. Python finds the line, as DuckDB does not."""
+    """Return the refusal of a file that DuckDB rejects. Only Python's parser tells the line."""
     somewhere = FileError(
         "{file} is not valid JSON, or has a record of over 16 MB.", _SHAPES, file=str(file)
     )
@@ -168,7 +168,8 @@ def _field_names(file: InputFile, objects: str, n_rows: int) -> list[str]:
         )
     if is_nearly_empty(n_rows * n_fields, sum(rows_by_field.values()), _SPARSE_CELLS_LIMIT):
         raise FileError(
-            "{file} has {count:,} distinct fields, but its {rows:,} records lack nearly all of them.",
+            "{file} has {count:,} distinct fields, but its {rows:,} records lack nearly all of "
+            "them.",
             remedy,
             file=str(file),
             count=n_fields,

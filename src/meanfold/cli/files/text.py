@@ -11,7 +11,7 @@ from meanfold.cli.files.input_file import InputFile
 from meanfold.errors import FileError, ParameterError
 
 LINE_LIMIT = 2_000_000
-"""The most characters in one row of a CSV file. It also stops a stray quote from taking the rest."""
+"""The most characters in a row of a CSV file. It also keeps a stray quote from taking the rest."""
 
 _SIGNATURES = {
     (b"\xff\xfe", b"\xfe\xff"): ("UTF-16 text (Excel's Unicode Text)", "--encoding utf-16"),
@@ -91,7 +91,7 @@ def read_blocks(file: InputFile, skip: int = 0) -> Iterator[bytes]:
 
 
 def _line_pieces(text: TextIO, size: int) -> Iterator[str]:
-    """Yield lines in pieces of up to ``size``, since a file that is no text may have no line ends."""
+    """Yield lines in pieces of up to ``size``, as a binary file may have no line ends."""
     return iter(partial(text.readline, size), "")
 
 

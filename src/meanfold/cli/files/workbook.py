@@ -272,7 +272,7 @@ def _texts_with_errors(sheet: fastexcel.ExcelSheet) -> list[pa.Array]:
 def _true_durations(
     sheet: fastexcel.ExcelSheet, duration_rows: dict[int, list[int]], rows_above: int
 ) -> list[pa.Array]:
-    """Keep only the cells that are formatted as durations, as fastexcel takes dates for them too."""
+    """Keep only the cells that are formatted as durations. fastexcel reads dates as such too."""
     rows = rows_above + np.arange(sheet.height)
     return [
         pc.if_else(np.isin(rows, duration_rows.get(column.absolute_index, [])), cells, None)

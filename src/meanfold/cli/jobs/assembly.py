@@ -30,7 +30,7 @@ from meanfold.cli.values.spelling import NUMBER, as_csv_text, fits, misfits, nul
 from meanfold.errors import DataError, listed
 
 OutputsOf = Callable[[int, pa.RecordBatch], pa.Table]
-"""A function that gives the encoded columns of some rows, from the first one's number and the rows."""
+"""A function that takes the number of a first row and some rows, and gives their outputs."""
 
 BATCH_VALUES = 20_000_000
 """The most cells that are encoded and written at once."""

@@ -231,7 +231,7 @@ class ChosenKeys:
         return self._columns_named(texts, "--keys")
 
     def _by_default(self, free: list[FileColumn], *, has_other_keys: bool) -> list[FileColumn]:
-        """Choose the columns of text and lists or, in a table of only whole numbers, all columns."""
+        """Choose the columns of text and lists. In a table of only whole numbers, choose those."""
         kinds = _kinds_of(free)
         for column in free:
             if kinds[column] == "amount" and column.name not in self.added:

@@ -6,8 +6,10 @@ that again, so that its cells can match the levels.
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -41,7 +43,6 @@ def encode_new_rows(
     """Write the encoded file to ``path``. Return for each key the share of rows that are unseen."""
     layout = encoder.layout()
     rows_of = _row_reader(layout, file)
-    _warn_of_training_file(layout, file)
     unseen: dict[str, float] = defaultdict(float)
 
     def outputs_of(_: int, part: pa.RecordBatch) -> pa.Table:
@@ -53,7 +54,8 @@ def encode_new_rows(
                     unseen[key["key"]] += key["unseen"] * len(part) / file.n_rows
         return encoded
 
-    write_encoded(file, layout, outputs_of, path, file_format)
+    with _warning_of_training_rows(layout, file):
+        write_encoded(file, layout, outputs_of, path, file_format)
     return dict(unseen)
 
 
@@ -69,16 +71,38 @@ def drift_of_file(encoder: mf.TargetEncoder, file: InputFile) -> pa.Table:
     return pa.table(encoder.drift(rows))
 
 
-def _warn_of_training_file(layout: mf.Layout, file: InputFile) -> None:
-    """Warn if the file is the training file. Under --time that is no leak."""
+@contextmanager
+def _warning_of_training_rows(layout: mf.Layout, file: InputFile) -> Iterator[None]:
+    """Warn if the file is the training file, or if the encoder meets training rows in the block.
+
+    Under --time neither is a leak. The encoder's own `LeakageWarning` speaks of its methods, so it
+    is put in the words of the command.
+    """
+    remedy = "To train a model, use the train file that `meanfold encode` writes."
+    show_other = warnings.showwarning
+
+    def show(message: Warning | str, *details: Any) -> None:
+        if isinstance(message, mf.LeakageWarning):
+            note(
+                f"{file} holds rows that the encoder was fitted on, so their encodings contain "
+                "their own labels, and a model trained or scored on them looks better than it is. "
+                f"{remedy}",
+                "warning",
+            )
+        else:
+            show_other(message, *details)
+
     has_time = any(fitted.is_time for fitted in layout.inputs.values())
-    if not has_time and file.settings.digest == file.digest():
-        note(
-            f"{file} holds the training rows, so each encoding contains the row's own "
-            "label. To train a model, use the train file that `meanfold encode` writes.",
-            "warning",
-        )
-        warnings.simplefilter("ignore", mf.LeakageWarning)  # It would only say the same.
+    with warnings.catch_warnings():
+        warnings.showwarning = show  # type: ignore[assignment]
+        if not has_time and file.settings.digest == file.digest():
+            note(
+                f"{file} holds the training rows, so each encoding contains the row's own label. "
+                f"{remedy}",
+                "warning",
+            )
+            warnings.simplefilter("ignore", mf.LeakageWarning)  # It would only say the same.
+        yield
 
 
 def _row_reader(layout: mf.Layout, file: InputFile) -> Callable[[pa.RecordBatch], pa.Table]:

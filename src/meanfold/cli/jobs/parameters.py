@@ -21,7 +21,8 @@ _SAME_IN_PYTHON = ("noise", "weight_type", "min_count", "target_type", "drop_cla
 
 def encoder_parameters(options: FitOptions) -> dict[str, Any]:
     """Return the encoder's parameters, checked, except ``keys``, ``cv`` and ``pos_label``."""
-    parameters = {name: getattr(options, name) for name in _SAME_IN_PYTHON} | {
+    parameters: dict[str, Any] = {
+        **{name: getattr(options, name) for name in _SAME_IN_PYTHON},
         "stats": _statistics(options),
         "smooth": _smoothing(options.smooth),
         "unseen": _number_or_word(options.unseen),

@@ -54,7 +54,7 @@ def _say_targets(encoder: mf.TargetEncoder, layout: mf.Layout) -> None:
 def _say_keys(
     encoder: mf.TargetEncoder, layout: mf.Layout, unseen: Mapping[str, float] | None
 ) -> None:
-    """Print a table of the keys, which ends with the unseen shares or else any information values."""
+    """Print a table of the keys. It ends with the unseen shares, or else any information values."""
     summary = pa.table(encoder.summary())
     header = ["key", "encoded as", "levels", "alpha"]
     if unseen is not None:

@@ -98,7 +98,7 @@ class TrainingFile:
                 self._deal_to_folds(mf.Folds(options.n_folds))
 
     def read_test(self, path: Path) -> InputFile:
-        """Read the file of --test, and refuse it if it lacks a column that the encoder will read."""
+        """Read the file of --test, and refuse it if it lacks a column that the encoder reads."""
         needed = list(self._keys.columns)
         if "time" in self.role_names:
             needed.append(self.role_names["time"])
@@ -136,7 +136,8 @@ class TrainingFile:
 
     def new_encoder(self, folds_by: str | None) -> Any:
         """Return an unfitted encoder, whose folds are derived from ``folds_by`` or else drawn."""
-        parameters = self._parameters | {
+        parameters: dict[str, Any] = {
+            **self._parameters,
             "cv": chosen_scheme(self._options, self.role_names, folds_by),
             "pos_label": self._positive_label(),
         }

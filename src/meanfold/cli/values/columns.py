@@ -213,7 +213,7 @@ def _is_mostly_numbers(column: FileColumn) -> bool:
 
 
 def _has_compact_dates(column: FileColumn) -> bool:
-    """Tell whether all cells are dates like 20240131, on which a window of numbers would be wrong."""
+    """Tell whether all cells are dates like 20240131. As numbers, they would give wrong windows."""
     if not _is_mostly_numbers(column):
         return False
     return not known_text(column).map(misfits, dates.COMPACT_DATE).first_hit()

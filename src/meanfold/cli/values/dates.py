@@ -50,7 +50,7 @@ _KNOWN_FORMATS = [
     *("%d %b %y", "%d %B %y", "%d-%b-%y", "%d-%B-%y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 ]
-"""The formats that are tried if none is given. Of two that read a column alike, the first is used."""
+"""The formats to try if none is given. Of two that read a column alike, the first is used."""
 
 _CLOCK_FORMATS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")
 _HOUR_CODES = ("%H", "%I", "%-H", "%-I", "%T", "%X", "%c")

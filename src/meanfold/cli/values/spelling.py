@@ -231,7 +231,7 @@ def _floats_as_text(floats: pa.Array) -> pa.Array:
 
 
 def _with_nanoseconds_as_text(cells: pa.Array) -> pa.Array:
-    """Spell the times in nanoseconds, which DuckDB would cut, also inside lists, maps and records."""
+    """Spell the times in nanoseconds, which DuckDB would cut, also inside lists and records."""
     arrow_type = cells.type
     if getattr(arrow_type, "unit", None) == "ns":
         return _nanoseconds_as_text(cells)

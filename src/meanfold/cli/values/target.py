@@ -102,6 +102,7 @@ def _require_one_case(labels: FileColumn) -> None:
     if at >= 0:
         labels.map(pc.equal, written[at]).forbid(
             "{cell}, but elsewhere {usual!r}.",
-            "Give --ignore-case if they are one class, or --target-type multiclass if they are two.",
+            "Give --ignore-case if they are one class, or --target-type multiclass if they are "
+            "two.",
             usual=usual[at].as_py(),
         )
