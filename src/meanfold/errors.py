@@ -14,6 +14,7 @@ import difflib
 import inspect
 import pickle
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -338,6 +339,32 @@ def choices(wanted: object, available: Iterable[str]) -> str:
     near = difflib.get_close_matches(str(wanted).strip().casefold(), by_case, n=1)
     hint = f"Did you mean {by_case[near[0]]!r}? " if near else ""
     return f"{hint}Available: {listed(available, 20)}."
+
+
+# The messages below are shared by the engines.
+
+
+def require_distinct_columns(names: Sequence[str]) -> None:
+    """Refuse a table in which several columns have one name."""
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise DataError(
+            "`X` has several columns named {names}.",
+            "Rename or drop one.",
+            column=repeated[0],
+            names=listed(repeated),
+        )
+
+
+def refuse_weights_of(held: str, column: str | None = None) -> NoReturn:
+    """Refuse weights that are not numbers. ``held`` says what they are instead, such as text."""
+    raise DataError(
+        "`sample_weight` must be numbers, but holds {held}.",
+        "Convert it to numbers.",
+        parameter="sample_weight",
+        column=column,
+        held=held,
+    )
 
 
 def refuse_unseen(key: str, count: int, example: Sequence[object]) -> NoReturn:

@@ -5,7 +5,6 @@ when it is first needed, and `Frame.with_columns` gives the result in the user's
 """
 
 import sys
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from importlib import import_module
 from typing import Any
@@ -31,7 +30,12 @@ from meanfold.data.values import (
     were_float32,
 )
 from meanfold.data.versions import has_modules
-from meanfold.errors import DataError, ParameterError, WrongTypeError, listed
+from meanfold.errors import (
+    DataError,
+    ParameterError,
+    WrongTypeError,
+    require_distinct_columns,
+)
 
 
 class Frame:
@@ -53,14 +57,7 @@ class Frame:
         self.position = {name: index for index, name in enumerate(names)}
         self._columns: dict[str, pa.Array] = {}
         self._categorical: set[str] = set()
-        if len(self.position) < len(names):
-            repeated = [name for name, count in Counter(names).items() if count > 1]
-            raise DataError(
-                "`X` has several columns named {names}.",
-                "Rename or drop one.",
-                column=repeated[0],
-                names=listed(repeated),
-            )
+        require_distinct_columns(names)
 
     @property
     def has_text_labels(self) -> bool:

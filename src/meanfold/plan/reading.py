@@ -26,7 +26,7 @@ from meanfold.data.values import (
     to_floats,
     to_mask,
 )
-from meanfold.errors import DataError, ParameterError
+from meanfold.errors import DataError, ParameterError, refuse_weights_of
 from meanfold.keys import column_name
 from meanfold.levels import Dictionary
 from meanfold.plan.options import EncoderOptions
@@ -228,12 +228,7 @@ def read_by_row(frame: Frame, argument: Any, parameter: str) -> tuple[pa.Array, 
 
 def _checked_weights(values: pa.Array) -> Floats:
     if kind_of(values.type) not in (Kind.NUMBER, Kind.MISSING):
-        raise DataError(
-            "`sample_weight` must be numbers, but holds {kind}.",
-            "Convert it to numbers.",
-            parameter="sample_weight",
-            kind=describe(values.type),
-        )
+        refuse_weights_of(describe(values.type))
     weight = to_floats(values)
     is_valid = np.isfinite(weight) & (weight >= 0)
     require_weights(int(np.count_nonzero(~is_valid)), 1)

@@ -20,7 +20,7 @@ from meanfold.engines.lazy.evidence_columns import ROW_WEIGHT, label_column, sum
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.table import LazyTable, count_of, is_fraction, require_any_row
 from meanfold.engines.lazy.training import LazyTraining
-from meanfold.errors import DataError, ParameterError, listed
+from meanfold.errors import ParameterError, listed, refuse_weights_of
 from meanfold.evidence.sums import Meaning
 from meanfold.keys import column_name
 from meanfold.plan.ids import SAMPLE_ROWS, warn_of_ids
@@ -225,13 +225,7 @@ def _labels_in(answer: Mapping[str, Any], name: str, index: int) -> _Labels:
 
 def _weight_aggregates(source: LazyTable, name: str, has_label: nw.Expr) -> dict[str, nw.Expr]:
     if source.kind(name) != Kind.NUMBER and source.has_values(name):
-        raise DataError(
-            "`sample_weight` must be numbers, but holds {held}.",
-            "Convert it to numbers.",
-            parameter="sample_weight",
-            column=name,
-            held=describe(source.type(name)),
-        )
+        refuse_weights_of(describe(source.type(name)), name)
     weight = source.number(name)
     counts = (weight > 0) & has_label
     return {

@@ -21,7 +21,7 @@ from meanfold.data.values import (
 )
 from meanfold.engines.lazy import ordered
 from meanfold.engines.lazy.backends import Lazy, Native, engine_of
-from meanfold.errors import DataError, WrongTypeError, listed
+from meanfold.errors import DataError, WrongTypeError, listed, require_distinct_columns
 
 _DIGITS_OF_INT64 = 18
 """Every whole number with so many digits fits in 64 bits."""
@@ -190,14 +190,7 @@ class LazyTable:
 
 def _checked_names(names: list[str], fitted_names: Sequence[str] | None) -> list[str]:
     """Return the names by which the columns go: their own, unless the fit had none."""
-    repeated = [name for name, count in Counter(names).items() if count > 1]
-    if repeated:
-        raise DataError(
-            "X has several columns named {names}.",
-            "Rename or drop one.",
-            column=repeated[0],
-            names=listed(repeated),
-        )
+    require_distinct_columns(names)
     if fitted_names is None:
         return names
     if len(names) != len(fitted_names):
