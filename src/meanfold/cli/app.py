@@ -95,7 +95,9 @@ def encode(
     """
     from meanfold.cli import commands
 
-    commands.encode(train, test, out, options, reading, ending=format, engine=engine, force=force)
+    commands.run_encode(
+        train, test, out, options, reading, ending=format, engine=engine, force=force
+    )
 
 
 @app.command(epilog=_examples("apply"))
@@ -112,7 +114,7 @@ def apply(
     """Encode new rows with a saved encoder."""
     from meanfold.cli import commands
 
-    commands.apply(encoder, rows, out, reading, ending=format, force=force)
+    commands.run_apply(encoder, rows, out, reading, ending=format, force=force)
 
 
 @app.command(epilog=_examples("inspect"))
@@ -128,7 +130,7 @@ def inspect(
     """Show what a saved encoder holds."""
     from meanfold.cli import commands
 
-    commands.inspect(encoder, reading, key=key, top=top, drift=drift)
+    commands.run_inspect(encoder, reading, key=key, top=top, drift=drift)
 
 
 @app.command(epilog=_examples("audit"))
@@ -147,7 +149,7 @@ def audit(
     """
     from meanfold.cli import commands
 
-    has_leak = commands.audit(train, html, options, reading, force=force)
+    has_leak = commands.run_audit(train, html, options, reading, force=force)
     if has_leak:
         raise Exit(_LEAK_STATUS)
 
@@ -166,7 +168,7 @@ def export(
     """Turn a saved encoder into SQL or an ONNX model."""
     from meanfold.cli import commands
 
-    commands.export(
+    commands.run_export(
         encoder,
         out,
         dialect=sql,

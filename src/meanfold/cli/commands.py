@@ -15,7 +15,7 @@ from meanfold.cli.files.input_file import InputFile, ReadSettings
 from meanfold.cli.files.reading import read_file
 from meanfold.cli.jobs import report
 from meanfold.cli.jobs.assembly import write_encoded
-from meanfold.cli.jobs.new_rows import drift_of_file, encode_new_rows
+from meanfold.cli.jobs.new_rows import drift_of_file, encode_file
 from meanfold.cli.jobs.parameters import options_that_need_memory
 from meanfold.cli.jobs.training import TrainingFile
 from meanfold.cli.options import STANDARD, Engine, FitOptions, ReadOptions, SqlDialect
@@ -31,7 +31,7 @@ _SETTINGS_NOTE = "command_line"
 """The entry of an encoder's ``notes_`` that holds the `ReadSettings` of its training file."""
 
 
-def encode(
+def run_encode(
     train: Path,
     test: Path | None,
     folder: Path,
@@ -78,7 +78,7 @@ def encode(
         unseen = None
         if test_file:
             test_file.settings = deepcopy(train_file.settings)
-            unseen = encode_new_rows(encoder, test_file, drafts[1], formats[1])
+            unseen = encode_file(encoder, test_file, drafts[1], formats[1])
             files.append(test_file)
         # The hint reads the file's rows, so the workspace must still be open.
         ids = [] if options.auto else training.likely_ids(encoder)
@@ -126,7 +126,7 @@ def _warn_of_leftovers(folder: Path, paths_of_run: Sequence[Path]) -> None:
             note(f"{path} is not from this run, so it may not match the new encoder.", "warning")
 
 
-def apply(
+def run_apply(
     saved: Path, rows: Path, out: Path, reading: ReadOptions, *, ending: str | None, force: bool
 ) -> None:
     """Encode the file ``rows`` with a saved encoder, and write the result to ``out``."""
@@ -147,13 +147,13 @@ def apply(
     ):
         encoder = _load_target_encoder(saved)
         file = _read_new_rows(encoder, rows, reading, work)
-        unseen = encode_new_rows(encoder, file, draft, out_format)
+        unseen = encode_file(encoder, file, draft, out_format)
     with saying_beside(out):
         report.say_unseen(unseen)
         report.say_written([out], [file])
 
 
-def inspect(
+def run_inspect(
     saved: Path, reading: ReadOptions, *, key: str | None, top: int, drift: Path | None
 ) -> None:
     """Print a saved encoder's keys, the levels of one ``key``, or the ``drift`` of a file."""
@@ -174,7 +174,7 @@ def inspect(
         report.say_levels(encoder, key, top)
 
 
-def audit(
+def run_audit(
     train: Path, html: Path | None, options: FitOptions, reading: ReadOptions, *, force: bool
 ) -> bool:
     """Print the audit of a training file, and return whether a key leaks."""
@@ -201,7 +201,7 @@ def audit(
     return bool(result.leaks)
 
 
-def export(
+def run_export(
     saved: Path,
     out: Path | None,
     *,

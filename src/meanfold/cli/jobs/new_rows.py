@@ -24,7 +24,7 @@ from meanfold.cli.values.columns import (
     read_lists,
     read_moments,
     read_numbers,
-    read_times,
+    read_time_column,
 )
 from meanfold.cli.values.kinds import declared_kind
 from meanfold.cli.values.levels import read_new_levels, without_words, words_for_missing
@@ -37,7 +37,7 @@ _MOST_IN_MEMORY = 2_000_000
 _WHOLE_NUMBER = r"[+-]?\d+(\.00?)?"
 
 
-def encode_new_rows(
+def encode_file(
     encoder: mf.TargetEncoder, file: InputFile, path: Path, file_format: FileFormat
 ) -> dict[str, float]:
     """Write the encoded file to ``path``. Return for each key the share of rows that are unseen."""
@@ -115,7 +115,7 @@ def _as_at_fit(column: FileColumn, fitted: mf.Input) -> FileColumn:
     """Read a column as the kind of values that it held at the fit."""
     kind = declared_kind(fitted.type)
     if fitted.is_time:
-        return read_times(column, as_dates=kind == "date")
+        return read_time_column(column, as_dates=kind == "date")
     is_list = declared_kind(column.type) == "list"
     if fitted.has_items and (is_list or fitted.sep is None):
         return _as_lists(column, fitted)

@@ -28,7 +28,7 @@ from meanfold.cli.jobs.parameters import (
 )
 from meanfold.cli.options import Engine, FitOptions, ReadOptions, flag
 from meanfold.cli.terminal import counted, note, showing_progress
-from meanfold.cli.values.columns import column_kind, read_moments, read_numbers, read_times
+from meanfold.cli.values.columns import column_kind, read_moments, read_numbers, read_time_column
 from meanfold.cli.values.kinds import NUMERIC_KINDS, declared_kind
 from meanfold.cli.values.levels import na_rule
 from meanfold.cli.values.spelling import as_csv_text, as_level_text, name_in_sql, tidy
@@ -229,7 +229,7 @@ class TrainingFile:
             )
             inputs.append(weights)
         if "time" in roles:
-            times = read_times(roles["time"])
+            times = read_time_column(roles["time"])
             inputs.append(times)
             if "known" in roles:
                 read = read_moments if pa.types.is_temporal(times.result_type()) else read_numbers

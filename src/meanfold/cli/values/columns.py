@@ -16,7 +16,7 @@ from meanfold.cli.values.kinds import (
     SpellingCounts,
     count_spellings,
     declared_kind,
-    guess_kind,
+    spelled_kind,
 )
 from meanfold.cli.values.spelling import (
     NUMBER,
@@ -64,7 +64,7 @@ def column_kind(column: FileColumn) -> CellKind:
     """Return the kind of values that a column declares or, as text, spells."""
     if not is_kind_guessed(column):
         return declared_kind(column.type)
-    return guess_kind(spellings_of(column), lambda: count_levels(column))
+    return spelled_kind(spellings_of(column), lambda: count_levels(column))
 
 
 def count_levels(column: FileColumn) -> int:
@@ -165,7 +165,7 @@ def _decimal_mark(column: FileColumn) -> DecimalMark | None:
 # Times
 
 
-def read_times(column: FileColumn, *, as_dates: bool | None = None) -> FileColumn:
+def read_time_column(column: FileColumn, *, as_dates: bool | None = None) -> FileColumn:
     """Read the time column as moments or as plain numbers, none of which may be missing.
 
     ``as_dates`` says which of the two, where the training file has settled that.

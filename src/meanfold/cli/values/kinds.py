@@ -1,7 +1,7 @@
 """What kind of values a column holds: numbers, dates, booleans or just text.
 
 A typed column declares its kind. For a column of text, `count_spellings` counts the cells that fit
-each of a few patterns, and `guess_kind` decides from those counts. All of it works on Arrow arrays.
+each of a few patterns, and `spelled_kind` decides from those counts. All of it works on Arrow arrays.
 """
 
 from collections import defaultdict
@@ -151,7 +151,7 @@ def _spellings_of(cells: pa.Array) -> dict[str, pa.Array]:
     return {"written": cells.is_valid(), **matches}
 
 
-def guess_kind(counts: SpellingCounts, count_levels: Callable[[], int]) -> CellKind:
+def spelled_kind(counts: SpellingCounts, count_levels: Callable[[], int]) -> CellKind:
     """Tell what a column of text spells.
 
     ``count_levels`` gives its number of distinct values. That is costly, and is seldom asked for.
