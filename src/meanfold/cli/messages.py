@@ -21,6 +21,7 @@ _OPTIONS = {field.name: flag(field.name) for field in fields(FitOptions)} | {
     "date_format": "--date-format",
     "tokens=False": "--no-tokens",
     "AutoTargetEncoder": "--auto",
+    "AutoTargetEncoder(tokens=False)": "--auto --no-tokens",
     "Bins": "--bins",
     "Cross": "--cross",
     "Hierarchy": "--hierarchy",

@@ -1,7 +1,7 @@
 """What kind of values a column holds: numbers, dates, booleans or just text.
 
 A typed column declares its kind. For a column of text, `count_spellings` counts the cells that fit
-each of a few patterns, and `spelled_kind` decides from those counts. All of it works on Arrow arrays.
+each of a few patterns, and `spelled_kind` decides from those counts.
 """
 
 from collections import defaultdict
