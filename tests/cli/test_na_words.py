@@ -6,7 +6,7 @@ import pytest
 
 import meanfold as mf
 from cli.samples import as_csv, floats, put, put_xlsx, read_csv
-from meanfold.cli.values.levels import NA_WORDS
+from meanfold.cli.jobs.levels import NA_WORDS
 
 ROWS = [["a", 1.5], ["a", 2.5], ["NULL", 10.5], ["NA", 20.5], ["", 29.0], ["NULL", 20.0]]
 MEANS = [2, 2, 20, 20, 20, 20]

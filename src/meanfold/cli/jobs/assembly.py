@@ -17,14 +17,14 @@ from meanfold.cli.files.formats import FileFormat
 from meanfold.cli.files.input_file import FileColumn, InputFile, folded
 from meanfold.cli.files.workbook import is_number_cell
 from meanfold.cli.files.writing import write_file
-from meanfold.cli.terminal import note, showing_progress
-from meanfold.cli.values.columns import (
+from meanfold.cli.jobs.columns import (
     column_kind,
     decimal_mark_of_file,
     known_text,
     read_numbers,
     spellings_of,
 )
+from meanfold.cli.terminal import note, showing_progress
 from meanfold.cli.values.kinds import NUMERIC_KINDS, CellKind
 from meanfold.cli.values.spelling import NUMBER, as_csv_text, fits, misfits, null_where, once_each
 from meanfold.errors import DataError, listed

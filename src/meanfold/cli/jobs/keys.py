@@ -11,11 +11,7 @@ import pyarrow.compute as pc
 
 from meanfold import Bins, Cross, Hierarchy, Items, Joint, OptimalBins
 from meanfold.cli.files.input_file import FileColumn, InputFile
-from meanfold.cli.jobs.parameters import comma_separated
-from meanfold.cli.messages import worded
-from meanfold.cli.options import FitOptions
-from meanfold.cli.terminal import note
-from meanfold.cli.values.columns import (
+from meanfold.cli.jobs.columns import (
     column_kind,
     count_levels,
     known_text,
@@ -23,8 +19,12 @@ from meanfold.cli.values.columns import (
     read_moments,
     read_numbers,
 )
+from meanfold.cli.jobs.levels import read_training_levels, without_na_words
+from meanfold.cli.jobs.parameters import comma_separated
+from meanfold.cli.messages import worded
+from meanfold.cli.options import FitOptions
+from meanfold.cli.terminal import note
 from meanfold.cli.values.kinds import CellKind, declared_kind
-from meanfold.cli.values.levels import read_training_levels, without_na_words
 from meanfold.cli.values.spelling import NUMBER, as_level_text, misfits
 from meanfold.cli.workspace import in_threads
 from meanfold.errors import DataError, MeanfoldError, ParameterError, listed

@@ -18,16 +18,16 @@ import meanfold as mf
 from meanfold.cli.files.formats import FileFormat
 from meanfold.cli.files.input_file import FileColumn, InputFile
 from meanfold.cli.jobs.assembly import rows_for_encoder, write_encoded
-from meanfold.cli.terminal import note
-from meanfold.cli.values.columns import (
+from meanfold.cli.jobs.columns import (
     known_text,
     read_lists,
     read_moments,
     read_numbers,
     read_time_column,
 )
+from meanfold.cli.jobs.levels import read_new_levels, without_words, words_for_missing
+from meanfold.cli.terminal import note
 from meanfold.cli.values.kinds import declared_kind
-from meanfold.cli.values.levels import read_new_levels, without_words, words_for_missing
 from meanfold.cli.values.spelling import as_level_text, in_sql, is_lost, misfits
 from meanfold.errors import DataError
 

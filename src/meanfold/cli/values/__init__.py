@@ -1,5 +1,5 @@
-"""Making numbers, dates, lists, levels and labels of the cells of a file.
+"""Making numbers, dates, lists and levels of the cells of a file.
 
-`spelling`, `kinds` and `dates` are functions of Arrow arrays, and know nothing of files. `columns`,
-`levels` and `target` apply them to a whole column, and refuse a cell by its line in the file.
+These are functions of Arrow arrays, and know nothing of files. `meanfold.cli.jobs` applies them to
+whole columns.
 """

@@ -7,16 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.cli.files.input_file import FileColumn
-from meanfold.cli.options import FitOptions
-from meanfold.cli.values.columns import (
+from meanfold.cli.jobs.columns import (
     count_levels,
     is_kind_guessed,
     known_text,
     read_numbers,
     spellings_of,
 )
+from meanfold.cli.jobs.levels import commonest_spellings
+from meanfold.cli.options import FitOptions
 from meanfold.cli.values.kinds import FEW_LEVELS, declared_kind
-from meanfold.cli.values.levels import commonest_spellings
 from meanfold.cli.values.spelling import MISSING, as_level_text, fits, tidy
 from meanfold.errors import DataError
 

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.cli.files.input_file import FileColumn, InputFile, folded
+from meanfold.cli.jobs.columns import is_kind_guessed
 from meanfold.cli.terminal import note
-from meanfold.cli.values.columns import is_kind_guessed
 from meanfold.cli.values.spelling import TEXT, as_level_text, null_where, standard_spelling, tidy
 from meanfold.errors import DataError
 
