@@ -207,7 +207,7 @@ class Twins:
         natural_share = 0.0
         if disagreeing:
             least_by_chance = min(float(weight @ counts) for counts in disagreeing_by_chance)
-            natural_share = max(1 - least_by_chance / disagreeing, 0)
+            natural_share = max(1 - least_by_chance / float(disagreeing), 0.0)
         odds = self._odds * (1 + (_UNKNOWN_ODDS - 1) * natural_share)
         return self._is_notable(self._identical - odds * self._disagreeing, weight)
 
