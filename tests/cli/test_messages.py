@@ -129,6 +129,13 @@ def test_a_remedy_that_only_works_in_python_is_replaced(meanfold, refused):
     assert said.endswith("Use --cv 5 or --fold, or --bins.\n")
 
 
+def test_months_that_are_written_as_numbers_are_given_their_format(refused):
+    months = [[f"k{i % 5}", i % 2, 202401 + i % 12] for i in range(48)]
+    put("in.csv", as_csv(months, ["k", "y", "t"]))
+    said = refused("encode in.csv --target y --time t --window 3 --out out")
+    assert "Give --date-format '%Y%m'" in said
+
+
 def test_the_encoding_that_failed_is_not_advised(refused):
     put("in.csv", "k,y\n\x81,1\n", "latin-1")
     said = refused("encode in.csv --target y --out out --encoding windows-1252")

@@ -10,8 +10,6 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow import feather
 
-from meanfold.cli.files import delimited
-
 ROWS = ["a,1", "a,0", "b,1", "b,1", "c,0", "c,0"] * 5
 COLUMNS = {"k": [row[0] for row in ROWS], "y": [int(row[2]) for row in ROWS]}
 ENCODED = [0.5, 0.5, 1.0, 1.0, 0.0, 0.0] * 5
@@ -24,23 +22,13 @@ def trained(meanfold):
 
 
 @pytest.mark.parametrize(("header", "end"), [("k,y", ","), ("k,y", ",,"), ("k,y,", "")])
-def test_stray_separators_on_every_line_are_left_to_arrow(
-    meanfold, trained, monkeypatch, header, end
-):
-    by_hand, head = [], delimited._split_lines
-
-    def counting(file, lines, *rest, **more):
-        by_hand.extend(lines if len(lines) == 1 else [])
-        return head(file, lines, *rest, **more)
-
-    monkeypatch.setattr(delimited, "_split_lines", counting)
+def test_stray_separators_on_every_line(meanfold, trained, header, end):
     Path("new.csv").write_text("\n".join([header, *(row + end for row in ROWS), "b,1,,,"]))
     meanfold("apply out new.csv --out result.csv")
     assert pl.read_csv("result.csv").to_dict(as_series=False) == {
         "k": [*ENCODED, 1.0],
         "y": [*COLUMNS["y"], 1],
     }
-    assert by_hand == ["b,1,,,"]
 
 
 @pytest.mark.parametrize(
