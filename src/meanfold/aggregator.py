@@ -186,7 +186,10 @@ class Aggregator(Estimator):
 
     @in_turn
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add the rows ``X``, in memory. Chunks in any order equal one fit. ``y`` is as in `fit`."""
+        """Add the rows ``X``, in memory. Chunks in any order equal one fit.
+
+        ``y`` is as in `fit`.
+        """
         refresh.require_in_memory(X, "partial_fit")
         if self._record is None:
             return self.fit(X, y)

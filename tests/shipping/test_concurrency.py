@@ -21,7 +21,7 @@ PACKAGE = str(Path(mf.__file__).parent)
 PATIENCE = 60
 """Seconds after which a test that hangs fails. No test waits for it otherwise."""
 BEFORE_THE_SWAP = "_new_server"
-"""A function that every change runs after it has read the old record, and before it sets the new."""
+"""A function that every change runs between reading the old record and setting the new."""
 ROW = {"time": 9, "card": "a", "shop": "s"}
 
 
