@@ -189,7 +189,7 @@ def to_pickle():
     """Estimators that hold no object of another library, whose pickles could go out of date."""
     X, labels, _ = rows(0, 120, later=0)
     auto = mf.AutoTargetEncoder(["top", mf.Bins("x", 2)]).fit(X[["top", "x"]], labels["binary"])
-    del auto.report_, auto.classes_, auto.feature_names_in_  # a frame and arrays
+    del auto.report_  # a frame
     fitted = train("past").set_params(smooth=mf.Sigmoid(3, 2))
     fitted.notes_ = {"rows": 120}
     return {"fitted": fitted, "unfitted": mf.TargetEncoder([*KEYS, JOINT], cv=WEEKS), "auto": auto}

@@ -79,15 +79,20 @@ def read_rows(
 
 
 def require_rows(frame: Frame) -> Frame:
-    """Return a frame that has rows and columns. The refusal is worded as scikit-learn expects."""
-    if frame.n_rows and frame.names:
-        return frame
-    raise DataError(
-        "X has {what} (shape={shape}) while a minimum of 1 is required.",
-        "Give a table with rows and columns.",
-        what="0 feature(s)" if frame.n_rows else "no rows: 0 sample(s)",
-        shape=(frame.n_rows, len(frame.names)),
-    )
+    """Return a frame that has rows and columns."""
+    require_not_empty(frame.n_rows, len(frame.names))
+    return frame
+
+
+def require_not_empty(n_rows: int, n_columns: int) -> None:
+    """Refuse a table without rows or columns, in the words that scikit-learn expects."""
+    if not n_rows or not n_columns:
+        raise DataError(
+            "X has {what} (shape={shape}) while a minimum of 1 is required.",
+            "Give a table with rows and columns.",
+            what="0 feature(s)" if n_rows else "no rows: 0 sample(s)",
+            shape=(n_rows, n_columns),
+        )
 
 
 # The targets

@@ -62,7 +62,16 @@ def _from_version_2(description: dict[str, Any]) -> None:
     is_aggregator = description["plan"]["estimator"] == "Aggregator"
     description["state"] |= {"origins": [], "holds_earlier_rows": is_aggregator}
     if is_aggregator:
-        description["parameters"]["new_rows"] = "events"
+        _aggregator_from_version_2(description)
+
+
+def _aggregator_from_version_2(description: dict[str, Any]) -> None:
+    """Version 2 wrote an aggregator as an encoder, with constants for what it lacks."""
+    description["parameters"]["new_rows"] = "events"
+    cv = description["plan"]["cv"]
+    description["plan"]["past"] = cv if cv["type"] == "Past" else None
+    for table in description["state"]["tables"]:
+        table["shrinkages"] = []
 
 
 def _from_version_1(description: dict[str, Any]) -> None:

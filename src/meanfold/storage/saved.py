@@ -21,7 +21,6 @@ from meanfold.plan.aggregates import AggregateOptions, AggregatePlan
 from meanfold.plan.options import EncoderOptions
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan, split_off_number_keys
-from meanfold.schemes import Folds, Past
 from meanfold.state.fitted import Fitted
 from meanfold.storage.archive import (
     Archive,
@@ -116,20 +115,13 @@ def _parameters_to_json(params: dict[str, Any], plan: Plan) -> dict[str, Any]:
 
 
 def _plan_to_json(plan: Plan) -> dict[str, Any]:
-    # The format gives every plan an encoder's entries. An aggregator gets constants for those that
-    # it lacks, and only a Past under "cv" is read again.
     entries = {
         "estimator": plan.estimator,
-        "cv": cv_to_json(Folds(5) if plan.past is None else plan.past),
-        "seed": 0,
         "columns": plan.columns,
-        "optional_columns": (),
         "dropped_columns": plan.dropped,
         "label_columns": plan.label_columns,
         "keys": [to_json(key) for key in (*plan.keys, *plan.number_keys)],
         "stats": [to_json(plan.stats[key.name]) for key in plan.keys],
-        "targets": [asdict(Target("value", "continuous"))],
-        "windows_from": "centre",
     }
     if isinstance(plan, EncoderPlan):
         entries |= {
@@ -139,6 +131,8 @@ def _plan_to_json(plan: Plan) -> dict[str, Any]:
             "targets": [asdict(target) for target in plan.targets.each],
             "windows_from": plan.windows_from,
         }
+    else:
+        entries["past"] = to_json(plan.past)
     return entries
 
 
@@ -146,7 +140,6 @@ def _plan_from_json(entries: dict[str, Any], params: dict[str, Any]) -> Plan:
     """Make the plan from the ``params`` of the fit, and the ``entries`` that the fit settled."""
     keys, number_keys = split_off_number_keys(from_json(entries["keys"]))
     key_names = [key.name for key in keys]
-    cv = from_json(entries["cv"])
     common: dict[str, Any] = {
         "columns": tuple(entries["columns"]),
         "dropped": tuple(entries["dropped_columns"]),
@@ -156,9 +149,10 @@ def _plan_from_json(entries: dict[str, Any], params: dict[str, Any]) -> Plan:
         "stats": dict(zip(key_names, from_json(entries["stats"]), strict=True)),
     }
     if entries["estimator"] == AggregatePlan.estimator:
-        past = cv if isinstance(cv, Past) else None
+        past = from_json(entries["past"])
         return AggregatePlan(options=AggregateOptions.of(params, past), **common)
     if entries["estimator"] == EncoderPlan.estimator:
+        cv = from_json(entries["cv"])
         return EncoderPlan(
             options=EncoderOptions.of(params | {"cv": cv, "random_state": entries["seed"]}),
             optional=tuple(entries["optional_columns"]),

@@ -85,8 +85,6 @@ class TableWriter:
         table = self._fitted.tables[part.path]
         level_columns = _numbered("code", table.levels.codes) | _evidence_columns(table.evidence)
         shrinkages = self._fitted.shrinkages[part.path]
-        if not shrinkages:  # An aggregator has none, but the format asks for one.
-            shrinkages = (Shrinkage(0.0),)
         return {
             "values": [self._add_dictionary(member) for member in table.levels.members],
             "levels": self._add("levels", level_columns),
@@ -149,9 +147,8 @@ class TableReader:
         return Totals(overall, state["weights"], squared)
 
     def _shrinkages(self, entries: list[dict[str, Any]]) -> tuple[Shrinkage, ...]:
-        if not isinstance(self._plan, EncoderPlan):
-            return ()
-        _require(len(entries) == self._plan.width, "too few alphas")
+        n_smoothed = self._plan.width if isinstance(self._plan, EncoderPlan) else 0
+        _require(len(entries) == n_smoothed, "too few alphas, or too many")
         return tuple(_shrinkage_from_json(entry) for entry in entries)
 
     def _timeline(self, past: Past, state: dict[str, Any]) -> Timeline:

@@ -28,7 +28,7 @@ from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.past import LazyHorizon, LazyPast
 from meanfold.engines.lazy.settle import fit_levels
 from meanfold.engines.lazy.stored import Uploads
-from meanfold.engines.lazy.table import LazyTable, count_of, require_any_row
+from meanfold.engines.lazy.table import LazyTable, count_of
 from meanfold.engines.lazy.timeline import fit_history, timed_new_rows, upload_histories
 from meanfold.engines.lazy.training import LazyTraining, anchor_table
 from meanfold.evidence.sums import anchor_of, anchored_at
@@ -40,6 +40,7 @@ from meanfold.plan.aggregates import (
     require_amounts,
     require_no_target,
 )
+from meanfold.plan.reading import require_not_empty
 from meanfold.schemes.timeline import Timeline
 from meanfold.state.fitted import Fitted
 
@@ -54,7 +55,7 @@ def fit(params: Mapping[str, Any], X: Native, y: object) -> Fitted:
     plan.require("lazy fit")
     require_no_target(plan, params["of"], y, None)
     events = _read_events(plan, source, plan.of_an_event)
-    require_any_row(events.n_rows)
+    require_not_empty(events.n_rows, len(source.names))
     if plan.past is None:
         return fit_levels(events)
     fitted, _ = fit_history(events)
@@ -96,12 +97,11 @@ def _read_events(plan: AggregatePlan, source: LazyTable, needed: Sequence[str]) 
     for name, column in zip(names, too_large, strict=True):
         require_amounts(name, Kind.NUMBER, answer[column])
 
-    # A row counts once and has no amount, until the entries of a key say otherwise.
     members = _AggregatedMembers(plan, source)
     rows = members.added_to(source.frame).with_columns(
-        nw.lit(0.0).cast(nw.Float64).alias(_AMOUNT), nw.lit(1.0).cast(nw.Float64).alias(ROW_WEIGHT)
+        nw.lit(1.0).cast(nw.Float64).alias(ROW_WEIGHT)
     )
-    return LazyTraining(plan, members, rows, answer["rows"])
+    return _Events(plan, members, rows, answer["rows"])
 
 
 def _require_numbers(source: LazyTable, names: Iterable[str]) -> None:
@@ -109,6 +109,21 @@ def _require_numbers(source: LazyTable, names: Iterable[str]) -> None:
         kind = kind_of(source.type(name))
         if kind != Kind.NUMBER and source.has_values(name):
             require_amounts(name, kind)
+
+
+class _Events(LazyTraining):
+    """An aggregator's rows. They have no label: only the entries of some keys hold an amount."""
+
+    @property
+    def weight_and_labels(self) -> list[str]:
+        return [ROW_WEIGHT]
+
+    def weighted_sums(self, key: Key | None, weight: nw.Expr) -> dict[str, nw.Expr]:
+        if isinstance(key, AggregatedKey) and key.of is not None and not key.distinct:
+            return super().weighted_sums(key, weight)
+        # These rows are only counted. All tables of a plan have the same sums, so the rest are 0.
+        nothing = nw.lit(0.0).cast(nw.Float64)
+        return dict.fromkeys(sum_names(self.plan), nothing) | {WEIGHT: weight}
 
 
 class _AggregatedMembers(Members):

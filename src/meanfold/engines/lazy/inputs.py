@@ -18,7 +18,7 @@ from meanfold.data.values import Kind, canonical, describe, kind_of
 from meanfold.engines.lazy.backends import Lazy, Native
 from meanfold.engines.lazy.evidence_columns import ROW_WEIGHT, label_column, summed_columns
 from meanfold.engines.lazy.members import Members
-from meanfold.engines.lazy.table import LazyTable, count_of, is_fraction, require_any_row
+from meanfold.engines.lazy.table import LazyTable, count_of, is_fraction
 from meanfold.engines.lazy.training import LazyTraining
 from meanfold.errors import ParameterError, listed, refuse_weights_of
 from meanfold.evidence.sums import Meaning
@@ -27,6 +27,7 @@ from meanfold.plan.ids import SAMPLE_ROWS, warn_of_ids
 from meanfold.plan.options import EncoderOptions
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import make_plan
+from meanfold.plan.reading import require_not_empty
 from meanfold.plan.weights import WeightedRows, read_weights
 from meanfold.targets.column import TargetColumn
 from meanfold.targets.guessing import MOST_GUESSED, guess_kind
@@ -181,7 +182,7 @@ def _survey(
     answer = source.engine.fetch_row(source.frame.select(**aggregates))
 
     n_rows = answer["rows"]
-    require_any_row(n_rows)
+    require_not_empty(n_rows, len(source.names))
     labels = [_labels_in(answer, name, index) for index, name in enumerate(target_names)]
     for column in labels:
         n_missing = n_rows - column.n_known

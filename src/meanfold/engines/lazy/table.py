@@ -205,15 +205,6 @@ def _checked_names(names: list[str], fitted_names: Sequence[str] | None) -> list
     return list(fitted_names)
 
 
-def require_any_row(n_rows: int) -> None:
-    """Refuse a fit without rows, in the words that scikit-learn uses."""
-    if not n_rows:
-        raise DataError(
-            "X has no rows: 0 sample(s), while a minimum of 1 is required.",
-            "Give a table with rows.",
-        )
-
-
 def plain_type(arrow_type: pa.DataType) -> pa.DataType:
     """Return the one type to which all similar types are cast, such as int64 for every integer."""
     arrow_type = value_type(arrow_type)

@@ -72,18 +72,19 @@ class LazyTraining:
 
     def entry_sums(self, key: Key) -> dict[str, nw.Expr]:
         """Express the evidence of each of a key's `entries` by itself."""
-        weight = self.members.entry_weight(key, nw.col(ROW_WEIGHT))
-        return row_sums(self.plan, weight, self._anchor_columns(key))
+        return self.weighted_sums(key, self.members.entry_weight(key, nw.col(ROW_WEIGHT)))
+
+    def weighted_sums(self, key: Key | None, weight: nw.Expr) -> dict[str, nw.Expr]:
+        """Express the evidence of each entry of a key, or of each row, if it has this weight."""
+        anchors = {} if key is None else self._anchor_columns(key)
+        return row_sums(self.plan, weight, anchors)
 
     def summands(self, key: Key | None = None) -> dict[str, nw.Expr]:
         """Express what a table adds up over a key's entries or, without a key, over the rows.
 
         That is their evidence and, where there are weights, a count of those that have weight.
         """
-        if key is None:
-            sums = row_sums(self.plan, nw.col(ROW_WEIGHT), anchors={})
-        else:
-            sums = self.entry_sums(key)
+        sums = self.weighted_sums(None, nw.col(ROW_WEIGHT)) if key is None else self.entry_sums(key)
         if self.is_weighted:
             sums[ROWS] = (sums[WEIGHT] > 0).cast(nw.Float64)
         return sums
@@ -134,7 +135,7 @@ class LazyTraining:
         return Totals(overall, self.weights_are, squared)
 
     def _overall_with(self, weight: nw.Expr) -> Evidence:
-        return self._added_up(self.rows.select(**row_sums(self.plan, weight, anchors={})))
+        return self._added_up(self.rows.select(**self.weighted_sums(None, weight)))
 
     def _added_up(self, summands: Lazy) -> Evidence:
         return to_evidence(self.engine.fetch(summands.select(nw.all().sum())), self.plan)
