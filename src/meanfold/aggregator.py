@@ -14,7 +14,7 @@ from meanfold.engines import memory
 from meanfold.engines.memory import aggregate, stretches
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.engines.row.events import EventServer
-from meanfold.errors import ParameterError, WrongTypeError
+from meanfold.errors import ParameterError
 from meanfold.estimator import Estimator, Record, in_turn
 from meanfold.keys import Column, Keys
 from meanfold.keys.choose import KeyEntry
@@ -214,14 +214,7 @@ class Aggregator(Estimator):
 
         Two copies of one fit are refused once either has changed, as they share rows.
         """
-        if not isinstance(other, Aggregator):
-            raise WrongTypeError(
-                "`merge` takes a fitted `Aggregator`, not a {kind}.",
-                "To add rows, use `partial_fit`.",
-                parameter="other",
-                kind=type(other).__name__,
-            )
-        return self._merged_with(other, reestimate=False)
+        return self._merged_with(other, Aggregator, reestimate=False)
 
     def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
         """Return a frame of a key's levels and their values. With ``past`` there is none.

@@ -17,7 +17,6 @@ from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
-from meanfold.errors import WrongTypeError
 from meanfold.estimator import Estimator, fitted_attribute, in_turn
 from meanfold.keys import Column, Keys, column_name
 from meanfold.plan.aggregates import AggregatePlan
@@ -331,14 +330,7 @@ class TargetEncoder(Estimator):
         >>> monday.merge(tuesday).transform_one({"city": "Oslo"})
         {'city': 6.0}
         """
-        if not isinstance(other, TargetEncoder):
-            raise WrongTypeError(
-                "`merge` takes a fitted `TargetEncoder`, not a {kind}.",
-                "To add rows, use `partial_fit`.",
-                parameter="other",
-                kind=type(other).__name__,
-            )
-        return self._merged_with(other, reestimate=reestimate)
+        return self._merged_with(other, TargetEncoder, reestimate=reestimate)
 
     @in_turn
     def drop_columns(self, names: Column | Iterable[Column], *, cv: Cv | None = None) -> Self:

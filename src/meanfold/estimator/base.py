@@ -21,7 +21,7 @@ from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy, make_frame
 from meanfold.data.versions import require_extra
 from meanfold.engines.memory.apply import level_counts
-from meanfold.errors import ParameterError, listed
+from meanfold.errors import ParameterError, WrongTypeError, listed
 from meanfold.estimator.record import Record, Selection
 from meanfold.estimator.transformer import NotFittedError, Transformer, in_turn
 from meanfold.keys import Column
@@ -357,8 +357,16 @@ class Estimator(Transformer):
         self._record = self._record_class.of_fit(fitted, params, alarms or Alarms())
         return self
 
-    def _merged_with(self, other: Self, *, reestimate: bool) -> Self:
+    def _merged_with(self, other: Self, expected: type["Estimator"], *, reestimate: bool) -> Self:
         """Return a new estimator with the rows of both, and this one's parameters and notes."""
+        if not isinstance(other, expected):
+            raise WrongTypeError(
+                "`merge` takes a fitted `{expected}`, not a {kind}.",
+                "To add rows, use `partial_fit`.",
+                parameter="other",
+                expected=expected.__name__,
+                kind=type(other).__name__,
+            )
         # In a copy, no other thread can set a parameter between the check and the clone.
         first, second = copy(self), other._require_record()
         record = first._record_for_refresh()

@@ -160,10 +160,14 @@ def _resolve_entry(entry: object, columns: Columns) -> Iterable[BaseKey]:
         )
     if isinstance(spec, KeySpec):
         return keys_of(spec, name_of)
-    name = name_of(spec)
+    return [key_of_column(name_of(spec), columns)]
+
+
+def key_of_column(name: str, columns: Columns) -> Key:
+    """Return the key that a column's bare name stands for: its values or, of lists, their items."""
     if columns.kind(name) == Kind.LIST:
-        return Items(name).resolve(name_of)
-    return [Key((Plain(name),), replaces=name)]
+        return Items(name).resolve(str)[0]
+    return Key((Plain(name),), replaces=name)
 
 
 def _require_no_labels(key: BaseKey, labels: Collection[str]) -> None:

@@ -16,6 +16,7 @@ from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask
 from meanfold.errors import ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import EFFECT, Coded, Key, Path
+from meanfold.keys.key import CodeMember
 from meanfold.keys.tokens import Vocabulary
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.planning import EncoderPlan
@@ -41,6 +42,17 @@ class ScoreModel(Protocol):
 
     def out_of_split(self, shares: Shares) -> Floats:
         """Return the score of each row from a fit without its split, by target column and row."""
+
+
+def fit_score_model(
+    plan: EncoderPlan, key: Key, rows: TrainingRows, code_member: CodeMember
+) -> ScoreModel:
+    """Fit the model that suits a key to all rows."""
+    first = key.parts[0]
+    if isinstance(first, Vocabulary):
+        return Ridge(plan, first, rows)
+    coded = [part.code(rows.frame, code_member) for part in key.parts]
+    return Backfit(plan, key, rows.labels, coded)
 
 
 # Joint keys: additive crossed random effects, by backfitting

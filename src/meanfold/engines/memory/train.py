@@ -22,10 +22,10 @@ from meanfold.data.threads import Once, run_all, thread_count
 from meanfold.engines.memory.chosen import Choices, splits_of
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
-from meanfold.engines.memory.scores import Backfit, Ridge, ScoreModel
+from meanfold.engines.memory.scores import fit_score_model
 from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence.sums import Totals
-from meanfold.keys import Coded, Key, Path, Vocabulary, column_name
+from meanfold.keys import Coded, Key, Path, column_name
 from meanfold.levels import Dictionary
 from meanfold.plan.ids import sampled_rows, warn_of_ids
 from meanfold.plan.options import EncoderOptions, Jobs
@@ -252,14 +252,8 @@ class _Trainer:
         return self._encode(key, coded, gathered, shrinkages, parents={})
 
     def _train_score(self, key: Key) -> None:
-        """Train a `Joint` or `Tokens` key, whose output is a sum of effects."""
-        model: ScoreModel
-        first = key.parts[0]
-        if isinstance(first, Vocabulary):
-            model = Ridge(self._plan, first, self._training.rows)
-        else:
-            coded = [part.code(self._frame, self._code_member) for part in key.parts]
-            model = Backfit(self._plan, key, self._labels, coded)
+        """Train a key whose output is a sum of effects."""
+        model = fit_score_model(self._plan, key, self._training.rows, self._code_member)
         for number, part in enumerate(key.parts):
             self._learnt.tables[part.path] = model.table(number)
             self._learnt.shrinkages[part.path] = model.shrinkages(number)

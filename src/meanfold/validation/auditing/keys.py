@@ -17,7 +17,8 @@ from meanfold.data.display import MISSING
 from meanfold.data.frames import Frame
 from meanfold.data.values import Kind, is_text
 from meanfold.errors import ParameterError
-from meanfold.keys import Coded, Items, Key, Plain
+from meanfold.keys import Coded, Key, Plain
+from meanfold.keys.choose import key_of_column
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.state.base import sort_order
@@ -133,7 +134,7 @@ def _key_of(sources: list[str], output: str, frame: Frame) -> Key:
     """The key that stands for the source columns of an output."""
     lists = [name for name in sources if frame.kind(name) == Kind.LIST]
     if lists and len(sources) == 1:
-        return Items(lists[0]).resolve(str)[0]
+        return key_of_column(lists[0], frame)
     members = tuple(Plain(name) for name in sources if name not in lists)
     if lists or not sources:  # The members do not describe the output, so it lends its own name.
         return Key(members, alias=output)
