@@ -9,8 +9,7 @@ import pyarrow as pa
 import pytest
 
 import meanfold as mf
-from meanfold.data.recent_characters import holds_recent, split_at_recent
-from meanfold.data.texts import Texts, _cleaned, tokens_of
+from meanfold.data.texts import Texts, _cleaned, holds_recent, split_at_recent, tokens_of
 
 SHAKING_FACE, PINK_HEART = "\U0001fae8", "\U0001fa77"  # Unicode 15
 OUTLINED_A = "\U0001ccd6"  # Unicode 16, which folds it into "a"

@@ -27,8 +27,7 @@ from scipy.special import bdtr, bdtrc, gammainccinv
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_vector
 from meanfold.data.values import MIXED, Kind, decoded, kind_of, to_floats
-from meanfold.levels.hashing import Words
-from meanfold.levels.words import value_words
+from meanfold.levels.hashing import Words, value_words
 from meanfold.plan.planning import EncoderPlan
 
 Fingerprints: TypeAlias = NDArray[np.uint32]

@@ -12,9 +12,8 @@ from collections.abc import Sequence
 from types import FrameType
 
 from meanfold.cli.app import app
-from meanfold.cli.messages import explain, worded
+from meanfold.cli.messages import explain, note, worded
 from meanfold.cli.staging import handling_stops
-from meanfold.cli.terminal import note
 
 _STOPPED_BY_SIGNAL = 128
 """By the custom of shells, the status of a stopped program is this plus the signal's number."""

@@ -18,9 +18,9 @@ from meanfold.cli.jobs.assembly import write_encoded
 from meanfold.cli.jobs.new_rows import drift_of_file, encode_file
 from meanfold.cli.jobs.parameters import options_that_need_memory
 from meanfold.cli.jobs.training import TrainingFile
+from meanfold.cli.messages import counted, note, printable, say, saying_beside, showing_progress
 from meanfold.cli.options import STANDARD, Engine, FitOptions, ReadOptions, SqlDialect
 from meanfold.cli.staging import staged
-from meanfold.cli.terminal import counted, note, printable, say, saying_beside, showing_progress
 from meanfold.cli.workspace import Workspace, open_workspace
 from meanfold.errors import FileError, ParameterError
 

@@ -5,18 +5,16 @@ against the training table into `Key` objects, which the engines work with. A ke
 `Member` objects, each of which reads one column.
 
 Read `member`, `key` and `choose` first. `columns` says what a member receives on each engine,
-`entries` is what a key makes of rows in memory, and the other modules hold a kind of key each.
+`entries` is what a key makes of rows in memory, and the other modules hold the kinds of key.
 """
 
 from meanfold.keys.bins import Bins, MergedLevels
 from meanfold.keys.calendar import Calendar, Days
 from meanfold.keys.choose import Keys, choose_keys, column_name, selected_keys
 from meanfold.keys.columns import Column, Columns, Naming
-from meanfold.keys.cross import Cross
+from meanfold.keys.combined import Cross, Hierarchy, Joint, JointKey
 from meanfold.keys.entries import Coded, ItemEntries
-from meanfold.keys.hierarchy import Hierarchy
 from meanfold.keys.items import Items, ItemsKey
-from meanfold.keys.joint import Joint, JointKey
 from meanfold.keys.key import (
     EFFECT,
     AggregatedKey,

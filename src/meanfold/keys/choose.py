@@ -19,9 +19,8 @@ from meanfold.data.values import Kind
 from meanfold.errors import DataError, ParameterError, advise, choices, listed
 from meanfold.keys.bins import Bins
 from meanfold.keys.columns import Column, Columns
-from meanfold.keys.cross import Cross
+from meanfold.keys.combined import Cross, Joint, JointKey
 from meanfold.keys.items import Items, ItemsKey
-from meanfold.keys.joint import Joint, JointKey
 from meanfold.keys.key import BaseKey, Key, keys_of
 from meanfold.keys.member import KeySpec, Member, Plain
 from meanfold.keys.optimal import OptimalBins

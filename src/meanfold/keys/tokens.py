@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
-from meanfold.data.recent_characters import holds_recent
-from meanfold.data.texts import Texts
+from meanfold.data.texts import Texts, holds_recent
 from meanfold.data.values import Kind, describe, kind_of
 from meanfold.errors import DataError
 from meanfold.keys.columns import Column, Columns, Naming

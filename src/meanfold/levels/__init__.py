@@ -1,8 +1,8 @@
 """Levels: from a key's values to small integer codes, and back.
 
 A `Dictionary` numbers the distinct values of one column, and `Levels` numbers the combinations of
-several. Both rest on hash tables written in NumPy: `hashing` numbers values at fit, `index` finds
-new values among known ones, and `words` writes values in the form that both tables take.
+several. Both rest on hash tables written in NumPy: `hashing` writes values as words and numbers
+them at fit, and `index` finds new values among known ones.
 """
 
 from meanfold.levels.combinations import Levels, number_combinations

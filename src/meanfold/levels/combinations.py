@@ -9,9 +9,8 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers
 from meanfold.levels.dictionary import Dictionary
-from meanfold.levels.hashing import number_small, number_values
+from meanfold.levels.hashing import bytes_of_one, number_small, number_values, packed_words
 from meanfold.levels.index import MOST_IN_DICT, HashIndex
-from meanfold.levels.words import bytes_of_one, packed_words
 
 _ALWAYS_FEW_COMBINATIONS = 1024
 """A slot for each of so many possible combinations is cheap, however few the rows are."""

@@ -25,9 +25,8 @@ from meanfold.data.values import (
     to_floats,
     to_mask,
 )
-from meanfold.levels.hashing import number_small, number_values
+from meanfold.levels.hashing import bytes_of_one, number_small, number_values, value_words
 from meanfold.levels.index import MOST_IN_DICT, HashIndex
-from meanfold.levels.words import bytes_of_one, value_words
 
 _FEW_ROWS = 30_000
 """Below so many rows, Arrow's hash table is faster than ours, as it takes a single call."""

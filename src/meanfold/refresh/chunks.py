@@ -27,8 +27,7 @@ from meanfold.refresh.combining import add, reestimated, subtract
 from meanfold.refresh.matching import require_same_names
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.state.fitted import Fitted
-from meanfold.targets.column import TargetColumn
-from meanfold.targets.guessing import MOST_GUESSED, guess_kind
+from meanfold.targets.column import MOST_GUESSED, TargetColumn, guess_kind
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Target, Targets, class_target, require_positive_class
 

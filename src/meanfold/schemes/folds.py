@@ -20,7 +20,7 @@ from meanfold.data.values import MIXED, is_text, to_mask
 from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
 from meanfold.keys import Column, Naming
 from meanfold.levels import Dictionary, count_pairs, grid_cells, number_combinations
-from meanfold.levels.words import text_buffers
+from meanfold.levels.hashing import text_buffers
 from meanfold.schemes.leave_one_out import without_own_row
 from meanfold.schemes.scheme import (
     BoundScheme,

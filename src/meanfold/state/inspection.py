@@ -23,7 +23,7 @@ from meanfold.state.base import State
 from meanfold.state.served import Served
 from meanfold.state.small_levels import hides_levels
 from meanfold.statistics import MEAN
-from meanfold.statistics.moments import information_value
+from meanfold.statistics.encodings import information_value
 
 T = TypeVar("T")
 

@@ -19,27 +19,25 @@ from meanfold.plan.weights import FEWEST_ROWS
 from meanfold.schemes.history import History, position
 from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT, Shrinkage, Smoothing, Spread
 from meanfold.smoothing.estimates import (
-    LevelTable,
-    SizeGroups,
-    checked_against_rows,
-    estimate_alpha,
-    groups_by_rows,
-    groups_by_weight,
-)
-from meanfold.smoothing.spread import estimate_spread
-from meanfold.smoothing.wander import (
     LEAD,
     MOST_LEVELS,
+    LevelTable,
+    SizeGroups,
     Wander,
+    checked_against_rows,
+    estimate_alpha,
     fewest_rows,
+    groups_by_rows,
+    groups_by_weight,
     largest_wander,
     pair_terms,
     share_of_noise,
     with_wander,
 )
+from meanfold.smoothing.spread import estimate_spread
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
-from meanfold.statistics.quantiles import Quantile
+from meanfold.statistics.encodings import Quantile
 
 
 def with_estimates(fitted: Fitted) -> Fitted:

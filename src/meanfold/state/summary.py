@@ -22,7 +22,7 @@ from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import is_binary, shown_smoothing
 from meanfold.state.served import Served
 from meanfold.state.small_levels import is_small
-from meanfold.statistics.moments import information_value
+from meanfold.statistics.encodings import information_value
 
 RARE = 5
 """A level with fewer rows than this is rare."""

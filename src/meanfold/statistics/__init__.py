@@ -1,8 +1,7 @@
 """Statistics: the numbers that are made of the evidence that a row may see.
 
-`statistic` has the base class. The encoder's own statistics are in `moments` if they are made of
-sums, and in `quantiles` if not. This module gives each the name by which ``stats`` asks for it.
-`aggregates` has the statistics of an `Aggregator`.
+`statistic` has the base class. The encoder's own statistics are in `encodings`, and this module
+gives each the name by which ``stats`` asks for it. `aggregates` has those of an `Aggregator`.
 """
 
 import re
@@ -10,17 +9,19 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from meanfold.errors import ParameterError, choices
-from meanfold.statistics.moments import (
+from meanfold.statistics.encodings import (
     Count,
     Difference,
+    Extreme,
     LogOdds,
     Mean,
+    Median,
+    Quantile,
     StandardDeviation,
     Sum,
     Variance,
     WeightOfEvidence,
 )
-from meanfold.statistics.quantiles import Extreme, Median, Quantile
 from meanfold.statistics.statistic import Context, Statistic
 
 __all__ = ["MEAN", "Context", "KeyStats", "Statistic", "Stats", "statistic_of"]

@@ -115,7 +115,7 @@ def _parameters_to_json(params: dict[str, Any], plan: Plan) -> dict[str, Any]:
 
 
 def _plan_to_json(plan: Plan) -> dict[str, Any]:
-    entries = {
+    entries: dict[str, Any] = {
         "estimator": plan.estimator,
         "columns": plan.columns,
         "dropped_columns": plan.dropped,

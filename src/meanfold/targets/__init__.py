@@ -1,5 +1,5 @@
 """What the target is, and its labels as numbers.
 
-`target` describes a settled target, and `guessing` settles its kind where the user has not. Those
-two serve every engine. In memory, `column` turns a user's column into numbers, which `labels` sums.
+`target` describes a settled target. `column` settles one from its values, guessing its kind where
+the user has not said it, and turns it into numbers. In memory, `labels` sums those.
 """

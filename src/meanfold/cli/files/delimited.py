@@ -35,7 +35,7 @@ from meanfold.cli.files.input_file import (
     stored_name,
 )
 from meanfold.cli.files.text import LINE_LIMIT, as_utf8, open_text, read_blocks, read_lines
-from meanfold.cli.terminal import counted
+from meanfold.cli.messages import counted
 from meanfold.cli.values.spelling import TEXT, holds_any, is_blank
 from meanfold.cli.workspace import in_threads
 from meanfold.errors import FileError, ParameterError

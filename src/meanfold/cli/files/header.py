@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from meanfold.cli.files.input_file import InputFile, folded
-from meanfold.cli.terminal import counted, note
+from meanfold.cli.messages import counted, note
 from meanfold.errors import DataError
 
 HEAD_ROWS = 100

@@ -26,8 +26,8 @@ from meanfold.cli.files.input_file import (
 )
 from meanfold.cli.files.json_records import read_json
 from meanfold.cli.files.workbook import read_workbook
+from meanfold.cli.messages import counted, note, showing_progress
 from meanfold.cli.options import ReadOptions
-from meanfold.cli.terminal import counted, note, showing_progress
 from meanfold.cli.values.spelling import as_csv_text, fits, is_blank, usual_type
 from meanfold.cli.workspace import Workspace
 from meanfold.errors import DataError

@@ -39,7 +39,7 @@ from meanfold.cli.files.input_file import (
     original_name,
     stored_name,
 )
-from meanfold.cli.terminal import note
+from meanfold.cli.messages import note
 from meanfold.cli.values.spelling import TEXT, as_csv_text, as_level_text, null_where
 from meanfold.errors import DataError, FileError, ParameterError, choices, listed
 

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from meanfold.cli.files.formats import FileFormat, packing_into
-from meanfold.cli.terminal import note
+from meanfold.cli.messages import note
 from meanfold.cli.values.spelling import (
     TEXT,
     as_csv_text,

@@ -24,7 +24,7 @@ from meanfold.cli.jobs.columns import (
     read_numbers,
     spellings_of,
 )
-from meanfold.cli.terminal import note, showing_progress
+from meanfold.cli.messages import note, showing_progress
 from meanfold.cli.values.kinds import NUMERIC_KINDS, CellKind
 from meanfold.cli.values.spelling import NUMBER, as_csv_text, fits, misfits, null_where, once_each
 from meanfold.errors import DataError, listed

@@ -21,9 +21,8 @@ from meanfold.cli.jobs.columns import (
 )
 from meanfold.cli.jobs.levels import read_training_levels, without_na_words
 from meanfold.cli.jobs.parameters import comma_separated
-from meanfold.cli.messages import worded
+from meanfold.cli.messages import note, worded
 from meanfold.cli.options import FitOptions
-from meanfold.cli.terminal import note
 from meanfold.cli.values.kinds import CellKind, declared_kind
 from meanfold.cli.values.spelling import NUMBER, as_level_text, misfits
 from meanfold.cli.workspace import in_threads

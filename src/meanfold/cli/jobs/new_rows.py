@@ -26,7 +26,7 @@ from meanfold.cli.jobs.columns import (
     read_time_column,
 )
 from meanfold.cli.jobs.levels import read_new_levels, without_words, words_for_missing
-from meanfold.cli.terminal import note
+from meanfold.cli.messages import note
 from meanfold.cli.values.kinds import declared_kind
 from meanfold.cli.values.spelling import as_level_text, in_sql, is_lost, misfits
 from meanfold.errors import DataError

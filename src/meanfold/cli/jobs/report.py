@@ -9,7 +9,7 @@ import pyarrow as pa
 
 import meanfold as mf
 from meanfold.cli.files.input_file import InputFile, folded
-from meanfold.cli.terminal import counted, printable, say
+from meanfold.cli.messages import counted, printable, say
 from meanfold.cli.values.spelling import usual_type
 from meanfold.data.display import MISSING, OTHER, aligned
 from meanfold.errors import listed

@@ -21,16 +21,15 @@ from meanfold.cli.files.reading import read_file
 from meanfold.cli.jobs.assembly import OutputsOf, rows_for_encoder
 from meanfold.cli.jobs.columns import column_kind, read_moments, read_numbers, read_time_column
 from meanfold.cli.jobs.keys import ChosenKeys
-from meanfold.cli.jobs.levels import na_rule
+from meanfold.cli.jobs.levels import na_rule, read_target_column
 from meanfold.cli.jobs.parameters import (
     chosen_scheme,
     comma_separated,
     encoder_parameters,
     options_that_need_memory,
 )
-from meanfold.cli.jobs.target import read_target_column
+from meanfold.cli.messages import counted, note, showing_progress
 from meanfold.cli.options import Engine, FitOptions, ReadOptions, flag
-from meanfold.cli.terminal import counted, note, showing_progress
 from meanfold.cli.values.kinds import NUMERIC_KINDS, declared_kind
 from meanfold.cli.values.spelling import as_csv_text, as_level_text, name_in_sql, tidy
 from meanfold.cli.workspace import Workspace, in_threads

@@ -29,8 +29,7 @@ from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import make_plan
 from meanfold.plan.reading import require_not_empty
 from meanfold.plan.weights import WeightedRows, read_weights
-from meanfold.targets.column import TargetColumn
-from meanfold.targets.guessing import MOST_GUESSED, guess_kind
+from meanfold.targets.column import MOST_GUESSED, TargetColumn, guess_kind
 from meanfold.targets.target import (
     MAX_CLASSES,
     Target,

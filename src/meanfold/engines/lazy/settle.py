@@ -32,8 +32,14 @@ from meanfold.keys import Key, Path
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.timeline import Timeline
 from meanfold.smoothing.blend import Shrinkage
-from meanfold.smoothing.estimates import LevelTable, Sums
-from meanfold.smoothing.wander import LEAD, MOST_LEVELS, fewest_rows, pair_terms
+from meanfold.smoothing.estimates import (
+    LEAD,
+    MOST_LEVELS,
+    LevelTable,
+    Sums,
+    fewest_rows,
+    pair_terms,
+)
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import settle_shrinkage
 
