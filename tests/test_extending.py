@@ -238,3 +238,44 @@ def test_a_name_stands_for_one_class(encoder, tmp_path):
     type("Prefix", (Member,), {"__module__": "another"})
     with pytest.raises(TypeError, match="another"):
         encoder.fit(TRAIN, "y").save(tmp_path / "saved")
+
+
+class Size(Member):
+    reads = "number"
+
+    def values(self, column):
+        return pc.abs(column)
+
+
+class Band(Member):
+    reads = "number"
+    holds_values = False
+
+    def values(self, column):
+        return pc.floor(pc.divide(column, 100.0))
+
+
+def test_forget_removes_a_value_from_every_key_that_could_give_it_away():
+    rows = pd.DataFrame({"user": [17, 18, 250], "y": [1, 0, 1]})
+    encoder = mf.TargetEncoder(["user", Size("user"), Band("user")]).fit(rows, "y")
+    encoder.forget("user", [17])
+    assert encoder.table("user_size")["user_size"].tolist() == [18, 250]
+    assert encoder.table("user_band")["count"].tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("slip", [lambda column: column.to_numpy(), lambda column: column[1:]])
+def test_values_must_be_an_arrow_array_with_a_level_for_each_row(slip):
+    class Slipped(Member):
+        def values(self, column):
+            return slip(column)
+
+    with pytest.raises(mf.WrongTypeError, match=r"Slipped\.values must return"):
+        mf.TargetEncoder(Slipped("id")).fit(TRAIN, "y")
+
+
+def test_a_statistic_must_be_an_instance():
+    class Lift(Statistic):
+        pass
+
+    with pytest.raises(mf.ParameterError, match="Give an instance"):
+        mf.TargetEncoder("shop", stats=[Lift]).fit(TRAIN, "y")

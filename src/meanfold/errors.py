@@ -338,7 +338,7 @@ def choices(wanted: object, available: Iterable[str]) -> str:
     by_case = {name.strip().casefold(): name for name in available}
     near = difflib.get_close_matches(str(wanted).strip().casefold(), by_case, n=1)
     hint = f"Did you mean {by_case[near[0]]!r}? " if near else ""
-    return f"{hint}Available: {listed(available, 20)}."
+    return f"{hint}Available: {listed(available, 20) or 'none'}."
 
 
 # The messages below are shared by the engines.

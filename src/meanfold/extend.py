@@ -2,6 +2,7 @@
 
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import Member
+from meanfold.keys.columns import Tensor
 from meanfold.statistics import Context, Statistic
 
-__all__ = ["Context", "Evidence", "Member", "Statistic"]
+__all__ = ["Context", "Evidence", "Member", "Statistic", "Tensor"]

@@ -110,6 +110,8 @@ class Key:
     """Whether an `Aggregator` takes it."""
     learns_edges: bool = False
     """Whether its levels depend on the rows of the first fit."""
+    holds_values: bool = True
+    """Whether `forget` takes a value of the column VALUE."""
 
 
 FORGOTTEN = object()
@@ -186,9 +188,15 @@ KEYS = {
         {f"{VALUE}_bin": [bin_number]},
         f"--keys none --bins {VALUE}:0,1",
         aggregates=True,
+        holds_values=False,
     ),
     "crossed quantile Bins": Key(
-        [(mf.Bins(VALUE, 3), OTHER)], "Bins", ("numbers",), aggregates=True, learns_edges=True
+        [(mf.Bins(VALUE, 3), OTHER)],
+        "Bins",
+        ("numbers",),
+        aggregates=True,
+        learns_edges=True,
+        holds_values=False,
     ),
     "OptimalBins": Key(
         [mf.OptimalBins(VALUE)],
@@ -221,11 +229,12 @@ KEYS = {
         DATE,
         {f"{VALUE}_weekday": [weekday], f"{VALUE}_week_x_{OTHER}": [crossed(week, other)]},
         aggregates=True,
+        holds_values=False,
     ),
     "default keys": Key(None, "a column", (*SCALARS, "lists"), {OTHER: [other]}),
     # These are the default keys under the search, whatever the value of the factor "estimator".
     "raw table": Key(None, "a column", (*SCALARS, "lists"), {OTHER: [other]}),
-    "Days": Key([mf.Days(VALUE), OTHER], "Days", DATE, {OTHER: [other]}),
+    "Days": Key([mf.Days(VALUE), OTHER], "Days", DATE, {OTHER: [other]}, holds_values=False),
 }
 
 

@@ -160,6 +160,8 @@ def aggregator_refusals(case, use):
         causes += not_sums if has_past else not_sums - {"nunique"}
     if use == "lazy transform" and has_past:
         causes += not_sums
+    if use in EXPORTS and says_no(case.key.manual, COLUMN_OF_USE[use]):
+        causes += [VALUE]
     if use in (*EXPORTS, "table") and has_past:
         causes += ["past", "Past"]
     if use == "trim" and not has_past:

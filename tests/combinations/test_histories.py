@@ -71,7 +71,7 @@ class History:
         value = self.rng.choice(self.rows)[column]
         if self.case.key.manual == "Items":
             value = self.rng.choice(["p", "r"])
-        is_shared = column == VALUE and self.case.key.manual in ("Bins", "Calendar", "Days")
+        is_shared = column == VALUE and not self.case.key.holds_values
         with refused_for([VALUE] if is_shared else []):
             self.estimator.forget(column, [value])
             for place, row in enumerate(self.rows):

@@ -184,6 +184,6 @@ def test_threads_see_one_whole_state_during_a_refresh():
 def test_a_data_frame_is_pointed_to_transform():
     X = pd.DataFrame({"city": ["a", "b"]})
     encoder = mf.TargetEncoder(smooth=0).fit(X, [0, 1])
-    with pytest.raises(TypeError, match=r"not a DataFrame.*use transform"):
+    with pytest.raises(TypeError, match=r"not DataFrame.*use transform"):
         encoder.transform_one(X[1:])
     assert encoder.transform_one(X.iloc[1]) == {"city": 1}

@@ -11,6 +11,7 @@ from typer import Argument, Exit, Option, Typer
 
 import meanfold
 from meanfold.cli.options import (
+    REQUIRED,
     Engine,
     FitOptions,
     ReadOptions,
@@ -79,14 +80,14 @@ def _main(version: bool = switch("--version", "Show the version.")) -> None:
 def encode(
     train: RowsPath,
     *,
-    out: Path = option("DIR", "The folder for the results, or - for TRAIN's rows alone.", ...),
+    out: Path = option("DIR", "The folder for the results, or - for TRAIN's rows alone.", REQUIRED),
     test: Path | None = option("FILE", "New rows, or -.", exists=True, allow_dash=True),
     options: FitOptions,
     format: str | None = option(
         "ENDING", "Of the results: csv, parquet, ... Default: the input's."
     ),
     force: Force = False,
-    engine: Engine = option(None, "Large input takes DuckDB.", "auto"),
+    engine: Engine = option(None, "auto uses DuckDB for large input.", default="auto"),
     reading: ReadOptions,
 ) -> None:
     """Encode a training file, and a test file to match.
@@ -106,7 +107,7 @@ def apply(
     encoder: EncoderPath,
     rows: RowsPath,
     *,
-    out: Path = option("FILE", "The result, or - for standard output.", ...),
+    out: Path = option("FILE", "The result, or - for standard output.", REQUIRED),
     format: str | None = option("ENDING", "Of the result: csv, parquet, ... Default: its name's."),
     force: Force = False,
     reading: ReadOptions,

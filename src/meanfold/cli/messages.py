@@ -58,6 +58,7 @@ _REMEDIES: dict[type[errors.Message], str] = {
         "Give --date-format {format!r}, or use a count of periods such as year * 12 + month. If "
         "they are a count already, subtract the smallest."
     ),
+    errors.UnknownClassError: "Use this encoder from Python, after importing that class.",
     errors.OneClassWarning: "Check the labels. --positive says which of two classes counts as 1.",
     errors.SplitCountsWarning: "Use cv=5 in Python, which deals the observations to the folds.",
 }
@@ -79,14 +80,14 @@ def _option_for(term: str, scheme: object) -> str:
 
     ``scheme`` is the scheme that the message is about, if any. A term that has no option is kept.
     """
-    if term in _OPTIONS:
+    if term in _OPTIONS:  # keys
         return _OPTIONS[term]
-    if scheme is not None and term == f"cv={scheme!r}":
+    if scheme is not None and term == f"cv={scheme!r}":  # cv=Folds(n_folds=5)
         return _option_of_scheme(scheme) or term
     class_name, parenthesis, _ = term.removeprefix("cv=").partition("(")
-    if parenthesis and class_name in _OPTIONS:
+    if parenthesis and class_name in _OPTIONS:  # Past(...)
         return _OPTIONS[class_name]
-    parameter, _, value = term.partition("=")
+    parameter, _, value = term.partition("=")  # unseen='error'
     if parameter not in _OPTIONS:
         return term
     if parameter != "pos_label":  # A label is the user's text, so it keeps its quotes.

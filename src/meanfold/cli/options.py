@@ -23,8 +23,12 @@ Several = list[str] | None
 """The values of an option that can be repeated, or None if it was not given."""
 
 
+REQUIRED = ...
+"""The default of an option that must be given, as Typer spells it."""
+
+
 def option(metavar: str | None, help: str, default: Any = None, **limits: Any) -> Any:
-    """Declare an option that takes a value. A ``default`` of ``...`` makes it required."""
+    """Declare an option that takes a value."""
     return typer.Option(default, metavar=metavar, help=help, **limits)
 
 

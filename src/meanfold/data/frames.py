@@ -7,6 +7,7 @@ when it is first needed, and `Frame.with_columns` gives the result in the user's
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from importlib import import_module
+from os import PathLike
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -265,6 +266,12 @@ def read_frame(X: Any) -> Frame:
     if sparse.issparse(X):
         raise WrongTypeError(
             "X is a sparse matrix, but keys need dense data.", "Use X.toarray().", parameter="X"
+        )
+    if isinstance(X, str | PathLike):
+        raise DataError(
+            "X must be a table, not the name of a file.",
+            "Read the file first, as with pandas.read_csv.",
+            parameter="X",
         )
     # A list is read as objects, or NumPy would turn the numbers beside text into text.
     array = np.array(X, dtype=object) if isinstance(X, list | tuple) else np.asarray(X)

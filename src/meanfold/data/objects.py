@@ -13,7 +13,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.values import canonical, from_spelled, is_missing, spell_all, value_type
+from meanfold.data.values import canonical, is_missing, spell_all, text_or_mixed, value_type
 from meanfold.errors import DataError
 
 _ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError)
@@ -43,7 +43,7 @@ def from_objects(column: Any) -> pa.Array:
     if any(issubclass(type_, _LISTS) for type_ in types):
         return as_lists(column)
     if any(issubclass(type_, tuple | UUID) for type_ in types):
-        return from_spelled(column)
+        return text_or_mixed(column)
     if any(issubclass(type_, date | np.datetime64 | np.timedelta64) for type_ in types):
         return _times(column)
     return _infer(column)
@@ -57,7 +57,7 @@ def _infer(column: Any) -> pa.Array:
         return spell_all(column)
     # Arrow would show pandas' intervals and periods as their bare storage.
     opaque = isinstance(value_type(array.type), pa.BaseExtensionType)
-    return from_spelled(column) if opaque else canonical(array)
+    return text_or_mixed(column) if opaque else canonical(array)
 
 
 def as_lists(column: Any) -> pa.Array:

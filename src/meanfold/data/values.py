@@ -33,7 +33,7 @@ Text stands in quotes, a number bare, and any other object between ``<`` and ``>
 _TO_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 _EXACT_IN_FLOAT32 = 2**24
 """Below this, float32 holds every whole number."""
-_TELLING_DIGITS = 3
+_MIN_DIGITS_SAVED = 3
 """A float32 that prints this many digits shorter than its float64 has two forms."""
 
 
@@ -144,7 +144,7 @@ def canonical(array: pa.Array | pa.ChunkedArray) -> pa.Array:
         offsets = np.append(0, np.cumsum(array.value_lengths().fill_null(0).to_numpy()))
         return pa.LargeListArray.from_arrays(offsets, array.flatten())
     if kind_of(type_) == Kind.MIXED:
-        return from_spelled(array.to_pylist())
+        return text_or_mixed(array.to_pylist())
     return array
 
 
@@ -193,6 +193,7 @@ def is_missing(value: Any) -> bool:
     """Whether a Python object is None, NaN, NaT or pandas' NA."""
     if value is None or type(value).__name__ == "NAType":
         return True
+    # NaN and NaT differ from themselves.
     return not isinstance(value, np.ndarray) and bool(value != value)
 
 
@@ -261,7 +262,7 @@ def as_mixed(array: pa.Array) -> pa.Array:
     return array if array.type == MIXED else spell_all(array.to_pylist())
 
 
-def from_spelled(objects: Iterable[Any]) -> pa.Array:
+def text_or_mixed(objects: Iterable[Any]) -> pa.Array:
     """Convert objects that Arrow has no type for: to text if all count as text, else to `MIXED`."""
     spelled = spell_all(objects)
     return bare(spelled) if spellings_in(spelled).keys() == {"text"} else spelled
@@ -304,7 +305,7 @@ def float32_twins(numbers: Floats) -> Floats:
     long = single.cast(pa.float64())
     short = single.cast(pa.string()).cast(pa.float64())
     # 1000000.25 prints as 1000000.2 in float32, but both are numbers that people write.
-    has_two = _printed_length(long) - _printed_length(short) >= _TELLING_DIGITS
+    has_two = _printed_length(long) - _printed_length(short) >= _MIN_DIGITS_SAVED
     for form, other_form in ((long, short), (short, long)):
         has_this_form = has_two & (numbers[fractions] == form.to_numpy())
         twins[fractions[has_this_form]] = other_form.to_numpy()[has_this_form]
@@ -339,7 +340,8 @@ def require_comparable(name: str, fitted: pa.DataType, given: pa.DataType) -> No
     kinds = {kind_of(fitted), kind_of(given)}
     if len(kinds) == 1:
         return
-    if Kind.LIST in kinds or kinds.isdisjoint({Kind.MIXED, Kind.MISSING}):
+    can_match = Kind.LIST not in kinds and (Kind.MIXED in kinds or Kind.MISSING in kinds)
+    if not can_match:
         refuse_type(name, fitted, given)
 
 

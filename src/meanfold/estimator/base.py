@@ -361,7 +361,7 @@ class Estimator(Transformer):
         """Return a new estimator with the rows of both, and this one's parameters and notes."""
         if not isinstance(other, expected):
             raise WrongTypeError(
-                "`merge` takes a fitted `{expected}`, not a {kind}.",
+                "`merge` takes a fitted `{expected}`, not {kind}.",
                 "To add rows, use `partial_fit`.",
                 parameter="other",
                 expected=expected.__name__,

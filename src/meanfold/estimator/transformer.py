@@ -132,9 +132,9 @@ def _with_chosen_output(method: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(method)
     def converting(self: Transformer, X: Any, *args: Any, **kwargs: Any) -> Any:
-        configured = get_config()["transform_output"]
-        library = vars(self).get("_sklearn_output_config", {}).get("transform", configured)
-        if library == configured == "default":
+        global_choice = get_config()["transform_output"]
+        library = vars(self).get("_sklearn_output_config", {}).get("transform", global_choice)
+        if library == "default" and global_choice == "default":
             return method(self, X, *args, **kwargs)
         # Estimators that this one uses inside must not convert their own results.
         with config_context(transform_output="default"):

@@ -72,6 +72,7 @@ class Bins(Member):
     name: str | None = field(default=None, kw_only=True)
 
     reads = "number"
+    holds_values = False
     kind = "bins"
 
     def __post_init__(self) -> None:
@@ -260,6 +261,7 @@ class MergedLevels(Member):
     """Whether the categories are text or numbers."""
 
     suffix = "bin"
+    holds_values = False  # Its levels are the numbers of its groups.
     kind = "merged levels"
 
     @property

@@ -114,6 +114,7 @@ class OfDate(Member):
     """Whether the dates must have a zone, or none. The fit settles it, unless it sees both."""
 
     reads = "datetime"
+    holds_values = False
 
     def of_seconds(self, seconds: _Whole) -> Any:
         """The member's value, from the whole seconds since 1970."""

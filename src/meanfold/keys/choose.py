@@ -211,7 +211,8 @@ def _require_distinct_names(keys: list[BaseKey]) -> None:
                 example=replace(member, name=f"{member.column}_2"),
             )
     raise refusal(
-        "List each key once (a Hierarchy already encodes each of its columns), or rename a column."
+        "List each key once (a Hierarchy already encodes each of its columns), or rename a column. "
+        "Two keys of your own class need different labels."
     )
 
 

@@ -17,7 +17,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column
 from meanfold.data.registry import Saveable
 from meanfold.data.values import MIXED, canonical, decoded, describe, kind_of
-from meanfold.errors import DataError, UnsupportedError
+from meanfold.errors import DataError, UnsupportedError, WrongTypeError
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys.columns import (
     Column,
@@ -131,6 +131,8 @@ class Member(KeySpec):
     """The key is named ``<column>_<suffix>``. The default is the class's name in lower case."""
     reads: ClassVar[Reads | None] = None
     """The values that the column must hold: "text", "number" or "datetime". None allows any."""
+    holds_values: ClassVar[bool] = True
+    """Whether a level can give a value away, so that ``forget`` must remove it. A bin cannot."""
     kind: ClassVar[str] = "derived"
     """What ``summary`` calls a key that has only this member."""
     is_derived: ClassVar[bool] = True
@@ -260,7 +262,15 @@ class Member(KeySpec):
                     held=describe(column.type),
                 )
             column = pa.nulls(len(column), TYPES[self.reads])
-        return canonical(self.values(decoded(column)))
+        levels = self.values(decoded(column))
+        if not isinstance(levels, pa.Array | pa.ChunkedArray) or len(levels) != len(column):
+            raise WrongTypeError(
+                "{name}.values must return an Arrow array with one level for each row.",
+                "Wrap other arrays in pyarrow.array, and give null for a row without a level.",
+                name=type(self).__name__,
+                column=self.column,
+            )
+        return canonical(levels)
 
 
 class Plain(Member):

@@ -287,7 +287,7 @@ def _as_sized(argument: Any, parameter: str) -> Any:
     if hasattr(argument, "__array__"):
         return np.asarray(argument)
     raise ParameterError(
-        "{parameter} must be a list, an array, a series or a column's name, not a {type}.",
+        "{parameter} must be a list, an array, a series or a column's name, not {type}.",
         "Give one value for each row.",
         parameter=parameter,
         type=type(argument).__name__,

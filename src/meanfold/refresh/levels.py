@@ -197,7 +197,7 @@ def forget(
     name = column_name(list(plan.columns), column)
     forgotten = _read_values(values)
     readers = {member for part in plan.parts for member in part.members if member.column == name}
-    if not any(isinstance(reader, MergedLevels) or _keeps_values(reader) for reader in readers):
+    if not any(isinstance(reader, MergedLevels) or reader.holds_values for reader in readers):
         raise ParameterError(
             "No key has the values of {column!r} as its levels, so there is nothing to forget.",
             "Name the column of a key, or take whole rows out with `retract`.",
@@ -236,18 +236,13 @@ def _read_values(values: Any) -> pa.Array:
     return decoded(read_vector(values))
 
 
-def _keeps_values(member: Member) -> bool:
-    """Whether a member's levels are values. A bin or a weekday is not, and other rows need it."""
-    return member.reads not in ("number", "datetime") and not isinstance(member, MergedLevels)
-
-
 def _levels_with(
     values: pa.Array, column: str, part: Key, levels: Levels, keys_of_column: Sequence[Key]
 ) -> Mask:
     """Which levels of one of `Plan.parts` hold any of the values of a column."""
     holds_value = np.zeros(len(levels), bool)
     for index, (member, known) in enumerate(zip(part.members, levels.members, strict=True)):
-        if member.column != column or not _keeps_values(member):
+        if member.column != column or not member.holds_values:
             continue
         marked = _among(known, part.levels_for(member, values, known), column)
         if part.partitions:  # A whole text goes with any value that another key finds in it.

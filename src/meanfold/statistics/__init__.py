@@ -59,6 +59,13 @@ def statistic_of(name: str | Statistic) -> Statistic:
     """Return the statistic that an entry of ``stats`` stands for."""
     if isinstance(name, Statistic):
         return name
+    if isinstance(name, type) and issubclass(name, Statistic):
+        raise ParameterError(
+            "`stats` holds the class {name}.",
+            "Give an instance with the name of its outputs, such as {name}('score').",
+            parameter="stats",
+            name=name.__name__,
+        )
     if isinstance(name, str) and name in _NAMED:
         return _NAMED[name]
     if isinstance(name, str) and _PERCENTILE.fullmatch(name):

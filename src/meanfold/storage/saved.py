@@ -199,7 +199,7 @@ def _read_sample(archive: Archive, member: str, entry: dict[str, Any]) -> Traini
 def _require_plain_json(notes: object) -> None:
     problem = "`notes_` must be a dict of plain JSON values (text, finite numbers, lists, dicts)"
     if not isinstance(notes, dict):
-        raise FileError(problem + ", not a {kind}.", "Put it in a dict.", kind=type(notes).__name__)
+        raise FileError(problem + ", not {kind}.", "Put it in a dict.", kind=type(notes).__name__)
     try:
         json.dumps(notes, allow_nan=False)
     except (TypeError, ValueError) as error:

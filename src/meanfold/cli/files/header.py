@@ -28,11 +28,11 @@ def find_header(file: InputFile, rows: _Rows) -> int:
     """Return the index of the header or, if the file has none, of its first row of data.
 
     The header is the first row that names the most of the wanted columns. A title may name one too,
-    so a row about as wide as the table goes before a narrower one.
+    so on a tie a row is preferred that is more than half as wide as the usual row.
     """
     if not file.reading.has_header:
         return next(at for at, row in enumerate(rows) if count_filled(row))
-    if file.reading.skip is not None:
+    if file.reading.skip is not None:  # The skipped lines are already gone.
         return 0
     widths = [count_filled(row) for row in rows]
     usual_width = statistics.median(width for width in widths if width)
@@ -78,14 +78,18 @@ def _looks_like_data(file: InputFile, header: Sequence[str], below: _Rows) -> bo
     if _counts_its_columns(header):
         return False
     numbers = [name for name in header if re.fullmatch(r" *-?\d+([.,]\d+)?", name)]
-    values = {number for number in numbers if not number.strip().isdecimal()}
+    like_values = {number for number in numbers if not number.strip().isdecimal()}
     for row in below:
         is_repeated_header = "".join(row).lstrip("\ufeff") == "".join(header)
         if not is_repeated_header:
-            values.update(cell for cell, name in zip(row, header, strict=False) if cell == name)
-    values.discard("")
-    # One such name may be chance. It takes a wanted one, and another value or a number beside it.
-    return count_wanted(file, list(values)) > 0 and (len(values) > 1 or len(numbers) > 0)
+            like_values.update(
+                cell for cell, name in zip(row, header, strict=False) if cell == name
+            )
+    like_values.discard("")
+    # One name that looks like a value could be chance. So a wanted column must be among them, and
+    # there must be a second such name, or a name that is a number.
+    has_wanted = count_wanted(file, list(like_values)) > 0
+    return has_wanted and (len(like_values) > 1 or len(numbers) > 0)
 
 
 def _counts_its_columns(header: Sequence[str]) -> bool:

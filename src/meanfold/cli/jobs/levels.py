@@ -2,7 +2,8 @@
 
 Stray spellings differ in spaces, in the Unicode form of accents, or as ``1.0`` does from ``1``. The
 saved encoder, its SQL and its ONNX model take a level as written, so levels are never trimmed. A
-stray spelling is read as the training file's usual one, which gives the clean file's encoder.
+stray spelling is read as the training file's usual one, so the encoder is the one that a file
+without slips would give.
 
 Words such as ``NA`` and ``NULL`` are missing to pandas. The command reads them alike, so that an
 encoder meets the same levels in a file and in the frame that pandas makes of it.
@@ -46,8 +47,8 @@ NA_WORDS = pa.array(
 
 _NO_WORDS = NA_WORDS[:0]
 
-# Stray spellings in more rows than both of these are no slips. The rows that Python or SQL meet
-# will have them too, and nothing mends them there.
+# Beyond both of these limits, stray spellings are refused. The rows that Python or SQL meet would
+# have them too, and nothing mends them there.
 _FEW_STRAY_ROWS = 10
 _FEW_STRAY_SHARE = 0.05
 
@@ -58,7 +59,7 @@ def read_training_levels(column: FileColumn) -> FileColumn:
 
 
 def read_new_levels(column: FileColumn, levels: pa.Array) -> FileColumn:
-    """Read a key of new rows as text, in which none of ``levels`` is unseen for its spelling."""
+    """Read a key of new rows as text, with stray spellings mapped to the fitted ``levels``."""
     file = column.file
     levels = levels.cast(TEXT).fill_null("")
     text = column.map(as_level_text)
@@ -87,6 +88,7 @@ def commonest_spellings(
     order = [("rows", "descending"), ("length", "ascending"), ("cell", "ascending")]
     cells = cells.take(pc.sort_indices(ranking, order))
     normalized = normalize(cells)
+    # index_in finds the first match, which is the commonest.
     return cells, cells.take(pc.index_in(normalized, normalized))
 
 
@@ -207,7 +209,8 @@ def words_for_missing(file: InputFile, levels: pa.Array | None) -> pa.Array:
     if levels is not None:
         return _not_in(NA_WORDS, levels.filter(pc.is_in(levels, NA_WORDS)))
     # The command may have trained on a format such as JSON, in which the words were text.
-    were_text = file.settings.digest is not None and file.settings.na is None
+    was_trained_by_command = file.settings.digest is not None
+    were_text = was_trained_by_command and file.settings.na is None
     if were_text and file.reading.na is None:
         return _NO_WORDS
     return NA_WORDS
@@ -220,7 +223,7 @@ def without_words(cells: pa.Array, words: pa.Array) -> pa.Array:
 
 # The target column of a training file
 #
-# A slip of the pen would become a class of its own there, so doubtful cells are refused.
+# A mistyped label would become a class of its own, so doubtful cells are refused.
 
 
 def read_target_column(column: FileColumn, options: FitOptions) -> FileColumn:
@@ -272,7 +275,7 @@ def _read_classes(column: FileColumn, options: FitOptions) -> FileColumn:
     """Read the labels as text. With --target-type multiclass, every spelling is a class."""
     labels = column.map(tidy)
     is_every_spelling_a_class = options.target_type == "multiclass"
-    if not is_every_spelling_a_class and _may_have_gaps(column):
+    if not is_every_spelling_a_class and _may_have_missing_labels(column):
         if options.target_type == "auto":
             labels.map(fits, MISSING).forbid(
                 "{cell}, which may be a class or a missing label.",
@@ -287,7 +290,7 @@ def _read_classes(column: FileColumn, options: FitOptions) -> FileColumn:
     return labels
 
 
-def _may_have_gaps(column: FileColumn) -> bool:
+def _may_have_missing_labels(column: FileColumn) -> bool:
     """Tell whether a word such as ``none`` may be a missing label.
 
     Beside only one other label, such a word is the second class.

@@ -54,7 +54,7 @@ class LazyTable:
     def __init__(self, native: Native, *, fitted_names: Sequence[str] | None = None) -> None:
         if not hasattr(native, "filter"):
             raise WrongTypeError(
-                "X must be a table, not a {type}.",
+                "X must be a table, not {type}.",
                 "Pass a LazyFrame, a relation or a DataFrame.",
                 parameter="X",
                 type=type(native).__name__,

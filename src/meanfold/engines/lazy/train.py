@@ -80,15 +80,16 @@ def fit_transform(
 
 def _require_no_positions(scheme: Scheme, X: Native, groups: object) -> None:
     """Refuse a scheme that goes by the positions of rows, and say what to use on this engine."""
-    if scheme.instead_on_engine(None, "") is None:
-        return
     group_name = groups if isinstance(groups, str) else None
+    instead = scheme.instead_on_engine(group_name, engine_of(X).adding_row_id)
+    if instead is None:
+        return
     raise ParameterError(
         "`cv={scheme!r}` goes by the positions of rows, which a lazy frame does not have.",
         "{instead}",
         parameter="cv",
         scheme=scheme,
-        instead=scheme.instead_on_engine(group_name, engine_of(X).adding_row_id),
+        instead=instead,
     )
 
 
@@ -134,7 +135,7 @@ class _MergedMembers(Members):
     evidence. Where it has none, they stay apart and see no evidence at all.
     """
 
-    is_level_enough = False
+    is_level_enough = False  # What a row sees also depends on whether its level is large.
 
     def __init__(self, served: Served, members: Members) -> None:
         super().__init__(served.plan, members.source)

@@ -77,7 +77,7 @@ class Server:
         """
         if not is_one_row(row):
             raise WrongTypeError(
-                "transform_one takes a dict with a value for each of {columns}, not a {type}.",
+                "transform_one takes a dict with a value for each of {columns}, not {type}.",
                 "For a table, use transform.",
                 columns=listed(columns),
                 type=type(row).__name__,

@@ -94,7 +94,7 @@ class QueryColumn:
         return comparison(this=double, expression=self.dialect.number(number))
 
     def group(self, values: pa.Array, groups: Integers) -> Sql:
-        # Of several comparisons, the last is the exact one.
+        # Long integers have two comparisons, and the last is exact.
         match = _value_matches(self.name, values, self.dialect)[-1]
         other = int(groups[-1])
         branches: list[tuple[Sql, Sql]] = []
@@ -111,7 +111,7 @@ def matches(member: Member, levels: pa.Array, dialect: Dialect) -> list[Match]:
     name = str(member.column)
     if not member.is_derived:
         return _value_matches(name, levels, dialect)
-    # The member knows the type of its levels, which they lack if all of them are missing.
+    # Ask the member for the type, as levels that are all missing have none.
     levels = levels.cast(member.derive(pa.nulls(0)).type)
 
     def derived(column: Sql) -> Sql:
@@ -168,9 +168,10 @@ def _match_missing(name: str, levels: pa.Array, dialect: Dialect) -> Match:
 
 
 def _match_texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
-    """If some levels look like numbers or booleans, the query checks that the column is text.
+    """Compare a column as text.
 
-    Had a loader typed the column, then ``007``, ``1.50`` and ``True`` would all be unseen.
+    If some levels look like numbers or booleans, the query checks that the column is text. Had a
+    loader typed the column, then ``007``, ``1.50`` and ``True`` would all be unseen.
     """
     look_typed = levels.filter(pc.match_substring_regex(levels, _LOOKS_TYPED))
     if not len(look_typed):
@@ -218,7 +219,7 @@ def _match_integers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match
     match = Match(name, levels, read)
     if largest < _EXACT_IN_A_DOUBLE or isinstance(dialect, SQLite):
         return [match]
-    # These engines compare a float column with the ids as doubles, so one row could match several.
+    # The other engines compare a float column with ids as doubles, so a row could match several.
     return [match, Match(name, levels, lambda column: dialect.cast(read(column), LONG_INTEGER))]
 
 
