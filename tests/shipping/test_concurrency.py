@@ -179,7 +179,7 @@ def test_a_copy_changes_by_itself(kind):
 @pytest.mark.parametrize(
     ("kind", "function", "call"),
     [
-        ("aggregator", "_seen", lambda estimator: estimator.transform_one(ROW)),
+        ("aggregator", "_evidence", lambda estimator: estimator.transform_one(ROW)),
         ("aggregator", "running_sums", lambda estimator: estimator.transform_one(ROW)),
         ("aggregator", BEFORE_THE_SWAP, lambda estimator: add(estimator, 2)),
         ("encoder", "first_seen", lambda estimator: estimator.transform_one(ROW)),
