@@ -2,7 +2,8 @@
 
 Each key becomes a look-up table (`tables`), which the query joins to the source (`query`). How a
 row's column is compared with the levels is in `matching` and `dates`, and where the engines differ
-is in `dialects`. Statements are built as sqlglot trees (`syntax`), never by pasting text.
+is in `dialects`. Statements are built as sqlglot trees (`syntax`). Only long lists of literals are
+pasted together, and there too sqlglot writes every text that has something to escape.
 """
 
 import sqlglot

@@ -8,13 +8,16 @@ import csv
 import math
 import re
 from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any, ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import sqlglot
 from sqlglot import exp
 
 from meanfold.errors import DataError, ParameterError, choices
-from meanfold.export.sql.syntax import Sql, call, case, collated, integer, is_null, joined
+from meanfold.export.sql.syntax import Sql, call, case, collated, integer, is_null, joined, pasted
 
 LONG_INTEGER = pa.decimal128(20, 0)
 """The type for unsigned 64-bit integers, which only DuckDB has as such."""
@@ -38,6 +41,9 @@ _UNSAFE_IN_TEXT = r"[\x00-\x1f\x7f-\x9f\\]|\$(?=\{)"
 A file or a terminal may change control characters, the meaning of a backslash is a setting of the
 server, and Spark replaces ``${name}`` even inside quotes.
 """
+
+_MAY_NEED_ESCAPING = r"[\p{Cc}\\']|\$\{"
+"""For Arrow, a pattern that finds every text which some dialect does not write as it stands."""
 
 
 class Dialect:
@@ -148,29 +154,48 @@ class Dialect:
 
     # Literals.
 
-    def literals(self, values: pa.Array) -> list[Sql]:
-        """A literal for each value. Dates and times are text, which still needs a cast."""
+    def literals(self, values: pa.Array) -> pa.Array:
+        """Each value as it is written in SQL. Dates and times are text, which still needs a cast.
+
+        A sqlglot node for each value would be far too slow, so only the values that need care get
+        one: texts with something to escape, and numbers that are not finite.
+        """
         if pa.types.is_temporal(values.type):
             values = values.cast(pa.large_string())
-        literal: Callable[[Any], Sql]
         if values.type == pa.large_string():
-            literal = self.text
+            needs_care = pc.match_substring_regex(values, _MAY_NEED_ESCAPING)
+            written = self._with_nodes(pasted("'", values, "'"), values, needs_care, self.text)
         elif values.type == pa.float64():
-            literal = self.number
-        elif values.type == pa.bool_():
-            literal = exp.convert
+            coded = values.dictionary_encode()  # Many levels have the same number.
+            numbers = coded.dictionary
+            needs_care = pc.invert(pc.is_finite(numbers))
+            written = self._with_nodes(self._digits(numbers), numbers, needs_care, self.number)
+            written = written.take(coded.indices)
         else:
-            literal = integer
-        return [exp.Null() if value is None else literal(value) for value in values.to_pylist()]
+            written = pc.ascii_upper(values.cast(pa.large_string()))  # integers, TRUE and FALSE
+        return written.fill_null("NULL")
+
+    def _with_nodes(
+        self, written: pa.Array, values: pa.Array, where: pa.Array, node: Callable[[Any], Sql]
+    ) -> pa.Array:
+        """Let sqlglot write the ``node`` of some ``values``, in place of what is ``written``."""
+        generator = sqlglot.Dialect.get_or_raise(self.name).generator()
+        nodes = map(node, values.filter(where).to_pylist())
+        by_sqlglot = pa.array([generator.generate(n, copy=False) for n in nodes], written.type)
+        return pc.replace_with_mask(written, where, by_sqlglot)
 
     def number(self, value: float) -> Sql:
-        """A literal that gives the double back. Without an exponent it would be a decimal."""
+        """A literal that gives the double back."""
         if not math.isfinite(value):
             return self._not_finite(value)
-        digits = format(value, self.number_format)
-        if "e" not in digits:
-            digits += "e0"
+        [digits] = self._digits(pa.array([value])).to_pylist()
         return exp.Literal(this=digits, is_string=False)
+
+    def _digits(self, numbers: pa.Array) -> pa.Array:
+        """Finite numbers as text. Each has an exponent, or it would be a decimal."""
+        formatted = map(format, numbers.to_numpy().tolist(), repeat(self.number_format))
+        digits = pa.array(list(formatted), pa.large_string())
+        return pc.if_else(pc.match_substring(digits, "e"), digits, pasted(digits, "e0"))
 
     def _not_finite(self, value: float) -> Sql:
         if math.isnan(value):

@@ -19,7 +19,7 @@ from meanfold.data.values import MIXED, describe, float32_twins, is_text, to_flo
 from meanfold.errors import DataError
 from meanfold.export.sql import dates
 from meanfold.export.sql.dialects import LONG_INTEGER, Dialect, Postgres, Spark, SQLite
-from meanfold.export.sql.syntax import Sql, call, case, integer, is_null
+from meanfold.export.sql.syntax import Sql, call, case, integer, is_null, listed
 from meanfold.keys import Member
 
 _MOST_BRANCHES = 16
@@ -99,8 +99,8 @@ class QueryColumn:
         other = int(groups[-1])
         branches: list[tuple[Sql, Sql]] = []
         for group in range(other):
-            listed = self.dialect.literals(match.levels.take(np.flatnonzero(groups == group)))
-            is_listed = exp.In(this=match.read(self.value.copy()), expressions=listed)
+            literals = self.dialect.literals(match.levels.take(np.flatnonzero(groups == group)))
+            is_listed = exp.In(this=match.read(self.value.copy()), expressions=[listed(literals)])
             branches.append((is_listed, integer(group)))
         value = match.read(self.value.copy()) if len(values) else self.value
         return case([*branches, (is_null(value).not_(), integer(other))])

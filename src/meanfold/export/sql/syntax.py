@@ -7,6 +7,8 @@ levels again and again.
 
 from collections.abc import Iterable, Sequence
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from sqlglot import exp
 
 Sql = exp.Expr
@@ -39,6 +41,17 @@ def joined(texts: Sequence[Sql]) -> Sql:
         return texts[0]
     half = len(texts) // 2
     return exp.Paren(this=exp.DPipe(this=joined(texts[:half]), expression=joined(texts[half:])))
+
+
+def pasted(*pieces: pa.Array | str) -> pa.Array:
+    """The pieces one after the other, for each entry of those that are arrays."""
+    texts = [pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in pieces]
+    return pc.binary_join_element_wise(*texts, pa.scalar("", pa.large_string()))
+
+
+def listed(written: pa.Array) -> Sql:
+    """One node for a long list, whose entries are SQL already, as `Dialect.literals` gives them."""
+    return exp.Var(this=", ".join(written.to_numpy(zero_copy_only=False)))
 
 
 def collated(text: Sql, collation: str) -> Sql:

@@ -17,7 +17,7 @@ from sqlglot import exp
 from meanfold.errors import DataError
 from meanfold.export.sql.dialects import Dialect, Postgres, Spark, SQLite
 from meanfold.export.sql.matching import Match, matches
-from meanfold.export.sql.syntax import Sql, aliased, select
+from meanfold.export.sql.syntax import Sql, aliased, listed, pasted, select
 from meanfold.keys import Path
 from meanfold.state.served import Lookup, Served, Slot
 
@@ -119,14 +119,14 @@ class LookupTable:
 
     def _values(self, rows: pa.Table) -> exp.Values:
         dialect = self._dialect
-        columns = []
+        pieces: list[pa.Array | str] = []
         for column in rows.columns:
-            literals = dialect.literals(column)
+            literals = dialect.literals(column.combine_chunks())
             if isinstance(dialect, Spark) and pa.types.is_temporal(column.type):
-                literals = [dialect.cast(text, column.type) for text in literals]
-            columns.append(literals)
-        tuples = [exp.Tuple(expressions=list(row)) for row in zip(*columns, strict=True)]
-        return exp.Values(expressions=tuples)
+                type_name = dialect.write(dialect.data_type(column.type))
+                literals = pasted("CAST(", literals, f" AS {type_name})")
+            pieces += [", ", literals]
+        return exp.Values(expressions=[listed(pasted("(", *pieces[1:], ")"))])
 
 
 def tables_of(served: Served, dialect: Dialect, prefix: str | None) -> dict[Path, LookupTable]:
