@@ -42,6 +42,10 @@ class EventRecord(Record):
     def applied(self) -> Fitted:
         return self.server.with_events(_with_chunk).lookups
 
+    def after(self, n_events: int) -> Self:
+        """Return a record of the first ``n_events`` events, which later ones do not change."""
+        return replace(self, fitted=self.server.with_events(_with_chunk, n_events).whole)
+
     def _new_server(self) -> EventServer:
         return EventServer(self.fitted)
 

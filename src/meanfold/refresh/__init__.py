@@ -8,13 +8,14 @@ by themselves (`chunks`), and that state is then added to the old one or taken f
 from meanfold.refresh.chunks import first_chunk, next_chunk, require_in_memory
 from meanfold.refresh.combining import add, merge, subtract
 from meanfold.refresh.histories import trim
-from meanfold.refresh.levels import forget
+from meanfold.refresh.levels import forget, holds_values_of
 from meanfold.refresh.matching import require_unchanged, with_origin
 
 __all__ = [
     "add",
     "first_chunk",
     "forget",
+    "holds_values_of",
     "merge",
     "next_chunk",
     "require_in_memory",

@@ -27,6 +27,7 @@ from meanfold.data.values import (
 from meanfold.errors import DataError, ParameterError, listed
 from meanfold.keys import Column, Key, Keys, Member, MergedLevels, Path, column_name
 from meanfold.levels import Dictionary, Levels
+from meanfold.plan.outputs import Plan
 from meanfold.refresh import histories
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
@@ -196,8 +197,7 @@ def forget(
     plan = fitted.plan
     name = column_name(list(plan.columns), column)
     forgotten = _read_values(values)
-    readers = {member for part in plan.parts for member in part.members if member.column == name}
-    if not any(isinstance(reader, MergedLevels) or reader.holds_values for reader in readers):
+    if not holds_values_of(plan, name):
         raise ParameterError(
             "No key has the values of {column!r} as its levels, so there is nothing to forget.",
             "Name the column of a key, or take whole rows out with `retract`.",
@@ -225,6 +225,12 @@ def forget(
         levels = fitted.tables[part.path].levels
         gone[part.path] = _levels_with(forgotten, name, part, levels, keys_of_column)
     return replace(without_levels(fitted, gone), plan=replace(plan, keys=new_keys))
+
+
+def holds_values_of(plan: Plan, name: str) -> bool:
+    """Whether some key keeps values of a column, so that there is something to forget."""
+    readers = {member for part in plan.parts for member in part.members if member.column == name}
+    return any(isinstance(reader, MergedLevels) or reader.holds_values for reader in readers)
 
 
 def _read_values(values: Any) -> pa.Array:

@@ -49,7 +49,7 @@ _TIME_AFTER_ALL_EVENTS = 1
 _NOTHING_SEEN = Evidence(0.0, 0.0, summaries={"min": 0.0, "max": 0.0, SINCE_LAST.name: 0.0})
 
 
-class _Event(NamedTuple):
+class Event(NamedTuple):
     """An event that was checked and typed."""
 
     time: Ticks
@@ -68,7 +68,7 @@ class _Index:
     n_events: int
     by_key: list[_EventsByLevel]
 
-    def add(self, event: _Event) -> None:
+    def add(self, event: Event) -> None:
         for by_level, (level, value) in zip(self.by_key, event.entries, strict=True):
             if value is not None:
                 times, values = by_level.setdefault(level, ([], []))
@@ -100,7 +100,7 @@ class EventServer(Server):
         self._plan = AggregatePlan.of(fitted)
         self._columns = self._plan.of_a_query
         self._summed = {key.of for key in self._plan.keys if key.of and not key.distinct}
-        self._events: list[_Event] = []
+        self._events: list[Event] = []
         self._index: _Index | None = None
         self._with_events = WithEvents(0, fitted, self.fitted)
 
@@ -128,34 +128,49 @@ class EventServer(Server):
 
     def observe(self, row: Row) -> None:
         """Add an event. All that can refuse it comes before any change."""
+        self.accept(self.checked(row))
+
+    def checked(self, row: Row) -> Event:
+        """Return a row as an event, or refuse it. This changes nothing."""
         if not is_one_row(row):
             problem = "observe takes one row as a dict."
             raise WrongTypeError(problem, "For a table, use partial_fit.")
         row = self._by_name(row, self._plan.of_an_event)
-        readers = self._readers.values()
-        levels = [reader.read(row) for reader in readers]
+        levels = [reader.read(row) for reader in self._readers.values()]
         amounts = {name: read_amount(row, name) for name in self._summed}
-        event = _Event(self._time_of(row), levels, amounts, [key.entry(row) for key in self._keys])
+        return Event(self._time_of(row), levels, amounts, [key.entry(row) for key in self._keys])
+
+    def accept(self, event: Event) -> None:
+        """Add an event that `checked` has returned."""
         with turn_at(self):
-            for reader, level in zip(readers, levels, strict=True):
+            for reader, level in zip(self._readers.values(), event.levels, strict=True):
                 reader.accept(level)
             self._events.append(event)
             self._indexed_events()
 
-    def with_events(self, add: Callable[[Fitted, Fitted], Fitted]) -> WithEvents:
-        """Return the state with all events so far, which ``add`` joins to it.
+    @property
+    def n_events(self) -> int:
+        """The number of events that were accepted."""
+        return len(self._events)
+
+    def with_events(
+        self, add: Callable[[Fitted, Fitted], Fitted], n_events: int | None = None
+    ) -> WithEvents:
+        """Return the state with all events, or the first ``n_events``, which ``add`` joins to it.
 
         The result is kept, so an event is added only once, unless two threads race to do it.
         """
         state = self._with_events
-        new_events = self._events[state.n_events :]
+        if n_events is not None and n_events < state.n_events:  # Another thread is further on.
+            state = WithEvents(0, self._whole, self.fitted)
+        new_events = self._events[state.n_events : n_events]
         if new_events:
             whole = add(state.whole, self._fit(new_events))
             state = WithEvents(state.n_events + len(new_events), whole, as_lookups(whole))
             self._with_events = state
         return state
 
-    def _fit(self, events: Sequence[_Event]) -> Fitted:
+    def _fit(self, events: Sequence[Event]) -> Fitted:
         """Fit the plan to some events alone."""
         times, levels, amounts, _ = zip(*events, strict=True)
         by_member = dict(zip(self._readers, zip(*levels, strict=True), strict=True))
