@@ -24,7 +24,11 @@ def scikit_learn(X, y):
 
 
 def meanfold(X, y):
-    return mf.TargetEncoder("all").fit_transform(X, y)
+    return mf.TargetEncoder("all", n_jobs=2).fit_transform(X, y)
+
+
+def meanfold_on_one_thread(X, y):
+    return mf.TargetEncoder("all", n_jobs=1).fit_transform(X, y)
 
 
 def floor(X, y):
@@ -32,7 +36,8 @@ def floor(X, y):
 
 
 CONTENDERS = {
-    "meanfold": meanfold,
+    "meanfold, 2 threads": meanfold,
+    "meanfold, 1 thread": meanfold_on_one_thread,
     "polars, by hand": polars_out_of_fold,
     "scikit-learn": scikit_learn,
     "category_encoders (no folds)": category_encoders,
@@ -46,15 +51,17 @@ def main():
     parser.add_argument("--json", type=argparse.FileType("w"), help="also write the times here")
     args = parser.parse_args()
     found = {}
-    print_row("Keys", "Encoder", "Time", "Against meanfold", "Extra peak memory", header=True)
+    against = "Against 2 threads", "Against 1 thread"
+    print_row("Keys", "Encoder", "Time", *against, "Extra peak memory", header=True)
     for kind in ("integer", "text"):
         X, y = workload(args.rows, text=kind == "text")
         times = found[kind] = {}
         for name, run in CONTENDERS.items():
             times[name] = best_time(lambda run=run, X=X, y=y: run(X, y), repeats=9, budget=25)
-            ratio = times[name] / times["meanfold"]
+        for name, run in CONTENDERS.items():
+            ratios = [f"{times[name] / times[own]:.3g}x" for own in list(CONTENDERS)[:2]]
             peak = f"{extra_peak(run, X, y):,.0f} MB"
-            print_row(kind, name, seconds(times[name]), f"{ratio:.3g}x", peak)
+            print_row(kind, name, seconds(times[name]), *ratios, peak)
     if args.json:
         json.dump(found, args.json)
 

@@ -49,6 +49,8 @@ def best_time(run, repeats=5, budget=20.0):
 
 
 def seconds(value):
+    if value < 0.001:
+        return f"{value * 1e6:.3g} µs"
     return f"{value * 1000:.3g} ms" if value < 0.1 else f"{value:.3g} s"
 
 
