@@ -105,6 +105,16 @@ def one_row(rows):
     return Race(each(fitted(rows).transform_one, new.to_dicts()), others, calls=CALLS)
 
 
+@job("one row: `Cross`", [("key0", "key1")], {})
+@job("one row: `Bins`", mf.Bins("amount"), {})
+@job("one row: `Hierarchy`", mf.Hierarchy("key0", "key1"), {})
+@job("one row: `Items`", mf.Items("key1", sep="_"), {})
+@job("one row: `Past`, frozen", "key1", {"cv": mf.Past("time", window="30d")})
+def one_row_by_key(keys, params, rows):
+    encoder = mf.TargetEncoder(keys, **params).fit(columns(rows, "amount", "time", "y"), "y")
+    return Race(each(encoder.transform_one, later(rows, CALLS, "amount").to_dicts()), calls=CALLS)
+
+
 @job("one row: `transform_one` under `Past`, not frozen", limit=30)
 def one_row_over_time(rows):
     new = later(rows, CALLS).to_dicts()

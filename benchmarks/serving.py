@@ -1,4 +1,4 @@
-"""The time to encode one row, against scikit-learn, and the cost of a refresh and of a file.
+"""The time to encode one row, against scikit-learn, as the levels grow.
 
     python benchmarks/serving.py
 
@@ -7,10 +7,7 @@ Unless it says otherwise, each repeat of ten keys has new rows, whose levels are
 """
 
 import argparse
-import tempfile
 import time
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -93,66 +90,12 @@ def against_peer(sizes, repeats):
     print_table("One row of ten text keys", ["", *(f"{n:,} levels" for n in sizes)], rows)
 
 
-KINDS = {
-    "column": {"keys": "a"},
-    "column, float32": {"keys": "a", "dtype": "float32"},
-    "cross": {"keys": [("a", "b")]},
-    "bins": {"keys": mf.Bins("time")},
-    "hierarchy": {"keys": mf.Hierarchy("a", "b")},
-    "items": {"keys": mf.Items("items", sep=";")},
-    "joint": {"keys": mf.Joint("a", "b")},
-    "`Past`, frozen": {"keys": "a", "cv": mf.Past("time", window=1_000)},
-    "`Past`, literal": {"keys": "a", "cv": mf.Past("time", window=1_000, stale="literal")},
-}
-
-
-def by_kind(sizes, repeats):
-    cells = {name: [] for name in KINDS}
-    for size in sizes:
-        X, y = make_rows(size, ["a", "b"])
-        X = X.assign(items=X["a"] + ";" + X["b"], time=np.arange(len(X)))
-        rows = X.sample(200, random_state=0).assign(time=len(X) + 10).to_dict("records")
-        frames = [pd.DataFrame([row]) for row in rows[:20]]
-        for name, params in KINDS.items():
-            encoder = mf.TargetEncoder(**params).fit(X, y)
-            one = per_call(encoder.transform_one, rows, repeats)
-            cells[name].append(
-                f"{shown(one)} / {shown(per_call(encoder.transform, frames, repeats))}"
-            )
-    print_table(
-        "One key: `transform_one` / one-row pandas frame",
-        ["", *(f"{n:,} levels" for n in sizes)],
-        [[name, *own] for name, own in cells.items()],
-    )
-
-
-def upkeep(sizes, repeats, folder):
-    path, columns = Path(folder) / "encoder.meanfold", []
-    for size in sizes:
-        X, y = make_rows(size, KEYS)
-        encoder, chunk = mf.TargetEncoder(), np.random.default_rng(1).integers(len(X), size=10_000)
-        calls = [
-            partial(encoder.fit, X, y),
-            partial(encoder.partial_fit, X.iloc[chunk], y[chunk]),
-            partial(encoder.save, path),
-            partial(mf.load, path),
-        ]
-        times = [shown(min(timed(call) for _ in range(min(repeats, 3)))) for call in calls]
-        columns.append([*times, f"{path.stat().st_size / 1e6:.3g} MB"])
-    names = ["`fit`, two rows a level", "`partial_fit`, 10,000 rows", "`save`", "`load`", "file"]
-    rows = [list(cells) for cells in zip(names, *columns, strict=True)]
-    print_table("Upkeep of ten text keys", ["", *(f"{n:,} levels" for n in sizes)], rows)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--levels", type=int, nargs="+", default=SIZES)
     parser.add_argument("--repeats", type=int, default=7)
     options = parser.parse_args()
     against_peer(options.levels, options.repeats)
-    by_kind(options.levels, options.repeats)
-    with tempfile.TemporaryDirectory() as folder:
-        upkeep(options.levels, options.repeats, folder)
 
 
 if __name__ == "__main__":
