@@ -5,8 +5,10 @@ when it is first needed, and `Frame.with_columns` gives the result in the user's
 """
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
+from functools import cached_property, lru_cache
 from importlib import import_module
+from itertools import groupby, pairwise
 from os import PathLike
 from typing import Any
 
@@ -37,6 +39,9 @@ from meanfold.errors import (
     WrongTypeError,
     require_distinct_columns,
 )
+
+_EXACT_IN_FLOAT = 2**53
+"""Up to this, float64 holds every whole number."""
 
 
 class Frame:
@@ -81,12 +86,24 @@ class Frame:
 
     def kind(self, name: str) -> Kind:
         """Tell what sort of values a column holds."""
+        if self.has_number_type(name):
+            return Kind.NUMBER
         if name not in self._columns and _is_complex(self._vector(name)):
             return Kind.COMPLEX
         type_ = self.column(name).type
         return Kind.CATEGORICAL if name in self._categorical else kind_of(type_)
 
+    def has_number_type(self, name: str) -> bool:
+        """Whether a column's type says that it holds integers, floats or booleans.
+
+        That takes no look at its values, so columns that only pass through cost nothing.
+        """
+        return False
+
     def has_fractions(self, name: str) -> bool:
+        first_rows = np.arange(min(self.n_rows, SAMPLE))
+        if self.has_number_type(name) and has_fractions(self.rows_of(name, first_rows)):
+            return True
         return has_fractions(self.column(name))
 
     def holds_objects(self, name: str) -> bool:
@@ -135,10 +152,11 @@ class Frame:
 
     def rows_of(self, name: str, rows: Integers) -> pa.Array:
         """Return some rows of a column, without converting the rest."""
-        vector = self._vector(name)
-        if self.library == "pyarrow" and pa.types.is_string_view(vector.type):
-            return self.column(name).take(rows)  # Arrow cannot take rows from views.
-        return read_vector(vector[rows] if self.library == "polars" else vector.take(rows))
+        return read_vector(self._vector(name).take(rows))
+
+    def numbers_at(self, names: Sequence[str], rows: Integers) -> Floats:
+        """Return a few rows of columns with a number type, as floats with a row for each column."""
+        return np.array([to_floats(self.rows_of(name, rows)) for name in names])
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         """Return a table of the user's library with the columns that ``order`` names.
@@ -155,24 +173,67 @@ class Frame:
         return self._vectors[index]
 
 
-class _ColumnarFrame(Frame):
-    """A table of polars or PyArrow, which are made from columns without copying them."""
+class _ArrowFrame(Frame):
+    library = "pyarrow"
 
-    def __init__(
-        self, native: Any, labels: Sequence[str], library: str, make: Callable[[Any], Any]
-    ) -> None:
-        super().__init__(native, labels)
-        self.library = library
-        self._make = make
+    def has_number_type(self, name: str) -> bool:
+        type_ = self._vector(name).type
+        return type_ == pa.bool_() or pa.types.is_integer(type_) or pa.types.is_floating(type_)
+
+    def rows_of(self, name: str, rows: Integers) -> pa.Array:
+        vector = self._vector(name)
+        if pa.types.is_string_view(vector.type):
+            return self.column(name).take(rows)  # Arrow cannot take rows from views.
+        return canonical(vector.take(rows))
+
+    def numbers_at(self, names: Sequence[str], rows: Integers) -> Floats:
+        table = self.native.select([self.position[name] for name in names])
+        # Slices are joined, as `take` would first join all chunks of each column.
+        few = pa.concat_tables([pa.table(table.slice(row, 1)) for row in rows]).combine_chunks()
+        return np.array([np.asarray(column) for column in few.columns], float)
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         new = dict(zip(names, values, strict=True))
-        columns = {name: new[name] if name in new else self._vector(name) for name in order}
-        return self._make(columns)
+        columns = [pa.array(new[name]) if name in new else self._vector(name) for name in order]
+        return pa.Table.from_arrays(columns, list(order))
+
+
+class _PolarsFrame(Frame):
+    library = "polars"
+
+    def has_number_type(self, name: str) -> bool:
+        dtype = self._vector(name).dtype
+        is_number = dtype.is_float() or dtype.is_integer() or str(dtype) == "Boolean"
+        return is_number and not _is_unknown_to_arrow(dtype)
+
+    def rows_of(self, name: str, rows: Integers) -> pa.Array:
+        return read_vector(self._vector(name)[rows])
+
+    def numbers_at(self, names: Sequence[str], rows: Integers) -> Floats:
+        few = sys.modules["polars"].DataFrame([self._vector(name) for name in names])[rows]
+        return np.asarray(few.to_numpy().T, float)
+
+    def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
+        polars = sys.modules["polars"]
+        new = dict(zip(names, values, strict=True))
+        return polars.DataFrame(
+            {name: new[name] if name in new else self._vector(name) for name in order}
+        )
 
 
 class _PandasFrame(Frame):
     library = "pandas"
+
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        return list(self.native.dtypes)
+
+    def has_number_type(self, name: str) -> bool:
+        return _is_number_type(self._dtypes[self.position[name]])
+
+    def numbers_at(self, names: Sequence[str], rows: Integers) -> Floats:
+        few = self.native.take(rows).take([self.position[name] for name in names], axis=1)
+        return np.asarray(few.to_numpy(float, na_value=np.nan).T)
 
     def holds_objects(self, name: str) -> bool:
         return bool(self._vector(name).dtype == object)
@@ -190,14 +251,17 @@ class _PandasFrame(Frame):
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         pandas = sys.modules["pandas"]
-        result = pandas.DataFrame(values.T, self.native.index, list(names), copy=False)
+        index = self.native.index
+        result = pandas.DataFrame(values.T, index, _text_index(names), copy=False)
         new = set(names)
         kept = [name for name in order if name not in new]
         if kept:
-            passed = self.native.take([self.position[name] for name in kept], axis=1)
-            result = pandas.concat([result, passed.set_axis(kept, axis=1)], axis=1)
-        if list(order) != [*names, *kept]:
-            result = result[list(order)]
+            result = pandas.concat([result, *self._passed(kept)], axis=1, ignore_index=True)
+            joined = [*names, *kept]
+            if joined != list(order):
+                places = {name: place for place, name in enumerate(joined)}
+                result = result.take([places[name] for name in order], axis=1)
+            result.columns = _text_index(order)
         if self.native.columns.nlevels > 1:
             labels = [self._nested_label(name) for name in order]
             result.columns = pandas.MultiIndex.from_tuples(labels, names=self.native.columns.names)
@@ -205,6 +269,21 @@ class _PandasFrame(Frame):
         elif not self.has_text_labels and all(name in self.position for name in order):
             result.columns = [self.labels[self.position[name]] for name in order]
         return result
+
+    def _passed(self, names: Sequence[str]) -> list[Any]:
+        """Return frames that hold the named columns, in order.
+
+        pandas holds columns of one type together, and would copy all floats to leave one out of
+        their middle, such as the target. So a long table is cut there.
+        """
+        positions = [self.position[name] for name in names]
+        cuts = []
+        if self.n_rows > SAMPLE:
+            for at, (one, next_) in enumerate(pairwise(positions), 1):
+                if any(dtype.kind == "f" for dtype in self._dtypes[one + 1 : next_]):
+                    cuts.append(at)
+        parts = pairwise([0, *cuts, len(positions)])
+        return [self.native.take(positions[start:stop], axis=1) for start, stop in parts]
 
     def _nested_label(self, name: str) -> Any:
         """Under a MultiIndex, an output's label is its column's, with the last part extended."""
@@ -216,12 +295,28 @@ class _PandasFrame(Frame):
         return (name, *[""] * (self.native.columns.nlevels - 1))
 
 
+def _text_index(names: Sequence[str]) -> Any:
+    """Return a pandas index of names. Making one takes longer than encoding a row."""
+    return _shared_index(tuple(names)).view()
+
+
+@lru_cache(64)
+def _shared_index(names: tuple[str, ...]) -> Any:
+    return sys.modules["pandas"].Index(list(names))
+
+
 class _ArrayFrame(Frame):
     library = "numpy"
 
     def __init__(self, native: np.ndarray) -> None:
         super().__init__(native, range(native.shape[1]))
         self.rename([f"x{index}" for index in range(native.shape[1])])
+
+    def has_number_type(self, name: str) -> bool:
+        return _is_number_type(self.native.dtype)
+
+    def rows_of(self, name: str, rows: Integers) -> pa.Array:
+        return read_vector(self._vector(name)[rows])  # `take` would first copy the whole column.
 
     def _vector(self, name: str) -> Any:
         return self.native[:, self.position[name]]
@@ -231,24 +326,45 @@ class _ArrayFrame(Frame):
             return values.T
         new = dict(zip(names, values, strict=True))
         kept = [name for name in order if name not in new]
-        all_are_numbers = all(map(self._fits_a_float, kept))
+        all_are_numbers = self._fit_floats(kept)
         floats = values.dtype if self.native.dtype == np.float32 else np.float64
-        result = np.empty((self.n_rows, len(order)), floats if all_are_numbers else object, "F")
-        for index, name in enumerate(order):
-            if name in new:
-                result[:, index] = new[name]
-            elif all_are_numbers:
-                result[:, index] = self.column(name).to_numpy(zero_copy_only=False)
-            else:
-                result[:, index] = self._vector(name)
+        dtype = floats if all_are_numbers else object
+        # The result lies in memory as X does, so that neighbouring columns are copied together.
+        result = np.empty_like(self.native, dtype, shape=(self.n_rows, len(order)))
+        places = {name: place for place, name in enumerate(order)}
+        for name in names:
+            result[:, places[name]] = new[name]
+        if all_are_numbers and not _is_number_type(self.native.dtype):
+            for name in kept:
+                result[:, places[name]] = to_floats(self.column(name))
+            return result
+        for shift, run in groupby(kept, lambda name: places[name] - self.position[name]):
+            positions = [self.position[name] for name in run]
+            for start, stop in _ranges(positions):
+                result[:, start + shift : stop + shift] = self.native[:, start:stop]
         return result
 
+    def _fit_floats(self, names: Sequence[str]) -> bool:
+        """Whether columns can pass through as floats, which long integer ids cannot."""
+        array = self.native
+        if array.dtype.kind in "iu" and array.size:
+            positions = [self.position[name] for name in names]
+            low, high = array.min(axis=0)[positions].min(), array.max(axis=0)[positions].max()
+            return max(-int(low), int(high)) <= _EXACT_IN_FLOAT
+        return _is_number_type(array.dtype) or all(map(self._fits_a_float, names))
+
     def _fits_a_float(self, name: str) -> bool:
-        """Whether a column can pass through as floats, which long integer ids cannot."""
         column = self.column(name)
         if pa.types.is_integer(column.type) and column.null_count < len(column):
-            return all(abs(extreme) <= 2**53 for extreme in pc.min_max(column).as_py().values())
+            return max(map(abs, pc.min_max(column).as_py().values())) <= _EXACT_IN_FLOAT
         return self.kind(name) in (Kind.NUMBER, Kind.MISSING)
+
+
+def _ranges(positions: Sequence[int]) -> list[tuple[int, int]]:
+    """Return the start and stop of each run of consecutive positions."""
+    breaks = [at for at, (one, next_) in enumerate(pairwise(positions), 1) if next_ != one + 1]
+    bounds = pairwise([0, *breaks, len(positions)])
+    return [(positions[first], positions[after - 1] + 1) for first, after in bounds]
 
 
 def read_frame(X: Any) -> Frame:
@@ -260,9 +376,9 @@ def read_frame(X: Any) -> Frame:
     if dependencies.is_pandas_dataframe(X):
         return _PandasFrame(X, X.columns.tolist())
     if dependencies.is_polars_dataframe(X):
-        return _ColumnarFrame(X, X.columns, "polars", sys.modules["polars"].DataFrame)
+        return _PolarsFrame(X, X.columns)
     if isinstance(X, pa.Table | pa.RecordBatch):
-        return _ColumnarFrame(X, X.column_names, "pyarrow", pa.table)
+        return _ArrowFrame(X, X.column_names)
     if sparse.issparse(X):
         raise WrongTypeError(
             "X is a sparse matrix, but keys need dense data.", "Use X.toarray().", parameter="X"
@@ -298,6 +414,15 @@ def _is_one_column(X: Any, array: np.ndarray) -> bool:
     return array.dtype.kind != "f"
 
 
+def _is_number_type(dtype: Any) -> bool:
+    """Whether a type of NumPy or pandas holds numbers, and none that are too wide for Arrow."""
+    return dtype.kind in "iufb" and getattr(dtype, "itemsize", 0) <= 8
+
+
+def _is_unknown_to_arrow(polars_type: Any) -> bool:
+    return bool(polars_type.is_object()) or str(polars_type).endswith("Int128")
+
+
 def _is_complex(vector: Any) -> bool:
     return getattr(getattr(vector, "dtype", None), "kind", None) == "c"
 
@@ -307,8 +432,7 @@ def read_vector(vector: Any) -> pa.Array:
     if isinstance(vector, pa.Array | pa.ChunkedArray):
         return canonical(vector)
     if dependencies.is_polars_series(vector):
-        is_unknown_to_arrow = vector.dtype.is_object() or str(vector.dtype).endswith("Int128")
-        if is_unknown_to_arrow:
+        if _is_unknown_to_arrow(vector.dtype):
             return from_objects(vector.to_list())
         return canonical(vector.to_arrow())
     if dependencies.is_pandas_series(vector):

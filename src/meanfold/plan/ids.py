@@ -5,21 +5,26 @@ shop 17 then says nothing about shop 18. This is judged on a sample, and leads o
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.frames import Frame
 from meanfold.data.sorting import random_rows
 from meanfold.data.values import Kind, canonical, has_fractions, to_floats, to_mask
 from meanfold.errors import advise, listed
 from meanfold.keys import Columns
 from meanfold.levels import Dictionary
 from meanfold.plan.planning import EncoderPlan
+from meanfold.targets.labels import Labels
 
 SAMPLE_ROWS = 10_000
 """At most so many rows are looked at."""
+_ROWS_FOR_FRACTIONS = 8
+"""A column with a fraction in so many first rows of the sample is read no further."""
 _MOST_CLASSES = 5
 """Only the commonest classes are looked at, as each costs a pass over the sample."""
 _MOST_ROWS_OF_A_LEVEL = 20
@@ -37,15 +42,43 @@ Sampler: TypeAlias = Callable[[Sequence[str]], tuple[Sequence[pa.Array], Sequenc
 """Returns some rows of the named columns, and the labels of those rows for each target."""
 
 
+def warn_of_ids(plan: EncoderPlan, table: Columns, sample: Sampler) -> None:
+    """Warn of the columns of numbers that the plan does not read, but that act as ids."""
+    _warn_of_ids_among(_unread_numbers(plan, table), plan, sample)
+
+
+def warn_of_ids_in_memory(plan: EncoderPlan, frame: Frame, labels: Labels) -> None:
+    """Do `warn_of_ids` on rows that are drawn from the whole table, which may be sorted."""
+    names = _unread_numbers(plan, frame)
+    if not names:
+        return
+    rows = sampled_rows(frame.n_rows)
+    # Most columns of a wide table are measurements, which a few rows show.
+    if typed := [name for name in names if frame.has_number_type(name)]:
+        numbers = frame.numbers_at(typed, rows[:_ROWS_FOR_FRACTIONS])
+        fractional = set(compress(typed, (np.floor(numbers) < numbers).any(axis=1)))
+        names = [name for name in names if name not in fractional]
+
+    def sample(names: Sequence[str]) -> tuple[list[pa.Array], list[pa.Array]]:
+        chosen = labels.take(rows)
+        is_unlabelled = chosen.weights() == 0
+        columns = [frame.rows_of(name, rows) for name in names]
+        return columns, [pa.array(values, mask=is_unlabelled) for values in chosen.values]
+
+    _warn_of_ids_among(names, plan, sample)
+
+
 def sampled_rows(n_rows: int) -> Integers:
-    """Choose the rows to look at. They are drawn from the whole table, which may be sorted."""
+    """Choose the rows to look at."""
     return random_rows(n_rows, SAMPLE_ROWS, np.random.default_rng(0))
 
 
-def warn_of_ids(plan: EncoderPlan, table: Columns, sample: Sampler) -> None:
-    """Warn of the columns of numbers that the plan does not read, but that act as ids."""
+def _unread_numbers(plan: EncoderPlan, table: Columns) -> list[str]:
     used = {*plan.sources, *plan.optional, *plan.scheme.columns}
-    names = [name for name in plan.columns if name not in used and table.kind(name) == Kind.NUMBER]
+    return [name for name in plan.columns if name not in used and table.kind(name) == Kind.NUMBER]
+
+
+def _warn_of_ids_among(names: list[str], plan: EncoderPlan, sample: Sampler) -> None:
     if not names:
         return
     values, labels_by_target = sample(names)

@@ -6,7 +6,7 @@ refresh through the single steps.
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -51,6 +51,8 @@ class ReadRows(NamedTuple):
     """The columns that were named as targets or as the weight."""
     group_columns: list[str]
     """The column that was named as ``groups``, if any."""
+    vectors: list[TargetColumn]
+    """The targets, if they were given as values and not by name."""
 
 
 def read_rows(
@@ -63,6 +65,7 @@ def read_rows(
 ) -> ReadRows:
     """Read the arguments of a fit. ``targets``, if given, fixes the kinds and the classes."""
     columns, label_columns = target_columns(require_rows(frame), y)
+    vectors = [] if label_columns else columns
     weights = None
     if sample_weight is not None:
         weights, weight_columns = read_by_row(frame, sample_weight, "sample_weight")
@@ -75,7 +78,7 @@ def read_rows(
         group_codes = _group_codes(group_values)
     labels = read_labels(columns, weights, options, targets)
     rows = TrainingRows(frame, labels, group_codes, options.seed)
-    return ReadRows(rows, label_columns, group_columns)
+    return ReadRows(rows, label_columns, group_columns, vectors)
 
 
 def require_rows(frame: Frame) -> Frame:
@@ -155,12 +158,16 @@ def _require_absent(frame: Frame, targets: list[TargetColumn]) -> None:
     for target in targets:
         name = target.name
         if name in frame.position and have_same_values(frame.column(name), target.values):
-            raise DataError(
-                "The target {column!r} is also a column of X, which would leak it.",
-                "Drop it from X, or pass its name: y={column!r}.",
-                parameter="y",
-                column=name,
-            )
+            refuse_target_among_columns(name)
+
+
+def refuse_target_among_columns(column: str) -> NoReturn:
+    raise DataError(
+        "The target {column!r} is also a column of X, which would leak it.",
+        "Drop it from X, or pass its name: y={column!r}.",
+        parameter="y",
+        column=column,
+    )
 
 
 def have_same_values(one: pa.Array, other: pa.Array) -> bool:

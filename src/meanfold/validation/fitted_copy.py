@@ -18,6 +18,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 
 from meanfold.data.arithmetic import Floats
 from meanfold.errors import LeakageWarning, ParameterError, UnseenWarning
+from meanfold.plan.copied_target import copies_of_target_allowed
 from meanfold.schemes import Past, scheme_of
 from meanfold.validation.encoded_rows import EncodedRows
 from meanfold.validation.encoders import Encoder, chosen_by, estimators_in, is_ours, looks_back
@@ -45,7 +46,7 @@ class FittedCopy:
         for step in estimators_in(self.encoder):
             if hasattr(step, "get_params"):
                 _prepare(step, data, seed, reseed=reseed)
-        with _seeded(seed):
+        with _seeded(seed), copies_of_target_allowed():
             result = self._fit_ours(data) if is_ours(encoder) else self._fit_foreign(data)
         self.training = EncodedRows(result, self.encoder, len(data))
         """What ``fit_transform`` gave the training rows."""

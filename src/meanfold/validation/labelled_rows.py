@@ -172,10 +172,10 @@ def read_labelled_rows(
     read = partial(read_rows, frame, y, sample_weight, groups, targets=None)
 
     kind = kind_to_score(encoders, target_type, model)
-    rows, label_columns, _ = read(replace(options, target_type=kind))
+    rows, label_columns, *_ = read(replace(options, target_type=kind))
     was_left_open = target_type == "auto"
     if was_left_open and model is not None and _has_two_classes(rows.labels.targets):
-        rows, _, _ = read(replace(options, target_type="binary"))
+        rows, *_ = read(replace(options, target_type="binary"))
 
     # An encoder that guesses must do so as in a pipeline, whatever the scores take the target for.
     guessed = rows.labels.targets

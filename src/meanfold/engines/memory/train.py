@@ -14,7 +14,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import read_frame
@@ -27,7 +26,8 @@ from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence.sums import Totals
 from meanfold.keys import Coded, Key, Path, column_name
 from meanfold.levels import Dictionary
-from meanfold.plan.ids import sampled_rows, warn_of_ids
+from meanfold.plan.copied_target import require_no_copy_of_target
+from meanfold.plan.ids import warn_of_ids_in_memory
 from meanfold.plan.options import EncoderOptions, Jobs
 from meanfold.plan.outputs import Measure
 from meanfold.plan.planning import EncoderPlan, make_plan
@@ -75,22 +75,15 @@ def read_training(
     frame = read_frame(X)
     scheme = options.scheme.resolve(partial(column_name, frame.names, role="cv"))
     options = replace(options, scheme=scheme)
-    rows, label_columns, group_columns = read_rows(
+    rows, label_columns, group_columns, vectors = read_rows(
         frame, y, sample_weight, groups, options, targets
     )
     plan = make_plan(params, options, frame, label_columns, group_columns, rows.labels.targets)
+    require_no_copy_of_target(plan, rows, vectors)
     if params["keys"] is None:
-        warn_of_ids(plan, frame, partial(_sample, rows))
+        warn_of_ids_in_memory(plan, frame, rows.labels)
     labels = with_meaning_of_weights(plan, frame, rows.labels)
     return Training(plan, replace(rows, labels=labels))
-
-
-def _sample(rows: TrainingRows, names: Sequence[str]) -> tuple[list[pa.Array], list[pa.Array]]:
-    """Return some rows of the named columns, and their labels. A row without weight has none."""
-    chosen = sampled_rows(rows.frame.n_rows)
-    columns = [rows.frame.column(name).take(pa.array(chosen)) for name in names]
-    labels = rows.labels.take(chosen)
-    return columns, [pa.array(values, mask=labels.weights() == 0) for values in labels.values]
 
 
 def fit(training: Training, n_jobs: Jobs) -> Fitted:
