@@ -216,10 +216,15 @@ def test_a_series_keeps_its_name_and_index():
     pd.testing.assert_frame_equal(encode(X), pd.DataFrame({"city": MEANS}, X.index))
 
 
-@pytest.mark.parametrize("X", [np.arange(6) / 2, [["a"], ["a", "b"]] * 3, "city"])
+@pytest.mark.parametrize("X", [np.arange(6) / 2, [["a"], ["a", "b"]] * 3])
 def test_what_may_not_be_one_column_is_refused(X):
     with pytest.raises(ValueError, match="Reshape your data"):
         encode(X)
+
+
+def test_the_name_of_a_file_is_refused():
+    with pytest.raises(ValueError, match="Read the file first"):
+        encode("cities.csv")
 
 
 def test_nested_column_labels_are_kept():
