@@ -11,6 +11,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 import meanfold as mf
+from meanfold.engines.memory import read_training
+from meanfold.plan.weights_in_memory import WeightedFrame
 
 
 def noise(seed, n_levels=1000, n=5000):
@@ -242,3 +244,25 @@ def test_shuffled_thirds_of_counted_rows_equal_one_fit(seed):
     for chunk in (rows[:27], rows[27:54], rows[54:]):
         encoder.partial_fit(chunk, "y", "count")
     assert_allclose(encoder.table()["k_mean"], values(rows, "y", "count", min_count=10))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_memory_counts_cells_as_a_group_by_does(seed):
+    rng = np.random.default_rng(seed)
+    # Thirty keys of six values do not fit into one number.
+    keys = [f"k{number}" for number in range([1, 3, 30][seed % 3])]
+    X = pd.DataFrame(rng.integers(6, size=(80, len(keys))), columns=keys).sample(
+        300, replace=True, random_state=seed, ignore_index=True
+    )
+    y = pd.DataFrame({"a": rng.integers(3, size=300), "b": rng.integers(3, size=300) / 4})
+    y = y[["a", "b"][: 1 + seed % 2]]
+    weight = rng.integers(3, size=300)
+    params = mf.TargetEncoder(keys, weight_type="frequency").get_params()
+    rows = read_training(params, X, y, weight).rows
+
+    counted = X.join(y)[weight > 0]
+    sets = counted.value_counts()
+    cells = sets.groupby(keys).transform("sum")
+    labels = counted[list(y)].value_counts()
+    expected = len(counted.groupby(keys)), len(sets), (sets**2 / cells).sum(), (labels**2).sum()
+    assert WeightedFrame(rows.frame, rows.labels).cells(keys) == pytest.approx(expected)

@@ -62,6 +62,8 @@ class Frame:
         self.names = list(names)
         self.position = {name: index for index, name in enumerate(names)}
         self._columns: dict[str, pa.Array] = {}
+        self.coded: dict[str, tuple[Any, Integers]] = {}
+        """The columns that a check before the fit has hashed: see `Dictionary.of_column`."""
         self._categorical: set[str] = set()
         require_distinct_columns(names)
 

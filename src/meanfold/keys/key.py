@@ -197,7 +197,7 @@ class Key(BaseKey):
     def code(self, frame: Frame, code_member: CodeMember | None = None) -> Coded:
         """The levels that occur in some rows. With ``code_member``, keys can share that work."""
         if code_member is None:
-            by_member = [Dictionary.of(member.read(frame)) for member in self.members]
+            by_member = [member.code(frame) for member in self.members]
         else:
             by_member = [code_member(member) for member in self.members]
         return Coded(*Levels.of(by_member))

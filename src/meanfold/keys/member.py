@@ -234,6 +234,10 @@ class Member(KeySpec):
         """The level of each row of a table in memory."""
         return self.derive(frame.column(str(self.column)))
 
+    def code(self, frame: Frame) -> tuple[Dictionary, Integers]:
+        """The distinct levels of a table in memory, and the code of each row."""
+        return Dictionary.of(self.read(frame))
+
     def find(self, frame: Frame, known: Dictionary) -> Integers:
         """The code of each row among the ``known`` levels, or ``len(known)`` if it is unseen."""
         return known.find(self.read(frame), str(self.column))
@@ -285,6 +289,9 @@ class Plain(Member):
 
     def derive(self, column: pa.Array) -> pa.Array:
         return column
+
+    def code(self, frame: Frame) -> tuple[Dictionary, Integers]:
+        return Dictionary.of_column(frame, str(self.column))
 
     def expression(self, column: EngineColumn[Value]) -> Value:
         return column.value

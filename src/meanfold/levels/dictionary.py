@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.frames import Frame
 from meanfold.data.values import (
     MIXED,
     Kind,
@@ -63,6 +64,16 @@ class Dictionary:
         codes = np.full(len(column), len(values), np.int32)
         codes[to_mask(column.is_valid())] = codes_of_present
         return cls(_with_missing(values)), codes
+
+    @classmethod
+    def of_column(
+        cls, frame: Frame, name: str, *, keep: bool = False
+    ) -> tuple["Dictionary", Integers]:
+        """Do `of` for a frame's column. With ``keep``, later calls get the same result for free."""
+        coded = frame.coded.get(name) or cls.of(frame.column(name))
+        if keep:
+            frame.coded[name] = coded
+        return coded
 
     def find(self, column: pa.Array, name: str) -> Integers:
         """Return the code of each row, or ``len(self)`` for a value that is not here.

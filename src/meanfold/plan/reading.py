@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,7 +30,8 @@ from meanfold.keys import column_name
 from meanfold.levels import Dictionary
 from meanfold.plan.options import EncoderOptions
 from meanfold.plan.planning import EncoderPlan
-from meanfold.plan.weights import WEIGHT, WeightedRows, read_weights
+from meanfold.plan.weights import read_weights
+from meanfold.plan.weights_in_memory import WeightedFrame
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.targets.column import TargetColumn
 from meanfold.targets.labels import Labels
@@ -251,24 +251,8 @@ def with_meaning_of_weights(plan: EncoderPlan, frame: Frame, labels: Labels) -> 
     """Return the labels with what their weights mean, as `meanfold.plan.weights` settles it."""
     if labels.weight is None:
         return labels
-    meaning = read_weights(plan, weighted_rows(frame, labels), whole=labels.repeats)
+    meaning = read_weights(plan, WeightedFrame(frame, labels), whole=labels.repeats)
     return replace(labels, weights_are=meaning)
-
-
-def weighted_rows(frame: Frame, labels: Labels) -> WeightedRows:
-    """Present rows in memory in the form in which every engine's weights are judged."""
-    by_target = {f"label{number}": values for number, values in enumerate(labels.values)}
-
-    def with_columns(names: Sequence[str]) -> tuple[nw.LazyFrame[Any], list[str]]:
-        groupable = [name for name in names if frame.kind(name) != Kind.LIST]
-        codes = {
-            f"cell{number}": Dictionary.of(frame.column(name))[1]
-            for number, name in enumerate(groupable)
-        }
-        table = pa.table({WEIGHT: labels.weight, **by_target, **codes})
-        return nw.from_native(table).lazy(), list(codes)
-
-    return WeightedRows(with_columns, list(by_target), lambda query: query.collect().to_native())
 
 
 def _group_codes(values: pa.Array) -> Integers:

@@ -1,12 +1,12 @@
 """Settling what ``sample_weight`` means: repeated rows, or the precision of one observation a row.
 
 Fractions can only be precisions. Whole numbers can be either, so unless ``weight_type`` says which,
-the first fit looks at the rows. It asks through narwhals, so that one rule serves every engine.
+the first fit looks at the rows. An engine only counts (`Weighted`), so one rule serves them all.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import narwhals.stable.v2 as nw
 import pyarrow as pa
@@ -38,37 +38,12 @@ _CHANCE_OF_SO_LITTLE_AGREEMENT = 1e-4
 """Uncounted rows must also agree that little with less than this probability."""
 
 
-@dataclass(frozen=True)
-class WeightedRows:
-    """The training rows of any engine, with their weight in the column `WEIGHT`."""
-
-    frame: Callable[[Sequence[str]], tuple[nw.LazyFrame[Any], list[str]]]
-    """Given some columns of X, returns the rows with those that can be grouped by, and the names
-    that these columns have there."""
-    labels: Sequence[str]
-    """The column of each target."""
-    fetch: Callable[[nw.LazyFrame[Any]], pa.Table]
-    """Runs a query."""
-
-    def with_weight(self, columns: Sequence[str] = ()) -> tuple[nw.LazyFrame[Any], list[str]]:
-        """Return what ``frame`` does, without the rows that weigh nothing."""
-        frame, names = self.frame(columns)
-        return frame.filter(nw.col(WEIGHT) > 0), names
-
-
-class _WeightSums(NamedTuple):
+class WeightSums(NamedTuple):
     """The number of rows that have weight, the sum of their weights, and that of the squares."""
 
     n_rows: int
     total: float
     squares: float
-
-    @classmethod
-    def of(cls, rows: WeightedRows) -> "_WeightSums":
-        frame, _ = rows.with_weight()
-        weight = nw.col(WEIGHT)
-        query = frame.select(n_rows=nw.len(), total=weight.sum(), squares=(weight * weight).sum())
-        return cls(**rows.fetch(query).to_pylist()[0])
 
     @property
     def are_all_one(self) -> bool:
@@ -79,7 +54,77 @@ class _WeightSums(NamedTuple):
         return self.squares <= _SMALL_WEIGHT * self.total
 
 
-def read_weights(plan: EncoderPlan, rows: WeightedRows, *, whole: bool) -> Meaning:
+class Cells(NamedTuple):
+    """How rows agree. Those with the same keys are a cell, and with the same label too, a set."""
+
+    cells: int
+    sets: int
+    agreement: float
+    """The sum, over all sets, of a set's squared size over the size of its cell."""
+    label_squares: float
+    """The sum, over all labels, of the squared number of rows that have the label."""
+
+
+class Weighted(Protocol):
+    """What is asked of the training rows. Those that weigh nothing never count."""
+
+    def sums(self) -> WeightSums: ...
+
+    def has_class_weights(self, target: int) -> bool:
+        """Tell whether there is one weight for each class, and not the same for all classes."""
+
+    def cells(self, columns: Sequence[str]) -> Cells | None:
+        """Group by those of the ``columns`` that can be grouped by. It is None if none can."""
+
+
+@dataclass(frozen=True)
+class WeightedRows:
+    """The `Weighted` rows of a lazy engine, with their weight in the column `WEIGHT`."""
+
+    frame: Callable[[Sequence[str]], tuple[nw.LazyFrame[Any], list[str]]]
+    """Given some columns of X, returns the rows with those that can be grouped by, and the names
+    that these columns have there."""
+    labels: Sequence[str]
+    """The column of each target."""
+    fetch: Callable[[nw.LazyFrame[Any]], pa.Table]
+    """Runs a query."""
+
+    def sums(self) -> WeightSums:
+        frame, _ = self._with_weight()
+        weight = nw.col(WEIGHT)
+        query = frame.select(n_rows=nw.len(), total=weight.sum(), squares=(weight * weight).sum())
+        return WeightSums(**self.fetch(query).to_pylist()[0])
+
+    def has_class_weights(self, target: int) -> bool:
+        frame, _ = self._with_weight()
+        weight = nw.col(WEIGHT)
+        ranges = frame.group_by(self.labels[target]).agg(low=weight.min(), high=weight.max())
+        low, high = self.fetch(ranges.select("low", "high")).columns
+        return bool(low == high and len(low.unique()) > 1)
+
+    def cells(self, columns: Sequence[str]) -> Cells | None:
+        frame, cell = self._with_weight(columns)
+        if not cell:
+            return None
+        size = nw.col("size").cast(nw.Float64)
+        sets = frame.group_by(*cell, *self.labels).agg(size=nw.len())
+        sets = sets.with_columns(size=size, square=size * size)
+        cells = sets.group_by(*cell).agg(nw.col("size", "square").sum(), sets=nw.len())
+        query = cells.select(
+            cells=nw.len(), sets=nw.col("sets").sum(), agreement=(nw.col("square") / size).sum()
+        )
+        [counts] = self.fetch(query).to_pylist()
+        by_label = sets.group_by(*self.labels).agg(nw.col("size").sum())
+        label_squares = self.fetch(by_label.select((size * size).sum()))[0][0].as_py()
+        return Cells(**counts, label_squares=label_squares)
+
+    def _with_weight(self, columns: Sequence[str] = ()) -> tuple[nw.LazyFrame[Any], list[str]]:
+        """Return what ``frame`` does, without the rows that weigh nothing."""
+        frame, names = self.frame(columns)
+        return frame.filter(nw.col(WEIGHT) > 0), names
+
+
+def read_weights(plan: EncoderPlan, rows: Weighted, *, whole: bool) -> Meaning:
     """Return what the weights of a first fit mean. ``whole`` says that none has a fraction."""
     stated = plan.options.weight_type
     if stated == "frequency" and not whole:
@@ -95,8 +140,8 @@ def read_weights(plan: EncoderPlan, rows: WeightedRows, *, whole: bool) -> Meani
     return _meaning_of_whole_weights(plan, rows)
 
 
-def _meaning_of_whole_weights(plan: EncoderPlan, rows: WeightedRows) -> Meaning:
-    sums = _WeightSums.of(rows)
+def _meaning_of_whole_weights(plan: EncoderPlan, rows: Weighted) -> Meaning:
+    sums = rows.sums()
     if sums.are_all_one:
         return "repeats"
     # A given alpha is in units of weight, whatever those are.
@@ -123,58 +168,41 @@ def _meaning_of_whole_weights(plan: EncoderPlan, rows: WeightedRows) -> Meaning:
     )
 
 
-def _are_class_weights(plan: EncoderPlan, rows: WeightedRows) -> bool:
-    """Tell whether there is one weight for each class, and not the same for all classes."""
-    frame, _ = rows.with_weight()
-    for label, target in zip(rows.labels, plan.targets.each, strict=True):
-        if target.kind != "continuous":
-            ranges = frame.group_by(label).agg(low=nw.col(WEIGHT).min(), high=nw.col(WEIGHT).max())
-            low, high = rows.fetch(ranges.select("low", "high")).columns
-            if low == high and len(low.unique()) > 1:
-                return True
-    return False
+def _are_class_weights(plan: EncoderPlan, rows: Weighted) -> bool:
+    kinds = [target.kind for target in plan.targets.each]
+    return any(rows.has_class_weights(at) for at, kind in enumerate(kinds) if kind != "continuous")
 
 
 def _look_counted(
-    rows: WeightedRows, columns: Sequence[str], n_rows: int, *, chance: float = _CHANCE
+    rows: Weighted, columns: Sequence[str], n_rows: int, *, chance: float = _CHANCE
 ) -> bool:
     """Tell whether rows that agree in some columns share a label far less often than by chance.
 
-    That is the mark of counting: equal rows have become one, and those that are left differ. The
-    rows that agree in the columns are a cell, and those that also agree in the label are a set.
+    That is the mark of counting: equal rows have become one, and those that are left differ.
     """
-    frame, cell = rows.with_weight(columns)
-    if not cell:
+    counts = rows.cells(columns)
+    if counts is None:
         return False
-    size = nw.col("size").cast(nw.Float64)
-    sets = frame.group_by(*cell, *rows.labels).agg(size=nw.len())
-    sets = sets.with_columns(size=size, square=size * size)
-    cells = sets.group_by(*cell).agg(nw.col("size", "square").sum(), sets=nw.len())
-    query = cells.select(
-        cells=nw.len(), sets=nw.col("sets").sum(), agreement=(nw.col("square") / size).sum()
-    )
-    [counts] = rows.fetch(query).to_pylist()
-    by_label = sets.group_by(*rows.labels).agg(nw.col("size").sum())
     # This is the probability that any two rows have the same label.
-    same_label = rows.fetch(by_label.select((size * size).sum()))[0][0].as_py() / n_rows**2
+    same_label = counts.label_squares / n_rows**2
 
-    all_differ = counts["sets"] == n_rows
-    if all_differ and (1 - same_label) ** (n_rows - counts["cells"]) < chance:
+    all_differ = counts.sets == n_rows
+    if all_differ and (1 - same_label) ** (n_rows - counts.cells) < chance:
         return True
     # Labels that ignore the cells make this statistic about chi-square, with a mean of `freedom`.
-    freedom = counts["cells"] - 1
+    freedom = counts.cells - 1
     if not freedom or same_label == 1:
         return False
-    chi_square = max(counts["agreement"] - same_label * n_rows, 0) / (1 - same_label)
+    chi_square = max(counts.agreement - same_label * n_rows, 0) / (1 - same_label)
     return bool(
         chi_square < _MOST_AGREEMENT * freedom
         and special.chdtr(freedom, chi_square) < _CHANCE_OF_SO_LITTLE_AGREEMENT
     )
 
 
-def warn_of_split_counts(plan: EncoderPlan, rows: WeightedRows) -> None:
+def warn_of_split_counts(plan: EncoderPlan, rows: Weighted) -> None:
     """Warn if a scheme that can only deal whole rows parts the labels of counted rows."""
-    sums = _WeightSums.of(rows)
+    sums = rows.sums()
     if sums.n_rows < FEWEST_ROWS or sums.are_all_one:
         return
     if not _look_counted(rows, plan.sources, sums.n_rows):

@@ -25,14 +25,14 @@ from meanfold.engines.memory.scores import fit_score_model
 from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence.sums import Totals
 from meanfold.keys import Coded, Key, Path, column_name
-from meanfold.levels import Dictionary
 from meanfold.plan.copied_target import require_no_copy_of_target
 from meanfold.plan.ids import warn_of_ids_in_memory
 from meanfold.plan.options import EncoderOptions, Jobs
 from meanfold.plan.outputs import Measure
 from meanfold.plan.planning import EncoderPlan, make_plan
-from meanfold.plan.reading import read_rows, weighted_rows, with_meaning_of_weights
+from meanfold.plan.reading import read_rows, with_meaning_of_weights
 from meanfold.plan.weights import warn_of_split_counts
+from meanfold.plan.weights_in_memory import WeightedFrame
 from meanfold.schemes.copies import Rows, copies_among
 from meanfold.schemes.scheme import BoundScheme, Entries, KeyEvidence, TrainingRows, is_nested
 from meanfold.schemes.splitter import LevelTally
@@ -128,7 +128,7 @@ def _fit_and_encode(
     plan, frame, labels = training.plan, training.rows.frame, training.rows.labels
     plan.require_count_hides_labels(labels.totals, lambda: labels.overall_by(np.sign))
     if labels.weights_are == "counts" and training.rows.groups is None and not plan.scheme.is_dealt:
-        warn_of_split_counts(plan, weighted_rows(frame, labels))
+        warn_of_split_counts(plan, WeightedFrame(frame, labels))
     threads = thread_count(n_jobs, frame.n_rows)
     result = Result(plan, frame)
     fitted = _Trainer(training, bind, result=result).run(threads)
@@ -175,7 +175,7 @@ class _Trainer:
         self._splits = Once(lambda: splits_of(self._scheme()))
         self._totals = Once(self._totals_with_summaries)
         members = [(member,) for part in plan.parts for member in part.members]
-        self._code_member = Shared(lambda member: Dictionary.of(member.read(frame)), members)
+        self._code_member = Shared(lambda member: member.code(frame), members)
 
     def run(self, threads: int) -> Fitted:
         plan, learnt = self._plan, self._learnt
