@@ -65,23 +65,23 @@ def database(dialect):
     return sql_engines.ENGINES[dialect]()
 
 
-def in_sql(dialect, encoder, rows, *, stored=False):
+def in_sql(dialect, encoder, rows, *, stored=False, at=None):
     """With ``stored``, the levels are in look-up tables and not in the query."""
     engine = database(dialect)
     source = engine.fresh_name()
     prefix = engine.fresh_name() + "_" if stored else None
-    query = encoder.to_sql(source, dialect, lookup_prefix=prefix)
-    for statement in encoder.lookup_sql(prefix, dialect) if stored else ():
+    query = encoder.to_sql(source, dialect, lookup_prefix=prefix, at=at)
+    for statement in encoder.lookup_sql(prefix, dialect, at=at) if stored else ():
         engine.run(statement)
     engine.load(without_categories(rows), source)
     result = engine.run(query)
-    for name in encoder.lookup_tables(prefix, dialect) if stored else ():
+    for name in encoder.lookup_tables(prefix, dialect, at=at) if stored else ():
         engine.run(f"DROP TABLE {name}")
     return in_order(result, rows)
 
 
-def in_onnx(encoder, rows):
-    model, options = encoder.to_onnx(), onnxruntime.SessionOptions()
+def in_onnx(encoder, rows, *, at=None):
+    model, options = encoder.to_onnx(at=at), onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     names = json.loads({entry.key: entry.value for entry in model.metadata_props}["columns"])

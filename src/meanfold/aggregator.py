@@ -220,8 +220,8 @@ class Aggregator(Estimator):
         """
         return self._merged_with(other, Aggregator, reestimate=False)
 
-    def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
-        """Return a frame of a key's levels and their values. With ``past`` there is none.
+    def table(self, key: KeyEntry | None = None, detail: bool = False, *, at: Any = None) -> Any:
+        """Return a frame of a key's levels and their values, with ``past`` those ``at`` a time.
 
         ``key`` is a name such as ``"card"`` or, for the statistics of a column, ``"card_amount"``.
         ``detail`` adds each level's ``share`` of the rows and, as ``rate``, that column's mean.
@@ -233,14 +233,14 @@ class Aggregator(Estimator):
            card  count  card_count
         0  4411      2         2.0
         """
-        fitted = self._applied_state()
-        if fitted.plan.past:
+        served = self._served_at(at)
+        if served.timeline:
             raise ParameterError(
-                "With `past`, a level's values depend on the time, so there is no table.",
-                "Transform rows of the time that you want.",
-                parameter="past",
+                "With `past`, a level's values depend on the time, so a table needs `at`.",
+                "Give at=<time> for the values of that moment.",
+                parameter="at",
             )
-        return level_table(fitted.served, key, detail=detail)
+        return level_table(served, key, detail=detail)
 
     @in_turn
     def set_params(self, **params: Any) -> Self:

@@ -265,7 +265,7 @@ class NeedsFoldsError(ParameterError):
 
 
 class TimedExportError(ParameterError):
-    """An encoder whose values depend on the time of a row cannot be exported."""
+    """Values that depend on the time of a row can only be exported for one moment, ``at``."""
 
 
 class QueryTooLargeError(DataError):

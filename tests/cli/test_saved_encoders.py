@@ -5,7 +5,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import duckdb
 import onnx
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -193,3 +195,24 @@ def test_audit_passes_folds_and_flags_leave_one_out(meanfold):
     assert "city" in meanfold("audit in.csv --target churn --group user --html report.html").out
     assert "<html" in Path("report.html").read_text(encoding="utf-8")
     assert "city" in meanfold("audit in.csv --target churn --cv loo --smooth 0", status=3).out
+
+
+@pytest.mark.parametrize(
+    ("times", "at"),
+    [
+        ([1, 2, 3], "3"),
+        ([0.5, 1, 3], "1.5"),
+        (["2024-03-01", "2024-03-02", "2024-03-03"], "2024-03-03"),
+    ],
+)
+def test_the_values_at_a_time(meanfold, refused, times, at):
+    pd.DataFrame({"t": times, "k": "a", "y": [2.5, 4.5, 9.5]}).to_csv("in.csv", index=False)
+    meanfold("encode in.csv --target y --keys k --time t --stats sum --out out")
+    meanfold(f"export out --sql duckdb --table new --at {at} --out query.sql")
+    db = duckdb.connect()
+    db.register("new", pd.read_csv("in.csv"))
+    assert db.sql(Path("query.sql").read_text()).df()["k_sum"].tolist() == [7, 7, 7]
+    assert "7" in meanfold(f"inspect out --key k --at {at}").out
+    assert "Give --at" in refused("export out --onnx")
+    assert "--at must be one" in refused("export out --onnx --at noon")
+    assert "--at goes with --key" in refused(f"inspect out --at {at}")

@@ -162,7 +162,7 @@ def aggregator_refusals(case, use):
         causes += not_sums
     if use in EXPORTS and says_no(case.key.manual, COLUMN_OF_USE[use]):
         causes += [VALUE]
-    if use in (*EXPORTS, "table") and has_past:
+    if use == "table" and has_past:  # It is asked for without a time.
         causes += ["past", "Past"]
     if use == "trim" and not has_past:
         causes += ["past", "Past"]

@@ -1,6 +1,7 @@
 """Every pair of values, by every road: it equals the reference or memory, or it is refused."""
 
 from contextlib import chdir
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,6 +13,7 @@ import roads
 from combinations import expected
 from combinations.cases import EncoderCase, cases_for, refused_cases
 from combinations.checks import THOROUGH, assert_close, columns_of, encoded_only, every, some_of
+from combinations.factors import TIME
 from combinations.law import refused_for
 from lazy_frames import collect, lazy
 from meanfold.cli.app import app
@@ -37,6 +39,18 @@ def check_road(case, use, road, alone=False):
     with refused_for(case.refusals(use)):
         found = road(encoder, rows)
         assert_close(found, new_rows_should_get(case, encoder, alone), case)
+
+
+def check_export(case, use, road):
+    """Under `Past`, an export is of one moment, and so all new rows are given its time."""
+    if case.scheme.past is None:
+        check_road(case, use, road)
+        return
+    encoder, day = case.fitted(), case.random("moment").choice(case.new_rows)[TIME]
+    rows = case.arrow([row | {TIME: day} for row in case.new_rows])
+    with refused_for(case.refusals(use)):
+        found = road(encoder, rows, at=case.clock.moment(day))
+        assert_close(found, encoded_only(encoder.transform(rows).to_pydict(), encoder), case)
 
 
 def new_rows_should_get(case, encoder, alone=False):
@@ -81,10 +95,11 @@ def test_a_new_level_is_refused_on_every_road(case):
     for road in ("memory", "one row", "polars", "duckdb"):
         with refused_for(["unseen"]):
             roads.ROADS[road](encoder, case.arrow(novel))
+    at = None if case.scheme.past is None else case.clock.moment(novel[0][TIME])
     for road, use in (("sql", "SQL"), ("onnx", "ONNX")):
         if not case.refusals(use):
             with pytest.raises(Exception, match=r"key '*x\d"):
-                roads.ROADS[road](encoder, case.arrow(novel))
+                roads.ROADS[road](encoder, case.arrow(novel), at=at)
 
 
 @every(cases_for("fit"))
@@ -129,12 +144,12 @@ def test_sql(case, engine):
         pytest.skip("PostgreSQL reads a real on a bin's edge by its digits, as the manual says.")
     stored = case.random("tables").random() < 0.5
     use = "SQLite" if engine == "sqlite" else "SQL"
-    check_road(case, use, lambda *given: roads.in_sql(engine, *given, stored=stored))
+    check_export(case, use, partial(roads.in_sql, engine, stored=stored))
 
 
 @every(cases_for("ONNX"))
 def test_onnx(case):
-    check_road(case, "ONNX", roads.in_onnx)
+    check_export(case, "ONNX", roads.in_onnx)
 
 
 FILES = {"parquet": (pq.write_table, pq.read_table), "csv": (csv.write_csv, csv.read_csv)}

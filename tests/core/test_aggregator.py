@@ -333,9 +333,9 @@ def test_roads_are_refused_by_name():
     timed = mf.Aggregator("card", "amount", stats="max", past=mf.Past("time")).fit(rows)
     for call, words in [
         (lambda: timed.transform(pl.from_arrow(rows).lazy()), "'max' cannot run on a lazy"),
-        (lambda: timed.to_sql("events"), "cannot be exported to SQL"),
-        (timed.to_onnx, "cannot be exported to ONNX"),
-        (timed.table, "no table"),
+        (lambda: timed.to_sql("events"), "export to SQL needs at"),
+        (timed.to_onnx, "export to ONNX needs at"),
+        (timed.table, "a table needs at"),
         (lambda: timed.retract(rows[:1]), "'max' does not subtract"),
         (lambda: make(UNTIMED).fit(pl.from_arrow(rows).lazy()), "'min' cannot be fitted"),
     ]:

@@ -47,13 +47,13 @@ class Engine:
         self.connection.execute(f"CREATE TABLE {quoted(name)} ({columns})")
         return zip(*(column.to_pylist() for column in table.columns), strict=True)
 
-    def check(self, encoder, new, *, stored=False, tolerance=0):
+    def check(self, encoder, new, *, stored=False, tolerance=0, at=None):
         """The query gives what ``transform`` gives. Rows are told apart by the column ``id``."""
         prefix = self.fresh_name() + "_" if stored else None
-        for statement in encoder.lookup_sql(prefix, self.dialect) if stored else ():
+        for statement in encoder.lookup_sql(prefix, self.dialect, at=at) if stored else ():
             self.run(statement)
-        result = self.run(encoder.to_sql(self.load(new), self.dialect, lookup_prefix=prefix))
-        for name in encoder.lookup_tables(prefix, self.dialect) if stored else ():
+        result = self.run(encoder.to_sql(self.load(new), self.dialect, lookup_prefix=prefix, at=at))
+        for name in encoder.lookup_tables(prefix, self.dialect, at=at) if stored else ():
             self.run(f"DROP TABLE {name}")  # Spark's outlive its session
         expected = encoder.transform(new)
         assert list(result) == expected.column_names

@@ -24,7 +24,7 @@ def fit(columns, keys="all", **options):
 @pytest.mark.parametrize("road", ROADS)
 def test_past(road):
     encoder = fit({"user": ["a", "b"], "day": [1, 2]}, "user", cv=mf.Past("day"))
-    with pytest.raises(ValueError, match=r"cv=Past\('day'\) cannot be exported"):
+    with pytest.raises(ValueError, match=r"Under Past, an export to .* needs at"):
         ROADS[road](encoder)
 
 

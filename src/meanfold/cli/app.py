@@ -125,13 +125,14 @@ def inspect(
     *,
     key: str | None = option("NAME", "List this key's levels."),
     top: int = option("N", "How many, largest first.", 20, min=1),
+    at: str | None = option("TIME", "With --key, after a fit with --time: the values then."),
     drift: Path | None = option("FILE", "Compare these rows with the training rows.", exists=True),
     reading: ReadOptions,
 ) -> None:
     """Show what a saved encoder holds."""
     from meanfold.cli import commands
 
-    commands.run_inspect(encoder, reading, key=key, top=top, drift=drift)
+    commands.run_inspect(encoder, reading, key=key, top=top, at=at, drift=drift)
 
 
 @app.command(epilog=_examples("audit"))
@@ -163,6 +164,7 @@ def export(
     lookup_prefix: str | None = option("NAME", "Join the tables NAME1, NAME2, ... for the levels."),
     create_tables: bool = switch("--create-tables", "Write the SQL that makes those tables."),
     onnx: bool = switch("--onnx", "Write an ONNX model."),
+    at: str | None = option("TIME", "After a fit with --time: export the values at that time."),
     out: Path | None = option("FILE", "Default: - for SQL, and beside the encoder for ONNX."),
     force: Force = False,
 ) -> None:
@@ -177,5 +179,6 @@ def export(
         lookup_prefix=lookup_prefix,
         create_tables=create_tables,
         onnx=onnx,
+        at=at,
         force=force,
     )

@@ -5,6 +5,7 @@ A command that writes files does so inside `staged`, and reports only when they 
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -154,7 +155,13 @@ def run_apply(
 
 
 def run_inspect(
-    saved: Path, reading: ReadOptions, *, key: str | None, top: int, drift: Path | None
+    saved: Path,
+    reading: ReadOptions,
+    *,
+    key: str | None,
+    top: int,
+    at: str | None,
+    drift: Path | None,
 ) -> None:
     """Print a saved encoder's keys, the levels of one ``key``, or the ``drift`` of a file."""
     if key is not None and drift:
@@ -162,6 +169,12 @@ def run_inspect(
             "--key does not go with --drift.",
             "Give either --key or --drift, which reports on every key.",
             parameter="key",
+        )
+    if at is not None and key is None:
+        raise ParameterError(
+            "--at goes with --key, as only the values of levels depend on the time.",
+            "Give --key too, or leave --at out.",
+            parameter="at",
         )
     encoder = _load_target_encoder(saved)
     if drift:
@@ -171,7 +184,7 @@ def run_inspect(
     elif key is None:
         report.say_encoder(encoder)
     else:
-        report.say_levels(encoder, key, top)
+        report.say_levels(encoder, key, top, _time_in(at))
 
 
 def run_audit(
@@ -210,19 +223,22 @@ def run_export(
     lookup_prefix: str | None,
     create_tables: bool,
     onnx: bool,
+    at: str | None,
     force: bool,
 ) -> None:
     """Write a saved encoder as an ONNX model, a SQL query, or the SQL that makes its tables."""
     _require_one_export(dialect, lookup_prefix, create_tables=create_tables, onnx=onnx)
     saved = _encoder_file(saved)
     encoder = mf.load(saved)
+    time = _time_in(at)
     if dialect is None:
-        content = encoder.to_onnx().SerializeToString()
+        content = encoder.to_onnx(at=time).SerializeToString()
     elif create_tables and lookup_prefix is not None:
-        statements = encoder.lookup_sql(lookup_prefix, dialect)
+        statements = encoder.lookup_sql(lookup_prefix, dialect, at=time)
         content = "".join(f"{statement};\n" for statement in statements).encode()
     else:
-        content = f"{encoder.to_sql(table, dialect, lookup_prefix=lookup_prefix)}\n".encode()
+        query = encoder.to_sql(table, dialect, lookup_prefix=lookup_prefix, at=time)
+        content = f"{query}\n".encode()
     for column, word in _saved_settings(encoder).na_words.items():
         note(
             f"In training, {word!r} in {column!r} was read as missing. Give the export such cells "
@@ -238,6 +254,14 @@ def run_export(
         draft.write_bytes(content)
     if out != STANDARD:
         say(f"Wrote {out}")
+
+
+def _time_in(at: str | None) -> float | str | None:
+    """Read --at as a number if it is one. The library reads any other text as ISO 8601."""
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(at or "")
+    return at
 
 
 def _require_one_export(

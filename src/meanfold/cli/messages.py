@@ -22,6 +22,7 @@ _OPTIONS = {field.name: flag(field.name) for field in fields(FitOptions)} | {
     "pos_label": "--positive",
     "random_state": "--seed",
     "lookup_prefix": "--lookup-prefix",
+    "at": "--at",
     "date_format": "--date-format",
     "tokens=False": "--no-tokens",
     "AutoTargetEncoder": "--auto",
@@ -46,7 +47,7 @@ _OPTIONS = {field.name: flag(field.name) for field in fields(FitOptions)} | {
 
 _REMEDIES: dict[type[errors.Message], str] = {
     errors.NeedsFoldsError: "Use --cv 5 or --fold.",
-    errors.TimedExportError: "Use `transform`.",
+    errors.TimedExportError: "Give `at` to export the values of one moment, or use `transform`.",
     errors.QueryTooLargeError: (
         "Give --lookup-prefix to join tables instead; --create-tables gives them."
     ),

@@ -21,6 +21,7 @@ from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy, make_frame
 from meanfold.data.versions import require_extra
 from meanfold.engines.memory.apply import level_counts
+from meanfold.engines.memory.moment import served_at
 from meanfold.errors import ParameterError, WrongTypeError, listed
 from meanfold.estimator.record import Record, Selection
 from meanfold.estimator.transformer import NotFittedError, Transformer, in_turn
@@ -30,6 +31,7 @@ from meanfold.state.drift import drift
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import find_key, level_table
 from meanfold.state.layout import Layout, layout_of
+from meanfold.state.served import Served
 from meanfold.state.summary import summary
 
 if TYPE_CHECKING:
@@ -121,7 +123,7 @@ class Estimator(Transformer):
         self._record = record.refreshed(refresh.trim(record.whole(), before))
         return self
 
-    def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
+    def table(self, key: KeyEntry | None = None, detail: bool = False, *, at: Any = None) -> Any:
         """Return a frame of a key's levels, with their ``count`` and their encoded values.
 
         `Items` shows each item, `Joint` the effects, and `Past` the values at the end of history.
@@ -133,6 +135,9 @@ class Estimator(Transformer):
         detail : bool, default=False
             Add each level's ``share`` of the rows and its unsmoothed ``rate``. A binary target also
             gets ``positives``, ``negatives`` and ``iv``, and bins get ``low`` and ``high``.
+        at : number, date, datetime or ISO 8601 text, optional
+            Under `Past`, show the values that rows of this time get. ``count`` and the details
+            stay those of all fitted rows.
 
         Examples
         --------
@@ -143,7 +148,7 @@ class Estimator(Transformer):
         0  Oslo      2        0.5
         1  Rome      1        0.0
         """
-        return level_table(self._applied_state().served, key, detail=detail)
+        return level_table(self._served_at(at), key, detail=detail)
 
     def summary(self) -> Any:
         """Return a frame with a row for each key. A notebook shows it for a fitted encoder.
@@ -230,7 +235,12 @@ class Estimator(Transformer):
         self._save(path, getattr(self, "notes_", {}))
 
     def to_sql(
-        self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
+        self,
+        source: str,
+        dialect: str = "duckdb",
+        *,
+        lookup_prefix: str | None = None,
+        at: Any = None,
     ) -> str:
         """Return a ``SELECT`` statement that does in a database what `transform` does.
 
@@ -243,6 +253,9 @@ class Estimator(Transformer):
         lookup_prefix : str, optional
             By default the levels stand in the query. With a prefix, it joins the tables that
             `lookup_sql` or `lookup_tables` give for that prefix, which suits many levels.
+        at : number, date, datetime or ISO 8601 text, optional
+            Under `Past`, which needs it, the moment whose values are exported. Every row gets
+            what `transform` gives a row of that time, whatever its own time is.
 
         Examples
         --------
@@ -255,32 +268,37 @@ class Estimator(Transformer):
         """
         from meanfold.export.sql import to_sql
 
-        return to_sql(self._applied_state().served, source, dialect, lookup_prefix=lookup_prefix)
+        return to_sql(self._served_at(at), source, dialect, lookup_prefix=lookup_prefix)
 
-    def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
+    def lookup_sql(
+        self, lookup_prefix: str, dialect: str = "duckdb", *, at: Any = None
+    ) -> list[str]:
         """Return the statements that create and fill the tables which `to_sql` joins.
 
-        Give both the same ``lookup_prefix``, with which the tables' names begin, and ``dialect``.
-        The statements replace nothing, so each export needs a prefix of its own.
+        Give both the same ``dialect``, ``at`` and ``lookup_prefix``, with which the tables' names
+        begin. The statements replace nothing, so each export needs a prefix of its own.
         """
         from meanfold.export.sql import lookup_sql
 
-        return lookup_sql(self._applied_state().served, lookup_prefix, dialect)
+        return lookup_sql(self._served_at(at), lookup_prefix, dialect)
 
-    def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, pa.Table]:
+    def lookup_tables(
+        self, lookup_prefix: str, dialect: str = "duckdb", *, at: Any = None
+    ) -> dict[str, pa.Table]:
         """Return the tables which `to_sql` joins as a dict of Arrow tables, for a bulk loader.
 
-        ``lookup_prefix`` and ``dialect`` are as in `lookup_sql`.
+        ``lookup_prefix``, ``dialect`` and ``at`` are as in `lookup_sql`.
         """
         from meanfold.export.sql import lookup_tables
 
-        return lookup_tables(self._applied_state().served, lookup_prefix, dialect)
+        return lookup_tables(self._served_at(at), lookup_prefix, dialect)
 
-    def to_onnx(self) -> "onnx.ModelProto":
+    def to_onnx(self, *, at: Any = None) -> "onnx.ModelProto":
         """Return an ONNX model of the encoded columns. It needs the ``onnx`` extra.
 
         The model has an ``[n, 1]`` input for each column that a key reads, which
         ``meanfold.export.onnx.feed`` makes of a table. For a pipeline, call ``skl2onnx.to_onnx``.
+        Under `Past` it needs ``at``, as `to_sql` does.
 
         Examples
         --------
@@ -291,7 +309,7 @@ class Estimator(Transformer):
         """
         from meanfold.export.onnx import to_onnx
 
-        return to_onnx(self._applied_state().served)
+        return to_onnx(self._served_at(at))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the result's columns.
@@ -344,6 +362,10 @@ class Estimator(Transformer):
     def _applied_state(self) -> Fitted:
         """Return the state that is applied to new rows and exported."""
         return self._require_record().applied()
+
+    def _served_at(self, at: Any) -> Served:
+        """Return the look-ups that are shown and exported, for the parameter ``at``."""
+        return served_at(self._applied_state(), at)
 
     def _record_for_refresh(self) -> Record:
         """Return the record, unless a parameter was changed that more rows could not honour."""

@@ -7,7 +7,7 @@ raises the first one, and the search uses them to leave out what would be refuse
 from functools import partial
 from typing import Literal, TypeAlias
 
-from meanfold.errors import NeedsFoldsError, ParameterError, TimedExportError
+from meanfold.errors import NeedsFoldsError, ParameterError
 from meanfold.keys import Key, Member
 from meanfold.keys.member import Form
 from meanfold.plan.options import Options
@@ -40,10 +40,8 @@ _USE_FOLDS = "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit"
 _IS_CHOSEN = "{member!r} is chosen from the labels, again in every fold, so it cannot"
 
 
-def refusal(subject: Key | Statistic | Scheme, road: Road) -> ParameterError | None:
-    """Say why a key, a statistic or a scheme cannot take a road."""
-    if isinstance(subject, Scheme):
-        return _refusal_of_scheme(subject, road)
+def refusal(subject: Key | Statistic, road: Road) -> ParameterError | None:
+    """Say why a key or a statistic cannot take a road."""
     name = _name_in_message(subject)
     refused = partial(ParameterError, parameter=_parameter_of(subject), name=name)
     if road == "lazy fit" and (member := _chosen_member(subject)):
@@ -68,19 +66,6 @@ def refusal(subject: Key | Statistic | Scheme, road: Road) -> ParameterError | N
     if road == "lazy fit" and subject.combines != "subtracts":
         problem = "{name} cannot be fitted on a lazy frame, as it is not made of sums."
         return refused(problem, f"Leave it out, or {_FIT_IN_MEMORY}.")
-    return None
-
-
-def _refusal_of_scheme(scheme: Scheme, road: Road) -> ParameterError | None:
-    if road in EXPORTS and scheme.time_column is not None:
-        return TimedExportError(
-            "`cv={scheme!r}` cannot be exported to {road}: a row's value depends on its time as "
-            "well as its level.",
-            "Use transform, which also runs inside DuckDB and Spark, or transform_one.",
-            parameter="cv",
-            scheme=scheme,
-            road=road,
-        )
     return None
 
 

@@ -28,7 +28,7 @@ from meanfold.keys import (
     selected_keys,
 )
 from meanfold.keys.member import Exact, Member, Plain
-from meanfold.plan.abilities import EXPORTS, Road
+from meanfold.plan.abilities import Road
 from meanfold.plan.options import Options, Remainder, one_of
 from meanfold.plan.outputs import Measure, Output, Plan, RelativeOutput
 from meanfold.plan.reading import have_same_values
@@ -160,14 +160,6 @@ def _require_suits_past(statistic: Aggregate, past: Past | None) -> None:
 
 
 def _require_road_with_past(statistics: Sequence[Aggregate], road: Road) -> None:
-    if road in EXPORTS:
-        raise ParameterError(
-            "With past, an Aggregator cannot be exported to {road}: a row's value depends on "
-            "its time as well as its level.",
-            "Use transform, which also runs inside DuckDB and Spark, or transform_one.",
-            parameter="past",
-            road=road,
-        )
     is_lazy = road in ("lazy fit", "lazy transform")
     for statistic in statistics:
         if is_lazy and not statistic.is_of_sums:

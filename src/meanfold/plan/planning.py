@@ -13,7 +13,7 @@ from meanfold.data.arithmetic import ARRAYS
 from meanfold.errors import ParameterError, choices
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import BaseKey, Columns, Key, NumberKey, Path, choose_keys, selected_keys
-from meanfold.plan.abilities import Road, refusal, refusal_by_options, refusal_under
+from meanfold.plan.abilities import refusal_by_options, refusal_under
 from meanfold.plan.options import EncoderOptions
 from meanfold.plan.outputs import Measure, Output, Plan
 from meanfold.schemes import Past, Scheme
@@ -70,11 +70,6 @@ class EncoderPlan(Plan):
     def required(self) -> tuple[str, ...]:
         spare = self.unused.union(self.optional)
         return tuple(name for name in self.columns if name not in spare)
-
-    def require(self, road: Road) -> None:
-        super().require(road)
-        if error := refusal(self.scheme, road):
-            raise error
 
     def is_counted(self, key: Key) -> bool:
         """Tell whether ``count`` is among a key's statistics."""

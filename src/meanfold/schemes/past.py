@@ -291,11 +291,14 @@ class VisiblePast:
         windows = range(len(self._horizon.bounds))
         return [VisibleCells((len(stamps),), cells, partial(see, window)) for window in windows]
 
+    def of_levels(self, history: History, n_levels: int) -> list[VisibleCells]:
+        """What the first moment of the horizon sees of each level, in each window."""
+        return self.windows(history, stamp(np.arange(n_levels), np.zeros(1, np.intp)), None)
+
 
 def visible_at_end(timeline: Timeline, history: History, n_levels: int) -> list[VisibleCells]:
     """What a row after the end of history sees of each level, in each window, frozen there."""
-    stamps = stamp(np.arange(n_levels), np.zeros(1, np.intp))
-    return VisiblePast(Horizon(timeline, None)).windows(history, stamps, None)
+    return VisiblePast(Horizon(timeline, None)).of_levels(history, n_levels)
 
 
 def _as_floats(counts: np.ndarray) -> Floats:

@@ -221,9 +221,9 @@ class AutoTargetEncoder(Transformer):
         """Encode one ``row``, as `TargetEncoder.transform_one` does."""
         return self._require_encoder().transform_one(row)
 
-    def table(self, key: KeyEntry | None = None, detail: bool = False) -> Any:
-        """Return the levels of a ``key``. ``detail`` is as in `TargetEncoder.table`."""
-        return self._require_encoder().table(key, detail)
+    def table(self, key: KeyEntry | None = None, detail: bool = False, *, at: Any = None) -> Any:
+        """Return the levels of a ``key``. ``detail`` and ``at`` are as in `TargetEncoder.table`."""
+        return self._require_encoder().table(key, detail, at=at)
 
     def summary(self) -> Any:
         """Return a frame with a row for each key, as `TargetEncoder.summary` does."""
@@ -252,22 +252,31 @@ class AutoTargetEncoder(Transformer):
         self._require_encoder()._save(path, getattr(self, "notes_", {}))
 
     def to_sql(
-        self, source: str, dialect: str = "duckdb", *, lookup_prefix: str | None = None
+        self,
+        source: str,
+        dialect: str = "duckdb",
+        *,
+        lookup_prefix: str | None = None,
+        at: Any = None,
     ) -> str:
-        """Return `TargetEncoder.to_sql` for a ``source``, ``dialect`` and ``lookup_prefix``."""
-        return self._require_encoder().to_sql(source, dialect, lookup_prefix=lookup_prefix)
+        """Return `TargetEncoder.to_sql` of ``source``, ``dialect``, ``lookup_prefix``, ``at``."""
+        return self._require_encoder().to_sql(source, dialect, lookup_prefix=lookup_prefix, at=at)
 
-    def lookup_sql(self, lookup_prefix: str, dialect: str = "duckdb") -> list[str]:
-        """Return `TargetEncoder.lookup_sql` for a ``lookup_prefix`` and a ``dialect``."""
-        return self._require_encoder().lookup_sql(lookup_prefix, dialect)
+    def lookup_sql(
+        self, lookup_prefix: str, dialect: str = "duckdb", *, at: Any = None
+    ) -> list[str]:
+        """Return `TargetEncoder.lookup_sql` for a ``lookup_prefix``, ``dialect`` and ``at``."""
+        return self._require_encoder().lookup_sql(lookup_prefix, dialect, at=at)
 
-    def lookup_tables(self, lookup_prefix: str, dialect: str = "duckdb") -> dict[str, pa.Table]:
-        """Return `TargetEncoder.lookup_tables` for a ``lookup_prefix`` and a ``dialect``."""
-        return self._require_encoder().lookup_tables(lookup_prefix, dialect)
+    def lookup_tables(
+        self, lookup_prefix: str, dialect: str = "duckdb", *, at: Any = None
+    ) -> dict[str, pa.Table]:
+        """Return `TargetEncoder.lookup_tables` for a ``lookup_prefix``, ``dialect`` and ``at``."""
+        return self._require_encoder().lookup_tables(lookup_prefix, dialect, at=at)
 
-    def to_onnx(self) -> "onnx.ModelProto":
-        """Return an ONNX model of the encoded columns, as `TargetEncoder.to_onnx` does."""
-        return self._require_encoder().to_onnx()
+    def to_onnx(self, *, at: Any = None) -> "onnx.ModelProto":
+        """Return an ONNX model of the encoded columns. ``at`` is as in `TargetEncoder.to_onnx`."""
+        return self._require_encoder().to_onnx(at=at)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the result's columns. ``input_features`` names those of X."""

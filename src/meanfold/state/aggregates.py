@@ -38,8 +38,13 @@ def as_lookups(fitted: Fitted) -> Fitted:
 
     With `Past` it depends on a row's time, so the state is returned as it is.
     """
+    return fitted if fitted.plan.past else with_distinct_counts(fitted)
+
+
+def with_distinct_counts(fitted: Fitted) -> Fitted:
+    """Return a state whose keys of ``nunique`` have the user's levels, in place of pairs."""
     plan = AggregatePlan.of(fitted)
-    if plan.past or not any(key.distinct for key in plan.keys):
+    if not any(key.distinct for key in plan.keys):
         return fitted
     keys = list(plan.keys)
     tables = dict(fitted.tables)

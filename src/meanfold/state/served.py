@@ -14,14 +14,16 @@ from typing import Protocol, TypeAlias, TypeVar, cast
 import numpy as np
 
 from meanfold.data.arithmetic import Floats
+from meanfold.errors import TimedExportError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import EFFECT, ItemsKey, Key, Path, ScoreKey, Vocabulary
 from meanfold.keys.tokens import keeps_recent
 from meanfold.levels import Levels
+from meanfold.plan.abilities import Road
 from meanfold.plan.outputs import Measure, Output
 from meanfold.schemes.past import visible_at_end
 from meanfold.schemes.scheme import VisibleCells, VisibleEvidence
-from meanfold.state.base import State, Table
+from meanfold.state.base import State
 from meanfold.state.evaluation import evaluate_cells
 
 T = TypeVar("T")
@@ -57,9 +59,24 @@ class Served(State):
     Its tables lack the levels that are too small to be shown, so no reader can reveal one.
     """
 
+    visible: Mapping[Path, Sequence[VisibleCells]] | None = None
+    """What the rows of one moment see of each table. It then takes the place of the timeline."""
     _lookups: dict[Path, Lookup] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+
+    def require_export(self, road: Road) -> None:
+        """Refuse an export that the look-ups could not serve."""
+        self.plan.require(road)
+        if self.timeline:
+            raise TimedExportError(
+                "Under `Past`, an export to {road} needs `at`: a row's value depends on its time "
+                "as well as its level.",
+                "Give at=<time> to export the values of that moment. Or use transform, which also "
+                "runs inside DuckDB and Spark, or transform_one.",
+                parameter="at",
+                road=road,
+            )
 
     def lookup(self, part: Key) -> Lookup:
         """Return the values of each level of one of `Plan.parts`, computed on first use."""
@@ -87,7 +104,7 @@ class Served(State):
         parents = self._estimates_of_parents(key)
         estimates: dict[Measure, Floats] = {}
         values: dict[Slot, Floats] = {}
-        for window, visible in enumerate(self._seen_by_new_rows(table)):
+        for window, visible in enumerate(self._seen_by_new_rows(key)):
             window_estimates, window_values = evaluate_cells(
                 self.plan,
                 self.shrinkages[key.path],
@@ -110,8 +127,11 @@ class Served(State):
         codes = np.concatenate([parent.levels.above(self.tables[key.path].levels), [-1]])
         return {measure: by_level[codes] for measure, by_level in parent.estimates.items()}
 
-    def _seen_by_new_rows(self, table: Table) -> list[VisibleCells]:
+    def _seen_by_new_rows(self, key: Key) -> Sequence[VisibleCells]:
         """Return, for each window, what a new row sees of each level and of an unseen one."""
+        if self.visible is not None:
+            return self.visible[key.path]
+        table = self.tables[key.path]
         n_cells = len(table.levels) + 1
         if self.timeline and table.history:
             return visible_at_end(self.timeline, table.history, n_cells)

@@ -83,17 +83,17 @@ def _say_keys(
     _say_table(header, list(rows.values()), text_columns=2)
 
 
-def say_levels(encoder: mf.TargetEncoder, key: str, top: int) -> None:
+def say_levels(encoder: mf.TargetEncoder, key: str, top: int, at: float | str | None) -> None:
     """Print the ``top`` largest levels of a key. Bins are printed in their own order."""
     key = _key_named(encoder, key)
-    levels = pa.table(encoder.table(key))
+    levels = pa.table(encoder.table(key, at=at))
     levels = levels.cast(pa.schema((field.name, usual_type(field.type)) for field in levels.schema))
     is_pooled = np.zeros(len(levels), bool)
     if encoder.min_count > 1:
         pooled = _figure_column(levels, "pooled")
         is_pooled = levels[pooled].to_numpy()
         levels = levels.drop_columns(pooled)
-    details = pa.table(encoder.table(key, detail=True))
+    details = pa.table(encoder.table(key, detail=True, at=at))
     only_in_details = set(details.column_names) - set(levels.column_names)
     has_bins = "low" in only_in_details
     if has_bins and "iv" in only_in_details:

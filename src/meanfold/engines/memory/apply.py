@@ -86,13 +86,13 @@ def transform(served: Served, frame: Frame, n_jobs: Jobs, watch: Watch | None = 
     applier = _Applier(served, frame, result, watch)
     encode: Callable[[list[Key]], None] = applier.look_up
     if served.timeline:
-        encode = partial(applier.as_of, *_past_seen_by(frame, served.timeline))
+        encode = partial(applier.as_of, *past_seen_by(frame, served.timeline))
     hierarchies = hardest_first(served.plan.hierarchies, frame, threads)
     run_all([partial(encode, hierarchy) for hierarchy in hierarchies], threads)
     return result.to_native()
 
 
-def _past_seen_by(frame: Frame, timeline: Timeline) -> tuple[Moments, VisiblePast]:
+def past_seen_by(frame: Frame, timeline: Timeline) -> tuple[Moments, VisiblePast]:
     """Return when some rows happened and what they see, unless the timeline refuses them."""
     moments = timeline.read(frame)
     horizon = Horizon(timeline, moments.times)

@@ -99,7 +99,10 @@ class Stretches:
         """Write one window of some keys, a block of rows at a time in the order of their cells."""
         plan = self._plan
         sums = {key: sums_in(table, plan, key) for key, table in tables.items()}
-        extremes = {key: self._extremes(key, table, cells, window) for key, table in tables.items()}
+        extremes = {
+            key: _extremes(plan, key, table, self._horizon, cells.stamps, window)
+            for key, table in tables.items()
+        }
         for block in blocks(len(cells.rows), STEP):
             rows = cells.rows[block].astype(np.intp)
             at = slice(int(cells.ordered[block.start]), int(cells.ordered[block.stop - 1]) + 1)
@@ -111,7 +114,9 @@ class Stretches:
                     seen = self._horizon.seen_cells(history, cells.stamps, at, window)
                 summaries = {name: by_cell[at] for name, by_cell in extremes[key].items()}
                 if SINCE_LAST in plan.statistics(key):
-                    summaries[SINCE_LAST.name] = self._since_last(history, seen)
+                    summaries[SINCE_LAST.name] = _since_last(
+                        history, seen, self._moments, self._horizon
+                    )
                 evidence = replace(self._sums(history, seen), summaries=summaries)
                 for statistic in plan.aggregates(key):
                     [output] = plan.outputs_of(key, Measure(statistic, window=window))
@@ -128,28 +133,60 @@ class Stretches:
         part = History(history.stamps[span], history.evidence.block(span), history.times)
         return part.between(seen.start - span.start, seen.stop - span.start)
 
-    def _since_last(self, history: History, seen: SeenCells) -> Floats:
-        """Return the time since the end of each run. For an empty run it is never read."""
-        gap = self._moments.times[seen.moments]
-        if len(history.stamps):
-            _, last_ranks = unstamp(history.stamps[seen.stop - 1])
-            gap = gap - history.times[last_ranks]
-        return in_seconds(gap, self._horizon.timeline.kind)
 
-    def _extremes(
-        self, key: AggregatedKey, table: Table, cells: Cells, window: int
-    ) -> dict[str, Floats]:
-        """Return the ``min`` and the ``max`` that each cell sees, if the key has them, by name."""
-        statistics = self._plan.summarised(key)
-        if not statistics:
-            return {}
-        history = table.as_history()
-        seen = self._horizon.seen_cells(history, cells.stamps, slice(0, len(cells.stamps)), window)
-        of_cells = history.evidence.summaries
-        return {
-            stat.name: _extreme_of_runs(stat.combine(), of_cells[stat.name][0], seen)
-            for stat in statistics
-        }
+def seen_by_levels(
+    plan: AggregatePlan,
+    key: AggregatedKey,
+    table: Table,
+    levels: Integers,
+    moment: Moments,
+    horizon: Horizon,
+    window: int,
+) -> Evidence:
+    """Return what rows of some ``levels`` see in a window, if all happened at one ``moment``."""
+    stamps = stamp(levels, np.zeros(1, np.intp))
+    if key.distinct:
+        _, level_of_pair = owners(table.levels)
+        counts = _count_distinct(table.as_history(), level_of_pair, stamps, horizon.bounds[window])
+        return Evidence(counts, counts[None])
+    history = sums_in(table, plan, key)
+    seen = horizon.seen_cells(history, stamps, slice(0, len(stamps)), window)
+    summaries = _extremes(plan, key, table, horizon, stamps, window)
+    if SINCE_LAST in plan.statistics(key):
+        summaries[SINCE_LAST.name] = _since_last(history, seen, moment, horizon)
+    sums = replace(horizon.sums(history, seen), summaries=summaries)
+    # In a table, all but the weight has an axis for the columns, of which there is one.
+    return replace(sums.map(lambda part: part[None]), weight=sums.weight)
+
+
+def _since_last(history: History, seen: SeenCells, moments: Moments, horizon: Horizon) -> Floats:
+    """Return the time since the end of each run. For an empty run it is never read."""
+    gap = moments.times[seen.moments]
+    if len(history.stamps):
+        _, last_ranks = unstamp(history.stamps[seen.stop - 1])
+        gap = gap - history.times[last_ranks]
+    return in_seconds(gap, horizon.timeline.kind)
+
+
+def _extremes(
+    plan: AggregatePlan,
+    key: AggregatedKey,
+    table: Table,
+    horizon: Horizon,
+    stamps: Integers,
+    window: int,
+) -> dict[str, Floats]:
+    """Return the ``min`` and the ``max`` that each cell sees, if the key has them, by name."""
+    statistics = plan.summarised(key)
+    if not statistics:
+        return {}
+    history = table.as_history()
+    seen = horizon.seen_cells(history, stamps, slice(0, len(stamps)), window)
+    of_cells = history.evidence.summaries
+    return {
+        stat.name: _extreme_of_runs(stat.combine(), of_cells[stat.name][0], seen)
+        for stat in statistics
+    }
 
 
 def _have_same_cells(one: History, other: History) -> bool:

@@ -149,7 +149,7 @@ def _zoned_inputs(served: Served) -> dict[str, bool]:
 
 def _exportable_lookups(served: Served) -> list[Lookup]:
     """The look-up of each part of each key. An encoder that no graph can hold is refused."""
-    served.plan.require("ONNX")
+    served.require_export("ONNX")
     lookups = [served.lookup(part) for part in served.plan.parts]
     size = sum(map(_most_bytes, lookups))
     if size > MAX_BYTES:

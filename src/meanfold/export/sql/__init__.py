@@ -61,6 +61,7 @@ def lookup_tables(
 
 def _tables(served: Served, dialect: Dialect, prefix: str | None) -> dict[Path, LookupTable]:
     """The look-up tables of an encoder. They are refused if no query could use them."""
+    served.require_export("SQL")
     require_expressible(served.plan, dialect)
     return tables_of(served, dialect, prefix)
 

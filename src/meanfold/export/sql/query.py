@@ -31,7 +31,6 @@ _AGGREGATES = {"mean": "AVG", "min": "MIN", "max": "MAX", "std": "STDDEV_POP", "
 
 def require_expressible(plan: Plan, dialect: Dialect) -> None:
     """Refuse an encoder whose numbers no query in the dialect would give."""
-    plan.require("SQL")
     cannot_round = plan.options.dtype == "float32" and not dialect.has_float32
     if cannot_round and plan.number_keys:
         raise _cannot_round("column", plan.number_keys[0].name, "a number", dialect)
