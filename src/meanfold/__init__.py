@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from meanfold.keys import Hierarchy as Hierarchy
     from meanfold.keys import Items as Items
     from meanfold.keys import Joint as Joint
+    from meanfold.keys import Number as Number
     from meanfold.keys import OptimalBins as OptimalBins
     from meanfold.keys import Tokens as Tokens
     from meanfold.schemes import Expanding as Expanding
@@ -75,6 +76,7 @@ _NAMES_BY_MODULE = {
         "Hierarchy",
         "Items",
         "Joint",
+        "Number",
         "OptimalBins",
         "Tokens",
     ],

@@ -5,12 +5,12 @@ when it is first needed, and `Frame.with_columns` gives the result in the user's
 """
 
 import sys
-from collections.abc import Hashable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, lru_cache, partial
 from importlib import import_module
 from itertools import groupby, pairwise
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -22,6 +22,7 @@ from scipy import sparse
 from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.dates import zones_in
 from meanfold.data.objects import from_objects
+from meanfold.data.threads import Once
 from meanfold.data.values import (
     SAMPLE,
     Kind,
@@ -42,6 +43,8 @@ from meanfold.errors import (
 
 _EXACT_IN_FLOAT = 2**53
 """Up to this, float64 holds every whole number."""
+
+T = TypeVar("T")
 
 
 class Frame:
@@ -64,6 +67,7 @@ class Frame:
         self._columns: dict[str, pa.Array] = {}
         self.coded: dict[str, tuple[Any, Integers]] = {}
         """The columns that a check before the fit has hashed: see `Dictionary.of_column`."""
+        self._converted: dict[tuple[str, Hashable], Once[Any]] = {}
         self._categorical: set[str] = set()
         require_distinct_columns(names)
 
@@ -85,6 +89,11 @@ class Frame:
                 )
             self._columns[name] = read_vector(vector)
         return self._columns[name]
+
+    def converted(self, name: str, reader: Hashable, convert: Callable[[pa.Array], T]) -> T:
+        """Return what ``convert`` makes of a column. It runs once for all equal ``reader``s."""
+        once = Once(partial(convert, self.column(name)))
+        return cast(T, self._converted.setdefault((name, reader), once)())
 
     def kind(self, name: str) -> Kind:
         """Tell what sort of values a column holds."""

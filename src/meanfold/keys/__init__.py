@@ -14,6 +14,7 @@ from meanfold.keys.choose import Keys, choose_keys, column_name, selected_keys
 from meanfold.keys.columns import Column, Columns, Naming
 from meanfold.keys.combined import Cross, Hierarchy, Joint, JointKey
 from meanfold.keys.entries import Coded, ItemEntries
+from meanfold.keys.guess import Guess, guess_key
 from meanfold.keys.items import Items, ItemsKey
 from meanfold.keys.key import (
     EFFECT,
@@ -28,6 +29,7 @@ from meanfold.keys.key import (
     summed_by,
 )
 from meanfold.keys.member import Exact, KeySpec, Member, Plain
+from meanfold.keys.number import Number
 from meanfold.keys.optimal import OptimalBins
 from meanfold.keys.tokens import Tokens, TokensKey, Vocabulary
 
@@ -43,6 +45,7 @@ __all__ = [
     "Cross",
     "Days",
     "Exact",
+    "Guess",
     "Hierarchy",
     "ItemEntries",
     "Items",
@@ -55,6 +58,7 @@ __all__ = [
     "Member",
     "MergedLevels",
     "Naming",
+    "Number",
     "NumberKey",
     "OptimalBins",
     "Path",
@@ -65,6 +69,7 @@ __all__ = [
     "Vocabulary",
     "choose_keys",
     "column_name",
+    "guess_key",
     "keys_of",
     "partitions_among",
     "selected_keys",

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.display import OTHER
+from meanfold.data.frames import Frame, read_frame
 from meanfold.data.values import Kind, float32_twins, to_floats, to_mask
 from meanfold.errors import DataError, ParameterError, listed
 from meanfold.keys.columns import (
@@ -28,7 +29,7 @@ from meanfold.keys.columns import (
     Tensor,
     Value,
 )
-from meanfold.keys.member import TYPES, Member, Reads
+from meanfold.keys.member import TYPES, Member, OfNumber, Reads
 from meanfold.levels import Dictionary
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ MAX_BINS = 100_000
 
 
 @dataclass(frozen=True)
-class Bins(Member):
+class Bins(OfNumber):
     """A numeric column cut into bins, as a key or as a member of one. The column stays.
 
     A bin is ``(low, high]``. The outer bins are open, so they take infinities and values beyond
@@ -48,8 +49,8 @@ class Bins(Member):
 
     Parameters
     ----------
-    column : str or int
-        The name or position of the column.
+    column : str, int or Number
+        The name or position of the column, or a `Number` that reads it.
     bins : int or list of float, default=10
         The number of quantile bins (ties can make them fewer), or the edges between the bins.
     special : list of float, optional
@@ -76,6 +77,7 @@ class Bins(Member):
     kind = "bins"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         bins = _count_or_edges(self.bins)
         if bins is None:
             raise ParameterError(
@@ -91,7 +93,7 @@ class Bins(Member):
 
     def __repr__(self) -> str:
         bins = self.bins if isinstance(self.bins, int) else list(self.bins)
-        arguments = [repr(self.column), repr(bins)]
+        arguments = [repr(self.number or self.column), repr(bins)]
         if self.special:
             arguments.append(f"special={list(self.special)!r}")
         if self.name:
@@ -123,6 +125,10 @@ class Bins(Member):
 
     def fitted_to(self, table: Columns) -> Self:
         name = str(self.column)
+        if self.number and table.kind(name) != Kind.NUMBER and isinstance(table, Frame):
+            number = self.number.fitted_to(table)
+            numbers = read_frame(pa.table({name: number.read(table)}))
+            return replace(replace(self, number=None).fitted_to(numbers), number=number)
         if table.kind(name) != Kind.NUMBER:
             # Reading such a column refuses it, unless it is all missing.
             replace(self, bins=()).derive(table.example(name))
@@ -159,6 +165,7 @@ class Bins(Member):
             )
 
     def require_same(self, other: Self) -> None:
+        super().require_same(other)
         if self.edges != other.edges:
             raise DataError(
                 "The encoders cannot be merged: they differ in the bin edges of {key!r}, "
@@ -198,7 +205,8 @@ class Bins(Member):
                 return bisect_left(edges, float(number))
             return None if value is None else self.level_of(value)
 
-        return bin_of
+        number_of = self.number and self.number.for_one_row()
+        return (lambda value: bin_of(number_of(value))) if number_of else bin_of
 
     def shown(self, levels: pa.Array) -> pa.Array:
         # An edge that was moved for a column of float32 is shown as 0.1, not as 0.100000001490116.

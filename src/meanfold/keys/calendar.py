@@ -8,16 +8,19 @@ graph, and all of those agree. The formulas are those of Neri and Schneider (202
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
-from typing import Any, Self, TypeAlias
+from functools import cached_property, partial
+from typing import Any, Literal, Self, TypeAlias, cast
 
 import pyarrow as pa
 
-from meanfold.data.dates import ISO, require_zone, seconds_of
+from meanfold.data.dates import ISO, DateReader, Dates, require_zones
+from meanfold.data.frames import Frame
+from meanfold.data.spelled.dates import USUAL_FIRST_YEAR, pattern_of
 from meanfold.data.values import Kind, kind_of, to_mask
 from meanfold.errors import DataError, ParameterError, choices
 from meanfold.keys.columns import Columns, EngineColumn, Naming, Value
 from meanfold.keys.key import KeyMaker, NumberKey
-from meanfold.keys.member import Member
+from meanfold.keys.member import Form, Member, Obstacle
 
 _Whole: TypeAlias = Any
 """An integer, or whatever stands for an integer of each row on an engine."""
@@ -108,28 +111,75 @@ _PARTS: dict[str, Callable[[_Whole], _Whole]] = {
 
 @dataclass(frozen=True, repr=False)
 class OfDate(Member):
-    """The base of members that are a formula of a date, which is typed or ISO 8601 text."""
+    """The base of members that are a formula of a date, which is typed or text."""
 
+    format: str | None = field(default=None, kw_only=True)
+    """The ``strptime`` pattern of dates that are text, if they are not ISO 8601."""
+    first_year: int = field(default=USUAL_FIRST_YEAR, kw_only=True)
+    """The first of the hundred years in which ``%y`` puts a year of two digits."""
+    errors: Literal["raise", "coerce"] = field(default="raise", kw_only=True)
+    """Whether text that is no date is refused, or is missing."""
     zoned: bool | None = field(default=None, kw_only=True, compare=False)
     """Whether the dates must have a zone, or none. The fit settles it, unless it sees both."""
 
     reads = "datetime"
     holds_values = False
 
+    def __post_init__(self) -> None:
+        if self.format is not None and not _is_format(self.format):
+            self._refuse("format", "Give a strptime pattern with a year, such as '%d/%m/%Y'.")
+        if not isinstance(self.first_year, int) or not 1000 <= self.first_year <= 9900:
+            self._refuse("first_year", "Give a year of four digits, such as 1930.")
+        if self.errors not in ("raise", "coerce"):
+            self._refuse("errors", "Use 'raise' or 'coerce'.")
+
+    def _refuse(self, option: str, advice: str) -> None:
+        raise ParameterError(
+            "{name}({column!r}) got {option}={value!r}.",
+            "{advice}",
+            parameter="keys",
+            name=type(self).__name__,
+            column=self.column,
+            option=option,
+            value=getattr(self, option),
+            advice=advice,
+        )
+
+    @cached_property
+    def reader(self) -> DateReader:
+        """How it reads text."""
+        return DateReader(self.format, self.first_year, coerces=self.errors == "coerce")
+
+    def part_of(self, part: str) -> "Calendar":
+        """A `Calendar` part of the same column, which is read in the same way."""
+        return Calendar(
+            self.column, part, format=self.format, first_year=self.first_year, errors=self.errors
+        )
+
     def of_seconds(self, seconds: _Whole) -> Any:
         """The member's value, from the whole seconds since 1970."""
         raise NotImplementedError
 
     def can_read(self, column_type: pa.DataType) -> bool:
-        return super().can_read(column_type) or kind_of(column_type) == Kind.TEXT
+        return super().can_read(column_type) or kind_of(column_type) in (Kind.TEXT, Kind.MIXED)
 
     def fitted_to(self, table: Columns) -> Self:
-        [first_row] = table.first_rows([str(self.column)], 1)
+        name = str(self.column)
+        [first_row] = table.first_rows([name], 1)
         self.derive(first_row)  # This refuses a column that holds no dates.
         if self.zoned is not None:
             return self
-        zones = table.zones(str(self.column))
-        return replace(self, zoned=zones.pop()) if len(zones) == 1 else self
+        is_at_hand = isinstance(table, Frame) and self.can_read(first_row.type)
+        zones = self._dates_in(cast(Frame, table)).zones if is_at_hand else table.zones(name)
+        return replace(self, zoned=True in zones) if len(zones) == 1 else self
+
+    def lacks(self, form: Form) -> Obstacle | None:
+        if self.format is None:
+            return None
+        return Obstacle(
+            f"{self!r} reads its format only in memory",
+            "Convert the column to dates and fit without format, or use transform in memory.",
+        )
 
     def needs_zone(self) -> bool | None:
         return self.zoned
@@ -146,10 +196,22 @@ class OfDate(Member):
             )
 
     def values(self, column: pa.Array) -> pa.Array:
-        seconds = seconds_of(column, str(self.column))
-        require_zone(column, str(self.column), zoned=self.zoned)
-        values = self.of_seconds(seconds.fill_null(0).to_numpy())
-        return pa.array(values, mask=to_mask(seconds.is_null()))
+        return self._of_dates(self.reader.read(column, str(self.column)))
+
+    def read(self, frame: Frame) -> pa.Array:
+        if not self.can_read(frame.column(str(self.column)).type):
+            return super().read(frame)
+        return self._of_dates(self._dates_in(frame))
+
+    def _dates_in(self, frame: Frame) -> Dates:
+        """The column is read once, however many of its parts are keys."""
+        name = str(self.column)
+        return frame.converted(name, self.reader, partial(self.reader.read, name=name))
+
+    def _of_dates(self, dates: Dates) -> pa.Array:
+        require_zones(dates.zones, str(self.column), zoned=self.zoned)
+        values = self.of_seconds(dates.seconds.fill_null(0).to_numpy())
+        return pa.array(values, mask=to_mask(dates.seconds.is_null()))
 
     def expression(self, column: EngineColumn[Value]) -> Value:
         return column.of_seconds(self.of_seconds, zoned=self.zoned)
@@ -157,9 +219,18 @@ class OfDate(Member):
     sql = onnx = expression
 
     def for_one_row(self) -> Callable[[Any], Any]:
+        read_text = self.reader.read_one if self.format or self.errors == "coerce" else None
+
         def level_of(value: Any) -> Any:
             if value is None:
                 return None
+            if read_text and type(value) is str:
+                seconds, has_zone = read_text(value) or (None, None)
+                if seconds is None and self.errors == "coerce":
+                    return None
+                if seconds is None or self.zoned not in (None, has_zone):
+                    return self.level_of(value)  # This words the refusal.
+                return self.of_seconds(seconds)
             moment = _as_datetime(value) if type(value) in (str, date, datetime) else None
             if moment is None:
                 return self.level_of(value)
@@ -171,6 +242,14 @@ class OfDate(Member):
             return self.of_seconds((moment - _EPOCH) // timedelta(seconds=1))
 
         return level_of
+
+
+def _is_format(date_format: object) -> bool:
+    try:
+        fields = pattern_of(date_format).groupindex if isinstance(date_format, str) else {}
+    except ParameterError:
+        return False
+    return "year" in fields or "short_year" in fields
 
 
 def _as_datetime(value: str | date) -> datetime | None:
@@ -190,11 +269,18 @@ class Calendar(OfDate):
     Parameters
     ----------
     column : str or int
-        A column of dates, datetimes or ISO 8601 text such as ``2024-03-31 14:05``. Times with a
-        zone or an offset are read in UTC.
+        A column of dates, datetimes, pandas periods or ISO 8601 text such as
+        ``2024-03-31 14:05``. Times with a zone or an offset are read in UTC.
     part : str
         One of ``year``, ``month``, ``day``, ``weekday`` (1 is Monday), ``hour``, ``week`` (the ISO
         week) and ``dayofyear``.
+    format : str, optional
+        A ``strptime`` pattern such as ``"%d/%m/%Y"``, for text that is not ISO. A time of day may
+        follow. Typed dates and ISO text are still taken.
+    first_year : int, default=1969
+        The first of the hundred years in which ``%y`` puts a year of two digits.
+    errors : {"raise", "coerce"}, default="raise"
+        Whether text that is no date, such as ``unknown``, is refused or is missing.
     zoned : bool, optional
         Whether the times have a zone. The fit finds out, and rows of the other kind are refused.
 
@@ -210,6 +296,7 @@ class Calendar(OfDate):
     part: str
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not isinstance(self.part, str) or self.part not in _PARTS:
             raise ParameterError(
                 "Calendar({column!r}) has no part {part!r}.",
@@ -237,6 +324,12 @@ class Days(OfDate, KeyMaker):
     ----------
     column : str or int
         A column of dates, as for `Calendar`. A missing date gives NaN.
+    format : str, optional
+        A ``strptime`` pattern for text that is not ISO, as for `Calendar`.
+    first_year : int, default=1969
+        The first of the hundred years in which ``%y`` puts a year of two digits.
+    errors : {"raise", "coerce"}, default="raise"
+        Whether text that is no date is refused, or gives NaN.
     zoned : bool, optional
         Whether the times have a zone, as for `Calendar`.
 

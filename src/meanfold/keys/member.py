@@ -5,7 +5,7 @@ methods receive, and `meanfold.keys.key` puts members together into keys.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -17,7 +17,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column
 from meanfold.data.registry import Saveable
 from meanfold.data.values import MIXED, canonical, decoded, describe, kind_of
-from meanfold.errors import DataError, UnsupportedError, WrongTypeError
+from meanfold.errors import DataError, ParameterError, UnsupportedError, WrongTypeError
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys.columns import (
     Column,
@@ -85,14 +85,15 @@ class KeySpec(Saveable):
     def __repr__(self) -> str:
         """Write the spec as a user would, without the parameters that have their default."""
         arguments: list[str] = []
-        for field in fields(self):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
-            if field.name == "members":
+        in_order = sorted(fields(self), key=lambda one: bool(one.kw_only))  # type: ignore[arg-type]
+        for parameter in in_order:
+            value = getattr(self, parameter.name)
+            if parameter.name == "members":
                 arguments += map(repr, value)
-            elif field.name in ("column", "part"):
+            elif parameter.name in ("column", "part"):
                 arguments.append(repr(value))
-            elif value != field.default:
-                arguments.append(f"{field.name}={value!r}")
+            elif value != parameter.default:
+                arguments.append(f"{parameter.name}={value!r}")
         return f"{type(self).__name__}({', '.join(arguments)})"
 
 
@@ -195,6 +196,11 @@ class Member(KeySpec):
         """Whether the values of the chosen levels must keep the order of their rates."""
         return False
 
+    @property
+    def reader_of_numbers(self) -> "Member | None":
+        """The `Number` that reads its column, which may be the member itself."""
+        return None
+
     def bounds(self, levels: pa.Array) -> tuple[Floats, Floats]:
         """Where each level begins and ends. Both are NaN for a level that is no interval."""
         return np.full(len(levels), np.nan), np.full(len(levels), np.nan)
@@ -277,6 +283,58 @@ class Member(KeySpec):
         return canonical(levels)
 
 
+@dataclass(frozen=True, repr=False)
+class OfNumber(Member):
+    """The base of members that take a `Number` for their column, as in ``Bins(Number("price"))``.
+
+    ``column`` is then the name of the `Number`'s column, and `values` receives its numbers.
+    """
+
+    number: Member | None = field(default=None, kw_only=True)
+    """The `Number` that reads the column first, if there is one."""
+
+    def __post_init__(self) -> None:
+        given: object = self.column
+        if not isinstance(given, KeySpec):
+            return
+        if not isinstance(given, Member) or given.reader_of_numbers is not given:
+            raise ParameterError(
+                "{name} takes a column or a `Number`, not {given!r}.",
+                "Give the column's name.",
+                parameter="keys",
+                name=type(self).__name__,
+                given=given,
+            )
+        object.__setattr__(self, "number", given)
+        object.__setattr__(self, "column", given.column)
+
+    @property
+    def reader_of_numbers(self) -> Member | None:
+        return self.number
+
+    def named(self, name_of: Naming) -> Self:
+        return replace(super().named(name_of), number=self.number and self.number.named(name_of))
+
+    def fitted_to(self, table: Columns) -> Self:
+        return replace(self, number=self.number.fitted_to(table)) if self.number else self
+
+    def require_same(self, other: Self) -> None:
+        if self.number and other.number:
+            self.number.require_same(other.number)
+
+    def lacks(self, form: Form) -> Obstacle | None:
+        return (self.number and self.number.lacks(form)) or super().lacks(form)
+
+    def can_read(self, column_type: pa.DataType) -> bool:
+        return self.number.can_read(column_type) if self.number else super().can_read(column_type)
+
+    def read(self, frame: Frame) -> pa.Array:
+        return self.derive(self.number.read(frame)) if self.number else super().read(frame)
+
+    def derive(self, column: pa.Array) -> pa.Array:
+        return super().derive(self.number.derive(column) if self.number else column)
+
+
 class Plain(Member):
     """A column's own values. A bare name in ``keys`` stands for this member."""
 
@@ -305,13 +363,15 @@ class Plain(Member):
         return self.column
 
 
-class Exact(Plain):
+@dataclass(frozen=True, repr=False)
+class Exact(OfNumber, Plain):
     """A column's own values as a key, named ``<column>_exact``, with the column left in place.
 
     Parameters
     ----------
-    column : str or int
-        The column, typically of whole numbers that may be both an amount and an id.
+    column : str, int or Number
+        The column, typically of whole numbers that may be both an amount and an id. With a
+        `Number`, the levels are the numbers that it reads.
 
     Examples
     --------
@@ -326,6 +386,20 @@ class Exact(Plain):
     @property
     def label(self) -> str:
         return f"{self.column}_exact"
+
+    @property
+    def is_derived(self) -> bool:  # type: ignore[override]
+        return self.number is not None
+
+    @property
+    def reads(self) -> Reads | None:  # type: ignore[override]
+        return "number" if self.number else None
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.number or self.column!r})"
+
+    def for_one_row(self) -> Callable[[Any], Any] | None:  # type: ignore[override]
+        return self.number.for_one_row() if self.number else None
 
     def written(self) -> Self:
         return self

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold.data.registry import CUSTOM
 from meanfold.data.values import MIXED
 from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
@@ -22,6 +23,9 @@ from meanfold.targets.target import class_text
 
 _UUID_OF_VERSION_1 = "^<([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})>$"
 """Version 1 wrote a UUID as an object of its own type, in angle brackets. Later it is text."""
+
+_CLASSES_SINCE_VERSION_3 = ("Number", "OfNumber")
+"""In an earlier file, a class of one of these names is the user's."""
 
 
 def as_current(archive: Archive) -> Archive:
@@ -53,8 +57,22 @@ def completed_version_1(fitted: Fitted) -> Fitted:
     return replace(fitted, shrinkages=shrinkages).settle()
 
 
+def with_user_classes_marked(value: Any) -> Any:
+    """Return JSON of version 2, with the prefix on each user's class whose name is now ours."""
+    if isinstance(value, list):
+        return [with_user_classes_marked(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    marked = {name: with_user_classes_marked(field) for name, field in value.items()}
+    if marked.get("type") in _CLASSES_SINCE_VERSION_3:
+        marked["type"] = CUSTOM + marked["type"]
+    return marked
+
+
 def _from_version_2(description: dict[str, Any]) -> None:
     """Make a description of version 2 into one of version 3."""
+    for part in ("parameters", "plan"):
+        description[part] = with_user_classes_marked(description[part])
     description["plan"]["windows_from"] = "prior"
     for table in description["state"]["tables"]:
         for shrinkage in table["shrinkages"]:

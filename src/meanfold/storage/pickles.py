@@ -16,6 +16,7 @@ from meanfold.data.frames import make_frame, read_frame
 from meanfold.data.registry import Saveable
 from meanfold.errors import FileError
 from meanfold.storage.archive import VERSION, arrow_file
+from meanfold.storage.migration import with_user_classes_marked
 from meanfold.storage.parameters import from_json, to_json
 from meanfold.storage.saved import Saved, read_from, write_to
 
@@ -57,7 +58,7 @@ def from_state(state: dict[str, Any]) -> tuple[dict[str, Any], Saved | None]:
     saved = None
     if state["file"]:
         saved = read_from(io.BytesIO(state["file"]), "The pickled encoder")
-    attributes = _unpacked(state["attributes"])
+    attributes = _unpacked(state["attributes"], state["version"])
     if "report_" in attributes:
         attributes["report_"] = _unpacked_frame(*attributes["report_"])
     return attributes, saved
@@ -88,13 +89,14 @@ def _packed(value: Any) -> Any:
     return value
 
 
-def _unpacked(value: Any) -> Any:
+def _unpacked(value: Any, version: int) -> Any:
     if type(value) is dict:
         if _MARK in value:
-            return from_json(value[_MARK])
-        return {name: _unpacked(item) for name, item in value.items()}
+            written = value[_MARK]
+            return from_json(with_user_classes_marked(written) if version <= 2 else written)
+        return {name: _unpacked(item, version) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(_unpacked, value))
+        return type(value)(_unpacked(item, version) for item in value)
     return value
 
 

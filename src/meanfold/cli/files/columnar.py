@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from meanfold.cli.files.input_file import FileContent, InputFile, stored_name
-from meanfold.cli.values.spelling import MOST_DIGITS, TEXT, usual_type
+from meanfold.cli.values.spelling import MOST_DIGITS, usual_type
+from meanfold.data.spelled.cells import TEXT
 from meanfold.errors import DataError, FileError
 
 _ENDINGS_OF_PARTS = {"parquet": (".parquet", ".pq", ".parq", ""), "feather": (".feather", ".arrow")}

@@ -36,8 +36,9 @@ from meanfold.cli.files.input_file import (
 )
 from meanfold.cli.files.text import LINE_LIMIT, as_utf8, open_text, read_blocks, read_lines
 from meanfold.cli.messages import counted
-from meanfold.cli.values.spelling import TEXT, holds_any, is_blank
+from meanfold.cli.values.spelling import is_blank
 from meanfold.cli.workspace import in_threads
+from meanfold.data.spelled.cells import TEXT, holds_any
 from meanfold.errors import FileError, ParameterError
 
 _LINE_END = r"\r\n|\r|\n"

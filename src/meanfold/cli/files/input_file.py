@@ -22,9 +22,11 @@ import pyarrow.compute as pc
 
 from meanfold.cli.files.formats import FileFormat
 from meanfold.cli.options import STANDARD, ReadOptions
-from meanfold.cli.values.kinds import CellKind, SpellingCounts
-from meanfold.cli.values.spelling import TEXT, DecimalMark, as_csv_text
+from meanfold.cli.values.spelling import as_csv_text
 from meanfold.cli.workspace import Workspace
+from meanfold.data.spelled.cells import TEXT
+from meanfold.data.spelled.kinds import CellKind, SpellingCounts
+from meanfold.data.spelled.numbers import DecimalMark
 from meanfold.errors import DataError, FileError, choices
 
 PLACE = "place"

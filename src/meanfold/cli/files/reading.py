@@ -28,8 +28,9 @@ from meanfold.cli.files.json_records import read_json
 from meanfold.cli.files.workbook import read_workbook
 from meanfold.cli.messages import counted, note, showing_progress
 from meanfold.cli.options import ReadOptions
-from meanfold.cli.values.spelling import as_csv_text, fits, is_blank, usual_type
+from meanfold.cli.values.spelling import as_csv_text, is_blank, usual_type
 from meanfold.cli.workspace import Workspace
+from meanfold.data.spelled.cells import fits
 from meanfold.errors import DataError
 
 _READERS: dict[Family, Callable[[InputFile], FileContent]] = {

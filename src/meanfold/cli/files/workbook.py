@@ -40,7 +40,8 @@ from meanfold.cli.files.input_file import (
     stored_name,
 )
 from meanfold.cli.messages import note
-from meanfold.cli.values.spelling import TEXT, as_csv_text, as_level_text, null_where
+from meanfold.cli.values.spelling import as_csv_text, as_level_text
+from meanfold.data.spelled.cells import TEXT, null_where
 from meanfold.errors import DataError, FileError, ParameterError, choices, listed
 
 _FORMULA_ERRORS = {

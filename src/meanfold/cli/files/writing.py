@@ -19,17 +19,9 @@ import pyarrow.parquet as pq
 
 from meanfold.cli.files.formats import FileFormat, packing_into
 from meanfold.cli.messages import note
-from meanfold.cli.values.spelling import (
-    TEXT,
-    as_csv_text,
-    holds_any,
-    in_sql,
-    join_cells,
-    null_where,
-    text_bytes,
-    text_in_sql,
-)
+from meanfold.cli.values.spelling import as_csv_text, in_sql, join_cells, text_in_sql
 from meanfold.cli.workspace import COLUMNS_AT_ONCE, Workspace, in_threads
+from meanfold.data.spelled.cells import TEXT, holds_any, null_where, text_bytes
 from meanfold.errors import DataError
 
 SHEET_ROWS = 1_048_576

@@ -25,8 +25,10 @@ from meanfold.cli.jobs.columns import (
     spellings_of,
 )
 from meanfold.cli.messages import note, showing_progress
-from meanfold.cli.values.kinds import NUMERIC_KINDS, CellKind
-from meanfold.cli.values.spelling import NUMBER, as_csv_text, fits, misfits, null_where, once_each
+from meanfold.cli.values.spelling import as_csv_text, once_each
+from meanfold.data.spelled.cells import fits, misfits, null_where
+from meanfold.data.spelled.kinds import NUMERIC_KINDS, CellKind
+from meanfold.data.spelled.numbers import NUMBER
 from meanfold.errors import DataError, listed
 
 OutputsOf = Callable[[int, pa.RecordBatch], pa.Table]

@@ -9,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.cli.files.input_file import FileColumn, InputFile, folded
-from meanfold.cli.values import dates
-from meanfold.cli.values.kinds import (
+from meanfold.cli.values.spelling import as_level_text, in_sql, is_lost, tidy
+from meanfold.data.spelled import dates
+from meanfold.data.spelled.cells import fits, misfits, without_missing
+from meanfold.data.spelled.kinds import (
     NUMERIC_KINDS,
     CellKind,
     SpellingCounts,
@@ -18,25 +20,10 @@ from meanfold.cli.values.kinds import (
     declared_kind,
     spelled_kind,
 )
-from meanfold.cli.values.spelling import (
-    NUMBER,
-    DecimalMark,
-    as_level_text,
-    fits,
-    in_sql,
-    is_lost,
-    misfits,
-    number_pattern,
-    parse_numbers,
-    tidy,
-    without_missing,
-)
+from meanfold.data.spelled.numbers import NUMBER, DecimalMark, number_pattern, parse_numbers
 
 _CELLS_AT_ONCE = 100_000
 """The spellings of short columns are counted together, up to about this many cells."""
-
-_DATES_TO_TRY = 100
-"""Every known format is tried on this many distinct dates. Only those that fit any go further."""
 
 
 def spellings_of(column: FileColumn) -> SpellingCounts:
@@ -229,11 +216,10 @@ def _find_date_format(text: FileColumn, preferred: str) -> str:
     if not count_failures(preferred):
         return preferred
     first_dates = next(cells for cells in text.map(pc.drop_null).parts() if len(cells))
-    candidates = dates.possible_formats(first_dates.unique()[:_DATES_TO_TRY], preferred)
-    if not candidates:
+    failures = dates.rank_formats(first_dates, [preferred, *dates.KNOWN_FORMATS], count_failures)
+    if not failures:
         return dates.ISO
-    failures = {date_format: count_failures(date_format) for date_format in candidates}
-    best, *rivals = sorted(candidates, key=failures.__getitem__)
+    best, *rivals = failures
     for rival in rivals:
         if not failures[rival]:
             text.map(dates.is_ambiguous, best, rival).forbid(
@@ -252,10 +238,7 @@ def _parsed(text: FileColumn, date_format: str, first_year: int) -> FileColumn:
         "Correct it, or give the right --date-format.",
         example="2024-01-31" if date_format == dates.ISO else date_format,
     )
-    moments = text.map(dates.parse_dates, date_format)
-    if dates.has_short_years(date_format) and first_year != dates.USUAL_FIRST_YEAR:
-        return moments.map(dates.into_century, first_year)
-    return moments
+    return text.map(dates.parse_dates, date_format, first_year)
 
 
 def _with_closest_type(moments: FileColumn, text: FileColumn) -> FileColumn:

@@ -23,9 +23,11 @@ from meanfold.cli.jobs.levels import read_training_levels, without_na_words
 from meanfold.cli.jobs.parameters import comma_separated
 from meanfold.cli.messages import note, worded
 from meanfold.cli.options import FitOptions
-from meanfold.cli.values.kinds import CellKind, declared_kind
-from meanfold.cli.values.spelling import NUMBER, as_level_text, misfits
+from meanfold.cli.values.spelling import as_level_text
 from meanfold.cli.workspace import in_threads
+from meanfold.data.spelled.cells import misfits
+from meanfold.data.spelled.kinds import CellKind, declared_kind
+from meanfold.data.spelled.numbers import NUMBER
 from meanfold.errors import DataError, MeanfoldError, ParameterError, listed
 
 _FEWEST_ROWS_FOR_ID = 20

@@ -24,16 +24,9 @@ from meanfold.cli.jobs.columns import (
 )
 from meanfold.cli.messages import note
 from meanfold.cli.options import FitOptions
-from meanfold.cli.values.kinds import FEW_LEVELS, declared_kind
-from meanfold.cli.values.spelling import (
-    MISSING,
-    TEXT,
-    as_level_text,
-    fits,
-    null_where,
-    standard_spelling,
-    tidy,
-)
+from meanfold.cli.values.spelling import as_level_text, standard_spelling, tidy
+from meanfold.data.spelled.cells import MISSING, TEXT, fits, null_where
+from meanfold.data.spelled.kinds import FEW_LEVELS, declared_kind
 from meanfold.errors import DataError
 
 NA_WORDS = pa.array(

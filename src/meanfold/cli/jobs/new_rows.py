@@ -27,8 +27,9 @@ from meanfold.cli.jobs.columns import (
 )
 from meanfold.cli.jobs.levels import read_new_levels, without_words, words_for_missing
 from meanfold.cli.messages import note
-from meanfold.cli.values.kinds import declared_kind
-from meanfold.cli.values.spelling import as_level_text, in_sql, is_lost, misfits
+from meanfold.cli.values.spelling import as_level_text, in_sql, is_lost
+from meanfold.data.spelled.cells import misfits
+from meanfold.data.spelled.kinds import declared_kind
 from meanfold.errors import DataError
 
 _MOST_IN_MEMORY = 2_000_000

@@ -30,9 +30,9 @@ from meanfold.cli.jobs.parameters import (
 )
 from meanfold.cli.messages import counted, note, showing_progress
 from meanfold.cli.options import Engine, FitOptions, ReadOptions, flag
-from meanfold.cli.values.kinds import NUMERIC_KINDS, declared_kind
 from meanfold.cli.values.spelling import as_csv_text, as_level_text, name_in_sql, tidy
 from meanfold.cli.workspace import Workspace, in_threads
+from meanfold.data.spelled.kinds import NUMERIC_KINDS, declared_kind
 from meanfold.errors import DataError, ParameterError
 from meanfold.plan.ids import likely_ids, sampled_rows
 from meanfold.schemes.copies import Rows, copies_among

@@ -1,5 +1,5 @@
-"""Making numbers, dates, lists and levels of the cells of a file.
+"""Spelling and tidying the cells of a file, as functions of Arrow arrays.
 
-These are functions of Arrow arrays, and know nothing of files. `meanfold.cli.jobs` applies them to
-whole columns.
+Numbers and dates are read by `meanfold.data.spelled`. `meanfold.cli.jobs` applies both to whole
+columns.
 """

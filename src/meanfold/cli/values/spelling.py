@@ -1,4 +1,4 @@
-"""How values are spelled as text, and the conversions between the two, on Arrow arrays.
+"""How the command spells values as text, on Arrow arrays. `meanfold.data.spelled` reads them.
 
 Cells that need no change pass without a copy. What DuckDB spells or parses better than Arrow goes
 through `in_sql`. Patterns are in the syntax of RE2, which both of them use.
@@ -6,43 +6,21 @@ through `in_sql`. Patterns are in the syntax of RE2, which both of them use.
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Literal
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-DecimalMark = Literal["point", "comma"]
-
-TEXT = pa.large_string()
-"""The one type that all text is cast to."""
+from meanfold.data.spelled.cells import TEXT, holds_any, is_ascii, trimmed
 
 MOST_DIGITS = 38
 """The most digits that a decimal can have in DuckDB."""
 
-MISSING = r"(?i)#?n/?a|<na>|nan|nat|null|none|nil|\\n|[-\x{2013}\x{2014}?.]+|#[a-z/0]+[!?]"
-"""The pattern of words that mean a missing number or date, such as ``NA``, ``-`` and ``#REF!``."""
-
-_LAST_ASCII = 127
 _FLOATS_WITHOUT_EXPONENT = 1e10
 """Arrow writes a float with an exponent from this size on."""
 
 _NANOSECONDS_PER_HOUR = 3600 * 10**9
 _NESTED_TYPES = pa.StructType, pa.MapType, pa.ListType, pa.LargeListType, pa.FixedSizeListType
-
-
-def number_pattern(mark: DecimalMark) -> str:
-    """Return the pattern of numbers with this decimal mark, with or without thousands set apart."""
-    point = r"\." if mark == "point" else ","
-    separators = ", '" if mark == "point" else ". '"
-    grouped = [rf"[1-9]\d{{0,2}}([{separator}]\d{{3}})+" for separator in separators]
-    whole = "|".join([r"\d+", *grouped])
-    return rf"(?i)[+-]?((({whole})({point}\d*)?|{point}\d+)(e[+-]?\d+)?|inf(inity)?)"
-
-
-NUMBER = f"{number_pattern('point')}|{number_pattern('comma')}"
-"""The pattern of numbers with either decimal mark."""
 
 
 def usual_type(arrow_type: pa.DataType) -> pa.DataType:
@@ -65,31 +43,6 @@ def usual_type(arrow_type: pa.DataType) -> pa.DataType:
 # Testing cells
 
 
-def text_bytes(cells: pa.Array) -> memoryview:
-    """Return all `TEXT` cells end to end, which can be searched far faster than one by one."""
-    if not len(cells):
-        return memoryview(b"")
-    _, offsets, data = cells.buffers()
-    start, stop = np.frombuffer(offsets, np.int64)[[cells.offset, cells.offset + len(cells)]]
-    return memoryview(data or b"")[start:stop]
-
-
-def holds_any(cells: pa.Array, characters: str) -> bool:
-    """Tell whether any `TEXT` cell holds any of these ASCII characters."""
-    data = bytes(text_bytes(cells))
-    return any(byte in data for byte in characters.encode())
-
-
-def fits(cells: pa.Array, pattern: str) -> pa.Array:
-    """Tell for each cell whether the whole of it matches the pattern. A null stays null."""
-    return pc.match_substring_regex(cells, f"^(?:{pattern})$")
-
-
-def misfits(cells: pa.Array, pattern: str) -> pa.Array:
-    """Tell for each cell whether it fails to match the pattern. A null stays null."""
-    return pc.invert(fits(cells, pattern))
-
-
 def is_blank(cells: pa.Array) -> pa.Array:
     """Tell for each cell whether it is null or only spaces."""
     return pc.utf8_is_space(cells).fill_null(True) if cells.type == TEXT else cells.is_null()
@@ -101,11 +54,6 @@ def is_lost(cells: pa.Array, convert: Callable[..., pa.Array], *arguments: objec
 
 
 # Computing with cells
-
-
-def null_where(cells: pa.Array, unwanted: pa.Array) -> pa.Array:
-    """Return the cells, with null wherever ``unwanted`` is true."""
-    return pc.if_else(unwanted.fill_null(False), None, cells) if unwanted.true_count else cells
 
 
 def join_cells(parts: Sequence[pa.Array | str], separator: str) -> pa.Array:
@@ -160,13 +108,7 @@ def tidy(cells: pa.Array) -> pa.Array:
 
     No-break spaces become ordinary ones. A cell of which nothing is left becomes null.
     """
-    data = np.frombuffer(text_bytes(cells), np.uint8)
-    is_ascii = data.max(initial=0) <= _LAST_ASCII
-    if not is_ascii:
-        cells = in_sql(cells, "nfc_normalize(translate(cell, chr(160) || chr(8239), '  '))")
-    if not is_ascii or data.min(initial=_LAST_ASCII) <= ord(" "):
-        cells = pc.ascii_trim(cells, " \t\r\n")
-    return null_where(cells, pc.equal(cells, ""))
+    return trimmed(cells if is_ascii(cells) else in_sql(cells, "nfc_normalize(cell)"))
 
 
 def standard_spelling(cells: pa.Array) -> pa.Array:
@@ -179,22 +121,6 @@ def standard_spelling(cells: pa.Array) -> pa.Array:
         cells = pc.replace_substring_regex(cells, r"^(-?(0|[1-9]\d*))[.,]0$", r"\1")
     lower = pc.ascii_lower(cells)
     return pc.if_else(pc.is_in(lower, pa.array(["true", "false"], TEXT)), lower, cells)
-
-
-def without_missing(cells: pa.Array) -> pa.Array:
-    """Make null the cells that spell a `MISSING` value."""
-    return null_where(cells, fits(cells, MISSING))
-
-
-def parse_numbers(cells: pa.Array, mark: DecimalMark, arrow_type: pa.DataType) -> pa.Array:
-    """Convert cells that fit the `number_pattern` of this mark to numbers."""
-    thousands = "," if mark == "point" else "."
-    for character in (thousands, " ", "'", "+"):
-        if holds_any(cells, character):
-            cells = pc.replace_substring(cells, character, "")
-    if mark == "comma":
-        cells = pc.replace_substring(cells, ",", ".")
-    return cells.cast(arrow_type)
 
 
 # From values to text

@@ -13,16 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.cli.values.dates import DATE_SHAPE
-from meanfold.cli.values.spelling import (
-    MISSING,
+from meanfold.data.spelled.cells import MISSING, TEXT, fits, trimmed
+from meanfold.data.spelled.dates import DATE_SHAPE
+from meanfold.data.spelled.numbers import (
+    CODE,
+    LAKHS,
+    NEARLY_ALL,
     NUMBER,
-    TEXT,
     DecimalMark,
-    fits,
+    likelier_mark,
     number_pattern,
-    tidy,
 )
+from meanfold.data.spelled.shapes import shapes_of
 
 CellKind = Literal[
     "text", "list", "integer", "number", "amount", "date", "boolean", "empty", "other"
@@ -34,14 +36,11 @@ NUMERIC_KINDS: tuple[CellKind, ...] = ("integer", "number")
 FEW_LEVELS = 20
 """Up to this many values such as ``16 GB`` are levels rather than amounts."""
 
-_NEARLY_ALL = 0.95
-"""The share of cells that makes a column dates or amounts. The rest may be slips of the pen."""
-
 _AMOUNTS = [
     r"[+-]?\p{Sc} ?(-?\d[\d., ]*|-)",  # $4.50, and the "$ -" that accountants write for 0
     r"[+-]?\d[\d., ]*([%\p{Sc}]| \pL{1,4})",  # 8.9%, 45,000 kms
     r"\p{Sc}? ?\(\p{Sc}? ?\d[\d., ]*[%\p{Sc}]?\)",  # losses: (40), ($40), $(40)
-    r"\d\d?(,\d\d)+,\d{3}(\.\d+)?",  # lakhs: 4,25,000
+    LAKHS,
 ]
 
 # Both tables give the pattern for a field of SpellingCounts. The second is not needed for cells
@@ -53,7 +52,7 @@ _NUMBER_PATTERNS = {
     "comma_numbers": number_pattern("comma"),
     "numbers": NUMBER,
     "marked": r"[+-]?[\d ']*[.,].*",
-    "codes": r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}",
+    "codes": CODE,
 }
 _WORD_PATTERNS = {
     "missing": MISSING,
@@ -61,8 +60,6 @@ _WORD_PATTERNS = {
     "dates": DATE_SHAPE,
     "booleans": "(?i)true|false",
 }
-
-_DIGITS_TO_ONE = bytes.maketrans(b"23456789", b"11111111")
 
 
 @dataclass(frozen=True)
@@ -102,9 +99,7 @@ class SpellingCounts:
     @property
     def likelier_mark(self) -> DecimalMark | None:
         """The decimal mark under which more cells are numbers, or None if that tells nothing."""
-        if self.point_numbers == self.comma_numbers:
-            return None
-        return "point" if self.point_numbers > self.comma_numbers else "comma"
+        return likelier_mark(self.point_numbers, self.comma_numbers)
 
     def numbers_with(self, mark: DecimalMark) -> int:
         """Return how many cells are numbers under this decimal mark."""
@@ -131,19 +126,15 @@ def count_spellings(batches: Iterable[Sequence[pa.Array]], n_columns: int) -> li
 
 
 def _count_shapes(cells: pa.Array) -> pa.StructArray:
-    """Count the cells by their shape, in which every digit above 0 is a 1.
-
-    No pattern tells those digits apart, so a few shapes stand for all the numbers of a column.
-    """
-    validity, offsets, data = cells.buffers()
-    shape_data = pa.py_buffer(bytes(data or b"").translate(_DIGITS_TO_ONE))
-    buffers = [validity, offsets, shape_data]
-    return pc.value_counts(pa.Array.from_buffers(TEXT, len(cells), buffers, offset=cells.offset))
+    """Count the cells by their shape. A few shapes stand for all the numbers of a column."""
+    shapes = shapes_of(cells, keep_zeros=True)
+    sizes = np.bincount(shapes.indices.drop_null().to_numpy(), minlength=len(shapes.dictionary))
+    return pa.StructArray.from_arrays([shapes.dictionary, pa.array(sizes)], ["shape", "size"])
 
 
 def _spellings_of(cells: pa.Array) -> dict[str, pa.Array]:
     """Tell for fields of `SpellingCounts` which of the cells count in them."""
-    tidied = tidy(cells)
+    tidied = trimmed(cells)
     patterns = _NUMBER_PATTERNS
     if fits(tidied, NUMBER).false_count:
         patterns = patterns | _WORD_PATTERNS
@@ -163,9 +154,9 @@ def spelled_kind(counts: SpellingCounts, count_levels: Callable[[], int]) -> Cel
         return "boolean"
     if not counts.codes and known in (counts.point_numbers, counts.comma_numbers):
         return "integer" if counts.integers == known else "number"
-    if counts.dates >= _NEARLY_ALL * known:
+    if counts.dates >= NEARLY_ALL * known:
         return "date"
-    if counts.codes or counts.numbers + counts.amounts < _NEARLY_ALL * known:
+    if counts.codes or counts.numbers + counts.amounts < NEARLY_ALL * known:
         return "text"
     if counts.amounts > counts.numbers and count_levels() <= FEW_LEVELS:
         return "text"
