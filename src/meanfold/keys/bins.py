@@ -57,6 +57,8 @@ class Bins(OfNumber):
         Values such as -9 for "no record". Each is a bin of its own, and moves no quantile.
     name : str, optional
         The name of the output, in place of ``<column>_bin``. It lets you bin a column in two ways.
+    number : Number, optional
+        Where a `Number` that was given as ``column`` is kept. There is no need to set it.
 
     Examples
     --------

@@ -372,6 +372,8 @@ class Exact(OfNumber, Plain):
     column : str, int or Number
         The column, typically of whole numbers that may be both an amount and an id. With a
         `Number`, the levels are the numbers that it reads.
+    number : Number, optional
+        Where a `Number` that was given as ``column`` is kept. There is no need to set it.
 
     Examples
     --------

@@ -46,7 +46,7 @@ class Number(Member, KeyMaker):
     ----------
     column : str or int
         The name or position of the column.
-    decimal : {"point", "comma"}, optional
+    decimal : {None, "point", "comma"}
         The decimal mark. The fit takes the one under which more cells are numbers, or the point.
     unit : str, optional
         The currency or unit, such as ``"$"`` or ``"km"``. A cell with another one is NaN. The fit
