@@ -28,9 +28,10 @@ lint: $(VENV)/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# Into site/. A warning, such as a broken link, fails the build: see mkdocs.yml.
+# Into site/, by mkdocs.yml. A warning, such as a broken link, fails the build.
 docs: $(VENV)/.docs
-	$(BIN)/mkdocs build
+	$(BIN)/python docs/gather.py
+	PATH="$(abspath $(BIN)):$$PATH" zensical build --strict --clean
 
 # Writes what the manual's examples print into its pages. `make test` compares the two.
 outputs: $(VENV)/.test

@@ -1,21 +1,9 @@
 site_name: meanfold
 site_description: Target encoding that is leak-free by default
 use_directory_urls: false # so that site/index.html opens without a server
-strict: true
-hooks: [docs/hooks.py]
-exclude_docs: |
-  /*.py
-  __pycache__/
-watch: [README.md, CHANGELOG.md, examples, src]
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+docs_dir: build/pages # which docs/gather.py fills
 
 theme:
-  name: material
   font: false # no web fonts
   features: [content.code.copy, navigation.footer, navigation.indexes, toc.follow]
 extra_css: [site.css]

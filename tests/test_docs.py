@@ -46,6 +46,12 @@ def test_a_command_that_fails_is_found(tmp_path):
         with_outputs(page)
 
 
+def test_every_page_is_in_the_menu_of_the_site():
+    menu = re.findall(r"([\w/.-]+\.md)$", (ROOT / "mkdocs.yml").read_text(), re.MULTILINE)
+    pages = {page.relative_to(ROOT).as_posix().removeprefix("docs/") for page in PAGES}
+    assert pages - set(menu) == set()
+
+
 @EACH_PAGE
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
