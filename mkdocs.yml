@@ -46,6 +46,7 @@ nav:
       - guides/competitions.md
       - guides/fraud.md
       - guides/scorecard.md
+      - guides/rates.md
       - guides/production.md
       - guides/engines.md
       - guides/command-line.md
