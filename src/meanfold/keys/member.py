@@ -331,6 +331,9 @@ class OfNumber(Member):
     def read(self, frame: Frame) -> pa.Array:
         return self.derive(self.number.read(frame)) if self.number else super().read(frame)
 
+    def code(self, frame: Frame) -> tuple[Dictionary, Integers]:
+        return Dictionary.of(self.read(frame)) if self.number else super().code(frame)
+
     def derive(self, column: pa.Array) -> pa.Array:
         return super().derive(self.number.derive(column) if self.number else column)
 
