@@ -1,7 +1,9 @@
 """Which values are the same level."""
 
+import pickle
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import meanfold as mf
+from meanfold.data.objects import from_objects
+from meanfold.data.values import canonical
 from meanfold.levels import Dictionary, Levels
 
 UNSEEN = -1
@@ -153,3 +157,49 @@ def test_hashing_agrees_with_a_python_dict(spell):
     for batch in (new, new[:50]):
         expected = [position.get(value, len(position)) for value in batch]
         assert dictionary.find(pa.array(batch), "k").tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("known", "new"),
+    [
+        (["a", "", "né", "eight ch", None], ["né", "", "eight ch", "eight cha", "b", None]),
+        ([0, -1, 2**62], [2**62, 2**62 + 1, -1, 0, None]),
+        ([0.0, 0.1, float("inf")], [-0.0, float(np.float32(0.1)), float("inf"), 0.2]),
+        ([True, None], [False, True, None]),
+        ([1, 2], [1.0, 1.5, 2.0, 1e300]),
+        (pa.array([2**63, 1], pa.uint64()), [1, -(2**63)]),
+    ],
+)
+def test_few_values_are_found_as_many_are(known, new):
+    dictionary, _ = Dictionary.of(pa.array(known))
+    of_many = dictionary.find(pa.array(new * 200), "key")
+    assert dictionary.find(pa.array(new), "key").tolist() == of_many[: len(new)].tolist()
+    assert len(pickle.loads(pickle.dumps(dictionary))) == len(dictionary)
+
+
+IDS = [UUID(int=0), UUID(int=2**128 - 1), UUID("0123abcd-45ef-6789-a0b1-c2d3e4f5a6b7")]
+
+
+@pytest.mark.parametrize("missing", [[], [None], [np.nan], [pd.NA, pd.NaT, None]])
+@pytest.mark.parametrize(
+    "present",
+    [
+        IDS,
+        [date(1, 1, 1), date(1969, 12, 31), date(9999, 12, 31)],
+        [datetime(2024, 2, 29, 1, 2, 3, 4), datetime(1900, 1, 1)],
+        [pd.Timestamp("2024-02-29 01:02", tz="UTC")],
+    ],
+)
+def test_objects_of_one_class_keep_their_values(present, missing):
+    expected = [str(value) if isinstance(value, UUID) else value for value in present]
+    values = from_objects([*missing, *present, *missing]).to_pylist()
+    assert values == [None] * len(missing) + expected + [None] * len(missing)
+
+
+def test_a_number_among_ids_is_not_missing():
+    assert from_objects([*IDS, 1.5]).null_count == 0
+
+
+def test_arrow_ids_are_read_as_their_text():
+    ids = pa.array([*(id_.bytes for id_ in IDS), None], pa.uuid())
+    assert canonical(ids[1:]).to_pylist() == [*map(str, IDS[1:]), None]

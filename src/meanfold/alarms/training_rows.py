@@ -206,6 +206,8 @@ class KnownRows:
 
     def is_among(self, plan: EncoderPlan, frame: Frame) -> bool:
         """Say whether ``frame`` is a training table, or holds too many training rows for chance."""
+        if frame.n_rows < min(_FEWEST_IN_ORDER, _FEWEST_MET):  # Neither test could tell.
+            return False
         has_other_columns = all(name in frame.position for name in other_columns(plan))
         # Once a column was dropped, the whole sample lacks the rows from before the drop.
         uses_whole = has_other_columns and self.whole.n_rows >= self.by_keys.n_rows

@@ -125,6 +125,8 @@ class UnseenWatch:
         if key.name not in self._expected_shares:
             self._expected_shares[key.name] = _expected_share(self._fitted, key)
         expected = self._expected_shares[key.name]
+        if expected >= 1 or expected ** len(coded.codes) >= _BY_CHANCE:
+            return  # Even if all rows were unseen, that could be chance.
 
         sample = draw_rows(len(coded.codes), _SAMPLE_ROWS, seed=0)
         sample = sample[coded.is_counted[sample]]

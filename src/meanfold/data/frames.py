@@ -16,7 +16,6 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from narwhals.stable.v2 import dependencies
 from scipy import sparse
 
 from meanfold.data.arithmetic import Floats, Integers, quantiles_of
@@ -41,6 +40,7 @@ from meanfold.errors import (
     require_distinct_columns,
 )
 
+_ARROW_VECTORS = (pa.Array, pa.ChunkedArray)
 _EXACT_IN_FLOAT = 2**53
 """Up to this, float64 holds every whole number."""
 
@@ -214,7 +214,7 @@ class _PolarsFrame(Frame):
 
     def has_number_type(self, name: str) -> bool:
         dtype = self._vector(name).dtype
-        is_number = dtype.is_float() or dtype.is_integer() or str(dtype) == "Boolean"
+        is_number = dtype.is_float() or dtype.is_integer() or type(dtype).__name__ == "Boolean"
         return is_number and not _is_unknown_to_arrow(dtype)
 
     def rows_of(self, name: str, rows: Integers) -> pa.Array:
@@ -227,9 +227,11 @@ class _PolarsFrame(Frame):
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         polars = sys.modules["polars"]
         new = dict(zip(names, values, strict=True))
-        return polars.DataFrame(
-            {name: new[name] if name in new else self._vector(name) for name in order}
-        )
+        columns = [
+            polars.Series(name, new[name]) if name in new else self._vector(name).alias(name)
+            for name in order
+        ]
+        return polars.DataFrame(columns)
 
 
 class _PandasFrame(Frame):
@@ -380,13 +382,13 @@ def _ranges(positions: Sequence[int]) -> list[tuple[int, int]]:
 
 def read_frame(X: Any) -> Frame:
     """Wrap a pandas, polars or PyArrow table, or what NumPy reads. A vector is one column."""
-    if dependencies.is_pandas_series(X) or dependencies.is_polars_series(X):
+    if _is_of(X, "pandas", "Series") or _is_of(X, "polars", "Series"):
         X = X.to_frame()
-    elif isinstance(X, pa.Array | pa.ChunkedArray):
+    elif isinstance(X, _ARROW_VECTORS):
         X = pa.table({"x0": X})
-    if dependencies.is_pandas_dataframe(X):
+    if _is_of(X, "pandas", "DataFrame"):
         return _PandasFrame(X, X.columns.tolist())
-    if dependencies.is_polars_dataframe(X):
+    if _is_of(X, "polars", "DataFrame"):
         return _PolarsFrame(X, X.columns)
     if isinstance(X, pa.Table | pa.RecordBatch):
         return _ArrowFrame(X, X.column_names)
@@ -415,6 +417,11 @@ def read_frame(X: Any) -> Frame:
     return _ArrayFrame(array)
 
 
+def _is_of(value: object, library: str, class_name: str) -> bool:
+    """Tell whether a value has a class of a library, without importing that."""
+    return isinstance(value, getattr(sys.modules.get(library), class_name, ()))
+
+
 def _is_one_column(X: Any, array: np.ndarray) -> bool:
     """Whether a vector is meant as a column.
 
@@ -431,7 +438,7 @@ def _is_number_type(dtype: Any) -> bool:
 
 
 def _is_unknown_to_arrow(polars_type: Any) -> bool:
-    return bool(polars_type.is_object()) or str(polars_type).endswith("Int128")
+    return type(polars_type).__name__ in ("Object", "Int128", "UInt128")
 
 
 def _is_complex(vector: Any) -> bool:
@@ -440,33 +447,34 @@ def _is_complex(vector: Any) -> bool:
 
 def read_vector(vector: Any) -> pa.Array:
     """Convert one column of any library, or a list, to canonical values."""
-    if isinstance(vector, pa.Array | pa.ChunkedArray):
+    if isinstance(vector, _ARROW_VECTORS):
         return canonical(vector)
-    if dependencies.is_polars_series(vector):
+    if _is_of(vector, "polars", "Series"):
         if _is_unknown_to_arrow(vector.dtype):
             return from_objects(vector.to_list())
         return canonical(vector.to_arrow())
-    if dependencies.is_pandas_series(vector):
+    if _is_of(vector, "pandas", "Series"):
         return _read_pandas_series(vector)
     return from_objects(vector if isinstance(vector, list) else np.asarray(vector))
 
 
 def _read_pandas_series(series: Any) -> pa.Array:
-    if series.dtype == "category":
-        if len(series.dtype.categories) > len(series):
+    dtype = series.dtype
+    if type(dtype).__name__ == "CategoricalDtype":
+        if len(dtype.categories) > len(series):
             series = series.cat.remove_unused_categories()  # Arrow would convert all of them.
         if series.dtype.categories.dtype == object:
             codes = series.array.codes
             categories = from_objects(series.dtype.categories.to_numpy())
             return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0)
-    if isinstance(series.dtype, np.dtype) or type(series.dtype).__name__ == "SparseDtype":
+    if isinstance(dtype, np.dtype) or type(dtype).__name__ == "SparseDtype":
         return from_objects(series.to_numpy())
     return from_objects(series.array)
 
 
 def is_categorical(vector: Any) -> bool:
     """Whether a column of any library was declared as categories."""
-    if isinstance(vector, pa.Array | pa.ChunkedArray):
+    if isinstance(vector, _ARROW_VECTORS):
         return isinstance(vector.type, pa.DictionaryType)
     dtype = getattr(vector, "dtype", None)
     if isinstance(getattr(dtype, "pyarrow_dtype", None), pa.DictionaryType):
@@ -477,7 +485,7 @@ def is_categorical(vector: Any) -> bool:
 def is_lazy(X: Any) -> bool:
     """Whether a table lives in an engine: polars lazy, DuckDB or Spark."""
     return (
-        dependencies.is_polars_lazyframe(X)
+        _is_of(X, "polars", "LazyFrame")
         or type(X).__name__ == "DuckDBPyRelation"
         or type(X).__module__.startswith("pyspark.sql")
     )

@@ -6,20 +6,30 @@ to dates, and merge naive with zoned ones. So it only gets objects of one kind.
 
 from contextlib import suppress
 from datetime import date, datetime, time
-from itertools import chain
+from itertools import chain, repeat
+from operator import attrgetter, is_
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.values import canonical, is_missing, spell_all, text_or_mixed, value_type
+from meanfold.data.values import (
+    canonical,
+    is_missing,
+    spell_all,
+    text_or_mixed,
+    uuid_texts,
+    value_type,
+)
 from meanfold.errors import DataError
 
 _ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError)
 """What Arrow raises for objects that it cannot put into one column."""
 _LISTS = (list, set, frozenset, np.ndarray)
 _PLAIN = {int, float, bool, type(None)}
+_MAY_BE_MISSING = {"NoneType", "float", "NAType", "NaTType"}
+"""The types of missing values. They go by name, because pandas may not be installed."""
 _COARSE_TIMES = {"m8[W]", "m8[D]", "m8[h]", "m8[m]", "M8[h]", "M8[m]"}
 """NumPy's units of time that Arrow does not have."""
 
@@ -42,11 +52,44 @@ def from_objects(column: Any) -> pa.Array:
         return _infer(column)
     if any(issubclass(type_, _LISTS) for type_ in types):
         return as_lists(column)
+    if (values := _of_one_class(column, types)) is not None:
+        return values
     if any(issubclass(type_, tuple | UUID) for type_ in types):
         return text_or_mixed(column)
     if any(issubclass(type_, date | np.datetime64 | np.timedelta64) for type_ in types):
         return _times(column)
     return _infer(column)
+
+
+def _of_one_class(column: Any, types: set[type]) -> pa.Array | None:
+    """Convert dates, datetimes or UUIDs that have one class, without Python code for each row.
+
+    Missing values may stand between them. For any other column, the result is None.
+    """
+    classes = [type_ for type_ in types if type_.__name__ not in _MAY_BE_MISSING]
+    if len(classes) != 1 or not (classes[0] is UUID or issubclass(classes[0], date)):
+        return None
+    [class_] = classes
+    if len(types) > 1:
+        is_present = np.fromiter(map(is_, map(type, column), repeat(class_)), bool, len(column))
+        objects = np.fromiter(column, object, len(column))
+        if not all(map(is_missing, objects[~is_present])):
+            return None
+        values = _of_one_class(objects[is_present], {class_})
+        places = pa.array(is_present.cumsum() - 1, mask=~is_present)
+        return None if values is None else values.take(places)
+    if class_ is UUID:
+        data = b"".join(map(int.to_bytes, map(attrgetter("int"), column), repeat(16)))
+        ids = pa.Array.from_buffers(pa.binary(16), len(column), [None, pa.py_buffer(data)])
+        return uuid_texts(ids)
+    if class_ is date:
+        days = np.fromiter(map(date.toordinal, column), np.int32, len(column))
+        return pa.array(days - date(1970, 1, 1).toordinal(), pa.date32())
+    if issubclass(class_, datetime):
+        is_naive = set(map(is_, map(attrgetter("tzinfo"), column), repeat(None)))
+        if len(is_naive) == 1:
+            return _infer(column)
+    return None
 
 
 def _infer(column: Any) -> pa.Array:

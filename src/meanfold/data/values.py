@@ -7,6 +7,7 @@ missing value becomes null.
 
 import json
 import numbers
+from binascii import hexlify
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
@@ -30,7 +31,12 @@ MIXED = pa.large_binary()
 Text stands in quotes, a number bare, and any other object between ``<`` and ``>``.
 """
 
+_TEXT_IDS = frozenset(type_.id for type_ in (pa.string(), pa.large_string(), pa.string_view()))
 _TO_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_UUID_TEXT = np.dtype(
+    {"names": [*"abcde"], "formats": ["V8", "V4", "V4", "V4", "V12"], "offsets": [0, 9, 14, 19, 24]}
+)
+"""Where the five groups of digits stand in the text of a UUID. Dashes fill the gaps."""
 _EXACT_IN_FLOAT32 = 2**24
 """Below this, float32 holds every whole number."""
 _MIN_DIGITS_SAVED = 3
@@ -88,7 +94,7 @@ def kind_of(type_: pa.DataType) -> Kind:
 
 
 def is_text(type_: pa.DataType) -> bool:
-    return type_ in (pa.string(), pa.large_string(), pa.string_view())
+    return type_.id in _TEXT_IDS
 
 
 def is_list(type_: pa.DataType) -> bool:
@@ -143,6 +149,8 @@ def canonical(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(type_, pa.ListViewType | pa.LargeListViewType):
         offsets = np.append(0, np.cumsum(array.value_lengths().fill_null(0).to_numpy()))
         return pa.LargeListArray.from_arrays(offsets, array.flatten())
+    if type_ == pa.uuid():
+        return uuid_texts(array.storage)
     if kind_of(type_) == Kind.MIXED:
         return text_or_mixed(array.to_pylist())
     return array
@@ -164,6 +172,19 @@ def _from_decimals(array: pa.Array) -> pa.Array:
         if array.type.scale <= 0:  # Ids that are too long for 64 bits must not merge in a float.
             return spell_all(array.to_pylist())
         return array.cast(pa.string()).cast(pa.float64())
+
+
+def uuid_texts(ids: pa.FixedSizeBinaryArray) -> pa.Array:
+    """Write ids of 16 bytes as ``str`` writes a ``UUID``."""
+    if ids.null_count == len(ids):
+        return pa.nulls(len(ids), MIXED)
+    data = memoryview(ids.buffers()[1])[16 * ids.offset : 16 * (ids.offset + len(ids))]
+    digits = np.frombuffer(hexlify(data), "V8, V4, V4, V4, V12")
+    texts = np.full(len(ids) * _UUID_TEXT.itemsize, ord("-"), np.uint8)
+    texts.view(_UUID_TEXT)[:] = digits
+    offsets = np.arange(len(ids) + 1, dtype=np.int64) * _UUID_TEXT.itemsize
+    text = pa.LargeStringArray.from_buffers(len(ids), pa.py_buffer(offsets), pa.py_buffer(texts))
+    return pc.if_else(ids.is_valid(), text, None) if ids.null_count else text
 
 
 def decoded(array: pa.Array) -> pa.Array:
@@ -337,6 +358,8 @@ def conform(array: pa.Array, type_: pa.DataType) -> tuple[pa.Array, Mask | None]
 
 def require_comparable(name: str, fitted: pa.DataType, given: pa.DataType) -> None:
     """Refuse a column none of whose values could be a fitted level."""
+    if fitted == given:
+        return
     kinds = {kind_of(fitted), kind_of(given)}
     if len(kinds) == 1:
         return

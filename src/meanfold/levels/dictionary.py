@@ -31,7 +31,9 @@ from meanfold.levels.index import MOST_IN_DICT, HashIndex
 
 _FEW_ROWS = 30_000
 """Below so many rows, Arrow's hash table is faster than ours, as it takes a single call."""
-_LEVELS_PER_PYTHON_LOOK_UP = 20
+_FEW_VALUES = 100
+"""Up to so many values are found faster one by one than by the many calls of NumPy."""
+_LEVELS_PER_PYTHON_LOOK_UP = 5
 """Arrow hashes about so many long texts in the time that Python looks one up in a dict."""
 
 
@@ -46,6 +48,9 @@ class Dictionary:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __getstate__(self) -> dict[str, pa.Array]:
+        return {"values": self.values}  # All else is a cache.
 
     @classmethod
     def of(cls, column: pa.Array) -> tuple["Dictionary", Integers]:
@@ -100,9 +105,9 @@ class Dictionary:
         """
         if kind_of(self.values.type) not in (Kind.TEXT, Kind.NUMBER):
             return lambda value, unseen: unseen
-        if len(self) <= MOST_IN_DICT or self._index is None:
+        if len(self) <= MOST_IN_DICT or self._find_one is None:
             return self.positions.get
-        return self._index.for_one_value(bytes_of_one(self.values.type))
+        return self._find_one
 
     @cached_property
     def positions(self) -> dict[Any, int]:
@@ -172,6 +177,8 @@ class Dictionary:
     def _look_up(self, column: pa.Array) -> Integers:
         """Return the positions of values of this type among `_present`, or its length if absent."""
         size = len(self._present)
+        if len(column) <= _FEW_VALUES and self._find_one is not None:
+            return np.array([self._find_one(value, size) for value in column.to_pylist()], np.int32)
         if self._index is not None:
             words = value_words(column, self._index.width)
             if words is not None:
@@ -190,6 +197,13 @@ class Dictionary:
     def _index(self) -> HashIndex | None:
         source = value_words(self._present)
         return None if source is None else HashIndex(source)
+
+    @cached_property
+    def _find_one(self) -> Callable[[Any, int], int] | None:
+        """The search of `_index` for one Python value, if these are short texts or numbers."""
+        if self._index is None or kind_of(self.values.type) not in (Kind.TEXT, Kind.NUMBER):
+            return None
+        return self._index.for_one_value(bytes_of_one(self.values.type))
 
     @cached_property
     def _twin_dictionary(self) -> tuple["Dictionary", Integers]:
