@@ -5,6 +5,7 @@ A scheme is a function from a row to the labels that it may see, as ``{row: fact
 
 import math
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 import numpy as np
 
@@ -76,6 +77,35 @@ def past(times, known, at, window=None, delay=0, half_life=None, stale="freeze")
         else:
             before = [j for j in labelled if times[j] < now]
             inside = [j for j in before if times[j] >= now - window]
+        fade = {j: 0.5 ** ((now - times[j]) / half_life) if half_life else 1 for j in inside}
+        return Sees(fade, before)
+
+    return sees
+
+
+def period_of(moment, period):
+    """A number for the period of a datetime, in its own zone, that grows by 1 with each period."""
+    if period == "hour":  # The hours that have passed, however the clocks were set.
+        start = moment.replace(minute=0, second=0, microsecond=0)
+        since = start.replace(tzinfo=None) - (start.utcoffset() or timedelta()) - datetime.min
+        return since // timedelta(hours=1)
+    months = moment.year * 12 + moment.month - 1
+    weeks = (moment.toordinal() - moment.weekday()) // 7
+    numbers = {"day": moment.toordinal(), "week": weeks, "month": months}
+    return (numbers | {"quarter": months // 3, "year": moment.year})[period]
+
+
+def past_periods(times, known, at, window=None, lag=None, delay=0, half_life=None, stale="freeze"):
+    """Like `past`, for a window or a lag over numbers of periods."""
+    labelled = [j for j in range(len(times)) if known[j]]
+    following = max(times[j] for j in labelled) + 1
+
+    def sees(i):
+        now = min(at[i] - delay, following) if stale == "freeze" else at[i] - delay
+        before = [j for j in labelled if times[j] < now]
+        if lag is not None:
+            return Sees({j: 1 for j in labelled if times[j] == at[i] - lag}, before)
+        inside = [j for j in before if window is None or times[j] >= now - window]
         fade = {j: 0.5 ** ((now - times[j]) / half_life) if half_life else 1 for j in inside}
         return Sees(fade, before)
 

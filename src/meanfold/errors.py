@@ -276,6 +276,10 @@ class StaleRowsError(DataError):
     """New rows lie after the end of the history, and ``stale="error"``."""
 
 
+class LateLagError(DataError):
+    """A row's lag lies after the last label, so it would be empty as it never was in training."""
+
+
 class StrayGapError(DataError):
     """A few labels lie long after all others, so frozen windows would hold only those few."""
 

@@ -112,7 +112,7 @@ def test_days_that_do_not_fit_monthly_rows_are_refused(dates, spelling):
         {"delay": "3m"},
         {"half_life": "3m"},
     ):
-        with pytest.raises(mf.ParameterError, match=r"period in 't' is a month.*year \* 12"):
+        with pytest.raises(mf.ParameterError, match=r"period in 't' is a month.*period='month'"):
             fit(spellings(dates)[spelling], **durations)
 
 
@@ -136,10 +136,10 @@ def test_durations_are_judged_on_the_times_of_labels():
 
 
 def test_counting_the_months_gives_whole_months():
-    with pytest.raises(ValueError, match=r"year \* 12 \+ month") as refusal:
+    with pytest.raises(ValueError, match="period='month'") as refusal:
         mf.Past("t", window="1mo")
     assert "30d" not in str(refusal.value)
-    assert counts(MONTHS.year * 12 + MONTHS.month, window=3) == [0, 1, 2, *[3] * 23]
+    assert counts(MONTHS, period="month", window=3) == [0, 1, 2, *[3] * 23]
 
 
 def test_durations_that_the_times_resolve_are_taken():

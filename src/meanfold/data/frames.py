@@ -95,6 +95,17 @@ class Frame:
         once = Once(partial(convert, self.column(name)))
         return cast(T, self._converted.setdefault((name, reader), once)())
 
+    def times(self, name: str) -> pa.Array:
+        """Return a column of times as `column` does, but pandas' periods as their starts."""
+        if self.frequency(name) is None:
+            return self.column(name)
+        return read_vector(self._vector(name).dt.start_time)
+
+    def frequency(self, name: str) -> str | None:
+        """Return the frequency of a column of pandas' periods, such as ``M``, and else None."""
+        dtype = str(getattr(self._vector(name), "dtype", "")) if self.library == "pandas" else ""
+        return dtype.removeprefix("period[")[:-1] if dtype.startswith("period[") else None
+
     def kind(self, name: str) -> Kind:
         """Tell what sort of values a column holds."""
         if self.has_number_type(name):

@@ -33,7 +33,7 @@ from meanfold.plan.options import Options, Remainder, one_of
 from meanfold.plan.outputs import Measure, Output, Plan, RelativeOutput
 from meanfold.plan.reading import have_same_values
 from meanfold.schemes import Past
-from meanfold.schemes.spacing import require_suitable_times
+from meanfold.schemes.spacing import fitted_to_times
 from meanfold.statistics.aggregates import AGGREGATES, SINCE_LAST, Aggregate
 
 NewRows: TypeAlias = Literal["events", "queries"]
@@ -233,8 +233,7 @@ def _checked_past(past: object, table: Columns) -> Past | None:
             past=past,
         )
     literal = replace(past, stale="literal").resolve(partial(column_name, table.names, role="time"))
-    require_suitable_times(literal, table)
-    return literal
+    return fitted_to_times(literal, table)
 
 
 def _require_plain_key(group: BaseKey) -> None:

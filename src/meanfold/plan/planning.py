@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
 from typing import Any, Literal, cast
@@ -17,7 +17,7 @@ from meanfold.plan.abilities import refusal_by_options, refusal_under
 from meanfold.plan.options import EncoderOptions
 from meanfold.plan.outputs import Measure, Output, Plan
 from meanfold.schemes import Past, Scheme
-from meanfold.schemes.spacing import require_suitable_times
+from meanfold.schemes.spacing import fitted_to_times
 from meanfold.smoothing.blend import Smoothing
 from meanfold.statistics import MEAN, KeyStats, Statistic, Stats, statistic_of
 from meanfold.targets.target import Targets
@@ -209,8 +209,8 @@ def make_plan(
     ``label_columns`` are the table's columns that were named as targets or as the weight.
     ``group_columns`` holds the one that was named as ``groups``, if any.
     """
-    scheme = options.scheme
-    require_suitable_times(scheme, table)
+    scheme = fitted_to_times(options.scheme, table)
+    options = replace(options, scheme=scheme)
     reserved = [*scheme.columns, *group_columns]
     selected = selected_keys(params["keys"], table, label_columns, reserved)
     asked = params["keys"] if selected is None else selected

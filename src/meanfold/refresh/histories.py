@@ -23,7 +23,7 @@ from meanfold.plan.outputs import Plan
 from meanfold.refresh.offsets import common_anchors, reanchored, rebased
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.timeline import Timeline
-from meanfold.schemes.times import Ticks, read_times, shown_time, ticks
+from meanfold.schemes.times import Ticks, read_times, ticks
 from meanfold.state.fitted import Fitted
 
 Combine: TypeAlias = Callable[[Sequence[Evidence], Sequence[Integers], int], Evidence]
@@ -181,7 +181,7 @@ def trim(fitted: Fitted, before: Any) -> Fitted:
     timeline = fitted.timeline
     if timeline is None:
         raise ParameterError("There is no history to trim.", "Only a fit under `Past` keeps one.")
-    limit = _read_limit(before, timeline.kind)
+    limit = _read_limit(before, timeline)
     _require_near_the_end(timeline, limit)
     # The windows at the end of history stay whole, as later rows may be frozen there.
     cut = min(limit, _start_of_last_windows(timeline))
@@ -195,15 +195,16 @@ def trim(fitted: Fitted, before: Any) -> Fitted:
     return without_idle_times(_with_histories(fitted, trimmed, folded))
 
 
-def _read_limit(before: Any, kind: Kind) -> Ticks:
+def _read_limit(before: Any, timeline: Timeline) -> Ticks:
     """Read the argument of `trim` as a time of the fit's kind."""
-    column = as_column(before)
+    kind, periods = timeline.kind, timeline.timing.periods
+    column = as_column(getattr(before, "start_time", before))  # A pandas period has a start.
     with suppress(pa.ArrowInvalid, MeanfoldError):  # What cannot be read is refused below.
         if isinstance(before, str) and kind.is_datetime:
             column = column.cast(pa.timestamp("ns", None if kind == Kind.DATETIME else "UTC"))
         if kind_of(column.type) == kind:
             limit: Ticks = read_times(column, "before").ticks.item()
-            return limit
+            return limit if periods is None else periods.of_value(limit)
     raise ParameterError(
         "`before` must be a {kind}, as the times of the fit are, not {value!r}.",
         "Correct it.",
@@ -220,14 +221,16 @@ def _require_near_the_end(timeline: Timeline, limit: Ticks) -> None:
         margin = max(end - first, _WINDOWS_PAST_THE_END * max(timeline.timing.lengths, default=1))
     else:
         margin = ticks(_DAYS_PAST_THE_END)
+        if timeline.timing.periods:
+            margin = timeline.timing.periods.count_in(margin)
     if limit - end > margin:
         raise ParameterError(
             "`before` is {limit}, far past the end of the history at {end}. All rows before it "
             "would be refused for good.",
             "Correct it. The end of the history folds just as much.",
             parameter="before",
-            limit=shown_time(limit, timeline.kind),
-            end=shown_time(end, timeline.kind),
+            limit=timeline.shown(limit),
+            end=timeline.shown(end),
         )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
 from numbers import Real
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from meanfold.data.values import Kind
 from meanfold.errors import ParameterError
 from meanfold.keys import Column, Naming
 from meanfold.schemes.history import History, Moments, stamp, tally_in_order
+from meanfold.schemes.periods import Period, Periods
 from meanfold.schemes.scheme import (
     BoundScheme,
     Entries,
@@ -33,12 +34,11 @@ from meanfold.schemes.times import (
     Duration,
     Ticks,
     is_calendar,
-    read_label_times,
-    read_times,
     ticks,
     window_label,
 )
 from meanfold.schemes.timing import Stale, Stretch, Timing
+from meanfold.schemes.zones import zone_named
 from meanfold.targets.labels import Labels
 
 
@@ -52,11 +52,21 @@ class Past(Scheme):
     encoded, but does not count toward other rows' statistics.
 
     Durations are numbers for a numeric time, and else a ``timedelta`` or text such as ``"7d"``.
+    With ``period`` or ``lags``, they are whole numbers of periods.
 
     Parameters
     ----------
     time : str or int
-        The column of numbers, dates, datetimes or ISO 8601 text.
+        The column of numbers, dates, datetimes, ISO 8601 text or pandas periods.
+    period : str, optional
+        Cuts times down to the ``"hour"``, ``"day"``, ``"week"`` (from Monday), ``"month"``,
+        ``"quarter"`` or ``"year"`` of the calendar, so that rows of one period never see each
+        other. A pandas ``Period`` column brings its own.
+    lags : int or list of int, optional
+        Lag ``k`` sees exactly the period ``k`` before the row's own, and its outputs end in
+        ``_lag<k>``. A numeric time needs no ``period``. Without a ``window``, only lags come out.
+        Lags neither fade nor freeze: an encoder refuses a row whose lag lies after its last label,
+        unless ``stale="literal"``.
     window : duration or list of durations, optional
         How far back to look; by default, all the way. A list gives outputs for each.
     delay : duration, default=0
@@ -76,6 +86,9 @@ class Past(Scheme):
         digits. ``"auto"`` adds 0.05 of the smallest deviation within levels that any key has, and
         none under a given ``smooth``. A number is in standard deviations of the target, and 0
         gives exact training values. `transform` is always exact.
+    zone : str, optional
+        The time zone in which a ``period`` begins, such as ``"Europe/Oslo"`` or ``"+05:30"``. By
+        default, it is the zone that the column has at the first fit. New rows may have any zone.
 
     Examples
     --------
@@ -84,24 +97,37 @@ class Past(Scheme):
     >>> yesterday = mf.TargetEncoder(stats="sum", cv=mf.Past("day", window=1))
     >>> yesterday.fit_transform(sales, "amount")["user"].tolist()
     [0.0, 0.0, 6.0, 8.0]
+    >>> sales["date"] = ["2023-12-05", "2023-12-31", "2024-01-31", "2024-02-01"]
+    >>> months = mf.Past("date", period="month", lags=[1, 2])
+    >>> mf.TargetEncoder("user", stats="sum", cv=months).fit_transform(sales, "amount").tail(2)
+       day  user_lag1  user_lag2        date
+    2    2        6.0        0.0  2024-01-31
+    3    3        8.0        6.0  2024-02-01
     """
 
     time: Column
     _: KW_ONLY
+    period: Period | None = None
+    lags: int | Sequence[int] | None = None
     window: Duration | Sequence[Duration | None] | None = None
     delay: Duration = 0
     known: Column | None = None
     half_life: Duration | None = None
     stale: Stale = "freeze"
     blur: float | Literal["auto"] = "auto"
+    zone: str | None = None
 
     takes_missing_labels = True
 
     def __post_init__(self) -> None:
         if isinstance(self.window, list):
             object.__setattr__(self, "window", tuple(self.window))
+        if isinstance(self.lags, list | range | np.ndarray):
+            object.__setattr__(self, "lags", tuple(self.lags))
+        self._require_valid_periods()
+        self._require_valid_lags()
         timing = self.timing
-        if not timing.stretches or timing.delay < 0 or min(timing.lengths, default=1) <= 0:
+        if not self.windows or timing.delay < 0 or min(timing.lengths, default=1) <= 0:
             raise ParameterError(
                 "`cv={scheme!r}`: `window` and `half_life` must be above 0, and `delay` 0 or more.",
                 "Correct the duration.",
@@ -130,6 +156,70 @@ class Past(Scheme):
                 stale=self.stale,
             )
 
+    def _require_valid_periods(self) -> None:
+        if self.period is not None and self.period not in get_args(Period):
+            raise ParameterError(
+                "`period` must be 'hour', 'day', 'week', 'month', 'quarter' or 'year', not "
+                "{period!r}.",
+                "Give one of those.",
+                parameter="cv",
+                period=self.period,
+            )
+        if self.zone is not None:
+            if self.period is None or not isinstance(self.zone, str):
+                raise ParameterError(
+                    "`zone` is the name of the time zone in which a `period` begins.",
+                    "Give it as text and with `period`, or leave it out.",
+                    parameter="cv",
+                )
+            zone_named(self.zone)
+        for name, span in self.durations if self._periods else ():
+            if not _is_whole(span):
+                raise ParameterError(
+                    "With `period` or `lags`, durations are whole numbers of periods, so "
+                    "`{name}={span!r}` is none.",
+                    "Give a number such as 3.",
+                    parameter="cv",
+                    name=name,
+                    span=span,
+                )
+
+    def _require_valid_lags(self) -> None:
+        if self.lags is None:
+            return
+        lags = self._lags
+        are_counts = all(_is_whole(lag) and lag >= 1 for lag in lags)
+        if not lags or not are_counts or len(set(lags)) < len(lags):
+            raise ParameterError(
+                "`lags` must be a whole number of 1 or more, or a list of different ones, not "
+                "{lags!r}.",
+                "Lag 1 is the period before the row's own.",
+                parameter="cv",
+                lags=self.lags,
+            )
+        if min(lags) <= ticks(self.delay):
+            raise ParameterError(
+                "With `delay={delay}`, the labels of lag {lag} are not known yet.",
+                "Give `lags` of {least} or more.",
+                parameter="cv",
+                delay=self.delay,
+                lag=min(lags),
+                least=ticks(self.delay) + 1,
+            )
+        if self.known is not None:
+            raise ParameterError(
+                "`lags` go by the period in which a row happened, but `known` counts its label in "
+                "the period in which it arrived.",
+                "Use `delay` in place of `known`, or `window` in place of `lags`.",
+                parameter="cv",
+            )
+        if self.half_life is not None and self.window is None:
+            raise ParameterError(
+                "`lags` do not fade, so `half_life` has no effect without a `window`.",
+                "Leave it out, or give a `window`. [None] stands for all history.",
+                parameter="cv",
+            )
+
     def __repr__(self) -> str:
         arguments = [repr(self.time)]
         for field in fields(self)[1:]:
@@ -147,13 +237,33 @@ class Past(Scheme):
             delay=ticks(self.delay),
             half_life=_optional_ticks(self.half_life),
             stale=self.stale,
+            periods=self._periods,
         )
 
+    @property
+    def _periods(self) -> Periods | None:
+        if self.period is None and self.lags is None:
+            return None
+        return Periods(self.period, self.zone)
+
     def _stretches(self) -> tuple[Stretch, ...]:
-        """Only a list of windows shows in the names of the outputs."""
-        if not isinstance(self.window, tuple):
+        """The lags, and then the windows. A lone window does not show in the names of outputs."""
+        if self.lags is None and not isinstance(self.window, tuple):
             return (Stretch(start=_optional_ticks(self.windows[0])),)
-        return tuple(Stretch(window_label(span), _optional_ticks(span)) for span in self.windows)
+        stretches = []
+        for lag in map(int, self._lags):
+            start = lag - ticks(self.delay)
+            stretches.append(Stretch(f"lag{lag}", start, start - 1, lag))
+        if self.window is not None:
+            stretches += [Stretch(window_label(w), _optional_ticks(w)) for w in self.windows]
+        return tuple(stretches)
+
+    @property
+    def _lags(self) -> tuple[Any, ...]:
+        """The parameter ``lags`` as a tuple."""
+        if self.lags is None:
+            return ()
+        return self.lags if isinstance(self.lags, tuple) else (self.lags,)
 
     @property
     def windows(self) -> tuple[Duration | None, ...]:
@@ -190,6 +300,14 @@ class Past(Scheme):
     def can_become(self, other: object) -> bool:
         return isinstance(other, Past) and self == replace(other, stale=self.stale, blur=self.blur)
 
+    def is_fit_of(self, other: object) -> bool:
+        """Whether this is ``other``, with the period and the zone that a fit has settled."""
+        if not isinstance(other, Past):
+            return False
+        return self == replace(
+            other, period=other.period or self.period, zone=other.zone or self.zone
+        )
+
     def for_chunk(self, *, labelled: bool) -> Self:
         return replace(self, stale="literal", known=self.known if labelled else None)
 
@@ -200,12 +318,30 @@ class Past(Scheme):
     def require_durations_for(self, kind: Kind) -> None:
         """Refuse numbers as durations of datetimes, and the reverse."""
         is_numeric = kind == Kind.NUMBER
+        if self.period is not None:
+            if is_numeric:
+                raise ParameterError(
+                    "The time column {column!r} holds numbers, but `period` needs dates.",
+                    "Convert it to dates or, if it counts the periods, leave out `period`.",
+                    parameter="cv",
+                    column=self.time,
+                )
+            return
+        if self.lags is not None and not is_numeric:
+            raise ParameterError(
+                "The time column {column!r} holds {kind} values, so `lags` need a `period`.",
+                "Give one, such as `period='day'` or `period='month'`.",
+                parameter="cv",
+                column=self.time,
+                kind=kind,
+            )
         for _, span in self.durations:
             if is_calendar(span) == is_numeric:
                 raise ParameterError(
                     "The time column {column!r} holds {kind} values, so a duration must be "
                     "{wanted}, not {duration!r}.",
-                    "Correct the duration.",
+                    "Correct the duration."
+                    + ("" if is_numeric else " To count days or months, give `period`."),
                     parameter="cv",
                     column=self.time,
                     kind=kind,
@@ -215,7 +351,7 @@ class Past(Scheme):
 
     def moments(self, frame: Frame) -> tuple[Moments, Kind]:
         """When the rows happened, and the kind of their time column."""
-        times = read_times(frame.column(self.time_column), self.time_column)
+        times = self.timing.read(frame)
         return Moments.of(times.ticks), times.kind
 
     def bind(self, rows: TrainingRows) -> "BoundPast":
@@ -224,13 +360,18 @@ class Past(Scheme):
         label_moments = None
         if self.known is not None:
             labelled = rows.labels.weights() > 0
-            times = read_label_times(rows.frame, self.time_column, str(self.known), labelled)
-            label_moments = Moments.of(times)
+            label_moments = Moments.of(self.timing.read_label_times(rows.frame, labelled))
         return BoundPast(self.timing, kind, rows.labels, moments, label_moments)
 
 
 def _optional_ticks(duration: Duration | None) -> Ticks | None:
     return None if duration is None else ticks(duration)
+
+
+def _is_whole(number: object) -> bool:
+    if not isinstance(number, Real) or isinstance(number, bool | np.timedelta64):
+        return False
+    return float(number).is_integer()
 
 
 class BoundPast(BoundScheme):
@@ -254,6 +395,9 @@ class BoundPast(BoundScheme):
         self.timeline = Timeline.of(timing, kind, counted.times, by_moment)
         self.timeline.require_no_stray_time()
         self._past = VisiblePast(Horizon(self.timeline, moments.times))
+
+    def require_encodable(self) -> None:
+        self.timeline.require_lags_for(self._moments.times[-1].item())
 
     def gather(self, entries: Entries) -> KeyEvidence:
         counted = self._label_moments or self._moments
@@ -286,7 +430,7 @@ class VisiblePast:
         def see(window: int, block: slice) -> VisibleEvidence:
             seen = self._horizon.seen_cells(history, stamps, block, window)
             overall = self._overall.take(seen.moments).map(_as_floats)
-            return VisibleEvidence(self._horizon.sums(history, seen), overall)
+            return VisibleEvidence(self._horizon.sums(history, seen, window), overall)
 
         windows = range(len(self._horizon.bounds))
         return [VisibleCells((len(stamps),), cells, partial(see, window)) for window in windows]

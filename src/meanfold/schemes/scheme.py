@@ -106,6 +106,9 @@ class BoundScheme:
     groups: Integers | None = None
     """The group of each row, if the scheme keeps groups together."""
 
+    def require_encodable(self) -> None:
+        """Refuse training rows that may be fitted, but cannot be given outputs."""
+
     def gather(self, entries: Entries) -> KeyEvidence:
         """Gather the totals of a key, and what each of its entries may see."""
         raise NotImplementedError

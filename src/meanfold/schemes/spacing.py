@@ -1,29 +1,38 @@
-"""What a first fit refuses about its times: dates as numbers, and durations that do not fit them.
+"""What a first fit settles about its times, and what it refuses.
 
+It settles the period and its zone, and refuses dates as numbers and durations that do not fit.
 Later rows are not judged again, so a chunk of a single day or month is always taken.
 """
 
 from collections.abc import Callable
-from typing import NoReturn
+from dataclasses import replace
+from typing import NoReturn, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
+from meanfold.data.dates import ISO, zones_in
+from meanfold.data.frames import Frame
 from meanfold.data.values import Kind, decoded, is_text, kind_of
 from meanfold.errors import MeanfoldError, ParameterError, SpelledDatesError
 from meanfold.keys import Columns
 from meanfold.schemes.past import Past
+from meanfold.schemes.periods import OF_PANDAS, Period
 from meanfold.schemes.scheme import Scheme
 from meanfold.schemes.times import (
-    COUNT_PERIODS,
+    GIVE_PERIOD,
     Duration,
     is_calendar,
     parsed_times,
     read_times,
     ticks,
 )
+from meanfold.schemes.zones import zone_named
+
+_Scheme = TypeVar("_Scheme", bound=Scheme)
+_Past = TypeVar("_Past", bound=Past)
 
 _HOUR = int(ticks("1h"))
 _DAY = int(ticks("1d"))
@@ -33,18 +42,122 @@ _MOST_TIMES = 100_000
 """The distinct times that are looked at. They are more than the days of two centuries."""
 _FEWEST_TIMES = 3
 """Fewer datetimes can fall on midnight, or on the first of a month, by chance."""
+_FEWEST_STEPS = 3
+"""Fewer steps between months can all be whole quarters by chance."""
+_ALL_TIMES = 2**62
+_OFFSET = ":.*(?P<offset>Z|[+-][0-9:]+)$"
 _FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 """How a whole number spells a date, by its number of digits."""
 
 
-def require_suitable_times(scheme: Scheme, columns: Columns) -> None:
-    """Refuse a `Past` whose durations would not mean what they say on this table's times."""
+def fitted_to_times(scheme: _Scheme, columns: Columns) -> _Scheme:
+    """A `Past` with the period and the zone of this table's times, if it does not state them.
+
+    One whose durations would not mean what they say is refused. Other schemes stay as they are.
+    """
     if not isinstance(scheme, Past):
-        return
-    if columns.kind(scheme.time_column) == Kind.NUMBER:
-        _require_no_spelled_dates(scheme.time_column, columns)
+        return scheme
+    name = scheme.time_column
+    if isinstance(columns, Frame) and (frequency := columns.frequency(name)):
+        return _with_own_period(scheme, frequency)
+    if columns.kind(name) == Kind.NUMBER:
+        _require_no_spelled_dates(name, columns)
+    elif scheme.period is not None:
+        _require_resolved_period(scheme, columns)
+        return replace(scheme, zone=_zone_for(scheme, columns))
     elif _calendar_durations(scheme) and scheme.label_time_column in columns.names:
         _require_resolved_durations(scheme, columns)
+    return scheme
+
+
+def _with_own_period(past: _Past, frequency: str) -> _Past:
+    """Take the period from a column of pandas' periods, unless a longer one is given."""
+    if frequency not in OF_PANDAS:
+        raise ParameterError(
+            "The time column {column!r} holds periods of {frequency!r}, which are no hours, days, "
+            "ISO weeks, months, quarters or years of the calendar.",
+            "Count them with .astype('int64'), or convert them to dates.",
+            parameter="cv",
+            column=past.time_column,
+            frequency=frequency,
+        )
+    own = OF_PANDAS[frequency]
+    _require_no_finer(past, own)
+    _require_no_zone(past)
+    return replace(past, period=past.period or own)
+
+
+def _require_no_finer(past: Past, own: Period) -> None:
+    """Refuse a period that is shorter than the rows' own, as most would then be without rows."""
+    order = get_args(Period)
+    if past.period is not None and order.index(past.period) < order.index(own):
+        raise ParameterError(
+            "The rows' period in {column!r} is a {own}, so most periods of `period={period!r}` "
+            "would be empty.",
+            "Give `period={own!r}`, or a longer one.",
+            parameter="cv",
+            column=past.time_column,
+            own=own,
+            period=past.period,
+        )
+
+
+def _require_resolved_period(past: Past, columns: Columns) -> None:
+    """Where all times are whole dates, refuse a period that is too fine for them."""
+    dates = _whole_dates(past.time_column, columns)
+    if dates is None:
+        return
+    months = _months_apart(dates[1])
+    if months is None:
+        _require_no_finer(past, "day")
+    elif len(months) < _FEWEST_STEPS or (months % 3).any():
+        _require_no_finer(past, "month")
+    else:
+        _require_no_finer(past, "quarter" if (months % 12).any() else "year")
+
+
+def _zone_for(past: Past, columns: Columns) -> str | None:
+    """The zone in which the periods begin: the one that is given, or else the column's own."""
+    name = past.time_column
+    first = decoded(columns.first_rows([name], _FIRST_ROWS)[0])
+    if not is_text(first.type):
+        own: str | None = getattr(first.type, "tz", None)
+    elif True not in zones_in(first):
+        own = None
+    else:
+        own = past.zone or _only_offset(name, columns)
+    if own is None:
+        _require_no_zone(past)
+    return past.zone or own
+
+
+def _require_no_zone(past: Past) -> None:
+    if past.zone is not None:
+        raise ParameterError(
+            "The times in {column!r} have no time zone, so `zone` cannot apply to them.",
+            "Leave it out, or give the times the zone in which they were written.",
+            parameter="cv",
+            column=past.time_column,
+        )
+
+
+def _only_offset(name: str, columns: Columns) -> str:
+    """The offset that all ISO times have. Several offsets do not tell which zone is meant."""
+    texts = columns.distinct(name, _ALL_TIMES)
+    endings = pc.extract_regex(texts.filter(pc.match_substring_regex(texts, ISO.pattern)), _OFFSET)
+    offsets = pc.struct_field(endings, "offset").unique().drop_null().to_pylist()
+    zones = sorted({str(zone_named(offset)).removeprefix("UTC") or "UTC" for offset in offsets})
+    if len(zones) > 1:
+        raise ParameterError(
+            "The times in {column!r} have several offsets, such as {one} and {other}, so it is "
+            "unclear when a period begins.",
+            "Name their time zone, as in `zone='Europe/Oslo'` or `zone='UTC'`.",
+            parameter="cv",
+            column=name,
+            one=zones[0],
+            other=zones[1],
+        )
+    return zones[0] if zones else "UTC"  # The fit refuses text that is no time.
 
 
 def _values_if(columns: Columns, name: str, holds: Callable[[pa.Array], bool]) -> pa.Array | None:
@@ -65,8 +178,8 @@ def _require_no_spelled_dates(name: str, columns: Columns) -> None:
             "The time column {column!r} holds whole numbers that all spell dates, such as "
             "{example}. As numbers they jump at the end of a month or year, so windows and delays "
             "would be wrong.",
-            "Convert them to dates by the format {format!r}, or use a count of periods such as "
-            "year * 12 + month. If they are a count already, subtract the smallest.",
+            "Convert them to dates by the format {format!r}, and give `period` to count in days or "
+            "months. If they are a count already, subtract the smallest.",
             column=name,
             example=example,
             format=_FORMATS[len(str(example))],
@@ -99,17 +212,25 @@ def _calendar_durations(past: Past) -> list[tuple[str, Duration]]:
     return [(parameter, span) for parameter, span in past.durations if is_calendar(span)]
 
 
-def _require_resolved_durations(past: Past, columns: Columns) -> None:
-    """Where all times are whole dates, refuse durations that are too fine for them."""
-    name = past.label_time_column
+def _whole_dates(name: str, columns: Columns) -> tuple[np.ndarray, Integers] | None:
+    """A column's distinct times in order, as ticks and as days, if they count as whole dates."""
     values = _values_if(columns, name, lambda column: _day_numbers(column, name) is not None)
     if values is None:
-        return
+        return None
     times = np.unique(read_times(values, name).ticks)
     if len(times) < _FEWEST_TIMES and not _has_no_clock(values):
-        return
+        return None
     days = _day_numbers(values, name)
     assert days is not None
+    return times, days
+
+
+def _require_resolved_durations(past: Past, columns: Columns) -> None:
+    """Where all times are whole dates, refuse durations that are too fine for them."""
+    dates = _whole_dates(past.label_time_column, columns)
+    if dates is None:
+        return
+    times, days = dates
     months = _months_apart(days)
     if months is not None:
         # Only neighbours tell how long a period is. Longer gaps are periods without rows.
@@ -149,7 +270,7 @@ def _refuse(past: Past, period: str, parameter: str, span: Duration, effect: str
     has_unit_m = isinstance(span, str) and span.endswith("m")
     raise ParameterError(
         "The rows' period in {column!r} is {period}, so `{name}={span!r}` {effect}.{unit}",
-        f"Give a longer duration. {COUNT_PERIODS}",
+        f"Give a longer duration. {GIVE_PERIOD}",
         parameter=parameter,
         column=past.label_time_column,
         period=period,

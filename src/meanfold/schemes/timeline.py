@@ -5,18 +5,20 @@ refused. A `Horizon` turns the stretches of its `Timing` into ranks on that time
 of some rows in memory. The file ends with the test for stray times, which only a timeline makes.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import Kind
-from meanfold.errors import DataError, StrayGapError
+from meanfold.errors import DataError, LateLagError, StrayGapError
 from meanfold.evidence.sums import Evidence
 from meanfold.schemes.history import History, Moments, position, unstamp
-from meanfold.schemes.times import Ticks, earlier, read_times, shown_time
-from meanfold.schemes.timing import Timing
+from meanfold.schemes.times import SECOND, Ticks, earlier, shown_time
+from meanfold.schemes.timing import Stretch, Timing
+
+_Lengths = TypeVar("_Lengths", float, np.ndarray)
 
 _FADED = 4
 """The half-lives after which labels count for little beside new ones."""
@@ -90,6 +92,22 @@ class Timeline:
         """The last labelled time, as an array of one, which keeps the type of the times."""
         return self.history.times[self.history.stamps[-1:]]
 
+    @property
+    def last_cutoff(self) -> np.ndarray:
+        """The latest cut-off that is not stale, as an array of one. Frozen rows look from it."""
+        return self.timing.last_cutoff(self.end)
+
+    def shown(self, time: Ticks) -> str:
+        """A time of this history as a message shows it."""
+        periods = self.timing.periods
+        return shown_time(time, self.kind) if periods is None else periods.shown(int(time))
+
+    def elapsed(self, length: _Lengths) -> _Lengths:
+        """A difference of times in seconds. A difference of numbers or periods keeps its unit."""
+        keeps_unit = self.kind == Kind.NUMBER or self.timing.periods is not None
+        elapsed: _Lengths = length / (1 if keeps_unit else SECOND)
+        return elapsed
+
     def changed(
         self,
         *,
@@ -109,7 +127,7 @@ class Timeline:
 
     def read(self, frame: Frame) -> Moments:
         """When some new rows happened. Rows that this history cannot serve are refused."""
-        times = read_times(frame.column(self.timing.column), self.timing.column)
+        times = self.timing.read(frame)
         self.require_kind(times.kind)
         moments = Moments.of(times.ticks)
         self.require_untrimmed_for(moments.times[0].item())
@@ -127,6 +145,30 @@ class Timeline:
                 kind=kind,
             )
 
+    def require_lags_for(self, time: Ticks) -> None:
+        """Refuse a row of this time if one of its lags lies after the last label.
+
+        That lag would be empty, as it never was in training. ``stale="literal"`` accepts that.
+        """
+        if not self.timing.refuses_late_lags:
+            return
+        lags, end = self.timing.lags, self.end.item()
+        horizon = int(time) - end
+        if min(lags) < horizon:
+            raise LateLagError(
+                "The labels end at {end}, but {column!r} goes on to {time}, {horizon:,} periods "
+                "later, where lag {lag} would be empty.",
+                "For that horizon, fit with `lags` of {horizon} or more and `delay={delay}`. Or "
+                "add newer labels or, if those periods truly had no rows, use stale='literal'.",
+                parameter="cv",
+                column=self.timing.column,
+                end=self.shown(end),
+                time=self.shown(time),
+                horizon=horizon,
+                lag=min(lags),
+                delay=horizon - 1,
+            )
+
     def require_untrimmed_for(self, time: Ticks) -> None:
         """Refuse a row of this time if one of its windows would start in the folded history."""
         if self.trimmed_before is not None:
@@ -139,8 +181,8 @@ class Timeline:
                 "These rows need the history from {start} on, but it was trimmed before {limit}.",
                 "Leave out the early rows, or use a copy from before the trim.",
                 column=self.timing.column,
-                start=shown_time(start, self.kind),
-                limit=shown_time(self.trimmed_before, self.kind),
+                start=self.shown(start),
+                limit=self.shown(self.trimmed_before),
             )
 
     def require_no_stray_time(self, *, grown_from: "Timeline | None" = None) -> None:
@@ -162,8 +204,8 @@ class Timeline:
             "others, which end at {usual}. Frozen windows would hold only those few.",
             "Correct or drop them or, if the gap is real, use stale='literal'.",
             column=self.timing.label_column,
-            late=shown_time(gap.after, self.kind),
-            usual=shown_time(gap.before, self.kind),
+            late=self.shown(gap.after),
+            usual=self.shown(gap.before),
         )
 
     def runs(self, reach: float) -> TimeRuns:
@@ -199,49 +241,55 @@ class Horizon:
     ----------
     cutoffs : array
         The time from which each moment looks back: its own less the delay or, where that is
-        frozen, the end of history.
+        frozen, `Timeline.last_cutoff`.
     is_stale : array of bool
-        Whether each moment less the delay lies after the last label.
+        Whether each moment less the delay lies after `Timeline.last_cutoff`.
     bounds : list of Bounds
         The ranks that each moment sees, for each stretch of the timing.
     """
 
     def __init__(self, timeline: Timeline, times: np.ndarray | None) -> None:
         """``times`` are distinct and sorted. None stands for one moment, frozen at the end."""
-        timing, end = timeline.timing, timeline.end
+        timing, last = timeline.timing, timeline.last_cutoff
         self.timeline = timeline
-        self.half_life = timing.half_life
         if times is None:
-            self.cutoffs = end
+            self.cutoffs = last
             self.is_stale = np.ones(1, bool)
         else:
             self.cutoffs = earlier(times, timing.delay)
-            self.is_stale = self.cutoffs > end
+            self.is_stale = self.cutoffs > last
+        self._literal_cutoffs = self.cutoffs
         freezes = times is None or timing.stale == "freeze"
         self._frozen = np.flatnonzero(self.is_stale & freezes)
         if len(self._frozen):
-            self.cutoffs = np.minimum(self.cutoffs, end)
+            self.cutoffs = np.minimum(self.cutoffs, last)
         self._is_on_timeline = not len(self._frozen) and _are_equal(
             self.cutoffs, timeline.history.times
         )
-        self._ranks = {edge: self._ranks_at(edge) for edge in dict.fromkeys([0, *timing.edges])}
-        self.bounds = [
-            Bounds(
-                None if stretch.start is None else self._ranks[stretch.start],
-                self._ranks[stretch.end],
-                stops_at_itself=self._is_on_timeline and not stretch.end,
-            )
-            for stretch in timing.stretches
-        ]
+        self._ranks: dict[tuple[Ticks, bool], Integers] = {}
+        self.bounds = [self._bounds_of(stretch) for stretch in timing.stretches]
 
-    def _ranks_at(self, edge: Ticks) -> Integers:
+    def _bounds_of(self, stretch: Stretch) -> Bounds:
+        freezes = stretch.lag is None
+        return Bounds(
+            None if stretch.start is None else self._ranks_at(stretch.start, freezes=freezes),
+            self._ranks_at(stretch.end, freezes=freezes),
+            stops_at_itself=self._is_on_timeline and not stretch.end,
+        )
+
+    def _ranks_at(self, edge: Ticks, *, freezes: bool) -> Integers:
         """How many of the timeline's times lie more than ``edge`` before each cut-off."""
+        freezes = freezes and len(self._frozen) > 0
+        if (edge, freezes) in self._ranks:
+            return self._ranks[edge, freezes]
         known, end = self.timeline.history.times, self.timeline.end
         if self._is_on_timeline and not edge:
-            return np.arange(len(known), dtype=np.int32)
-        ranks = position(known, earlier(self.cutoffs, edge)).astype(np.int32)
-        # A frozen moment looks back from just after the last label, so that it sees that label.
-        ranks[self._frozen] = position(known, earlier(end, edge), "right")
+            ranks = np.arange(len(known), dtype=np.int32)
+        else:
+            ranks = position(known, earlier(self._literal_cutoffs, edge)).astype(np.int32)
+        if freezes:  # A frozen moment looks back from just after the last label, and so sees it.
+            ranks[self._frozen] = position(known, earlier(end, edge), "right")
+        self._ranks[edge, freezes] = ranks
         return ranks
 
     def overall(self) -> Evidence:
@@ -250,7 +298,7 @@ class Horizon:
         if self._is_on_timeline and len(history.stamps) == len(history.times):
             before = history.before(slice(-1))
         else:
-            before = history.before(position(history.stamps, self._ranks[0]))
+            before = history.before(position(history.stamps, self._ranks_at(0, freezes=True)))
         return before.or_else(history.before(slice(-1, None)))
 
     def seen_cells(
@@ -269,12 +317,13 @@ class Horizon:
         first = np.zeros(1, np.int32) if bounds.start is None else bounds.start.take(moments)
         return SeenCells(history.position(levels, first), stop, moments)
 
-    def sums(self, history: History, seen: SeenCells) -> Evidence:
-        """The evidence of the cells that are seen, faded by the half-life if there is one."""
-        if self.half_life is None:
+    def sums(self, history: History, seen: SeenCells, window: int) -> Evidence:
+        """The evidence of the cells that are seen in a window, faded if it has a half-life."""
+        half_life = self.timeline.timing.half_life_in(window)
+        if half_life is None:
             return history.between(seen.start, seen.stop)
         cutoffs = self.cutoffs.take(seen.moments)
-        return history.decayed_between(seen.start, seen.stop, cutoffs, self.half_life)
+        return history.decayed_between(seen.start, seen.stop, cutoffs, half_life)
 
 
 def _are_equal(one: np.ndarray, other: np.ndarray) -> bool:

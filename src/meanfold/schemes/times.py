@@ -1,23 +1,24 @@
 """Times and durations as plain numbers, called ticks, and the checks on a column of times.
 
 A tick is a nanosecond for dates and datetimes, and the column's own unit for a numeric time.
-`read_times` is the one place where a column in memory becomes ticks. The lazy engines and
-``transform_one`` have one such place each, and share the refusals that stand here.
+`read_times` reads a column in memory, and `read_time` a single value. The lazy engines have their
+own reader, and share the refusals that stand here. Under periods, a `Timing` then cuts these ticks
+down to the numbers of their periods, so rows are placed on a history by its methods.
 """
 
 import numbers
 import re
-from datetime import timedelta
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.arithmetic import Mask
 from meanfold.data.dates import ISO, ZONED
-from meanfold.data.frames import Frame
-from meanfold.data.values import Kind, decoded, describe, kind_of, to_mask
+from meanfold.data.objects import as_column
+from meanfold.data.values import Kind, decoded, describe, kind_of
 from meanfold.errors import DataError, ParameterError
 
 Duration: TypeAlias = float | str | timedelta | np.timedelta64
@@ -26,22 +27,19 @@ Duration: TypeAlias = float | str | timedelta | np.timedelta64
 Ticks: TypeAlias = int | float
 """A time or a duration as a number. Whole ones are ints, as a float cannot hold nanoseconds."""
 
-_Lengths = TypeVar("_Lengths", float, np.ndarray)
-
-COUNT_PERIODS = (
-    "Months vary in length, so to go by months use a time column of whole numbers that counts the "
-    "periods, such as year * 12 + month, and durations such as 3."
+GIVE_PERIOD = (
+    "Months vary in length, so to go by months give `period='month'`, and durations such as 3."
 )
 """The remedy wherever a duration is meant in months."""
 
-_SECOND = 10**9
+SECOND = 10**9
 _UNITS = {
-    "w": 604_800 * _SECOND,
-    "d": 86_400 * _SECOND,
-    "h": 3_600 * _SECOND,
-    "min": 60 * _SECOND,
-    "m": 60 * _SECOND,
-    "s": _SECOND,
+    "w": 604_800 * SECOND,
+    "d": 86_400 * SECOND,
+    "h": 3_600 * SECOND,
+    "min": 60 * SECOND,
+    "m": 60 * SECOND,
+    "s": SECOND,
     "ms": 10**6,
     "us": 10**3,
     "ns": 1,
@@ -49,6 +47,13 @@ _UNITS = {
 _AMOUNT_AND_UNIT = re.compile(r"(\d+(?:\.\d+)?) ?(min|ms|us|ns|[wWdDhHms]) ?")
 _UNITS_IN_NAMES = ("d", "h", "m", "s", "ms", "us", "ns")
 """The units in which the name of an output spells a ``timedelta``, from the largest."""
+
+_BEYOND_MICROSECONDS = re.compile(r"\.\d{7}")
+_FIRST_YEAR, _LAST_YEAR = 1678, 2261
+"""The whole years whose nanoseconds since 1970 fit into 64 bits."""
+# Looking up a member of an enum is slow beside the reading of one time.
+_NUMBER, _NAIVE, _ZONED = Kind.NUMBER, Kind.DATETIME, Kind.ZONED_DATETIME
+_EPOCHS = {_NAIVE: datetime(1970, 1, 1), _ZONED: datetime(1970, 1, 1, tzinfo=UTC)}
 
 
 def is_calendar(duration: Duration) -> bool:
@@ -72,7 +77,7 @@ def ticks(duration: Duration) -> Ticks:
     raise ParameterError(
         "{duration!r} is not a duration.",
         "Give a number for a numeric time; else a timedelta, or text such as '7d' or '1h30m' in w, "
-        f"d, h, m (minutes), s, ms. {COUNT_PERIODS}",
+        f"d, h, m (minutes), s, ms. {GIVE_PERIOD}",
         duration=duration,
     )
 
@@ -98,13 +103,7 @@ def shown_time(time: Ticks, kind: Kind) -> str:
     """A time as a message shows it."""
     if kind == Kind.NUMBER:
         return str(time)
-    return str(np.datetime64(int(time) // _SECOND, "s"))
-
-
-def in_seconds(length: _Lengths, kind: Kind) -> _Lengths:
-    """A difference of dates or datetimes in seconds. A difference of numbers keeps its unit."""
-    seconds: _Lengths = length / (1 if kind == Kind.NUMBER else _SECOND)
-    return seconds
+    return str(np.datetime64(int(time) // SECOND, "s"))
 
 
 def earlier(times: np.ndarray, length: Ticks) -> np.ndarray:
@@ -149,6 +148,26 @@ def read_times(column: pa.Array, name: str) -> Times:
             column=name,
             values=describe(column.type),
         ) from None
+
+
+def read_time(value: Any, name: str) -> tuple[Ticks, Kind]:
+    """Read one value of the time column as `read_times` does, but the usual types far faster."""
+    # Python reads ISO text faster than Arrow, but only to the microsecond.
+    if type(value) is str and ISO.fullmatch(value) and not _BEYOND_MICROSECONDS.search(value):
+        with suppress(ValueError):  # A date that does not exist is refused below.
+            value = datetime.fromisoformat(value)
+    if type(value) in (int, float) and abs(value) < 2**63:
+        return value, _NUMBER
+    if type(value) is datetime and _FIRST_YEAR <= value.year <= _LAST_YEAR:
+        kind = _NAIVE if value.utcoffset() is None else _ZONED
+        return ticks(value - _EPOCHS[kind]), kind
+    # pandas' type is told by its name, because pandas may not be installed.
+    if type(value).__name__ == "Timestamp" and _FIRST_YEAR <= value.year <= _LAST_YEAR:
+        return value.value, _NAIVE if value.tzinfo is None else _ZONED
+    if type(value).__name__ == "Period":
+        return read_time(value.start_time, name)
+    times = read_times(as_column(value), name)
+    return times.ticks.item(), times.kind
 
 
 def parsed_times(column: pa.Array, name: str) -> pa.Array:
@@ -207,32 +226,6 @@ def require_times(name: str, kind: Kind, n_missing: int) -> None:
             column=name,
             kind=kind,
         )
-
-
-def read_label_times(frame: Frame, time: str, known: str, labelled: Mask) -> np.ndarray:
-    """When each row's label became known, by the column ``known``.
-
-    A row without a label gets its value of the column ``time``, whatever ``known`` holds there.
-    """
-    if known not in frame.position:
-        raise DataError(
-            "X lacks the column {column!r}, which says when each label became known.",
-            "Give it with all labelled rows.",
-            column=known,
-        )
-    row_times = read_times(frame.column(time), time)
-    column = parsed_times(decoded(frame.column(known)).filter(labelled), known)
-    if kind_of(column.type) == Kind.NUMBER:
-        is_valid = np.isfinite(column.to_numpy(zero_copy_only=False).astype(float))
-    else:
-        is_valid = to_mask(column.is_valid())
-    require_label_times(known, int((~is_valid).sum()))
-    require_same_kind(time, known, row_times.kind, kind_of(column.type))
-    label_times = read_times(column, known).ticks
-    require_labels_follow_rows(time, known, int((label_times < row_times.ticks[labelled]).sum()))
-    times = row_times.ticks.astype(np.result_type(row_times.ticks, label_times))
-    times[labelled] = label_times
-    return times
 
 
 def require_label_times(known: str, n_missing: int) -> None:

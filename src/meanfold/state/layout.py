@@ -158,7 +158,7 @@ def without_columns(fitted: Fitted, names: set[str], scheme: Scheme) -> Fitted:
             parameter="columns",
             column=min(still_read),
         )
-    if scheme.time_column != plan.time_column or (plan.past and scheme != plan.scheme):
+    if scheme.time_column != plan.time_column or (plan.past and not plan.past.is_fit_of(scheme)):
         raise ParameterError(
             "`cv` can neither replace `Past` nor become it.", "Fit again.", parameter="cv"
         )
@@ -166,7 +166,7 @@ def without_columns(fitted: Fitted, names: set[str], scheme: Scheme) -> Fitted:
     not_optional = names.union(plan.needed)
     plan = replace(
         plan,
-        options=replace(plan.options, scheme=scheme),
+        options=replace(plan.options, scheme=plan.past or scheme),
         columns=tuple(name for name in plan.columns if name not in names),
         dropped=tuple(name for name in plan.dropped if name not in names),
         optional=tuple(name for name in optional if name not in not_optional),

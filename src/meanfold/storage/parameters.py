@@ -23,7 +23,7 @@ from meanfold.errors import FileError, UnknownClassError, WrongTypeError
 from meanfold.schemes import Cv, scheme_of
 from meanfold.schemes.times import ticks
 
-_WRITTEN_AS_LISTS = ("members", "bins", "reduce", "window")
+_WRITTEN_AS_LISTS = ("members", "bins", "reduce", "window", "lags")
 """The fields whose tuples are written as plain lists, and read as tuples again."""
 
 _SPLITTERS = {

@@ -86,7 +86,7 @@ def aggregator_pasts(*encoders: Encoder) -> list[Past]:
     pasts = []
     for step in estimators_in(*encoders):
         if isinstance(step, Aggregator) and isinstance(step.past, Past):
-            pasts.append(Past(step.past.time))
+            pasts.append(Past(step.past.time, period=step.past.period, zone=step.past.zone))
     return pasts
 
 

@@ -25,6 +25,7 @@ from meanfold.plan.options import EncoderOptions
 from meanfold.plan.reading import read_rows
 from meanfold.schemes import Cv, Expanding, Folds, Past, Scheme
 from meanfold.schemes.copies import dependent_rows
+from meanfold.schemes.spacing import fitted_to_times
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Target, Targets, TargetType
 from meanfold.validation.encoders import (
@@ -232,7 +233,7 @@ def _outer_scheme(encoders: Sequence[Encoder], frame: Frame, *, has_groups: bool
             columns=list(pasts),
         )
     [past] = pasts.values()
-    return past.resolve(partial(column_name, frame.names, role="cv"))
+    return fitted_to_times(past.resolve(partial(column_name, frame.names, role="cv")), frame)
 
 
 def _has_two_classes(targets: Targets) -> bool:

@@ -8,6 +8,7 @@ time before which it sees labels. An as-of join then gives it the history up to 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -94,22 +95,26 @@ class LazyHorizon:
 
     @property
     def frozen_cutoff(self) -> nw.Expr:
-        """The `cutoff`, which under ``stale="freeze"`` stops at the end of the history."""
+        """The `cutoff`, which under ``stale="freeze"`` stops at `Timeline.last_cutoff`."""
         if self.timing.stale == "freeze":
-            return self.cutoff.clip(None, self.end.item())
+            return self.cutoff.clip(None, self._last_cutoff)
         return self.cutoff
 
     @property
     def is_stale(self) -> nw.Expr:
-        """Whether each row's cut-off lies after the last label."""
-        end: Ticks = self.end.item()
-        return self.cutoff > end
+        """Whether each row's cut-off lies after `Timeline.last_cutoff`."""
+        return self.cutoff > self._last_cutoff
 
-    def bound(self, edge: Ticks) -> nw.Expr:
+    @property
+    def _last_cutoff(self) -> Ticks:
+        last: Ticks = self.timing.last_cutoff(self.end).item()
+        return last
+
+    def bound(self, edge: Ticks, *, freezes: bool = True) -> nw.Expr:
         """Express the time before which a label is more than ``edge`` older than the cut-off."""
         # All bounds after the end see the same, so they are made one, and are answered once.
         bound = self._earlier(self.cutoff, edge).clip(None, self._just_after(self.end))
-        if self.timing.stale != "freeze":
+        if not freezes or self.timing.stale != "freeze":
             return bound
         frozen = self._just_after(earlier(self.end, edge))
         return nw.when(self.is_stale).then(frozen).otherwise(bound)
@@ -120,6 +125,11 @@ class LazyHorizon:
             self.timing.require_fresh(
                 engine.fetch_integer(self.rows.frame, count_of(self.is_stale))
             )
+
+    def require_lags(self, engine: Engine, timeline: Timeline) -> None:
+        """Refuse rows of which a lag lies after the last label."""
+        if self.timing.refuses_late_lags and self.rows.n_rows:
+            timeline.require_lags_for(engine.fetch_integer(self.rows.frame, self.time.max()))
 
     def _earlier(self, time: nw.Expr, length: Ticks) -> nw.Expr:
         """Subtract a length. Integers stop at the smallest one, as they do in `earlier`."""
@@ -148,6 +158,7 @@ def bind_past(uploads: Uploads, horizon: LazyHorizon) -> "LazyPast":
     """Bind an encoder's fitted history to the rows of a horizon."""
     served = uploads.served
     assert served.timeline is not None
+    horizon.require_lags(uploads.engine, served.timeline)
     by_time = upload_timeline(uploads, served.timeline)
     return LazyPast(served, uploads.members, horizon, upload_histories(uploads), by_time=by_time)
 
@@ -183,16 +194,21 @@ class LazyPast(LazyScheme):
         self.overall = self._whole if by_time is None else columns_under(self._prior_columns)
         # All tables are made before the first look-up. `Engine.keep` says why.
         are_counts = state.totals.repeats and not plan.has_squares
+        timing = horizon.timing
+        half_lives = dict.fromkeys(map(timing.half_life_in, range(len(timing.stretches))))
         self._sums = {
-            key.path: self._prepare(histories[key.path], members.on(key), are_counts=are_counts)
-            for key in plan.keys
+            (key.path, half_life): self._prepare(
+                histories[key.path], members.on(key), half_life, are_counts=are_counts
+            )
+            for key, half_life in product(plan.keys, half_lives)
         }
 
     def with_overall(self, frame: Lazy) -> Lazy:
         if self._by_time is None:
             return frame
         into = self._prior_columns
-        frame = self._with_history(frame, self.rows, self._by_time, [], into, edge=0, summed=True)
+        bound = self._horizon.bound(0)
+        frame = self._with_history(frame, self.rows, self._by_time, [], into, bound, summed=True)
         # A row with nothing before it takes its prior from all rows.
         has_past = nw.when(nw.col(into[WEIGHT]) > 0)
         return frame.with_columns(
@@ -201,23 +217,30 @@ class LazyPast(LazyScheme):
 
     def with_visible(self, frame: Lazy, key: Key, *, entries: Lazy) -> tuple[Lazy, VisibleSums]:
         timing = self._horizon.timing
-        sums = self._sums[key.path]
         on = self._members.on(key)
-        at_edge: dict[Ticks, SumColumns] = {}
-        for index, edge in enumerate(timing.edges):
-            into = prefixed(f"{self._members.prefix(key)}_edge{index}", sums.columns)
-            frame = self._with_history(
-                frame, entries, sums.table, on, into, edge=edge, summed=not timing.lengths
-            )
-            at_edge[edge] = columns_under(into)
+        # Stretches share the look-up of an edge, unless only one of them freezes or fades.
+        at_edge: dict[tuple[Ticks, bool, Ticks | None], SumColumns] = {}
         visible = []
-        for stretch in timing.stretches:
-            start = None if stretch.start is None else at_edge[stretch.start]
-            visible.append(sums.between(at_edge[stretch.end], start))
+        for window, stretch in enumerate(timing.stretches):
+            half_life = timing.half_life_in(window)
+            sums = self._sums[key.path, half_life]
+            freezes = stretch.lag is None and timing.stale == "freeze"
+            sides = []
+            for edge in stretch.edges:
+                if (edge, freezes, half_life) not in at_edge:
+                    prefix = f"{self._members.prefix(key)}_edge{len(at_edge)}"
+                    into = prefixed(prefix, sums.columns)
+                    bound = self._horizon.bound(edge, freezes=freezes)
+                    frame = self._with_history(
+                        frame, entries, sums.table, on, into, bound, summed=not timing.lengths
+                    )
+                    at_edge[edge, freezes, half_life] = columns_under(into)
+                sides.append(at_edge[edge, freezes, half_life])
+            visible.append(sums.between(*sides))
         return frame, VisibleSums(visible)
 
     def _prepare(
-        self, history: SizedFrame, on: Sequence[str], *, are_counts: bool
+        self, history: SizedFrame, on: Sequence[str], half_life: Ticks | None, *, are_counts: bool
     ) -> windows.LazyHistorySums:
         """Turn a key's history into the table that rows read. Counts add exactly without a cut."""
         engine, horizon, timing = self._engine, self._horizon, self._horizon.timing
@@ -229,7 +252,7 @@ class LazyPast(LazyScheme):
         if horizon.is_float:  # Long integers that differ can be one float.
             cells = roll_up(cells, [*on, TIME], self._names)
         blocks = Blocks.of(engine, history, on, TIME)
-        if timing.half_life is None:
+        if half_life is None:
             if not are_counts:
                 cells, pieces = windows.cut_by_digits(engine, cells, self._names)
             return windows.LazyHistorySums(
@@ -244,10 +267,10 @@ class LazyPast(LazyScheme):
             on,
             pieces,
             blocks,
-            half_life=timing.half_life,
+            half_life=half_life,
             is_float=horizon.is_float,
         )
-        return windows.LazyFadingSums(table, pieces, timing.half_life, horizon.frozen_cutoff)
+        return windows.LazyFadingSums(table, pieces, half_life, horizon.frozen_cutoff)
 
     def _with_history(
         self,
@@ -256,8 +279,8 @@ class LazyPast(LazyScheme):
         history: SizedFrame,
         on: Sequence[str],
         into: Mapping[str, str],
+        bound: nw.Expr,
         *,
-        edge: Ticks,
         summed: bool,
     ) -> Lazy:
         """Join to each row its level's history `as_of` its bound, under the names of ``into``.
@@ -267,7 +290,7 @@ class LazyPast(LazyScheme):
         """
         engine = self._engine
         by = [*on, _BOUND]
-        bound = self._horizon.bound(edge).alias(_BOUND)
+        bound = bound.alias(_BOUND)
         frame = frame.with_columns(bound)
         questions = entries.select(*on, bound)
         values = {new: nw.col(old) for old, new in into.items()}

@@ -33,6 +33,7 @@ from meanfold.engines.lazy.training import LazyTraining
 from meanfold.keys import Path
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.history import History, unstamp
+from meanfold.schemes.periods import LARGEST, Periods
 from meanfold.schemes.timeline import Timeline, TimeRuns
 from meanfold.schemes.times import (
     parsed_times,
@@ -78,17 +79,19 @@ class _TimeSurvey:
     n_missing: int
 
 
-def timed_rows(source: LazyTable, rows: Lazy, name: str) -> TimedRows:
+def timed_rows(source: LazyTable, rows: Lazy, timing: Timing) -> TimedRows:
     """Check a time column in one pass, and add it to the rows."""
+    name = timing.column
     survey = _survey(source, source.frame, name)
     require_times(name, survey.kind, survey.n_missing)
-    frame = _with_ticks(source, rows, name, into=TIME)
-    return TimedRows(frame, survey.n_rows, survey.kind, _is_float(source, name))
+    frame = _with_ticks(source, rows, name, timing.periods, into=TIME)
+    is_float = _is_float(source, name) and timing.periods is None
+    return TimedRows(frame, survey.n_rows, survey.kind, is_float)
 
 
 def timed_new_rows(source: LazyTable, rows: Lazy, timeline: Timeline) -> TimedRows:
     """Add the times of new rows, unless they are of another kind or too early for the history."""
-    timed = timed_rows(source, rows, timeline.timing.column)
+    timed = timed_rows(source, rows, timeline.timing)
     if not timed.n_rows:  # Text without rows cannot show whether it has a zone.
         return timed
     timeline.require_kind(timed.kind)
@@ -139,8 +142,12 @@ def _survey_text(source: LazyTable, rows: Lazy, name: str) -> _TimeSurvey:
     return _TimeSurvey(kind_of(examples.type), n_rows, n_missing=n_rows - n_texts)
 
 
-def _with_ticks(source: LazyTable, rows: Lazy, name: str, *, into: str) -> Lazy:
-    """Add a checked time column as numbers, which for dates are nanoseconds since 1970."""
+def _with_ticks(
+    source: LazyTable, rows: Lazy, name: str, periods: Periods | None, *, into: str
+) -> Lazy:
+    """Add a checked time column as numbers: periods, or else for dates nanoseconds since 1970."""
+    if periods is not None:
+        return _with_periods(source, rows, name, periods, into=into)
     engine = source.engine
     value_type = source.value_type(name)
     if value_type == pa.string():
@@ -156,6 +163,35 @@ def _with_ticks(source: LazyTable, rows: Lazy, name: str, *, into: str) -> Lazy:
     return rows.with_columns(source.value(name).cast(dtype).alias(into))
 
 
+def _with_periods(source: LazyTable, rows: Lazy, name: str, periods: Periods, *, into: str) -> Lazy:
+    """Add what `Periods.of_column` gives. A column of the wrong kind is refused afterwards."""
+    engine = source.engine
+    if kind_of(source.value_type(name)) == Kind.NUMBER:
+        time = source.value(name)
+        if _is_float(source, name):
+            time = time.clip(-LARGEST, LARGEST).floor()
+        return rows.with_columns(time.cast(nw.Int64).alias(into))
+    rows = with_seconds(source, rows, name, into)
+    if periods.unit is None:
+        return rows
+    if periods.zone is not None:
+        seconds = nw.col(into)
+        span = engine.fetch_row(rows.select(first=seconds.min(), last=seconds.max()))
+        changes, shifts = periods.shifts_between(span["first"] or 0, span["last"] or 0)
+        rows = rows.with_columns((seconds + _shift_at(seconds, changes, shifts)).alias(into))
+    return engine.with_native(rows, {into: engine.computed(into, periods.of_seconds)})
+
+
+def _shift_at(seconds: nw.Expr, changes: list[int], shifts: list[int]) -> nw.Expr:
+    """Pick each row's shift by halving, so that a century of changes makes no deep expression."""
+    if len(set(shifts)) == 1:
+        return nw.lit(shifts[0], nw.Int64)
+    middle = len(changes) // 2
+    before = _shift_at(seconds, changes[:middle], shifts[: middle + 1])
+    after = _shift_at(seconds, changes[middle + 1 :], shifts[middle + 1 :])
+    return nw.when(seconds < changes[middle]).then(before).otherwise(after)
+
+
 # Fitting a history
 
 
@@ -164,7 +200,7 @@ def fit_history(training: LazyTraining) -> tuple[Fitted, TimedRows]:
     plan, engine = training.plan, training.engine
     past = plan.past
     assert past is not None
-    timed = timed_rows(training.source, training.rows, past.time_column)
+    timed = timed_rows(training.source, training.rows, past.timing)
     past.require_durations_for(timed.kind)
     rows = timed.frame
     if past.known is not None:
@@ -199,9 +235,10 @@ def _at_label_times(source: LazyTable, timed: TimedRows, timing: Timing) -> Lazy
     if source.value_type(name) == pa.string():  # A row without a label may hold any text.
         text = nw.when(is_labelled).then(source.value(name))
         rows = rows.with_columns(text.alias(source.column(name)))
-    rows = _with_ticks(source, rows, name, into=_LABEL_TIME)
+    rows = _with_ticks(source, rows, name, timing.periods, into=_LABEL_TIME)
 
-    dtype = nw.Float64 if timed.is_float or _is_float(source, name) else nw.Int64
+    is_float = timed.is_float or (_is_float(source, name) and timing.periods is None)
+    dtype = nw.Float64 if is_float else nw.Int64
     row_time = nw.col(TIME).cast(dtype)
     label_time = nw.col(_LABEL_TIME).cast(dtype)
     n_early = source.engine.fetch_integer(rows.filter(is_labelled), count_of(label_time < row_time))

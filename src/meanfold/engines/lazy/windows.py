@@ -65,7 +65,7 @@ class LazyHistorySums:
         """The columns of the table that a row reads at each edge of a window."""
         return _names_of(self.pieces)
 
-    def between(self, stop: SumColumns, start: SumColumns | None) -> SumColumns:
+    def between(self, stop: SumColumns, start: SumColumns | None = None) -> SumColumns:
         """Express a window's evidence, from the `columns` as a row read them at its two edges.
 
         A window of all history has no ``start``.
@@ -92,7 +92,7 @@ class LazyFadingSums(LazyHistorySums):
     def columns(self) -> list[str]:
         return [*super().columns, _LATEST]
 
-    def between(self, stop: SumColumns, start: SumColumns | None) -> SumColumns:
+    def between(self, stop: SumColumns, start: SumColumns | None = None) -> SumColumns:
         fade = _fade(self.cutoff - stop[_LATEST], self.half_life, oldest=OLDEST)
         as_of_latest = super().between(stop, start)
         return {name: (total * fade).fill_null(0.0) for name, total in as_of_latest.items()}

@@ -95,6 +95,7 @@ def transform(served: Served, frame: Frame, n_jobs: Jobs, watch: Watch | None = 
 def past_seen_by(frame: Frame, timeline: Timeline) -> tuple[Moments, VisiblePast]:
     """Return when some rows happened and what they see, unless the timeline refuses them."""
     moments = timeline.read(frame)
+    timeline.require_lags_for(moments.times[-1].item())
     horizon = Horizon(timeline, moments.times)
     timeline.timing.require_fresh(int(horizon.is_stale[moments.rank].sum()))
     return moments, VisiblePast(horizon)

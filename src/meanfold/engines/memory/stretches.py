@@ -25,7 +25,6 @@ from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Measure
 from meanfold.schemes.history import STEP, Cells, History, Moments, stamp, unstamp
 from meanfold.schemes.timeline import Bounds, Horizon, SeenCells, Timeline
-from meanfold.schemes.times import in_seconds
 from meanfold.state.aggregates import owners, sums_in
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
@@ -117,18 +116,18 @@ class Stretches:
                     summaries[SINCE_LAST.name] = _since_last(
                         history, seen, self._moments, self._horizon
                     )
-                evidence = replace(self._sums(history, seen), summaries=summaries)
+                evidence = replace(self._sums(history, seen, window), summaries=summaries)
                 for statistic in plan.aggregates(key):
                     [output] = plan.outputs_of(key, Measure(statistic, window=window))
                     values = statistic.of(evidence, ARRAYS)
                     self._result.column(output.name)[rows] = values.take(cell_of_row)
 
-    def _sums(self, history: History, seen: SeenCells) -> Evidence:
+    def _sums(self, history: History, seen: SeenCells, window: int) -> Evidence:
         """Return the sums of the runs that are seen."""
         span = slice(int(seen.start.min()), int(seen.stop.max()))
         are_close = span.stop - span.start <= _CLOSE_TOGETHER * len(seen.start)
-        if self._horizon.half_life is not None or not are_close:
-            return self._horizon.sums(history, seen)
+        if self._horizon.timeline.timing.half_life_in(window) is not None or not are_close:
+            return self._horizon.sums(history, seen, window)
         # Running sums over only that part of the history stay in the cache.
         part = History(history.stamps[span], history.evidence.block(span), history.times)
         return part.between(seen.start - span.start, seen.stop - span.start)
@@ -154,7 +153,7 @@ def seen_by_levels(
     summaries = _extremes(plan, key, table, horizon, stamps, window)
     if SINCE_LAST in plan.statistics(key):
         summaries[SINCE_LAST.name] = _since_last(history, seen, moment, horizon)
-    sums = replace(horizon.sums(history, seen), summaries=summaries)
+    sums = replace(horizon.sums(history, seen, window), summaries=summaries)
     # In a table, all but the weight has an axis for the columns, of which there is one.
     return replace(sums.map(lambda part: part[None]), weight=sums.weight)
 
@@ -165,7 +164,7 @@ def _since_last(history: History, seen: SeenCells, moments: Moments, horizon: Ho
     if len(history.stamps):
         _, last_ranks = unstamp(history.stamps[seen.stop - 1])
         gap = gap - history.times[last_ranks]
-    return in_seconds(gap, horizon.timeline.kind)
+    return horizon.timeline.elapsed(gap)
 
 
 def _extremes(

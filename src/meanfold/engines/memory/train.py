@@ -318,6 +318,7 @@ class _Trainer:
         """Write a key's outputs, if there is a result, and return the estimates for its child."""
         if self._result is None:
             return {}
+        self._scheme().require_encodable()
         if self._is_nested(coded):
             self._learnt.nested.add(key.name)
         return self._result.write_visible(

@@ -23,7 +23,7 @@ from meanfold.data.threads import turn_at
 from meanfold.engines.memory import aggregate
 from meanfold.engines.row.event_values import LevelReader, plain_value, read_amount
 from meanfold.engines.row.program import Row, level_finder
-from meanfold.engines.row.server import RowsFrame, Server, is_one_row, read_time
+from meanfold.engines.row.server import RowsFrame, Server, is_one_row
 from meanfold.errors import WrongTypeError
 from meanfold.evidence.sums import Evidence
 from meanfold.keys import AggregatedKey, Key, Member
@@ -31,7 +31,7 @@ from meanfold.levels import Levels
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.options import Jobs
 from meanfold.schemes.history import OLDEST, Moments, stamp, unstamp
-from meanfold.schemes.times import Ticks, in_seconds
+from meanfold.schemes.times import Ticks
 from meanfold.schemes.timing import Stretch
 from meanfold.state.aggregates import as_lookups, owners, sums_in
 from meanfold.state.fitted import Fitted
@@ -216,7 +216,7 @@ class EventServer(Server):
         timeline = self._whole.timeline
         if timeline is None:
             return _TIME_OF_ALL_EVENTS
-        time, kind = read_time(row[timeline.timing.column], timeline.timing.column)
+        time, kind = timeline.timing.read_one(row[timeline.timing.column])
         timeline.require_kind(kind)
         return time
 
@@ -246,7 +246,13 @@ class _KeyServer(ABC):
 
     @abstractmethod
     def _evidence(
-        self, start: int, stop: int, times: Sequence[Ticks], values: Sequence[Any], time: Ticks
+        self,
+        start: int,
+        stop: int,
+        times: Sequence[Ticks],
+        values: Sequence[Any],
+        time: Ticks,
+        window: int,
     ) -> Evidence:
         """Return what a row at a ``time`` sees in the cells ``start:stop`` and in some events."""
 
@@ -265,12 +271,14 @@ class _KeyServer(ABC):
         cutoff = time - self._delay
         at_cutoff = first_from(cutoff)
         by_window = []
-        for stretch in self._stretches:
+        for window, stretch in enumerate(self._stretches):
             start, since = first_from(
                 -math.inf if stretch.start is None else cutoff - stretch.start
             )
             stop, until = first_from(cutoff - stretch.end) if stretch.end else at_cutoff
-            seen = self._evidence(start, stop, times[since:until], values[since:until], time)
+            seen = self._evidence(
+                start, stop, times[since:until], values[since:until], time, window
+            )
             by_window.append(seen)
         outputs = [float(stat.of(seen, NUMBERS)) for stat in self._statistics for seen in by_window]
         return dict(zip(self._output_names, outputs, strict=True))
@@ -294,7 +302,13 @@ class _DistinctServer(_KeyServer):
         return self._level_of(row), self._pair_of(row) if has_value else None
 
     def _evidence(
-        self, start: int, stop: int, times: Sequence[Ticks], values: Sequence[Any], time: Ticks
+        self,
+        start: int,
+        stop: int,
+        times: Sequence[Ticks],
+        values: Sequence[Any],
+        time: Ticks,
+        window: int,
     ) -> Evidence:
         count = len({*self._pair_of_cell[start:stop].tolist(), *values})
         return Evidence(count, count)
@@ -313,14 +327,19 @@ class _SumServer(_KeyServer):
         self._extremes = plan.summarised(key)
         self._has_since_last = SINCE_LAST in self._statistics
         self._timeline = fitted.timeline
-        self._half_life = fitted.timeline.timing.half_life if fitted.timeline else None
 
     def entry(self, row: Row) -> _Entry:
         amount = 0.0 if self._of is None else read_amount(row, self._of)
         return self._level_of(row), None if math.isnan(amount) else amount
 
     def _evidence(
-        self, start: int, stop: int, times: Sequence[Ticks], values: Sequence[Any], time: Ticks
+        self,
+        start: int,
+        stop: int,
+        times: Sequence[Ticks],
+        values: Sequence[Any],
+        time: Ticks,
+        window: int,
     ) -> Evidence:
         last_times = list(times[-1:])
         if stop > start:
@@ -331,13 +350,13 @@ class _SumServer(_KeyServer):
         latest = max(last_times)
         summaries = {}
         if self._has_since_last and self._timeline:
-            summaries[SINCE_LAST.name] = in_seconds(time - latest, self._timeline.kind)
+            summaries[SINCE_LAST.name] = self._timeline.elapsed(time - latest)
         for statistic in self._extremes:
             of_cells = self._history.evidence.summaries[statistic.name][0, start:stop]
             summaries[statistic.name] = statistic.combine().reduce(np.append(of_cells, values))
 
         run = np.array([start]), np.array([stop])
-        if half_life := self._half_life:
+        if half_life := self._timeline and self._timeline.timing.half_life_in(window):
             # Fading stops long after the latest row, so that a mean stays defined.
             cutoff = min(time - self._delay, latest + int(OLDEST * half_life) + 1)
             weights = [2.0 ** ((event_time - cutoff) / half_life) for event_time in times]

@@ -4,35 +4,22 @@ A row normally runs through a `Program`. Under `Past`, that holds the values at 
 so a row that sees anything else is encoded as a table of one row, which is far slower.
 """
 
-import re
 from array import array
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
-from meanfold.data.dates import ISO
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
 from meanfold.data.threads import run_all, thread_count, turn_at
-from meanfold.data.values import Kind
 from meanfold.engines import memory
 from meanfold.engines.row.program import Program, Row
 from meanfold.errors import DataError, WrongTypeError, choices, listed
 from meanfold.plan.options import Jobs
 from meanfold.schemes.timeline import Timeline
-from meanfold.schemes.times import Ticks, read_times, ticks
 from meanfold.state.fitted import Fitted
-
-_BEYOND_MICROSECONDS = re.compile(r"\.\d{7}")
-_FIRST_YEAR, _LAST_YEAR = 1678, 2261
-"""The whole years whose nanoseconds since 1970 fit into 64 bits."""
-# Looking up a member of an enum is slow beside the reading of one time.
-_NUMBER, _NAIVE, _ZONED = Kind.NUMBER, Kind.DATETIME, Kind.ZONED_DATETIME
-_EPOCHS = {_NAIVE: datetime(1970, 1, 1), _ZONED: datetime(1970, 1, 1, tzinfo=UTC)}
 
 
 class Server:
@@ -104,14 +91,14 @@ def is_one_row(row: object) -> bool:
 def _end_of_history_test(timeline: Timeline) -> Callable[[Row], bool]:
     """Return a test that holds only for rows that see just what is seen at the end of history."""
     timing = timeline.timing
-    if timing.stale == "error" or (timing.stale == "literal" and timing.lengths):
+    if timing.lags or timing.stale == "error" or (timing.stale == "literal" and timing.lengths):
         return lambda row: False  # A later row is refused, or its windows move on.
     name = timing.column
     delay = timing.delay
     end = float(timeline.end[0])
 
     def is_after_end(row: Row) -> bool:
-        time, kind = read_time(row[name], name)
+        time, kind = timing.read_one(row[name])
         if kind != timeline.kind:
             return False  # The slower way refuses it.
         timeline.require_untrimmed_for(time)
@@ -119,24 +106,6 @@ def _end_of_history_test(timeline: Timeline) -> Callable[[Row], bool]:
         return float(time - delay) > end
 
     return is_after_end
-
-
-def read_time(value: Any, name: str) -> tuple[Ticks, Kind]:
-    """Read one value of the time column as `read_times` does, but the usual types far faster."""
-    # Python reads ISO text faster than Arrow, but only to the microsecond.
-    if type(value) is str and ISO.fullmatch(value) and not _BEYOND_MICROSECONDS.search(value):
-        with suppress(ValueError):  # A date that does not exist is refused below.
-            value = datetime.fromisoformat(value)
-    if type(value) in (int, float) and abs(value) < 2**63:
-        return value, _NUMBER
-    if type(value) is datetime and _FIRST_YEAR <= value.year <= _LAST_YEAR:
-        kind = _NAIVE if value.utcoffset() is None else _ZONED
-        return ticks(value - _EPOCHS[kind]), kind
-    # pandas' type is told by its name, because pandas may not be installed.
-    if type(value).__name__ == "Timestamp" and _FIRST_YEAR <= value.year <= _LAST_YEAR:
-        return value.value, _NAIVE if value.tzinfo is None else _ZONED
-    times = read_times(as_column(value), name)
-    return times.ticks.item(), times.kind
 
 
 class RowsFrame(Frame):
@@ -149,6 +118,10 @@ class RowsFrame(Frame):
 
     def column(self, name: str) -> pa.Array:
         values = [row[name] for row in self.native]
+        return as_column(values[0]) if len(values) == 1 else from_objects(values)
+
+    def times(self, name: str) -> pa.Array:
+        values = [getattr(row[name], "start_time", row[name]) for row in self.native]
         return as_column(values[0]) if len(values) == 1 else from_objects(values)
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
