@@ -56,6 +56,7 @@ nav:
       - reference/schemes.md
       - reference/time.md
       - reference/aggregator.md
+      - reference/features.md
       - reference/search.md
       - reference/audit.md
       - reference/scorecards.md
@@ -73,6 +74,7 @@ nav:
       - api/target-encoder.md
       - api/search.md
       - api/aggregator.md
+      - api/features.md
       - api/keys.md
       - api/schemes.md
       - api/validation.md

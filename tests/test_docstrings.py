@@ -61,6 +61,11 @@ def test_every_method_is_shown(estimator):
         assert method in shown, name
 
 
+def test_every_method_of_features_is_shown():
+    shown = list(map(pkgutil.resolve_name, SHOWN))
+    assert [name for name, method in methods(mf.Features).items() if method not in shown] == []
+
+
 @pytest.mark.parametrize("path", SHOWN)
 def test_every_name_has_a_docstring_and_an_example(path):
     public = pkgutil.resolve_name(path)

@@ -3,7 +3,8 @@
 Everything is under ``import meanfold as mf``. Start with `TargetEncoder`: keys such as `Cross` say
 what it encodes, and schemes such as `Folds` and `Past` say whose labels a row may see.
 `AutoTargetEncoder` finds the keys by itself, and `Aggregator` adds statistics that need no label.
-`audit` and `compare` check the result. Names that the manual does not mention are private.
+`Features` puts several side by side. `audit` and `compare` check the result. Names that the manual
+does not mention are private.
 """
 
 from importlib import import_module
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from meanfold.averaging import average_models as average_models
     from meanfold.data.versions import __version__ as __version__
     from meanfold.encoder import TargetEncoder as TargetEncoder
-    from meanfold.encoder import load as load
     from meanfold.errors import DataError as DataError
     from meanfold.errors import FileError as FileError
     from meanfold.errors import InstallError as InstallError
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from meanfold.errors import UnseenWarning as UnseenWarning
     from meanfold.errors import UnsupportedError as UnsupportedError
     from meanfold.errors import WrongTypeError as WrongTypeError
+    from meanfold.features import Features as Features
     from meanfold.keys import Bins as Bins
     from meanfold.keys import Calendar as Calendar
     from meanfold.keys import Cross as Cross
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from meanfold.keys import Number as Number
     from meanfold.keys import OptimalBins as OptimalBins
     from meanfold.keys import Tokens as Tokens
+    from meanfold.loading import load as load
     from meanfold.schemes import Expanding as Expanding
     from meanfold.schemes import Folds as Folds
     from meanfold.schemes import LeaveOneOut as LeaveOneOut
@@ -54,7 +56,7 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "aggregator": ["Aggregator"],
     "averaging": ["average_models"],
-    "encoder": ["TargetEncoder", "load"],
+    "encoder": ["TargetEncoder"],
     "errors": [
         "DataError",
         "FileError",
@@ -67,6 +69,7 @@ _NAMES_BY_MODULE = {
         "UnsupportedError",
         "WrongTypeError",
     ],
+    "features": ["Features"],
     "keys": [
         "Bins",
         "Calendar",
@@ -80,6 +83,7 @@ _NAMES_BY_MODULE = {
         "OptimalBins",
         "Tokens",
     ],
+    "loading": ["load"],
     "schemes": ["Expanding", "Folds", "LeaveOneOut", "Past"],
     "search": ["AutoTargetEncoder", "suggest_keys"],
     "smoothing.blend": ["Sigmoid"],

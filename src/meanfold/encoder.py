@@ -1,25 +1,22 @@
-"""`TargetEncoder`, with its parameters and the methods that fit and encode, and `load`.
+"""`TargetEncoder`, with its parameters and the methods that fit and encode.
 
 The engines do the work. The methods of a fitted encoder, such as ``table`` and ``save``, are in
 `meanfold.estimator.base`. The lazy engine is imported only when a lazy frame comes.
 """
 
 from collections.abc import Iterable, Mapping
-from os import PathLike
 from typing import Any, Literal, Self
 
 from numpy.typing import DTypeLike
 from sklearn.utils import Tags
 
-from meanfold import refresh, storage
-from meanfold.aggregator import Aggregator
+from meanfold import refresh
 from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.estimator import Estimator, fitted_attribute, in_turn
 from meanfold.keys import Column, Keys, column_name
-from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.options import Seed
 from meanfold.schemes import Cv, scheme_of
 from meanfold.smoothing.blend import Sigmoid
@@ -387,24 +384,3 @@ class TargetEncoder(Estimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         return tags
-
-
-def load(path: str | PathLike[str]) -> Any:
-    """Read the `TargetEncoder` or `Aggregator` that `save` wrote to ``path``.
-
-    No code in the file is run. A `FileError` says whether a file is truncated, corrupt, not an
-    encoder, or of a newer format.
-
-    Examples
-    --------
-    >>> import pandas as pd, meanfold as mf
-    >>> train = pd.DataFrame({"city": ["Oslo", "Rome"], "sold": [1, 0]})
-    >>> mf.TargetEncoder(smooth=2).fit(train, "sold").save("cities.meanfold")
-    >>> mf.load("cities.meanfold")
-    TargetEncoder(smooth=2)
-    """
-    saved = storage.read(path)
-    estimator_class = Aggregator if isinstance(saved.fitted.plan, AggregatePlan) else TargetEncoder
-    estimator = estimator_class(**saved.params)._set_fit(saved.fitted, saved.alarms)
-    estimator.notes_ = saved.notes
-    return estimator

@@ -229,7 +229,7 @@ def run_export(
     """Write a saved encoder as an ONNX model, a SQL query, or the SQL that makes its tables."""
     _require_one_export(dialect, lookup_prefix, create_tables=create_tables, onnx=onnx)
     saved = _encoder_file(saved)
-    encoder = mf.load(saved)
+    encoder = _load_one_estimator(saved)
     time = _time_in(at)
     if dialect is None:
         content = encoder.to_onnx(at=time).SerializeToString()
@@ -308,8 +308,19 @@ def _saved_settings(encoder: mf.TargetEncoder | mf.Aggregator) -> ReadSettings:
     return ReadSettings(**notes[_SETTINGS_NOTE])
 
 
+def _load_one_estimator(saved: Path) -> mf.TargetEncoder | mf.Aggregator:
+    estimator: mf.TargetEncoder | mf.Aggregator | mf.Features = mf.load(_encoder_file(saved))
+    if isinstance(estimator, mf.Features):
+        raise FileError(
+            "{path} holds Features, which the command cannot apply or export.",
+            "Use it in Python, or save one of its parts_ there to a file of its own.",
+            path=saved,
+        )
+    return estimator
+
+
 def _load_target_encoder(saved: Path) -> mf.TargetEncoder:
-    encoder = mf.load(_encoder_file(saved))
+    encoder = _load_one_estimator(saved)
     if not isinstance(encoder, mf.TargetEncoder):
         raise FileError(
             "{path} holds an {estimator}.",

@@ -6,6 +6,6 @@ docs/reference/file-format.md describes the format.
 """
 
 from meanfold.storage.pickles import from_state, to_state
-from meanfold.storage.saved import Saved, read, write
+from meanfold.storage.saved import Saved, SavedFeatures, read, write
 
-__all__ = ["Saved", "from_state", "read", "to_state", "write"]
+__all__ = ["Saved", "SavedFeatures", "from_state", "read", "to_state", "write"]

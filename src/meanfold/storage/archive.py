@@ -66,10 +66,12 @@ class Archive:
     members: zipfile.ZipFile
     description: dict[str, Any]
     """The parsed JSON, which names the tables."""
+    folder: str = ""
+    """What stands before the names of the tables, if the description is that of one part."""
 
     def table(self, name: str) -> pa.Table:
         """Read the table ``name``, and check both its checksum and its structure."""
-        table = pa.ipc.open_file(self.members.read(name)).read_all()
+        table = pa.ipc.open_file(self.members.read(self.folder + name)).read_all()
         table.validate(full=True)
         return table
 

@@ -1,14 +1,15 @@
 """Writing and reading a saved estimator: its parameters, plan, state, alarms and notes.
 
 Each of the five is one entry of the file's JSON description. The state is the large one, and
-`meanfold.storage.tables` turns it into Arrow tables.
+`meanfold.storage.tables` turns it into Arrow tables. The file of a `Features` has such a
+description for each part.
 """
 
 import json
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -39,10 +40,13 @@ _WHOLE_SAMPLE = "training_sample.arrow"
 _KEY_SAMPLE = "training_keys.arrow"
 """The member of the archive that holds the fingerprints of `KnownRows.by_keys`."""
 
+_Contents: TypeAlias = tuple[dict[str, Any], dict[str, pa.Table]]
+"""A description, and the tables that it names."""
+
 
 @dataclass(frozen=True)
 class Saved:
-    """All that a file holds."""
+    """All that the file of an encoder or an aggregator holds."""
 
     fitted: Fitted
     """The plan, and the levels with their evidence."""
@@ -54,24 +58,46 @@ class Saved:
     """The user's ``notes_``."""
 
 
-def write(path: str | PathLike[str], saved: Saved) -> None:
+@dataclass(frozen=True)
+class SavedFeatures:
+    """All that the file of a `Features` holds."""
+
+    parts: list[Saved]
+    """Each part, as its own file would hold it."""
+    passed: dict[str, Any]
+    """The parameter ``remainder``, and the lists of columns that the fit made of it."""
+    notes: dict[str, Any]
+    """The user's ``notes_``."""
+
+
+def write(path: str | PathLike[str], saved: Saved | SavedFeatures) -> None:
     """Write a file at ``path``. If that fails, an older file there stays as it was."""
     _require_plain_json(saved.notes)
     with replacing(Path(path)) as file:
         write_to(file, saved)
 
 
-def read(path: str | PathLike[str]) -> Saved:
+def read(path: str | PathLike[str]) -> Saved | SavedFeatures:
     """Read the file at ``path``, which may be of any version up to the current one."""
-    with Path(path).open("rb") as file:
-        return read_from(file, repr(str(path)))
+    with Path(path).open("rb") as file, open_archive(file, repr(str(path))) as archive:
+        return _read_features(archive) if "parts" in archive.description else _read_one(archive)
 
 
-def write_to(file: IO[bytes], saved: Saved) -> None:
+def write_to(file: IO[bytes], saved: Saved | SavedFeatures) -> None:
     """Write to an open binary ``file``."""
+    description, tables = _of_one(saved) if isinstance(saved, Saved) else _of_features(saved)
+    write_archive(file, {"written_by": f"meanfold {__version__}", **description}, tables)
+
+
+def read_from(file: IO[bytes], shown_as: str) -> Saved:
+    """Read one estimator from an open binary ``file``, which messages call ``shown_as``."""
+    with open_archive(file, shown_as) as archive:
+        return _read_one(archive)
+
+
+def _of_one(saved: Saved) -> _Contents:
     writer = TableWriter(saved.fitted)
     description = {
-        "written_by": f"meanfold {__version__}",
         "parameters": _parameters_to_json(saved.params, saved.fitted.plan),
         "plan": _plan_to_json(saved.fitted.plan),
         "state": writer.write(),
@@ -83,21 +109,45 @@ def write_to(file: IO[bytes], saved: Saved) -> None:
         _WHOLE_SAMPLE: pa.table({"fingerprint": known_rows.whole.prints}),
         _KEY_SAMPLE: pa.table({"fingerprint": known_rows.by_keys.prints}),
     }
-    write_archive(file, description, writer.tables | samples)
+    return description, writer.tables | samples
 
 
-def read_from(file: IO[bytes], shown_as: str) -> Saved:
-    """Read from an open binary ``file``, which messages call ``shown_as``."""
-    with open_archive(file, shown_as) as opened:
-        archive = as_current(opened)
-        description = archive.description
-        params = {name: from_json(value) for name, value in description["parameters"].items()}
-        plan = _plan_from_json(description["plan"], params)
-        fitted = TableReader(archive, plan).read(description["state"])
-        if description["version"] == 1:
-            fitted = completed_version_1(fitted)
-        alarms = _read_alarms(archive, description["alarms"])
-        return Saved(fitted, params, alarms, dict(description["notes"]))
+def _of_features(saved: SavedFeatures) -> _Contents:
+    parts = []
+    tables: dict[str, pa.Table] = {}
+    for number, part in enumerate(saved.parts):
+        folder = f"part{number}/"
+        description, own_tables = _of_one(part)
+        parts.append({"folder": folder, **description})
+        tables |= {folder + name: table for name, table in own_tables.items()}
+    return {"parts": parts, "passed": saved.passed, "notes": saved.notes}, tables
+
+
+def _read_one(opened: Archive) -> Saved:
+    archive = as_current(opened)
+    description = archive.description
+    params = {name: from_json(value) for name, value in description["parameters"].items()}
+    plan = _plan_from_json(description["plan"], params)
+    fitted = TableReader(archive, plan).read(description["state"])
+    if description["version"] == 1:
+        fitted = completed_version_1(fitted)
+    alarms = _read_alarms(archive, description["alarms"])
+    return Saved(fitted, params, alarms, dict(description["notes"]))
+
+
+def _read_features(archive: Archive) -> SavedFeatures:
+    description = archive.description
+    version = {"version": description["version"]}
+    parts = [
+        _read_one(Archive(archive.members, entry | version, entry["folder"]))
+        for entry in description["parts"]
+    ]
+    entry = description["passed"]
+    lists = {name: tuple(entry[name]) for name in ("columns", "numbers", "optional")}
+    if not set(parts[0].fitted.plan.columns) >= set(lists["columns"]) >= set(lists["numbers"]):
+        raise InconsistencyError("a column that passes through is unknown")
+    passed = {"remainder": entry["remainder"], **lists}
+    return SavedFeatures(parts, passed, dict(description["notes"]))
 
 
 def _parameters_to_json(params: dict[str, Any], plan: Plan) -> dict[str, Any]:

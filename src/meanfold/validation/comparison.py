@@ -5,6 +5,7 @@ baseline. It is then scored on the held-out rows.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -202,7 +203,8 @@ def _label_time_columns(data: LabelledRows, *encoders: Encoder) -> set[str]:
 
 def _blanked(data: LabelledRows, columns: set[str]) -> LabelledRows:
     """Give all rows one value in some columns, which then keep their places but tell nothing."""
-    return data.with_values_of(np.zeros(len(data), np.intp), list(columns))
+    events = None if data.events is None else _blanked(data.events, columns)
+    return replace(data.with_values_of(np.zeros(len(data), np.intp), list(columns)), events=events)
 
 
 def _require_encoders(encoders: object) -> None:

@@ -16,12 +16,21 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRouter
 
+from meanfold.aggregator import Aggregator
 from meanfold.data.arithmetic import Floats
 from meanfold.errors import LeakageWarning, ParameterError, UnseenWarning
+from meanfold.features import Features
 from meanfold.plan.copied_target import copies_of_target_allowed
 from meanfold.schemes import Past, scheme_of
 from meanfold.validation.encoded_rows import EncodedRows
-from meanfold.validation.encoders import Encoder, chosen_by, estimators_in, is_ours, looks_back
+from meanfold.validation.encoders import (
+    Encoder,
+    chosen_by,
+    estimators_in,
+    is_ours,
+    looks_back,
+    our_encoders,
+)
 from meanfold.validation.labelled_rows import LabelledRows
 from meanfold.validation.outer_splits import is_positional, restricted
 
@@ -47,13 +56,13 @@ class FittedCopy:
             if hasattr(step, "get_params"):
                 _prepare(step, data, seed, reseed=reseed)
         with _seeded(seed), copies_of_target_allowed():
-            result = self._fit_ours(data) if is_ours(encoder) else self._fit_foreign(data)
+            result = self._fit_ours(data) if _takes_names(encoder) else self._fit_foreign(data)
         self.training = EncodedRows(result, self.encoder, len(data))
         """What ``fit_transform`` gave the training rows."""
 
     def transform(self, data: LabelledRows) -> EncodedRows:
         """Encode rows as new ones."""
-        finds_columns_by_name = is_ours(self.encoder) and data.frame.library != "numpy"
+        finds_columns_by_name = _takes_names(self.encoder) and data.frame.library != "numpy"
         X = data.frame.native if finds_columns_by_name else data.features()
         with _seeded(self._seed), _without_alarms():
             result = self.encoder.transform(X)
@@ -90,12 +99,18 @@ class FittedCopy:
             y = data.target_columns[0]
         else:
             y = list(data.target_columns)
-        return self.encoder.fit_transform(data.frame.native, y, **self.fit_arguments)
+        X = data.frame.native
+        if isinstance(self.encoder, Features) and data.events is not None:
+            events = data.events.frame.native
+            return self.encoder._fit_transform(X, y, events=events, **self.fit_arguments)
+        return self.encoder.fit_transform(X, y, **self.fit_arguments)
 
     def _fit_foreign(self, data: LabelledRows) -> Any:
         encoder = self.encoder
         X = data.features()
         y = data.target()
+        if isinstance(encoder, Aggregator) and encoder.past and data.events is not None:
+            return encoder.fit(data.events.features(), data.events.target()).transform(X)
         at_hand: dict[str, object] = {}
         if data.labels.weight is not None:
             at_hand["sample_weight"] = data.labels.weight
@@ -114,10 +129,15 @@ class FittedCopy:
         return encoder.transform(X)
 
 
+def _takes_names(encoder: Encoder) -> bool:
+    """Whether the target, the weight and the groups can be given to an encoder as columns of X."""
+    return is_ours(encoder) or isinstance(encoder, Features)
+
+
 def fit_takes(estimator: BaseEstimator, argument: str) -> bool:
     """Whether the estimator's ``fit`` names this argument, and can honour it."""
-    if argument == "groups" and is_ours(estimator):
-        return scheme_of(estimator.cv).has_splits
+    if argument == "groups" and _takes_names(estimator):
+        return all(scheme_of(encoder.cv).has_splits for encoder in our_encoders(estimator))
     return argument in inspect.signature(estimator.fit).parameters
 
 
@@ -171,6 +191,9 @@ def _refresh(encoder: Encoder, X: Any, y: Any, weights: Floats | None) -> None:
         # No row comes after these, so no window is frozen, and a gap before them does no harm.
         chosen.set_params(cv=scheme_of(chosen.cv).for_chunk(labelled=True))
         chosen.partial_fit(X, y, weights)
+    elif isinstance(encoder, Features):
+        for part in filter(looks_back, encoder.parts_):
+            _refresh(part, X, y, weights)
     elif isinstance(encoder, Pipeline):
         for place, (_, step) in enumerate(encoder.steps):
             if looks_back(step):
@@ -179,7 +202,7 @@ def _refresh(encoder: Encoder, X: Any, y: Any, weights: Floats | None) -> None:
     else:
         raise ParameterError(
             "`history='refreshed'` cannot reach an encoder inside a {holder}.",
-            "Give the encoder by itself, or as a step of a Pipeline.",
+            "Give the encoder by itself, as a part of `Features`, or as a step of a Pipeline.",
             parameter="history",
             holder=type(encoder).__name__,
         )
@@ -193,6 +216,8 @@ def _settled(original: Encoder, fitted: Encoder) -> Encoder:
         if isinstance(original.smooth, str | Mapping):  # Some alphas may have been estimated.
             encoder.set_params(smooth=fitted.smooth_)
         return encoder
+    if isinstance(fitted, Features):
+        return clone(original).set_params(parts=list(map(_settled, original.parts, fitted.parts_)))
     for attribute in _STEPS_BY_NAME:
         if hasattr(fitted, attribute):
             params = original.get_params()

@@ -63,6 +63,9 @@ class LabelledRows:
     """The position of each row in the user's X."""
     n_given: int
     """The number of rows in the user's X."""
+    events: "LabelledRows | None" = None
+    """All of the user's rows, if some were left out for want of a label or a weight. They still
+    happened, so they count for an `Aggregator` that has a past."""
 
     def __len__(self) -> int:
         return len(self.origin)
@@ -209,7 +212,7 @@ def read_labelled_rows(
     )
     has_weight = rows.labels.weights() > 0  # A row without a label has no weight either.
     if not has_weight.all():
-        data = data.take(np.flatnonzero(has_weight))
+        data = replace(data.take(np.flatnonzero(has_weight)), events=data)
     _require_something_to_study(data)
     if data.groups is None and data.moments is None:
         return replace(data, copies=_copies_in(data))

@@ -5,6 +5,7 @@ by experiment. The levels are then read from X alone, whatever the encoder does 
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -17,15 +18,15 @@ from meanfold.data.display import MISSING
 from meanfold.data.frames import Frame
 from meanfold.data.values import Kind, is_text
 from meanfold.errors import ParameterError
-from meanfold.keys import Coded, Key, Plain
+from meanfold.features import Features
+from meanfold.keys import AggregatedKey, Coded, Key, Plain
 from meanfold.keys.choose import key_of_column
 from meanfold.levels import Dictionary, Levels
-from meanfold.plan.aggregates import AggregatePlan
 from meanfold.state.base import sort_order
 from meanfold.state.summary import RARE
 from meanfold.validation.auditing.probe import deviations
 from meanfold.validation.encoded_rows import EncodedRows
-from meanfold.validation.encoders import is_ours
+from meanfold.validation.encoders import Encoder, is_ours
 from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows
 from meanfold.validation.outer_splits import OuterSplit
@@ -51,16 +52,10 @@ def outputs_by_key(
     ``fitted`` was fitted on ``train``, and ``shuffled`` on the same rows with shuffled labels.
     """
     encoder = fitted.encoder
-    outputs: dict[Key, list[str]] = {}
-    if isinstance(encoder, Aggregator):
-        plan = AggregatePlan.of(encoder.state_)
-        for key in plan.keys:
-            # The levels are those of the user's key, without a column whose values are counted.
-            users_key = Key(key.group.members, alias=key.name)
-            outputs[users_key] = [output.name for output in plan.outputs[key.name]]
-    elif is_ours(encoder):
-        names = encoder.layout().outputs
-        outputs = {key: list(names[key.name]) for key in encoder.state_.plan.keys}
+    if isinstance(encoder, Features):
+        outputs = _outputs_of_parts(encoder.parts_)
+    elif isinstance(encoder, Aggregator) or is_ours(encoder):
+        outputs = _outputs_of_parts([encoder])
     else:
         outputs = _outputs_by_experiment(fitted, shuffled.training, train)
     if not outputs:
@@ -76,6 +71,21 @@ def outputs_by_key(
 def outputs_differ(one: Floats, other: Floats) -> Mask:
     """For each output, whether any row differs between two arrays by more than rounding."""
     return np.asarray(~np.isclose(one, other, rtol=1e-13, atol=0, equal_nan=True).all(axis=1))
+
+
+def _outputs_of_parts(parts: Sequence[Encoder]) -> dict[Key, list[str]]:
+    """Read the outputs off the plans. Parts whose keys have one name share a line of the report."""
+    keys: dict[str, Key] = {}
+    outputs: dict[Key, list[str]] = defaultdict(list)
+    for part in parts:
+        plan = part.state_.plan
+        for key in plan.keys:
+            # An aggregator's levels are those of the user's key, without a column that it counts.
+            is_aggregated = isinstance(key, AggregatedKey)
+            users_key = Key(key.group.members, alias=key.name) if is_aggregated else key
+            names = [output.name for output in plan.outputs[key.name]]
+            outputs[keys.setdefault(key.name, users_key)] += names
+    return outputs
 
 
 def _outputs_by_experiment(
