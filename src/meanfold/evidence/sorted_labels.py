@@ -1,34 +1,52 @@
 """The labels of each level in sort order, from which quantiles and extremes are read.
 
-Quantiles do not subtract, so each fold needs its own. The labels are sorted only once. A fold then
-gives weight 0 to the rows that it may not see, which takes one pass over the rows.
+Quantiles do not subtract, so each fold needs its own. The labels are sorted by value once, and by
+level once for each key. A fold then picks the rows that it may see, which takes one pass over them.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from meanfold.data.arithmetic import ARRAYS, Floats, Integers, interpolate
+from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask, interpolate
 from meanfold.data.sorting import stable_order
 
 _PAST_THE_MIDDLE = 0.500001
 """Where in a copy of a row we look, so that rounding cannot decide between two rows."""
 
 
+class Ranking(NamedTuple):
+    """The rows in ascending order of one target column, and their labels in that order."""
+
+    rows: Integers
+    labels: Floats
+
+    @classmethod
+    def of(cls, labels: Floats) -> Self:
+        rows = np.argsort(labels)
+        return cls(rows, labels.take(rows))
+
+
 class SortedLabels:
     """The labels of each target column, sorted by level and, within a level, by value."""
 
-    def __init__(self, columns: Floats, codes: Integers, n_levels: int) -> None:
+    def __init__(self, rankings: Sequence[Ranking], codes: Integers, n_levels: int) -> None:
         self._columns: list[tuple[Integers, Floats]] = []
-        for labels in columns:
-            by_value = np.argsort(labels)
-            order = by_value[stable_order(codes[by_value])]
-            self._columns.append((order, labels[order]))
+        for rows, labels in rankings:
+            if n_levels > 1:
+                ranks = stable_order(codes.take(rows))
+                rows, labels = rows.take(ranks), labels.take(ranks)
+            self._columns.append((rows, labels))
         self._n_levels = n_levels
         self._bounds = np.concatenate([[0], np.cumsum(np.bincount(codes, minlength=n_levels))])
 
     def summaries(
-        self, functions: Mapping[str, Callable[["Runs"], Floats]], weight: Floats, *, repeats: bool
+        self,
+        functions: Mapping[str, Callable[["Runs"], Floats]],
+        weight: Floats | Mask,
+        *,
+        repeats: bool,
     ) -> dict[str, Floats]:
         """Return what each function makes of the rows with weight, by target column and level.
 
@@ -36,12 +54,13 @@ class SortedLabels:
         """
         shape = len(self._columns), self._n_levels
         summaries: dict[str, Floats] = {name: np.zeros(shape) for name in functions}
-        for column, (order, labels) in enumerate(self._columns):
-            sorted_weight = weight[order]
+        for column, (rows, labels) in enumerate(self._columns):
+            sorted_weight = weight.take(rows)
             kept = np.flatnonzero(sorted_weight)
             bounds = np.searchsorted(kept, self._bounds)
-            levels = np.flatnonzero(np.diff(bounds))
-            runs = Runs(labels[kept], sorted_weight[kept], bounds[levels], repeats=repeats)
+            levels = np.flatnonzero(bounds[1:] > bounds[:-1])
+            copies = None if weight.dtype == bool else sorted_weight.take(kept)
+            runs = Runs(labels.take(kept), copies, bounds.take(levels), repeats=repeats)
             for name, summarise in functions.items():
                 summaries[name][column, levels] = summarise(runs)
         return summaries
@@ -50,21 +69,27 @@ class SortedLabels:
 class Runs:
     """The sorted labels of several levels, in one run for each level.
 
-    A run is read as if each row stood there in as many copies as its weight says.
+    A run is read as if each row stood there in as many copies as its weight says, or else once.
     """
 
-    def __init__(self, labels: Floats, weight: Floats, starts: Integers, *, repeats: bool) -> None:
+    def __init__(
+        self, labels: Floats, weight: Floats | None, starts: Integers, *, repeats: bool
+    ) -> None:
         n_rows = np.diff(starts, append=len(labels))
+        self._labels = labels
+        self._first_row = starts
+        self._last_row = starts + n_rows - 1
+        self._copies_through_row = None
+        self._copies_before_run, self._n_copies = starts, n_rows
+        if weight is None:
+            return
         if not repeats and len(starts):
             # Fractional weights have no natural unit, so the run's average row is the unit.
             per_unit = ARRAYS.ratio(n_rows, np.add.reduceat(weight, starts))
             weight = weight * np.repeat(per_unit, n_rows)
-        self._labels = labels
-        self._first_row = starts
-        self._last_row = starts + n_rows - 1
-        self._copies_through_row = np.cumsum(weight)
-        self._copies_before_run = np.rint(self._copies_through_row[starts] - weight[starts])
-        self._n_copies = np.rint(self._copies_through_row[self._last_row]) - self._copies_before_run
+        through_row = self._copies_through_row = np.cumsum(weight)
+        self._copies_before_run = np.rint(through_row[starts] - weight[starts])
+        self._n_copies = np.rint(through_row[self._last_row]) - self._copies_before_run
 
     def quantile(self, share: float) -> Floats:
         """Return each run's quantile. The share 0 gives the minimum, and 1 the maximum."""
@@ -79,6 +104,9 @@ class Runs:
 
     def _label_of_copy(self, number: Floats) -> Floats:
         """Return the label of one copy in each run, where a run's copies are numbered from 0."""
-        target = self._copies_before_run + number + _PAST_THE_MIDDLE
-        row = np.searchsorted(self._copies_through_row, target)
-        return self._labels[np.minimum(row, self._last_row)]
+        copy = self._copies_before_run + number
+        if self._copies_through_row is None:
+            row = copy.astype(np.intp)
+        else:
+            row = np.searchsorted(self._copies_through_row, copy + _PAST_THE_MIDDLE)
+        return self._labels.take(np.minimum(row, self._last_row))

@@ -1,9 +1,10 @@
 """Schemes: whose labels a training row may see.
 
 `scheme` has what all schemes share. Each that users can give as ``cv`` has its own module: `folds`,
-`leave_one_out`, `expanding`, `splitter` and `past`. `copies` and `twins` find the rows that must
-share a fold. The rest is about time: `times` reads it, `spacing` checks it at the first fit,
-`timing` says what a row sees, and `history` and `timeline` hold evidence by time.
+`leave_one_out`, `expanding`, `splitter` and `past`. `tallies` gathers evidence by fold or split.
+`copies` and `twins` find the rows that must share a fold. The rest is about time: `times` reads it,
+`spacing` checks it at the first fit, `timing` says what a row sees, and `history` and `timeline`
+hold evidence by time.
 """
 
 import numbers

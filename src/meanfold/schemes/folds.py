@@ -1,8 +1,7 @@
 """`Folds`: a row sees the rows of the other folds.
 
-Evidence subtracts, so one pass tallies every fold and level, and what a fold sees is the total less
-its own part. Only summaries such as quantiles, and counted rows, need a tally for each fold.
-The functions at the end deal rows into folds: by the values of a column, at random, or by group.
+`meanfold.schemes.tallies` gathers what each fold sees. The functions at the end deal rows into
+folds: by the values of a column, at random, or by group.
 """
 
 import numbers
@@ -19,7 +18,7 @@ from meanfold.data.sorting import sort_with_order
 from meanfold.data.values import MIXED, is_text, to_mask
 from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
 from meanfold.keys import Column, Naming
-from meanfold.levels import Dictionary, count_pairs, grid_cells, number_combinations
+from meanfold.levels import Dictionary, count_pairs, grid_cells
 from meanfold.levels.hashing import text_buffers
 from meanfold.schemes.leave_one_out import without_own_row
 from meanfold.schemes.scheme import (
@@ -28,12 +27,10 @@ from meanfold.schemes.scheme import (
     KeyEvidence,
     Scheme,
     TrainingRows,
-    VisibleCells,
-    VisibleEvidence,
     is_nested,
     require_groups_apart,
 )
-from meanfold.schemes.splitter import gather_by_splits
+from meanfold.schemes.tallies import FoldTally, gather_by_splits
 from meanfold.targets.labels import Labels
 
 PRIME = 2147483647
@@ -45,11 +42,6 @@ _TEXT_MULTIPLIER = 0x9E3779B97F4A7C15
 
 _MOST_SAFE_FOLDS = 50
 """More folds come so close to leave-one-out that a tree can read the labels off the values."""
-
-_GRID_CELLS_AN_ENTRY = 3
-"""With more cells than this for each entry, a grid of all folds and levels is mostly empty."""
-_SMALL_GRID = 10_000
-"""So many cells cost nothing, however few the entries are."""
 
 MAX_REFITS = 100
 """The most folds for what is computed afresh in each: quantiles and `Joint`."""
@@ -243,13 +235,15 @@ class _BoundFolds(BoundScheme):
         self.folds = folds
         self.n_folds = n_folds
         self.seed = rows.seed
-        by_fold = rows.labels.tally(folds, n_folds)
-        everything = by_fold.map(lambda part: part.sum(axis=-1, keepdims=True, dtype=float))
-        # For each fold: all rows outside it, and the factor that scales their sums to the whole.
-        self._overall = (everything - by_fold).or_else(everything)
-        self._scale = everything.weight / self._overall.weight
+        self._tally = FoldTally(rows.labels, folds, n_folds)
 
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
+        self._require_few_folds()
+        for fold in range(self.n_folds):
+            tested = self.folds == fold
+            yield np.flatnonzero(~tested), np.flatnonzero(tested)
+
+    def _require_few_folds(self) -> None:
         if self.n_folds > MAX_REFITS:
             raise ParameterError(
                 "Quantiles, min, max and Joint are computed afresh in every fold, so their limit "
@@ -259,18 +253,11 @@ class _BoundFolds(BoundScheme):
                 limit=MAX_REFITS,
                 count=self.n_folds,
             )
-        for fold in range(self.n_folds):
-            tested = self.folds == fold
-            yield np.flatnonzero(~tested), np.flatnonzero(tested)
 
     def gather(self, entries: Entries) -> KeyEvidence:
-        largest_grid = _GRID_CELLS_AN_ENTRY * len(entries.codes) + _SMALL_GRID
         if entries.summarised:
-            gathered = gather_by_splits(entries, self.labels, self.shares())
-        elif entries.n_levels * self.n_folds <= largest_grid:
-            gathered = self._gather_grid(entries)
-        else:
-            gathered = self._gather_pairs(entries)
+            self._require_few_folds()
+        gathered = self._tally.gather(entries)
         if entries.counted and self._rows_are_alike:
             # A count holds no labels, so it may see the row's own fold too, and is then less noisy.
             count = without_own_row(entries, gathered.total, self.labels.overall)
@@ -282,36 +269,6 @@ class _BoundFolds(BoundScheme):
         """Whether leaving out a row tells neither its weight nor its group's size."""
         grouped = self.groups is not None and np.bincount(self.groups).max() > 1
         return not grouped and not self.labels.has_uneven_weights
-
-    def _gather_grid(self, entries: Entries) -> KeyEvidence:
-        """Tally all folds in one pass, over a cell for every fold and level."""
-        shape = (self.n_folds, entries.n_levels)
-        cells = grid_cells(entries.spread(self.folds), entries.codes, shape)
-        flat = entries.labels.tally(cells, shape[0] * shape[1], narrow=True)
-        grid = flat.map(lambda part: part.reshape(*part.shape[:-1], *shape))
-        total = grid.map(lambda part: part.sum(axis=-2, dtype=part.dtype).astype(float, copy=False))
-        overall = self._overall.map(lambda part: part[..., None])
-        scale = self._scale[:, None]
-
-        def see(block: slice) -> VisibleEvidence:
-            others = total.map(lambda whole, part: whole[..., None, block] - part[..., block], grid)
-            return VisibleEvidence(others, overall, scale)
-
-        return KeyEvidence(total, [VisibleCells(shape, cells, see)])
-
-    def _gather_pairs(self, entries: Entries) -> KeyEvidence:
-        """Tally only the pairs of a level and a fold that occur, where a grid would be sparse."""
-        members = [entries.codes, entries.spread(self.folds)]
-        cells, (levels, folds) = number_combinations(members, [entries.n_levels, self.n_folds])
-        by_cell = entries.labels.tally(cells, len(levels))
-        total = by_cell.added_up(levels, entries.n_levels)
-
-        def see(block: slice) -> VisibleEvidence:
-            others = total.take(levels[block]) - by_cell.block(block)
-            overall = self._overall.take(folds[block])
-            return VisibleEvidence(others, overall, self._scale.take(folds[block]))
-
-        return KeyEvidence(total, [VisibleCells((len(levels),), cells, see)])
 
 
 class _BoundCounts(_BoundFolds):

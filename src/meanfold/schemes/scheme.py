@@ -50,6 +50,8 @@ class Entries:
     """The statistics whose summaries the evidence must hold."""
     counted: bool = False
     """Whether ``count`` is asked for."""
+    ranked: Labels | None = None
+    """Labels with the same values, whose `Labels.rankings` other keys share."""
 
     def spread(self, by_row: np.ndarray) -> np.ndarray:
         """Turn a value for each row into a value for each entry."""

@@ -1,31 +1,26 @@
 """Any (train, test) splits: a row sees the train part of the split that tests it.
 
-A train part need not be the rest of the rows, so `gather_by_splits` tallies each one afresh.
-`Folds` does that too, for evidence that cannot be had by subtraction.
+A train part need not be the rest of the rows, and a row need not be tested at all.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.data.arithmetic import Integers, Mask
 from meanfold.errors import ParameterError
-from meanfold.evidence.sorted_labels import SortedLabels
-from meanfold.evidence.sums import Evidence
 from meanfold.schemes.scheme import (
     BoundScheme,
     Entries,
     KeyEvidence,
     Scheme,
     TrainingRows,
-    VisibleCells,
-    VisibleEvidence,
     require_groups_apart,
 )
-from meanfold.statistics import Statistic
+from meanfold.schemes.tallies import FoldTally, gather_by_splits
 from meanfold.targets.labels import Labels
 
 
@@ -44,6 +39,7 @@ class Splitter(Scheme):
         n_rows = len(rows.labels)
         is_tested = np.zeros(n_rows, bool)
         splits = []
+        trains_on_the_rest = True
         for pair in self._pairs(rows):
             if np.isscalar(pair):
                 raise ParameterError(
@@ -54,8 +50,11 @@ class Splitter(Scheme):
                 )
             train, test = (self._row_numbers(part, n_rows) for part in pair)
             self._require_untested(test, is_tested)
-            self._require_apart(train, test, rows.groups)
+            is_trained = np.zeros(n_rows, bool)
+            is_trained[train] = True
+            self._require_apart(is_trained, test, rows.groups)
             is_tested[test] = True
+            trains_on_the_rest &= np.count_nonzero(is_trained) == len(train) == n_rows - len(test)
             splits.append((train, test))
         if not splits:
             raise ParameterError(
@@ -63,7 +62,9 @@ class Splitter(Scheme):
                 "If it is a generator, it is used up: pass the splitter itself, or a list.",
                 parameter="cv",
             )
-        return _BoundSplits(rows.labels, splits, rows.groups)
+        are_folds = trains_on_the_rest and is_tested.all()
+        are_folds &= sum(len(test) for _, test in splits) == n_rows
+        return _BoundSplits(rows, splits, _as_folds(rows.labels, splits) if are_folds else None)
 
     def _pairs(self, rows: TrainingRows) -> Iterable[Any]:
         """The (train, test) pairs as the user's splitter or list gives them, unchecked."""
@@ -100,8 +101,8 @@ class Splitter(Scheme):
                 row=int(twice[0]),
             )
 
-    def _require_apart(self, train: Integers, test: Integers, groups: Integers | None) -> None:
-        in_both = test[np.isin(test, train, kind="table")]
+    def _require_apart(self, is_trained: Mask, test: Integers, groups: Integers | None) -> None:
+        in_both = test[is_trained[test]]
         if len(in_both):
             raise ParameterError(
                 "`cv={scheme!r}` has row {row} in both parts of a split, so it would see its own "
@@ -112,7 +113,7 @@ class Splitter(Scheme):
                 row=int(in_both[0]),
             )
         if groups is not None:
-            require_groups_apart(np.isin(groups[test], groups[train]), self)
+            require_groups_apart(np.isin(groups[test], groups[is_trained]), self)
 
 
 def _as_splitters_see(labels: Labels) -> np.ndarray:
@@ -121,82 +122,28 @@ def _as_splitters_see(labels: Labels) -> np.ndarray:
     return 1 - values if target.kind == "binary" and not target.positive else values
 
 
+def _as_folds(labels: Labels, splits: list[tuple[Integers, Integers]]) -> FoldTally:
+    folds = np.empty(len(labels), np.int32)
+    for fold, (_, test) in enumerate(splits):
+        folds[test] = fold
+    return FoldTally(labels, folds, len(splits))
+
+
 class _BoundSplits(BoundScheme):
+    """``folds`` tallies the splits if they are folds in all but name, as those of KFold are."""
+
     def __init__(
-        self, labels: Labels, splits: list[tuple[Integers, Integers]], groups: Integers | None
+        self, rows: TrainingRows, splits: list[tuple[Integers, Integers]], folds: FoldTally | None
     ) -> None:
-        self.labels = labels
-        self.groups = groups
+        self.labels = rows.labels
+        self.groups = rows.groups
         self._splits = splits
+        self._folds = folds
 
     def splits(self) -> Iterator[tuple[Integers, Integers]]:
         return iter(self._splits)
 
     def gather(self, entries: Entries) -> KeyEvidence:
+        if self._folds is not None:
+            return self._folds.gather(entries)
         return gather_by_splits(entries, self.labels, self.shares())
-
-
-class LevelTally:
-    """Tallies evidence by level, summaries such as quantiles included, for any choice of rows."""
-
-    def __init__(self, entries: Entries) -> None:
-        self.entries = entries
-        self._summaries = {stat.name: stat.summarise for stat in entries.summarised}
-        if self._summaries:
-            self._sorted = SortedLabels(entries.labels.columns(), entries.codes, entries.n_levels)
-
-    @classmethod
-    def of_all(cls, labels: Labels, summarised: Sequence[Statistic]) -> "LevelTally":
-        """A tally of all rows as one level."""
-        return cls(Entries(np.zeros(len(labels), np.intp), 1, labels, summarised=summarised))
-
-    def tally(self, times: Floats | Integers | None = None) -> Evidence:
-        """The evidence of each level if each row counts so many ``times``; by default, once."""
-        entries = self.entries
-        labels = entries.labels
-        if times is not None:
-            labels = replace(labels, weight=labels.weights() * entries.spread(times))
-        evidence = labels.tally(entries.codes, entries.n_levels)
-        if not self._summaries:
-            return evidence
-        summaries = self._sorted.summaries(
-            self._summaries, labels.weights(), repeats=labels.repeats
-        )
-        return replace(evidence, summaries=summaries)
-
-
-def gather_by_splits(
-    entries: Entries, labels: Labels, shares: Iterable[tuple[Floats | Integers, Integers]]
-) -> KeyEvidence:
-    """Tally each train part afresh, as it need not be the rest of the rows.
-
-    ``labels`` are those of the rows, and ``shares`` is as `BoundScheme.shares` gives it.
-    """
-    by_level = LevelTally(entries)
-    of_all_rows = LevelTally.of_all(labels, entries.summarised)
-    total = by_level.tally()
-    everything = of_all_rows.tally()
-    # Both lists begin with what an entry gets that no split tests: nothing, and the plain prior.
-    seen = [everything.map(np.zeros_like)]
-    overalls = [everything]
-    place_in_seen = np.zeros(len(entries.codes), np.intp)
-    split_of_entry = np.zeros(len(entries.codes), np.intp)
-    n_seen = 1
-    for split, (times, test) in enumerate(shares, start=1):
-        is_tested = np.zeros(len(labels), bool)
-        is_tested[test] = True
-        tested = np.flatnonzero(entries.spread(is_tested))
-        split_of_entry[tested] = split
-        place_in_seen[tested] = n_seen + np.arange(len(tested))
-        n_seen += len(tested)
-        seen.append(by_level.tally(times).take(entries.codes[tested]))
-        overalls.append(of_all_rows.tally(times).or_else(everything))
-    all_seen = Evidence.joined(seen)
-    by_split = Evidence.joined(overalls)
-
-    def see(block: slice) -> VisibleEvidence:
-        level = all_seen.take(place_in_seen[block])
-        overall = by_split.take(split_of_entry[block])
-        return VisibleEvidence(level, overall, scale=everything.weight / overall.weight)
-
-    return KeyEvidence(total, [VisibleCells((len(entries.codes),), None, see)])

@@ -19,7 +19,7 @@ from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Coded, Key, Path
 from meanfold.plan.outputs import Plan
 from meanfold.schemes.scheme import Entries
-from meanfold.schemes.splitter import LevelTally
+from meanfold.schemes.tallies import LevelTally
 from meanfold.state.base import Table
 from meanfold.targets.labels import Labels
 

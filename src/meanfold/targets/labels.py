@@ -9,6 +9,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.threads import shared_map
+from meanfold.evidence.sorted_labels import Ranking
 from meanfold.evidence.sums import Evidence, Meaning, Totals
 from meanfold.levels import BLOCK, add_pairs, blocks, count_pairs
 from meanfold.targets.target import Targets
@@ -75,6 +76,11 @@ class Labels:
             else:
                 parts.append(values[None])
         return np.concatenate(parts, dtype=float)
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        """The rows in order of value, for each of the `columns`."""
+        return [Ranking.of(column) for column in self.columns()]
 
     def each(self) -> Evidence:
         """Return the evidence of every row by itself."""

@@ -26,7 +26,7 @@ from meanfold.schemes.scheme import (
     VisibleCells,
     VisibleEvidence,
 )
-from meanfold.schemes.splitter import LevelTally
+from meanfold.schemes.tallies import LevelTally
 from meanfold.smoothing.blend import NO_EFFECT, Shrinkage
 from meanfold.state.base import Table
 from meanfold.state.small_levels import fewest_rows_shown, hides_levels

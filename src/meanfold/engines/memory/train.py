@@ -35,7 +35,7 @@ from meanfold.plan.weights import warn_of_split_counts
 from meanfold.plan.weights_in_memory import WeightedFrame
 from meanfold.schemes.copies import Rows, copies_among
 from meanfold.schemes.scheme import BoundScheme, Entries, KeyEvidence, TrainingRows, is_nested
-from meanfold.schemes.splitter import LevelTally
+from meanfold.schemes.tallies import LevelTally
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.base import Table
 from meanfold.state.blur import blurs_of
@@ -285,6 +285,7 @@ class _Trainer:
             rows=coded.rows,
             summarised=plan.summarised(key),
             counted=plan.is_counted(key),
+            ranked=self._labels if coded.items is None else None,
         )
 
     def _table(self, key: Key, coded: Coded, served: Entries, gathered: KeyEvidence) -> Table:
