@@ -8,8 +8,8 @@ on a part that holds whole sets of twins. `meanfold.schemes.twins` has the test 
 """
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Self, TypeAlias
 
@@ -22,7 +22,14 @@ from meanfold.data.frames import Frame
 from meanfold.data.sorting import random_rows
 from meanfold.data.values import Kind, canonical, decoded, kind_of, to_mask
 from meanfold.levels import Dictionary
-from meanfold.schemes.twins import Twins, classes_of, codes_of, marks_of, times_repeated
+from meanfold.schemes.twins import (
+    Twins,
+    classes_of,
+    codes_of,
+    marks_of,
+    marks_of_codes,
+    times_repeated,
+)
 from meanfold.targets.labels import Labels
 
 _TESTED_ROWS = 10_000
@@ -49,6 +56,9 @@ _ROWS_FOR_FRACTIONS = 100
 Reader: TypeAlias = Callable[[Integers | None], pa.Array]
 """Gives a column's values in some rows, whose numbers ascend. Given None, it reads all rows."""
 
+Coder: TypeAlias = Callable[[], tuple[Dictionary, Integers]]
+"""Gives a column's distinct values, and the code of each row."""
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -60,9 +70,18 @@ class Rows:
     """A reader for each target."""
     keys: Collection[int]
     """The positions of the columns that are encoded."""
+    coders: Mapping[int, Coder] = field(default_factory=dict)
+    """By position, the columns whose codes are made anyway, so that they need no more hashing."""
 
     @classmethod
-    def of(cls, frame: Frame, names: Sequence[str], keys: Collection[str], labels: Labels) -> Self:
+    def of(
+        cls,
+        frame: Frame,
+        names: Sequence[str],
+        keys: Collection[str],
+        labels: Labels,
+        coders: Mapping[str, Coder] = {},
+    ) -> Self:
         """The columns ``names`` of a frame in memory, of which ``keys`` are encoded."""
 
         def column(name: str, rows: Integers | None) -> pa.Array:
@@ -76,6 +95,7 @@ class Rows:
             columns=[partial(column, name) for name in names],
             labels=[partial(label, values) for values in labels.values],
             keys={place for place, name in enumerate(names) if name in keys},
+            coders={place: coders[name] for place, name in enumerate(names) if name in coders},
         )
 
     def marks(self, column: int, rows: Integers | None) -> Integers | None:
@@ -83,15 +103,19 @@ class Rows:
 
         It is None for a column that is not compared: lists, mixed objects, or what cannot be read.
         """
+        seed = len(self.labels) + column
+        if column in self.coders:
+            dictionary, codes = self.coders[column]()
+            if not _is_compared(dictionary.values):
+                return None
+            return marks_of_codes(codes if rows is None else codes[rows], len(dictionary), seed)
         try:
             values = self.columns[column](rows)
         except (ValueError, pa.ArrowException):  # as for complex numbers, which pass through
             return None
         if isinstance(values, pa.DictionaryArray) and len(values.dictionary) > len(values):
             values = values.dictionary_decode()
-        if kind_of(values.type) in (Kind.LIST, Kind.MIXED):
-            return None
-        return marks_of(values, seed=len(self.labels) + column)
+        return marks_of(values, seed) if _is_compared(values) else None
 
     def holds_fractions(self, column: int) -> bool:
         """Whether a column's first rows hold fractions, as numbers or, in a file, as text."""
@@ -113,6 +137,10 @@ class Rows:
             if marks is not None:
                 record += marks
         return record
+
+
+def _is_compared(values: pa.Array) -> bool:
+    return kind_of(values.type) not in (Kind.LIST, Kind.MIXED)
 
 
 class _Repeats(NamedTuple):

@@ -55,7 +55,12 @@ _AS_MANY_LEVELS = 0.99
 def marks_of(values: pa.Array, seed: int) -> Integers:
     """The mark of each value. Columns whose marks are added up need different seeds."""
     dictionary, codes = Dictionary.of(values)
-    return np.random.default_rng(seed).integers(2**63, size=len(dictionary)).take(codes)
+    return marks_of_codes(codes, len(dictionary), seed)
+
+
+def marks_of_codes(codes: Integers, n_values: int, seed: int) -> Integers:
+    """The same for values that have their codes already."""
+    return np.random.default_rng(seed).integers(2**63, size=n_values).take(codes)
 
 
 def codes_of(marks: Integers) -> Integers:
@@ -71,8 +76,12 @@ def _n_others(marks: Integers) -> Integers:
 
 def classes_of(label: Integers) -> Integers:
     """A code for each row's label, or 0 for all if the labels are too many to be classes."""
-    codes = codes_of(label)
-    return codes if codes.max() < _MOST_CLASSES else np.zeros_like(codes)
+    return _as_classes(codes_of(label))
+
+
+def _as_classes(labels: Integers) -> Integers:
+    labels = labels.astype(np.intp)  # Otherwise each bincount would convert them.
+    return labels if labels.max() < _MOST_CLASSES else np.zeros_like(labels)
 
 
 def times_repeated(sets: Integers, classes: Integers) -> Integers:
@@ -80,11 +89,15 @@ def times_repeated(sets: Integers, classes: Integers) -> Integers:
 
     It is 1 for a class with so few sets that they could share a divisor by chance.
     """
-    sizes = _n_others(sets) + 1
+    return _common_divisors(_n_others(sets) + 1, classes).take(classes)
+
+
+def _common_divisors(sizes: Integers, classes: Integers) -> Integers:
+    """That divisor for each class, given the size of each row's set."""
     divisors = np.zeros(classes.max() + 1, sizes.dtype)
     np.gcd.at(divisors, classes, sizes)
     n_sets = np.bincount(classes, 1 / sizes)
-    return np.where(n_sets >= _FEWEST_SETS, divisors, 1).take(classes)
+    return np.where(n_sets >= _FEWEST_SETS, divisors, 1)
 
 
 class Twins:
@@ -96,12 +109,14 @@ class Twins:
         self._columns = [marks for marks in columns if (marks != marks[0]).any()]
         self._record = np.sum(columns, axis=0)
         self._label = label
-        self._classes = classes_of(label)
+        labels = codes_of(label)
+        self._classes = _as_classes(labels)
+        self._class_sizes = np.bincount(self._classes)
         self._twins = _n_others(self._record)
         self._identical = _n_others(self._record + label)
         self._disagreeing = self._twins - self._identical
         # These are the odds that any two rows have the same label.
-        agreeing = _n_others(label).mean()
+        agreeing = (np.bincount(labels).take(labels) - 1).mean()
         self._odds = agreeing / max(len(label) - 1 - agreeing, 1e-9)
 
     @property
@@ -126,7 +141,7 @@ class Twins:
         """Whether all rows of a class were repeated equally often."""
         if np.bincount(self._twins).max() > _NEARLY_ALL * len(self._twins):
             return False  # A planned experiment has each record equally often, and is no copy.
-        return bool((times_repeated(self._record + self._label, self._classes) > 1).any())
+        return bool((_common_divisors(self._identical + 1, self._classes) > 1).any())
 
     def are_drawn_again(self) -> bool:
         """Whether rows were drawn again at random, or some of them were loaded twice."""
@@ -161,21 +176,19 @@ class Twins:
         """
         if self._unevenness.mean() > _MOST_UNEVEN:
             return False
-        if self._may_be_levels():
-            return False
         # Drawing rows again makes nearly all pairs at first, and larger sets only as rows run out.
         repeated = self._identical > 0
         in_pairs = np.sum(self._identical == 1) / max(repeated.sum(), 1)
-        return bool(in_pairs + self._mean_by_class(repeated).max() > _NEARLY_ALL)
+        begins_with_pairs = in_pairs + self._mean_by_class(repeated).max() > _NEARLY_ALL
+        return bool(begins_with_pairs) and not self._may_be_levels()
 
     def _may_be_levels(self) -> bool:
         """Whether the records are just the large levels of a key, each with a label of its own."""
         typical_size = np.exp(self._mean_by_class(np.log1p(self._identical)).min())
+        if typical_size <= _LARGEST_PLAIN_SET:
+            return False
         n_records = codes_of(self._record).max() + 1
-        are_levels = any(
-            codes_of(key).max() + 1 > _AS_MANY_LEVELS * n_records for key in self._keys
-        )
-        return bool(are_levels and typical_size > _LARGEST_PLAIN_SET)
+        return any(codes_of(key).max() + 1 > _AS_MANY_LEVELS * n_records for key in self._keys)
 
     @cached_property
     def _unevenness(self) -> Floats:
@@ -184,7 +197,7 @@ class Twins:
         return np.asarray(np.abs(log_size - self._mean_by_class(log_size).take(self._classes)))
 
     def _mean_by_class(self, values: np.ndarray) -> Floats:
-        return np.asarray(np.bincount(self._classes, values) / np.bincount(self._classes))
+        return np.asarray(np.bincount(self._classes, values) / self._class_sizes)
 
     def _are_too_many(self) -> bool:
         """Whether twins stand out from the near twins of every column, in two ways.
