@@ -83,6 +83,7 @@ nav:
   - Examples:
       - examples/flights.py.md
       - examples/card_payments.py.md
+      - examples/card_worker.py.md
   - Benchmarks: benchmarks.md
   - Contributing: contributing.md
   - Changelog: CHANGELOG.md

@@ -7,6 +7,7 @@ an honest payment after 30 quiet days. Needs pandas and LightGBM.
 
 import argparse
 import copy
+import json
 import tempfile
 from pathlib import Path
 
@@ -42,27 +43,21 @@ def simulate(n_payments, days=180, seed=0):
         pd.Timestamp("2024-01-01") + (d * DAY).dt.round("s")
         for d in map(pd.Series, (day, day + wait))
     )
-    columns = {"time": time, "card": card, "terminal": terminal, "merchant": terminal // 4}
-    columns |= {"device": device, "amount": amount, "fraud": fraud.astype(int), "known": known}
+    ids = {"card": card, "terminal": terminal, "merchant": terminal // 4, "device": device}
+    columns = {"time": time} | {name: values.astype(str) for name, values in ids.items()}
+    columns |= {"amount": amount.round(2), "fraud": fraud.astype(int), "known": known}
     return pd.DataFrame(columns).sort_values("time", ignore_index=True)
 
 
-def estimators():
+def make_features():
     """Fraud rates need labels, and change each night. Activity changes with every payment."""
     labels = mf.Past("time", known="known", window=["7d", "30d"], stale="literal")
-    places = ["terminal", "merchant"]
-    rates = mf.TargetEncoder(places, stats=["mean", "sum"], cv=labels, remainder="drop")
-    cards = mf.Aggregator(
-        "card",
-        "amount",
-        stats=["count", "sum", "ratio", "since_last"],
-        past=mf.Past("time", window=["1h", "1d", "30d"]),
-        remainder="drop",
-    )
-    devices = mf.Aggregator(
-        "device", "card", stats="nunique", past=mf.Past("time", window="30d"), remainder="drop"
-    )
-    return rates, cards, devices
+    recent, month = mf.Past("time", window=["1h", "1d", "30d"]), mf.Past("time", window="30d")
+    rates = mf.TargetEncoder(["terminal", "merchant"], stats=["mean", "sum"], cv=labels)
+    habits = ["count", "sum", "ratio", "since_last"]
+    cards = mf.Aggregator("card", "amount", stats=habits, past=recent)
+    devices = mf.Aggregator("device", "card", stats="nunique", past=month)
+    return mf.Features([rates, cards, devices], remainder="numbers")
 
 
 def run(payments, folder, train_days=120, live_day=150):
@@ -74,40 +69,32 @@ def run(payments, folder, train_days=120, live_day=150):
     before, live = (payments[(payments["time"] < go_live) == early] for early in (True, False))
 
     # Train on what is known by the first live day.
-    rates, *activity = steps = estimators()
+    features = make_features()
     seen = before.assign(fraud=before["fraud"].where(before["known"] <= go_live))
-    features = pd.concat(
-        [*(step.fit_transform(seen, "fraud") for step in steps), seen["amount"]], axis=1
-    )
+    rows = features.fit_transform(seen, "fraud")
     mature = (seen["time"] < train_until) & seen["fraud"].notna()
     model = LGBMClassifier(
         n_estimators=200, learning_rate=0.05, num_leaves=8, reg_lambda=10, n_jobs=1, verbose=-1
     )
-    model.fit(features[mature], seen["fraud"][mature])
+    model.fit(rows[mature], seen["fraud"][mature])
 
     # Backtest. Each payment sees only what was known at its time, whatever else the history holds.
-    later = copy.copy(rates).partial_fit(payments[payments["known"] > go_live], "fraud")
-    backtest = pd.concat(
-        [*(step.transform(live) for step in (later, *activity)), live["amount"]], axis=1
-    )
+    later_labels = payments[payments["known"] > go_live]
+    backtest = copy.copy(features).partial_fit(later_labels, "fraud").transform(live)
 
-    # Serve.
-    served = []
+    # Serve. A payment comes as JSON, with its time as text.
+    served, path = [], Path(folder) / "features.meanfold"
     for midnight, today in live.groupby(live["time"].dt.floor("D")):
-        for payment in today.drop(columns=["fraud", "known"]).to_dict("records"):
-            row = rates.transform_one(payment)
-            for aggregator in activity:
-                row |= aggregator.transform_one(payment)
-                aggregator.observe(payment)
-            served.append(row | {"amount": payment["amount"]})
+        requests = today.drop(columns=["fraud", "known"])
+        for payment in json.loads(requests.to_json(orient="records", date_format="iso")):
+            served.append(features.transform_one(payment))
+            features.observe(payment)
 
         # The nightly job adds the day's labels, folds what no window needs, and saves.
         tonight = midnight + DAY
-        rates.partial_fit(payments[payments["known"] == tonight], "fraud")
-        paths = [Path(folder) / f"{name}.meanfold" for name in ("rates", "cards", "devices")]
-        for step, path in zip((rates, *activity), paths, strict=True):
-            step.trim(tonight - 30 * DAY).save(path)
-        rates, *activity = map(mf.load, paths)
+        features.partial_fit(payments[payments["known"] == tonight], "fraud")
+        features.trim(tonight - 30 * DAY).save(path)
+        features = mf.load(path)
 
     scores = (model.predict_proba(rows)[:, 1] for rows in (backtest, pd.DataFrame(served)))
     return live["fraud"], *scores
