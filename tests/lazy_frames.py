@@ -40,6 +40,11 @@ def as_if_large(monkeypatch, hot):
     monkeypatch.setattr("meanfold.engines.lazy.backends.spark._BROADCAST_VALUES", 0)
 
 
+def hold_on_duckdb(monkeypatch, n_values):
+    """Make DuckDB use temporary tables, as for a large fit, once it holds so many values."""
+    monkeypatch.setattr("meanfold.engines.lazy.backends.duckdb._VALUES_HELD", n_values)
+
+
 def as_if_on_a_cluster(monkeypatch, task_rows):
     """Make polars and DuckDB plan their sorted passes as Spark does, with so many rows a task."""
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import meanfold as mf
-from lazy_frames import assert_same, lazy
+from lazy_frames import assert_same, hold_on_duckdb, lazy
 
 
 def log(seed, n=3000):
@@ -20,8 +20,13 @@ def log(seed, n=3000):
 TRAIN, NEW = log(0), log(1).drop_columns("y")
 
 
+@pytest.fixture(params=[0, 10**6], ids=["temporary tables", "held"])
+def tables(request, monkeypatch):
+    hold_on_duckdb(monkeypatch, request.param)
+
+
 @pytest.fixture(params=[mf.Folds(5, by="id"), mf.Past("id")], ids=["folds", "past"])
-def case(request):
+def case(request, tables):
     """A connection inside a transaction, an encoder fitted on it, and what memory gives."""
     db = duckdb.connect()
     db.from_arrow(NEW).create("new")
@@ -49,9 +54,9 @@ def test_one_row_at_a_time_between_fetches(case):
 def test_from_threads(case):
     db, encoder, expected = case
     db.commit()
-    tables = [rows for _ in range(6) for rows in (NEW, db.cursor().table("new"))]
+    frames = [rows for _ in range(6) for rows in (NEW, db.cursor().table("new"))]
     with ThreadPoolExecutor(4) as pool:
-        for result in pool.map(encoder.transform, tables):
+        for result in pool.map(encoder.transform, frames):
             assert_same(result, expected)
 
 

@@ -11,7 +11,7 @@ import pytest
 from sklearn.model_selection import KFold
 
 import meanfold as mf
-from lazy_frames import ENGINES, LOCAL, collect, lazy
+from lazy_frames import ENGINES, LOCAL, collect, hold_on_duckdb, lazy
 from meanfold.schemes.folds import fold_of_id
 
 ROWS = pa.table(
@@ -213,7 +213,8 @@ def test_a_row_added_after_fit_transform(engine, city, fold, options, tmp_path):
 
 
 @pytest.mark.parametrize("setting", ["enable_external_access", "python_enable_replacements"])
-def test_a_duckdb_connection_that_is_closed_to_python(setting):
+def test_a_duckdb_connection_that_is_closed_to_python(setting, monkeypatch):
+    hold_on_duckdb(monkeypatch, 0)
     db = duckdb.connect()
     db.execute(f"SET {setting} = false")
     with pytest.raises(ValueError, match=setting):

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import meanfold as mf
-from lazy_frames import ENGINES, as_if_large, assert_same, collect, lazy
+from lazy_frames import ENGINES, as_if_large, assert_same, collect, hold_on_duckdb, lazy
 from meanfold.engines.lazy import backends
 from spark_session import on_spark, session
 
@@ -76,7 +76,8 @@ def temporary(db):
 
 
 @SCHEMES
-def test_duckdb_keeps_tables_as_long_as_anything_needs_them(scheme, tmp_path):
+def test_duckdb_keeps_tables_as_long_as_anything_needs_them(scheme, tmp_path, monkeypatch):
+    hold_on_duckdb(monkeypatch, 0)
     rows = log(60)
     with duckdb.connect(tmp_path / "mine.db") as db:
         db.from_arrow(rows).create("events")
@@ -92,7 +93,22 @@ def test_duckdb_keeps_tables_as_long_as_anything_needs_them(scheme, tmp_path):
     assert not temporary(db)
 
 
-def test_duckdb_releases_tables_on_a_refit_and_after_a_failure():
+@SCHEMES
+def test_duckdb_makes_temporary_tables_only_for_what_it_cannot_hold(scheme, monkeypatch):
+    rows, counts = log(60), []
+    encoder = mf.TargetEncoder(["k", mf.Bins("x")], stats=["mean", "count"], cv=scheme)
+    expected = encoder.fit_transform(rows, "y")
+    for n_values in (0, 450, 10_000):
+        hold_on_duckdb(monkeypatch, n_values)
+        db = duckdb.connect()
+        result = encoder.fit_transform(db.from_arrow(rows), "y")
+        assert_same(result, expected)
+        counts.append(temporary(db))
+    assert counts[0] > counts[1] > counts[2] == 0
+
+
+def test_duckdb_releases_tables_on_a_refit_and_after_a_failure(monkeypatch):
+    hold_on_duckdb(monkeypatch, 0)
     db = duckdb.connect()
     frame, encoder = db.from_arrow(log(60)), mf.TargetEncoder(["k", mf.Bins("x")])
     for _ in range(2):
@@ -103,7 +119,8 @@ def test_duckdb_releases_tables_on_a_refit_and_after_a_failure():
     assert temporary(db) == 2
 
 
-def test_releasing_tables_does_not_disturb_a_running_query():
+def test_releasing_tables_does_not_disturb_a_running_query(monkeypatch):
+    hold_on_duckdb(monkeypatch, 0)
     db = duckdb.connect()
     encoder = mf.TargetEncoder("k").fit(db.from_arrow(log(60)), "y")
     db.execute("FROM range(100000)")

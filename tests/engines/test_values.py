@@ -12,7 +12,7 @@ import pytest
 from sklearn.base import clone
 
 import meanfold as mf
-from lazy_frames import ENGINES, LOCAL, assert_same, collect, lazy
+from lazy_frames import ENGINES, LOCAL, assert_same, collect, hold_on_duckdb, lazy
 
 pytestmark = pytest.mark.on_training_rows
 
@@ -316,7 +316,9 @@ def test_noise_is_normal_repeatable_and_drawn_for_each_row(engine):
 
 @pytest.mark.parametrize("whole_connection", [False, True])
 @pytest.mark.parametrize("scheme", [mf.Folds(2, by="id"), mf.Folds(column="f"), mf.Past("id")])
-def test_a_duckdb_collation_merges_no_levels(scheme, whole_connection):
+@pytest.mark.parametrize("n_held", [0, 10**6])
+def test_a_duckdb_collation_merges_no_levels(scheme, whole_connection, n_held, monkeypatch):
+    hold_on_duckdb(monkeypatch, n_held)
     db = duckdb.connect()
     db.execute(f"SET default_collation = '{'nocase' if whole_connection else ''}'")
     text = "VARCHAR" if whole_connection else "VARCHAR COLLATE NOCASE"

@@ -56,6 +56,7 @@ def fit(params: Mapping[str, Any], X: Native, y: object) -> Fitted:
     require_no_target(plan, params["of"], y, None)
     events = _read_events(plan, source, plan.of_an_event)
     require_not_empty(events.n_rows, len(source.names))
+    source.engine.n_training_rows = events.n_rows
     if plan.past is None:
         return fit_levels(events)
     fitted, _ = fit_history(events)

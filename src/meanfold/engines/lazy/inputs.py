@@ -72,6 +72,7 @@ def read_training(
         options.require_groups_allowed()
 
     survey = _survey(source, target_names, weight_name, allow_missing=scheme.takes_missing_labels)
+    source.engine.n_training_rows = survey.n_rows
     targets = Targets(tuple(_read_target(source, labels, options) for labels in survey.labels))
     require_positive_class(targets, options.pos_label)
 

@@ -30,6 +30,9 @@ _EXACT = ' COLLATE "binary"'
 _BYTES_IN_MEMORY = 2**23
 """The copy of a fitted table goes to disk if it is larger than this."""
 
+_VALUES_HELD = 2**22
+"""A fit holds about so many values as plain results, which cannot spill to disk."""
+
 _BATCH = 2**17
 """The rows of a fitted table that are copied at a time."""
 
@@ -38,7 +41,7 @@ _JOINS_PLANNED_TOGETHER = 23
 
 
 class DuckDBEngine(Engine):
-    """The connection of a relation. Kept tables are temporary tables on that connection.
+    """The connection of a relation. Kept tables that may be large are temporary tables there.
 
     A relation does not show its connection, so statements go through ``relation.query``.
     """
@@ -55,6 +58,7 @@ class DuckDBEngine(Engine):
         # What a statement returns is on the same connection, yet free of the relation's sources.
         self._connection = _run(relation, "DROP TABLE IF EXISTS temp.meanfold_none")
         self._n_joins = 0
+        self._n_values_held = 0
         self._arrow_types: dict[str, pa.DataType] = {}
         for name, connection in list(self._undropped.items()):
             if self._can_join(connection):
@@ -105,8 +109,19 @@ class DuckDBEngine(Engine):
         return True
 
     def keep(self, frame: Lazy) -> SizedFrame:
+        native = frame.to_native()
+        width = len(native.columns)
+        if self._n_values_held + self.n_training_rows * width > _VALUES_HELD:
+            return self._temporary_table(native)
+        # A temporary table takes a dozen statements, and then every relation is checked again.
+        held = native.materialize()
+        length = len(held)
+        self._n_values_held += length * width
+        return SizedFrame(wrap(held), length)
+
+    def _temporary_table(self, relation: DuckDBPyRelation) -> SizedFrame:
         name = f"meanfold_{secrets.token_hex(8)}"
-        created = _run(frame.to_native(), f"CREATE TEMPORARY TABLE {name} AS FROM meanfold_rows")
+        created = _run(relation, f"CREATE TEMPORARY TABLE {name} AS FROM meanfold_rows")
         [(length,)] = created.fetchall()
         # DuckDB holds on to a Python table for as long as any query that names it is alive. So
         # the kept table is read by way of a token, and is dropped when the token is released.

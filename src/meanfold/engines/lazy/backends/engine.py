@@ -60,6 +60,9 @@ class Engine(ABC):
     """
     most_windows: ClassVar[int] = 100
     """The most windows that `Past` may have, as each adds a sort and a join to the query."""
+    n_training_rows: float = math.inf
+    """A fit sets this once it has counted its rows. The tables that it keeps are about as long at
+    most, unless a key has items."""
 
     # The schema
 
