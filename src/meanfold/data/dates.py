@@ -114,9 +114,13 @@ class DateReader:
         return moment // MICROSECONDS, is_zoned(match)
 
 
+ISO_READER = DateReader()
+"""The reader that takes ISO text, and refuses any other."""
+
+
 def seconds_of(column: pa.Array, name: str) -> pa.Array:
     """Return the `Dates.seconds` of typed dates or ISO text, and refuse any other text."""
-    return DateReader().read(column, name).seconds
+    return ISO_READER.read(column, name).seconds
 
 
 def _typed_seconds(column: pa.Array) -> pa.Array:

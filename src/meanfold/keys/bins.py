@@ -5,11 +5,12 @@ The level is the number of the bin, and `Member.shown` gives the name that peopl
 
 import numbers
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +19,13 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.display import OTHER
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.values import Kind, float32_twins, to_floats, to_mask
+from meanfold.data.values import Kind, float32_twins, is_missing, to_floats, to_mask
 from meanfold.errors import DataError, ParameterError, listed
 from meanfold.keys.columns import (
     Columns,
     EngineColumn,
     LazyColumn,
+    Naming,
     OnnxColumn,
     SqlColumn,
     Tensor,
@@ -39,10 +41,13 @@ if TYPE_CHECKING:
 MAX_BINS = 100_000
 """The most bins that a column may be cut into."""
 
+Groups: TypeAlias = tuple[tuple[str | float, ...], ...]
+"""The values in each bin of categories."""
+
 
 @dataclass(frozen=True)
 class Bins(OfNumber):
-    """A numeric column cut into bins, as a key or as a member of one. The column stays.
+    """Numbers cut into bins, or levels put into groups, as a key or a member. The column stays.
 
     A bin is ``(low, high]``. The outer bins are open, so they take infinities and values beyond
     the training range; missing values are a level of their own.
@@ -51,8 +56,10 @@ class Bins(OfNumber):
     ----------
     column : str, int or Number
         The name or position of the column, or a `Number` that reads it.
-    bins : int or list of float, default=10
+    bins : int, list of float or list of lists, default=10
         The number of quantile bins (ties can make them fewer), or the edges between the bins.
+        Or groups of levels, such as ``[["car", "home"], ["study"]]``: each is a bin, and the
+        levels in no group share one more.
     special : list of float, optional
         Values such as -9 for "no record". Each is a bin of its own, and moves no quantile.
     name : str, optional
@@ -70,7 +77,7 @@ class Bins(OfNumber):
     1   (30, inf]      2           0.0
     """
 
-    bins: int | Sequence[float] = 10
+    bins: int | Sequence[float] | Sequence[Sequence[str | float]] = 10
     special: Sequence[float] = field(default=(), kw_only=True)
     name: str | None = field(default=None, kw_only=True)
 
@@ -80,11 +87,15 @@ class Bins(OfNumber):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if _are_groups(self.bins):
+            object.__setattr__(self, "bins", self._checked_groups())
+            object.__setattr__(self, "special", ())
+            return
         bins = _count_or_edges(self.bins)
         if bins is None:
             raise ParameterError(
                 "Bins({column!r}) got bins={bins!r}.",
-                "Give a number of bins from 2 to {limit:,}, or a list of edges that increase.",
+                "Give a number of bins from 2 to {limit:,}, edges that increase, or groups.",
                 parameter="keys",
                 column=self.column,
                 bins=self.bins,
@@ -93,8 +104,44 @@ class Bins(OfNumber):
         object.__setattr__(self, "bins", bins)
         object.__setattr__(self, "special", special_values(self, self.special))
 
+    def _checked_groups(self) -> Groups:
+        given: Any = self.bins
+        groups = tuple(tuple(map(_as_python, group)) for group in given)
+        values = list(chain.from_iterable(groups))
+        refusal = partial(ParameterError, parameter="keys", column=self.column)
+        if self.number or np.size(self.special):
+            raise refusal(
+                "Bins({column!r}) has groups of levels, so it takes no special and no `Number`.",
+                "Give each special value a group of its own.",
+            )
+        types = set(map(type, values))
+        is_of_one_kind = types <= {int, float} or types in ({str}, {bool})
+        if not is_of_one_kind or any(map(is_missing, values)):
+            raise refusal(
+                "Bins({column!r}) needs levels that are all text, all numbers or all booleans.",
+                "Leave out any others. Missing values are always a bin of their own.",
+            )
+        if repeated := [value for value, count in Counter(values).items() if count > 1]:
+            raise refusal(
+                "Bins({column!r}) lists {values} twice.",
+                "Put each level into one group.",
+                values=listed(repeated),
+            )
+        return groups
+
+    def named(self, name_of: Naming) -> Member:  # type: ignore[override]
+        """With groups, it stands for `MergedLevels`."""
+        if not _are_groups(self.bins):
+            return super().named(name_of)
+        groups = cast(Groups, self.bins)
+        has_numbers = any(not isinstance(value, str) for value in chain.from_iterable(groups))
+        reads: Reads = "number" if has_numbers else "text"
+        return MergedLevels(name_of(self.column), groups, name=self.name, reads=reads)
+
     def __repr__(self) -> str:
-        bins = self.bins if isinstance(self.bins, int) else list(self.bins)
+        bins: Any = self.bins if isinstance(self.bins, int) else list(self.bins)
+        if _are_groups(bins):
+            bins = [list(group) for group in bins]
         arguments = [repr(self.number or self.column), repr(bins)]
         if self.special:
             arguments.append(f"special={list(self.special)!r}")
@@ -110,7 +157,7 @@ class Bins(OfNumber):
     def edges(self) -> tuple[float, ...]:
         """The edges between the bins. The bins of a fitted key always have them."""
         assert not isinstance(self.bins, int)
-        return tuple(self.bins)
+        return cast(tuple[float, ...], self.bins)
 
     @cached_property
     def special_bins(self) -> dict[float, int]:
@@ -127,15 +174,27 @@ class Bins(OfNumber):
 
     def fitted_to(self, table: Columns) -> Self:
         name = str(self.column)
-        if self.number and table.kind(name) != Kind.NUMBER and isinstance(table, Frame):
-            number = self.number.fitted_to(table)
-            numbers = read_frame(pa.table({name: number.read(table)}))
-            return replace(replace(self, number=None).fitted_to(numbers), number=number)
+        if self.number and table.kind(name) != Kind.NUMBER:
+            return self._fitted_through(self.number.fitted_to(table), table)
         if table.kind(name) != Kind.NUMBER:
             # Reading such a column refuses it, unless it is all missing.
             replace(self, bins=()).derive(table.example(name))
         edges = self._quantile_edges(table, self.bins) if isinstance(self.bins, int) else self.bins
         return self.cut_at(np.array(edges, float), is_float32=table.holds_float32(name))
+
+    def _fitted_through(self, number: Member, table: Columns) -> Self:
+        """The fit on a column that holds numbers only once it has been read."""
+        if isinstance(table, Frame):
+            numbers = read_frame(pa.table({str(self.column): number.read(table)}))
+            return replace(replace(self, number=None).fitted_to(numbers), number=number)
+        if isinstance(self.bins, int):
+            raise DataError(
+                "{key!r} cannot find quantiles on a lazy frame, where {column!r} is not numbers.",
+                "State the edges, or fit in memory.",
+                column=self.column,
+                key=self,
+            )
+        return replace(self, number=number)
 
     def cut_at(self, edges: Floats, *, is_float32: bool) -> Self:
         """A copy with other edges, for a column that may hold 32-bit floats."""
@@ -182,14 +241,14 @@ class Bins(OfNumber):
     def values(self, column: pa.Array) -> pa.Array:
         """The bin of each value, counted from 0."""
         values = to_floats(column)
-        is_missing = np.isnan(values) if column.null_count else None
+        missing = np.isnan(values) if column.null_count else None
         bins = np.searchsorted(self.edges, values)
         for value, number in self.special_bins.items():
             bins[values == value] = number
-        return pa.array(bins, pa.int64(), mask=is_missing)
+        return pa.array(bins, pa.int64(), mask=missing)
 
     def expression(self, column: EngineColumn[Value]) -> Value:
-        return column.bin(self.edges, self.special_bins)
+        return self.source(column).bin(self.edges, self.special_bins)
 
     sql = onnx = expression
 
@@ -226,11 +285,25 @@ class Bins(OfNumber):
         return to_floats(lows.take(intervals)), to_floats(highs.take(intervals))
 
 
+def _are_groups(bins: object) -> bool:
+    """Whether the ``bins`` parameter is lists of levels."""
+    if not isinstance(bins, list | tuple) or not bins:
+        return False
+    return all(isinstance(group, list | tuple | np.ndarray) for group in bins)
+
+
+def _as_python(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def _count_or_edges(bins: object) -> int | tuple[float, ...] | None:
     """The ``bins`` parameter as a plain number or as finite edges. None if it is neither."""
     if isinstance(bins, numbers.Integral):
         return int(bins) if 2 <= int(bins) <= MAX_BINS else None
-    edges = np.asarray(bins)
+    try:
+        edges = np.asarray(bins)
+    except ValueError:  # Numbers stand beside lists.
+        return None
     if edges.ndim != 1 or edges.dtype.kind not in "iuf" or len(edges) >= MAX_BINS:
         return None
     if np.isnan(edges).any() or (edges[1:] <= edges[:-1]).any():
@@ -242,7 +315,7 @@ def _count_or_edges(bins: object) -> int | tuple[float, ...] | None:
 def special_values(member: Member, special: object, *, text: bool = False) -> tuple[Any, ...]:
     """The ``special`` parameter as distinct Python numbers or, if ``text`` allows it, strings."""
     distinct = dict.fromkeys(np.array(special, object, ndmin=1).ravel().tolist())
-    values = [value.item() if isinstance(value, np.generic) else value for value in distinct]
+    values = list(map(_as_python, distinct))
     for value in values:
         if isinstance(value, int | float) and np.isfinite(value):
             continue
@@ -261,9 +334,9 @@ def special_values(member: Member, special: object, *, text: bool = False) -> tu
 
 @dataclass(frozen=True)
 class MergedLevels(Member):
-    """Categories in groups, as `OptimalBins` merges them. Unlisted values share one more bin."""
+    """Categories in groups, from `Bins` or `OptimalBins`. Unlisted values share one more bin."""
 
-    groups: tuple[tuple[str | float, ...], ...] = ()
+    groups: Groups = ()
     """The values in each bin."""
     name: str | None = field(default=None, kw_only=True)
     """The name of the output, in place of ``<column>_bin``."""
@@ -273,6 +346,18 @@ class MergedLevels(Member):
     suffix = "bin"
     holds_values = False  # Its levels are the numbers of its groups.
     kind = "merged levels"
+
+    def __repr__(self) -> str:
+        return repr(self.written())
+
+    def written(self) -> Bins:
+        return Bins(self.column, self.groups or [[]], name=self.name)
+
+    def fitted_to(self, table: Columns) -> Self:
+        column = table.example(str(self.column))
+        if not self.can_read(column.type):
+            self.derive(column)  # This refuses it, unless it is all missing.
+        return self
 
     @property
     def label(self) -> str:

@@ -6,16 +6,17 @@ graph, and all of those agree. The formulas are those of Neri and Schneider (202
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, partial
-from typing import Any, Literal, Self, TypeAlias, cast
+from typing import Any, Literal, Self, TypeAlias
 
 import pyarrow as pa
 
-from meanfold.data.dates import ISO, DateReader, Dates, require_zones
+from meanfold.data.dates import ISO, ISO_READER, DateReader, Dates, require_zones
 from meanfold.data.frames import Frame
 from meanfold.data.spelled.dates import USUAL_FIRST_YEAR, pattern_of
+from meanfold.data.spelled.expressions import has_expression
 from meanfold.data.values import Kind, kind_of, to_mask
 from meanfold.errors import DataError, ParameterError, choices
 from meanfold.keys.columns import Columns, EngineColumn, Naming, Value
@@ -169,17 +170,22 @@ class OfDate(Member):
         self.derive(first_row)  # This refuses a column that holds no dates.
         if self.zoned is not None:
             return self
-        is_at_hand = isinstance(table, Frame) and self.can_read(first_row.type)
-        zones = self._dates_in(cast(Frame, table)).zones if is_at_hand else table.zones(name)
+        if isinstance(table, Frame) and self.can_read(first_row.type):
+            zones = self._dates_in(table).zones
+        else:
+            zones = table.zones(name)
         return replace(self, zoned=True in zones) if len(zones) == 1 else self
 
     def lacks(self, form: Form) -> Obstacle | None:
-        if self.format is None:
+        if form == "onnx" or self.format is None or has_expression(self.format):
             return None
         return Obstacle(
-            f"{self!r} reads its format only in memory",
+            f"{self!r} reads zones, weeks and days of the year only in memory",
             "Convert the column to dates and fit without format, or use transform in memory.",
         )
+
+    def text_reading(self) -> dict[str, Any] | None:
+        return None if self.reader == ISO_READER else asdict(self.reader)
 
     def needs_zone(self) -> bool | None:
         return self.zoned
@@ -214,7 +220,7 @@ class OfDate(Member):
         return pa.array(values, mask=to_mask(dates.seconds.is_null()))
 
     def expression(self, column: EngineColumn[Value]) -> Value:
-        return column.of_seconds(self.of_seconds, zoned=self.zoned)
+        return column.of_seconds(self.of_seconds, zoned=self.zoned, reader=self.reader)
 
     sql = onnx = expression
 

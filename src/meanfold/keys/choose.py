@@ -17,7 +17,7 @@ import numpy as np
 from meanfold.data.dates import holds_dates
 from meanfold.data.values import Kind
 from meanfold.errors import DataError, ParameterError, advise, choices, listed
-from meanfold.keys.bins import Bins
+from meanfold.keys.bins import Bins, MergedLevels
 from meanfold.keys.columns import Column, Columns
 from meanfold.keys.combined import Cross, Joint, JointKey
 from meanfold.keys.items import Items, ItemsKey
@@ -205,7 +205,7 @@ def _require_distinct_names(keys: list[BaseKey]) -> None:
     )
     first, *_, last = (key for key in keys if key.name == repeated[0])
     for member in last.members:
-        if isinstance(member, Bins | OptimalBins) and member not in first.members:
+        if isinstance(member, Bins | MergedLevels | OptimalBins) and member not in first.members:
             raise refusal(
                 "To bin a column in two ways, give one a name of its own: {example!r}.",
                 example=replace(member, name=f"{member.column}_2"),

@@ -10,13 +10,15 @@ These are protocols, so that keys need not import the engines and exports above 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike
 
 from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.dates import DateReader
+from meanfold.data.spelled.numbers import DecimalMark
 from meanfold.data.values import Kind
 
 if TYPE_CHECKING:  # These libraries are only loaded when an engine or an export is used.
@@ -90,11 +92,17 @@ class EngineColumn(Protocol[Value]):
     def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> Value:
         """The number of ``edges`` below each value, or the bin that ``special`` gives the value."""
 
-    def of_seconds(self, formula: Callable[[Any], Any], *, zoned: bool | None = None) -> Value:
+    def as_numbers(self, decimal: DecimalMark | None, unit: str | None) -> Self:
+        """The column as the floats that a `Number` with this decimal mark and unit makes of it."""
+
+    def of_seconds(
+        self, formula: Callable[[Any], Any], *, zoned: bool | None = None, reader: DateReader = ...
+    ) -> Value:
         """The result of ``formula`` for each date, which it gets as whole seconds since 1970.
 
         The formula may use ``+``, ``*``, ``//``, ``%`` and ``/``. ``zoned`` says whether the dates
-        must have a time zone or must have none, and None allows both.
+        must have a time zone or must have none, and None allows both. ``reader`` says how text is
+        read, which by default must be ISO 8601.
         """
 
 

@@ -209,6 +209,14 @@ class Member(KeySpec):
         """Which of the ``levels`` gathers the values that the member does not list."""
         return np.zeros(len(levels), bool)
 
+    def text_reading(self) -> dict[str, Any] | None:
+        """If it reads numbers or dates from text in a way of its own, the settings of that."""
+        return None
+
+    def source(self, column: EngineColumn[Value]) -> EngineColumn[Value]:
+        """A column of an engine or an export, once its `reader_of_numbers` has read it."""
+        return column
+
     def needs_zone(self) -> bool | None:
         """Whether the dates that it reads must have a time zone, or none. None allows both."""
         return None
@@ -325,8 +333,14 @@ class OfNumber(Member):
     def lacks(self, form: Form) -> Obstacle | None:
         return (self.number and self.number.lacks(form)) or super().lacks(form)
 
+    def text_reading(self) -> dict[str, Any] | None:
+        return self.number.text_reading() if self.number else None
+
     def can_read(self, column_type: pa.DataType) -> bool:
         return self.number.can_read(column_type) if self.number else super().can_read(column_type)
+
+    def source(self, column: EngineColumn[Value]) -> EngineColumn[Value]:
+        return self.number.source(column) if self.number else column
 
     def read(self, frame: Frame) -> pa.Array:
         return self.derive(self.number.read(frame)) if self.number else super().read(frame)
@@ -402,6 +416,11 @@ class Exact(OfNumber, Plain):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.number or self.column!r})"
+
+    def expression(self, column: EngineColumn[Value]) -> Value:
+        return self.source(column).value
+
+    sql = onnx = expression
 
     def for_one_row(self) -> Callable[[Any], Any] | None:  # type: ignore[override]
         return self.number.for_one_row() if self.number else None

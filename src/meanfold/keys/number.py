@@ -32,6 +32,9 @@ from meanfold.keys.member import Form, Member, Obstacle
 _TIMES = (Kind.DURATION, Kind.TIME_OF_DAY)
 _SPELLED = (Kind.TEXT, Kind.MIXED)
 
+_DISTINCT_ON_AN_ENGINE = 100_000
+"""On a lazy frame, so many distinct texts settle the decimal mark and the unit."""
+
 
 @dataclass(frozen=True, repr=False)
 class Number(Member, KeyMaker):
@@ -90,7 +93,10 @@ class Number(Member, KeyMaker):
         return kind_of(column_type) in (Kind.NUMBER, *_TIMES, *_SPELLED)
 
     def fitted_to(self, table: Columns) -> Self:
-        column = table.example(str(self.column))
+        name = str(self.column)
+        column = table.example(name)
+        if not isinstance(table, Frame) and kind_of(column.type) == Kind.TEXT:
+            column = table.distinct(name, _DISTINCT_ON_AN_ENGINE)
         if not self.can_read(column.type):
             self.derive(column)  # This refuses it, unless it is all missing.
         return self.settled_by(column)
@@ -161,16 +167,22 @@ class Number(Member, KeyMaker):
             key=self,
         )
 
+    def text_reading(self) -> dict[str, Any] | None:
+        return None if self.unit is None else {"decimal": self.decimal, "unit": self.unit}
+
     def lacks(self, form: Form) -> Obstacle | None:
-        if self.unit is None:
+        if form == "onnx" or self.unit != SECONDS:
             return None
         return Obstacle(
-            f"{self!r} reads text and durations only in memory",
-            "Convert the column to numbers and fit again, or use transform on rows in memory.",
+            f"{self!r} reads durations and times of day only in memory",
+            "Convert the column to seconds and fit again, or use transform in memory.",
         )
 
+    def source(self, column: EngineColumn[Value]) -> EngineColumn[Value]:
+        return column.as_numbers(self.decimal, self.unit)
+
     def expression(self, column: EngineColumn[Value]) -> Value:
-        return column.value
+        return self.source(column).value
 
     sql = onnx = expression
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Literal, TypeAlias
 
 from meanfold.errors import NeedsFoldsError, ParameterError
-from meanfold.keys import Key, Member
+from meanfold.keys import BaseKey, Key, Member
 from meanfold.keys.member import Form
 from meanfold.plan.options import Options
 from meanfold.schemes import Scheme
@@ -40,8 +40,10 @@ _USE_FOLDS = "Use cv=5, Folds(...) or a splitter such as TimeSeriesSplit"
 _IS_CHOSEN = "{member!r} is chosen from the labels, again in every fold, so it cannot"
 
 
-def refusal(subject: Key | Statistic, road: Road) -> ParameterError | None:
+def refusal(subject: BaseKey | Statistic, road: Road) -> ParameterError | None:
     """Say why a key or a statistic cannot take a road."""
+    if not isinstance(subject, Key | Statistic):  # It has no evidence, so only its form counts.
+        return _refusal_of_form(subject, road)
     name = _name_in_message(subject)
     refused = partial(ParameterError, parameter=_parameter_of(subject), name=name)
     if road == "lazy fit" and (member := _chosen_member(subject)):
@@ -54,12 +56,8 @@ def refusal(subject: Key | Statistic, road: Road) -> ParameterError | None:
             road=road,
             name=name[0].lower() + name[1:],
         )
-    form = _FORMS.get(road)
-    obstacle = subject.lacks(form) if form and isinstance(subject, Key) else None
-    if obstacle:
-        where = f"exported to {road}" if road in EXPORTS else "used on a lazy frame"
-        problem = "{name} cannot be {where}: {cause}."
-        return refused(problem, obstacle.remedy, where=where, cause=obstacle.cause)
+    if isinstance(subject, Key) and (error := _refusal_of_form(subject, road)):
+        return error
     if road == "retract" and subject.combines != "subtracts":
         problem = "{name} does not subtract, so retract cannot take rows out of it."
         return refused(problem, "Call fit on the remaining rows, or leave it out.")
@@ -67,6 +65,20 @@ def refusal(subject: Key | Statistic, road: Road) -> ParameterError | None:
         problem = "{name} cannot be fitted on a lazy frame, as it is not made of sums."
         return refused(problem, f"Leave it out, or {_FIT_IN_MEMORY}.")
     return None
+
+
+def _refusal_of_form(key: BaseKey, road: Road) -> ParameterError | None:
+    obstacle = key.lacks(_FORMS[road]) if road in _FORMS else None
+    if obstacle is None:
+        return None
+    return ParameterError(
+        "{name} cannot be {where}: {cause}.",
+        obstacle.remedy,
+        parameter="keys",
+        name=_name_in_message(key),
+        where=f"exported to {road}" if road in EXPORTS else "used on a lazy frame",
+        cause=obstacle.cause,
+    )
 
 
 def refusal_under(subject: Key | Statistic, scheme: Scheme) -> ParameterError | None:
@@ -127,8 +139,8 @@ def _chosen_member(subject: Key | Statistic) -> Member | None:
     return next((member for member in members if member.reads_labels), None)
 
 
-def _name_in_message(subject: Key | Statistic) -> str:
-    if isinstance(subject, Key):
+def _name_in_message(subject: BaseKey | Statistic) -> str:
+    if isinstance(subject, BaseKey):
         return f"The {subject.title} {subject.name!r}"
     return repr(subject.name)
 

@@ -339,9 +339,22 @@ class Plan(ABC):
         statistics = self.summarised(*self.keys)
         return {stat.name: stat.combine() for stat in statistics if stat.combines == "adds"}
 
+    @cached_property
+    def text_readings(self) -> dict[str, dict[str, Any]]:
+        """The `Member.text_reading` of each column whose keys all read it in that one way."""
+        by_column = defaultdict(list)
+        for key in (*self.keys, *self.number_keys):
+            for member in key.members:
+                by_column[str(member.column)].append(member.text_reading())
+        return {
+            name: first
+            for name, (first, *others) in by_column.items()
+            if first and all(other == first for other in others)
+        }
+
     def require(self, road: Road) -> None:
         """Refuse a road, such as an export or a merge, that some part of the plan cannot take."""
-        for subject in self._keys_and_statistics():
+        for subject in (*self._keys_and_statistics(), *self.number_keys):
             if error := refusal(subject, road):
                 raise error
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from meanfold.errors import DataError, ParameterError, listed
-from meanfold.keys import Key
+from meanfold.keys import BaseKey
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
@@ -55,6 +55,11 @@ def require_same_plan(one: Plan, other: Plan) -> None:
         _require_same_key(key, other.key[key.name])
         stats = one.stats[key.name], other.stats[key.name]
         _require_equal("stats", *stats, shown_as=f"stats of {key.name!r}")
+    other_numbers = {key.name: key for key in other.number_keys}
+    for number in one.number_keys:
+        other_number = other_numbers.get(number.name, number)
+        if number.member.text_reading() != other_number.member.text_reading():
+            _require_same_key(number, other_number)
     _require_equal("remainder", one.options.remainder, other.options.remainder)
     columns = sorted(one.required), sorted(other.required)
     _require_equal(None, *columns, "Fit both on the same columns.", shown_as="columns")
@@ -68,7 +73,7 @@ def _key_names(plan: Plan) -> list[str]:
     return sorted(key.name for key in (*plan.keys, *plan.number_keys))
 
 
-def _require_same_key(one: Key, other: Key) -> None:
+def _require_same_key(one: BaseKey, other: BaseKey) -> None:
     for member, other_member in zip(one.members, other.members, strict=False):
         if type(member) is type(other_member):  # A member can say better how it differs.
             member.require_same(other_member)

@@ -44,7 +44,9 @@ class Input:
     sep: str | None = None
     """What stands between the items, where they are text and not a list."""
     merged: pa.Array | None = None
-    """The values that `OptimalBins` has merged into bins, if the column has no ``levels``."""
+    """The values that `Bins` or `OptimalBins` has grouped, if the column has no ``levels``."""
+    is_spelled: bool = False
+    """Whether its keys read numbers or dates from text by themselves, as `Number` does."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,8 @@ def _inputs(fitted: Fitted) -> dict[str, Input]:
             inputs[name] = _input(fitted, part, index, inputs.get(name))
     for number in fitted.plan.number_keys:
         inputs.setdefault(number.column, Input(TYPES[number.reads]))
+    for name in fitted.plan.text_readings:
+        inputs[name] = replace(inputs[name], is_spelled=True)
     return inputs
 
 

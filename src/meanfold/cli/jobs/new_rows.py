@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 import meanfold as mf
 from meanfold.cli.files.formats import FileFormat
-from meanfold.cli.files.input_file import FileColumn, InputFile
+from meanfold.cli.files.input_file import FileColumn, InputFile, folded
 from meanfold.cli.jobs.assembly import rows_for_encoder, write_encoded
 from meanfold.cli.jobs.columns import (
     known_text,
@@ -117,6 +117,9 @@ def _as_at_fit(column: FileColumn, fitted: mf.Input) -> FileColumn:
     kind = declared_kind(fitted.type)
     if fitted.is_time:
         return read_time_column(column, as_dates=kind == "date")
+    # If the command read the dates of the training file, it reads them again.
+    if fitted.is_spelled and folded(column.name) not in column.file.settings.date_formats:
+        return column
     is_list = declared_kind(column.type) == "list"
     if fitted.has_items and (is_list or fitted.sep is None):
         return _as_lists(column, fitted)

@@ -38,9 +38,9 @@ MICROSECONDS = 10**6
 _DOUBTFUL_YEAR = 2050
 """From this year on, what ``%y`` has read may as well be a hundred years earlier."""
 
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august"]
-_MONTHS += ["september", "october", "november", "december"]
-_SHORT_MONTHS = [month[:3] for month in _MONTHS]
+MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august"]
+MONTHS += ["september", "october", "november", "december"]
+_SHORT_MONTHS = [month[:3] for month in MONTHS]
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 
 _CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
@@ -79,7 +79,7 @@ _DATES_TO_TRY = 100
 
 # From formats to patterns
 
-_SPACE = r"[\s\xa0\u202f]"
+_SPACE = "[ \t\r\n\xa0\u202f]"
 _OFFSET = r"(?P<zone>Z|(?P<sign>[+-])(?P<zone_hour>\d\d)(?::?(?P<zone_minute>\d\d))?)"
 _SECOND = r"(?::(?P<second>\d\d)(?:\.(?P<fraction>\d+))?)?"
 _ANY_CLOCK = (
@@ -100,7 +100,7 @@ PERIOD = re.compile(
 
 _LOOSE_ISO = re.compile(
     rf"{_SPACE}*(?P<year>\d{{4}})-(?P<month>\d\d?)-(?P<day>\d\d?)"
-    rf"(?:[T ](?P<hour>\d\d?):(?P<minute>\d\d){_SECOND}(?: ?(?:(?P<utc>UTC)|{_OFFSET}))?)?"
+    rf"(?:(?:T| +)(?P<hour>\d\d?):(?P<minute>\d\d){_SECOND}(?: ?(?:(?P<utc>UTC)|{_OFFSET}))?)?"
     f"{_SPACE}*",
     re.ASCII,
 )
@@ -111,7 +111,7 @@ _CODES = {
     "q": r"(?P<quarter>\d)",
     "m": r"(?P<month>\d\d?)",
     "b": f"(?P<month_name>{'|'.join(_SHORT_MONTHS)})",
-    "B": f"(?P<month_name>{'|'.join(_MONTHS)})",
+    "B": f"(?P<month_name>{'|'.join(MONTHS)})",
     "d": r"(?P<day>\d\d?)",
     "j": r"(?P<day_of_year>\d{1,3})",
     "a": f"(?P<weekday_name>{'|'.join(day[:3] for day in _WEEKDAYS)})",
@@ -244,7 +244,10 @@ def read_moment(cells: Alike, match: re.Match[str], first_year: int = USUAL_FIRS
     if "half" in fields:
         exists &= (hour >= 1) & (hour <= 12)
         hour = hour % 12 + (12 if fields["half"] == "p" else 0)
-    exists &= (hour < 24) & (minute < 60) & (second < 60)
+    is_on_the_clock = (hour < 24) & (minute < 60) & (second < 60)
+    if match.re is _LOOSE_ISO:  # 24:00 is the end of a day.
+        is_on_the_clock |= (hour == 24) & (minute == 0) & (second == 0)
+    exists &= is_on_the_clock
     if "sign" in fields:
         zone_hour, zone_minute = fields["zone_hour"], fields.get("zone_minute", 0)
         exists &= (zone_hour < 24) & (zone_minute < 60)

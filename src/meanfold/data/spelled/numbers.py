@@ -8,6 +8,7 @@ one scale.
 import re
 from collections import Counter
 from functools import cache, partial
+from itertools import product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats
 from meanfold.data.spelled.cells import holds_any
 from meanfold.data.spelled.durations import match_duration, read_duration
-from meanfold.data.spelled.shapes import Alike, plain, read_by_shape
+from meanfold.data.spelled.shapes import Alike, plain, read_by_shape, thousands_marks
 
 DecimalMark = Literal["point", "comma"]
 
@@ -42,15 +43,14 @@ _MULTIPLES |= {"thousand", "million", "billion", "lakh", "lac", "crore"}
 _SYMBOL = "[$\xa2-\xa5\u0e3f\u20a0-\u20c0]"
 _CURRENCY = rf"[a-z]{{0,2}}{_SYMBOL}|rs\.?|kr\.?|usd|eur|gbp|chf|jpy|cny|inr|cad|aud"
 _LETTER = "a-z\xb0\xb2\xb3\xb5\xc0-\u1fff\u3040-\ud7af"
-_UNIT = (
-    rf"[%\u2030]|[a-z]{{0,2}}{_SYMBOL}|[{_LETTER}][{_LETTER}/.]{{0,11}}(?: [{_LETTER}.]{{1,6}})?"
-)
+_WORD = rf"[{_LETTER}]\.?(?:[{_LETTER}/]\.?){{0,11}}"
+_UNIT = rf"[%\u2030]|[a-z]{{0,2}}{_SYMBOL}|{_WORD}(?: {_WORD})?"
 
 
 def unsigned_pattern(mark: DecimalMark) -> str:
     """Return the pattern of digits with this decimal mark, with or without thousands set apart."""
     point = r"\." if mark == "point" else ","
-    separators = ", '" if mark == "point" else ". '"
+    separators = thousands_marks(MARKS[mark])
     grouped = [rf"[1-9]\d{{0,2}}(?:[{separator}]\d{{3}})+" for separator in separators]
     whole = "|".join([*grouped, r"\d+"])
     return rf"(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?"
@@ -88,9 +88,14 @@ class _Amount(NamedTuple):
     unit: str
 
 
+def digits_pattern(mark: DecimalMark) -> str:
+    """Return the pattern of the digits of an amount."""
+    return unsigned_pattern(mark) + (f"|{LAKHS}" if mark == "point" else "")
+
+
 @cache
 def _amount_pattern(mark: DecimalMark) -> re.Pattern[str]:
-    digits = unsigned_pattern(mark) + (f"|{LAKHS}" if mark == "point" else "")
+    digits = digits_pattern(mark)
     return re.compile(
         rf" *([-+(]?) *(?:({_CURRENCY}) *([-+(]?) *)?(?:({digits})|-) *(\)?) *({_UNIT})? *(\)?) *",
         re.ASCII | re.IGNORECASE,
@@ -132,6 +137,30 @@ def read_number(cells: Alike, mark: DecimalMark, unit: str) -> Any:
 def _is_bare(unit: str, unit_of_column: str) -> bool:
     """Whether a cell only leaves out its column's unit."""
     return not unit and unit_of_column not in _MULTIPLES
+
+
+def placings_of(unit: str) -> list[tuple[str, str]]:
+    """Return each way to write a unit: the text before the digits, and that after them.
+
+    A full stop in either may be left out.
+    """
+    words = unit.split()
+    endings = product(*[(word, f"{word}s") for word in words])
+    placings = [("", "")] if _is_bare("", unit) else []
+    for written in endings if words else ():
+        for split, stop in product((0, 1), (".", "")):
+            before = "".join(word + stop for word in written[:split])
+            for dot in (".", ""):
+                after = " ".join(dot.join(word) + dot for word in written[split:])
+                amount = _amount(f"{before}1 {after}", "point")
+                if (
+                    amount
+                    and amount.unit == unit
+                    and amount.digits == (len(before), len(before) + 1)
+                ):
+                    placings.append((before, after))
+                    break
+    return list(dict.fromkeys(placings))
 
 
 def read_numbers(cells: pa.Array, mark: DecimalMark, unit: str) -> Floats:

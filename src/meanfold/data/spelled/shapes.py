@@ -24,8 +24,9 @@ _ROWS_IN_CACHE = 1 << 15
 _SAMPLE = 20_000
 """So many cells tell whether a column repeats its values enough to read each only once."""
 
-_PLAIN_CHARACTERS = str.maketrans("\xa0\u202f\u2009\t\r\n\u2212\u2019", "      -'")
-"""Other spaces, the true minus and the curly apostrophe, as a keyboard has them."""
+LOOKALIKES = dict.fromkeys("\xa0\u202f\u2009\t\r\n", " ") | {"\u2212": "-", "\u2019": "'"}
+"""Other spaces, the true minus and the curly apostrophe, and what each is read as."""
+_PLAIN_CHARACTERS = str.maketrans(LOOKALIKES)
 
 
 class Alike(Protocol):
@@ -46,7 +47,8 @@ def plain(text: str) -> str:
     return text if text.isascii() and text.isprintable() else text.translate(_PLAIN_CHARACTERS)
 
 
-def _thousands(mark: str) -> str:
+def thousands_marks(mark: str) -> str:
+    """Return the characters that may set thousands apart beside a decimal mark."""
     return ", '" if mark == "." else ". '"
 
 
@@ -61,7 +63,7 @@ class One:
 
     def number(self, start: int, stop: int, mark: str = ".") -> float:
         digits = plain(self.text[start:stop])
-        for separator in _thousands(mark):
+        for separator in thousands_marks(mark):
             digits = digits.replace(separator, "")
         return float(digits.replace(mark, "."))
 
@@ -87,7 +89,7 @@ class _Block:
 
     def number(self, start: int, stop: int, mark: str = ".") -> Any:
         text = plain(self.text)
-        places = [at for at in range(start, stop) if text[at] not in _thousands(mark)]
+        places = [at for at in range(start, stop) if text[at] not in thousands_marks(mark)]
         digits = np.empty((len(self._bytes), len(places)), np.uint8)
         for column, at in enumerate(places):
             character = text[at].replace(mark, ".")

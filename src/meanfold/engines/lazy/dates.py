@@ -8,10 +8,13 @@ import narwhals.stable.v2 as nw
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Operand
-from meanfold.data.dates import ISO, ZONED, require_zone
+from meanfold.data.dates import ISO, ISO_READER, ZONED, DateReader, require_zone
+from meanfold.data.spelled.expressions import as_iso, date_pattern
 from meanfold.data.values import Kind, kind_of
 from meanfold.engines.lazy.backends import Engine, EpochUnit, Lazy
 from meanfold.engines.lazy.table import LazyTable
+from meanfold.engines.lazy.text import LazyText
+from meanfold.errors import DataError
 
 _MOMENT = "date_moment"
 """A working column, which holds first a typed date and then its seconds since 1970."""
@@ -25,7 +28,13 @@ _TICKS_PER_SECOND: dict[EpochUnit, int] = {"us": 10**6, "ns": 10**9}
 
 
 def with_seconds(
-    source: LazyTable, frame: Lazy, name: str, into: str, *, zoned: bool | None = None
+    source: LazyTable,
+    frame: Lazy,
+    name: str,
+    into: str,
+    *,
+    zoned: bool | None = None,
+    reader: DateReader = ISO_READER,
 ) -> Lazy:
     """Add the column ``into``: the whole seconds since 1970 of the user's column ``name``.
 
@@ -33,8 +42,16 @@ def with_seconds(
     """
     value_type = source.value_type(name)
     if value_type == pa.string():
-        return _from_text(source, frame, name, into, zoned=zoned)
+        frame = _with_iso_text(source, frame, name, into, zoned=zoned, reader=reader)
+        return _from_text(source.engine, frame, into)
     kind = kind_of(value_type)
+    if kind == Kind.MIXED and source.has_values(name):
+        raise DataError(
+            "Column {column!r} holds values of type {type}, which an engine cannot read as dates.",
+            "Cast it to dates or text.",
+            column=name,
+            type=value_type,
+        )
     if not kind.is_datetime:  # Such a column has been refused, unless it is empty.
         return frame.with_columns(nw.lit(None, nw.Int64).alias(into))
     if zoned is not None and zoned != (kind == Kind.ZONED_DATETIME):
@@ -51,10 +68,8 @@ def _from_typed(source: LazyTable, frame: Lazy, name: str, into: str) -> Lazy:
     return frame.with_columns(nw.col(_MOMENT).alias(into)).drop(_MOMENT, _REASON)
 
 
-def _from_text(source: LazyTable, frame: Lazy, name: str, into: str, *, zoned: bool | None) -> Lazy:
+def _from_text(engine: Engine, frame: Lazy, into: str) -> Lazy:
     """Let the engine read only the day, and work out the clock and the zone from their digits."""
-    engine = source.engine
-    frame = _with_iso_text(source, frame, name, into, zoned=zoned)
     iso = nw.col(into)
     frame = frame.with_columns(iso.str.slice(0, DAY_LENGTH).alias(_MOMENT))
     frame = engine.with_native(frame, {_MOMENT: engine.date_or_null(_MOMENT)})
@@ -67,20 +82,31 @@ def _from_text(source: LazyTable, frame: Lazy, name: str, into: str, *, zoned: b
 
 
 def _with_iso_text(
-    source: LazyTable, frame: Lazy, name: str, into: str, *, zoned: bool | None
+    source: LazyTable, frame: Lazy, name: str, into: str, *, zoned: bool | None, reader: DateReader
 ) -> Lazy:
     """Add the text where it has the form of a date, and the message for where it has not."""
     value = source.value(name)
     text = nw.when(value != "").then(value)
-    is_valid = text.str.contains(ISO.pattern)
-    wanted = "ISO dates such as 2024-03-31 14:05"
+    iso: nw.Expr = text
+    wanted = "ISO dates"
+    if reader.format:
+        ops = LazyText(source.engine, frame)
+        fits = text.str.contains(date_pattern(reader.format))
+        respelled = as_iso(ops, ops.where(fits, text), reader.format, reader.first_year)
+        frame = ops.frame_with(ops.where(fits, respelled, text), into)
+        iso, wanted = nw.col(into), f"dates like {reader.format}"
+    is_date = is_valid = iso.str.contains(ISO.pattern)
     if zoned is not None:
-        is_valid = is_valid & (text.str.contains(ZONED.pattern) == zoned)
-        wanted = f"ISO dates {'with' if zoned else 'without'} a time zone, as at fit"
+        is_valid = is_date & (iso.str.contains(ZONED.pattern) == zoned)
+        wanted += f" {'with' if zoned else 'without'} a time zone, as at fit"
+    elif not reader.format:
+        wanted += " such as 2024-03-31 14:05"
     reason = nw.concat_str(
         nw.lit(f"meanfold: the column {name!r} needs {wanted}, but holds "), text
     )
-    return frame.with_columns(nw.when(is_valid).then(text).alias(into), reason.alias(_REASON))
+    if reader.coerces:  # Only a date with the wrong zone is refused.
+        reason = nw.when(is_date & ~is_valid).then(reason)
+    return frame.with_columns(nw.when(is_valid).then(iso).alias(into), reason.alias(_REASON))
 
 
 def _moment_in_seconds(engine: Engine, frame: Lazy, arrow_type: pa.DataType) -> Lazy:

@@ -6,17 +6,22 @@ and those of a list key (`Items`) are the items of each row.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers, Operand
-from meanfold.data.values import Kind, is_list, kind_of
+from meanfold.data.dates import ISO_READER, DateReader
+from meanfold.data.spelled.expressions import amounts
+from meanfold.data.spelled.numbers import DecimalMark
+from meanfold.data.values import Kind, describe, is_list, kind_of
 from meanfold.engines.lazy.backends import Lazy
 from meanfold.engines.lazy.dates import with_seconds
 from meanfold.engines.lazy.ordered import with_bin
 from meanfold.engines.lazy.table import LazyTable, plain_type
+from meanfold.engines.lazy.text import LazyText
 from meanfold.errors import DataError
 from meanfold.keys import ItemsKey, Key, Member
 from meanfold.plan.outputs import Plan
@@ -154,16 +159,40 @@ class FrameColumn:
         self._source = source
         self._name = name
         self._into = into
+        self._numbers: nw.Expr | None = None
+        """The numbers that `as_numbers` has read, which then stand for the user's column."""
 
     @property
     def value(self) -> nw.Expr:
         """The column in its widest type, with null for every sort of missing value."""
+        if self._numbers is not None:
+            return self._numbers
         _require_plain(self._name, self.type)
         return self._source.value(self._name)
 
+    def as_numbers(self, decimal: DecimalMark | None, unit: str | None) -> Self:
+        """Read the column as floats from here on. Text needs its ``unit``, which may be empty."""
+        ops = LazyText(self._source.engine, self.frame)
+        if kind_of(self.type) == Kind.NUMBER:
+            numbers = self._source.number(self._name)
+        elif self.type == pa.string() and unit is not None:
+            numbers = amounts(ops, self.value, decimal or "point", unit)
+        elif self._source.has_values(self._name):
+            raise DataError(
+                "Column {column!r} holds {held}, which this `Number` reads only in memory.",
+                "Convert it to numbers, or give the `Number` the unit of the text.",
+                column=self._name,
+                held=describe(self.type),
+            )
+        else:
+            numbers = nw.lit(None, nw.Float64)
+        self.frame = ops.frame_with(numbers, f"{self._into}_number")
+        self._numbers = nw.col(f"{self._into}_number")
+        return self
+
     def bin(self, edges: Sequence[float], special: Mapping[float, int]) -> nw.Expr:
         """Count the edges below each value. A ``special`` value gets the bin that is given."""
-        number = self._source.number(self._name)
+        number = self._source.number(self._name) if self._numbers is None else self._numbers
         self.frame = with_bin(self._source.engine, self.frame, self._into, number, edges)
         bins = nw.col(self._into)
         for value, special_bin in special.items():
@@ -186,11 +215,17 @@ class FrameColumn:
         return number.cast(nw.Int64)
 
     def of_seconds(
-        self, formula: Callable[[Operand], Operand], *, zoned: bool | None = None
+        self,
+        formula: Callable[[Operand], Operand],
+        *,
+        zoned: bool | None = None,
+        reader: DateReader = ISO_READER,
     ) -> nw.Expr:
-        """Apply a formula to the whole seconds since 1970 of a date, typed or as ISO text."""
+        """Apply a formula to the whole seconds since 1970 of a date, typed or as text."""
         engine = self._source.engine
-        frame = with_seconds(self._source, self.frame, self._name, self._into, zoned=zoned)
+        frame = with_seconds(
+            self._source, self.frame, self._name, self._into, zoned=zoned, reader=reader
+        )
         self.frame = engine.with_native(frame, {self._into: engine.computed(self._into, formula)})
         return nw.col(self._into)
 

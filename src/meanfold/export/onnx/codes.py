@@ -5,13 +5,16 @@ That operator takes no doubles, so floats and bins are found by a binary search.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
 from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.dates import ISO_READER, DateReader
+from meanfold.data.spelled.numbers import DecimalMark
 from meanfold.data.values import conform, describe, to_floats
 from meanfold.errors import DataError
 from meanfold.export.onnx.graph import FLOAT64, INT64, Graph, Term
@@ -55,8 +58,18 @@ class InputColumn:
         group_by_code = np.insert(groups.astype(np.int64), len(values), MISSING_INTEGER)
         return Tensor(self.graph.add("Gather", group_by_code, codes), INT64)
 
-    def of_seconds(self, formula: Callable[[Term], Term], *, zoned: bool | None = None) -> Tensor:
-        """The input is in microseconds. It cannot tell of a zone, so `feed` checks ``zoned``."""
+    def as_numbers(self, decimal: DecimalMark | None, unit: str | None) -> Self:
+        """The input holds numbers already, as `feed` reads any text."""
+        return replace(self, value=Tensor(as_float(self.graph, self.value, FLOAT64), FLOAT64))
+
+    def of_seconds(
+        self,
+        formula: Callable[[Term], Term],
+        *,
+        zoned: bool | None = None,
+        reader: DateReader = ISO_READER,
+    ) -> Tensor:
+        """The input is in microseconds. It is `feed` that reads text, and checks ``zoned``."""
         graph = self.graph
         micros = Term(graph, Tensor(graph.cast(self.value, INT64), INT64))
         # Div rounds toward 0, which is wrong before 1970, so the fraction is taken off first.

@@ -7,13 +7,14 @@ so that both agree on the stand-ins for missing values and on how times are writ
 import json
 import re
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 import onnx
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.dates import holds_dates, require_zone, seconds_of
+from meanfold.data.dates import DateReader, holds_dates, require_zone, require_zones, seconds_of
 from meanfold.data.frames import read_frame
 from meanfold.data.values import (
     Kind,
@@ -26,6 +27,7 @@ from meanfold.data.values import (
 )
 from meanfold.errors import DataError, choices, listed
 from meanfold.export.onnx.graph import FLOAT64, INT64, NODE_MARK
+from meanfold.keys import Number
 
 MISSING_TEXT = "__missing__"
 """What stands for a missing value in a text input."""
@@ -119,12 +121,15 @@ def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
     bypassing = _bypassing_the_encoder(model.graph)
     properties = {entry.key: entry.value for entry in model.metadata_props}
     had_zone = json.loads(properties.get("zoned", "{}"))
+    readings = json.loads(properties.get("read", "{}"))
     tensors = {}
     for declared in model.graph.input:
         name = _column_for(declared.name, columns_by_input)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
         column = decoded(frame.column(name))
-        if name in had_zone and holds_dates(column):
+        if name in readings:
+            column = _as_read(column, name, readings[name], zoned=had_zone.get(name))
+        elif name in had_zone and holds_dates(column):
             require_zone(column, name, zoned=had_zone[name])
         values = _in_type_of_input(name, column, dtype)
         if dtype.kind in "iu" and values.null_count and declared.name in bypassing:
@@ -136,6 +141,19 @@ def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
             )
         tensors[declared.name] = with_stand_ins(name, values, dtype).reshape(-1, 1)
     return tensors
+
+
+def _as_read(
+    column: pa.Array, name: str, reading: dict[str, Any], *, zoned: bool | None
+) -> pa.Array:
+    """A column as the numbers or the dates that the encoder's keys make of it."""
+    if "unit" in reading:
+        return Number(name, **reading).derive(column)
+    if kind_of(column.type) not in (Kind.TEXT, Kind.MIXED) and not holds_dates(column):
+        return column
+    dates = DateReader(**reading).read(column, name)
+    require_zones(dates.zones, name, zoned=zoned)
+    return dates.seconds.cast(pa.timestamp("s"))
 
 
 def _bypassing_the_encoder(graph: onnx.GraphProto) -> set[str]:

@@ -76,6 +76,8 @@ def to_onnx(served: Served) -> onnx.ModelProto:
     properties = {"columns": json.dumps(list(plan.encoded))}
     if zoned := _zoned_inputs(served):
         properties["zoned"] = json.dumps(zoned)
+    if readings := served.plan.text_readings:
+        properties["read"] = json.dumps(readings)
     helper.set_model_props(model, properties)
     return model
 

@@ -8,9 +8,11 @@ regular expressions, so it takes the second half of this module.
 import pyarrow as pa
 from sqlglot import exp
 
-from meanfold.data.dates import ISO
+from meanfold.data.dates import ISO, DateReader
+from meanfold.data.spelled.expressions import as_iso, date_pattern
 from meanfold.export.sql.dialects import Dialect, DuckDB, Postgres, Spark, SQLite
 from meanfold.export.sql.syntax import Sql, call, case, integer, is_null, joined
+from meanfold.export.sql.text import SqlText
 
 _NAIVE = pa.timestamp("us")
 _ZONED = pa.timestamp("us", "UTC")
@@ -28,13 +30,15 @@ _SPARK_COMPLETIONS = (
 """The replacements, in order, that make any ISO text into the one form that Spark is given."""
 
 
-def seconds(column: Sql, dialect: Dialect, *, zoned: bool | None) -> Sql:
+def seconds(column: Sql, dialect: Dialect, *, zoned: bool | None, reader: DateReader) -> Sql:
     """The whole seconds since 1970. A time without a zone is UTC, and what is no date fails.
 
     ``zoned`` says whether the dates must have a zone or must have none, and None allows both.
     """
     text = call("NULLIF", dialect.date_as_text(column.copy()), dialect.text(""))
     parsed = _seconds_or_null(column, text, dialect)
+    # A reader that coerces refuses only a date with the wrong zone.
+    is_refused = is_null(parsed if reader.coerces else text).not_()
     if zoned is None:
         wanted = "such as 2024-03-31 14:05"
     else:
@@ -42,8 +46,28 @@ def seconds(column: Sql, dialect: Dialect, *, zoned: bool | None) -> Sql:
         has_zone = _spells_a_zone(text, dialect).or_(dialect.is_zoned(column))
         parsed = case([(has_zone if zoned else has_zone.not_(), parsed)])
     problem = f"the column {column.name} holds what is not an ISO date {wanted}."
-    failure = case([(is_null(text).not_(), dialect.refuse(column, problem))])
-    return dialect.cast(call("COALESCE", parsed, failure), pa.int64())
+    if reader.format:
+        problem = f"the column {column.name} holds what is not a date like {reader.format}."
+    failure = dialect.refuse(column, problem)
+    result = call("COALESCE", parsed, case([(is_refused, failure)]))
+    if reader.format:
+        ops = SqlText(column.name, dialect)
+        in_format = _seconds_of_utc(as_iso(ops, text, reader.format, reader.first_year), dialect)
+        if zoned:  # Text in such a format has no zone.
+            in_format = failure.copy()
+        elif not reader.coerces:
+            in_format = call("COALESCE", in_format, failure.copy())
+        result = case([(ops.fits(text, date_pattern(reader.format)), in_format)], result)
+    return dialect.cast(result, pa.int64())
+
+
+def _seconds_of_utc(text: Sql, dialect: Dialect) -> Sql:
+    """The seconds of text such as ``2024-03-31 14:05:00``. Only PostgreSQL fails on a bad day."""
+    if isinstance(dialect, Postgres):
+        return call("DATE_PART", dialect.text("epoch"), dialect.cast(text, _NAIVE))
+    if isinstance(dialect, Spark):
+        return call("UNIX_SECONDS", dialect.try_cast(joined([text, dialect.text("Z")]), _ZONED))
+    return call("EPOCH", dialect.try_cast(text, _NAIVE))
 
 
 def zoned_as_at_fit(column: Sql, dialect: Dialect, *, was_zoned: bool) -> Sql:

@@ -7,7 +7,8 @@ each comparison must either find the level that ``transform`` would find, or sto
 import ipaddress
 import socket
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +16,15 @@ import pyarrow.compute as pc
 from sqlglot import exp
 
 from meanfold.data.arithmetic import Integers, Mask
+from meanfold.data.dates import ISO_READER, DateReader
+from meanfold.data.spelled.expressions import amounts
+from meanfold.data.spelled.numbers import DecimalMark
 from meanfold.data.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
 from meanfold.errors import DataError
 from meanfold.export.sql import dates
 from meanfold.export.sql.dialects import LONG_INTEGER, Dialect, Postgres, Spark, SQLite
 from meanfold.export.sql.syntax import Sql, call, case, integer, is_null, listed
+from meanfold.export.sql.text import SqlText
 from meanfold.keys import Member
 
 _MOST_BRANCHES = 16
@@ -57,8 +62,22 @@ class QueryColumn:
     def text(self) -> Sql:
         return self.dialect.as_text(self.value.copy())
 
-    def of_seconds(self, formula: Callable[[Sql], Sql], *, zoned: bool | None = None) -> Sql:
-        result = formula(dates.seconds(self.value, self.dialect, zoned=zoned))
+    def as_numbers(self, decimal: DecimalMark | None, unit: str | None) -> Self:
+        dialect = self.dialect
+        numbers = dialect.as_amount(self.value.copy())
+        if unit is not None:
+            read = amounts(SqlText(self.name, dialect), self.text, decimal or "point", unit)
+            numbers = case([(dialect.is_text(self.value), read)], numbers)
+        return replace(self, value=numbers)
+
+    def of_seconds(
+        self,
+        formula: Callable[[Sql], Sql],
+        *,
+        zoned: bool | None = None,
+        reader: DateReader = ISO_READER,
+    ) -> Sql:
+        result = formula(dates.seconds(self.value, self.dialect, zoned=zoned, reader=reader))
         # Without the cast, some engines would make a decimal of a quotient.
         for division in list(result.find_all(exp.Div)):
             division.set("this", self.dialect.cast(division.this, pa.float64()))

@@ -47,6 +47,7 @@ class DuckDBEngine(Engine):
     """
 
     name = "DuckDB"
+    first_group = r"\1"
     adding_row_id = "X.project('*, row_number() OVER () AS row_id'), right after the scan"
     most_windows = 24  # Planning is slow by then, and 32 exceed DuckDB's depth of expressions.
 

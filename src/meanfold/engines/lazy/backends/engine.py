@@ -51,6 +51,8 @@ class Engine(ABC):
     """The library whose frames ``table`` returns after a fit on this engine."""
     ignores_case: ClassVar[bool] = True
     """Whether column names that differ only in letter case clash."""
+    first_group: ClassVar[str] = "$1"
+    """What stands for the first group of a regular expression in the text that replaces it."""
     adding_row_id: ClassVar[str]
     """The code with which a user adds a row id, as messages suggest it."""
     task_rows: float = math.inf
