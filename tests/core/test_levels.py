@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import meanfold as mf
+from meanfold.data.frames import read_vector
 from meanfold.data.objects import from_objects
 from meanfold.data.values import canonical
 from meanfold.levels import Dictionary, Levels
@@ -203,3 +204,11 @@ def test_a_number_among_ids_is_not_missing():
 def test_arrow_ids_are_read_as_their_text():
     ids = pa.array([*(id_.bytes for id_ in IDS), None], pa.uuid())
     assert canonical(ids[1:]).to_pylist() == [*map(str, IDS[1:]), None]
+
+
+@pytest.mark.parametrize("share_missing", [0, 0.3, 1])
+def test_a_long_categorical_of_polars_is_read_as_polars_gives_it(share_missing):
+    rng = np.random.default_rng(0)
+    texts = pa.array(rng.integers(5000, size=201_000), mask=rng.random(201_000) < share_missing)
+    series = pl.Series(texts.cast(pa.string())).cast(pl.Categorical)[1000:].reverse()
+    assert read_vector(series).to_pylist() == series.to_list()

@@ -41,6 +41,10 @@ from meanfold.errors import (
 )
 
 _ARROW_VECTORS = (pa.Array, pa.ChunkedArray)
+_MANY_ROWS = 200_000
+"""For fewer rows, polars itself converts a categorical column faster."""
+_MOST_CODES_PER_ROW = 4
+"""With more codes than this for each row, a table of them all costs more than hashing."""
 _EXACT_IN_FLOAT = 2**53
 """Up to this, float64 holds every whole number."""
 
@@ -463,10 +467,33 @@ def read_vector(vector: Any) -> pa.Array:
     if _is_of(vector, "polars", "Series"):
         if _is_unknown_to_arrow(vector.dtype):
             return from_objects(vector.to_list())
+        if type(vector.dtype).__name__ == "Categorical":
+            return _read_polars_categorical(vector)
         return canonical(vector.to_arrow())
     if _is_of(vector, "pandas", "Series"):
         return _read_pandas_series(vector)
     return from_objects(vector if isinstance(vector, list) else np.asarray(vector))
+
+
+def _read_polars_categorical(series: Any) -> pa.Array:
+    """List the categories as they first occur, as ``to_arrow`` does, but without hashing rows.
+
+    All columns of polars share one set of codes, of which these rows may hold very few.
+    """
+    n_rows, physical = len(series), series.to_physical()
+    if n_rows < _MANY_ROWS or (n_codes := (physical.max() or 0) + 1) > _MOST_CODES_PER_ROW * n_rows:
+        return canonical(series.to_arrow())
+    codes = physical.fill_null(n_codes).to_numpy().astype(np.intp)
+    rows = np.arange(n_rows, dtype=np.int32)
+    first_row = np.full(n_codes + 1, n_rows, np.int32)
+    first_row[codes[::-1]] = rows[::-1]  # The first row of a code writes last.
+    first_rows = np.sort(first_row[:-1][first_row[:-1] < n_rows])
+    category_of_code = np.zeros(n_codes + 1, np.int32)
+    category_of_code[codes[first_rows]] = rows[: len(first_rows)]
+    categories = canonical(series.gather(first_rows).cast(str).to_arrow())
+    is_missing = codes == n_codes if series.null_count() else None
+    indices = pa.array(category_of_code.take(codes, mode="wrap"), mask=is_missing)
+    return pa.DictionaryArray.from_arrays(indices, categories, safe=False)
 
 
 def _read_pandas_series(series: Any) -> pa.Array:

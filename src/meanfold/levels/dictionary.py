@@ -58,7 +58,12 @@ class Dictionary:
         if isinstance(column, pa.DictionaryArray):
             # The categories may be unused, repeated or missing, but the rows need no hashing.
             categories, renumbered = cls.of(_with_missing(column.dictionary))
-            codes, used = number_small(renumbered.take(_category_of_row(column)), len(categories))
+            category_of_row = _category_of_row(column).astype(np.intp)
+            is_used = np.zeros(len(renumbered), bool)
+            is_used[category_of_row] = True
+            code_of_category = np.zeros(len(renumbered), np.int32)
+            code_of_category[is_used], used = number_small(renumbered[is_used], len(categories))
+            codes = code_of_category.take(category_of_row, mode="wrap")
             return cls(categories.values.take(used)), codes
         if column.null_count == len(column):
             return cls(pa.nulls(min(len(column), 1))), np.zeros(len(column), np.int32)
