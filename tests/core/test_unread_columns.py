@@ -56,6 +56,14 @@ def test_numbers_of_an_array_pass_through_unconverted(dtype, order, converted):
     assert converted == {"x1", "x4"}
 
 
+def test_floats_among_the_objects_of_an_array_are_not_converted(converted):
+    X = pd.DataFrame(customers(12_000, late=np.zeros(12_000))).to_numpy()
+    X[-1, 2] = "none"
+    result = mf.TargetEncoder().fit_transform(X, np.arange(12_000) % 2)
+    assert_array_equal(result[:, 1], X[:, 1].astype(float), strict=True)
+    assert converted == {"x0", "x2"}
+
+
 @pytest.mark.skipif(pd.__version__ < "3", reason="pandas shares columns only under copy on write")
 def test_floats_around_a_named_target_are_not_copied():
     X = pd.DataFrame(np.random.default_rng(0).random((2000, 6)), columns=list("abycde"))

@@ -120,9 +120,9 @@ class Frame:
         return Kind.CATEGORICAL if name in self._categorical else kind_of(type_)
 
     def has_number_type(self, name: str) -> bool:
-        """Whether a column's type says that it holds integers, floats or booleans.
+        """Whether a column has a type of integers, floats or booleans.
 
-        That takes no look at its values, so columns that only pass through cost nothing.
+        That converts nothing, so columns that only pass through cost no memory.
         """
         return False
 
@@ -264,7 +264,7 @@ class _PandasFrame(Frame):
         return np.asarray(few.to_numpy(float, na_value=np.nan).T)
 
     def holds_objects(self, name: str) -> bool:
-        return bool(self._vector(name).dtype == object)
+        return bool(self._dtypes[self.position[name]] == object)
 
     def holds_object_codes(self, name: str) -> bool:
         if not self.holds_objects(name) or self.has_fractions(name):
@@ -339,9 +339,17 @@ class _ArrayFrame(Frame):
     def __init__(self, native: np.ndarray) -> None:
         super().__init__(native, range(native.shape[1]))
         self.rename([f"x{index}" for index in range(native.shape[1])])
+        self._are_floats: dict[int, bool] = {}
 
     def has_number_type(self, name: str) -> bool:
-        return _is_number_type(self.native.dtype)
+        if self.native.dtype != object:
+            return _is_number_type(self.native.dtype)
+        index, vector = self.position[name], self._vector(name)
+        if index not in self._are_floats:
+            # An array has a single type, so beside text its floats are objects.
+            is_first = any(type(value) is float and value == value for value in vector[:1])
+            self._are_floats[index] = is_first and set(map(type, vector)) == {float}
+        return self._are_floats[index]
 
     def rows_of(self, name: str, rows: Integers) -> pa.Array:
         return read_vector(self._vector(name)[rows])  # `take` would first copy the whole column.
@@ -362,11 +370,13 @@ class _ArrayFrame(Frame):
         places = {name: place for place, name in enumerate(order)}
         for name in names:
             result[:, places[name]] = new[name]
-        if all_are_numbers and not _is_number_type(self.native.dtype):
-            for name in kept:
+        copied = []
+        for name in kept:
+            if all_are_numbers and not self.has_number_type(name):
                 result[:, places[name]] = to_floats(self.column(name))
-            return result
-        for shift, run in groupby(kept, lambda name: places[name] - self.position[name]):
+            else:
+                copied.append(name)
+        for shift, run in groupby(copied, lambda name: places[name] - self.position[name]):
             positions = [self.position[name] for name in run]
             for start, stop in _ranges(positions):
                 result[:, start + shift : stop + shift] = self.native[:, start:stop]
@@ -379,7 +389,7 @@ class _ArrayFrame(Frame):
             positions = [self.position[name] for name in names]
             low, high = array.min(axis=0)[positions].min(), array.max(axis=0)[positions].max()
             return max(-int(low), int(high)) <= _EXACT_IN_FLOAT
-        return _is_number_type(array.dtype) or all(map(self._fits_a_float, names))
+        return all(self.has_number_type(name) or self._fits_a_float(name) for name in names)
 
     def _fits_a_float(self, name: str) -> bool:
         column = self.column(name)

@@ -79,7 +79,8 @@ def _of_one_class(column: Any, types: set[type]) -> pa.Array | None:
         places = pa.array(is_present.cumsum() - 1, mask=~is_present)
         return None if values is None else values.take(places)
     if class_ is UUID:
-        data = b"".join(map(int.to_bytes, map(attrgetter("int"), column), repeat(16)))
+        numbers = map(attrgetter("int"), column)
+        data = np.fromiter(map(int.to_bytes, numbers, repeat(16)), "V16", len(column))
         ids = pa.Array.from_buffers(pa.binary(16), len(column), [None, pa.py_buffer(data)])
         return uuid_texts(ids)
     if class_ is date:
