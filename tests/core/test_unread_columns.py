@@ -64,6 +64,14 @@ def test_floats_among_the_objects_of_an_array_are_not_converted(converted):
     assert converted == {"x0", "x2"}
 
 
+def test_results_do_not_share_their_labels():
+    X = pd.DataFrame(customers())
+    encoder = mf.TargetEncoder().fit(X, np.arange(200) % 2)
+    first = encoder.transform(X[:1])
+    first.columns.name = "changed"
+    assert encoder.transform(X[:1]).columns.name is None
+
+
 @pytest.mark.skipif(pd.__version__ < "3", reason="pandas shares columns only under copy on write")
 def test_floats_around_a_named_target_are_not_copied():
     X = pd.DataFrame(np.random.default_rng(0).random((2000, 6)), columns=list("abycde"))

@@ -204,7 +204,7 @@ class _ArrowFrame(Frame):
 
     def has_number_type(self, name: str) -> bool:
         type_ = self._vector(name).type
-        return type_ == pa.bool_() or pa.types.is_integer(type_) or pa.types.is_floating(type_)
+        return kind_of(type_) == Kind.NUMBER and bool(pa.types.is_primitive(type_))
 
     def rows_of(self, name: str, rows: Integers) -> pa.Array:
         vector = self._vector(name)
@@ -264,7 +264,7 @@ class _PandasFrame(Frame):
         return np.asarray(few.to_numpy(float, na_value=np.nan).T)
 
     def holds_objects(self, name: str) -> bool:
-        return bool(self._dtypes[self.position[name]] == object)
+        return bool(self._dtypes[self.position[name]] == np.dtype(object))
 
     def holds_object_codes(self, name: str) -> bool:
         if not self.holds_objects(name) or self.has_fractions(name):
@@ -325,7 +325,7 @@ class _PandasFrame(Frame):
 
 def _text_index(names: Sequence[str]) -> Any:
     """Return a pandas index of names. Making one takes longer than encoding a row."""
-    return _shared_index(tuple(names)).view()
+    return _shared_index(tuple(names)).copy(deep=True)
 
 
 @lru_cache(64)
@@ -394,7 +394,7 @@ class _ArrayFrame(Frame):
     def _fits_a_float(self, name: str) -> bool:
         column = self.column(name)
         if pa.types.is_integer(column.type) and column.null_count < len(column):
-            return max(map(abs, pc.min_max(column).as_py().values())) <= _EXACT_IN_FLOAT
+            return all(abs(end) <= _EXACT_IN_FLOAT for end in pc.min_max(column).as_py().values())
         return self.kind(name) in (Kind.NUMBER, Kind.MISSING)
 
 

@@ -63,8 +63,8 @@ class Dictionary:
             is_used[category_of_row] = True
             code_of_category = np.zeros(len(renumbered), np.int32)
             code_of_category[is_used], used = number_small(renumbered[is_used], len(categories))
-            codes = code_of_category.take(category_of_row, mode="wrap")
-            return cls(categories.values.take(used)), codes
+            dictionary = cls(categories.values.take(used))
+            return dictionary, code_of_category.take(category_of_row, mode="wrap")
         if column.null_count == len(column):
             return cls(pa.nulls(min(len(column), 1))), np.zeros(len(column), np.int32)
         if not column.null_count:

@@ -56,7 +56,7 @@ def warn_of_ids_in_memory(plan: EncoderPlan, frame: Frame, labels: Labels) -> No
     # Most columns of a wide table are measurements, which a few rows show.
     if typed := [name for name in names if frame.has_number_type(name)]:
         numbers = frame.numbers_at(typed, rows[:_ROWS_FOR_FRACTIONS])
-        fractional = set(compress(typed, (np.floor(numbers) < numbers).any(axis=1)))
+        fractional = set(compress(typed, np.count_nonzero(np.floor(numbers) < numbers, axis=1)))
         names = [name for name in names if name not in fractional]
 
     def sample(names: Sequence[str]) -> tuple[list[pa.Array], list[pa.Array]]:
