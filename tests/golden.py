@@ -200,21 +200,39 @@ def aggregators_to_pickle():
     return {"fitted": aggregator_with_observed_events(), "unfitted": unfitted}
 
 
-def write(folder):
-    def write_outputs(encoder, name):
-        undated = {"method": "gzip", "mtime": 0}
-        outputs(encoder).to_csv(folder / f"{name}.csv.gz", index=False, compression=undated)
+def features():
+    """`Features` came with version 3."""
+    X, labels, _ = rows(0, 120, later=0)
+    rates = mf.TargetEncoder(KEYS[:2], stats=["mean", "sum"], cv=WEEKS)
+    spent = mf.Aggregator("top", "ratio", stats=["count", "mean"], past=WEEKS)
+    X = X[["text", "flag", "x", "top", "ratio", "when"]]
+    return mf.Features([rates, spent], remainder="numbers").fit(X, labels["gaps"])
 
+
+def write_outputs(encoder, folder, name):
+    undated = {"method": "gzip", "mtime": 0}
+    outputs(encoder).to_csv(folder / f"{name}.csv.gz", index=False, compression=undated)
+
+
+def write_features(folder):
+    fitted = features()
+    fitted.save(folder / "features.meanfold")
+    (folder / "features.pickle").write_bytes(pickle.dumps(fitted, protocol=5))
+    write_outputs(fitted, folder, "features")
+
+
+def write(folder):
     folder.mkdir(exist_ok=True)
     for name, fit in ESTIMATORS.items():
         encoder = fit()
         encoder.save(folder / f"{name}.meanfold")
-        write_outputs(encoder, name)
+        write_outputs(encoder, folder, name)
         if name in REFRESHED:
-            write_outputs(refreshed(encoder), f"{name}-refreshed")
+            write_outputs(refreshed(encoder), folder, f"{name}-refreshed")
+    write_features(folder)
     estimators = to_pickle()
     (folder / "estimators.pickle").write_bytes(pickle.dumps(estimators, protocol=5))
-    write_outputs(estimators["auto"].encoder_, "auto")
+    write_outputs(estimators["auto"].encoder_, folder, "auto")
     (folder / "aggregators.pickle").write_bytes(pickle.dumps(aggregators_to_pickle(), protocol=5))
 
 

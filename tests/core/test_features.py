@@ -165,6 +165,15 @@ def test_aggregators_alone_leave_out_the_target_and_the_weight():
         features.fit(X, X["fraud"])
 
 
+@pytest.mark.parametrize("part", [mf.TargetEncoder("shop"), mf.Aggregator("shop")], ids=repr)
+def test_a_copy_of_the_target_does_not_pass_through(part):
+    X, y = shops()
+    X["outcome"] = y
+    with pytest.raises(mf.DataError, match="'outcome'"):
+        mf.Features([part], remainder="numbers").fit(X, y)
+    mf.Features([part], remainder="drop").fit(X, y)
+
+
 @pytest.mark.parametrize(
     ("part", "column"),
     [

@@ -76,6 +76,13 @@ def test_what_a_later_part_refuses_changes_no_earlier_one(change):
     assert features.parts_[1].new_rows == "events"
 
 
+def test_a_misspelt_parameter_changes_no_fitted_part():
+    features = fitted()
+    with pytest.raises(ValueError, match="remaindr"):
+        features.set_params(**{"aggregator-1__new_rows": "queries", "remaindr": "drop"})
+    assert features.parts_[1].new_rows == "events"
+
+
 def test_a_trim_that_one_part_refuses_trims_none():
     X = rows(4).assign(date=pd.Timestamp("2024-01-01 10:00"))
     parts = [mf.Aggregator("card", past=PAST), mf.Aggregator("shop", past=mf.Past("date"))]

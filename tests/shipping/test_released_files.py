@@ -65,6 +65,14 @@ def test_a_refresh_gives_what_it_gave(version, name):
     assert_outputs(golden.refreshed(encoder), version, f"{name}-refreshed")
 
 
+def test_features_from_a_file_and_a_pickle():
+    folder = golden.FILES / "version-3"
+    then = pd.read_csv(folder / "features.csv.gz")
+    pickled = pickle.loads((folder / "features.pickle").read_bytes())
+    for features in (mf.load(folder / "features.meanfold"), pickled):
+        assert_frame_equal(golden.outputs(features), then, check_dtype=False, rtol=1e-12)
+
+
 @since_version_2
 def test_pickled_encoders(version):
     loaded = pickle.loads((golden.FILES / version / "estimators.pickle").read_bytes())

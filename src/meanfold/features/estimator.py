@@ -178,8 +178,7 @@ class Features(Transformer):
         {'card_count': 5.0}
         """
         fit = self._require_fit()
-        aggregators = [part for part in fit.current() if isinstance(part, Aggregator)]
-        if not aggregators:
+        if not fit.takes_events:
             raise ParameterError(
                 "`observe` gives events to the aggregators, but no part is one.",
                 "Give labelled rows to `partial_fit`.",
@@ -189,6 +188,7 @@ class Features(Transformer):
             fit.observe(events)
         else:
             table = _read_events(events).native
+            aggregators = [part for part in fit.current() if isinstance(part, Aggregator)]
             fit.change(dict.fromkeys(aggregators, lambda part: part.partial_fit(table)))
         return self
 
@@ -306,7 +306,7 @@ class Features(Transformer):
         named = by_name(self._listed_parts())
         if params.keys() & named.keys():
             self.parts = [params.pop(name, part) for name, part in named.items()]
-        if self._fit is not None:
+        if self._fit is not None and params.keys() <= self.get_params().keys():  # Else it fails.
             _set_in_fitted_parts(self._fit, params)
         super().set_params(**params)
         return self

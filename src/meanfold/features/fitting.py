@@ -10,12 +10,15 @@ from typing import Any, NamedTuple, get_args
 
 from meanfold.aggregator import Aggregator
 from meanfold.data.frames import Frame
+from meanfold.data.values import SAMPLE
 from meanfold.errors import ParameterError, WrongTypeError
 from meanfold.features.parts import Part, Parts, plan_of, unfitted
 from meanfold.features.remainder import Passed
 from meanfold.features.tables import blanked
 from meanfold.keys import column_name
+from meanfold.levels import Dictionary
 from meanfold.plan.aggregates import AggregatePlan
+from meanfold.plan.copied_target import require_no_copy_among
 from meanfold.plan.options import Remainder, one_of
 from meanfold.plan.planning import EncoderPlan
 from meanfold.plan.reading import read_by_row, target_columns
@@ -64,6 +67,7 @@ def fit_parts(
             _stop_expecting(part, label_columns)
     groups = [arguments.groups] if isinstance(arguments.groups, str) else []
     passed = Passed.of(checked, [plan_of(part) for part in parts], frame, hidden, groups)
+    _require_no_copy_of_target(passed, frame, arguments.y)
     return Parts(parts, passed), results
 
 
@@ -112,6 +116,16 @@ def _require_unread(part: Part, hidden: set[str]) -> None:
             part=part,
             column=name,
         )
+
+
+def _require_no_copy_of_target(passed: Passed, frame: Frame, y: Any) -> None:
+    """Refuse to pass on a column that equals a vector ``y``. No part looks at those columns."""
+    if y is None or not passed.columns:
+        return
+    targets, named = target_columns(frame, y)
+    for target in [] if named else targets:
+        _, codes = Dictionary.of(target.values[:SAMPLE])
+        require_no_copy_among(passed.columns, frame, target, codes)
 
 
 def _stop_expecting(aggregator: Aggregator, label_columns: tuple[str, ...]) -> None:

@@ -88,6 +88,8 @@ class Parts:
         plans = [plan_of(part) for part in parts]
         self.new_names = [name for plan in plans for name in plan.encoded]
         require_no_clash([*self.new_names, *passed.columns])
+        self.takes_events = any(isinstance(part, Aggregator) for part in parts)
+        self._passing = set(passed.columns)
         first = holder_of(parts[0])._require_record()
         self.attributes = first.attributes
         self._positions = {} if first.fitted.named else dict(enumerate(plans[0].columns))
@@ -154,7 +156,7 @@ class Parts:
             self._deliver()
             for part in self._parts:
                 values |= part.transform_one(row)
-        if self._positions or type(row) is not dict or not row.keys() >= {*self.passed.columns}:
+        if self._positions or type(row) is not dict or not row.keys() >= self._passing:
             row = {self._positions.get(label, str(label)): value for label, value in row.items()}
         return values | self.passed.of_row(row)
 

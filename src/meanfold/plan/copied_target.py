@@ -42,29 +42,43 @@ def require_no_copy_of_target(
     plan: EncoderPlan, rows: TrainingRows, targets: Sequence[TargetColumn]
 ) -> None:
     """Refuse a column that is encoded or passed on, and that equals one of the ``targets``."""
-    frame = rows.frame
+    names = [name for name in plan.columns if name not in plan.unused]
+    for target, numbers in zip(targets, rows.labels.values, strict=False):
+        require_no_copy_among(names, rows.frame, target, numbers, plan.sources)
+
+
+def require_no_copy_among(
+    names: Sequence[str],
+    frame: Frame,
+    target: TargetColumn,
+    numbers: np.ndarray,
+    converted: Sequence[str] = (),
+) -> None:
+    """Refuse any of the named columns that equals a target.
+
+    ``numbers`` stand for its labels, or the first of them. ``converted`` columns are read anyway.
+    """
     # scikit-learn's checks of an estimator take the labels from a column of their array.
     if not frame.has_text_labels or frame.n_rows <= _FEWEST_UNCOMMON or _are_copies_allowed.get():
         return
-    for target, numbers in zip(targets, rows.labels.values, strict=False):
-        first_change = int((numbers != numbers[0]).argmax())
-        compared = np.add.outer([0, first_change], np.arange(_ROWS_COMPARED))
-        compared = np.unique(compared.clip(max=frame.n_rows - 1))
-        for name in _agreeing_columns(plan, frame, compared, target.values.take(compared)):
-            if have_same_values(frame.column(name), target.values) and _is_varied(target.values):
-                refuse_target_among_columns(name)
+    first_change = int((numbers != numbers[0]).argmax())
+    compared = np.add.outer([0, first_change], np.arange(_ROWS_COMPARED))
+    compared = np.unique(compared.clip(max=frame.n_rows - 1))
+    labels = target.values.take(compared)
+    for name in _agreeing_columns(names, converted, frame, compared, labels):
+        if have_same_values(frame.column(name), target.values) and _is_varied(target.values):
+            refuse_target_among_columns(name)
 
 
 def _agreeing_columns(
-    plan: EncoderPlan, frame: Frame, rows: Integers, labels: pa.Array
+    names: Sequence[str], converted: Sequence[str], frame: Frame, rows: Integers, labels: pa.Array
 ) -> Iterator[str]:
     """Yield the columns that hold these ``labels`` in these ``rows``."""
-    names = [name for name in plan.columns if name not in plan.unused]
     typed = [name for name in names if frame.has_number_type(name)]
     if typed and kind_of(labels.type) == Kind.NUMBER:
         numbers, wanted = frame.numbers_at(typed, rows), to_floats(labels)
         yield from compress(typed, ((numbers == wanted) | np.isnan(wanted)).all(axis=1))
-    skipped, sources = set(typed), set(plan.sources)
+    skipped, sources = set(typed), set(converted)
     for name in names:
         if name in skipped:
             continue
