@@ -133,6 +133,14 @@ def one_row_after_events(rows):
     return Race(each(aggregator.transform_one, new), plain, calls=len(new))
 
 
+@job("one row: `Features`")
+def one_row_of_features(rows):
+    past = mf.Past("time", window=WINDOWS)
+    parts = [mf.TargetEncoder(KEYS, cv=past), mf.Aggregator(KEYS, "amount", stats="sum", past=past)]
+    features = mf.Features(parts).fit(columns(rows, "amount", "time", "y"), "y")
+    return Race(each(features.transform_one, later(rows, CALLS, "amount").to_dicts()), calls=CALLS)
+
+
 @job("one row: `observe`")
 def observe(rows):
     events = later(rows, CALLS, "amount").to_dicts()
@@ -257,6 +265,16 @@ def load(rows):
 @job("report: `summary`", lambda encoder: encoder.summary())
 def describe(call, rows):
     return Race(partial(call, fitted(rows)))
+
+
+@job("report: `table` of a moment under `Past`")
+def table_at(rows):
+    history, at = columns(rows, "time", "y"), table(rows)["time"].max()
+    encoder = mf.TargetEncoder("key2", cv=mf.Past("time", window="30d"), smooth=ALPHA)
+    is_recent = pl.col("time").is_between(at - pd.Timedelta(days=30), at, closed="left")
+    value = peers.smoothed(Y.filter(is_recent).sum(), is_recent.sum(), history["y"].mean())
+    by_hand = {"polars": lambda: history.group_by("key2").agg(count=is_recent.sum(), value=value)}
+    return Race(partial(encoder.fit(history, "y").table, at=at), by_hand)
 
 
 @job("report: `drift`")

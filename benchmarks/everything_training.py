@@ -316,6 +316,33 @@ def half_life(rows):
     return encoding(frame, "y", KEYS, {"polars": by_hand}, alike={}, cv=cv)
 
 
+@job("scheme: `Past`, months with three lags")
+def lags(rows):
+    frame, steps = columns(rows, "y", "time"), [1, 2, 3]
+
+    def by_hand():
+        month = (pl.col("time").dt.year() * 12 + pl.col("time").dt.month()).alias("month")
+        log = frame.with_columns(month).lazy()
+        by_month = log.group_by("month").agg(total=Y.sum(), count=pl.len()).sort("month")
+        prior = (pl.col("total").cum_sum() / pl.col("count").cum_sum()).alias("prior")
+        priors = by_month.select("month", prior.shift(fill_value=frame["y"].mean()))
+        log = log.join(priors.collect().lazy(), on="month", maintain_order="left").collect().lazy()
+        queries = []
+        for key in KEYS:
+            sums = log.group_by(key, "month").agg(total=Y.sum(), count=pl.len()).collect().lazy()
+            value = smoothed(
+                pl.col("total").fill_null(0), pl.col("count").fill_null(0), peers.PRIOR
+            )
+            for step in steps:
+                moved = sums.with_columns(pl.col("month") + step)
+                found = log.join(moved, on=[key, "month"], how="left", maintain_order="left")
+                queries.append(found.select(value.alias(f"{key}_{step}")))
+        return pl.concat(pl.collect_all(queries), how="horizontal")
+
+    cv = mf.Past("time", period="month", lags=steps)
+    return encoding(frame, "y", KEYS, {"polars": by_hand}, alike={}, cv=cv)
+
+
 # Keys
 
 
@@ -420,7 +447,7 @@ CALENDAR = [mf.Calendar("time", part) for part in PARTS]
 @job("key: `Calendar`")
 def calendar(rows):
     parts = [getattr(pl.col("time").dt, part)() for part in PARTS]
-    return unchecked(derived(table(rows).select("time", "y"), CALENDAR, parts))
+    return derived(table(rows).select("time", "y"), CALENDAR, parts)
 
 
 @job("key: `Calendar` on ISO text", limit=1)
@@ -432,6 +459,22 @@ def calendar_on_text(rows):
 
     parsed = {"parsing first": lambda: run(X.assign(time=pd.to_datetime(X["time"])))}
     return Race(partial(run, X), parsed)
+
+
+@job("key: `Calendar` with `format=`")
+def calendar_with_format(rows):
+    pattern = "%d/%m/%Y"
+    frame = table(rows).select(pl.col("time").dt.to_string(pattern), "y")
+    month = pl.col("time").str.to_date(pattern).dt.month()
+    return derived(frame, mf.Calendar("time", "month", format=pattern), [month])
+
+
+@job("key: `Number`")
+def number(rows):
+    frame = table(rows).select(pl.format("${}", AMOUNT.round(2)).alias("price"), "y")
+    price = pl.col("price").str.strip_prefix("$").str.replace_all(",", "", literal=True)
+    others = {"polars": lambda: frame.select(price.cast(pl.Float64, strict=False))}
+    return encoding(frame, "y", mf.Number("price"), others)
 
 
 @job("key: `Days`, beside the three keys")
@@ -487,6 +530,21 @@ def aggregates_over_time(params, values, rows):
     frame = columns(rows, "amount", "time")
     values = [value.over(key) for key in KEYS for value in values]
     return aggregating(frame, partial(peers.in_order, frame, "time", values), **params)
+
+
+@job("`Features`: an encoder and an aggregator in a window")
+def features(rows):
+    frame, past = columns(rows, "y", "amount", "time"), mf.Past("time", window="30d")
+
+    def run(**params):
+        parts = mf.TargetEncoder(KEYS, cv=past, **params), mf.Aggregator(KEYS, past=past)
+        return mf.Features(list(parts), remainder="drop").fit_transform(frame, "y")
+
+    count = peers.recent(pl.col("one"), "30d")
+    rate = smoothed(peers.recent(Y, "30d"), count, peers.PRIOR)
+    values = [value.over(key) for value in (rate, count) for key in KEYS]
+    by_hand = partial(peers.in_order, frame.with_columns(one=1), "time", values)
+    return Race(run, {"polars": by_hand}, partial(run, smooth=ALPHA))
 
 
 # Jobs that no other library does
