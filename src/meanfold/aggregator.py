@@ -138,9 +138,8 @@ class Aggregator(Estimator):
     @in_turn
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Learn from the table ``X``, and return it with the statistics. ``y`` is as in `fit`."""
-        if self.past is None or is_lazy(X):
+        if is_lazy(X):
             return self.fit(X, y).transform(X)
-        # With a past, the fit can fill in the result while it has the rows in the order of time.
         frame = require_rows(read_frame(X))
         fitted, result = aggregate.fit_transform(self._plan_for(frame, y), frame)
         self._set_fit(fitted)

@@ -1,8 +1,14 @@
 """Sorting integer codes faster than ``argsort``, finding their runs, and drawing sorted rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from meanfold.data.arithmetic import Integers, Mask
+from meanfold.data.arithmetic import Floats, Integers, Mask
+
+_FEW_EDGES = 24
+_ROWS_AN_EDGE = 500
+"""On few edges and many values, one comparison with each edge beats a search for each value."""
 
 
 def sort_with_order(codes: Integers) -> tuple[Integers, Integers]:
@@ -35,6 +41,16 @@ def number_runs(starts: Mask) -> Integers:
     numbers = starts.astype(np.int32)
     numbers[:1] = 0
     return np.cumsum(numbers, out=numbers)
+
+
+def count_below(edges: Sequence[float], values: Floats) -> Integers:
+    """Return how many of the sorted edges lie below each value. NaN lies above them all."""
+    if len(edges) > min(_FEW_EDGES, len(values) // _ROWS_AN_EDGE):
+        return np.searchsorted(edges, values)
+    above = np.zeros(len(values), np.uint8)
+    for edge in np.asarray(edges, float):
+        above += (values <= edge).view(np.uint8)
+    return np.subtract(len(edges), above, dtype=np.int64)
 
 
 def random_rows(n_rows: int, most: int, rng: np.random.Generator) -> Integers:

@@ -60,7 +60,7 @@ class SortedLabels:
             bounds = np.searchsorted(kept, self._bounds)
             levels = np.flatnonzero(bounds[1:] > bounds[:-1])
             copies = None if weight.dtype == bool else sorted_weight.take(kept)
-            runs = Runs(labels.take(kept), copies, bounds.take(levels), repeats=repeats)
+            runs = Runs(labels, kept, copies, bounds.take(levels), repeats=repeats)
             for name, summarise in functions.items():
                 summaries[name][column, levels] = summarise(runs)
         return summaries
@@ -73,10 +73,18 @@ class Runs:
     """
 
     def __init__(
-        self, labels: Floats, weight: Floats | None, starts: Integers, *, repeats: bool
+        self,
+        labels: Floats,
+        kept: Integers,
+        weight: Floats | None,
+        starts: Integers,
+        *,
+        repeats: bool,
     ) -> None:
-        n_rows = np.diff(starts, append=len(labels))
+        """The rows are the places ``kept`` among the ``labels``, and ``starts`` counts in them."""
+        n_rows = np.diff(starts, append=len(kept))
         self._labels = labels
+        self._kept = kept
         self._first_row = starts
         self._last_row = starts + n_rows - 1
         self._copies_through_row = None
@@ -94,9 +102,9 @@ class Runs:
     def quantile(self, share: float) -> Floats:
         """Return each run's quantile. The share 0 gives the minimum, and 1 the maximum."""
         if share == 0:
-            return self._labels[self._first_row]
+            return self._label_of_row(self._first_row)
         if share == 1:
-            return self._labels[self._last_row]
+            return self._label_of_row(self._last_row)
         position = share * (self._n_copies - 1)
         below = np.floor(position)
         low, high = self._label_of_copy(below), self._label_of_copy(below + 1)
@@ -109,4 +117,7 @@ class Runs:
             row = copy.astype(np.intp)
         else:
             row = np.searchsorted(self._copies_through_row, copy + _PAST_THE_MIDDLE)
-        return self._labels.take(np.minimum(row, self._last_row))
+        return self._label_of_row(np.minimum(row, self._last_row))
+
+    def _label_of_row(self, row: Integers) -> Floats:
+        return self._labels.take(self._kept.take(row))

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.display import OTHER
 from meanfold.data.frames import Frame, read_frame
+from meanfold.data.sorting import count_below
 from meanfold.data.values import Kind, float32_twins, is_missing, to_floats, to_mask
 from meanfold.errors import DataError, ParameterError, listed
 from meanfold.keys.columns import (
@@ -242,7 +243,7 @@ class Bins(OfNumber):
         """The bin of each value, counted from 0."""
         values = to_floats(column)
         missing = np.isnan(values) if column.null_count else None
-        bins = np.searchsorted(self.edges, values)
+        bins = count_below(self.edges, values)
         for value, number in self.special_bins.items():
             bins[values == value] = number
         return pa.array(bins, pa.int64(), mask=missing)

@@ -368,6 +368,10 @@ class Plain(Member):
     def code(self, frame: Frame) -> tuple[Dictionary, Integers]:
         return Dictionary.of_column(frame, str(self.column))
 
+    def find(self, frame: Frame, known: Dictionary) -> Integers:
+        kept = frame.coded.get(str(self.column))  # The fit may have been on these very rows.
+        return kept[1] if kept and kept[0] is known else super().find(frame, known)
+
     def expression(self, column: EngineColumn[Value]) -> Value:
         return column.value
 

@@ -35,6 +35,9 @@ from meanfold.targets.labels import Labels
 _TESTED_ROWS = 10_000
 """A table of up to so many rows is tested whole, and of a larger one a fifth or so many."""
 
+_MOST_ROWS_SHARED = 99_999
+"""Of more rows a glance reads so few that hashing those again costs less than keeping all codes."""
+
 _GLANCE = 12
 """So many times the root of the number of rows hold 72 pairs of copies, if every row has one."""
 
@@ -80,9 +83,13 @@ class Rows:
         names: Sequence[str],
         keys: Collection[str],
         labels: Labels,
-        coders: Mapping[str, Coder] = {},
+        hashed: Collection[str] = (),
     ) -> Self:
-        """The columns ``names`` of a frame in memory, of which ``keys`` are encoded."""
+        """The columns ``names`` of a frame in memory, of which ``keys`` are encoded.
+
+        The fit hashes the columns ``hashed`` anyway, so a small frame keeps their codes for both.
+        """
+        shared = hashed if frame.n_rows <= _MOST_ROWS_SHARED else ()
 
         def column(name: str, rows: Integers | None) -> pa.Array:
             return frame.column(name) if rows is None else frame.rows_of(name, rows)
@@ -95,7 +102,11 @@ class Rows:
             columns=[partial(column, name) for name in names],
             labels=[partial(label, values) for values in labels.values],
             keys={place for place, name in enumerate(names) if name in keys},
-            coders={place: coders[name] for place, name in enumerate(names) if name in coders},
+            coders={
+                place: partial(Dictionary.of_column, frame, name, keep=True)
+                for place, name in enumerate(names)
+                if name in shared
+            },
         )
 
     def marks(self, column: int, rows: Integers | None) -> Integers | None:

@@ -17,6 +17,7 @@ from meanfold.data.arithmetic import Floats, Integers, Operand
 from meanfold.data.sorting import sort_with_order
 from meanfold.data.values import MIXED, is_text, to_mask
 from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
+from meanfold.evidence.sums import Evidence
 from meanfold.keys import Column, Naming
 from meanfold.levels import Dictionary, count_pairs, grid_cells
 from meanfold.levels.hashing import text_buffers
@@ -27,6 +28,8 @@ from meanfold.schemes.scheme import (
     KeyEvidence,
     Scheme,
     TrainingRows,
+    VisibleCells,
+    VisibleEvidence,
     is_nested,
     require_groups_apart,
 )
@@ -260,9 +263,20 @@ class _BoundFolds(BoundScheme):
         gathered = self._tally.gather(entries)
         if entries.counted and self._rows_are_alike:
             # A count holds no labels, so it may see the row's own fold too, and is then less noisy.
-            count = without_own_row(entries, gathered.total, self.labels.overall)
-            return replace(gathered, count=count)
+            return replace(gathered, count=self._other_rows(entries, gathered.total))
         return gathered
+
+    def _other_rows(self, entries: Entries, total: Evidence) -> VisibleCells:
+        """What statistics without labels see. Without weights, a level's rows all see the same."""
+        overall = self.labels.overall
+        if entries.labels.weight is not None:
+            return without_own_row(entries, total, overall)
+        others = Evidence(np.maximum(total.weight - 1.0, 0), np.zeros(total.total.shape))
+        return VisibleCells(
+            (entries.n_levels,),
+            entries.codes,
+            lambda at: VisibleEvidence(others.block(at), overall),
+        )
 
     @cached_property
     def _rows_are_alike(self) -> bool:

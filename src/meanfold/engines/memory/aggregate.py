@@ -17,6 +17,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.sorting import run_starts
 from meanfold.data.threads import run_all, thread_count
 from meanfold.data.values import Kind, to_mask
+from meanfold.engines.memory.apply import transform
 from meanfold.engines.memory.members import Shared
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.stretches import Stretches, by_group
@@ -26,6 +27,7 @@ from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
 from meanfold.schemes.history import Cells, History, Moments, stamp, tally_in_order
 from meanfold.schemes.timeline import Timeline
+from meanfold.state.aggregates import as_lookups
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import Labels
@@ -54,7 +56,10 @@ def fit(
 
 
 def fit_transform(plan: AggregatePlan, frame: Frame) -> tuple[Fitted, Any]:
-    """Fit with `Past`, and give each row what it sees while the rows are still sorted by cell."""
+    """Fit, and give each row what it sees while its level, or its cell under `Past`, is at hand."""
+    if not plan.past:
+        fitted = _Fitter(plan, frame, None, {}, None, keep_codes=True).run(stretches=None)
+        return fitted, transform(as_lookups(fitted).served, frame, "auto")
     result = Result(plan, frame)
     fitter = _Fitter(plan, frame, when=None, counted={}, read_member=None)
     assert fitter.timeline
@@ -82,6 +87,8 @@ class _Fitter:
         when: When | None,
         counted: Mapping[Key, Mask],
         read_member: Callable[[Member], pa.Array] | None,
+        *,
+        keep_codes: bool = False,
     ) -> None:
         self._plan = plan
         self._frame = frame
@@ -89,7 +96,13 @@ class _Fitter:
         self._read_member = read = read_member or (lambda member: member.read(frame))
         crosses = {key.members for key in plan.keys}
         members = [(member,) for cross in crosses for member in cross]
-        self._code_member = Shared(lambda member: Dictionary.of(read(member)), members)
+
+        def code(member: Member) -> tuple[Dictionary, Integers]:
+            if read_member or member.is_derived:
+                return Dictionary.of(read(member))
+            return Dictionary.of_column(frame, str(member.column), keep=keep_codes)
+
+        self._code_member = Shared(code, members)
         self.moments: Moments | None = None
         self.timeline: Timeline | None = None
         if plan.past:
@@ -173,9 +186,11 @@ class _Fitter:
     def _with_extremes(self, key: Key, sums: Evidence, amounts: Labels, sets: Integers) -> Evidence:
         """Add ``min`` and ``max``, if the key has them, where row ``i`` is in set ``sets[i]``."""
         summaries = {}
+        values = amounts.values[0]
+        if amounts.weight is not None and self._plan.summarised(key):
+            values = np.where(amounts.weight, values, np.nan)
         for statistic in self._plan.summarised(key):
             extremes = np.full(len(sums.weight), np.nan)
-            values = np.where(amounts.weights(), amounts.values[0], np.nan)
             statistic.combine().at(extremes, sets, values)
             summaries[statistic.name] = np.nan_to_num(extremes)[None]  # An empty set has 0.
         return replace(sums, summaries=summaries)

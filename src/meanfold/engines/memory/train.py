@@ -24,7 +24,7 @@ from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.scores import fit_score_model
 from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence.sums import Totals
-from meanfold.keys import Coded, Key, Member, Path, Plain, column_name
+from meanfold.keys import Coded, Key, Path, column_name
 from meanfold.plan.copied_target import require_no_copy_of_target
 from meanfold.plan.ids import warn_of_ids_in_memory
 from meanfold.plan.options import EncoderOptions, Jobs
@@ -49,9 +49,6 @@ from meanfold.state.small_levels import (
 )
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Targets
-
-_MOST_ROWS_LENT = 100_000
-"""In a larger table, the test for copies reads so small a share that it can hash that by itself."""
 
 
 @dataclass(frozen=True)
@@ -92,12 +89,12 @@ def read_training(
 def fit(training: Training, n_jobs: Jobs) -> Fitted:
     """Gather the evidence, without encoding the training rows."""
     threads = thread_count(n_jobs, training.rows.frame.n_rows)
-    return _Trainer(training, result=None, finds_copies=True).run(threads)
+    return _Trainer(training, _bind_with_copies_together, result=None).run(threads)
 
 
 def fit_transform(training: Training, n_jobs: Jobs) -> tuple[Fitted, Any]:
     """Return the fit, and the training rows as the scheme encodes them."""
-    return _fit_and_encode(training, n_jobs, finds_copies=True)
+    return _fit_and_encode(training, _bind_with_copies_together, n_jobs)
 
 
 def fit_transform_sample(training: Training) -> tuple[Fitted, Any]:
@@ -105,21 +102,38 @@ def fit_transform_sample(training: Training) -> tuple[Fitted, Any]:
 
     The search looks for copies once, in all columns, and then fits on samples of a few columns.
     """
-    return _fit_and_encode(training, n_jobs=1, finds_copies=False)
+    return _fit_and_encode(training, _bind, n_jobs=1)
+
+
+def _bind(training: Training) -> BoundScheme:
+    return training.plan.scheme.bind(training.rows)
+
+
+def _bind_with_copies_together(training: Training) -> BoundScheme:
+    """Where the scheme draws the folds and no groups are given, copies of a row share a fold."""
+    if not _may_group_copies(training):
+        return _bind(training)
+    plan, rows = training.plan, training.rows
+    members = [member for key in plan.keys for part in key.partitions for member in part.members]
+    hashed = {str(member.column) for member in members if not member.is_derived}
+    copies = copies_among(Rows.of(rows.frame, plan.columns, plan.sources, rows.labels, hashed))
+    return plan.scheme.bind(replace(rows, groups=copies))
 
 
 def _may_group_copies(training: Training) -> bool:
     return training.plan.scheme.is_dealt and training.rows.groups is None
 
 
-def _fit_and_encode(training: Training, n_jobs: Jobs, *, finds_copies: bool) -> tuple[Fitted, Any]:
+def _fit_and_encode(
+    training: Training, bind: Callable[[Training], BoundScheme], n_jobs: Jobs
+) -> tuple[Fitted, Any]:
     plan, frame, labels = training.plan, training.rows.frame, training.rows.labels
     plan.require_count_hides_labels(labels.totals, lambda: labels.overall_by(np.sign))
     if labels.weights_are == "counts" and training.rows.groups is None and not plan.scheme.is_dealt:
         warn_of_split_counts(plan, WeightedFrame(frame, labels))
     threads = thread_count(n_jobs, frame.n_rows)
     result = Result(plan, frame)
-    fitted = _Trainer(training, result=result, finds_copies=finds_copies).run(threads)
+    fitted = _Trainer(training, bind, result=result).run(threads)
     blurs = blurs_of(fitted)  # One key's blur depends on all keys, so it comes last.
     if blurs or plan.options.noise:
         run_all([partial(result.add_noise, key, blurs) for key in plan.keys], threads)
@@ -143,7 +157,9 @@ class _Learnt:
 class _Trainer:
     """One fit. Hierarchies do not depend on each other, so each is a task for a thread."""
 
-    def __init__(self, training: Training, *, result: Result | None, finds_copies: bool) -> None:
+    def __init__(
+        self, training: Training, bind: Callable[[Training], BoundScheme], *, result: Result | None
+    ) -> None:
         self._training = training
         self._plan = plan = training.plan
         self._frame = frame = training.rows.frame
@@ -156,18 +172,12 @@ class _Trainer:
             or plan.past is not None
             or any(key.reads_labels for key in plan.keys)
         )
-        self._finds_copies = finds_copies and self._needs_scheme and _may_group_copies(training)
-        members = [member for part in plan.parts for member in part.members]
-        # The test for copies borrows the codes of plain columns, if they are cheap to keep.
-        self._lent: list[Member] = []
-        if self._finds_copies and frame.n_rows <= _MOST_ROWS_LENT:
-            self._lent = [member for member in members if isinstance(member, Plain)]
         # The first thread that asks for one of these computes it.
-        self._scheme = Once(self._bind)
+        self._scheme = Once(partial(bind, training))
         self._splits = Once(lambda: splits_of(self._scheme()))
         self._totals = Once(self._totals_with_summaries)
-        calls = [(member,) for member in members + self._lent]
-        self._code_member = Shared(lambda member: member.code(frame), calls)
+        members = [(member,) for part in plan.parts for member in part.members]
+        self._code_member = Shared(lambda member: member.code(frame), members)
 
     def run(self, threads: int) -> Fitted:
         plan, learnt = self._plan, self._learnt
@@ -190,15 +200,6 @@ class _Trainer:
             named=self._frame.library != "numpy",
         )
         return fitted.settle() if self._needs_scheme else fitted
-
-    def _bind(self) -> BoundScheme:
-        """Where the scheme draws the folds and no groups are given, copies share a fold."""
-        plan, rows = self._plan, self._training.rows
-        if self._finds_copies:
-            coders = {str(each.column): partial(self._code_member, each) for each in self._lent}
-            table = Rows.of(rows.frame, plan.columns, plan.sources, rows.labels, coders)
-            rows = replace(rows, groups=copies_among(table))
-        return plan.scheme.bind(rows)
 
     def _totals_with_summaries(self) -> Totals:
         labels = self._labels
