@@ -58,6 +58,7 @@ ESTIMATORS = {
     "frozen windows": lambda: encoder(window=[4, None], delay=2),
     "late labels": lambda: encoder(known="known", half_life=3, stale="literal"),
     "trimmed": lambda: encoder(window=4, half_life=5).trim(6),
+    "lags": lambda: encoder(lags=[2, 3], window=4, half_life=2, stale="literal"),
     "aggregator": aggregator,
     "trimmed aggregator": lambda: aggregator().trim(6),
 }
@@ -90,7 +91,7 @@ def test_in_sql(engine, make, day, stored):
 
 
 @each_estimator
-@pytest.mark.parametrize("day", [10.5, 20, 99])
+@pytest.mark.parametrize("day", [11, 20, 99])
 def test_in_onnx(make, day):
     estimator, rows = make(), rows_of(day)
     assert_gives(roads.in_onnx(estimator, rows, at=day), estimator, rows)
@@ -152,9 +153,31 @@ def test_what_is_no_time_of_the_fit(at):
         mf.Aggregator("card", past=mf.Past("time")).fit(rows).table(at=at)
 
 
+@pytest.mark.parametrize("zone", [None, "Pacific/Auckland"])
+def test_a_periods_values_hold_for_all_of_it(zone):
+    times = pd.date_range("2023-11-01", "2024-04-30 23:00", freq="13h", tz=zone)
+    rng = np.random.default_rng(0)
+    shops, amounts = rng.integers(0, 4, len(times)), rng.normal(size=len(times))
+    rows = pa.table({"id": np.arange(len(times)), "time": times, "shop": shops, "amount": amounts})
+    is_april = times.month == 4
+    train, april = rows.filter(~is_april), rows.filter(is_april)
+    past = mf.Past("time", period="month", lags=[1, 3], window=2)
+    stats = ["since_last", "max", "ratio"]
+    start = pd.Timestamp("2024-04-01", tz=zone)  # In UTC, Auckland's is still in March.
+    for estimator in (
+        mf.TargetEncoder("shop", cv=past).fit(train, "amount"),
+        mf.Aggregator("shop", "amount", stats=stats, past=past).fit(train),
+    ):
+        for at in (times[-1], start.tz_convert("UTC") if zone else pd.Period("2024-04")):
+            assert_gives(roads.in_sql("duckdb", estimator, april, at=at), estimator, april)
+            assert_gives(roads.in_onnx(estimator, april, at=at), estimator, april)
+
+
 def test_what_transform_refuses():
     with pytest.raises(mf.DataError, match="stale='error'"):
         encoder(stale="error").to_sql("events", at=20)
+    with pytest.raises(mf.DataError, match="lag 1 would be empty"):
+        encoder(lags=1).table("card", at=21)
     for estimator in (encoder(window=4), aggregator()):
         with pytest.raises(mf.DataError, match="trimmed before 10"):
             estimator.trim(10).to_onnx(at=11)

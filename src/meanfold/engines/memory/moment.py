@@ -52,8 +52,8 @@ def served_at(fitted: Fitted, at: Any) -> Served:
 def _row_at(at: Any, timeline: Timeline) -> Frame:
     """Return a table of one row with only the time, for the timeline to read as any new row."""
     with suppress(pa.ArrowException, MeanfoldError):  # What cannot be read is refused below.
-        column = as_column(at)
-        if len(column) == 1 and read_times(column, "at").kind == timeline.kind:
+        column = as_column(getattr(at, "start_time", at))  # A pandas period has a start.
+        if read_times(column, "at").kind == timeline.kind:
             return read_frame(pa.table({timeline.timing.column: column}))
     raise ParameterError(
         "`at` must be one {kind}, as the times in {column!r} are, not {value!r}.",
