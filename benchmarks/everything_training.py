@@ -381,6 +381,14 @@ def bins(rows):
     return derived(frame, mf.Bins("amount"), [AMOUNT.map_batches(number_of_bin, pl.Int64)])
 
 
+@job("key: `Bins` of levels, by hand")
+def grouped_levels(rows):
+    frame = table(rows).select("key0", "y")
+    groups = [frame["key0"].unique().sort()[start::5].to_list() for start in range(5)]
+    numbers = {level: number for number, group in enumerate(groups) for level in group}
+    return derived(frame, mf.Bins("key0", groups), [pl.col("key0").replace_strict(numbers)])
+
+
 @job("key: `OptimalBins`")
 def optimal_bins(rows):
     frame, others = table(rows).select("amount", "y"), {}
