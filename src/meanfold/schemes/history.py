@@ -26,6 +26,9 @@ OLDEST = 900.0
 STEP = 1 << 15
 """The rows that are worked on at a time, as fresh memory costs more than arithmetic."""
 
+PLACES_PER_CELL = 8
+"""A grid of levels and moments pays if it has at most so many places for each that is used."""
+
 _WORTH_MERGING = 1000
 """For fewer values, a binary search for each is faster than setting up a merge."""
 
@@ -188,7 +191,38 @@ class History:
 
     def position(self, levels: Integers, ranks: Integers) -> Integers:
         """How many cells come before each (level, rank). Sorted questions are much the fastest."""
-        return position(self.stamps, stamp(levels, ranks))
+        if len(levels) < _WORTH_MERGING or self._positions is None:
+            return position(self.stamps, stamp(levels, ranks))
+        # A level after the last one that has cells is clipped to the end.
+        return self._positions.take(
+            np.multiply(levels, len(self.times), dtype=np.intp) + ranks, mode="clip"
+        )
+
+    @cached_property
+    def _positions(self) -> Integers | None:
+        """The `position` of every level and rank, unless that grid would be mostly empty."""
+        n_places = int(self.stamps[-1:].sum() >> 32) * len(self.times) + len(self.times)
+        if n_places > PLACES_PER_CELL * len(self.stamps):
+            return None
+        levels, ranks = unstamp(self.stamps)
+        positions = np.zeros(n_places + 1, np.int32)
+        positions[1:][levels * len(self.times) + ranks] = 1
+        return np.cumsum(positions, out=positions)
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """The first and the last time at which any level has a cell."""
+        ranks = self.stamps.astype(np.int32)  # The low half of a stamp is its rank.
+        first, last = self.times[[ranks.min(), ranks.max()]].tolist()
+        return first, last
+
+    def single(self, start: Integers, stop: Integers) -> Evidence:
+        """What `between` gives runs of at most one cell, without any running sum."""
+        if not len(self.stamps):
+            return self.between(start, stop)
+        has_cell = (stop - start).astype(float)
+        cells = start.astype(np.intp, copy=False)
+        return self.evidence.map(lambda part: part.take(cells, -1, mode="clip") * has_cell)
 
     def before(self, stop: Integers | slice) -> Evidence:
         """The sum of all cells up to each ``stop``."""

@@ -18,7 +18,8 @@ from meanfold.data.frames import Frame
 from meanfold.data.values import Kind
 from meanfold.errors import ParameterError
 from meanfold.keys import Column, Naming
-from meanfold.schemes.history import History, Moments, stamp, tally_in_order
+from meanfold.schemes.grid import tally_cells
+from meanfold.schemes.history import History, Moments, stamp, tally_in_order, unstamp
 from meanfold.schemes.periods import Period, Periods
 from meanfold.schemes.scheme import (
     BoundScheme,
@@ -401,13 +402,12 @@ class BoundPast(BoundScheme):
 
     def gather(self, entries: Entries) -> KeyEvidence:
         counted = self._label_moments or self._moments
-        cells = counted.spread(entries.rows).cells(entries.codes)
-        by_cell = tally_in_order(entries.labels, cells.rows, cells.ordered)
-        history = History(cells.stamps, by_cell, counted.times)
+        stamps, of_entry, by_cell = tally_cells(entries, counted)
+        history = History(stamps, by_cell, counted.times)
+        total = by_cell.added_up(unstamp(stamps)[0], entries.n_levels)
         if self._label_moments is not None:
-            cells = self._moments.spread(entries.rows).cells(entries.codes)
-        windows = self._past.windows(history, cells.stamps, cells.of_row)
-        total = entries.labels.tally(entries.codes, entries.n_levels)
+            stamps, of_entry, *_ = self._moments.spread(entries.rows).cells(entries.codes)
+        windows = self._past.windows(history, stamps, of_entry)
         return KeyEvidence(total, windows, history=history)
 
 

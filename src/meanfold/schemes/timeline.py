@@ -319,7 +319,10 @@ class Horizon:
 
     def sums(self, history: History, seen: SeenCells, window: int) -> Evidence:
         """The evidence of the cells that are seen in a window, faded if it has a half-life."""
-        half_life = self.timeline.timing.half_life_in(window)
+        timing = self.timeline.timing
+        if timing.stretches[window].lag is not None:
+            return history.single(seen.start, seen.stop)
+        half_life = timing.half_life
         if half_life is None:
             return history.between(seen.start, seen.stop)
         cutoffs = self.cutoffs.take(seen.moments)

@@ -144,10 +144,14 @@ class Timing:
 
     @property
     def lengths(self) -> list[Ticks]:
-        """The lengths of the windows and the half-life. Without any, no label is ever forgotten."""
-        lengths = [
-            stretch.start - stretch.end for stretch in self.stretches if stretch.start is not None
-        ]
+        """The lengths of the stretches and the half-life. Without any, no label is forgotten."""
+        return [1] * len(self.lags) + self.window_lengths
+
+    @property
+    def window_lengths(self) -> list[Ticks]:
+        """The `lengths` but for those of lags."""
+        windows = [stretch for stretch in self.stretches if stretch.lag is None]
+        lengths = [window.start - window.end for window in windows if window.start is not None]
         if self.half_life is not None:
             lengths.append(self.half_life)
         return lengths

@@ -26,9 +26,10 @@ from meanfold.smoothing.blend import LARGEST_ALPHA, NO_EFFECT
 Sums: TypeAlias = Mapping[str, Operand]
 """What each level adds to some sums, by the name of the sum."""
 
-Pairs: TypeAlias = Callable[[float], Mapping[str, float]]
-"""Takes a length of stretch, and returns the sums of `pair_terms` over all pairs of that length.
-The result is empty if no level has rows in both stretches of a pair."""
+Pairs: TypeAlias = Callable[[float, int], Mapping[str, float]]
+"""Takes a length of stretch and how many stretches the two of a pair lie apart, and returns the
+sums of `pair_terms` over all such pairs. The result is empty if no level has rows in both
+stretches of a pair."""
 
 _GROUPS_PER_LOG = 64
 """With so many groups for each unit of log size, sizes in a group differ by under 1.6%."""
@@ -334,7 +335,8 @@ class _Slope:
 #
 # Time is cut into stretches, and neighbouring stretches are paired. Where a level lies on the same
 # side of its overall mean in both stretches of a pair, its recent labels tell something that its
-# whole history does not. Each engine cuts its own history, and sums `pair_terms` over the pairs.
+# whole history does not. A lag pairs the periods that lie so far apart, and so finds a season.
+# Each engine cuts its own history, and sums `pair_terms` over the pairs.
 
 
 MOST_LEVELS = 1000
@@ -396,17 +398,19 @@ class Wander(NamedTuple):
     """The variance of a label of weight 1, judged by how far the stretches of a pair lie apart."""
 
 
-def largest_wander(pairs: Pairs, lengths: Sequence[float], target: int) -> Wander | None:
-    """Return the largest moving effect that is beyond doubt at any of the windows' ``lengths``."""
-    wanders = [_wander(pairs, length, target) for length in lengths]
+def largest_wander(
+    pairs: Pairs, lengths: Sequence[float], lags: Sequence[int], target: int
+) -> Wander | None:
+    """Return the largest moving effect that is beyond doubt in any window or at any lag."""
+    # A row comes half a window after the middle of its window, so the stretches are that long,
+    # unless the times are too coarse for them.
+    sums = [pairs(length / 2, 1) or pairs(length, 1) for length in lengths]
+    sums += [pairs(1, lag) for lag in lags]
+    wanders = [_wander(of_pairs, target) for of_pairs in sums]
     return max((wander for wander in wanders if wander is not None), default=None)
 
 
-def _wander(pairs: Pairs, length: float, target: int) -> Wander | None:
-    # A row comes half a window after the middle of its window, so the stretches are that long.
-    sums = pairs(length / 2)
-    if not sums:  # The times are too coarse for such short stretches.
-        sums = pairs(length)
+def _wander(sums: Mapping[str, float], target: int) -> Wander | None:
     if not sums or sums["pairs"] < _FEWEST_PAIRS:
         return None
     # Without a moving effect, a gap is at least as large as a product. With a strong one, the

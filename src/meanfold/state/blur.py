@@ -2,7 +2,7 @@
 
 The mean of a large level moves so slowly that its last digits date a row. Where labels vary with
 time, trees then learn which days were bad, and that is of no use on later ones. `blurs_of` sizes
-the noise of each output, and an engine adds it with `Blur.draws` and `Blur.apply`.
+the noise of each output, and an engine adds it with the methods of its `Blur`.
 """
 
 import math
@@ -22,6 +22,10 @@ from meanfold.statistics import MEAN, Context
 USUAL_BLUR = 0.05
 """The noise of ``blur="auto"``, in standard deviations of a label within its level. That is as
 uncertain as the mean of 400 labels, so smaller levels lose little."""
+
+CYCLE = 65_521
+"""The noise repeats after so many rows, so that it is worked out once however long a table is.
+The number is a prime, so that no regular order of the rows keeps step with it."""
 
 _MARGIN = 3
 """A rate within so many deviations of the noise from 0 or 1 stays exact, or it would drown."""
@@ -44,7 +48,7 @@ class Blur:
     """The factor and the shift with which `draws` scrambles the row numbers."""
 
     def draws(self, places: Operand) -> Operand:
-        """Return whole numbers below `PRIME` that look random, for row numbers below it.
+        """Return whole numbers below `PRIME` that look random, for row numbers modulo `CYCLE`.
 
         They are arithmetic, so that a row gets the same noise in memory and on an engine.
         """
@@ -52,9 +56,13 @@ class Blur:
         mixed = (places * factor + shift) % PRIME
         return mixed * mixed % PRIME
 
-    def apply(self, values: Operand, draws: Operand, ops: Arithmetic) -> Operand:
-        """Return the values with the noise that their `draws` stand for."""
-        blurred = values + self.deviation * _normal(draws, ops)
+    def noise(self, draws: Operand, ops: Arithmetic) -> Operand:
+        """Return the noise that some `draws` stand for."""
+        return self.deviation * _normal(draws, ops)
+
+    def apply(self, values: Operand, noise: Operand, ops: Arithmetic) -> Operand:
+        """Return the values with their `noise`."""
+        blurred = values + noise
         if self.is_rate:
             margin = _MARGIN * self.deviation
             is_near_edge = (values < margin) | (values > 1 - margin)

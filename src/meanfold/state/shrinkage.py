@@ -163,9 +163,10 @@ class _Estimates:
 
     def _wander(self, target: int) -> Wander | None:
         pairs = self.levels().pairs
-        if pairs is None:
+        timing = self._plan.scheme.timing
+        if pairs is None or timing is None:
             return None
-        return largest_wander(pairs, self._plan.scheme.lengths, target)
+        return largest_wander(pairs, timing.window_lengths, timing.lags, target)
 
     @cached_property
     def _by_weight(self) -> SizeGroups:
@@ -200,13 +201,12 @@ def with_pairs(
 
 
 def _sum_pairs(
-    levels: Evidence, history: History, spans: Sequence[slice], length: float
+    levels: Evidence, history: History, spans: Sequence[slice], length: float, apart: int
 ) -> dict[str, float]:
     """Cut a history into pairs of stretches of this ``length``, and sum their `pair_terms`."""
     if not len(history.stamps):
         return {}
-    moments = history.stamps.astype(np.int32)  # The low half of a stamp is its moment.
-    first, last = history.times[[moments.min(), moments.max()]].tolist()
+    first, last = history.span
     n_rows = levels.row_count
     fewest = max(np.sort(n_rows)[-MOST_LEVELS:][0], fewest_rows(first, last, length))
     chosen = np.flatnonzero(n_rows >= fewest)
@@ -216,14 +216,18 @@ def _sum_pairs(
     # Each row of `cells` says where the stretches of one level begin in the history.
     cells = history.position(np.repeat(chosen, len(edges)), np.tile(edges, len(chosen)))
     cells = cells.reshape(len(chosen), -1)
-    start, middle, stop = cells[:, :-2:2], cells[:, 1:-1:2], cells[:, 2::2]
-    is_filled = (start < middle) & (middle < stop)
+    start, stop = cells[:, :-1], cells[:, 1:]
+    stretches = np.arange(len(edges) - 1 - apart)
+    early = stretches[stretches // apart % 2 == 0]
+    is_filled = (start < stop)[:, early] & (start < stop)[:, early + apart]
     if not is_filled.any():
         return {}
-    early = history.between(start[is_filled], middle[is_filled])
-    late = history.between(middle[is_filled], stop[is_filled])
+    add_up = history.single if (stop - start).max() == 1 else history.between
+    sides = [
+        add_up(start[:, at][is_filled], stop[:, at][is_filled]) for at in (early, early + apart)
+    ]
     whole_level = levels.take(chosen[is_filled.nonzero()[0]])
-    terms = pair_terms([early.column, late.column, whole_level.column], spans)
+    terms = pair_terms([side.column for side in (*sides, whole_level)], spans)
     return {name: float(term.sum()) for name, term in terms.items()}
 
 

@@ -23,7 +23,7 @@ from meanfold.plan.outputs import Measure, Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.folds import PRIME, fold_of_id
 from meanfold.state.base import State
-from meanfold.state.blur import Blur, blurs_of
+from meanfold.state.blur import CYCLE, Blur, blurs_of
 
 Outputs: TypeAlias = dict[str, nw.Expr]
 """An expression for each output, by its name."""
@@ -277,8 +277,9 @@ def _with_blur(engine: Engine, blurs: Mapping[str, Blur], encoded: _Encoded) -> 
     outputs = dict(encoded.outputs)
     draws = {}
     for number, (name, blur) in enumerate(blurs.items()):
-        draws[f"draw{number}"] = blur.draws(engine.col(_PLACE) % PRIME)
-        outputs[name] = blur.apply(outputs[name], nw.col(f"draw{number}"), EXPRESSIONS)
+        draws[f"draw{number}"] = blur.draws(engine.col(_PLACE) % CYCLE)
+        noise = blur.noise(nw.col(f"draw{number}"), EXPRESSIONS)
+        outputs[name] = blur.apply(outputs[name], noise, EXPRESSIONS)
     return _Encoded(engine.with_native(encoded.frame, draws), outputs)
 
 

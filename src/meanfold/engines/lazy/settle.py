@@ -114,7 +114,7 @@ def _add_up(engine: Engine, levels: Lazy, number: nw.Expr, sums: Sums) -> dict[s
 
 
 def _sum_pairs(
-    engine: Engine, plan: EncoderPlan, tables: StoredKey, history: Lazy, length: float
+    engine: Engine, plan: EncoderPlan, tables: StoredKey, history: Lazy, length: float, apart: int
 ) -> dict[str, float]:
     """Cut a history into pairs of stretches of a length, and add up their `pair_terms`.
 
@@ -133,11 +133,13 @@ def _sum_pairs(
     names = [WEIGHT, *(f"total{column}" for column in range(plan.width))]
     early, late = prefixed("early", names), prefixed("late", names)
     stretch = ((time - span["first"]).cast(nw.Float64) / float(length) + LEAD).floor()
+    # Runs of `apart` stretches are early and late in turn, and an early one names its pair.
+    side = (stretch / apart).floor() % 2
     summands = {}
     for name in names:
-        summands[early[name]] = nw.col(name) * (stretch % 2 == 0).cast(nw.Float64)
-        summands[late[name]] = nw.col(name) * (stretch % 2 == 1).cast(nw.Float64)
-    pairs = tally(history.with_columns(pair=(stretch / 2).floor()), [*tables.on, "pair"], summands)
+        summands[early[name]] = nw.col(name) * (side == 0).cast(nw.Float64)
+        summands[late[name]] = nw.col(name) * (side == 1).cast(nw.Float64)
+    pairs = tally(history.with_columns(pair=stretch - side * apart), [*tables.on, "pair"], summands)
     pairs, level_sums = look_up_sums(engine, pairs, levels, tables.on, names, "level")
 
     sides = [columns_under(early), columns_under(late), level_sums]

@@ -16,11 +16,9 @@ from meanfold.plan.outputs import Measure, Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.scheme import VisibleCells
 from meanfold.smoothing.blend import Shrinkage
-from meanfold.state.blur import Blur
+from meanfold.state.blur import CYCLE, Blur
 from meanfold.state.evaluation import evaluate_cells
 
-_ROWS_IN_CACHE = 1 << 13
-"""The temporary arrays of so many rows stay in the processor's cache."""
 _LEVELS_PER_ROW = 20
 """With more levels for each row than this, the rows pick their values before any are cast."""
 
@@ -103,9 +101,9 @@ class Result:
                 rng = np.random.default_rng([options.seed, self.plan.encoded[output.name] + 1])
                 values *= rng.normal(1, options.noise, len(values))
             if blur := blurs.get(output.name):
-                for rows in blocks(len(values), _ROWS_IN_CACHE):
-                    draws = blur.draws(np.arange(rows.start, rows.stop))
-                    values[rows] = blur.apply(values[rows], draws, ARRAYS)
+                noise = blur.noise(blur.draws(np.arange(min(len(values), CYCLE))), ARRAYS)
+                for rows in blocks(len(values), CYCLE):
+                    values[rows] = blur.apply(values[rows], noise[: rows.stop - rows.start], ARRAYS)
 
     def to_native(self) -> Any:
         """Finish the result, as the user's kind of table with the columns that pass through."""

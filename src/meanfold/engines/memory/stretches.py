@@ -126,7 +126,9 @@ class Stretches:
         """Return the sums of the runs that are seen."""
         span = slice(int(seen.start.min()), int(seen.stop.max()))
         are_close = span.stop - span.start <= _CLOSE_TOGETHER * len(seen.start)
-        if self._horizon.timeline.timing.half_life_in(window) is not None or not are_close:
+        timing = self._horizon.timeline.timing
+        is_lag = timing.stretches[window].lag is not None
+        if is_lag or timing.half_life is not None or not are_close:
             return self._horizon.sums(history, seen, window)
         # Running sums over only that part of the history stay in the cache.
         part = History(history.stamps[span], history.evidence.block(span), history.times)
