@@ -113,22 +113,32 @@ class Case:
     def frame(self, rows):
         return self.library(self.arrow(rows))
 
-    def past(self, **more):
-        def in_units(days):
-            return None if days is None else self.clock.duration(days)
+    @property
+    def lags(self):
+        return (self.scheme.past or {}).get("lags", [])
 
+    @property
+    def period(self):
+        return "day" if self.lags and not pa.types.is_integer(self.clock.type) else None
+
+    def duration(self, days):
+        return days if days is None or self.lags else self.clock.duration(days)
+
+    def past(self, **more):
         arguments = dict(self.scheme.past)
         for name in arguments.keys() & {"window", "delay", "half_life"}:
             days = arguments[name]
-            arguments[name] = [*map(in_units, days)] if isinstance(days, list) else in_units(days)
-        return mf.Past(TIME, **arguments, **more)
+            is_list = isinstance(days, list)
+            arguments[name] = [*map(self.duration, days)] if is_list else self.duration(days)
+        return mf.Past(TIME, period=self.period, **arguments, **more)
 
     def windows(self):
-        """By the end of an output's name."""
+        """The ``window`` or the ``lag`` of the references, by the end of an output's name."""
         window = (self.scheme.past or {}).get("window")
+        lags = {f"_lag{lag}": {"lag": lag} for lag in self.lags}
         if not isinstance(window, list):
-            return {"": window}
-        return {f"_{self.clock.duration(days) if days else 'all'}": days for days in window}
+            return lags or {"": {"window": window}}
+        return lags | {f"_{self.duration(days) or 'all'}": {"window": days} for days in window}
 
     def fitted(self, rows=None, **params):
         return self.make().set_params(**params).fit(**self.training(rows or self.rows))

@@ -44,8 +44,9 @@ def of_new_rows(case, estimator, history, rows, *, alone=False):
     counts_from = rule.pop("known", TIME)
     times, at = [row[counts_from] for row in history], [row[TIME] for row in rows]
     labelled = [weight_of(row) > 0 for row in history]
+    past = reference.past_periods if rule.pop("lags", None) else reference.past
     schemes = {
-        suffix: reference.past(times, labelled, at, **rule | {"window": window})
+        suffix: past(times, labelled, at, **rule | window)
         for suffix, window in case.windows().items()
     }
     return _encoded(case, estimator, history, rows, schemes)
@@ -122,7 +123,7 @@ def _formulas(case, encoder, history, key, window):
         return lambda path, sees: reference.value(stat, path, sees, y, w, smooth, unseen)
 
     def auto(ending):
-        is_recent = case.windows()[window] or "half_life" in (case.scheme.past or {})
+        is_recent = any(case.windows()[window].values()) or "half_life" in (case.scheme.past or {})
         alphas, centres = encoder.smooth_[key], np.ravel(encoder.target_mean_)
         alphas = alphas.values() if case.has_several_targets else [alphas] * len(labels)
 
@@ -203,9 +204,15 @@ def _aggregated(case, history, rows, *, alone):
 
 def _aggregate(case, stat, row, events, window):
     rule, timed = case.scheme.past or {}, case.scheme.past is not None
-    seen = aggregates_reference.visible(row, events, ["level"], window, rule.get("delay", 0), timed)
+    # A lag is a window of one period, which ends so long before the row.
+    length, delay = (
+        (1, window["lag"] - 1) if "lag" in window else (window["window"], rule.get("delay", 0))
+    )
+    seen = aggregates_reference.visible(row, events, ["level"], length, delay, timed)
     if stat == "since_last":
-        return aggregates_reference.statistic(stat, row, seen) * case.clock.seconds
+        return aggregates_reference.statistic(stat, row, seen) * (
+            1 if case.lags else case.clock.seconds
+        )
     if stat != "count":
         seen = [other for other in seen if other["amount"] is not None]
     weights = [0.5 ** ((row["time"] - o["time"]) / rule.get("half_life", math.inf)) for o in seen]

@@ -306,7 +306,7 @@ class Scheme:
     uses_seed: bool = False
     groups: str | None = None
     past: dict | None = None
-    """The arguments of `Past`, with durations in days."""
+    """The arguments of `Past`, with durations in days. With lags, dates get days as periods."""
 
 
 def folds_by(column, n_folds):
@@ -360,6 +360,8 @@ SCHEMES = {
     "Past with a half-life": past(half_life=3, delay=2),
     "literal Past": past(window=7, stale="literal"),
     "Past with late labels": past(window=[2, 5], known=KNOWN, half_life=4),
+    "Past with a lag": past(lags=[8], window=[2], half_life=3),
+    "literal Past with lags": past(lags=[2, 3], delay=1, stale="literal"),
 }
 
 PASTS = {
@@ -367,6 +369,7 @@ PASTS = {
     "Past": past(),
     "Past with windows": past(window=[4, None], delay=1),
     "Past with a half-life": past(window=3, half_life=3),
+    "Past with lags": past(lags=[2, 5], window=[3], delay=1),
 }
 
 

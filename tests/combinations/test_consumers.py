@@ -55,7 +55,7 @@ def test_table(case):
 
 
 def check_that_tables_list_what_rows_get(case, encoder, tables):
-    if case.min_count > 1 or (case.scheme.past or {}).get("stale") == "literal":
+    if case.min_count > 1 or case.lags or (case.scheme.past or {}).get("stale") == "literal":
         return
     later = [row for row in case.rows if weight_of(row)]
     if case.scheme.past is not None:

@@ -163,8 +163,10 @@ def options_of(case):
     options = [case.key.options, case.scheme.options, "--stats", ",".join(case.stats)]
     for name, given in (case.scheme.past or {}).items():
         for each in given if isinstance(given, list) else [given]:
-            each = each if name == "known" else case.clock.duration(each)
+            each = each if name == "known" else case.duration(each)
             options += [f"--{name.replace('_', '-')} {each}"]
+    if case.period:
+        options += [f"--period {case.period}"]
     smooth = case.smooth
     if isinstance(smooth, mf.Sigmoid):
         smooth = f"sigmoid:{smooth.midpoint},{smooth.width}"

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
 
 import meanfold as mf
 import reference
@@ -277,6 +278,66 @@ def test_refreshing_and_trimming_equal_one_fit():
         encoder.transform_one({"shop": "a", "t": datetime(2024, 9, 5, tzinfo=UTC)})
     with pytest.raises(mf.MeanfoldError, match="2042-07, far past the end"):
         encoder.trim(before="2042-07-20T12:00+02:00")
+
+
+def seasonal(n_items=150, n_months=48, rows_each=1):
+    """Each item has its own season, and no lasting effect. Neighbouring months are unrelated."""
+    rng = np.random.default_rng(0)
+    item, month, _ = np.indices((n_items, n_months, rows_each)).reshape(3, -1)
+    season = rng.normal(size=(n_items, 12))
+    season -= season.mean(axis=1, keepdims=True)
+    dates = pd.date_range("2020-01-01", periods=n_months, freq="MS", unit="us")
+    y = season[item, month % 12] + rng.normal(0, 0.5, len(item))
+    return pd.DataFrame({"id": range(len(y)), "shop": item, "t": dates[month], "y": y})
+
+
+@pytest.mark.parametrize("road", ["memory", *LOCAL])
+def test_default_smoothing_finds_a_season_at_its_lag(road):
+    rows = seasonal()
+    encoder = mf.TargetEncoder("shop", cv=mf.Past("t", period="month", lags=[1, 12]))
+    found = np.array(trained_on(road, encoder, rows)["shop_lag12"])
+    assert encoder.smooth_["shop"] == pytest.approx(0.25, abs=0.07)  # noise over effect
+    has_a_year = rows["t"] >= "2021-01-01"
+    assert np.std((rows["y"] - found)[has_a_year]) < 0.7  # 1.08 without the lag
+
+
+def test_compare_and_audit_give_lags_the_labels_as_they_arrive():
+    rows = seasonal(40).drop(columns="id")
+    encoder = mf.TargetEncoder("shop", cv=mf.Past("t", period="month", lags=[1, 12]))
+    as_periods = rows.assign(t=rows["t"].dt.to_period("M"))
+    skills = []
+    for table, history in [(rows, "frozen"), (rows, "refreshed"), (as_periods, "frozen")]:
+        found = mf.compare({"lags": encoder}, table, "y", model=Ridge(), cv=2, history=history)
+        skills.append(found.set_index("encoder")["mean"]["lags"])
+    assert skills[0] == skills[1] > 30
+    assert skills[2] == pytest.approx(skills[0], abs=1)
+    report = mf.audit(encoder, rows, "y")
+    assert not report.leaks
+    assert "shop" in str(report)
+
+
+def test_the_search_keeps_a_key_for_its_lag():
+    rows = seasonal(40).drop(columns="id").astype({"shop": str})
+    rows["t"] = rows["t"].dt.to_period("M")
+    search = mf.AutoTargetEncoder(cv=mf.Past("t", lags=12), progress=False)
+    found = search.fit_transform(rows, "y").filter(like="lag12")
+    assert found.corrwith(rows["y"]).max() > 0.6
+    later = rows.assign(t=rows["t"] + 12).drop(columns="y")
+    assert search.transform(later).filter(like="lag12").corrwith(rows["y"]).max() > 0.9
+
+
+@pytest.mark.parametrize("rows_each", [1, 3])
+def test_many_rows_on_a_grid_with_holes_equal_pandas(rows_each):
+    rows = seasonal(rows_each=rows_each).sample(frac=0.6, random_state=0)
+    encoder = sums(period="month", lags=[1, 12], window=2)
+    found = encoder.fit_transform(rows, "y")
+    last, before = (shifted_in_pandas(rows, "month", lag).to_numpy() for lag in (1, 2))
+    assert_allclose(found["shop_lag1"], last, atol=1e-9)
+    assert_allclose(found["shop_2"], last + before, atol=1e-9)
+    some_unseen = rows.assign(shop=rows["shop"].where(rows["shop"] > 2, 999))
+    assert_allclose(
+        encoder.transform(some_unseen)["shop_lag1"], last * (rows["shop"] > 2), atol=1e-9
+    )
 
 
 def test_an_aggregator_serves_its_backtest_event_by_event():

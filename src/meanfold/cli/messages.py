@@ -52,12 +52,16 @@ _REMEDIES: dict[type[errors.Message], str] = {
         "Give --lookup-prefix to join tables instead; --create-tables gives them."
     ),
     errors.StaleRowsError: "Fit on newer rows.",
+    errors.LateLagError: (
+        "For that horizon, fit with --lags of {horizon} or more and --delay {delay}. Or fit on "
+        "newer rows."
+    ),
     errors.StrayGapError: (
-        "Correct or drop them or, if the gap is real, leave out --window and --half-life."
+        "Correct or drop them or, if the gap is real, leave out --window, --lags and --half-life."
     ),
     errors.SpelledDatesError: (
-        "Give --date-format {format!r}, or use a count of periods such as year * 12 + month. If "
-        "they are a count already, subtract the smallest."
+        "Give --date-format {format!r}, and --period to count in days or months. If they are a "
+        "count already, subtract the smallest."
     ),
     errors.UnknownClassError: "Use this encoder from Python, after importing that class.",
     errors.OneClassWarning: "Check the labels. --positive says which of two classes counts as 1.",

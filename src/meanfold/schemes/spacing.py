@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
-from meanfold.data.dates import ISO, zones_in
+from meanfold.data.dates import zones_in
 from meanfold.data.frames import Frame
 from meanfold.data.values import Kind, decoded, is_text, kind_of
 from meanfold.errors import MeanfoldError, ParameterError, SpelledDatesError
@@ -29,7 +29,7 @@ from meanfold.schemes.times import (
     read_times,
     ticks,
 )
-from meanfold.schemes.zones import zone_named
+from meanfold.schemes.zones import offsets_in, only_offset
 
 _Scheme = TypeVar("_Scheme", bound=Scheme)
 _Past = TypeVar("_Past", bound=Past)
@@ -45,7 +45,6 @@ _FEWEST_TIMES = 3
 _FEWEST_STEPS = 3
 """Fewer steps between months can all be whole quarters by chance."""
 _ALL_TIMES = 2**62
-_OFFSET = ":.*(?P<offset>Z|[+-][0-9:]+)$"
 _FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 """How a whole number spells a date, by its number of digits."""
 
@@ -125,7 +124,7 @@ def _zone_for(past: Past, columns: Columns) -> str | None:
     elif True not in zones_in(first):
         own = None
     else:
-        own = past.zone or _only_offset(name, columns)
+        own = past.zone or only_offset(offsets_in(columns.distinct(name, _ALL_TIMES)), name)
     if own is None:
         _require_no_zone(past)
     return past.zone or own
@@ -139,25 +138,6 @@ def _require_no_zone(past: Past) -> None:
             parameter="cv",
             column=past.time_column,
         )
-
-
-def _only_offset(name: str, columns: Columns) -> str:
-    """The offset that all ISO times have. Several offsets do not tell which zone is meant."""
-    texts = columns.distinct(name, _ALL_TIMES)
-    endings = pc.extract_regex(texts.filter(pc.match_substring_regex(texts, ISO.pattern)), _OFFSET)
-    offsets = pc.struct_field(endings, "offset").unique().drop_null().to_pylist()
-    zones = sorted({str(zone_named(offset)).removeprefix("UTC") or "UTC" for offset in offsets})
-    if len(zones) > 1:
-        raise ParameterError(
-            "The times in {column!r} have several offsets, such as {one} and {other}, so it is "
-            "unclear when a period begins.",
-            "Name their time zone, as in `zone='Europe/Oslo'` or `zone='UTC'`.",
-            parameter="cv",
-            column=name,
-            one=zones[0],
-            other=zones[1],
-        )
-    return zones[0] if zones else "UTC"  # The fit refuses text that is no time.
 
 
 def _values_if(columns: Columns, name: str, holds: Callable[[pa.Array], bool]) -> pa.Array | None:

@@ -12,9 +12,13 @@ from itertools import pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from meanfold.errors import ParameterError
 
 _FIXED = re.compile(r"([+-])([01][0-9]|2[0-3]):?([0-5][0-9])?")
+_ENDING = ":.*(?P<offset>Z|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9])?)$"
 _DAY = 86_400
 _SPAN = 512 * _DAY
 """Changes of the clocks are found, and kept, for so many seconds at a time."""
@@ -39,6 +43,28 @@ def zone_named(name: str) -> tzinfo:
             parameter="zone",
             zone=name,
         ) from None
+
+
+def offsets_in(texts: pa.Array) -> pa.Array:
+    """The ``Z`` or the offset at the end of each time, or null if it has none."""
+    return pc.struct_field(pc.extract_regex(texts, _ENDING), "offset")
+
+
+def only_offset(offsets: pa.Array, column: str) -> str:
+    """The one zone that a column's `offsets_in` stand for. Several do not tell which is meant."""
+    spellings = offsets.unique().drop_null().to_pylist()
+    zones = sorted({str(zone_named(offset)).removeprefix("UTC") or "UTC" for offset in spellings})
+    if len(zones) > 1:
+        raise ParameterError(
+            "The times in {column!r} have several offsets, such as {one} and {other}, so it is "
+            "unclear when a period begins.",
+            "Name their time zone, as in `zone='Europe/Oslo'` or `zone='UTC'`.",
+            parameter="cv",
+            column=column,
+            one=zones[0],
+            other=zones[1],
+        )
+    return zones[0] if zones else "UTC"
 
 
 def offset_at(zone: str, second: int) -> int:

@@ -27,6 +27,7 @@ from meanfold.validation.encoded_rows import EncodedRows, as_features
 from meanfold.validation.encoders import (
     Encoder,
     estimators_in,
+    has_lags,
     looks_back,
     our_encoders,
     require_encoder,
@@ -93,6 +94,7 @@ def compare(
     history : {"frozen", "refreshed"}, default="frozen"
         Under `Past`, whether held-out rows see only the training labels, or also each other's as
         they become known. The model, and encoders without `Past`, stay as they were fitted.
+        Lags never freeze, so an encoder that has them is always refreshed.
     target_type : {"auto", "binary", "multiclass", "continuous"}, default="auto"
         How the target is read, also by meanfold's encoders that state none. By default they guess,
         as in a pipeline, and the score follows the model, or else an encoder, or else that guess.
@@ -153,7 +155,7 @@ def compare(
                     blanked = _blanked(data, unread)
                     earlier, later = blanked.take(train_rows), blanked.take(test_rows)
                 fitted = FittedCopy(encoder, earlier, seed)
-                if history == "refreshed" and looks_back(encoder):
+                if has_lags(encoder) or (history == "refreshed" and looks_back(encoder)):
                     fitted.refresh(later)
                 encoded_test = fitted.transform(later)
             except Exception as error:

@@ -120,9 +120,9 @@ def as_features(
         train_column = train.frame.column(name)
         test_column = test.frame.column(name)
         if time_column in _possible_sources(name):
-            # Times may be text. As codes, all the later ones would be unseen.
-            train_column = parsed_times(train_column, name)
-            test_column = parsed_times(test_column, name)
+            # Times may be text or periods. As codes, all the later ones would be unseen.
+            train_column = parsed_times(train.frame.times(name), name)
+            test_column = parsed_times(test.frame.times(name), name)
         train_values, test_values = _as_numbers(train_column, test_column, name)
         filler = _filler(train_values, allow_missing=allow_missing)
         train_features[:, index] = np.where(np.isfinite(train_values), train_values, filler)

@@ -78,6 +78,12 @@ def looks_back(encoder: Encoder) -> bool:
     return any(scheme_of(step.cv).time_column is not None for step in our_encoders(encoder))
 
 
+def has_lags(encoder: Encoder) -> bool:
+    """Whether the encoder, or a step of it, has lags of labels. Those need a fresh history."""
+    timings = (scheme_of(step.cv).timing for step in our_encoders(encoder))
+    return any(timing.lags for timing in timings if timing)
+
+
 def aggregator_pasts(*encoders: Encoder) -> list[Past]:
     """A bare `Past` on the time column of each `Aggregator` that looks back.
 

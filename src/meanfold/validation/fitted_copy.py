@@ -201,7 +201,7 @@ def _refresh(encoder: Encoder, X: Any, y: Any, weights: Floats | None) -> None:
                 _refresh(step, step_input, y, weights)
     else:
         raise ParameterError(
-            "`history='refreshed'` cannot reach an encoder inside a {holder}.",
+            "`history='refreshed'`, which lags imply, cannot reach an encoder inside a {holder}.",
             "Give the encoder by itself, as a part of `Features`, or as a step of a Pipeline.",
             parameter="history",
             holder=type(encoder).__name__,

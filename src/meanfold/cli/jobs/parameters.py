@@ -5,7 +5,7 @@ This runs before a file is read, so that a mistyped option is refused at once.
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import meanfold as mf
 from meanfold.cli.options import FitOptions, flag
@@ -58,7 +58,7 @@ def chosen_scheme(
     _require_one_scheme(options)
     if options.time is not None:
         return _past(options, role_names)
-    for name in ("window", "delay", "known", "half_life", "blur"):
+    for name in ("period", "zone", "lags", "window", "delay", "known", "half_life", "blur"):
         if getattr(options, name) is not None:
             raise ParameterError(
                 "{option} needs --time, the column that says when a row happened.",
@@ -110,8 +110,12 @@ def _past(options: FitOptions, role_names: Mapping[str, str]) -> mf.Past:
     windows = [_number_or_word(text) for text in comma_separated(options.window)]
     # Only a list of windows puts their lengths into the names of the outputs.
     only_window = windows[0] if windows else None
+    lags = [_number_or_word(text) for text in comma_separated(options.lags)]
     return mf.Past(
         role_names["time"],
+        period=cast(Any, options.period),  # `Past` checks it.
+        zone=options.zone,
+        lags=lags or None,
         window=windows if len(windows) > 1 else only_window,
         delay=_number_or_word(options.delay) if options.delay else 0,
         known=None if options.known is None else role_names["known"],

@@ -6,6 +6,7 @@ drawn, so that memory and DuckDB give the same numbers.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,13 @@ import meanfold as mf
 from meanfold.cli.files.input_file import FileColumn, InputFile, ReadSettings, folded
 from meanfold.cli.files.reading import read_file
 from meanfold.cli.jobs.assembly import OutputsOf, rows_for_encoder
-from meanfold.cli.jobs.columns import column_kind, read_moments, read_numbers, read_time_column
+from meanfold.cli.jobs.columns import (
+    column_kind,
+    known_text,
+    read_moments,
+    read_numbers,
+    read_time_column,
+)
 from meanfold.cli.jobs.keys import ChosenKeys
 from meanfold.cli.jobs.levels import na_rule, read_target_column
 from meanfold.cli.jobs.parameters import (
@@ -32,10 +39,12 @@ from meanfold.cli.messages import counted, note, showing_progress
 from meanfold.cli.options import Engine, FitOptions, ReadOptions, flag
 from meanfold.cli.values.spelling import as_csv_text, as_level_text, name_in_sql, tidy
 from meanfold.cli.workspace import Workspace, in_threads
+from meanfold.data.spelled import dates
 from meanfold.data.spelled.kinds import NUMERIC_KINDS, declared_kind
 from meanfold.errors import DataError, ParameterError
 from meanfold.plan.ids import likely_ids, sampled_rows
 from meanfold.schemes.copies import Rows, copies_among
+from meanfold.schemes.zones import offsets_in, only_offset
 
 # These are the added columns. A header never starts with a space, so no file has such names.
 _ROW_NUMBER = " row"
@@ -89,6 +98,8 @@ class TrainingFile:
             self._keys = ChosenKeys(self.file, options, list(self._roles.values()))
             self._save_kinds_of_passed_columns()
             self._inputs = self._read_inputs()
+            if options.period and not options.zone:
+                self._options = replace(options, zone=_own_zone(self._roles["time"]))
             # The ids stand in the place of the group's column, unless a key reads that.
             group = self.role_names.get("group")
             self.group_ids = _GROUP_ID if group in self._inputs else group
@@ -128,7 +139,8 @@ class TrainingFile:
     def rows_in_memory(self) -> int:
         """Guess how many rows can be fitted in half the memory. The file takes the other half."""
         n_outputs = self._outputs_per_statistic()
-        for values in (self._options.stats, self._options.window):
+        stretches = [*(self._options.lags or []), *(self._options.window or [])]
+        for values in (self._options.stats, stretches):
             n_outputs *= max(len(comma_separated(values)), 1)
         per_row = (len(self._keys.specs) + 1) * (_BYTES_PER_KEY + _BYTES_PER_OUTPUT * n_outputs)
         return self._work.memory // (2 * per_row)
@@ -382,6 +394,16 @@ class TrainingFile:
         select = ", ".join(f"{name_in_sql(name)} AS e{at}" for at, name in enumerate(names))
         table = self._work.store([result.order(name_in_sql(_ROW_NUMBER)).select(select)])
         return lambda start, part: self._work.fetch(table, start, len(part)).rename_columns(names)
+
+
+def _own_zone(times: FileColumn) -> str | None:
+    """Return the zone that Python would find in a column, as the command hands on times in UTC."""
+    if declared_kind(times.type) != "text":
+        return getattr(times.type, "tz", None)
+    if not known_text(times).map(dates.has_zone).first_hit():
+        return None
+    offsets, _ = known_text(times).map(offsets_in).distinct()
+    return only_offset(offsets, times.name)
 
 
 def _find_roles(file: InputFile, options: FitOptions) -> dict[str, FileColumn]:

@@ -23,7 +23,7 @@ from meanfold.validation.auditing.shuffles import (
     shuffles_needed,
     tested_columns,
 )
-from meanfold.validation.encoders import Encoder, our_encoders, require_encoder
+from meanfold.validation.encoders import Encoder, has_lags, our_encoders, require_encoder
 from meanfold.validation.fitted_copy import FittedCopy
 from meanfold.validation.labelled_rows import LabelledRows, read_labelled_rows
 from meanfold.validation.outer_splits import audit_split, draw_folds, thinned
@@ -197,6 +197,8 @@ def audit(
     fresh = data.take(fresh_rows)
 
     fitted = FittedCopy(encoder, train, seed)
+    if has_lags(encoder):  # Without the labels of the fresh rows, most of their lags are empty.
+        fitted.refresh(fresh)
     tests = _LeakTests(fitted, train, fresh, rng)
     findings = [tests.finding(key, LevelCounts(key, data.frame, split)) for key in tests.keys]
     setting = Setting(fitted, data, fresh, tests.n_shuffles, findings)
