@@ -45,6 +45,7 @@ nav:
   - Guides:
       - guides/competitions.md
       - guides/fraud.md
+      - guides/forecasting.md
       - guides/scorecard.md
       - guides/rates.md
       - guides/production.md

@@ -76,7 +76,10 @@ class Sample:
 
         self.numeric_columns = numeric_columns(training)
         needed = [*plan.sources, *plan.scheme.columns, *self.numeric_columns]
-        columns = {name: training.rows.frame.column(name).take(chosen) for name in needed}
+        frame = training.rows.frame
+        columns = {name: frame.column(name).take(chosen) for name in needed}
+        if plan.past:
+            columns |= {name: frame.times(name).take(chosen) for name in plan.past.columns}
         self.frame = read_frame(pa.table(columns))
         self.holdout = HoldOut(training, chosen, self.frame, self.labels)
 

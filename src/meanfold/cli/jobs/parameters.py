@@ -110,7 +110,7 @@ def _past(options: FitOptions, role_names: Mapping[str, str]) -> mf.Past:
     windows = [_number_or_word(text) for text in comma_separated(options.window)]
     # Only a list of windows puts their lengths into the names of the outputs.
     only_window = windows[0] if windows else None
-    lags = [_number_or_word(text) for text in comma_separated(options.lags)]
+    lags: list[Any] = [_number_or_word(text) for text in comma_separated(options.lags)]
     return mf.Past(
         role_names["time"],
         period=cast(Any, options.period),  # `Past` checks it.
