@@ -52,6 +52,7 @@ class FittedCopy:
         self.fit_arguments: dict[str, object] = {}
         """Those of ``sample_weight`` and ``groups`` that the copy was fitted with."""
         self._seed = seed
+        self._labels = data.labels
         for step in estimators_in(self.encoder):
             if hasattr(step, "get_params"):
                 _prepare(step, data, seed, reseed=reseed)
@@ -76,7 +77,19 @@ class FittedCopy:
         return self.transform(data)
 
     def refresh(self, data: LabelledRows) -> None:
-        """Add the labels of rows to the history of an encoder that looks back."""
+        """Add the labels of rows to the history of an encoder that looks back.
+
+        Rows of a class that the fit did not see are left out, as the encoder has no output for it.
+        """
+        is_known = np.ones(len(data), bool)
+        has_weight = self._labels.weights() > 0
+        for number, target in enumerate(data.labels.targets.each):
+            if target.kind == "multiclass":
+                seen = self._labels.values[number][has_weight]
+                is_known &= np.isin(data.labels.values[number], seen)
+        if not is_known.any():
+            return
+        data = data.take(np.flatnonzero(is_known))
         with _without_alarms():
             _refresh(self.encoder, data.features(), data.target(), data.labels.weight)
 
