@@ -83,7 +83,7 @@ def errors(train, test, y_train, y_test):
 
 
 def accuracy(folder):
-    """One month ahead. The models learn from the rows that have 13 months of history before them."""
+    """One month ahead. The models learn from the rows that have 13 months before them."""
     rows = pd.read_parquet(folder / "aus_retail.parquet").rename(columns={"month": "date"})
     rows = rows[rows["date"].dt.year >= 2003]
     rows = rows.assign(y=np.log(rows.pop("turnover")))
