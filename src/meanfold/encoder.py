@@ -5,6 +5,7 @@ The engines do the work. The methods of a fitted encoder, such as ``table`` and 
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from numpy.typing import DTypeLike
@@ -252,12 +253,13 @@ class TargetEncoder(Estimator):
         ``X``, ``y`` and ``sample_weight`` are as in `fit_transform`, but in memory.
 
         After `fit_transform`, or `fit` under `Past`, a model may rest on the outputs, so what
-        ``smooth="auto"`` estimated is kept: the alphas and ``target_mean_``. Otherwise chunks in
-        any order equal one `fit` on them all.
+        ``smooth="auto"`` estimated is kept: the alphas and ``target_mean_``. So are quantiles,
+        `Joint` and `Tokens`, which cannot take more rows. Otherwise those are refused, and chunks
+        in any order equal one `fit` on them all.
 
-        The first chunk settles the keys, the bin edges, the target's type and its classes.
-        Quantiles, `Joint` and `Tokens` cannot take more rows. Under `Past`, rows may be late, and a
-        row that came without its label is sent again once it has one.
+        The first chunk settles the keys, the bin edges, the target's type and its classes. Under
+        `Past`, rows may be late, and a row that came without its label is sent again once it has
+        one.
 
         Parameters
         ----------
@@ -379,6 +381,13 @@ class TargetEncoder(Estimator):
             if record.params["cv"].can_become(cv):
                 self._record = record.refreshed(record.whole().with_stale_of(cv), cv=cv)
         return self
+
+    @in_turn
+    def _settle(self) -> None:
+        """Take it that a model rests on the outputs, as after `fit_transform`."""
+        record = self._require_record()
+        if record.whole().settled_weight is None:
+            self._record = replace(record, fitted=record.whole().settle())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -65,7 +65,13 @@ COLUMN_OF_USE = {
 
 @cache
 def says_no(subject, column):
-    return TABLE[subject].get(column) == "no"
+    """What is only kept is refused too, unless the encoder is settled: see `is_kept`."""
+    return TABLE[subject].get(column) in ("no", "kept")
+
+
+def is_kept(subject):
+    """Whether ``partial_fit`` on a settled encoder leaves a key or a statistic as it was fitted."""
+    return TABLE[subject]["partial_fit"] == "kept"
 
 
 def encoder_refusals(case, use):

@@ -7,10 +7,10 @@ import pytest
 
 import roads
 from combinations import expected
-from combinations.cases import N_DAYS, AggregatorCase, cases_for
+from combinations.cases import N_DAYS, AggregatorCase, EncoderCase, cases_for
 from combinations.checks import assert_close, encoded_only, every
 from combinations.factors import OTHER, TIME, VALUE, items
-from combinations.law import refused_for
+from combinations.law import is_kept, refused_for
 
 N_STEPS = 7
 REACH = 8
@@ -20,11 +20,11 @@ REACH = 8
 class History:
     """An estimator beside its rows. Each step changes both, unless the estimator refuses it."""
 
-    def __init__(self, case):
+    def __init__(self, case, start=None):
         self.case, self.rng = case, case.random("history")
         self.estimator, self.rows = case.make(), list(case.rows)
         self.n_drawn, self.trimmed_before = len(self.rows), None
-        start = self.rng.choice(["fit", "fit_transform"])
+        start = start or self.rng.choice(["fit", "fit_transform"])
         getattr(self.estimator, start)(**case.training(self.rows))
         self.is_settled = start == "fit_transform" or case.scheme.past is not None
         self.at_first = copy.deepcopy(self.estimator)
@@ -135,3 +135,29 @@ def test_a_history(case):
         with refused_for(case.refusals(step)):
             getattr(history, step)()
         history.check()
+
+
+def kept_in(case):
+    return [subject for subject in (case.key.manual, *case.stats) if is_kept(subject)]
+
+
+@every([case for case in cases_for("fit", [EncoderCase]) if kept_in(case) and not case.is_search])
+def test_a_settled_encoder_keeps_what_cannot_take_more_rows(case):
+    history = History(case, start="fit_transform")
+    for step in ("partial_fit", "save", "partial_fit", "pickle"):
+        getattr(history, step)()
+    estimator, rows = history.estimator, history.questions()
+    if case.unseen == "error":
+        rows = case.with_known_levels(rows, case.rows)
+    at_first = encoded_only(roads.in_memory(history.at_first, case.arrow(rows)), estimator)
+    kept = {
+        name: values
+        for name, values in at_first.items()
+        if is_kept(case.key.manual) or len(case.stats) == 1 or {*name.split("_")} & {*kept_in(case)}
+    }
+    assert kept
+    wanted = expected.of_new_rows(case, estimator, history.rows, rows) | kept
+    for road in (roads.in_memory, roads.row_by_row):
+        assert_close(road(estimator, case.arrow(rows)), wanted, case)
+    with refused_for(case.refusals("partial_fit")):
+        estimator.partial_fit(**history.chunk(history.draw(3)), reestimate=True)

@@ -50,9 +50,12 @@ def refusal(subject: BaseKey | Statistic, road: Road) -> ParameterError | None:
         problem = _IS_CHOSEN + " be fitted on a lazy frame."
         return refused(problem, f"Use `Bins`, or {_FIT_IN_MEMORY}.", member=member)
     if road in ("partial_fit", "merge") and subject.combines == "refits":
+        remedy = "Call fit on all rows, or leave it out."
+        if road == "partial_fit":
+            remedy += " After `fit_transform`, and without `reestimate`, it is kept as it is."
         return refused(
             "{road} cannot add to {name}: it is fitted from all rows at once.",
-            "Call fit on all rows, or leave it out.",
+            remedy,
             road=road,
             name=name[0].lower() + name[1:],
         )

@@ -352,6 +352,11 @@ class Plan(ABC):
             if first and all(other == first for other in others)
         }
 
+    @property
+    def needs_refit(self) -> bool:
+        """Whether some output is fitted from all rows at once, and so cannot take more."""
+        return any(subject.combines == "refits" for subject in self._keys_and_statistics())
+
     def require(self, road: Road) -> None:
         """Refuse a road, such as an export or a merge, that some part of the plan cannot take."""
         for subject in (*self._keys_and_statistics(), *self.number_keys):

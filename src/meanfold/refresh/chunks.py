@@ -24,6 +24,7 @@ from meanfold.plan.reading import read_by_row, read_labels, target_columns, with
 from meanfold.plan.weights import require_same_meaning
 from meanfold.refresh import histories
 from meanfold.refresh.combining import add, reestimated, subtract
+from meanfold.refresh.kept import with_kept_outputs, without_scores
 from meanfold.refresh.matching import require_same_names
 from meanfold.schemes.scheme import TrainingRows
 from meanfold.state.fitted import Fitted
@@ -67,7 +68,9 @@ def next_chunk(
 ) -> tuple[Fitted, Frame]:
     """Return the state with more rows or, for ``retract``, without them, and the rows read."""
     require_in_memory(X, road)
-    fitted.plan.require(road)
+    keeps_outputs = road == "partial_fit" and fitted.plan.needs_refit and not reestimate
+    if not keeps_outputs or fitted.settled_weight is None:
+        fitted.plan.require(road)
     if classes is not None:
         _require_same_classes(EncoderPlan.of(fitted).targets, classes)
     frame = _read_rows(fitted, X)
@@ -76,6 +79,10 @@ def next_chunk(
         if reestimate:
             fitted = reestimated(fitted)
         return fitted, frame
+    if keeps_outputs:
+        sums = without_scores(fitted)
+        chunk = _fit_alone(sums, params, frame, y, sample_weight)
+        return with_kept_outputs(add(sums, chunk, reestimate=False), fitted), frame
     chunk = _fit_alone(fitted, params, frame, y, sample_weight)
     if road == "retract":
         return subtract(fitted, chunk, reestimate=reestimate), frame

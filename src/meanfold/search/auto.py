@@ -58,7 +58,7 @@ class AutoTargetEncoder(Transformer):
     ``cv``, ``smooth``, ``weight_type``, ``min_count``, ``noise``, ``target_type``, ``pos_label``,
     ``drop_class``, ``keep``, ``remainder``, ``dtype``, ``random_state`` and ``n_jobs`` are as in
     `TargetEncoder`. So are the methods, such as `transform`, `table`, `save` and the exports, but
-    `partial_fit`, `merge`, `retract` and `drop_columns` are found only on ``encoder_``.
+    `merge`, `retract` and `drop_columns` are found only on ``encoder_``.
 
     Parameters
     ----------
@@ -189,6 +189,8 @@ class AutoTargetEncoder(Transformer):
         """
         encoder, search = self._search(X, y, sample_weight, groups)
         encoder.fit(X, y, sample_weight, groups)
+        if search.plan.needs_refit:  # The user did not ask for such keys, so they bar no refresh.
+            encoder._settle()
         self._keep(encoder, search)
         return self
 
@@ -212,6 +214,28 @@ class AutoTargetEncoder(Transformer):
         result = encoder.fit_transform(X, y, sample_weight, groups)
         self._keep(encoder, search)
         return result
+
+    @in_turn
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, reestimate: bool = False
+    ) -> Self:
+        """Add more rows to the chosen keys, and return the encoder. Only the first are searched.
+
+        ``X``, ``y``, ``sample_weight`` and ``reestimate`` are as in `TargetEncoder.partial_fit`.
+        A joint score, tokens and medians stay as they were fitted, even after a plain `fit`.
+
+        Examples
+        --------
+        >>> import pandas as pd, meanfold as mf
+        >>> monday = pd.DataFrame({"city": ["Oslo"] * 5, "spend": 4.5})
+        >>> auto = mf.AutoTargetEncoder(smooth=0).fit(monday, "spend")
+        >>> auto.partial_fit(monday.assign(spend=7.5), "spend").transform_one({"city": "Oslo"})
+        {'city': 6.0}
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, y, sample_weight)
+        self.encoder_.partial_fit(X, y, sample_weight, reestimate=reestimate)
+        return self
 
     def transform(self, X: Any) -> Any:
         """Encode the new rows ``X``, as `TargetEncoder.transform` does."""

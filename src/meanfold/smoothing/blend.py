@@ -95,6 +95,9 @@ class Shrinkage:
     within: float | None = None
     """The variance within levels, less any effect that wanders in time, which sizes the blur of
     `Past`. It is None if alpha is given or the levels are tiny. Files hold it under any scheme."""
+    kept: Mapping[str, float] = field(default_factory=dict)
+    """The statistics that a refresh has left as they were fitted, each with what an unseen level
+    gets. See `meanfold.refresh.kept`."""
 
 
 def blend(

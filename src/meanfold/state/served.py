@@ -115,6 +115,11 @@ class Served(State):
             )
             estimates.update(window_estimates)
             values.update(window_values.items())
+        for measure in self.plan.measures[key.name]:
+            name, kept = measure.statistic.name, self.shrinkages[key.path][measure.column].kept
+            if name in kept:
+                as_fitted = table.evidence.summaries[name][measure.column]
+                values[measure] = np.append(as_fitted, kept[name])
         return Lookup(key, table.levels, values, estimates)
 
     def _estimates_of_parents(self, key: Key) -> dict[Measure, Floats]:
@@ -204,7 +209,8 @@ def _score(served: Served, key: Key, measure: Measure, builder: Builder[T]) -> T
             return cast(TextBuilder[T], builder).over_tokens(part, slot)
         return builder.first_seen([part], slot)
 
-    mean = float(served.means[measure.column])
+    kept = served.shrinkages[key.parts[0].path][measure.column].kept
+    mean = kept.get(measure.statistic.name, float(served.means[measure.column]))
     score = builder.total(mean, [term(part, measure) for part in key.parts])
     unseen = served.plan.options.unseen
     if unseen is None:

@@ -238,7 +238,10 @@ def _numbered(name: str, columns: Iterable[np.ndarray]) -> dict[str, np.ndarray]
 
 
 def _shrinkage_to_json(shrinkage: Shrinkage) -> dict[str, Any]:
-    return asdict(shrinkage) | {"smoothing": to_json(shrinkage.smoothing)}
+    entry = asdict(shrinkage) | {"smoothing": to_json(shrinkage.smoothing)}
+    if kept := entry.pop("kept"):
+        entry["kept"] = {name: to_json(value) for name, value in kept.items()}
+    return entry
 
 
 def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
@@ -247,7 +250,8 @@ def _shrinkage_from_json(entry: dict[str, Any]) -> Shrinkage:
         smoothing = float(smoothing)
     centres = {name: float(centre) for name, centre in entry["centres"].items()}
     spread = None if entry["spread"] is None else Spread(**entry["spread"])
-    return Shrinkage(smoothing, centres, spread, entry["within"])
+    kept = {name: float(from_json(value)) for name, value in entry.get("kept", {}).items()}
+    return Shrinkage(smoothing, centres, spread, entry["within"], kept)
 
 
 def _numbers(table: pa.Table, name: str) -> np.ndarray:
