@@ -114,13 +114,14 @@ def cleaned(split, seed):
 
 
 def exact_date(split, seed):
-    """The search, asked for the exact date: it gets each day as a whole number too."""
+    """The search, asked for the exact date by keys that name it."""
+    import meanfold as mf
 
-    def with_days(X):
-        days = {f"{name}_number": (X[name] - pd.Timestamp(0)).dt.days for name in dates_in(X)}
-        return X.assign(**days)
-
-    return auto(replace(split, train=with_days(split.train), test=with_days(split.test)), seed)
+    keys = list(split.categorical)
+    for date in dates_in(split.train):
+        keys += [mf.Days(date), mf.Cross(mf.Calendar(date, "year"), mf.Calendar(date, "dayofyear"))]
+    encoder, train = search(split, seed, keys=keys)
+    return train, encoder.transform(split.test).to_numpy(float)
 
 
 def served(split, seed):

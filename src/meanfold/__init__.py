@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from meanfold.keys import Joint as Joint
     from meanfold.keys import Number as Number
     from meanfold.keys import OptimalBins as OptimalBins
+    from meanfold.keys import Spans as Spans
     from meanfold.keys import Tokens as Tokens
     from meanfold.loading import load as load
     from meanfold.schemes import Expanding as Expanding
@@ -81,6 +82,7 @@ _NAMES_BY_MODULE = {
         "Joint",
         "Number",
         "OptimalBins",
+        "Spans",
         "Tokens",
     ],
     "loading": ["load"],

@@ -148,6 +148,13 @@ def week(row):
     return row[VALUE] and in_utc(row[VALUE]).isocalendar().week
 
 
+def span(row):
+    if row[VALUE] is None:
+        return None
+    days = in_utc(row[VALUE]).toordinal() - date(2024, 2, 22).toordinal()
+    return min(max(days // 7, 0), 2)
+
+
 def items(row):
     """A row of several levels has them as a set."""
     text = ";".join(row[VALUE]) if isinstance(row[VALUE], list) else row[VALUE]
@@ -228,6 +235,14 @@ KEYS = {
         "Calendar",
         DATE,
         {f"{VALUE}_weekday": [weekday], f"{VALUE}_week_x_{OTHER}": [crossed(week, other)]},
+        aggregates=True,
+        holds_values=False,
+    ),
+    "Spans": Key(
+        [mf.Spans(VALUE, 7, "2024-02-22", 3)],
+        "Spans",
+        DATE,
+        {f"{VALUE}_span7": [span]},
         aggregates=True,
         holds_values=False,
     ),

@@ -9,7 +9,7 @@ Read `member`, `key` and `choose` first. `columns` says what a member receives o
 """
 
 from meanfold.keys.bins import Bins, MergedLevels
-from meanfold.keys.calendar import Calendar, Days
+from meanfold.keys.calendar import Calendar, Days, OfDate
 from meanfold.keys.choose import Keys, choose_keys, column_name, selected_keys
 from meanfold.keys.columns import Column, Columns, Naming
 from meanfold.keys.combined import Cross, Hierarchy, Joint, JointKey
@@ -31,6 +31,7 @@ from meanfold.keys.key import (
 from meanfold.keys.member import Exact, KeySpec, Member, Plain
 from meanfold.keys.number import Number
 from meanfold.keys.optimal import OptimalBins
+from meanfold.keys.spans import Spans
 from meanfold.keys.tokens import Tokens, TokensKey, Vocabulary
 
 __all__ = [
@@ -60,10 +61,12 @@ __all__ = [
     "Naming",
     "Number",
     "NumberKey",
+    "OfDate",
     "OptimalBins",
     "Path",
     "Plain",
     "ScoreKey",
+    "Spans",
     "Tokens",
     "TokensKey",
     "Vocabulary",

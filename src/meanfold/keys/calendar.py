@@ -39,15 +39,16 @@ _YEARS_BEFORE = 400_000
 
 That keeps every number positive, as engines differ in how they divide negative ones.
 """
-_DAYS_BEFORE_EPOCH = _YEARS_BEFORE // 400 * _DAYS_IN_400_YEARS + _EPOCH.toordinal() - 1
+EPOCH_DAY = _YEARS_BEFORE // 400 * _DAYS_IN_400_YEARS + _EPOCH.toordinal() - 1
+"""What `days_since_origin` gives for the first day of 1970."""
 
 
 def _since_origin(seconds: _Whole) -> _Whole:
     """The seconds since the first of the `_YEARS_BEFORE`, which began on a Monday."""
-    return seconds + _DAYS_BEFORE_EPOCH * _SECONDS_IN_DAY
+    return seconds + EPOCH_DAY * _SECONDS_IN_DAY
 
 
-def _days(seconds: _Whole) -> _Whole:
+def days_since_origin(seconds: _Whole) -> _Whole:
     return _since_origin(seconds) // _SECONDS_IN_DAY
 
 
@@ -62,11 +63,11 @@ def _days_into_year(days: _Whole) -> _Whole:
 
 def _fifth_days_since_march(seconds: _Whole) -> _Whole:
     """Counting in fifths of a day makes all months from March to January equally long."""
-    return _days_into_year(_days(seconds) + _DAYS_FROM_MARCH_TO_JANUARY) * 5 + 2
+    return _days_into_year(days_since_origin(seconds) + _DAYS_FROM_MARCH_TO_JANUARY) * 5 + 2
 
 
 def _year(seconds: _Whole) -> _Whole:
-    days = _days(seconds)
+    days = days_since_origin(seconds)
     centuries = (days * 4 + 3) // _DAYS_IN_400_YEARS
     years = centuries * 100 + _quarter_days_into_century(days) // _DAYS_IN_4_YEARS
     return years + (1 - _YEARS_BEFORE)
@@ -82,7 +83,7 @@ def _day(seconds: _Whole) -> _Whole:
 
 
 def _weekday(seconds: _Whole) -> _Whole:
-    return _days(seconds) % 7 + 1
+    return days_since_origin(seconds) % 7 + 1
 
 
 def _hour(seconds: _Whole) -> _Whole:
@@ -91,12 +92,12 @@ def _hour(seconds: _Whole) -> _Whole:
 
 def _week(seconds: _Whole) -> _Whole:
     """An ISO week belongs to the year of its Thursday."""
-    thursday = _days(seconds) // 7 * 7 + 3
+    thursday = days_since_origin(seconds) // 7 * 7 + 3
     return _days_into_year(thursday) // 7 + 1
 
 
 def _day_of_year(seconds: _Whole) -> _Whole:
-    return _days_into_year(_days(seconds)) + 1
+    return _days_into_year(days_since_origin(seconds)) + 1
 
 
 _PARTS: dict[str, Callable[[_Whole], _Whole]] = {
@@ -118,7 +119,7 @@ class OfDate(Member):
     """The ``strptime`` pattern of dates that are text, if they are not ISO 8601."""
     first_year: int = field(default=USUAL_FIRST_YEAR, kw_only=True)
     """The first of the hundred years in which ``%y`` puts a year of two digits."""
-    errors: Literal["raise", "coerce"] = field(default="raise", kw_only=True)
+    errors: Literal["raise", "coerce"] = field(default="raise", kw_only=True, compare=False)
     """Whether text that is no date is refused, or is missing."""
     zoned: bool | None = field(default=None, kw_only=True, compare=False)
     """Whether the dates must have a zone, or none. The fit settles it, unless it sees both."""
@@ -151,11 +152,14 @@ class OfDate(Member):
         """How it reads text."""
         return DateReader(self.format, self.first_year, coerces=self.errors == "coerce")
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The parameters with which another key reads the column in the same way."""
+        return {"format": self.format, "first_year": self.first_year, "errors": self.errors}
+
     def part_of(self, part: str) -> "Calendar":
         """A `Calendar` part of the same column, which is read in the same way."""
-        return Calendar(
-            self.column, part, format=self.format, first_year=self.first_year, errors=self.errors
-        )
+        return Calendar(self.column, part, **self.reading)
 
     def of_seconds(self, seconds: _Whole) -> Any:
         """The member's value, from the whole seconds since 1970."""

@@ -4,6 +4,7 @@ Each function returns the error that says why something cannot be done, or None 
 raises the first one, and the search uses them to leave out what would be refused.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -82,6 +83,11 @@ def _refusal_of_form(key: BaseKey, road: Road) -> ParameterError | None:
         where=f"exported to {road}" if road in EXPORTS else "used on a lazy frame",
         cause=obstacle.cause,
     )
+
+
+def takes(key: BaseKey, roads: Iterable[Road]) -> bool:
+    """Tell whether a key can take all of some roads."""
+    return not any(refusal(key, road) for road in roads)
 
 
 def refusal_under(subject: Key | Statistic, scheme: Scheme) -> ParameterError | None:

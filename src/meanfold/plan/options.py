@@ -54,8 +54,16 @@ class Options:
         if self.remainder == "drop":
             return tuple(names)
         if self.remainder == "numbers":
-            return tuple(n for n in names if n in reserved or table.kind(n) != Kind.NUMBER)
+            return tuple(n for n in names if n in reserved or not _holds_numbers(table, n))
         return ()
+
+
+def _holds_numbers(table: Columns, name: str) -> bool:
+    """A column without any value holds none, whatever its type. It may hold text later."""
+    if table.kind(name) != Kind.NUMBER:
+        return False
+    example = table.example(name)
+    return bool(example.null_count < len(example))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,16 @@ from typing import Any, Literal, cast
 from meanfold.data.arithmetic import ARRAYS
 from meanfold.errors import ParameterError, choices
 from meanfold.evidence.sums import Evidence, Totals
-from meanfold.keys import BaseKey, Columns, Key, NumberKey, Path, choose_keys, selected_keys
+from meanfold.keys import (
+    BaseKey,
+    Columns,
+    Key,
+    NumberKey,
+    Path,
+    choose_keys,
+    partitions_among,
+    selected_keys,
+)
 from meanfold.plan.abilities import refusal_by_options, refusal_under
 from meanfold.plan.options import EncoderOptions
 from meanfold.plan.outputs import Measure, Output, Plan
@@ -249,10 +258,18 @@ def stats_by_key(stats: Stats, keys: Sequence[Key]) -> dict[str, KeyStats]:
     if not isinstance(stats, Mapping):
         return dict.fromkeys(names, _checked_stats(stats))
     for name in stats:
-        if str(name) not in names:
+        if str(name) not in names and not _names_absent_items(name, keys):
             raise _unknown_name("stats", name, "key", names)
     by_name = {str(name): _checked_stats(asked) for name, asked in stats.items()}
     return {name: by_name.get(name, "mean") for name in names}
+
+
+def _names_absent_items(name: object, keys: Sequence[Key]) -> bool:
+    """Whether a name is that of the `Items` of a text that is a key as a whole, and so no typo.
+
+    Users take that key out of a search's choice, whose ``stats`` and ``smooth`` still name it.
+    """
+    return any(name == f"{key.replaces}_items" for key in partitions_among(keys) if key.replaces)
 
 
 def _checked_stats(stats: KeyStats) -> KeyStats:
@@ -286,7 +303,9 @@ def _require_one_rate(keys: Sequence[Key], targets: Targets) -> None:
 def _require_known_names(smooth: object, keys: Sequence[Key], targets: Targets) -> None:
     """Check a dict for ``smooth``. It names keys, then the members of a `Joint`, then targets."""
     target_names = [target.name for target in targets.each]
-    by_key = _entries(smooth, "key", [key.name for key in keys])
+    named = smooth if isinstance(smooth, dict) else {}
+    spare = [name for name in named if _names_absent_items(name, keys)]
+    by_key = _entries(smooth, "key", [*(key.name for key in keys), *spare])
     for key in keys:
         of_parts = [by_key.get(key.name)]
         if key.parts != (key,):

@@ -5,7 +5,7 @@ by themselves (`chunks`), and that state is then added to the old one or taken f
 (`combining`). All that concerns time is in `histories`.
 """
 
-from meanfold.refresh.chunks import first_chunk, next_chunk, require_in_memory
+from meanfold.refresh.chunks import first_chunk, next_chunk, require_in_memory, require_same_classes
 from meanfold.refresh.combining import add, merge, subtract
 from meanfold.refresh.histories import trim
 from meanfold.refresh.levels import forget, holds_values_of
@@ -19,6 +19,7 @@ __all__ = [
     "merge",
     "next_chunk",
     "require_in_memory",
+    "require_same_classes",
     "require_unchanged",
     "subtract",
     "trim",

@@ -72,7 +72,8 @@ def next_chunk(
     if not keeps_outputs or fitted.settled_weight is None:
         fitted.plan.require(road)
     if classes is not None:
-        _require_same_classes(EncoderPlan.of(fitted).targets, classes)
+        remedy = "State the classes in the first `partial_fit`, and keep to them."
+        require_same_classes(EncoderPlan.of(fitted).targets, classes, remedy)
     frame = _read_rows(fitted, X)
     # Labels without any rows go on, to be refused for their length.
     if not frame.n_rows and (np.isscalar(y) or not len(y) or fitted.plan.label_columns):
@@ -220,13 +221,14 @@ def _stated_target(
     return class_target(column.name, kind, classes, options.pos_label)
 
 
-def _require_same_classes(targets: Targets, classes: Any) -> None:
+def require_same_classes(targets: Targets, classes: Any, remedy: str) -> None:
+    """Refuse an argument ``classes`` that states other classes than the targets have."""
     by_target = _classes_by_target(classes, len(targets.each))
     for target, stated in zip(targets.each, by_target, strict=True):
         if stated is not None and stated != list(target.classes):
             raise ParameterError(
                 "`classes` is {stated}, but the {kind} target {column!r} has {settled}.",
-                "State the classes in the first `partial_fit`, and keep to them.",
+                remedy,
                 parameter="classes",
                 column=target.name,
                 stated=listed(stated),

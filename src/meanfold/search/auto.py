@@ -21,15 +21,16 @@ from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.errors import ParameterError, WrongTypeError
 from meanfold.estimator import NotFittedError, Selection, Transformer, in_turn
-from meanfold.keys import BaseKey, Column, Keys
+from meanfold.keys import BaseKey, Column, Days, Keys, Number
 from meanfold.keys.choose import KeyEntry, as_written
 from meanfold.plan.options import Seed, seed_of
 from meanfold.plan.outputs import Plan
-from meanfold.plan.planning import EncoderPlan
+from meanfold.refresh import require_same_classes
 from meanfold.schemes import Cv
 from meanfold.search.candidates import Limits
-from meanfold.search.columns import categories_in, with_dates_as_numbers, without_times
+from meanfold.search.columns import all_but_numbers, as_raw_table, readers_and_remainder
 from meanfold.search.selection import Search
+from meanfold.search.serving import require_servable
 from meanfold.smoothing.blend import Sigmoid
 from meanfold.state.blur import USUAL_BLUR
 from meanfold.state.fitted import Fitted
@@ -50,10 +51,11 @@ def _attribute_of_encoder(name: str) -> Any:
 class AutoTargetEncoder(Transformer):
     """Take a raw table, find the keys that are worth having, and encode them.
 
-    Text and categories are encoded, and dates become numbers. It then tries whole numbers as keys,
-    the items and tokens of text, parts of dates, bins, crosses, counts and a joint score. A
-    candidate is added if it explains more of the target than what is already there, by more than
-    chance would among so many tries. Weak ones are tried together on a small boosted model.
+    Text and categories are encoded. Dates, durations and amounts such as ``$5,125.73`` become
+    numbers. It then tries repeated numbers as keys, the items and tokens of text, parts and spans
+    of dates, bins, crosses, counts and a joint score. A candidate is added if it explains more of
+    the target than what is already there, by more than chance would among so many tries. Weak ones
+    are tried together on a small boosted model.
 
     ``cv``, ``smooth``, ``weight_type``, ``min_count``, ``noise``, ``target_type``, ``pos_label``,
     ``drop_class``, ``keep``, ``remainder``, ``dtype``, ``random_state`` and ``n_jobs`` are as in
@@ -63,8 +65,9 @@ class AutoTargetEncoder(Transformer):
     Parameters
     ----------
     keys : column, key, selector, list of those or "all", optional
-        What to start from. The default is every column that is neither numbers nor dates. Keys
-        that you name are always encoded, and other text and dates then pass through.
+        What to start from. Keys that you name are always encoded, and other text and dates then
+        pass through. By default, or if you list only `Days` and `Number` to say how their columns
+        are read, the search takes every column.
     max_new_columns : int, default=40
         The most output columns to add to those of the given keys. A key takes one for each class
         of a multiclass target.
@@ -82,6 +85,9 @@ class AutoTargetEncoder(Transformer):
         error. Spare columns make trees overfit; for a linear model, 0 is usually better.
     tokens : bool, default=True
         Whether to try `Tokens` for text. They cannot go to SQL, ONNX or a lazy frame.
+    serve : list of "sql", "onnx" and "lazy", optional
+        Where the result must run: in `to_sql`, in `to_onnx`, or in `transform` of a lazy frame.
+        Only keys that can are tried, and a column that cannot be read there is refused at once.
     progress : "auto" or bool, default="auto"
         Whether to report on standard error. ``"auto"`` does once a search has taken ten seconds.
     stats : str, list of str or dict, default="mean"
@@ -139,6 +145,7 @@ class AutoTargetEncoder(Transformer):
         bins: int | Sequence[int] = (8, 64),
         column_cost: float = 50.0,
         tokens: bool = True,
+        serve: str | Sequence[str] | None = None,
         progress: bool | Literal["auto"] = "auto",
         stats: Stats = "mean",
         cv: Cv = 5,
@@ -164,6 +171,7 @@ class AutoTargetEncoder(Transformer):
         self.bins = bins
         self.column_cost = column_cost
         self.tokens = tokens
+        self.serve = serve
         self.progress = progress
         self.stats = stats
         self.cv = cv
@@ -187,12 +195,7 @@ class AutoTargetEncoder(Transformer):
 
         It takes the same ``X``, ``y``, ``sample_weight`` and ``groups``, and returns the encoder.
         """
-        encoder, search = self._search(X, y, sample_weight, groups)
-        encoder.fit(X, y, sample_weight, groups)
-        if search.plan.needs_refit:  # The user did not ask for such keys, so they bar no refresh.
-            encoder._settle()
-        self._keep(encoder, search)
-        return self
+        return self._fit(X, y, sample_weight, groups)
 
     @in_turn
     def fit_transform(
@@ -217,12 +220,19 @@ class AutoTargetEncoder(Transformer):
 
     @in_turn
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, reestimate: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        classes: Any = None,
+        *,
+        reestimate: bool = False,
     ) -> Self:
         """Add more rows to the chosen keys, and return the encoder. Only the first are searched.
 
-        ``X``, ``y``, ``sample_weight`` and ``reestimate`` are as in `TargetEncoder.partial_fit`.
-        A joint score, tokens and medians stay as they were fitted, even after a plain `fit`.
+        ``X``, ``y``, ``sample_weight``, ``classes`` and ``reestimate`` are as in
+        `TargetEncoder.partial_fit`, but the first rows must hold every class. A joint score, tokens
+        and medians stay as they were fitted, even after a plain `fit`.
 
         Examples
         --------
@@ -232,10 +242,10 @@ class AutoTargetEncoder(Transformer):
         >>> auto.partial_fit(monday.assign(spend=7.5), "spend").transform_one({"city": "Oslo"})
         {'city': 6.0}
         """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
-        self.encoder_.partial_fit(X, y, sample_weight, reestimate=reestimate)
-        return self
+        if self.__sklearn_is_fitted__():
+            self.encoder_.partial_fit(X, y, sample_weight, classes, reestimate=reestimate)
+            return self
+        return self._fit(X, y, sample_weight, classes=classes)
 
     def transform(self, X: Any) -> Any:
         """Encode the new rows ``X``, as `TargetEncoder.transform` does."""
@@ -331,6 +341,7 @@ class AutoTargetEncoder(Transformer):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         attributes, _ = storage.from_state(state)
+        self.serve = None  # Older pickles lack it.
         for name, value in attributes.items():
             # Older pickles also hold the attributes that are properties of encoder_.
             if not isinstance(getattr(type(self), name, None), property):
@@ -351,6 +362,18 @@ class AutoTargetEncoder(Transformer):
         """Return the state that skl2onnx converts."""
         return self._require_encoder()._applied_state()
 
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None, classes: Any = None
+    ) -> Self:
+        encoder, search = self._search(X, y, sample_weight, groups)
+        if classes is not None:
+            require_same_classes(search.plan.targets, classes, "Search on rows of every class.")
+        encoder.fit(X, y, sample_weight, groups)
+        if search.plan.needs_refit:  # The user did not ask for such keys, so they bar no refresh.
+            encoder._settle()
+        self._keep(encoder, search)
+        return self
+
     def _search(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[TargetEncoder, Search]:
@@ -358,12 +381,15 @@ class AutoTargetEncoder(Transformer):
         limits = Limits(vars(self))
         self._require_searchable(X)
         params = self._starting_params()
-        is_raw = self.keys is None  # The table is raw if the search must find every key itself.
+        is_raw = _names_no_levels(self.keys)
+        if is_raw:
+            params["keys"] = [*_as_list(self.keys), all_but_numbers]
         training = memory.read_training(params, X, y, sample_weight, groups)
         if is_raw:
-            training = with_dates_as_numbers(training)
+            training = as_raw_table(training, limits.roads)
+        require_servable(training, limits.roads)
         search = Search(training, limits, is_raw=is_raw).run()
-        chosen = _chosen_params(params, training.plan, search, is_raw=is_raw)
+        chosen = _chosen_params(params, training, search, is_raw=is_raw)
         return TargetEncoder(**params | chosen), search
 
     def _starting_params(self) -> dict[str, Any]:
@@ -375,8 +401,6 @@ class AutoTargetEncoder(Transformer):
         for name in ("keys", "cv"):
             if isinstance(params[name], Iterator):
                 params[name] = list(params[name])
-        if self.keys is None:
-            params["keys"] = categories_in
         return params
 
     def _require_searchable(self, X: Any) -> None:
@@ -397,7 +421,7 @@ class AutoTargetEncoder(Transformer):
 
     def _keep(self, encoder: TargetEncoder, search: Search) -> None:
         """Set the results in one step, so that another thread sees all of them or none."""
-        chosen = None if self.keys is None else search.plan.selected
+        chosen = None if _names_no_levels(self.keys) else search.plan.selected
         results = {
             "encoder_": encoder,
             "report_": search.report(encoder.state_.library),
@@ -411,15 +435,30 @@ class AutoTargetEncoder(Transformer):
         del earlier
 
 
+def _names_no_levels(keys: Keys) -> bool:
+    """Whether the table is raw: ``keys`` says at most how to read some columns as numbers."""
+    readers = _as_list(keys)
+    return keys is None or (
+        bool(readers) and all(isinstance(key, Days | Number) for key in readers)
+    )
+
+
+def _as_list(keys: Keys) -> list[Any]:
+    if keys is None:
+        return []
+    return keys if isinstance(keys, list) else [keys]
+
+
 def _chosen_params(
-    params: Mapping[str, Any], start: EncoderPlan, search: Search, *, is_raw: bool
+    params: Mapping[str, Any], training: memory.Training, search: Search, *, is_raw: bool
 ) -> dict[str, Any]:
-    """Return the parameters that the search settles. ``start`` is the plan made of ``params``."""
+    """Return the parameters that the search settles. ``training`` is what it started from."""
+    start = training.plan
     chosen: dict[str, Any] = {"stats": _stats_parameter(search.plan)}
     added: list[BaseKey] = list(search.plan.keys[len(start.keys) :])
     if is_raw:
-        date_keys, chosen["remainder"] = without_times(start, hides_time=search.hides_time)
-        added = [*date_keys, *added]
+        readers, chosen["remainder"] = readers_and_remainder(training, hides_time=search.hides_time)
+        added = [*readers, *added]
     chosen["keys"] = [*_starting_keys(params["keys"], start), *map(as_written, added)]
     if search.alphas:
         chosen["smooth"] = search.alphas

@@ -36,6 +36,9 @@ _MOST_PAIRS = 24
 _LENIENT_Z = 1.0
 """The bar for a bundle that holds no label, or whose keys have each shown a hint of gain."""
 
+_NO_WORSE = 0.0
+"""The bar for a bundle that takes outputs with labels away."""
+
 _STRICT_Z = 2.0
 """The bar for any other bundle."""
 
@@ -72,6 +75,8 @@ class Bundle:
     """The bundle is tried only if these keys are in the plan by then."""
     replaces_means_of: Sequence[Key] = ()
     """The keys whose means give way to the bundle."""
+    replaces_findings: bool = False
+    """Whether the bundle takes the place of all that the search has added, and so costs nothing."""
 
 
 def weak_pairs(factors: Sequence[Factor], proposals: Proposals, most: int) -> list[Key]:
@@ -81,7 +86,9 @@ def weak_pairs(factors: Sequence[Factor], proposals: Proposals, most: int) -> li
     """
 
     def has_many_values(index: int) -> bool:
-        return isinstance(factors[index].member, Plain) and factors[index].n_levels > FEW_VALUES
+        factor = factors[index]
+        is_column = isinstance(factor.member, Plain) and not factor.held_out
+        return is_column and factor.n_levels > FEW_VALUES
 
     pairs = (pair for pair in proposals.pairs() if all(map(has_many_values, pair)))
     return [
@@ -97,6 +104,7 @@ def bundles_of(
     joint: Key | None,
     *,
     allows_counts: bool,
+    has_rare_class: bool,
 ) -> list[Bundle]:
     """The bundles to try, in order. ``joint`` may stand in for the means of the given keys."""
     best_first = sorted(trials, key=lambda trial: -trial.gain.share)
@@ -120,6 +128,14 @@ def bundles_of(
     bundles.append(Bundle("counts", [*counts, *pair_counts], _LENIENT_Z))
     # The means of the pairs are tried only if their counts helped, which put them in the plan.
     bundles.append(Bundle("weak pairs", pair_means, _STRICT_Z, needs=pairs[:1]))
+    if joint and columns and has_rare_class:
+        # Most levels have no row of the class, so every further column of means is mostly noise.
+        offers = [Offer(joint, "mean"), *counts, *pair_counts]
+        bundles.append(
+            Bundle(
+                "counts alone", offers, _NO_WORSE, replaces_means_of=columns, replaces_findings=True
+            )
+        )
     return bundles
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS
-from meanfold.data.values import Kind, kind_of, to_floats
+from meanfold.data.values import Kind, has_fractions, kind_of, to_floats
 from meanfold.keys import (
     Bins,
     Calendar,
@@ -21,23 +21,32 @@ from meanfold.keys import (
     JointKey,
     Key,
     Member,
+    Number,
+    OfDate,
     Plain,
     TokensKey,
     partitions_among,
 )
 from meanfold.keys.tokens import FEW_COLUMNS
-from meanfold.plan.abilities import refusal_under
+from meanfold.plan.abilities import refusal_under, takes
 from meanfold.plan.options import amount, one_of, whole_number
 from meanfold.schemes import Scheme
 from meanfold.search.columns import ColumnReading, separator_of
+from meanfold.search.days import DateColumn, HeldOutDays
 from meanfold.search.offers import unused_name
 from meanfold.search.sample import COUNT, Sample
+from meanfold.search.serving import roads_of
 from meanfold.search.trials import TrialKind
 from meanfold.smoothing.blend import Sigmoid
 from meanfold.state.small_levels import hides_levels
 
-_DATE_PARTS = ("year", "month", "weekday", "hour", "day", "week", "dayofyear")
-"""Coarse parts come first, so that finer ones have to add to them."""
+_DATE_PARTS = ("month", "weekday", "hour", "day", "week", "dayofyear")
+"""Coarse parts come first, so that finer ones have to add to them. A year never comes again."""
+
+_FINEST_SPANS_PER_BIN = 4
+
+_ROWS_PER_REPEATED_VALUE = 2
+"""Fractions repeat if a value has this many rows on average."""
 
 _ITEM_SUMMARIES = ("mean", "min", "max")
 
@@ -70,6 +79,7 @@ class Limits:
         self.tokens = one_of("tokens", params["tokens"], (True, False))
         if isinstance(params["smooth"], Sigmoid):  # A Tokens key would refuse it.
             self.tokens = False
+        self.roads = roads_of(params["serve"])
         self.column_cost = amount("column_cost", params["column_cost"])
         choices: tuple[bool | Literal["auto"], ...] = ("auto", True, False)
         self.progress = one_of("progress", params["progress"], choices)
@@ -88,6 +98,8 @@ class Factor:
     """
     is_crossed: bool
     """Whether crosses may hold it. They hold no ids."""
+    held_out: tuple[HeldOutDays, ...] = ()
+    """The days to hold out for any key that has it, as it is made from their date."""
 
     @property
     def source(self) -> str:
@@ -119,6 +131,11 @@ class Candidates:
         self._scheme = scheme
         self._limits = limits
         self._taken = taken
+        readers = [key.member for key in sample.plan.number_keys]
+        self._dates = {one: DateColumn(sample, one) for one in readers if isinstance(one, OfDate)}
+        self._numbers: dict[str, Member] = {name: Plain(name) for name in sample.numeric_columns}
+        """What reads each column of numbers: a `Number` if they are spelled."""
+        self._numbers |= {str(one.column): one for one in readers if isinstance(one, Number)}
         # Tokens, a joint score and medians are fitted afresh in each split, and pool no levels.
         self._can_refit = sample.holdout.has_few_splits and not hides_levels(sample.plan)
         self.hides_time = _labels_vary_with_time(sample)
@@ -135,10 +152,13 @@ class Candidates:
             n_levels = len(sample.coded(member)[0])
             if not 1 < n_levels <= _MOST_LEVELS_PER_ROW * sample.n_rows:
                 continue
-            if alone is not None and alone.label in self._taken:
+            if alone and (alone.label in self._taken or not self._can_serve(Key((alone,)))):
                 continue
             is_id = self._readings[str(member.column)] == ColumnReading.ID
-            factors.append(Factor(member, n_levels, alone, is_crossed=not is_id))
+            held_out = self._held_out_for(member) if alone else ()
+            if held_out and isinstance(alone, Bins):
+                member = alone  # Its last bin is open, and so takes a year that is yet to come.
+            factors.append(Factor(member, n_levels, alone, not is_id, held_out))
         return factors
 
     def text_keys(self) -> list[tuple[TrialKind, Key]]:
@@ -163,14 +183,15 @@ class Candidates:
             for name in texts:
                 if self._readings[name] in (ColumnReading.TEXT, ColumnReading.LIST):
                     keys.append(("tokens", TokensKey((Plain(name),))))
-        return keys
+        return [(kind, key) for kind, key in keys if self._can_serve(key)]
 
     def joint_of(self, keys: Sequence[Key]) -> Key | None:
         """The joint score of some keys, if it can be fitted and there are two or more to join."""
         terms = list(dict.fromkeys(key.members for key in keys if not key.reads_labels))
         if len(terms) < 2 or not self._scheme.has_splits or not self._can_refit:
             return None
-        return JointKey.of(terms, unused_name("joint", self._taken))
+        joint = JointKey.of(terms, unused_name("joint", self._taken))
+        return joint if self._can_serve(joint) else None
 
     @property
     def allows_counts(self) -> bool:
@@ -187,6 +208,14 @@ class Candidates:
             return all(scheme.forgets(window) for window in range(len(scheme.window_labels)))
         return True
 
+    def outnumbers_rare_class(self, key: Key) -> bool:
+        """Whether a key has more levels than the rarest class has rows."""
+        labels = self._sample.labels
+        if not labels.targets.all_classes:
+            return False
+        sizes = (np.unique(values, return_counts=True)[1].min() for values in labels.values)
+        return bool(self._sample.levels(key.members)[1] > min(sizes))
+
     @property
     def allows_medians(self) -> bool:
         """Whether there is one target, whose medians can be fitted and would differ by level."""
@@ -201,6 +230,9 @@ class Candidates:
         has_few_classes = self._sample.plan.width <= FEW_COLUMNS
         return self._limits.tokens and self._can_refit and has_few_classes
 
+    def _can_serve(self, key: Key) -> bool:
+        return takes(key, self._limits.roads)
+
     def _members_and_their_keys(self) -> dict[Member, Member | None]:
         """Each possible `Factor.member`, with its `Factor.alone`."""
         parts = partitions_among(self._sample.plan.parts)
@@ -209,37 +241,61 @@ class Candidates:
             member: None for member in given if not member.reads_labels
         }
         given_columns = {member.column for member in given}
-        for column in self._sample.numeric_columns:
+        for column, numbers in self._numbers.items():
             if self._limits.bins and column not in given_columns:
-                members.update(self._binnings(column))
-                if self._readings[column] == ColumnReading.WHOLE_NUMBERS:
-                    members.setdefault(Plain(column), Exact(column))
-        for column, reading in self._readings.items():
-            if reading == ColumnReading.DATE:
-                for part in _DATE_PARTS:
-                    members.setdefault(Calendar(column, part), Calendar(column, part))
+                members.update(self._binnings(numbers))
+                if self._may_be_levels(numbers):
+                    members.setdefault(_as_levels(numbers), Exact(numbers.written()))
+        for date, dates in self._dates.items():
+            of_date = [*map(date.part_of, _DATE_PARTS), *dates.spans(self._counts_of_spans)]
+            for member in of_date:
+                members.setdefault(member, member)
         return members
 
-    def _binnings(self, column: str) -> dict[Member, Member]:
+    def _held_out_for(self, member: Member) -> tuple[HeldOutDays, ...]:
+        by_date = (dates.held_out_for(member) for dates in self._dates.values())
+        return tuple(days for days in by_date if days)
+
+    @property
+    def _counts_of_spans(self) -> list[int]:
+        """As many spans as bins, and finer ones still: a week can be very unlike the next."""
+        bins = self._limits.bins
+        return [*bins, _FINEST_SPANS_PER_BIN * bins[-1]] if bins else []
+
+    def _may_be_levels(self, numbers: Member) -> bool:
+        """Whether numbers may be codes: whole ones, and fractions that repeat, as prices do."""
+        reading = self._readings[str(numbers.column)]
+        if reading != ColumnReading.MEASUREMENT:
+            return reading == ColumnReading.WHOLE_NUMBERS
+        n_values = len(self._sample.coded(_as_levels(numbers))[0])
+        has_a_bin_each = n_values <= 2 * self._limits.bins[0]
+        return not has_a_bin_each and _ROWS_PER_REPEATED_VALUE * n_values <= self._sample.n_rows
+
+    def _binnings(self, numbers: Member) -> dict[Member, Member]:
         """The ways to bin a column of numbers: each as a member of crosses, and as a key alone."""
-        frame = self._sample.frame
         fewest_bins, *finer = self._limits.bins
-        values = to_floats(frame.column(column))
+        column = numbers.read(self._sample.frame)
+        values = to_floats(column)
         distinct = np.unique(values[np.isfinite(values)])
         if len(distinct) <= 2 * fewest_bins:
             # Quantiles would merge the rare ones among so few values, so each gets its own bin.
-            by_value = self._named_bins(column, distinct[:-1].tolist())
-            if frame.has_fractions(column):
+            by_value = self._named_bins(numbers, distinct[:-1].tolist())
+            if has_fractions(column):
                 return {by_value: by_value}
-            return {Plain(column): by_value}  # In a cross, whole numbers are levels as they are.
-        binnings = [self._named_bins(column, fewest_bins)]
-        binnings += [self._named_bins(column, count, suffix=str(count)) for count in finer]
+            return {_as_levels(numbers): by_value}  # In a cross, whole numbers are levels.
+        binnings = [self._named_bins(numbers, fewest_bins)]
+        binnings += [self._named_bins(numbers, count, suffix=str(count)) for count in finer]
         return {bins: bins for bins in binnings}
 
-    def _named_bins(self, column: str, bins: int | list[float], *, suffix: str = "") -> Bins:
-        usual_name = f"{column}_bin"
+    def _named_bins(self, numbers: Member, bins: int | list[float], *, suffix: str = "") -> Bins:
+        usual_name = f"{numbers.column}_bin"
         name = unused_name(usual_name + suffix, self._taken)
-        return Bins(column, bins, name=None if name == usual_name else name)
+        return Bins(numbers.written(), bins, name=None if name == usual_name else name)
+
+
+def _as_levels(numbers: Member) -> Member:
+    """The member that has each of a column's numbers as a level."""
+    return Exact(numbers) if isinstance(numbers, Number) else numbers
 
 
 def _labels_vary_with_time(sample: Sample) -> bool:

@@ -1,10 +1,11 @@
 """What the search takes each column of a table for.
 
-Where the user names no keys, `categories_in` picks the columns to encode, and
-`with_dates_as_numbers` turns the dates into numbers. `read_columns` then gives every usable column
-a `ColumnReading`, by which `meanfold.search.candidates` makes keys of it.
+Where the user names no keys, `as_raw_table` picks the columns to encode, and a key that reads
+each column of spelled numbers or dates. `read_columns` then gives every usable column a
+`ColumnReading`, by which `meanfold.search.candidates` makes keys of it.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
 from typing import Any
@@ -14,11 +15,12 @@ import pyarrow.compute as pc
 
 from meanfold.data.dates import holds_dates
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.values import SAMPLE, Kind, decoded, kind_of
+from meanfold.data.spelled.cells import TEXT, trimmed
+from meanfold.data.values import SAMPLE, Kind, decoded, has_fractions, kind_of
 from meanfold.engines.memory import Training
-from meanfold.keys import Days, NumberKey
+from meanfold.keys import Days, Number, NumberKey, guess_key
 from meanfold.levels import Dictionary
-from meanfold.plan.planning import EncoderPlan
+from meanfold.plan.abilities import Road, takes
 
 FEW_VALUES = 16
 """So few levels are each known well enough, and have nothing to gain from their parts."""
@@ -52,81 +54,143 @@ class ColumnReading(StrEnum):
     LIST = "list"
     """Lists, or texts that a separator parts into items."""
     DATE = "date"
+    EMPTY = "empty"
+    """Nothing but missing values."""
 
 
-def categories_in(X: Any) -> list[str]:
-    """The selector that stands in where no key is named: every column but numbers and dates."""
+def all_but_numbers(X: Any) -> list[str]:
+    """The selector that stands in where no key is named. `as_raw_table` sorts out its columns."""
     frame = read_frame(X)
-    return [name for name in frame.names if _is_category(frame, name)]
+    return [name for name in frame.names if not _passes_through(frame, name)]
 
 
-def _is_category(frame: Frame, name: str) -> bool:
+def _passes_through(frame: Frame, name: str) -> bool:
     kind = frame.kind(name)
-    if kind == Kind.NUMBER:
-        return frame.holds_object_codes(name)
-    return kind != Kind.COMPLEX and not holds_dates(frame.column(name))
+    return kind == Kind.COMPLEX or (kind == Kind.NUMBER and not frame.holds_object_codes(name))
 
 
-def with_dates_as_numbers(training: Training) -> Training:
-    """Add `Days` for each date to a plan whose keys come from `categories_in`.
+def as_raw_table(training: Training, roads: Sequence[Road]) -> Training:
+    """Of a plan whose keys come from `all_but_numbers`, keep as keys only the categories.
 
-    The time column of `Past` is such a date too, unless ``remainder`` drops it.
+    Numbers and dates in any spelling get the key that reads them, and so does the time column of
+    `Past`, unless ``remainder`` drops it. Columns without any value get none.
     """
-    plan = training.plan
-    left_out = {*plan.sources, *plan.optional}
-    if plan.time_column is not None and plan.options.remainder != "passthrough":
-        left_out.add(plan.time_column)
-    days: list[NumberKey] = []
-    for name in plan.columns:
-        if name in left_out:
-            continue
-        # The selector took all else, so a column that is left and holds no numbers holds dates.
-        if training.rows.frame.kind(name) not in (Kind.NUMBER, Kind.COMPLEX):
-            days += Days(name).resolve(str)
-    return replace(training, plan=replace(plan, number_keys=tuple(days)))
+    plan, frame = training.plan, training.rows.frame
+    readers = {key.column: key for key in plan.number_keys}
+    columns = [key.columns[0] for key in plan.keys if not is_empty(frame, key.columns[0])]
+    for name in columns:
+        if name not in readers and (reader := _reader_of(frame, name, roads)):
+            [readers[name]] = reader.resolve(str)
+    time = plan.time_column
+    if time and plan.options.remainder == "passthrough" and frame.kind(time) != Kind.NUMBER:
+        readers.setdefault(time, Days(time).resolve(str)[0])
+    categories = [name for name in columns if name not in readers]
+    keys = tuple(key for key in plan.keys if key.columns[0] in categories)
+    plan = replace(
+        plan,
+        keys=keys,
+        stats={key.name: plan.stats[key.name] for key in keys},
+        number_keys=tuple(readers[name] for name in plan.columns if name in readers),
+        selected=categories,
+    )
+    return replace(training, plan=plan)
 
 
-def without_times(plan: EncoderPlan, *, hides_time: bool) -> tuple[list[NumberKey], str]:
-    """The `Days` and the ``remainder`` for a table whose keys were not named.
+def _reader_of(frame: Frame, name: str, roads: Sequence[Road]) -> Days | Number | None:
+    """The key that makes numbers of a column, or None if its values are categories."""
+    column = frame.column(name)
+    if frame.kind(name) == Kind.CATEGORICAL and not holds_dates(column):
+        return None
+    guess = guess_key(column, name)
+    if guess is None or (isinstance(guess.key, Number) and _holds_codes(column)):
+        return None
+    can_be_served = all(takes(key, roads) for key in guess.key.resolve(str))
+    if not can_be_served and isinstance(guess.key, Number) and len(column.unique()) <= FEW_VALUES:
+        return None  # So few values, such as "36 months" and "60 months", do as well as levels.
+    return guess.key
+
+
+def _holds_codes(column: pa.Array) -> bool:
+    """Whether text is all bare digits that mostly repeat.
+
+    No reader of files leaves those as text, so somebody made them text to have them encoded.
+    """
+    if kind_of(column.type) != Kind.TEXT:
+        return False
+    texts, sizes = pc.value_counts(decoded(column).drop_null()).flatten()
+    if pc.match_substring_regex(texts, r"^-?\d+$").false_count:
+        return False
+    return bool(pc.equal(sizes, 1).true_count < pc.sum(sizes).as_py() / 2)
+
+
+def is_empty(frame: Frame, name: str) -> bool:
+    return frame.kind(name) != Kind.COMPLEX and frame.column(name).null_count == frame.n_rows
+
+
+def readers_and_remainder(training: Training, *, hides_time: bool) -> tuple[list[NumberKey], str]:
+    """The keys that read numbers and dates, and the ``remainder``, for a raw table.
 
     ``hides_time`` leaves out the time column of `Past`. The time at which a label became known is
-    always left out. A date that is left out must not pass through either.
+    always left out, as are columns without any value. None of these must pass through either.
     """
-    days = list(plan.number_keys)
-    if hides_time:
-        days = [key for key in days if key.replaces != plan.time_column]
-    leaves_out_a_date = plan.scheme.known_column is not None or len(days) < len(plan.number_keys)
-    if leaves_out_a_date and plan.options.remainder == "passthrough":
-        return days, "numbers"
-    return days, plan.options.remainder
+    plan = training.plan
+    readers = [
+        key for key in plan.number_keys if not (hides_time and key.column == plan.time_column)
+    ]
+    leaves_out_a_column = (
+        plan.scheme.known_column is not None
+        or len(readers) < len(plan.number_keys)
+        or any(is_empty(training.rows.frame, name) for name in plan.columns)
+    )
+    if leaves_out_a_column and plan.options.remainder == "passthrough":
+        return readers, "numbers"
+    return readers, plan.options.remainder
 
 
 def numeric_columns(training: Training) -> list[str]:
     """The columns of numbers that no key replaces and that the scheme does not read."""
     plan = training.plan
-    taken = {*plan.optional, *plan.scheme.columns, *(key.replaces for key in plan.keys)}
+    replaced = (key.replaces for key in (*plan.keys, *plan.number_keys))
+    taken = {*plan.optional, *plan.scheme.columns, *replaced}
     free = [name for name in plan.columns if name not in taken]
     return [name for name in free if training.rows.frame.kind(name) == Kind.NUMBER]
 
 
 def read_columns(training: Training) -> dict[str, ColumnReading]:
-    """The reading of each column that the search may use, in the order of X."""
-    plan = training.plan
+    """The reading of each column that the search may use or that is empty, in the order of X."""
+    plan, frame = training.plan, training.rows.frame
     usable = {*plan.sources, *numeric_columns(training)}
-    dates = {key.replaces for key in plan.number_keys}
-    return {
-        name: ColumnReading.DATE if name in dates else _reading_of(training.rows.frame, name)
-        for name in plan.columns
-        if name in usable
-    }
+    readers = {key.column: key for key in plan.number_keys}
+    readings = {}
+    for name in plan.columns:
+        if is_empty(frame, name):
+            readings[name] = ColumnReading.EMPTY
+        elif name in readers and readers[name].reads == "datetime":
+            readings[name] = ColumnReading.DATE
+        elif name in readers:
+            readings[name] = _reading_of(readers[name].member.read(frame))
+        elif name in usable:
+            readings[name] = _reading_of(frame.column(name))
+    return readings
 
 
-def _reading_of(frame: Frame, name: str) -> ColumnReading:
-    column = frame.column(name)
+def count_unread(training: Training) -> dict[str, int]:
+    """For each column that is read as numbers or dates, the cells that hold something else."""
+    frame = training.rows.frame
+    counts = {}
+    for key in training.plan.number_keys:
+        unread = frame.column(key.column).filter(key.member.read(frame).is_null()).drop_null()
+        if kind_of(unread.type) == Kind.TEXT:  # A blank cell is missing, like a null.
+            unread = trimmed(decoded(unread).cast(TEXT)).drop_null()
+        counts[key.column] = len(unread)
+    return counts
+
+
+def _reading_of(column: pa.Array) -> ColumnReading:
     kind = kind_of(column.type)
     if kind == Kind.LIST:
         return ColumnReading.LIST
-    if frame.has_fractions(name):
+    if has_fractions(column):
         return ColumnReading.MEASUREMENT
 
     distinct = Dictionary.of(column)[0].values
@@ -149,7 +213,7 @@ def _has_words(texts: pa.Array) -> bool:
 
 def separator_of(column: pa.Array) -> str | None:
     """The character that parts a column's texts into items that recur, if there is one."""
-    texts = decoded(column).drop_null().unique()[:SAMPLE]
+    texts = decoded(column).drop_null().unique()[:SAMPLE].cast(TEXT)
     for separator in _SEPARATORS:
         n_lists = pc.match_substring(texts, separator).true_count
         if n_lists > _LEAST_SHARE_OF_LISTS * len(texts):

@@ -6,16 +6,17 @@ are beyond chance. The next round looks around what was accepted, or nearly so.
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import TypeAlias
 
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.keys import Bins, Calendar, Exact, Key, partitions_among
+from meanfold.keys import Bins, Calendar, Exact, Key, Spans, partitions_among
 from meanfold.search.candidates import Factor
+from meanfold.search.days import HeldOutDays, blocks_to_screen
 from meanfold.search.gain import Gain, GainModel, screen
 from meanfold.search.sample import Sample
 from meanfold.search.trials import Progress, Trial, TrialKind, least_z
@@ -23,7 +24,12 @@ from meanfold.search.trials import Progress, Trial, TrialKind, least_z
 Combination: TypeAlias = tuple[int, ...]
 """A cross, as the sorted positions of its factors in the list of all factors."""
 
-_KIND_OF_MEMBER: dict[type, TrialKind] = {Bins: "bins", Exact: "exact", Calendar: "calendar"}
+_KIND_OF_MEMBER: dict[type, TrialKind] = {
+    Bins: "bins",
+    Exact: "exact",
+    Calendar: "calendar",
+    Spans: "spans",
+}
 
 _BUDGET_FOR_PAIRS = 0.4
 """Pairs get this share of ``max_candidates``, which leaves room for deeper crosses."""
@@ -139,17 +145,27 @@ class EncodedKey:
     """A number that rows share if their errors may go together."""
     statistic: str | None
     """The statistic that the key should have, or None if it can serve only in the joint score."""
+    on_new_days: Mapping[HeldOutDays, "EncodedKey"] = field(default_factory=dict)
+    """If the key is made from dates, its encodings with their days held out."""
 
     @classmethod
-    def of(cls, sample: Sample, key: Key) -> "EncodedKey":
+    def of(cls, sample: Sample, key: Key, held_out: Iterable[HeldOutDays]) -> "EncodedKey":
         codes, n_levels = sample.levels(key.members)
         statistic, encodings = sample.encode_levels(codes, n_levels)
-        return cls(key, n_levels, encodings, sample.holdout.clusters(codes, n_levels), statistic)
+        on_new_days = {}
+        for days in held_out:
+            by_day = sample.encode_levels(codes, n_levels, days.folds)[1] if days.folds else []
+            on_new_days[days] = cls(key, n_levels, by_day, days.clusters(codes, n_levels), None)
+        clusters = sample.holdout.clusters(codes, n_levels)
+        return cls(key, n_levels, encodings, clusters, statistic, on_new_days)
 
     def gain(self, model: GainModel) -> Gain:
-        """The gain of the encoding that explains most."""
+        """The gain of the encoding that explains most, as far as that holds on new days."""
         gains = (model.gain(encoding, self.clusters) for encoding in self.encodings)
-        return max(gains, key=lambda gain: gain.share)
+        best = max(gains, key=lambda gain: gain.share, default=Gain())
+        for days, encoded in self.on_new_days.items():
+            best = days.verdict(best, encoded.gain(model))
+        return best
 
     def add_to(self, model: GainModel) -> None:
         for encoding in self.encodings:
@@ -194,9 +210,9 @@ class Discovery:
 
     def find_singles(self) -> None:
         """Try each factor alone. Coarse bins come first, so finer ones have to add to them."""
-        keys = [Key((factor.alone,)) for factor in self._factors if factor.alone]
-        for key in keys:
-            encoded = EncodedKey.of(self._sample, key)
+        keys = {Key((factor.alone,)): factor.held_out for factor in self._factors if factor.alone}
+        for key, held_out in keys.items():
+            encoded = EncodedKey.of(self._sample, key, held_out)
             if self._measure(encoded).z >= least_z(len(keys), len(self.accepted)):
                 self._accept(encoded)
 
@@ -271,7 +287,8 @@ class Discovery:
     def _score(self, cross: Combination) -> float:
         self._progress.update(self.n_screened, len(self.accepted))
         codes, n_levels = self._sample.levels(self._key_of(cross).members)
-        return screen(self._residual, codes, n_levels, self._sample.holdout.blocks)
+        blocks = blocks_to_screen(self._sample, self._held_out_for(cross))
+        return screen(self._residual, codes, n_levels, blocks)
 
     def _best(self, count: int) -> list[Combination]:
         """The crosses with the highest scores in this round. Of equals, the narrower is first."""
@@ -313,7 +330,7 @@ class Discovery:
             if cross in self._encoded:
                 encoded[cross] = self._encoded[cross]
             else:
-                encoded[cross] = EncodedKey.of(self._sample, key)
+                encoded[cross] = EncodedKey.of(self._sample, key, self._held_out_for(cross))
         self._encoded = encoded
         return encoded
 
@@ -338,6 +355,10 @@ class Discovery:
         encoded.add_to(self._model)
         self.accepted.append(encoded)
         self._in_model.add(frozenset(encoded.key.members))
+
+    def _held_out_for(self, cross: Combination) -> list[HeldOutDays]:
+        of_factors = (self._factors[index].held_out for index in cross)
+        return list(dict.fromkeys(chain.from_iterable(of_factors)))
 
     def _key_of(self, cross: Combination) -> Key:
         return Key(tuple(self._factors[index].member for index in cross))

@@ -27,7 +27,7 @@ from meanfold.plan.abilities import refusal_under
 from meanfold.plan.outputs import Measure
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Past
-from meanfold.schemes.scheme import Entries, KeyEvidence, TrainingRows, VisibleCells
+from meanfold.schemes.scheme import BoundScheme, Entries, KeyEvidence, TrainingRows, VisibleCells
 from meanfold.search.columns import numeric_columns
 from meanfold.search.holdout import HoldOut
 from meanfold.smoothing.blend import Shrinkage
@@ -126,14 +126,17 @@ class Sample:
         """Whether a key with this many levels has only a few rows in each."""
         return _ROWS_PER_SPARSE_LEVEL * n_levels >= self.n_rows
 
-    def encode_levels(self, codes: Integers, n_levels: int) -> tuple[str | None, list[Floats]]:
+    def encode_levels(
+        self, codes: Integers, n_levels: int, folds: BoundScheme | None = None
+    ) -> tuple[str | None, list[Floats]]:
         """The statistic that a key with these levels should have, and its encodings.
 
         That is the mean, unless smoothing leaves it flat. A flat mean is of no use to a model,
         whatever its last digits hold. For classes and a sparse key, ``diff`` then takes its place,
         as it is not smoothed. Otherwise the statistic is None, and the encodings are the means.
+        ``folds`` take the place of the search's scheme.
         """
-        gathered = self.holdout.bound.gather(Entries(codes, n_levels, self.labels))
+        gathered = (folds or self.holdout.bound).gather(Entries(codes, n_levels, self.labels))
         total = replace(gathered.total, rows=self.labels.count_rows(codes, n_levels))
         shrinkages, is_flat = self._smoothing_of(total, gathered)
 

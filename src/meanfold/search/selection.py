@@ -16,7 +16,8 @@ from meanfold.keys import Key, partitions_among
 from meanfold.plan.planning import EncoderPlan
 from meanfold.search.bundles import Booster, Bundle, bundles_of, weak_pairs
 from meanfold.search.candidates import Candidates, Factor, Limits
-from meanfold.search.columns import read_columns
+from meanfold.search.columns import count_unread, read_columns
+from meanfold.search.days import blocks_to_screen
 from meanfold.search.discovery import Discovery, EncodedKey, Proposals
 from meanfold.search.gain import Gain, GainModel, screen
 from meanfold.search.offers import (
@@ -48,6 +49,7 @@ class Search:
         self._most_columns = len(given.encoded) + limits.max_new_columns
         self._taken_names = {*training.rows.frame.names, *given.key, *given.order}
         self._readings = read_columns(training)
+        self._n_unread = count_unread(training)
         self.sample = Sample(training, limits.max_rows)
         self._candidates = Candidates(
             self.sample, self._readings, given.scheme, limits, self._taken_names
@@ -101,7 +103,8 @@ class Search:
 
     def report(self, library: str) -> Any:
         """The frame that becomes ``report_``."""
-        return report_of([*self._trials, *self._bundle_trials], self._readings, library)
+        trials = [*self._trials, *self._bundle_trials]
+        return report_of(trials, self._readings, self._n_unread, library)
 
     def _add_numbers(self) -> None:
         """Add the prior and the numeric columns, so that their straight-line effect is no gain."""
@@ -120,7 +123,8 @@ class Search:
         strengths = []
         for factor in factors:
             _, codes = self.sample.coded(factor.member)
-            strengths.append(screen(residual, codes, factor.n_levels, self.sample.holdout.blocks))
+            blocks = blocks_to_screen(self.sample, factor.held_out)
+            strengths.append(screen(residual, codes, factor.n_levels, blocks))
         return Proposals(factors, strengths, self._limits.max_depth or len(factors))
 
     def _add_given_keys(self) -> dict[Key, Gain]:
@@ -239,8 +243,16 @@ class Search:
     ) -> list[Bundle]:
         pairs = weak_pairs(factors, proposals, self._limits.max_candidates)
         stand_in = joint if self._is_raw else None  # Keys that the user named keep their means.
-        allows_counts = self._candidates.allows_counts
-        return bundles_of(self.sample, self._trials, pairs, stand_in, allows_counts=allows_counts)
+        candidates = self._candidates
+        given = partitions_among(self._given.keys)
+        return bundles_of(
+            self.sample,
+            self._trials,
+            pairs,
+            stand_in,
+            allows_counts=candidates.allows_counts,
+            has_rare_class=any(map(candidates.outnumbers_rare_class, given)),
+        )
 
     def _try_bundles(self, bundles: list[Bundle]) -> None:
         """Put outputs that pay only together, or only for trees, to a boosted model."""
@@ -251,18 +263,28 @@ class Search:
         booster = Booster(self.sample, widest, self._rng)
         losses = booster.losses(self.plan)
         for bundle in bundles:
-            plan = with_offers(self.plan, bundle.offers, self._most_columns)
+            start = self._given if bundle.replaces_findings else self.plan
+            plan = with_offers(start, bundle.offers, self._most_columns)
             plan = without_means(plan, bundle.replaces_means_of)
             if plan.stats == self.plan.stats or not set(bundle.needs) <= set(self.plan.keys):
                 continue
             new_losses = booster.losses(plan)
             trial = BundleTrial(bundle.name, booster.gain(losses, new_losses))
             self._bundle_trials.append(trial)
-            if trial.gain.z >= bundle.least_z and trial.gain.worth >= self._limits.column_cost:
+            cost = 0 if bundle.replaces_findings else self._limits.column_cost
+            if trial.gain.z >= bundle.least_z and trial.gain.worth >= cost:
+                if bundle.replaces_findings:
+                    self._note_as_replaced()
                 trial.decision = "added"
                 self.plan = plan
                 losses = new_losses
         self._note_what_came_in_bundles()
+
+    def _note_as_replaced(self) -> None:
+        trials: list[Trial | BundleTrial] = [*self._trials, *self._bundle_trials]
+        for trial in trials:
+            if trial.decision == "added":
+                trial.decision = "replaced"
 
     def _note_what_came_in_bundles(self) -> None:
         for trial in self._trials:

@@ -32,10 +32,17 @@ _QUIET_SECONDS = 10.0
 _SECONDS_BETWEEN_LINES = 5.0
 
 TrialKind: TypeAlias = Literal[
-    "bins", "exact", "calendar", "tokens", "items", "cross", "joint", "count"
+    "bins", "exact", "calendar", "spans", "tokens", "items", "cross", "joint", "count"
 ]
 Decision: TypeAlias = Literal[
-    "added", "in bundle", "in joint", "over budget", "name taken", "too small", "no gain"
+    "added",
+    "in bundle",
+    "in joint",
+    "over budget",
+    "name taken",
+    "too small",
+    "no gain",
+    "replaced",
 ]
 
 _IN_USE: tuple[Decision, ...] = ("added", "in bundle", "in joint")
@@ -94,7 +101,10 @@ def least_z(n_tried: int, n_accepted: int = 0) -> float:
 
 
 def report_of(
-    trials: Sequence[Trial | BundleTrial], readings: Mapping[str, str], library: str
+    trials: Sequence[Trial | BundleTrial],
+    readings: Mapping[str, str],
+    n_unread: Mapping[str, int],
+    library: str,
 ) -> Any:
     """A frame of the trials, those in use first and then by gain, and of each column's reading."""
     rows = [
@@ -109,7 +119,10 @@ def report_of(
         for trial in sorted(trials, key=_place_in_report)
     ]
     for column, reading in readings.items():
-        rows.append({"key": column, "kind": "column", "decision": f"read as {reading}"})
+        decision = f"read as {reading}"
+        if count := n_unread.get(column):
+            decision += "; 1 cell was not" if count == 1 else f"; {count} cells were not"
+        rows.append({"key": column, "kind": "column", "decision": decision})
     return make_frame(pa.Table.from_pylist(rows, _REPORT_COLUMNS), library)
 
 

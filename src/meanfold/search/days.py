@@ -1,0 +1,136 @@
+"""Judging a key that is made from a date on days that it has not seen.
+
+Under random folds, such a key finds the other rows of a row's own day, and so seems to gain all
+that made that day good or bad. New rows come on new days. So the key is measured a second time,
+with whole days held out:
+
+- A key of `Spans` gives later days the value of the latest span. It has to show that a day is like
+  the days around it, so single days are held out.
+- A part of a date, such as the month, knows nothing of later days until its value comes round
+  again. It has to show that it does, so long stretches of days are held out.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.values import to_floats
+from meanfold.keys import Member, OfDate, Spans
+from meanfold.levels import number_combinations
+from meanfold.schemes import Folds
+from meanfold.schemes.scheme import BoundScheme
+from meanfold.search.gain import Gain
+from meanfold.search.sample import Sample
+from meanfold.search.trials import HINT_Z
+
+_N_FOLDS = 5
+
+_ROWS_PER_SHARED_DAY = 2
+"""With fewer rows a day, a column may have one value on each day merely because it has one row."""
+
+_LEAST_SHARE_THAT_RECURS = 0.5
+"""A model trusts a key as far as training shows, so most of that must hold on other days too."""
+
+_SPANS_COVER = (0.01, 0.99)
+"""The quantiles of the dates between which spans are cut, so that a stray date stretches none."""
+
+_DAYS_OF_SHORTEST_SPAN = 2
+"""A span of one day is the exact date."""
+
+
+class HeldOutDays:
+    """Folds that hold out whole ``days``, which are numbered in order: singly, or in stretches."""
+
+    def __init__(self, sample: Sample, days: Integers, *, in_stretches: bool) -> None:
+        self._rows = sample.holdout.rows
+        self._days = days
+        self._in_stretches = in_stretches
+        self.blocks = days
+        """The rows that are held out together have one number."""
+        if in_stretches:
+            n_earlier_rows = np.searchsorted(np.sort(days), days)
+            self.blocks = np.unique(n_earlier_rows * _N_FOLDS // len(days), return_inverse=True)[1]
+        self.n_blocks = int(self.blocks.max()) + 1
+
+    @cached_property
+    def folds(self) -> BoundScheme | None:
+        """The folds, or None if there are no other days to learn from."""
+        n_folds = min(_N_FOLDS, self.n_blocks)
+        return Folds(n_folds).bind(replace(self._rows, groups=self.blocks)) if n_folds > 1 else None
+
+    def clusters(self, codes: Integers, n_levels: int) -> Integers:
+        """A number for the rows of each level on each day, whose errors go together."""
+        n_days = int(self._days.max()) + 1
+        return number_combinations([codes, self._days], [n_levels, n_days])[0]
+
+    def verdict(self, in_training: Gain, on_new_days: Gain) -> Gain:
+        """The gain that counts for a key, of the two that were measured."""
+        if not self._in_stretches:
+            return in_training if on_new_days.z >= HINT_Z else Gain()
+        if on_new_days.z <= 0 or on_new_days.share < _LEAST_SHARE_THAT_RECURS * in_training.share:
+            return Gain()
+        return min(in_training, on_new_days, key=lambda gain: gain.z)
+
+
+def blocks_to_screen(sample: Sample, held_out: Sequence[HeldOutDays]) -> Integers | None:
+    """The blocks for the rough score of a key, for which these days are ``held_out``."""
+    if not held_out:
+        return sample.holdout.blocks
+    return min(held_out, key=lambda days: days.n_blocks).blocks
+
+
+class DateColumn:
+    """A column of dates in the sample, which ``date`` reads as days."""
+
+    def __init__(self, sample: Sample, date: OfDate) -> None:
+        self._sample = sample
+        self._date = date
+        self._days: Floats = np.floor(to_floats(date.read(sample.frame)))
+        # `Past` judges every key on later rows as it is. And a key on the date that the user named
+        # asks for what is known of a row's own day.
+        is_named = any(date.column in key.columns for key in sample.plan.keys)
+        self._holds_out_days = sample.plan.time_column is None and not is_named
+
+        # Rows without a date share no day, so each gets one of its own.
+        own_days = np.nanmax(self._days, initial=0) + 1 + np.arange(sample.n_rows)
+        days = np.where(np.isnan(self._days), own_days, self._days)
+        _, self._first_rows, self._codes = np.unique(days, return_index=True, return_inverse=True)
+        self._single_days = HeldOutDays(sample, self._codes, in_stretches=False)
+        self._stretches = HeldOutDays(sample, self._codes, in_stretches=True)
+
+    def spans(self, counts: Sequence[int]) -> list[Spans]:
+        """The dates cut into about each of the ``counts`` of spans. `Past` has windows for that."""
+        known = self._days[np.isfinite(self._days)]
+        if not len(known) or self._sample.plan.time_column is not None:
+            return []
+        first, last = map(int, np.quantile(known, _SPANS_COVER))
+        n_days = last + 1 - first
+        lengths = (max(math.ceil(n_days / count), _DAYS_OF_SHORTEST_SPAN) for count in counts)
+        spans = []
+        for days in dict.fromkeys(lengths):
+            count = math.ceil(n_days / days)
+            start = np.datetime64(last + 1 - count * days, "D")  # The last span is a whole one.
+            if count > 1 and np.datetime64("0001") <= start < np.datetime64("9999"):
+                spans.append(
+                    Spans(self._date.column, days, str(start), count, **self._date.reading)
+                )
+        return spans
+
+    def held_out_for(self, member: Member) -> HeldOutDays | None:
+        """How to hold out days for a member, or None if it is not made from this date."""
+        if not self._holds_out_days:
+            return None
+        if member.column == self._date.column:
+            return self._single_days if isinstance(member, Spans) else self._stretches
+        return self._stretches if self._has_one_value_a_day(member) else None
+
+    def _has_one_value_a_day(self, member: Member) -> bool:
+        """Whether a member tells of the date as a part does, like a week's number."""
+        if self._sample.n_rows < _ROWS_PER_SHARED_DAY * len(self._first_rows):
+            return False
+        _, codes = self._sample.coded(member)
+        return bool((codes == codes[self._first_rows][self._codes]).all())
