@@ -80,3 +80,44 @@ def test_an_audit_of_the_search_has_the_added_keys(meanfold):
     rows = orders(300, 0).assign(floor=[1, 2, 3] * 100)
     rows[["x", "floor", "y"]].to_parquet("train.parquet")
     assert "floor" in meanfold("audit train.parquet --target y --auto --add-keys floor").out
+
+
+def test_it_searches_only_what_it_can_serve(meanfold, refused):
+    orders(600, 0).to_csv("train.csv", index=False)
+    meanfold("encode train.csv --target y --auto --serve sql,lazy --out out")
+    assert "day_days" in meanfold("export out/encoder.meanfold --sql duckdb").out
+    assert "--serve" in refused("encode train.csv --target y --auto --serve java --out other")
+    assert "--auto" in refused("encode train.csv --target y --serve sql --out other")
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_its_encoder_takes_what_pandas_reads_of_an_untidy_file(meanfold, separator):
+    rows = orders(200, 0).drop(columns="note")
+    untidy = rows.assign(
+        day=["unknown", *rows.day.dt.strftime("%d-%b-%y")[1:]],
+        x=["-", *(f"{x:.3f}".replace(".", "," if separator == ";" else ".") for x in rows.x[1:])],
+        income=[f"${9000 * x:,.0f} " for x in rows.x],
+        unused=None,
+    )
+    untidy.to_csv("train.csv", sep=separator, index=False)
+    untidy[:9].drop(columns="y").to_csv("test.csv", sep=separator, index=False)
+    meanfold("encode train.csv --test test.csv --target y --auto --format parquet --out out")
+    written = pd.read_parquet("out/test.parquet")
+    assert written.select_dtypes("number").shape == written.shape
+    assert "unused" not in written
+    days, x, income = (
+        written.filter(regex=f"^{n}(_days|_number)?$") for n in ("day", "x", "income")
+    )
+    np.testing.assert_array_equal(days[1:].squeeze(), (rows.day - pd.Timestamp(0)).dt.days[1:9])
+    np.testing.assert_allclose(x.squeeze(), [np.nan, *rows.x[1:9]], atol=1e-3)
+    np.testing.assert_allclose(income.squeeze(), 9000 * rows.x[:9], atol=0.5)
+    found = mf.load("out/encoder.meanfold").transform(pd.read_csv("test.csv", sep=separator))
+    pd.testing.assert_frame_equal(found, written)
+
+
+def test_dates_that_read_both_ways_need_their_format(meanfold, refused):
+    rows = pd.DataFrame({"day": ["01/02/2024", "03/04/2024"] * 10, "y": np.arange(20) / 2})
+    rows.to_csv("train.csv", index=False)
+    assert "--date-format" in refused("encode train.csv --target y --auto --out out")
+    meanfold("encode train.csv --target y --auto --date-format %d/%m/%Y --out out")
+    assert mf.load("out/encoder.meanfold").transform_one({"day": "02/01/1970"})["day_days"] == 1

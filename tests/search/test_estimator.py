@@ -189,9 +189,9 @@ def test_awkward_data(n_rows, target):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         {
-            "id": np.arange(n_rows).astype(str),
+            "id": [f"r{row}" for row in range(n_rows)],
             "same": "a",
-            "mixed": rng.choice(np.array([1, "1", None], object), n_rows),
+            "mixed": np.resize(np.array(["a", 1, None], object), n_rows),
             "empty": np.nan,
             "wild": rng.choice([np.inf, -np.inf, np.nan, 1e308, -1e308, 0.5], n_rows),
             "flag": rng.random(n_rows) < 0.5,
@@ -200,7 +200,7 @@ def test_awkward_data(n_rows, target):
     )
     y = np.full(n_rows, 0.1) if target == "constant" else rng.normal(size=n_rows)
     result = mf.AutoTargetEncoder().fit_transform(X, y)
-    plain = mf.TargetEncoder(["id", "same", "mixed", mf.Days("when")])
+    plain = mf.TargetEncoder(["id", "same", "mixed", mf.Days("when")], remainder="numbers")
     pd.testing.assert_frame_equal(result, plain.fit_transform(X, y))
 
 

@@ -2,11 +2,13 @@
 
 import io
 import pickle
+from copy import copy
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score, roc_auc_score
@@ -172,3 +174,74 @@ def test_a_wide_cross_has_a_short_name():
     X = pd.DataFrame(bits, columns=[f"long_column_{letter}" for letter in "abcd"]).astype(str)
     auto = mf.AutoTargetEncoder().fit(X, bits.sum(axis=1) % 2)
     assert mf.Cross(*X, name="long_column_a_x_long_column_b_x_2_more") in auto.encoder_.keys
+
+
+# Shipping the result
+
+
+def test_what_it_finds_for_some_roads_takes_them():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    auto, (X, _) = mf.AutoTargetEncoder(serve=["sql", "onnx", "lazy"]), shop(50, seed=1)
+    expected = auto.fit(*shop(900)).transform(X).sort_values("row")
+    assert "store_exact" in expected
+    connection = duckdb.connect()
+    connection.register("sales", X)
+    for rows in (connection.sql(auto.to_sql("sales")), auto.transform(connection.table("sales"))):
+        np.testing.assert_allclose(rows.df().sort_values("row"), expected, atol=1e-9)
+    assert onnxruntime.InferenceSession(auto.to_onnx().SerializeToString()).get_outputs()
+
+
+def test_each_road_rules_out_only_what_it_cannot_take():
+    kinds = set(mf.AutoTargetEncoder(serve="sql").fit(*shop(600)).report_.kind)
+    assert "items" in kinds
+    assert "tokens" not in kinds
+
+
+@pytest.mark.parametrize(
+    ("cells", "road"),
+    [
+        ([["a"], ["a", "b"]] * 20, "onnx"),
+        ([(1, 2), frozenset("a")] * 20, "sql"),
+        (pd.to_timedelta(range(40), "min"), "lazy"),
+    ],
+)
+def test_a_column_that_a_road_cannot_read_is_refused_before_the_search(cells, road, capsys):
+    X = pd.DataFrame({"odd": cells, "shop": list("abcd") * 10})
+    with pytest.raises(mf.MeanfoldError, match="odd"):
+        mf.AutoTargetEncoder(serve=[road], progress=True).fit(X, np.arange(40) / 3)
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("serve", ["spark", ["sql", 1], True])
+def test_an_unknown_road_is_refused(serve):
+    with pytest.raises(mf.ParameterError, match="serve"):
+        mf.AutoTargetEncoder(serve=serve).fit(*shop(20))
+
+
+@pytest.mark.filterwarnings("ignore::meanfold.MeanfoldWarning")
+def test_a_refresh_keeps_the_scores_and_adds_to_the_rest(auto):
+    refreshed = copy(auto).partial_fit(*shop(400, seed=2))
+    X, _ = shop(30, seed=1)
+    before, after = auto.transform(X), refreshed.transform(X)
+    pd.testing.assert_series_equal(after.note_tokens, before.note_tokens)
+    assert (after.store_exact != before.store_exact).all()
+    assert refreshed.table("size")["count"].sum() == 2400
+    for refused in (refreshed.encoder_.retract, lambda *_: auto.encoder_.merge(auto.encoder_)):
+        with pytest.raises(mf.ParameterError, match="note_tokens"):
+            refused(*shop(400, seed=2))
+
+
+def test_the_first_rows_must_hold_every_class():
+    X = pd.DataFrame({"shop": list("ab") * 10})
+    auto = mf.AutoTargetEncoder()
+    with pytest.raises(mf.ParameterError, match="every class"):
+        auto.partial_fit(X, list("xy") * 10, classes=list("xyz"))
+    assert not hasattr(auto, "encoder_")
+
+
+def test_items_are_taken_out_in_one_step(auto):
+    keys = [key for key in auto.encoder_.keys if not isinstance(key, mf.Items)]
+    edited = clone(auto.encoder_).set_params(keys=keys).fit(*shop(100))
+    assert "tags_mean_max" in set(auto.get_feature_names_out()) - {*edited.get_feature_names_out()}
+    with pytest.raises(mf.ParameterError, match="tag_items"):
+        edited.set_params(stats={"tag_items": "count"}).fit(*shop(100))

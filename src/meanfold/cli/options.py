@@ -63,6 +63,7 @@ class FitOptions:
     joint: Several = option("A,B", "One score, each column corrected for the others. Repeatable.")
     auto: bool = switch("--auto", "Read text, dates and ids, and search for the keys worth having.")
     no_tokens: bool = switch("--no-tokens", "With --auto: score no words, so that it exports.")
+    serve: Several = option("R,S", "With --auto: only keys that run in sql, onnx or lazy.")
     stats: Several = option("S,T", "mean (default), woe, sum, count, std, median, q25, max, ...")
     cv: str | None = option("N|loo|expanding", "Whose labels a row sees. Default: 5 folds.")
     group: str | None = option("COLUMN", "Keep rows with the same value in one fold.")

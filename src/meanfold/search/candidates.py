@@ -156,8 +156,8 @@ class Candidates:
                 continue
             is_id = self._readings[str(member.column)] == ColumnReading.ID
             held_out = self._held_out_for(member) if alone else ()
-            if held_out and isinstance(alone, Bins):
-                member = alone  # Its last bin is open, and so takes a year that is yet to come.
+            if alone and any(dates.passes_for_good(member) for dates in self._dates.values()):
+                continue
             factors.append(Factor(member, n_levels, alone, not is_id, held_out))
         return factors
 

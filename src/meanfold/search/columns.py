@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from meanfold.data.dates import holds_dates
 from meanfold.data.frames import Frame, read_frame
 from meanfold.data.spelled.cells import TEXT, trimmed
-from meanfold.data.values import SAMPLE, Kind, decoded, has_fractions, kind_of
+from meanfold.data.values import SAMPLE, Kind, bare, decoded, has_fractions, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import Days, Number, NumberKey, guess_key
 from meanfold.levels import Dictionary
@@ -106,7 +106,7 @@ def _reader_of(frame: Frame, name: str, roads: Sequence[Road]) -> Days | Number 
         return None
     can_be_served = all(takes(key, roads) for key in guess.key.resolve(str))
     if not can_be_served and isinstance(guess.key, Number) and len(column.unique()) <= FEW_VALUES:
-        return None  # So few values, such as "36 months" and "60 months", do as well as levels.
+        return None  # So few values do as well as levels.
     return guess.key
 
 
@@ -115,9 +115,11 @@ def _holds_codes(column: pa.Array) -> bool:
 
     No reader of files leaves those as text, so somebody made them text to have them encoded.
     """
-    if kind_of(column.type) != Kind.TEXT:
+    kind = kind_of(column.type)
+    if kind not in (Kind.TEXT, Kind.MIXED):
         return False
-    texts, sizes = pc.value_counts(decoded(column).drop_null()).flatten()
+    cells = decoded(column).drop_null()
+    texts, sizes = pc.value_counts(bare(cells) if kind == Kind.MIXED else cells).flatten()
     if pc.match_substring_regex(texts, r"^-?\d+$").false_count:
         return False
     return bool(pc.equal(sizes, 1).true_count < pc.sum(sizes).as_py() / 2)

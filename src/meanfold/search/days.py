@@ -32,6 +32,9 @@ _N_FOLDS = 5
 _ROWS_PER_SHARED_DAY = 2
 """With fewer rows a day, a column may have one value on each day merely because it has one row."""
 
+_LEAST_RUNS_PER_VALUE = 1.5
+"""The values of a part come round again if about half of them have done so."""
+
 _LEAST_SHARE_THAT_RECURS = 0.5
 """A model trusts a key as far as training shows, so most of that must hold on other days too."""
 
@@ -126,11 +129,25 @@ class DateColumn:
             return None
         if member.column == self._date.column:
             return self._single_days if isinstance(member, Spans) else self._stretches
-        return self._stretches if self._has_one_value_a_day(member) else None
+        # A column with one value a day, such as the week's number, is as good as a part.
+        has_shared_days = self._sample.n_rows >= _ROWS_PER_SHARED_DAY * len(self._first_rows)
+        return self._stretches if has_shared_days and self._by_day(member) is not None else None
 
-    def _has_one_value_a_day(self, member: Member) -> bool:
-        """Whether a member tells of the date as a part does, like a week's number."""
-        if self._sample.n_rows < _ROWS_PER_SHARED_DAY * len(self._first_rows):
+    def passes_for_good(self, member: Member) -> bool:
+        """Whether a member is a part of the date whose values seldom come round again.
+
+        Such are a year, and the months of a single year. New rows would have unseen ones.
+        """
+        if self.held_out_for(member) is not self._stretches:
             return False
+        codes = self._by_day(member)
+        if codes is None:
+            return False
+        n_runs = 1 + np.count_nonzero(np.diff(codes))
+        return bool(n_runs < _LEAST_RUNS_PER_VALUE * len(np.unique(codes)))
+
+    def _by_day(self, member: Member) -> Integers | None:
+        """A member's code on each day in turn, or None if it differs within a day."""
         _, codes = self._sample.coded(member)
-        return bool((codes == codes[self._first_rows][self._codes]).all())
+        by_day: Integers = codes[self._first_rows]
+        return by_day if (codes == by_day[self._codes]).all() else None

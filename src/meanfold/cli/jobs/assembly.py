@@ -18,6 +18,7 @@ from meanfold.cli.files.input_file import FileColumn, InputFile, folded
 from meanfold.cli.files.workbook import is_number_cell
 from meanfold.cli.files.writing import write_file
 from meanfold.cli.jobs.columns import (
+    READ_AS_MISSING,
     column_kind,
     decimal_mark_of_file,
     known_text,
@@ -40,17 +41,17 @@ BATCH_VALUES = 20_000_000
 _BYTES_PER_VALUE = 16
 """A value is in memory twice on its way to the file."""
 
-_READ_AS_MISSING = "#?N/A|n/a|NA|<NA>|NaN|nan|NULL|null|None"
-"""The words that pandas reads as a missing number."""
-
 _FORMULA = r"(?s)\s*(=.+|[-+@].*[\pL+*].*)"
 
 
 def rows_for_encoder(
     part: pa.RecordBatch, names: Iterable[str], inputs: Mapping[str, FileColumn]
 ) -> pa.Table:
-    """Return the columns ``names`` of a part. Those that are not among ``inputs`` are blank."""
-    blank = pa.nulls(len(part), pa.bool_())
+    """Return the columns ``names`` of a part. Those that are not among ``inputs`` are blank.
+
+    A blank is false, not missing, as an encoder may leave out a column without any value.
+    """
+    blank = pa.repeat(False, len(part))
     return pa.table({name: inputs[name].of(part) if name in inputs else blank for name in names})
 
 
@@ -205,7 +206,7 @@ def _note_words_among_numbers(column: FileColumn) -> None:
     counts = spellings_of(column)
     if counts.known == counts.written or column_kind(column) not in NUMERIC_KINDS:
         return
-    if hit := column.map(misfits, f" *({NUMBER}) *|{_READ_AS_MISSING}").first_hit():
+    if hit := column.map(misfits, f" *({NUMBER}) *|{READ_AS_MISSING}").first_hit():
         note(
             f"{hit.description} among numbers. It is written as it is, so the column will not read "
             "back as numbers. In Parquet, such cells become missing."

@@ -22,6 +22,11 @@ from meanfold.data.spelled.kinds import (
 )
 from meanfold.data.spelled.numbers import NUMBER, DecimalMark, number_pattern, parse_numbers
 
+READ_AS_MISSING = "#?N/A|n/a|NA|<NA>|NaN|nan|NULL|null|None"
+"""The words that pandas reads as a missing number."""
+
+_PLAIN_NUMBER = r" *[+-]?(\d+\.?\d*|\.\d+|(?i:inf|infinity))([eE][+-]?\d+)? *"
+
 _CELLS_AT_ONCE = 100_000
 """The spellings of short columns are counted together, up to about this many cells."""
 
@@ -116,6 +121,13 @@ def read_numbers(column: FileColumn, remedy: str = "Correct it.") -> FileColumn:
     if counts.marked:
         column.file.settings.marks.setdefault(folded(column.name), mark)
     return text.map(parse_numbers, mark, pa.float64())
+
+
+def reads_back_as_numbers(column: FileColumn) -> bool:
+    """Tell whether a reader such as pandas finds in a column of text the numbers that we do."""
+    if spellings_of(column).marked and _decimal_mark(column) != "point":
+        return False
+    return not column.map(misfits, f"{_PLAIN_NUMBER}|{READ_AS_MISSING}|").first_hit()
 
 
 def decimal_mark_of_file(file: InputFile) -> DecimalMark | None:

@@ -7,10 +7,11 @@ chosen from the kinds of the remaining columns.
 from collections.abc import Sequence
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold import Bins, Cross, Hierarchy, Items, Joint, OptimalBins
-from meanfold.cli.files.input_file import FileColumn, InputFile
+from meanfold import Bins, Cross, Days, Hierarchy, Items, Joint, Number, OptimalBins
+from meanfold.cli.files.input_file import FileColumn, InputFile, folded
 from meanfold.cli.jobs.columns import (
     column_kind,
     count_levels,
@@ -18,17 +19,20 @@ from meanfold.cli.jobs.columns import (
     read_lists,
     read_moments,
     read_numbers,
+    reads_back_as_numbers,
 )
 from meanfold.cli.jobs.levels import read_training_levels, without_na_words
 from meanfold.cli.jobs.parameters import comma_separated
-from meanfold.cli.messages import note, worded
+from meanfold.cli.messages import note
 from meanfold.cli.options import FitOptions
 from meanfold.cli.values.spelling import as_level_text
 from meanfold.cli.workspace import in_threads
 from meanfold.data.spelled.cells import misfits
-from meanfold.data.spelled.kinds import CellKind, declared_kind
+from meanfold.data.spelled.dates import parse_dates
+from meanfold.data.spelled.kinds import NUMERIC_KINDS, CellKind, declared_kind
 from meanfold.data.spelled.numbers import NUMBER
-from meanfold.errors import DataError, MeanfoldError, ParameterError, listed
+from meanfold.errors import DataError, ParameterError, listed
+from meanfold.keys import guess_key
 
 _FEWEST_ROWS_FOR_ID = 20
 """In fewer rows, a column without a repeated value is not yet a sign of a row id."""
@@ -62,6 +66,8 @@ class ChosenKeys:
         The columns that the keys or the search read, by name, each with its conversions.
     added : list of str
         The columns of --add-keys, which leave the choice of the other keys as it is.
+    readers : list
+        The `Days` and `Number` by which the search reads what the file or an option has settled.
     is_left_to_search : bool
         Whether --auto is to choose all keys but the added ones.
     """
@@ -73,6 +79,7 @@ class ChosenKeys:
         self._options = options
         self._special = _special_values(options)
         self.columns: dict[str, FileColumn] = {}
+        self.readers: list[Days | Number] = []
         self._bins = self._all_bins()
         named, replaced = self._named_keys()
         added = self._columns_named(options.add_keys or [], "--add-keys")
@@ -254,21 +261,51 @@ class ChosenKeys:
         )
 
     def _for_search(self, free: list[FileColumn]) -> list[FileColumn]:
-        """Choose the columns that the search gets as levels, and read its dates as dates."""
+        """Choose the columns that the search gets as levels.
+
+        It gets dates and amounts as they are written, so that its keys learn to read them.
+        """
         kinds = _kinds_of(free)
-        for column in _of_kind(kinds, "date"):
-            try:
-                self.columns[column.name] = read_moments(column)
-            except MeanfoldError as error:
-                note(f"{worded(error)} The column passes through.")
+        for column, kind in kinds.items():
+            if kind == "date":
+                self._leave_dates_to_search(column)
+            elif kind == "amount":
+                self.columns[column.name] = known_text(column)
+            elif kind in NUMERIC_KINDS and column.is_untyped and not reads_back_as_numbers(column):
+                self._leave_numbers_to_search(column)
+            elif kind == "empty" or pa.types.is_temporal(column.type):
+                self.columns[column.name] = column
         chosen = set(_of_kind(kinds, "boolean"))
         for column in _of_kind(kinds, "text"):
             # The search can score the words of a text even if no cell repeats.
             if column.map(pc.match_substring, " ").first_hit():
                 chosen.add(column)
-        others = [column for column in free if column not in chosen]
+        others = [
+            column for column in free if column not in chosen and column.name not in self.columns
+        ]
         chosen.update(self._by_default(others, has_other_keys=True))
         return [column for column in free if column in chosen]
+
+    def _leave_dates_to_search(self, column: FileColumn) -> None:
+        if not column.is_text:
+            self.columns[column.name] = column
+            return
+        text = self.columns[column.name] = known_text(column)
+        date_format = self._file.reading.date_format
+        if date_format and text.map(parse_dates, date_format).map(pc.is_valid).first_hit():
+            self.readers.append(Days(column.name, format=date_format, errors="coerce"))
+            return
+        try:
+            guess_key(text.distinct()[0], column.name)
+        except DataError:  # The dates read both ways, and the command has its own remedy for that.
+            read_moments(column)
+            raise
+
+    def _leave_numbers_to_search(self, column: FileColumn) -> None:
+        read_numbers(column)  # This settles the decimal mark, by the whole file.
+        mark = self._file.settings.marks.get(folded(column.name), "point")
+        self.readers.append(Number(column.name, decimal=mark, unit=""))
+        self.columns[column.name] = known_text(column)
 
     def _without_row_ids(self, columns: list[FileColumn]) -> list[FileColumn]:
         """Leave out row ids, whose encoding would be nearly constant and would replace the id."""

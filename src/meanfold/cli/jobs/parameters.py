@@ -29,6 +29,12 @@ def encoder_parameters(options: FitOptions) -> dict[str, Any]:
         "random_state": options.seed,
     }
     _require_bins_for_their_options(options)
+    if options.serve and not options.auto:
+        raise ParameterError(
+            "--serve limits the keys that --auto may choose.",
+            "Give --auto, or leave --serve out.",
+            parameter="serve",
+        )
     # The file's spelling of the columns is not known yet, and any names do for a check.
     chosen_scheme(options, {role: role for role in ("time", "known", "fold")})
     EncoderOptions.of(mf.TargetEncoder(**parameters).get_params())

@@ -155,8 +155,9 @@ class TrainingFile:
         if not self._options.auto:
             return mf.TargetEncoder(self._keys.specs, **parameters)
         return mf.AutoTargetEncoder(
-            None if self._keys.is_left_to_search else self._keys.specs,
+            (self._keys.readers or None) if self._keys.is_left_to_search else self._keys.specs,
             tokens=not self._options.no_tokens,
+            serve=comma_separated(self._options.serve),
             progress=False,
             **parameters,
         )
@@ -360,11 +361,11 @@ class TrainingFile:
             yield rows
 
     def _with_added_keys(self, rows: pa.Table) -> pa.Table:
-        """Make the numbers of --add-keys categorical, so that the search takes them for keys."""
+        """Make the columns of --add-keys categorical, so that the search takes them for keys."""
         if not self._keys.is_left_to_search:
             return rows
         for name in self._keys.added:
-            if declared_kind(rows[name].type) in NUMERIC_KINDS:
+            if declared_kind(rows[name].type) in (*NUMERIC_KINDS, "text"):
                 at = rows.column_names.index(name)
                 rows = rows.set_column(at, name, rows[name].dictionary_encode())
         return rows
