@@ -115,11 +115,12 @@ class Served(State):
             )
             estimates.update(window_estimates)
             values.update(window_values.items())
-        for measure in self.plan.measures[key.name]:
-            name, kept = measure.statistic.name, self.shrinkages[key.path][measure.column].kept
-            if name in kept:
-                as_fitted = table.evidence.summaries[name][measure.column]
-                values[measure] = np.append(as_fitted, kept[name])
+        for column, shrinkage in enumerate(self.shrinkages[key.path]):
+            for measure in self.plan.measures[key.name] if shrinkage.kept else ():
+                name = measure.statistic.name
+                if measure.column == column and name in shrinkage.kept:
+                    as_fitted = table.evidence.summaries[name][column]
+                    values[measure] = np.append(as_fitted, shrinkage.kept[name])
         return Lookup(key, table.levels, values, estimates)
 
     def _estimates_of_parents(self, key: Key) -> dict[Measure, Floats]:
