@@ -107,8 +107,7 @@ def _days_for(column: pa.Array, name: str, sample: pa.Array) -> Days | None:
     first_year = dates.USUAL_FIRST_YEAR
     if dates.has_short_years(best):
         years = pc.year(dates.parse_dates(cells, best)).drop_null().unique().to_pylist()
-        if set(closest := dates.closest_years(years)) != set(years):
-            first_year = dates.century_around(closest)
+        first_year = dates.century_around(dates.closest_years(years))
     return Days(name, format=best, first_year=first_year, errors="coerce")
 
 

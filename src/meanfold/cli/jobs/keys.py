@@ -291,15 +291,21 @@ class ChosenKeys:
             self.columns[column.name] = column
             return
         text = self.columns[column.name] = known_text(column)
+        try:
+            read_moments(column)  # Later files are then read as well, whatever their format.
+        except DataError as error:
+            # The search takes markers among dates, but no dates that read both ways.
+            refusal = error
+        else:
+            refusal = None
         date_format = self._file.reading.date_format
         if date_format and text.map(parse_dates, date_format).map(pc.is_valid).first_hit():
-            self.readers.append(Days(column.name, format=date_format, errors="coerce"))
-            return
-        try:
-            guess_key(text.distinct()[0], column.name)
-        except DataError:  # The dates read both ways, and the command has its own remedy for that.
-            read_moments(column)
-            raise
+            first_year = self._file.settings.first_years.get(folded(column.name), Days.first_year)
+            self.readers.append(
+                Days(column.name, format=date_format, first_year=first_year, errors="coerce")
+            )
+        elif refusal and _reads_both_ways(text):
+            raise refusal
 
     def _leave_numbers_to_search(self, column: FileColumn) -> None:
         read_numbers(column)  # This settles the decimal mark, by the whole file.
@@ -346,6 +352,14 @@ class ChosenKeys:
         else:
             self.columns[column.name] = read_training_levels(column)
         return column.name
+
+
+def _reads_both_ways(dates: FileColumn) -> bool:
+    try:
+        guess_key(dates.distinct()[0], dates.name)
+    except DataError:
+        return True
+    return False
 
 
 def _kinds_of(columns: list[FileColumn]) -> dict[FileColumn, CellKind]:
