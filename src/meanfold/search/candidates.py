@@ -245,7 +245,7 @@ class Candidates:
             if self._limits.bins and column not in given_columns:
                 members.update(self._binnings(numbers))
                 if self._may_be_levels(numbers):
-                    members.setdefault(_as_levels(numbers), Exact(numbers.written()))
+                    members.setdefault(_as_levels(numbers), _exact(numbers))
         for date, dates in self._dates.items():
             of_date = [*map(date.part_of, _DATE_PARTS), *dates.spans(self._counts_of_spans)]
             for member in of_date:
@@ -290,12 +290,21 @@ class Candidates:
     def _named_bins(self, numbers: Member, bins: int | list[float], *, suffix: str = "") -> Bins:
         usual_name = f"{numbers.column}_bin"
         name = unused_name(usual_name + suffix, self._taken)
-        return Bins(numbers.written(), bins, name=None if name == usual_name else name)
+        return Bins(
+            numbers.column,
+            bins,
+            name=None if name == usual_name else name,
+            number=numbers.reader_of_numbers,
+        )
+
+
+def _exact(numbers: Member) -> Exact:
+    return Exact(numbers.column, number=numbers.reader_of_numbers)
 
 
 def _as_levels(numbers: Member) -> Member:
     """The member that has each of a column's numbers as a level."""
-    return Exact(numbers) if isinstance(numbers, Number) else numbers
+    return _exact(numbers) if isinstance(numbers, Number) else numbers
 
 
 def _labels_vary_with_time(sample: Sample) -> bool:

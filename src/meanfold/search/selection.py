@@ -103,8 +103,11 @@ class Search:
 
     def report(self, library: str) -> Any:
         """The frame that becomes ``report_``."""
-        trials = [*self._trials, *self._bundle_trials]
-        return report_of(trials, self._readings, self._n_unread, library)
+        return report_of(self._all_trials, self._readings, self._n_unread, library)
+
+    @property
+    def _all_trials(self) -> list[Trial | BundleTrial]:
+        return [*self._trials, *self._bundle_trials]
 
     def _add_numbers(self) -> None:
         """Add the prior and the numeric columns, so that their straight-line effect is no gain."""
@@ -281,8 +284,7 @@ class Search:
         self._note_what_came_in_bundles()
 
     def _note_as_replaced(self) -> None:
-        trials: list[Trial | BundleTrial] = [*self._trials, *self._bundle_trials]
-        for trial in trials:
+        for trial in self._all_trials:
             if trial.decision == "added":
                 trial.decision = "replaced"
 
