@@ -14,6 +14,7 @@ from meanfold.engines import memory
 from meanfold.engines.memory import aggregate, stretches
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.engines.row.events import EventServer
+from meanfold.engines.row.layers import Layers
 from meanfold.errors import ParameterError
 from meanfold.estimator import Estimator, Record, in_turn
 from meanfold.keys import Column, Keys
@@ -44,10 +45,20 @@ class EventRecord(Record):
 
     def after(self, n_events: int) -> Self:
         """Return a record of the first ``n_events`` events, which later ones do not change."""
-        return replace(self, fitted=self.server.with_events(_with_chunk, n_events).whole)
+        if n_events and not self.fitted.has_long_history:
+            return replace(self, fitted=self.server.with_events(_with_chunk, n_events).whole)
+        record = replace(self, layers=self.server.layers)
+        record.server.take_events_of(self.server, n_events)
+        return record
 
-    def _new_server(self) -> EventServer:
-        return EventServer(self.fitted)
+    def _unadded(self) -> list[Fitted]:
+        return self.server.events_as_chunks()
+
+    def _new_server(self, layers: Layers) -> EventServer:
+        return EventServer(layers)
+
+    def __copy__(self) -> Self:
+        return self.after(self.server.n_events)
 
 
 def _with_chunk(fitted: Fitted, chunk: Fitted) -> Fitted:
@@ -158,12 +169,15 @@ class Aggregator(Estimator):
         >>> so_far.transform(uses.tail(2))["card_count"].tolist()
         [1.0, 2.0]
         """
-        fitted = self._applied_state()
+        record = cast(EventRecord, self._require_record())
         if is_lazy(X):
             from meanfold.engines.lazy import aggregate as lazy
 
-            return lazy.transform(fitted, X)
-        frame = read_new_rows(fitted, X)
+            return lazy.transform(record.applied(), X)
+        frame = read_new_rows(record.fitted, X)
+        if record.server.takes_one_by_one(frame):
+            return record.server.transform(frame)
+        fitted = record.applied()
         if not fitted.plan.past or not frame.n_rows:
             return memory.transform(fitted.served, frame, self.n_jobs)
         moments, time_kind = fitted.plan.past.moments(frame)
@@ -197,9 +211,9 @@ class Aggregator(Estimator):
         if self._record is None:
             return self.fit(X, y)
         record = self._record_for_refresh()
-        chunk = self._fit_chunk(record.whole(), X, y, "partial_fit")
+        chunk = self._fit_chunk(record.fitted, X, y, "partial_fit")
         if chunk is not None:
-            self._record = record.refreshed(refresh.add(record.whole(), chunk, reestimate=False))
+            self._record = record.with_chunk(chunk)
         return self
 
     @in_turn

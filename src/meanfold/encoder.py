@@ -6,6 +6,7 @@ The engines do the work. The methods of a fitted encoder, such as ``table`` and 
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self
 
 from numpy.typing import DTypeLike
@@ -231,12 +232,16 @@ class TargetEncoder(Estimator):
         1   6.0
         """
         record = self._require_record()
-        fitted = record.applied()
         if is_lazy(X):
             from meanfold.engines import lazy
 
-            return lazy.transform(fitted.served, X)
-        return record.alarms.transform(fitted, read_new_rows(fitted, X), self.n_jobs)
+            return lazy.transform(record.applied().served, X)
+        frame = read_new_rows(record.fitted, X)
+        if program := record.server.program_for(frame):
+            return record.alarms.transform(record.fitted, frame, partial(program.transform, frame))
+        fitted = record.applied()
+        encode = partial(memory.transform, fitted.served, frame, self.n_jobs)
+        return record.alarms.transform(fitted, frame, encode)
 
     @in_turn
     def partial_fit(
@@ -282,6 +287,12 @@ class TargetEncoder(Estimator):
             # Adding gives the sample of rows the size that it has after any later chunk.
             return self._set_fit(fitted, Alarms() + Alarms.of(fitted, frame))
         record = self._record_for_refresh()
+        if record.fitted.timeline and not reestimate:  # The chunk may stay apart from the history.
+            fitted = record.for_next_chunk()
+            chunk, frame = refresh.chunk_alone(fitted, params, X, y, sample_weight, classes)
+            if chunk is not None:
+                self._record = record.with_chunk(chunk, record.alarms + Alarms.of(fitted, frame))
+            return self
         fitted, frame = refresh.next_chunk(
             record.whole(), params, X, y, sample_weight, classes, reestimate=reestimate
         )
@@ -376,7 +387,7 @@ class TargetEncoder(Estimator):
         """
         super().set_params(**params)
         record = self._record
-        if record is not None and record.whole().plan.past and "cv" in params:
+        if record is not None and record.fitted.plan.past and "cv" in params:
             cv = params["cv"]
             if record.params["cv"].can_become(cv):
                 self._record = record.refreshed(record.whole().with_stale_of(cv), cv=cv)

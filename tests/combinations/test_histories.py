@@ -11,6 +11,8 @@ from combinations.cases import N_DAYS, AggregatorCase, EncoderCase, cases_for
 from combinations.checks import assert_close, encoded_only, every
 from combinations.factors import OTHER, TIME, VALUE, items
 from combinations.law import is_kept, refused_for
+from meanfold.refresh import tail
+from meanfold.state import fitted
 
 N_STEPS = 7
 REACH = 8
@@ -93,6 +95,13 @@ class History:
             steps += ["observe", "observe"]
         return self.rng.choices(steps, k=N_STEPS)
 
+    def take(self, steps):
+        for step in steps:
+            print(step)  # pytest shows the steps of a history that fails
+            with refused_for(self.case.refusals(step)):
+                getattr(self, step)()
+            self.check()
+
     def questions(self):
         """New rows, whose windows lie after any trim."""
         rows = self.draw(6)
@@ -130,11 +139,20 @@ def capped(alphas):
 @every([case for case in cases_for("partial_fit") if not case.is_search])
 def test_a_history(case):
     history = History(case)
-    for step in history.steps():
-        print(step)  # pytest shows the steps of a history that fails
-        with refused_for(case.refusals(step)):
-            getattr(history, step)()
-        history.check()
+    history.take(history.steps())
+
+
+@every(
+    [c for c in cases_for("partial_fit") if c.scheme.past is not None and not c.is_search],
+    one_in=3,
+)
+def test_a_history_whose_chunks_stay_in_a_tail(case, monkeypatch):
+    """These few rows pass for a long history, so small tables are served one by one too."""
+    monkeypatch.setattr(fitted, "LONG_HISTORY", 0)
+    monkeypatch.setattr(tail, "_TIMES_SHORTER", 0)
+    history = History(case)
+    adding = ["partial_fit", "observe" if isinstance(case, AggregatorCase) else "partial_fit"]
+    history.take([*adding, *adding, history.steps()[0]])
 
 
 def kept_in(case):

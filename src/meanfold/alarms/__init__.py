@@ -4,7 +4,7 @@ A fit makes an `Alarms`, which is kept and saved beside the fitted state. `train
 `unseen` hold the two tests. The alarms only look: no encoded value depends on them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from meanfold.alarms.training_rows import KnownRows, other_columns
 from meanfold.alarms.unseen import UnseenWatch, shares_in_new_groups
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
-from meanfold.engines import memory
+from meanfold.engines.memory.apply import Watch
 from meanfold.errors import LeakageWarning, advise
 from meanfold.levels import Dictionary
 from meanfold.plan.planning import EncoderPlan
@@ -73,10 +73,10 @@ class Alarms:
         # No column can be taken out of a fingerprint, so only those of the keys remain of use.
         return replace(self, known_rows=KnownRows(by_keys=self.known_rows.by_keys))
 
-    def transform(self, fitted: Fitted, frame: Frame, n_jobs: str | int | None) -> Any:
-        """Encode the new rows in ``frame``, and warn of what is wrong with them."""
+    def transform(self, fitted: Fitted, frame: Frame, encode: Callable[[Watch], Any]) -> Any:
+        """Have the new rows in ``frame`` encoded, and warn of what is wrong with them."""
         unseen = UnseenWatch(fitted, frame, self.group_shares, self._expected_shares)
-        result = memory.transform(fitted.served, frame, n_jobs, unseen.see)
+        result = encode(unseen.see)
         if self.known_rows.is_among(EncoderPlan.of(fitted), frame):
             advise(
                 "`transform` was given rows that the encoder was fitted on, so their encodings "

@@ -323,7 +323,7 @@ class Estimator(Transformer):
         >>> encoder.get_feature_names_out(["city"]).tolist()
         ['city_mean', 'city_count']
         """
-        fitted = self._applied_state()
+        fitted = self._require_record().fitted
         plan = fitted.plan
         if input_features is not None:
             plan = plan.renamed(_input_names(fitted, input_features))

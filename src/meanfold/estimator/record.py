@@ -7,12 +7,14 @@ method that reads takes the record once, so all that it sees is of one fit, and 
 
 from collections.abc import Mapping
 from copy import copy, deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, field, replace
 from typing import Any, Self
 
 from meanfold import refresh, storage
 from meanfold.alarms import Alarms
 from meanfold.engines.row import Server
+from meanfold.engines.row.layers import Layer, Layers
+from meanfold.refresh import tail
 from meanfold.state.fitted import Fitted
 from meanfold.state.inspection import public_attributes
 
@@ -42,7 +44,7 @@ class Record:
     """All that a fitted estimator knows."""
 
     fitted: Fitted
-    """The levels and evidence when the record was made. Readers call `whole` or `applied`."""
+    """The levels and evidence, but for a tail and events. Readers call `whole` or `applied`."""
     params: dict[str, Any]
     """The estimator's parameters at the fit, with the chosen keys in place of a selector."""
     alarms: Alarms
@@ -53,12 +55,16 @@ class Record:
     """The public fitted attributes, such as ``classes_``, by name."""
     server: Server = field(init=False)
     """The engine of ``transform_one``, which builds its look-up tables at the first call."""
+    layers: InitVar[Layers | None] = None
+    """``fitted`` with the tail of its latest chunks, if it has one. ``replace`` leaves this out."""
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, layers: Layers | None) -> None:
+        layers = layers or Layers(Layer(self.fitted), None, tail.joined)
+        attributes = public_attributes(tail.with_totals(self.fitted, layers.tail))
         # These are not cached properties, since two threads could then each make a server, and an
         # event that one of the servers had observed would be lost.
-        object.__setattr__(self, "attributes", public_attributes(self.fitted))
-        object.__setattr__(self, "server", self._new_server())
+        object.__setattr__(self, "attributes", attributes)
+        object.__setattr__(self, "server", self._new_server(layers))
 
     @classmethod
     def of_fit(cls, fitted: Fitted, params: Mapping[str, Any], alarms: Alarms) -> Self:
@@ -72,11 +78,29 @@ class Record:
 
     def whole(self) -> Fitted:
         """Return the state that is saved and refreshed."""
-        return self.fitted
+        return self.server.layers.whole()
 
     def applied(self) -> Fitted:
         """Return the state that is applied to new rows and exported."""
-        return self.fitted
+        return self.whole()
+
+    def for_next_chunk(self) -> Fitted:
+        """Return a state by which a chunk can be read, though it may lack the tail's levels."""
+        return tail.with_totals(self.fitted, self.server.layers.tail)
+
+    def with_chunk(self, chunk: Fitted, alarms: Alarms | None = None) -> Self:
+        """Return the record with more rows. A long history keeps a few of them in a tail."""
+        layers = self.server.layers
+        if tail.takes_tail(self.fitted):
+            grown = tail.grown_tail(self.fitted, layers.tail, [*self._unadded(), chunk])
+            if grown is not None:
+                layers = Layers(layers.base, grown, tail.joined)
+                return replace(self, alarms=alarms or self.alarms, layers=layers)
+        return self.refreshed(refresh.add(self.whole(), chunk, reestimate=False), alarms)
+
+    def _unadded(self) -> list[Fitted]:
+        """Return the states of any rows that the server holds besides its layers."""
+        return []
 
     def refreshed(self, fitted: Fitted, alarms: Alarms | None = None, **params: Any) -> Self:
         """Return the record of the same fit after a change in place, such as one more chunk.
@@ -98,12 +122,12 @@ class Record:
         """Return what a file or a pickle holds of this record."""
         return storage.Saved(self.whole(), self.params, self.alarms, notes)
 
-    def _new_server(self) -> Server:
-        return Server(self.fitted)
+    def _new_server(self, layers: Layers) -> Server:
+        return Server(layers)
 
     def __copy__(self) -> Self:
         """Share the state, which never changes, but not the server, which may observe events."""
-        return replace(self, fitted=self.whole())
+        return replace(self, layers=self.server.layers)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Copy the selection too, so that it knows the copied estimator's ``keys`` again."""

@@ -5,6 +5,11 @@ small values once the running sum is large. `running_sums` avoids the loss for p
 `FadingSums` for sums under a half-life. `meanfold.schemes.history` reads its windows from both.
 """
 
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
@@ -57,6 +62,12 @@ def _running_from_zero(values: np.ndarray) -> np.ndarray:
     return sums
 
 
+def fade(age: float, half_life: float, oldest: float = math.inf) -> float:
+    """Return what is left of one value at an age, which counts up to ``oldest`` half-lives."""
+    # Python's own power can differ from NumPy's in the last digit.
+    return float(np.exp2(-min(float(age) / half_life, oldest)))
+
+
 class FadingSums:
     """Sums in which each value is halved for every half-life before the last of its stretch.
 
@@ -86,6 +97,41 @@ class FadingSums:
         if is_doubtful.any():
             doubtful = np.flatnonzero(is_doubtful.reshape(-1, len(start)).any(axis=0))
             sums[..., doubtful] = self._sums_of_blocks(start[doubtful], stop[doubtful])
+        return sums
+
+    @cached_property
+    def for_one_stretch(self) -> Callable[[int, int, float], list[float]]:
+        """`between` for one stretch, as a function of Python numbers that gives each column."""
+        columns: list[Any] = [
+            np.ascontiguousarray(row).data for row in np.atleast_2d(self._running)
+        ]
+        nothing = [0.0] * max(len(columns), 1)
+
+        def between(start: int, stop: int, expired: float) -> list[float]:
+            if start == stop or not columns:
+                return nothing
+            sums = []
+            for running in columns:
+                taken_away = running[start - 1] * expired
+                sums.append(running[stop - 1] - taken_away)
+                if abs(taken_away) > _MOST_EXPIRED * abs(sums[-1]):
+                    return self._sums_of_blocks_of_one(start, stop)
+            return sums
+
+        return between
+
+    def _sums_of_blocks_of_one(self, start: int, stop: int) -> list[float]:
+        """`_sums_of_blocks` for one stretch."""
+        sums = [0.0] * len(np.atleast_2d(self._running))
+        latest, depth = self._times.item(stop - 1), 0
+        while start < stop:
+            for edge, block in ((start, start), (stop, stop - 1)):
+                if edge % 2:
+                    age = latest - self._times.item(((block + 1) << depth) - 1)
+                    left = fade(age, self._half_life)
+                    values = self._blocks(depth)[..., block].reshape(-1).tolist()
+                    sums = [total + value * left for total, value in zip(sums, values, strict=True)]
+            start, stop, depth = (start + 1) // 2, stop // 2, depth + 1
         return sums
 
     def _sums_of_blocks(self, start: Integers, stop: Integers) -> Floats:

@@ -71,12 +71,8 @@ def next_chunk(
     keeps_outputs = road == "partial_fit" and fitted.plan.needs_refit and not reestimate
     if not keeps_outputs or fitted.settled_weight is None:
         fitted.plan.require(road)
-    if classes is not None:
-        remedy = "State the classes in the first `partial_fit`, and keep to them."
-        require_same_classes(EncoderPlan.of(fitted).targets, classes, remedy)
-    frame = _read_rows(fitted, X)
-    # Labels without any rows go on, to be refused for their length.
-    if not frame.n_rows and (np.isscalar(y) or not len(y) or fitted.plan.label_columns):
+    frame, is_empty = _read_chunk(fitted, X, y, classes)
+    if is_empty:
         if reestimate:
             fitted = reestimated(fitted)
         return fitted, frame
@@ -88,6 +84,32 @@ def next_chunk(
     if road == "retract":
         return subtract(fitted, chunk, reestimate=reestimate), frame
     return add(fitted, chunk, reestimate=reestimate), frame
+
+
+def chunk_alone(
+    fitted: Fitted,
+    params: Mapping[str, Any],
+    X: object,
+    y: Any,
+    sample_weight: object,
+    classes: Any,
+) -> tuple[Fitted | None, Frame]:
+    """Return the state that `next_chunk` would add, or None without rows, and the rows read."""
+    require_in_memory(X, "partial_fit")
+    fitted.plan.require("partial_fit")
+    frame, is_empty = _read_chunk(fitted, X, y, classes)
+    return None if is_empty else _fit_alone(fitted, params, frame, y, sample_weight), frame
+
+
+def _read_chunk(fitted: Fitted, X: object, y: Any, classes: Any) -> tuple[Frame, bool]:
+    """Return the rows of a later chunk, and whether there is nothing in it."""
+    if classes is not None:
+        remedy = "State the classes in the first `partial_fit`, and keep to them."
+        require_same_classes(EncoderPlan.of(fitted).targets, classes, remedy)
+    frame = _read_rows(fitted, X)
+    # Labels without any rows go on, to be refused for their length.
+    is_empty = not frame.n_rows and (np.isscalar(y) or not len(y) or fitted.plan.label_columns)
+    return frame, bool(is_empty)
 
 
 def _fit_alone(

@@ -6,7 +6,7 @@ subtracts, set by set.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -52,21 +52,30 @@ def add(first: Fitted, second: Fitted, *, reestimate: bool) -> Fitted:
 
     The first one's shrinkages stay if they are settled, unless ``reestimate`` is set.
     """
-    plan = joint_plan(first, second)
+    fitted = summed(first, second, joint_plan(first, second))
+    histories.require_no_new_stray_time(fitted, first)
+    if reestimate or first.settled_weight is None:
+        return reestimated(fitted)
+    _warn_of_grown_totals(fitted, first.settled_weight)
+    return fitted
+
+
+def summed(first: Fitted, second: Fitted, plan: Plan) -> Fitted:
+    """The first state with the evidence of both, on the offsets of a ``plan``."""
     pair = _Pair(first, second, plan)
     add_sets = partial(_add_sets, plan)
-    fitted = replace(
+    return replace(
         first,
         plan=plan,
         timeline=pair.times.timeline(add_sets),
         tables={key.path: pair.table(key, add_sets)[0] for key in plan.keys},
         totals=pair.totals(add_sets),
     )
-    histories.require_no_new_stray_time(fitted, first)
-    if reestimate or first.settled_weight is None:
-        return reestimated(fitted)
-    _warn_of_grown_totals(fitted, first.settled_weight)
-    return fitted
+
+
+def totals_of_both(first: Fitted, second: Fitted) -> Totals:
+    """The totals that `summed` gives on the first state's offsets."""
+    return _Pair(first, second, first.plan).totals(partial(_add_sets, first.plan))
 
 
 def subtract(fitted: Fitted, chunk: Fitted, *, reestimate: bool = False) -> Fitted:
@@ -134,7 +143,10 @@ class _Pair:
         self._second = second
         self._plan = plan
         self._unite = LevelUniter()
-        self.times = JointTimes(first, second, plan)
+
+    @cached_property
+    def times(self) -> JointTimes:
+        return JointTimes(self._first, self._second, self._plan)
 
     def totals(self, combine: Combine) -> Totals:
         old, new = self._first.totals, self._second.totals

@@ -11,9 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from meanfold.data.arithmetic import ARRAYS, Floats, Integers
-from meanfold.evidence.sums import Evidence, anchor_of, anchored_at
+from meanfold.evidence.sums import Evidence, Totals, anchor_of, anchored_at
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
+from meanfold.schemes.history import History
+from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.targets.labels import anchors
 from meanfold.targets.target import Targets
@@ -80,6 +82,29 @@ def rebased(evidence: Evidence, old: Plan, new: Plan) -> Evidence:
     # Going by way of the scatter leaves none to a level whose labels are all equal.
     squares = evidence.scatter(ARRAYS) + total * ARRAYS.ratio(total, evidence.weight)
     return replace(evidence, total=total, squares=np.where(shift, squares, evidence.squares))
+
+
+def on_offsets_of(plan: Plan, fitted: Fitted) -> Fitted:
+    """A state with a history under another plan, with all its evidence `rebased`."""
+
+    def moved(evidence: Evidence) -> Evidence:
+        return rebased(evidence, fitted.plan, plan)
+
+    def moved_cells(history: History) -> History:
+        return History(history.stamps, moved(history.evidence), history.times)
+
+    assert fitted.timeline
+    totals = fitted.totals
+    return replace(
+        fitted,
+        plan=plan,
+        totals=Totals(moved(totals.evidence), totals.weights_are, moved(totals.squared_evidence)),
+        timeline=fitted.timeline.changed(history=moved_cells(fitted.timeline.history)),
+        tables={
+            path: Table(table.levels, moved(table.evidence), moved_cells(table.as_history()))
+            for path, table in fitted.tables.items()
+        },
+    )
 
 
 def common_anchors(

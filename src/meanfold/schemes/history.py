@@ -230,7 +230,7 @@ class History:
         def added(pieces: list[np.ndarray]) -> np.ndarray:
             return reduce(operator.add, (piece[..., stop] for piece in pieces))
 
-        return self._running.map(added)
+        return self.running.map(added)
 
     def between(self, start: Integers, stop: Integers) -> Evidence:
         """The sum of the cells from each ``start`` up to its ``stop``."""
@@ -238,7 +238,7 @@ class History:
         def difference(pieces: list[np.ndarray]) -> np.ndarray | float:
             return sum((piece.take(stop, -1) - piece.take(start, -1) for piece in pieces), 0.0)
 
-        return self._running.map(difference)
+        return self.running.map(difference)
 
     def decayed_between(
         self, start: Integers, stop: Integers, cutoffs: np.ndarray, half_life: float
@@ -256,9 +256,9 @@ class History:
         expired = np.exp2(-(latest - before_start).clip(0) / half_life)
         expired *= has_cells & ~self._opens_level.take(start, mode="clip")
         fade = np.exp2(-((cutoffs - latest) / half_life).clip(0, OLDEST)) * has_cells
-        return self._fading(half_life).map(lambda sums: sums.between(start, stop, expired) * fade)
+        return self.fading(half_life).map(lambda sums: sums.between(start, stop, expired) * fade)
 
-    def _fading(self, half_life: float) -> Evidence:
+    def fading(self, half_life: float) -> Evidence:
         """The `FadingSums` of each part of the evidence, which start anew with each level."""
         if half_life not in self._fading_by_half_life:
             times = self._cell_times
@@ -270,7 +270,7 @@ class History:
         return self._fading_by_half_life[half_life]
 
     @cached_property
-    def _running(self) -> Evidence:
+    def running(self) -> Evidence:
         """The running sums of each part of the evidence, in pieces that lose no digits."""
         return self.evidence.map(running_sums)
 

@@ -5,6 +5,7 @@ refused. A `Horizon` turns the stretches of its `Timing` into ranks on that time
 of some rows in memory. The file ends with the test for stray times, which only a timeline makes.
 """
 
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -169,6 +170,13 @@ class Timeline:
                 delay=horizon - 1,
             )
 
+    def require_labels_for(self, times: np.ndarray) -> None:
+        """Refuse an encoder's rows of these times if the labels end too early for them."""
+        self.require_lags_for(times.max().item())
+        if self.timing.stale == "error":
+            is_stale = earlier(times, self.timing.delay) > self.last_cutoff
+            self.timing.require_fresh(int(is_stale.sum()))
+
     def require_untrimmed_for(self, time: Ticks) -> None:
         """Refuse a row of this time if one of its windows would start in the folded history."""
         if self.trimmed_before is not None:
@@ -190,9 +198,9 @@ class Timeline:
 
         Frozen windows would hold only those few. A gap that ``grown_from`` already had is accepted.
         """
-        if self.timing.stale != "freeze" or not self.timing.lengths:
+        reach = self._reach_when_frozen
+        if reach is None:
             return
-        reach = self.timing.reach or _FADED * (self.timing.half_life or 0)
         is_trimmed = self.trimmed_before is not None
         gap = _stray_gap(self.runs(reach), reach, is_trimmed=is_trimmed)
         if gap is None:
@@ -207,6 +215,28 @@ class Timeline:
             late=self.shown(gap.after),
             usual=self.shown(gap.before),
         )
+
+    def may_stray_with(self, other: "Timeline") -> bool:
+        """Whether both together may have a gap that `require_no_stray_time` would look at."""
+        reach = self._reach_when_frozen
+        if reach is None:
+            return False
+        first = self.history.times[self.history.stamps[:1]]
+        times = other.runs(reach).first
+        before = np.append(times[times < first], first)
+        after = np.append(self.end, times[times > self.end])
+        return max(self._longest_gap, _longest_gap(before), _longest_gap(after)) > reach
+
+    @property
+    def _reach_when_frozen(self) -> float | None:
+        """How far back frozen windows see, or None if none freezes."""
+        if self.timing.stale != "freeze" or not self.timing.lengths:
+            return None
+        return self.timing.reach or _FADED * (self.timing.half_life or 0)
+
+    @cached_property
+    def _longest_gap(self) -> float:
+        return _longest_gap(self.history.times.take(self.history.stamps))
 
     def runs(self, reach: float) -> TimeRuns:
         """The labelled times. An engine may join those that are far closer than ``reach``."""
@@ -366,6 +396,10 @@ def _stray_gap(runs: TimeRuns, reach: float, *, is_trimmed: bool) -> _Gap | None
     if not len(places):
         return None
     return _Gap(runs.last[places[-1]].item(), runs.first[places[-1] + 1].item())
+
+
+def _longest_gap(times: np.ndarray) -> float:
+    return float(_distance(times[:-1], times[1:]).max(initial=0))
 
 
 def _distance(first: np.ndarray, last: np.ndarray) -> Floats:

@@ -9,6 +9,9 @@ from meanfold.state.base import State
 from meanfold.state.served import Served
 from meanfold.state.small_levels import shown_tables
 
+LONG_HISTORY = 50_000
+"""From this `Fitted.size` on, a pass over a history costs more than the fixed work of a call."""
+
 
 @dataclass(frozen=True)
 class Fitted(State):
@@ -26,6 +29,17 @@ class Fitted(State):
         shared = {field.name: getattr(self, field.name) for field in fields(State)}
         shared["tables"] = shown_tables(self.plan, self.totals, self.tables)
         return Served(**shared)
+
+    @cached_property
+    def size(self) -> int:
+        """The number of levels, and of cells of their histories, in all tables together."""
+        histories = [table.history for table in self.tables.values() if table.history]
+        n_levels = sum(len(table.levels) for table in self.tables.values())
+        return n_levels + sum(len(history.stamps) for history in histories)
+
+    @property
+    def has_long_history(self) -> bool:
+        return self.timeline is not None and self.size >= LONG_HISTORY
 
     def settle(self) -> "Fitted":
         """Return the state with a note that a model may have been trained on its outputs."""

@@ -95,10 +95,8 @@ def transform(served: Served, frame: Frame, n_jobs: Jobs, watch: Watch | None = 
 def past_seen_by(frame: Frame, timeline: Timeline) -> tuple[Moments, VisiblePast]:
     """Return when some rows happened and what they see, unless the timeline refuses them."""
     moments = timeline.read(frame)
-    timeline.require_lags_for(moments.times[-1].item())
-    horizon = Horizon(timeline, moments.times)
-    timeline.timing.require_fresh(int(horizon.is_stale[moments.rank].sum()))
-    return moments, VisiblePast(horizon)
+    timeline.require_labels_for(moments.times[moments.ordered])
+    return moments, VisiblePast(Horizon(timeline, moments.times))
 
 
 def level_counts(served: Served, X: Any) -> dict[Path, RowCounts]:
@@ -170,21 +168,23 @@ class _Applier:
         """Find the rows' levels, and refuse or report those that are unseen."""
         coded = part.find(self._frame, self._served.tables[part.path].levels, self._find_member)
         if self._served.plan.options.refuse_unseen:
-            self._require_seen(part, coded)
+            require_seen(part, coded, self._frame)
         elif self._watch:
             self._watch(part, coded)
         return coded
 
-    def _require_seen(self, part: Key, coded: Coded) -> None:
-        is_unseen = coded.codes == len(coded.levels)
-        if not is_unseen.any():
-            return
-        first = int(is_unseen.argmax())
-        if coded.items is None:
-            example = [self._frame.column(name)[first].as_py() for name in part.columns]
-        else:
-            example = [coded.items.dictionary.values[coded.items.codes[first]].as_py()]
-        refuse_unseen(part.name, int(is_unseen.sum()), example)
+
+def require_seen(part: Key, coded: Coded, frame: Frame) -> None:
+    """Refuse the rows of a frame if any has an unseen level."""
+    is_unseen = coded.codes == len(coded.levels)
+    if not is_unseen.any():
+        return
+    first = int(is_unseen.argmax())
+    if coded.items is None:
+        example = [frame.column(name)[first].as_py() for name in part.columns]
+    else:
+        example = [coded.items.dictionary.values[coded.items.codes[first]].as_py()]
+    refuse_unseen(part.name, int(is_unseen.sum()), example)
 
 
 class _Picked(NamedTuple):

@@ -64,7 +64,7 @@ class Program:
         for key in served.plan.keys:
             steps |= build(served, key, self)
         for number in served.plan.number_keys:
-            steps[number.name] = itemgetter(self._add_finder(_number_finder(number.members[0])))
+            steps[number.name] = itemgetter(self._add_finder(number_finder(number.members[0])))
         # Filling in a copy of this dict gives the outputs their order.
         self._blank = dict.fromkeys(served.plan.encoded, 0.0)
         self._picks: list[tuple[str, int, Sequence[float]]] = []
@@ -165,7 +165,7 @@ class Program:
         """Return a finder of every summary of a row's items, by measure and kind of summary."""
         lookup = self._served.lookup(key)
         [dictionary] = lookup.levels.members
-        find_items = _item_finder(key.spec, dictionary)
+        find_items = item_finder(key.spec, dictionary)
         refuses_unseen = self._served.plan.options.refuse_unseen
 
         def summarise(row: Row) -> dict[Measure, dict[str, Floats]]:
@@ -230,7 +230,7 @@ def _value_finder(member: Member, dictionary: Dictionary) -> CodeFinder:
     return find
 
 
-def _item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[Any, int]]:
+def item_finder(items: Items, dictionary: Dictionary) -> Callable[[Row], dict[Any, int]]:
     """Return the function that finds the code of each distinct item of a row.
 
     A row without items has the blank, which is the last level, under the item None.
@@ -281,7 +281,7 @@ def _token_finder(part: Vocabulary, dictionary: Dictionary) -> Callable[[Row], l
     return find
 
 
-def _number_finder(member: Member) -> Callable[[Row], float]:
+def number_finder(member: Member) -> Callable[[Row], float]:
     """Return the function that gives a row's value of a number key, or NaN if it is missing."""
     name = str(member.column)
     derive = member.for_one_row() or float

@@ -1,61 +1,164 @@
 """Serving ``transform_one``: a fitted state, ready to encode single rows.
 
-A row normally runs through a `Program`. Under `Past`, that holds the values at the end of history,
-so a row that sees anything else is encoded as a table of one row, which is far slower.
+A row normally runs through a `Program` of look-ups. Under `Past`, that holds the values at the end
+of history, and a row that sees anything else runs through a `PastProgram`. So do the rows of a
+small table, where that is faster than the memory engine.
 """
 
+import math
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
 from meanfold.data.threads import run_all, thread_count, turn_at
+from meanfold.data.values import Kind
 from meanfold.engines import memory
+from meanfold.engines.row.layers import Layers
+from meanfold.engines.row.past import PastProgram
 from meanfold.engines.row.program import Program, Row
 from meanfold.errors import DataError, WrongTypeError, choices, listed
 from meanfold.plan.options import Jobs
 from meanfold.schemes.timeline import Timeline
+from meanfold.schemes.times import Ticks
 from meanfold.state.fitted import Fitted
+
+_FEW_ROWS = 32
+"""Under `Past`, so many rows take less time one by one than any table does in the memory engine."""
+_CELLS_PER_ROW = 400
+"""A pass over so many cells of a key's history takes as long as serving one row from it."""
+_PASSES_FOR_LOOKUPS = 4
+"""Joining a tail and computing the look-ups take as long as so many passes over the history."""
 
 
 class Server:
     """Encodes single rows from any thread. The first row builds the look-ups for all later ones."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted = fitted
+    def __init__(self, layers: Layers) -> None:
+        self.layers = layers
+        self.fitted = fitted = layers.base.fitted
         self._columns = fitted.plan.needed
         self._column_set = set(self._columns)
         self._is_float32 = fitted.plan.options.dtype == "float32"
-        # These are made together, and only when needed, as they may fetch tables from an engine.
-        self._prepared: tuple[Program, Callable[[Row], bool] | None] | None = None
+        self._goes_by_time = fitted.timeline is not None
+        self._n_rows_from_tail = 0
+        # All else is made only when needed, as it may fetch tables from an engine.
+        self._program: Program | None = None
 
     def encode(self, row: Row, n_jobs: Jobs) -> dict[str, float]:
         """Return the outputs of one row, by name."""
-        program, sees_end_of_history = self._prepared or self._prepare(n_jobs)
         if type(row) is not dict or not row.keys() >= self._column_set:
             row = self._by_name(row, self._columns)
-        if sees_end_of_history is not None and not sees_end_of_history(row):
-            return dict(memory.transform(self.fitted.served, RowsFrame([row], self._columns), 1))
-        encoded = program.run(row)
+        if not self._goes_by_time or self._is_looked_up(time := self._checked_time(row)):
+            encoded = (self._program or self._prepare(n_jobs)).run(row)
+        elif self._past_program:
+            encoded = self._past_program.run(row, time)
+        else:
+            served = self.layers.whole().served
+            return dict(memory.transform(served, RowsFrame([row], self._columns), 1))
         if self._is_float32:
             return dict(zip(encoded, array("f", encoded.values()), strict=True))
         return encoded
 
-    def _prepare(self, n_jobs: Jobs) -> tuple[Program, Callable[[Row], bool] | None]:
+    def program_for(self, frame: Frame) -> PastProgram | None:
+        """Return the program for the rows of a table, if they are best encoded one by one."""
+        if not self._goes_by_time or not frame.n_rows:
+            return None
+        spares_join = self.layers.tail is not None and frame.n_rows <= self._rows_worth_a_pass
+        if (frame.n_rows <= _FEW_ROWS or spares_join) and self._has_plain_columns(frame):
+            return self._past_program
+        return None
+
+    def _has_plain_columns(self, frame: Frame) -> bool:
+        """Say whether a table's values act as Python's do, which narrow floats as times do not."""
+        time = str(self.fitted.plan.time_column)
+        kinds = [frame.kind(name) for name in self._columns if name != time]
+        return Kind.MIXED not in kinds and frame.times(time).type != pa.float32()
+
+    @cached_property
+    def _rows_worth_a_pass(self) -> int:
+        """So many rows take as long one by one as a pass over the whole history."""
+        return self.fitted.size // (_CELLS_PER_ROW * max(len(self.fitted.tables), 1))
+
+    def _lookups(self) -> Fitted:
+        """Return the state whose look-ups serve rows."""
+        return self.layers.whole()
+
+    def _prepare(self, n_jobs: Jobs) -> Program:
         with turn_at(self):
-            if self._prepared is None:  # Another thread may have had its turn first.
-                fitted = self.fitted
-                test = _end_of_history_test(fitted.timeline) if fitted.timeline else None
+            if self._program is None:  # Another thread may have had its turn first.
+                fitted = self._lookups()
                 n_levels = max((len(table.levels) for table in fitted.tables.values()), default=0)
                 # Inside `run_all`, other threads help to compute the values of many levels.
                 threads = thread_count(n_jobs, n_levels)
-                [program] = run_all([lambda: Program(fitted.served)], threads)
-                self._prepared = program, test
-            return self._prepared
+                [self._program] = run_all([lambda: Program(fitted.served)], threads)
+            return self._program
+
+    @cached_property
+    def _past_program(self) -> PastProgram | None:
+        """It is None if a user's own statistic needs arrays, and not only operators and ``ops``."""
+        try:
+            return PastProgram(self.layers)
+        except (TypeError, AttributeError):
+            statistics = self.fitted.plan.statistics(*self.fitted.plan.keys)
+            if all(type(each).__module__.startswith("meanfold.") for each in statistics):
+                raise
+            return None
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        assert self.layers.timeline
+        return self.layers.timeline
+
+    def _time_of(self, row: Row) -> Ticks:
+        timeline = self._timeline
+        time, kind = timeline.timing.read_one(row[timeline.timing.column])
+        timeline.require_kind(kind)
+        return time
+
+    def _checked_time(self, row: Row) -> Ticks:
+        """Return the time of an encoder's row, unless ``transform`` would refuse it."""
+        time = self._time_of(row)
+        self._timeline.require_untrimmed_for(time)
+        if time - self._timeline.timing.delay > self._last_safe_cutoff:
+            self._timeline.require_labels_for(np.array([time]))
+        return time
+
+    @cached_property
+    def _last_safe_cutoff(self) -> Ticks:
+        """Up to this cut-off, `Timeline.require_labels_for` need not be asked."""
+        timeline, timing = self._timeline, self._timeline.timing
+        limits = [math.inf]
+        if timing.refuses_late_lags:
+            limits.append(timeline.end.item() + min(timing.lags) - timing.delay)
+        if timing.stale == "error":
+            limits.append(timeline.last_cutoff.item())
+        return min(limits)
+
+    @cached_property
+    def _end_of_history(self) -> Ticks:
+        """A row whose cut-off lies after this sees just what is seen at the end of history."""
+        timing = self._timeline.timing
+        if timing.lags or (timing.stale != "freeze" and timing.lengths):
+            return math.inf  # The windows of a later row move on.
+        end: Ticks = self._timeline.end.item()
+        return end
+
+    def _is_looked_up(self, time: Ticks) -> bool:
+        """Say whether the `Program` serves a row of this time."""
+        if time - self._timeline.timing.delay <= self._end_of_history:
+            return False
+        if self.layers.tail is None or self._program:
+            return True
+        # The look-ups need the tail joined, which pays only once many rows have come.
+        self._n_rows_from_tail += 1
+        return self._n_rows_from_tail > self._rows_worth_a_pass * _PASSES_FOR_LOOKUPS
 
     def _by_name(self, row: Any, columns: Sequence[str]) -> Row:
         """Return a row that has these columns, with its labels as the plan names them.
@@ -86,26 +189,6 @@ class Server:
 def is_one_row(row: object) -> bool:
     """Tell a dict or a series from a data frame, which has ``items`` too, and from all else."""
     return hasattr(row, "items") and not hasattr(row, "columns")
-
-
-def _end_of_history_test(timeline: Timeline) -> Callable[[Row], bool]:
-    """Return a test that holds only for rows that see just what is seen at the end of history."""
-    timing = timeline.timing
-    if timing.lags or timing.stale == "error" or (timing.stale == "literal" and timing.lengths):
-        return lambda row: False  # A later row is refused, or its windows move on.
-    name = timing.column
-    delay = timing.delay
-    end = float(timeline.end[0])
-
-    def is_after_end(row: Row) -> bool:
-        time, kind = timing.read_one(row[name])
-        if kind != timeline.kind:
-            return False  # The slower way refuses it.
-        timeline.require_untrimmed_for(time)
-        # As floats, a time too close to tell is not after, and takes the exact way.
-        return float(time - delay) > end
-
-    return is_after_end
 
 
 class RowsFrame(Frame):
