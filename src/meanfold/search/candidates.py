@@ -43,8 +43,6 @@ from meanfold.state.small_levels import hides_levels
 _DATE_PARTS = ("month", "weekday", "hour", "day", "week", "dayofyear")
 """Coarse parts come first, so that finer ones have to add to them. A year never comes again."""
 
-_FINEST_SPANS_PER_BIN = 4
-
 _ROWS_PER_REPEATED_VALUE = 2
 """Fractions repeat if a value has this many rows on average."""
 
@@ -247,7 +245,7 @@ class Candidates:
                 if self._may_be_levels(numbers):
                     members.setdefault(_as_levels(numbers), _exact(numbers))
         for date, dates in self._dates.items():
-            of_date = [*map(date.part_of, _DATE_PARTS), *dates.spans(self._counts_of_spans)]
+            of_date = [*map(date.part_of, _DATE_PARTS), *dates.spans(self._limits.bins)]
             for member in of_date:
                 members.setdefault(member, member)
         return members
@@ -255,12 +253,6 @@ class Candidates:
     def _held_out_for(self, member: Member) -> tuple[HeldOutDays, ...]:
         by_date = (dates.held_out_for(member) for dates in self._dates.values())
         return tuple(days for days in by_date if days)
-
-    @property
-    def _counts_of_spans(self) -> list[int]:
-        """As many spans as bins, and finer ones still: a week can be very unlike the next."""
-        bins = self._limits.bins
-        return [*bins, _FINEST_SPANS_PER_BIN * bins[-1]] if bins else []
 
     def _may_be_levels(self, numbers: Member) -> bool:
         """Whether numbers may be codes: whole ones, and fractions that repeat, as prices do."""

@@ -41,8 +41,8 @@ _LEAST_SHARE_THAT_RECURS = 0.5
 _SPANS_COVER = (0.01, 0.99)
 """The quantiles of the dates between which spans are cut, so that a stray date stretches none."""
 
-_DAYS_OF_SHORTEST_SPAN = 2
-"""A span of one day is the exact date."""
+_DAYS_OF_SHORTEST_SPAN = 7
+"""A shorter span tells a training row mostly of its own day, which no new row will be told."""
 
 
 class HeldOutDays:
