@@ -1,5 +1,6 @@
 """Evidence: what is known of the labels of a set of rows.
 
-`sums` defines `Evidence`, from which every statistic is made. `sorted_labels` reads the summaries
-that are no sums, such as quantiles. `running` adds up stretches of a history without losing digits.
+`sums` defines `Evidence`, from which every statistic is made. `sorted_labels` reads quantiles, and
+`extremes` finds `min` and `max`, which are no sums. `running` adds up stretches of a history
+without losing digits.
 """

@@ -1,4 +1,4 @@
-"""The labels of each level in sort order, from which quantiles and extremes are read.
+"""The labels of each level in sort order, from which quantiles are read.
 
 Quantiles do not subtract, so each fold needs its own. The labels are sorted by value once, and by
 level once for each key. A fold then picks the rows that it may see, which takes one pass over them.
@@ -85,7 +85,6 @@ class Runs:
         n_rows = np.diff(starts, append=len(kept))
         self._labels = labels
         self._kept = kept
-        self._first_row = starts
         self._last_row = starts + n_rows - 1
         self._copies_through_row = None
         self._copies_before_run, self._n_copies = starts, n_rows
@@ -100,11 +99,7 @@ class Runs:
         self._n_copies = np.rint(through_row[self._last_row]) - self._copies_before_run
 
     def quantile(self, share: float) -> Floats:
-        """Return each run's quantile. The share 0 gives the minimum, and 1 the maximum."""
-        if share == 0:
-            return self._label_of_row(self._first_row)
-        if share == 1:
-            return self._label_of_row(self._last_row)
+        """Return each run's quantile."""
         position = share * (self._n_copies - 1)
         below = np.floor(position)
         low, high = self._label_of_copy(below), self._label_of_copy(below + 1)
@@ -117,7 +112,4 @@ class Runs:
             row = copy.astype(np.intp)
         else:
             row = np.searchsorted(self._copies_through_row, copy + _PAST_THE_MIDDLE)
-        return self._label_of_row(np.minimum(row, self._last_row))
-
-    def _label_of_row(self, row: Integers) -> Floats:
-        return self._labels.take(self._kept.take(row))
+        return self._labels.take(self._kept.take(np.minimum(row, self._last_row)))

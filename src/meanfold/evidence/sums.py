@@ -13,6 +13,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from meanfold.data.arithmetic import Arithmetic, Floats, Integers, Operand
+from meanfold.evidence.extremes import as_summary, extremes_of
 
 Meaning: TypeAlias = Literal["precisions", "counts", "presumed repeats", "repeats"]
 """What the weights of the training rows mean.
@@ -148,12 +149,8 @@ class Evidence:
         """
         summaries = {}
         for name, values in self.summaries.items():
-            join = joins.get(name, np.fmax)
             present = np.where(self.weight > 0, values, np.nan)
-            joined = np.full((len(values), size), np.nan)
-            for column in range(len(values)):
-                join.at(joined[column], into, present[column])
-            summaries[name] = np.where(np.isnan(joined), 0.0, joined)
+            summaries[name] = as_summary(extremes_of(joins.get(name, np.fmax), present, into, size))
         sums = replace(self, summaries={}).added_up(into, size)
         return replace(sums, summaries=summaries)
 

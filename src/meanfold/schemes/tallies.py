@@ -2,7 +2,7 @@
 
 Where each row sees all folds but its own, `FoldTally` sums every fold and level in one pass, and
 what a fold sees is the total less its own part. Otherwise `gather_by_splits` tallies each train
-part afresh. Summaries such as quantiles never subtract, and `LevelTally` reads them for each split.
+part afresh. Quantiles never subtract, so `LevelTally` reads them for each split.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,11 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
+from meanfold.evidence.extremes import as_summary, extremes_of, extremes_of_others
 from meanfold.evidence.sorted_labels import SortedLabels
 from meanfold.evidence.sums import Evidence
 from meanfold.levels import grid_cells, number_combinations
 from meanfold.schemes.scheme import Entries, KeyEvidence, VisibleCells, VisibleEvidence
 from meanfold.statistics import Statistic
+from meanfold.statistics.encodings import Extreme
 from meanfold.targets.labels import Labels
 
 _GRID_CELLS_AN_ENTRY = 3
@@ -29,15 +31,18 @@ class LevelTally:
 
     def __init__(self, entries: Entries) -> None:
         self.entries = entries
-        self._summaries = {stat.name: stat.summarise for stat in entries.summarised}
-        if self._summaries:
+        self._joins = _joins_of_extremes(entries.summarised)
+        self._readers = {
+            s.name: s.summarise for s in entries.summarised if s.name not in self._joins
+        }
+        if self._readers:
             ranked = entries.labels if entries.ranked is None else entries.ranked
             self._sorted = SortedLabels(ranked.rankings, entries.codes, entries.n_levels)
 
     @classmethod
     def of_all(cls, labels: Labels, summarised: Sequence[Statistic]) -> "LevelTally":
         """A tally of all rows as one level."""
-        return cls(Entries(np.zeros(len(labels), np.intp), 1, labels, summarised=summarised))
+        return cls(_as_one_level(labels, summarised))
 
     def tally(self, times: Floats | Integers | None = None) -> Evidence:
         """The evidence of each level if each row counts so many ``times``; by default, once."""
@@ -46,17 +51,39 @@ class LevelTally:
         if times is not None:
             labels = replace(labels, weight=labels.weights() * entries.spread(times))
         evidence = labels.tally(entries.codes, entries.n_levels)
-        return replace(evidence, summaries=self.summaries(times))
+        extremes = _extremes(self._joins, labels, entries.codes, entries.n_levels)
+        summaries = {name: as_summary(values) for name, values in extremes.items()}
+        return replace(evidence, summaries=summaries | self.quantiles(times))
 
-    def summaries(self, times: Floats | Integers | Mask | None = None) -> dict[str, Floats]:
-        """The summaries of that evidence alone."""
-        if not self._summaries:
+    def quantiles(self, times: Floats | Integers | Mask | None = None) -> dict[str, Floats]:
+        """Those summaries of that evidence which are read from the sorted labels."""
+        if not self._readers:
             return {}
         labels = self.entries.labels
         weight = np.ones(len(labels), bool) if times is None else self.entries.spread(times)
         if labels.weight is not None or weight.dtype != bool:
             weight = labels.weights() * weight
-        return self._sorted.summaries(self._summaries, weight, repeats=labels.repeats)
+        return self._sorted.summaries(self._readers, weight, repeats=labels.repeats)
+
+
+def _as_one_level(labels: Labels, summarised: Sequence[Statistic]) -> Entries:
+    return Entries(np.zeros(len(labels), np.intp), 1, labels, summarised=summarised)
+
+
+def _joins_of_extremes(summarised: Sequence[Statistic]) -> dict[str, np.ufunc]:
+    return {each.name: each.combine() for each in summarised if isinstance(each, Extreme)}
+
+
+def _extremes(
+    joins: dict[str, np.ufunc], labels: Labels, sets: Integers, size: int
+) -> dict[str, Floats]:
+    """Each extreme of the labels in each set, by name. It is NaN for a set without weight."""
+    if not joins:
+        return {}
+    values = labels.columns()
+    if labels.weight is not None:
+        values[:, labels.weight == 0] = np.nan
+    return {name: extremes_of(better, values, sets, size) for name, better in joins.items()}
 
 
 class FoldTally:
@@ -106,8 +133,7 @@ class FoldTally:
         cells, (levels, folds) = number_combinations(members, [entries.n_levels, self._n_folds])
         by_cell = entries.labels.tally(cells, len(levels))
         total = by_cell.added_up(levels, entries.n_levels)
-        by_level = LevelTally(entries)
-        summaries = self._summaries_of_pairs(by_level, levels, folds)
+        of_levels, summaries = self._summarise_pairs(entries, cells, levels, folds)
         overall = self._overall_for(tuple(entries.summarised))
 
         def see(block: slice) -> VisibleEvidence:
@@ -120,29 +146,35 @@ class FoldTally:
             )
 
         visible = VisibleCells((len(levels),), cells, see)
-        return KeyEvidence(replace(total, summaries=by_level.summaries()), [visible])
+        return KeyEvidence(replace(total, summaries=of_levels), [visible])
 
-    def _summaries_of_pairs(
-        self, by_level: LevelTally, levels: Integers, folds: Integers
-    ) -> dict[str, Floats]:
-        """For each pair of a level and a fold, summarise the level's rows outside the fold."""
-        shape = len(self._overall.total), len(levels)
-        summaries = {statistic.name: np.empty(shape) for statistic in by_level.entries.summarised}
-        for fold in range(self._n_folds if summaries else 0):
+    def _summarise_pairs(
+        self, entries: Entries, cells: Integers, levels: Integers, folds: Integers
+    ) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The summaries of each level, and of each pair's level outside the pair's fold.
+
+        ``cells`` has the pair of each entry, and ``levels`` and ``folds`` say what each pair is.
+        """
+        by_level = LevelTally(entries)
+        of_levels = by_level.quantiles()
+        outside = {name: np.empty((len(values), len(levels))) for name, values in of_levels.items()}
+        for fold in range(self._n_folds if outside else 0):
             pairs = np.flatnonzero(folds == fold)
-            for name, values in by_level.summaries(self._folds != fold).items():
-                summaries[name][:, pairs] = values.take(levels.take(pairs), axis=1)
-        return summaries
+            for name, values in by_level.quantiles(self._folds != fold).items():
+                outside[name][:, pairs] = values.take(levels.take(pairs), axis=1)
+        joins = _joins_of_extremes(entries.summarised)
+        for name, of_pairs in _extremes(joins, entries.labels, cells, len(levels)).items():
+            arguments = joins[name], of_pairs, levels, entries.n_levels
+            of_levels[name] = as_summary(extremes_of(*arguments))
+            outside[name] = as_summary(extremes_of_others(*arguments))
+        return of_levels, outside
 
     def _overall_for(self, summarised: tuple[Statistic, ...]) -> Evidence:
         """The rows outside each fold, with these summaries. Keys with the same ones share it."""
         if summarised not in self._with_summaries:
-            of_all_rows = LevelTally.of_all(self._labels, summarised)
-            by_fold = [
-                of_all_rows.summaries(None if sees_nothing else self._folds != fold)
-                for fold, sees_nothing in enumerate(self._sees_nothing)
-            ]
-            summaries = {name: np.hstack([each[name] for each in by_fold]) for name in by_fold[0]}
+            entries, folds = _as_one_level(self._labels, summarised), np.arange(self._n_folds)
+            whole, outside = self._summarise_pairs(entries, self._folds, 0 * folds, folds)
+            summaries = {n: np.where(self._sees_nothing, whole[n], outside[n]) for n in whole}
             self._with_summaries[summarised] = replace(self._overall, summaries=summaries)
         return self._with_summaries[summarised]
 

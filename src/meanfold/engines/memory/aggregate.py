@@ -21,6 +21,7 @@ from meanfold.engines.memory.apply import transform
 from meanfold.engines.memory.members import Shared
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.stretches import Stretches, by_group
+from meanfold.evidence.extremes import as_summary, extremes_of
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import AggregatedKey, Key, Member, Path
 from meanfold.levels import Dictionary, Levels
@@ -190,9 +191,8 @@ class _Fitter:
         if amounts.weight is not None and self._plan.summarised(key):
             values = np.where(amounts.weight, values, np.nan)
         for statistic in self._plan.summarised(key):
-            extremes = np.full(len(sums.weight), np.nan)
-            statistic.combine().at(extremes, sets, values)
-            summaries[statistic.name] = np.nan_to_num(extremes)[None]  # An empty set has 0.
+            extremes = extremes_of(statistic.combine(), values[None], sets, len(sums.weight))
+            summaries[statistic.name] = as_summary(extremes)
         return replace(sums, summaries=summaries)
 
 
