@@ -142,3 +142,16 @@ def test_windows_of_many_rows_with_a_hot_level_and_ties(n_times, delay):
     positives = np.sort(place[y == 1])
     stop, start = (np.searchsorted(positives, place - delay - back) for back in (0, window))
     assert_array_equal(encode(key, y, cv=past, t=time, stats="sum"), stop - start)
+
+
+@pytest.mark.parametrize("timing", [{"window": [5, 20]}, {"half_life": 7, "delay": 2}])
+@pytest.mark.parametrize("key", ["a", mf.Hierarchy("b", "a"), mf.Items("a", sep="0")], ids=repr)
+def test_frozen_rows_get_the_same_beside_a_row_that_is_not_frozen(key, timing):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.integers(150, size=600).astype(str), "t": np.arange(600) // 4})
+    rows["b"] = rows["a"].str[0]
+    encoder = mf.TargetEncoder(key, cv=mf.Past("t", **timing), smooth=2, remainder="drop")
+    encoder.fit(rows[:200], rng.random(200))
+    frozen = encoder.transform(rows[300:])
+    mixed = encoder.transform(pd.concat([rows[300:], rows[:1]]))
+    pd.testing.assert_frame_equal(frozen, mixed[:-1])

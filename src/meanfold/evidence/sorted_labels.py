@@ -59,7 +59,7 @@ class SortedLabels:
             kept = np.flatnonzero(sorted_weight)
             bounds = np.searchsorted(kept, self._bounds)
             levels = np.flatnonzero(bounds[1:] > bounds[:-1])
-            copies = None if weight.dtype == bool else sorted_weight.take(kept)
+            copies = None if weight.dtype == bool else np.asarray(sorted_weight.take(kept), float)
             runs = Runs(labels, kept, copies, bounds.take(levels), repeats=repeats)
             for name, summarise in functions.items():
                 summaries[name][column, levels] = summarise(runs)

@@ -62,8 +62,8 @@ class Splitter(Scheme):
                 "If it is a generator, it is used up: pass the splitter itself, or a list.",
                 parameter="cv",
             )
-        are_folds = trains_on_the_rest and is_tested.all()
-        are_folds &= sum(len(test) for _, test in splits) == n_rows
+        tests_each_row_once = is_tested.all() and sum(len(test) for _, test in splits) == n_rows
+        are_folds = trains_on_the_rest and tests_each_row_once
         return _BoundSplits(rows, splits, _as_folds(rows.labels, splits) if are_folds else None)
 
     def _pairs(self, rows: TrainingRows) -> Iterable[Any]:

@@ -157,7 +157,9 @@ class FoldTally:
         """
         by_level = LevelTally(entries)
         of_levels = by_level.quantiles()
-        outside = {name: np.empty((len(values), len(levels))) for name, values in of_levels.items()}
+        outside: dict[str, Floats] = {
+            name: np.empty((len(values), len(levels))) for name, values in of_levels.items()
+        }
         for fold in range(self._n_folds if outside else 0):
             pairs = np.flatnonzero(folds == fold)
             for name, values in by_level.quantiles(self._folds != fold).items():

@@ -299,6 +299,12 @@ class Horizon:
         self._ranks: dict[tuple[Ticks, bool], Integers] = {}
         self.bounds = [self._bounds_of(stretch) for stretch in timing.stretches]
 
+    @property
+    def stands_still(self) -> bool:
+        """Whether every moment is frozen in every window, so that all later ones see the same."""
+        has_lags = any(stretch.lag is not None for stretch in self.timeline.timing.stretches)
+        return len(self._frozen) == len(self.is_stale) and not has_lags
+
     def _bounds_of(self, stretch: Stretch) -> Bounds:
         freezes = stretch.lag is None
         return Bounds(

@@ -5,6 +5,7 @@ sees the history as of its own time, so the values are computed for the rows at 
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -96,6 +97,8 @@ def past_seen_by(frame: Frame, timeline: Timeline) -> tuple[Moments, VisiblePast
     """Return when some rows happened and what they see, unless the timeline refuses them."""
     moments = timeline.read(frame)
     timeline.require_labels_for(moments.times[moments.ordered])
+    if len(moments.times) > 1 and Horizon(timeline, moments.times[:1]).stands_still:
+        moments = Moments.of(np.full(frame.n_rows, moments.times[0]))  # All rows see the same.
     return moments, VisiblePast(Horizon(timeline, moments.times))
 
 
@@ -156,11 +159,15 @@ class _Applier:
             coded = self._find(key)
             history = self._served.tables[key.path].history
             assert history
-            cells = moments.spread(coded.rows).cells(coded.codes)
-            if parents:  # Unseen levels share a code but not a parent, so each row is a cell.
-                windows = past.windows(history, cells.stamps[cells.of_row], None)
+            if len(moments.times) == 1 and len(coded.levels) < len(coded.codes) and not parents:
+                by_level = past.of_levels(history, len(coded.levels) + 1)  # The last is unseen.
+                windows = [replace(visible, cells=coded.codes) for visible in by_level]
             else:
-                windows = past.windows(history, cells.stamps, cells.of_row)
+                cells = moments.spread(coded.rows).cells(coded.codes)
+                if parents:  # Unseen levels share a code but not a parent, so each row is a cell.
+                    windows = past.windows(history, cells.stamps[cells.of_row], None)
+                else:
+                    windows = past.windows(history, cells.stamps, cells.of_row)
             shrinkages = self._served.shrinkages[key.path]
             parents = self._result.write_visible(key, shrinkages, windows, parents, coded.items)
 
