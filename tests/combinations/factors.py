@@ -51,6 +51,8 @@ TIMES = [
 ]
 DATES = [date(2024, 2, 29), date(2024, 12, 30), date(1969, 7, 20), None, date(2021, 1, 3)]
 DATES += [date(2024, 3, 7), date(2000, 3, 1), date(2031, 6, 13)]
+AMOUNT_IN = {"$1,250.50": 1250.5, "($4)": -4, "$0.50": 0.5, None: None, "?": None, "$.5": 0.5}
+AMOUNT_IN |= {"007": 7, "$9": 9}
 
 
 def each(convert, values):
@@ -79,6 +81,7 @@ COLUMNS = {
         "dates", pa.timestamp("ms", "Asia/Tokyo"), each(lambda t: t.replace(tzinfo=UTC), TIMES)
     ),
     "ISO text": Column("ISO text", pa.string(), each(datetime.isoformat, TIMES)),
+    "amounts": Column("text", pa.string(), [*AMOUNT_IN]),
     "lists": Column(
         "lists",
         pa.list_(pa.string()),
@@ -112,6 +115,10 @@ class Key:
     """Whether its levels depend on the rows of the first fit."""
     holds_values: bool = True
     """Whether `forget` takes a value of the column VALUE."""
+    groups: list | None = None
+    """The levels that it lists by hand."""
+    needs_patterns: bool = False
+    """Whether SQL reads its text by regular expressions, which SQLite lacks."""
 
 
 FORGOTTEN = object()
@@ -132,6 +139,20 @@ def other(row):
 
 def bin_number(row):
     return None if row[VALUE] is None else sum(row[VALUE] > edge for edge in (0, 1))
+
+
+def number(row):
+    if isinstance(row[VALUE], str):
+        return AMOUNT_IN.get(row[VALUE])
+    return None if row[VALUE] is None else float(row[VALUE])
+
+
+def bin_of_number(row):
+    return bin_number({VALUE: number(row)})
+
+
+def group(row):
+    return None if row[VALUE] is None else {"p": 0, "it's": 0, "007": 1}.get(row[VALUE], 2)
 
 
 def in_utc(moment):
@@ -168,6 +189,9 @@ def crossed(*levels):
 
     return level_of
 
+
+GROUPS = [["p", "it's"], ["007"]]
+DOLLARS = mf.Number(VALUE, unit="$")
 
 KEYS = {
     "column": Key([VALUE], "a column", SCALARS, {VALUE: [value]}, f"--keys {VALUE}", True),
@@ -250,6 +274,41 @@ KEYS = {
     # These are the default keys under the search, whatever the value of the factor "estimator".
     "raw table": Key(None, "a column", (*SCALARS, "lists"), {OTHER: [other]}),
     "Days": Key([mf.Days(VALUE), OTHER], "Days", DATE, {OTHER: [other]}, holds_values=False),
+    "Calendar in a format": Key(
+        [mf.Calendar(VALUE, "weekday", format="%Y-%m-%dT%H:%M:%S")],
+        "Calendar",
+        DATE,
+        {f"{VALUE}_weekday": [weekday]},
+        aggregates=True,
+        holds_values=False,
+        needs_patterns=True,
+    ),
+    "Number": Key(
+        [DOLLARS, OTHER],
+        "Number",
+        ("numbers", *TEXT),
+        {OTHER: [other]},
+        holds_values=False,
+        needs_patterns=True,
+    ),
+    "Bins of a Number": Key(
+        [mf.Bins(DOLLARS, [0, 1])],
+        "Bins",
+        ("numbers", *TEXT),
+        {f"{VALUE}_bin": [bin_of_number]},
+        aggregates=True,
+        holds_values=False,
+        needs_patterns=True,
+    ),
+    "Bins by hand": Key(
+        [mf.Bins(VALUE, GROUPS)],
+        "Bins",
+        TEXT,
+        {f"{VALUE}_bin": [group]},
+        groups=GROUPS,
+        aggregates=True,
+        holds_values=False,
+    ),
 }
 
 

@@ -88,7 +88,9 @@ def encoder_refusals(case, use):
         causes += [kind for kind in kinds & TABLE.keys() if says_no(kind, COLUMN_OF_USE[use])]
     if use == "SQLite":
         causes += kinds & {"Items"}
-        if "dtype" in case.output and kinds & {"Joint", "Days"}:
+        if case.key.needs_patterns:
+            causes += ["regular expressions"]
+        if "dtype" in case.output and kinds & {"Joint", "Days", "Number"}:
             causes += ["float32"]
     if use == "compare" and case.has_several_targets:
         causes += ["targets"]
@@ -97,7 +99,7 @@ def encoder_refusals(case, use):
     if use == "scorecard":
         if not case.target.is_binary:
             causes += ["binary"]
-        if has_past or kinds & {"Days", "Hierarchy", "Items", "Joint", "Tokens"}:
+        if has_past or kinds & {"Days", "Number", "Hierarchy", "Items", "Joint", "Tokens"}:
             causes += ["no points", "no bins"]
         if "keep" in case.output:
             causes += ["keep"]
@@ -168,6 +170,8 @@ def aggregator_refusals(case, use):
         causes += not_sums
     if use in EXPORTS and says_no(case.key.manual, COLUMN_OF_USE[use]):
         causes += [VALUE]
+    if use == "SQLite" and case.key.needs_patterns:
+        causes += ["regular expressions"]
     if use == "table" and has_past:  # It is asked for without a time.
         causes += ["past", "Past"]
     if use == "trim" and not has_past:

@@ -162,7 +162,9 @@ def test_average_models(case):
             return make_pipeline(case.make().set_params(remainder="drop"), encoder, tree)
         encoder = case.make().set_params(remainder="drop", keep=False, random_state=seed)
         # A tree cannot look for NaN in the read-only array that pandas gives of float32.
-        return make_pipeline(encoder, FunctionTransformer(np.array), tree)
+        # Nor does it take the infinity that a `Number` passes on.
+        finite = FunctionTransformer(lambda X: np.array(X).clip(-1e30, 1e30))
+        return make_pipeline(encoder, finite, tree)
 
     def predictions(model):
         model.fit(X, y)

@@ -74,7 +74,9 @@ class History:
         if self.case.key.manual == "Items":
             value = self.rng.choice(["p", "r"])
         is_shared = column == VALUE and not self.case.key.holds_values
-        with refused_for([VALUE] if is_shared else []):
+        if self.case.key.groups:  # Only a value that the parameter names cannot be forgotten.
+            is_shared = column == VALUE and any(value in group for group in self.case.key.groups)
+        with refused_for([VALUE, "cannot be forgotten"] if is_shared else []):
             self.estimator.forget(column, [value])
             for place, row in enumerate(self.rows):
                 if value in (items(row) if self.case.key.manual == "Items" else [row[column]]):

@@ -318,10 +318,16 @@ def test_groups_are_bins_and_other_levels_share_one(levels):
         encoder.forget("x", [car])  # The parameter would still name it.
 
 
+def test_the_levels_in_no_group_are_not_small_for_that():
+    encoder = mf.TargetEncoder(mf.Bins("x", [["a"]]), smooth=0, min_count=2, unseen=-1)
+    encoder.fit(table(["a", "a", "b", "c"]), [0.5, 0.5, 2.0, 4.0])
+    assert encoder.transform_one({"x": "b"}) == {"x_bin": 3.0}
+
+
 def test_merged_optimal_bins_print_as_bins_that_can_be_pasted():
     rows, y = table(["a", "b", "c", "d"] * 20), [0, 0, 1, 1] * 19 + [1, 1, 0, 0]
     chosen = mf.TargetEncoder(mf.OptimalBins("x", max_bins=2), smooth=1).fit(rows, y)
-    [member] = chosen.state_.plan.keys[0].members
+    member = chosen.layout().bins["x_bin"]
     assert repr(member) == "Bins('x', [['a', 'b'], ['c', 'd']])"
     pasted = mf.TargetEncoder(eval(f"mf.{member!r}"), smooth=1).fit(rows, y)
     assert pasted.table() == chosen.table()

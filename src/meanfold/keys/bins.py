@@ -137,7 +137,7 @@ class Bins(OfNumber):
         groups = cast(Groups, self.bins)
         has_numbers = any(not isinstance(value, str) for value in chain.from_iterable(groups))
         reads: Reads = "number" if has_numbers else "text"
-        return MergedLevels(name_of(self.column), groups, name=self.name, reads=reads)
+        return MergedLevels(name_of(self.column), groups, name=self.name, reads=reads, by_hand=True)
 
     def __repr__(self) -> str:
         bins: Any = self.bins if isinstance(self.bins, int) else list(self.bins)
@@ -343,6 +343,8 @@ class MergedLevels(Member):
     """The name of the output, in place of ``<column>_bin``."""
     reads: Reads = field(default="text", kw_only=True)  # type: ignore[misc]
     """Whether the categories are text or numbers."""
+    by_hand: bool = field(default=False, kw_only=True)
+    """Whether a user listed the groups, so that a value is not left out for being small."""
 
     suffix = "bin"
     holds_values = False  # Its levels are the numbers of its groups.
@@ -409,6 +411,9 @@ class MergedLevels(Member):
             return self.level_of(value)
 
         return bin_of
+
+    def gathers_small_values(self, levels: pa.Array) -> Mask:
+        return self.is_unlisted(levels) & (not self.by_hand)
 
     def is_unlisted(self, levels: pa.Array) -> Mask:
         return np.isin(to_floats(levels), len(self.groups))

@@ -209,6 +209,10 @@ class Member(KeySpec):
         """Which of the ``levels`` gathers the values that the member does not list."""
         return np.zeros(len(levels), bool)
 
+    def gathers_small_values(self, levels: pa.Array) -> Mask:
+        """Which of the ``levels`` holds the values that were under ``min_count`` at the fit."""
+        return np.zeros(len(levels), bool)
+
     def text_reading(self) -> dict[str, Any] | None:
         """If it reads numbers or dates from text in a way of its own, the settings of that."""
         return None

@@ -217,7 +217,7 @@ def forget(
 
     new_keys = tuple(key.with_members(unlisted) for key in plan.keys)
     settings = list(_lists_about(name, plan.columns, to_json([new_keys, keys])))
-    _require_absent(unwanted, settings, holder="the edges or special values of its bins")
+    _require_absent(unwanted, settings, holder="the edges, groups or special values of its bins")
     _require_absent(unwanted, notes, holder="notes_")
     keys_of_column = [key for key in plan.keys if key.columns == (name,)]
     gone = {}

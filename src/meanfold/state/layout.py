@@ -5,14 +5,14 @@ layout helps to read new rows as the training rows were read, so it is made from
 and its inputs list the values of hidden levels too.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from meanfold.data.values import Kind
 from meanfold.errors import ParameterError
-from meanfold.keys import ItemsKey, Key, MergedLevels
+from meanfold.keys import Bins, ItemsKey, Key, MergedLevels
 from meanfold.keys.member import TYPES, Reads
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
@@ -75,6 +75,8 @@ class Layout:
     """The targets and the weight, if they were columns of X."""
     without_effect: tuple[str, ...] = ()
     """The keys in which the fit found no effect, so that every level's mean is its prior."""
+    bins: dict[str, Bins] = field(default_factory=dict)
+    """The edges or groups of each `Bins` and `OptimalBins`, by its name, to be pasted into keys."""
 
 
 def layout_of(fitted: Fitted) -> Layout:
@@ -89,7 +91,9 @@ def layout_of(fitted: Fitted) -> Layout:
     for placed in (*plan.number_keys, *plan.keys):
         place = appended if placed.replaces is None else places[placed.replaces]
         place.extend(outputs[placed.name])
+    written = [member.written() for key in plan.keys for member in key.members]
     return Layout(
+        bins={member.label: member for member in written if isinstance(member, Bins)},
         inputs=_inputs(fitted),
         outputs=outputs,
         places={name: tuple(place) for name, place in places.items()},

@@ -45,7 +45,7 @@ def holds_small_values(plan: Plan, key: Key, table: Table) -> Mask:
     holds = np.zeros(len(table.levels), bool)
     if hides_levels(plan):
         for member, values in zip(key.members, table.levels.columns(), strict=True):
-            holds |= member.is_unlisted(values)
+            holds |= member.gathers_small_values(values)
     return holds
 
 
