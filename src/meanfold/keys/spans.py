@@ -33,8 +33,14 @@ class Spans(OfDate):
         The day on which the first span starts, such as ``"2024-01-01"``.
     count : int
         The number of spans.
-    format, first_year, errors, zoned : optional
-        How the dates are read, as for `Calendar`.
+    format : str, optional
+        A ``strptime`` pattern for text that is not ISO, as for `Calendar`.
+    first_year : int, default=1969
+        The first of the hundred years in which ``%y`` puts a year of two digits.
+    errors : {"raise", "coerce"}, default="raise"
+        Whether text that is no date is refused, or is missing.
+    zoned : bool, optional
+        Whether the times have a zone, as for `Calendar`.
 
     Examples
     --------
