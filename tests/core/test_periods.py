@@ -340,6 +340,45 @@ def test_many_rows_on_a_grid_with_holes_equal_pandas(rows_each):
     )
 
 
+@pytest.mark.parametrize(
+    "start", ["memory", *LOCAL, "in chunks", "observed", "saved", "a long history"]
+)
+def test_new_rows_in_a_period_that_is_still_running_count_as_events(start):
+    rows = around("2024-03-01", "4D", n=200).sort_values("t").assign(id=range(200))
+    if start == "a long history":
+        rows = pd.concat(
+            [
+                around("2020-01-01", "2000D", n=200_000)
+                .assign(shop=np.arange(200_000) % 999)
+                .astype({"shop": str}),
+                rows,
+            ]
+        )
+        rows["id"] = range(len(rows))
+    old, new = rows[:-120], rows[-120:]
+    assert old["t"].max().date() == new["t"].min().date()
+    past = mf.Past("t", period="day", lags=1)
+    aggregator = mf.Aggregator("shop", of="y", stats=["count", "std"], past=past)
+    expected = aggregator.fit_transform(rows).drop(columns=rows.columns)
+    if start in LOCAL:
+        aggregator.fit(lazy(start, arrow(old)))
+    elif start == "in chunks":
+        aggregator.fit(old[-9:]).partial_fit(old[:-9])
+    elif start == "memory":
+        aggregator.fit(old)
+    else:
+        aggregator.fit(old[:-9]).partial_fit(old[-9:-5])
+        for row in old[-5:].to_dict("records"):
+            aggregator.observe(row)
+    if start == "saved":
+        aggregator = saved_and_loaded(aggregator)
+    for road in ["memory"] if start == "a long history" else ["memory", *LOCAL]:
+        for n_rows in (120, 140):  # The first 20 of those are in the history already.
+            found = ROADS[road](aggregator, arrow(rows[-n_rows:]))
+            for name in expected:
+                assert_allclose(found[name], expected[name][-n_rows:], atol=1e-6, err_msg=road)
+
+
 def test_an_aggregator_serves_its_backtest_event_by_event():
     rows = around("2024-10-27", "8D", "Europe/Oslo").sort_values("t")
     past = mf.Past("t", period="day", lags=[1, 2], window=3)

@@ -58,7 +58,9 @@ class JointTimes:
         if first is None or second is None:
             return None
         history, _ = self.history([first.history, second.history], ONE_SET, 1, combine)
-        return first.changed(history=history, trimmed_before=second.trimmed_before)
+        return first.changed(
+            history=history, trimmed_before=second.trimmed_before, latest=second.latest
+        )
 
     def history(
         self,

@@ -1,7 +1,8 @@
 """The history that an `Aggregator`'s new rows see: the fitted one, and the events among them.
 
 New rows see each other, as they would if each had been observed when it happened. A row whose level
-and time the history already holds is taken to be in it, and is not counted again.
+and time the history already holds is taken to be in it, and is not counted again. Under
+periods, the history holds only the level and period, and so the row must be no later than its last.
 """
 
 from collections.abc import Sequence
@@ -41,7 +42,11 @@ def with_new_events(fitted: Fitted, frame: Frame, when: aggregate.When) -> Fitte
         fitted = _of_levels_in(fitted, frame)
     if not may_see_each_other:
         return fitted
-    is_event = {keys[0].group: ~_is_held(fitted, keys, frame, moments) for keys in by_group(plan)}
+    assert fitted.timeline
+    is_later = fitted.timeline.timing.are_after(frame, fitted.timeline.latest)
+    is_event = {
+        keys[0].group: is_later | ~_is_held(fitted, keys, frame, moments) for keys in by_group(plan)
+    }
     if not any(rows.any() for rows in is_event.values()):
         return fitted
     return add(fitted, aggregate.fit(plan, frame, when, is_event), reestimate=False)

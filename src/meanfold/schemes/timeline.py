@@ -16,7 +16,7 @@ from meanfold.data.values import Kind
 from meanfold.errors import DataError, LateLagError, StrayGapError
 from meanfold.evidence.sums import Evidence
 from meanfold.schemes.history import History, Moments, position, unstamp
-from meanfold.schemes.times import SECOND, Ticks, earlier, shown_time
+from meanfold.schemes.times import SECOND, Ticks, earlier, later_of, shown_time
 from meanfold.schemes.timing import Stretch, Timing
 
 _Lengths = TypeVar("_Lengths", float, np.ndarray)
@@ -58,10 +58,14 @@ class Timeline:
     holds_earlier_rows : bool
         Whether an `Aggregator` takes every new row up to the end of its history for one that it
         already holds. Only one that was saved in format 2 does, to keep its numbers.
+    latest : number or None
+        The exact time of an `Aggregator`'s last row, under periods. Its last period may still be
+        running, and a later row is a new event although the history holds its level and period.
     """
 
     trimmed_before: Ticks | None = None
     holds_earlier_rows = False
+    latest: Ticks | None = None
 
     def __init__(
         self,
@@ -71,12 +75,14 @@ class Timeline:
         *,
         trimmed_before: Ticks | None = None,
         holds_earlier_rows: bool = False,
+        latest: Ticks | None = None,
     ) -> None:
         self.timing = timing
         self.kind = kind
         self._history = history
         self.trimmed_before = trimmed_before
         self.holds_earlier_rows = holds_earlier_rows
+        self.latest = latest
 
     @classmethod
     def of(cls, timing: Timing, kind: Kind, times: np.ndarray, evidence: Evidence) -> "Timeline":
@@ -115,15 +121,16 @@ class Timeline:
         timing: Timing | None = None,
         history: History | None = None,
         trimmed_before: Ticks | None = None,
+        latest: Ticks | None = None,
     ) -> "Timeline":
-        """A copy with the given parts replaced. A trim is never undone, so the later one holds."""
-        limits = [limit for limit in (self.trimmed_before, trimmed_before) if limit is not None]
+        """A copy with the given parts replaced. Of two trims or last rows, the later one holds."""
         return Timeline(
             timing or self.timing,
             self.kind,
             history or self.history,
-            trimmed_before=max(limits, default=None),
+            trimmed_before=later_of(self.trimmed_before, trimmed_before),
             holds_earlier_rows=self.holds_earlier_rows,
+            latest=later_of(self.latest, latest),
         )
 
     def read(self, frame: Frame) -> Moments:

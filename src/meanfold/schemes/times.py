@@ -116,6 +116,11 @@ def earlier(times: np.ndarray, length: Ticks) -> np.ndarray:
     return np.asarray(np.maximum(times, length - 2**63) - length)
 
 
+def later_of(*times: Ticks | None) -> Ticks | None:
+    """The latest of those times that are given."""
+    return max((time for time in times if time is not None), default=None)
+
+
 class Times(NamedTuple):
     """A column of times as numbers."""
 

@@ -72,6 +72,7 @@ class TableWriter:
     def _add_timeline(self, timeline: Timeline) -> dict[str, Any]:
         return {
             "family": timeline.kind,
+            "latest": timeline.latest,
             "times": self._add("times", {"time": timeline.history.times}),
             "history": self._add_history(timeline.history),
         }
@@ -162,6 +163,7 @@ class TableReader:
             history,
             trimmed_before=state["trimmed"],
             holds_earlier_rows=state["holds_earlier_rows"],
+            latest=entry["latest"] if past.timing.periods else None,
         )
 
     def _history(

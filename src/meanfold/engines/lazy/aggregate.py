@@ -20,6 +20,7 @@ from meanfold.engines.lazy.evidence_columns import (
     as_columns,
     column_evidence,
     label_column,
+    roll_up,
     sum_names,
     tally,
 )
@@ -29,7 +30,13 @@ from meanfold.engines.lazy.past import LazyHorizon, LazyPast
 from meanfold.engines.lazy.settle import fit_levels
 from meanfold.engines.lazy.stored import Uploads
 from meanfold.engines.lazy.table import LazyTable, count_of
-from meanfold.engines.lazy.timeline import fit_history, timed_new_rows, upload_histories
+from meanfold.engines.lazy.timeline import (
+    EXACT_TIME,
+    fit_history,
+    timed_new_rows,
+    upload_histories,
+    with_exact_times,
+)
 from meanfold.engines.lazy.training import LazyTraining, anchor_table
 from meanfold.evidence.sums import anchor_of, anchored_at
 from meanfold.keys import AggregatedKey, Key, Path, summed_by
@@ -43,6 +50,8 @@ from meanfold.plan.aggregates import (
 from meanfold.plan.reading import require_not_empty
 from meanfold.schemes.timeline import Timeline
 from meanfold.state.fitted import Fitted
+
+_IS_LATER = "is_later"
 
 _AMOUNT = label_column(0)
 """The column that holds, in the entries of a key, the amount which that key sums up."""
@@ -60,6 +69,11 @@ def fit(params: Mapping[str, Any], X: Native, y: object) -> Fitted:
     if plan.past is None:
         return fit_levels(events)
     fitted, _ = fit_history(events)
+    if plan.past.timing.periods:
+        assert fitted.timeline
+        exact = with_exact_times(source, source.frame, plan.past.timing)
+        answer = source.engine.fetch_row(exact.select(nw.col(EXACT_TIME).max()))
+        fitted.timeline.latest = answer[EXACT_TIME]
     return fitted
 
 
@@ -172,21 +186,31 @@ class _NewEvents:
         both = nw.concat([side.select(*on, self._horizon.time, size, *names) for side in sides])
         cells = engine.keep(both)
         if self._plan.has_spread(key):
-            return _on_one_anchor(engine, cells.frame, on, names)
+            cells = _on_one_anchor(engine, cells.frame, on, names)
+        if self._timeline.latest is not None:  # The last period can have a cell on each side.
+            cells = engine.keep(roll_up(cells.frame, [*on, TIME], names))
         return cells
 
     def _new_cells(self, key: AggregatedKey) -> Lazy:
         events, time = self._events, self._horizon.time
         on = events.members.on(key)
         by = [*on, TIME]
-        entries = events.entries(key, self._horizon.rows.frame.with_columns(time))
-        cells = tally(entries, by, events.entry_sums(key)).filter(nw.col(WEIGHT) > 0)
+        entries = events.entries(key, self._rows().with_columns(time))
+        cells = tally(entries, [*by, _IS_LATER], events.entry_sums(key)).filter(nw.col(WEIGHT) > 0)
         if self._timeline.holds_earlier_rows:
             return cells.filter(nw.col(TIME) > self._horizon.end.item())
         histories = [self._histories[other.path].frame for other in self._keys_with_all_cells(key)]
         held = tally(nw.concat([history.select(*on, time) for history in histories]), by)
         cells = events.engine.look_up(cells, SizedFrame(held), by, {SIZE: "held"})
-        return cells.filter(nw.col("held").is_null())
+        return cells.filter(nw.col("held").is_null() | nw.col(_IS_LATER))
+
+    def _rows(self) -> Lazy:
+        """Mark the new rows that are after `Timeline.latest`, and so are surely not held."""
+        rows, timeline = self._horizon.rows.frame, self._timeline
+        if timeline.latest is None:
+            return rows.with_columns(nw.col(TIME).is_null().alias(_IS_LATER))  # No time is missing.
+        rows = with_exact_times(self._events.source, rows, timeline.timing)
+        return rows.with_columns((nw.col(EXACT_TIME) > timeline.latest).alias(_IS_LATER))
 
     def _keys_with_all_cells(self, key: AggregatedKey) -> list[AggregatedKey]:
         """List the keys whose histories together show each level and time that the fit has seen.

@@ -46,6 +46,8 @@ from meanfold.schemes.times import (
 from meanfold.schemes.timing import Timing
 from meanfold.state.fitted import Fitted
 
+EXACT_TIME = "exact_time"
+
 _LABEL_TIME = "label_time"
 
 _RUNS_IN_REACH = 100
@@ -87,6 +89,11 @@ def timed_rows(source: LazyTable, rows: Lazy, timing: Timing) -> TimedRows:
     frame = _with_ticks(source, rows, name, timing.periods, into=TIME)
     is_float = _is_float(source, name) and timing.periods is None
     return TimedRows(frame, survey.n_rows, survey.kind, is_float)
+
+
+def with_exact_times(source: LazyTable, rows: Lazy, timing: Timing) -> Lazy:
+    """Add the checked times as they are before they are cut down to periods, as `EXACT_TIME`."""
+    return _with_ticks(source, rows, timing.column, None, into=EXACT_TIME)
 
 
 def timed_new_rows(source: LazyTable, rows: Lazy, timeline: Timeline) -> TimedRows:

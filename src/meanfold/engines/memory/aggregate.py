@@ -48,7 +48,8 @@ def fit(
 ) -> Fitted:
     """Gather the evidence of some rows.
 
-    ``when`` gives their times, if those have been read already. ``counted`` says which rows count
+    ``when`` gives their times, if those have been read already, and the caller then sets any
+    `Timeline.latest`. ``counted`` says which rows count
     for each key as the user gave it, if not all do. ``read_member`` gives the values of a member,
     if they are not to be derived from the frame.
     """
@@ -111,6 +112,9 @@ class _Fitter:
             plan.past.require_durations_for(kind)
             by_time = _of_counts(_count_in_order(self.moments.ordered))
             self.timeline = Timeline.of(plan.past.timing, kind, self.moments.times, by_time)
+            if self.timeline.timing.periods and when is None:
+                latest = self.timeline.timing.read_exact(frame).ticks.max().item()
+                self.timeline = self.timeline.changed(latest=latest)
 
     def run(self, stretches: Stretches | None) -> Fitted:
         plan, frame = self._plan, self._frame
