@@ -46,6 +46,20 @@ def in_pandas(rows, keys, lags):
     return pd.DataFrame(columns, rows.index)
 
 
+def in_pandas_tuned(rows, keys, lags):
+    """The lags are joined among the means, from which the rows take theirs by group number."""
+    rows = rows.assign(month=rows["date"].to_numpy().astype("M8[M]").astype(np.int64))
+    columns = {}
+    for key in keys:
+        groups = rows.groupby([*key, "month"], sort=False)
+        means, group_of_row = groups["y"].mean().reset_index(), groups.ngroup().to_numpy()
+        for lag in lags:
+            later = means.assign(month=means["month"] + lag)
+            joined = means[[*key, "month"]].merge(later, how="left", on=[*key, "month"])
+            columns[f"{'_'.join(key)}_lag{lag}"] = joined["y"].to_numpy()[group_of_row]
+    return pd.DataFrame(columns, rows.index, copy=False)
+
+
 def in_polars(rows, keys, lags):
     """Shift the small table of means by each lag, so that the rows are joined once for each key."""
     date = pl.col("date").dt
@@ -150,9 +164,9 @@ def speed(n_rows, repeats):
         rows = sales(size)
         jobs = {
             "meanfold": partial(by_meanfold, rows, SALES_KEYS, SALES_LAGS),
-            "meanfold, smooth=0": partial(by_meanfold, rows, SALES_KEYS, SALES_LAGS, smooth=0),
             "polars": partial(in_polars, pl.from_pandas(rows), SALES_KEYS, SALES_LAGS),
             "pandas": partial(in_pandas, rows, SALES_KEYS, SALES_LAGS),
+            "pandas, tuned": partial(in_pandas_tuned, rows, SALES_KEYS, SALES_LAGS),
         }
         report(f"{size:,} sales", jobs, repeats)
     rows = panel(n_rows)
