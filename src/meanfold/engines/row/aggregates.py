@@ -25,7 +25,7 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys import AggregatedKey, Coded, Key
 from meanfold.levels import Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
-from meanfold.schemes.times import Ticks
+from meanfold.schemes.times import Ticks, later_of
 from meanfold.statistics.aggregates import SINCE_LAST
 
 Entry: TypeAlias = tuple[Hashable, Any]
@@ -108,8 +108,11 @@ class AggregateProgram:
 
     # A table of a few rows
 
-    def transform(self, frame: Frame, observed: list[EventsByLevel]) -> Any:
-        """Give rows what they see of the history, of the ``observed`` events and of each other."""
+    def transform(self, frame: Frame, observed: list[EventsByLevel], latest: Ticks | None) -> Any:
+        """Give rows what they see of the history, of the ``observed`` events and of each other.
+
+        ``latest`` is what `Timeline.latest` would be for the observed events.
+        """
         plan, timeline = self._plan, self._layers.timeline
         assert timeline
         moments = timeline.read(frame)
@@ -131,11 +134,15 @@ class AggregateProgram:
             }
 
         earlier = of_rows(observed)
+        is_later = timeline.timing.are_after(frame, later_of(timeline.latest, latest))[
+            moments.order
+        ]
+        maybe_held, later = moments.order[~is_later].tolist(), moments.order[is_later].tolist()
         passing: list[EventsByLevel] = []
         for keys in by_group(plan):
             new_rows = []
             if plan.new_rows == "events" and len(moments.times) > 1:
-                new_rows = self._not_held(keys, moments.order.tolist(), times, codes, earlier)
+                new_rows = self._not_held(keys, maybe_held, times, codes, earlier) + later
             for key in keys:
                 passing.append({})
                 values = self._values_of(key, frame) if new_rows else []

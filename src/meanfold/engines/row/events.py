@@ -27,7 +27,7 @@ from meanfold.keys import Member
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.options import Jobs
 from meanfold.schemes.history import Moments
-from meanfold.schemes.times import Ticks
+from meanfold.schemes.times import Ticks, later_of, read_time
 from meanfold.state.aggregates import as_lookups
 from meanfold.state.fitted import Fitted
 
@@ -49,6 +49,8 @@ class Event(NamedTuple):
     """The event's number in each column that is summed up."""
     entries: list[Entry]
     """What the event adds to each key."""
+    exact_time: Ticks | None
+    """Under periods, the time before it was cut down."""
 
 
 @dataclass
@@ -57,10 +59,14 @@ class _Index:
 
     n_events: int
     by_key: list[EventsByLevel]
+    latest: Ticks | None = None
+    """The last `Event.exact_time`."""
 
     def add(self, event: Event) -> None:
         for by_level, (level, value) in zip(self.by_key, event.entries, strict=True):
             add_entry(by_level, event.time, level, value)
+        if event.exact_time is not None:
+            self.latest = later_of(self.latest, event.exact_time)
         self.n_events += 1
 
 
@@ -122,7 +128,9 @@ class EventServer(Server):
     def transform(self, frame: Frame) -> Any:
         """Give the rows of a small table their statistics."""
         with turn_at(self):
-            return self._rows.transform(frame, self._indexed_events())
+            events = self._indexed_events()
+            assert self._index
+            return self._rows.transform(frame, events, self._index.latest)
 
     def take_events_of(self, other: "EventServer", n_events: int) -> None:
         """Begin with the first events of another server of the same layers."""
@@ -143,7 +151,11 @@ class EventServer(Server):
         levels = [reader.read(row) for reader in self._readers.values()]
         amounts = {name: read_amount(row, name) for name in self._summed}
         time = self._time_of(row) if self._goes_by_time else _TIME_OF_ALL_EVENTS
-        return Event(time, levels, amounts, self._rows.entries(row))
+        exact_time = None
+        if self._goes_by_time and self._timeline.timing.periods:
+            column = self._timeline.timing.column
+            exact_time, _ = read_time(row[column], column)
+        return Event(time, levels, amounts, self._rows.entries(row), exact_time)
 
     def accept(self, event: Event) -> None:
         """Add an event that `checked` has returned."""
@@ -192,7 +204,7 @@ class EventServer(Server):
 
     def _fit(self, events: Sequence[Event]) -> Fitted:
         """Fit the plan to some events alone."""
-        times, levels, amounts, _ = zip(*events, strict=True)
+        times, levels, amounts, _, exact_times = zip(*events, strict=True)
         by_member = dict(zip(self._readers, zip(*levels, strict=True), strict=True))
 
         def read_member(member: Member) -> pa.Array:
@@ -201,7 +213,9 @@ class EventServer(Server):
         timeline = self.fitted.timeline
         when = (Moments.of(np.array(times)), timeline.kind) if timeline else None
         frame = RowsFrame(amounts, list(self._summed))
-        return aggregate.fit(self._plan, frame, when, read_member=read_member)
+        return aggregate.fit(
+            self._plan, frame, when, read_member=read_member, latest=later_of(*exact_times)
+        )
 
     def _indexed_events(self) -> list[EventsByLevel]:
         """Bring the index up to date with the list, and return the events of each key."""

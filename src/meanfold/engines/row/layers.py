@@ -132,9 +132,10 @@ class Layers:
         """A timeline with the rules and the end of the whole, but the history of one layer."""
         timeline = self.base.fitted.timeline
         later = self.tail.timeline if self.tail else None
-        if timeline and later and (later.end > timeline.end).any():
-            return timeline.changed(history=later.history)
-        return timeline
+        if timeline is None or later is None:
+            return timeline
+        ends_later = (later.end > timeline.end).any()
+        return timeline.changed(history=later.history if ends_later else None, latest=later.latest)
 
     def whole(self) -> Fitted:
         """Return all layers as one state, which is kept. Two threads may race to make it."""
