@@ -86,14 +86,18 @@ def by_meanfold(rows, keys, lags, **options):
 
 
 def errors(train, test, y_train, y_test):
-    """The RMSE of LightGBM and of ridge. Ridge gets the training mean for a missing lag."""
-    trees = LGBMRegressor(n_estimators=300, learning_rate=0.05, verbose=-1, n_jobs=1)
+    """The RMSE of LightGBM, over three seeds, and of ridge, which gets the mean for a gap."""
+    options = {"n_estimators": 300, "learning_rate": 0.05, "subsample": 0.8, "subsample_freq": 1}
+    models = [
+        LGBMRegressor(**options, random_state=seed, verbose=-1, n_jobs=1) for seed in range(3)
+    ]
     filler = train.mean()
     predictions = [
-        trees.fit(train, y_train).predict(test),
+        *(model.fit(train, y_train).predict(test) for model in models),
         Ridge().fit(train.fillna(filler), y_train).predict(test.fillna(filler)),
     ]
-    return [np.sqrt(np.mean((predicted - y_test) ** 2)) for predicted in predictions]
+    *of_trees, of_ridge = (np.sqrt(np.mean((each - y_test) ** 2)) for each in predictions)
+    return np.mean(of_trees), of_ridge
 
 
 def accuracy(folder):

@@ -223,6 +223,15 @@ def test_a_late_label_counts_from_the_period_after_it_arrived(road):
     assert found["shop"] == [0, 0, 2, 0]
 
 
+def test_only_a_given_blur_reaches_lags():
+    rows = seasonal(40)
+    for blur, blurred in [("auto", ["shop_12"]), (0.1, ["shop_lag12", "shop_12"])]:
+        past = mf.Past("t", period="month", lags=12, window=12, blur=blur)
+        encoder = mf.TargetEncoder("shop", cv=past, remainder="drop")
+        differs = (encoder.fit_transform(rows, "y") - encoder.transform(rows)).abs().max() > 1e-9
+        assert differs.index[differs].tolist() == blurred
+
+
 def test_an_empty_lag_is_like_an_empty_window():
     rows = around("2024-01-01", "600D", n=60)
     for options in ({}, {"smooth": 3}, {"unseen": np.nan}):

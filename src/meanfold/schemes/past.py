@@ -85,8 +85,8 @@ class Past(Scheme):
     blur : "auto" or float, default="auto"
         `fit_transform` adds normal noise to means, so that trees cannot tell the time by their last
         digits. ``"auto"`` adds 0.05 of the smallest deviation within levels that any key has, and
-        none under a given ``smooth``. A number is in standard deviations of the target, and 0
-        gives exact training values. `transform` is always exact.
+        none to lags or under a given ``smooth``. A number is in standard deviations of the target,
+        and 0 gives exact training values. `transform` is always exact.
     zone : str, optional
         The time zone in which a ``period`` begins, such as ``"Europe/Oslo"`` or ``"+05:30"``. By
         default, it is the zone that the column has at the first fit. New rows may have any zone.

@@ -145,6 +145,9 @@ def _usual_deviation(state: State, output: Output, shrinkage: Shrinkage, within:
     measure = output.measure
     if not shrinkage.centres or not measure.statistic.builds_on_mean:
         return 0.0
+    past = state.plan.past
+    if past and past.timing.stretches[measure.window].lag is not None:
+        return 0.0  # A lag has other labels in each period, so it does not creep as a clock does.
     of_mean = USUAL_BLUR * math.sqrt(within)
     if _is_rate(state, output):
         return of_mean  # `Blur.apply` spares the rows that are near 0 or 1.
