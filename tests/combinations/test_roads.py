@@ -3,6 +3,7 @@
 from contextlib import chdir
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -17,6 +18,7 @@ from combinations.factors import TIME
 from combinations.law import refused_for
 from lazy_frames import collect, lazy
 from meanfold.cli.app import app
+from meanfold.engines.row import server
 from spark_session import on_spark
 
 # Each engine takes one case in so many.
@@ -79,6 +81,16 @@ def test_memory(case):
     found = columns_of(encoder.transform(case.frame(case.new_rows)), encoder)
     assert_close(found, expected.of_new_rows(case, encoder, case.rows, case.new_rows), case)
     assert_close(found, new_rows_should_get(case, case.fitted()), case)
+
+
+@every([case for case in cases_for("fit", [EncoderCase]) if case.scheme.past is not None], one_in=2)
+def test_a_large_table_under_past(case, monkeypatch):
+    """A small one is served row by row, so here none counts as small."""
+    encoder, rows = case.fitted(), case.arrow(case.new_rows)
+    one_by_one = encoder.transform(rows).to_pydict()
+    monkeypatch.setattr(server, "_FEW_ROWS", 0)
+    at_once = encoded_only(encoder.transform(rows).to_pydict(), encoder)
+    np.testing.assert_equal(at_once, encoded_only(one_by_one, encoder))
 
 
 @every([case for case in cases_for("fit") if case.unseen == "error" and case.key.levels])

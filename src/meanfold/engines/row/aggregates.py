@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -33,7 +33,24 @@ Entry: TypeAlias = tuple[Hashable, Any]
 EventsByLevel: TypeAlias = dict[Hashable, LevelEvents]
 """The events of one key. A level is its code in the first layer or, if unseen, its values."""
 
+_Source: TypeAlias = Literal["observed", "passing"]
+"""Events were observed, or are the rows of the table at hand, which pass and are not kept."""
+
 _BEST = {"min": min, "max": max}
+
+
+class _Rows(NamedTuple):
+    """The rows of a small table, as Python values."""
+
+    frame: Frame
+    times: list[Ticks]
+    in_order: list[int]
+    """The numbers of the rows, in order of time."""
+    is_later: list[bool]
+    """Whether each row is after all others, though the history may hold its period."""
+    codes: dict[Levels, list[int]]
+    levels: dict[str, list[Hashable]]
+    """Each row's level as in `EventsByLevel`, by the name of the key."""
 
 
 def add_entry(events: EventsByLevel, time: Ticks, level: Hashable, value: Any) -> None:
@@ -57,7 +74,7 @@ class AggregateProgram:
             layer.runs(key).levels: (layer, key) for key in plan.keys for layer in layers.each
         }
         """The levels among which a row is looked up. Keys of one group may share theirs."""
-        self._functions: dict[int, Callable[..., list[float]]] = {}
+        self._functions: dict[tuple[_Source, ...], Callable[..., list[float]]] = {}
 
     # Single rows
 
@@ -65,12 +82,13 @@ class AggregateProgram:
         """Return the outputs of a row, given the events of each key if there are any."""
         codes = [find(row) for find in self._finders]
         if events is None:
-            return dict(zip(self._names, self._function(0)(time, *codes), strict=True))
+            return dict(zip(self._names, self._function()(time, *codes), strict=True))
         of_levels = [
             by_level.get(identify(codes[at], row), NO_EVENTS)
             for by_level, (at, identify) in zip(events, self._identifiers, strict=True)
         ]
-        return dict(zip(self._names, self._function(1)(time, *codes, *of_levels), strict=True))
+        values = self._function("observed")(time, *codes, *of_levels)
+        return dict(zip(self._names, values, strict=True))
 
     def entries(self, row: Row) -> list[Entry]:
         """Return what a row adds to each key as an event."""
@@ -108,73 +126,90 @@ class AggregateProgram:
 
     # A table of a few rows
 
-    def transform(self, frame: Frame, observed: list[EventsByLevel], latest: Ticks | None) -> Any:
-        """Give rows what they see of the history, of the ``observed`` events and of each other.
+    def transform(
+        self, frame: Frame, observed: list[EventsByLevel] | None, latest: Ticks | None
+    ) -> Any:
+        """Give rows what they see of the history, of any ``observed`` events and of each other.
 
         ``latest`` is what `Timeline.latest` would be for the observed events.
         """
-        plan, timeline = self._plan, self._layers.timeline
+        plan, timeline, base = self._plan, self._layers.timeline, self._layers.base
         assert timeline
         moments = timeline.read(frame)
-        times = moments.times[moments.rank].tolist()
         found = {
             levels: key.group.find(frame, levels) for levels, (_, key) in self._searches.items()
         }
-        codes = {levels: coded.codes.tolist() for levels, coded in found.items()}
-        base = self._layers.base
-        levels = {
-            key.name: _identities(key.group, found[base.runs(key).levels], frame)
-            for key in plan.keys
-        }
+        rows = _Rows(
+            frame,
+            times=moments.times[moments.rank].tolist(),
+            in_order=moments.order.tolist(),
+            is_later=timeline.timing.are_after(frame, later_of(timeline.latest, latest)).tolist(),
+            codes={levels: coded.codes.tolist() for levels, coded in found.items()},
+            levels={
+                key.name: _identities(key.group, found[base.runs(key).levels], frame)
+                for key in plan.keys
+            },
+        )
+        events: dict[_Source, dict[str, list[LevelEvents]]] = {}
+        if observed is not None:
+            events["observed"] = self._events_of(rows, observed)
+        if plan.new_rows == "events" and len(moments.times) > 1:
+            passing = self._as_events(rows, events.get("observed", {}))
+            events["passing"] = self._events_of(rows, passing)
 
-        def of_rows(events: list[EventsByLevel]) -> dict[str, list[LevelEvents]]:
-            return {
-                key.name: [by_level.get(level, NO_EVENTS) for level in levels[key.name]]
-                for key, by_level in zip(plan.keys, events, strict=True)
-            }
-
-        earlier = of_rows(observed)
-        is_later = timeline.timing.are_after(frame, later_of(timeline.latest, latest))[
-            moments.order
-        ]
-        maybe_held, later = moments.order[~is_later].tolist(), moments.order[is_later].tolist()
-        passing: list[EventsByLevel] = []
-        for keys in by_group(plan):
-            new_rows = []
-            if plan.new_rows == "events" and len(moments.times) > 1:
-                new_rows = self._not_held(keys, maybe_held, times, codes, earlier) + later
-            for key in keys:
-                passing.append({})
-                values = self._values_of(key, frame) if new_rows else []
-                for row in new_rows:
-                    add_entry(passing[-1], times[row], levels[key.name][row], values[row])
-
-        arguments = [*codes.values(), *earlier.values(), *of_rows(passing).values()]
-        in_order = moments.order.tolist()  # The tallies of distinct values then move least.
-        by_row = list(zip(times, *arguments, strict=True))
-        function, result = self._function(2), Result(plan, frame)
-        by_output = np.array([function(*by_row[row]) for row in in_order]).T
+        of_events = [of_rows for by_key in events.values() for of_rows in by_key.values()]
+        arguments = list(zip(rows.times, *rows.codes.values(), *of_events, strict=True))
+        function, result = self._function(*events), Result(plan, frame)
+        # In order of time, the tallies of distinct values move least.
+        by_output = np.array([function(*arguments[row]) for row in rows.in_order]).T
         for name, outputs in zip(self._names, by_output, strict=True):
             result.column(name)[moments.order] = outputs
         return result.to_native()
 
+    def _events_of(self, rows: _Rows, events: list[EventsByLevel]) -> dict[str, list[LevelEvents]]:
+        """Return the events of each row's level, by the name of the key."""
+        return {
+            key.name: [by_level.get(level, NO_EVENTS) for level in rows.levels[key.name]]
+            for key, by_level in zip(self._plan.keys, events, strict=True)
+        }
+
+    def _as_events(
+        self, rows: _Rows, observed: dict[str, list[LevelEvents]]
+    ) -> list[EventsByLevel]:
+        """Return, for each key, the rows that count as events and that another row may see."""
+        events: list[EventsByLevel] = []
+        for keys in by_group(self._plan):
+            levels = rows.levels[keys[0].name]
+            # A level's last row is seen by none. As a rule, that is most rows of a key.
+            last_rows = set({levels[row]: row for row in rows.in_order}.values())
+            earlier_rows = [row for row in rows.in_order if row not in last_rows]
+            new_rows = self._not_held(keys, earlier_rows, rows, observed)
+            for key in keys:
+                events.append({})
+                levels, values = rows.levels[key.name], self._values_of(key, rows.frame)
+                for row in new_rows:
+                    add_entry(events[-1], rows.times[row], levels[row], values[row])
+        return events
+
     def _not_held(
         self,
         keys: Sequence[AggregatedKey],
-        rows: list[int],
-        times: list[Ticks],
-        codes: dict[Levels, list[int]],
+        among: list[int],
+        rows: _Rows,
         observed: dict[str, list[LevelEvents]],
     ) -> list[int]:
-        """Return the rows whose level and time no history of one group's keys holds."""
+        """Return those of some rows whose level and time no history of one group's keys holds."""
+        times = rows.times
+        later = [row for row in among if rows.is_later[row]]
+        among = [row for row in among if not rows.is_later[row]]
         # A key that counts rows has every cell. The others lack those whose values were missing.
         for key in [key for key in keys if key.of is None] or keys:
-            events = observed[key.name]
-            rows = [row for row in rows if not events[row].holds(times[row])]
+            if events := observed.get(key.name):
+                among = [row for row in among if not events[row].holds(times[row])]
             for layer in self._layers.each:
-                of_row = codes[layer.runs(key).levels]
-                rows = [row for row in rows if not layer.holds(key, of_row[row], times[row])]
-        return rows
+                codes = rows.codes[layer.runs(key).levels]
+                among = [row for row in among if not layer.holds(key, codes[row], times[row])]
+        return among + later
 
     def _values_of(self, key: AggregatedKey, frame: Frame) -> list[Any]:
         """Return the value that each row adds to a key as an event."""
@@ -189,27 +224,28 @@ class AggregateProgram:
 
     # The function
 
-    def _function(self, n_lists: int) -> Callable[..., list[float]]:
-        """Return the function for so many lists of events, which take an argument for each key."""
-        if n_lists not in self._functions:
-            plan, layers = self._plan, self._layers.each
-            windows = Windows(self._layers.timeline)
-            codes = {levels: windows.recorder.argument() for levels in self._searches}
-            lists = [
-                {key: windows.recorder.argument() for key in plan.keys} for _ in range(n_lists)
+    def _function(self, *sources: _Source) -> Callable[..., list[float]]:
+        """Return the function that takes the events of each key from each of some sources."""
+        if sources not in self._functions:
+            self._functions[sources] = self._recorded(sources)
+        return self._functions[sources]
+
+    def _recorded(self, sources: Sequence[_Source]) -> Callable[..., list[float]]:
+        plan, windows = self._plan, Windows(self._layers.timeline)
+        argument = windows.recorder.argument
+        codes = {levels: argument() for levels in self._searches}
+        events = {source: {key.name: argument() for key in plan.keys} for source in sources}
+        results = []
+        for key in plan.keys:
+            its_codes = [codes[layer.runs(key).levels] for layer in self._layers.each]
+            its_events = {source: by_key[key.name] for source, by_key in events.items()}
+            seen = [
+                self._evidence(windows, window, key, its_codes, its_events)
+                for window in range(len(windows.stretches))
             ]
-            results = []
-            for key in plan.keys:
-                of_key = [codes[layer.runs(key).levels] for layer in layers]
-                events = [by_key[key] for by_key in lists]
-                seen = [
-                    self._evidence(windows, window, key, of_key, events)
-                    for window in range(len(windows.stretches))
-                ]
-                for statistic in plan.aggregates(key):
-                    results += [statistic.of(each, windows.recorder.ops) for each in seen]
-            self._functions[n_lists] = windows.recorder.function(results)
-        return self._functions[n_lists]
+            for statistic in plan.aggregates(key):
+                results += [statistic.of(each, windows.recorder.ops) for each in seen]
+        return windows.recorder.function(results)
 
     def _evidence(
         self,
@@ -217,7 +253,7 @@ class AggregateProgram:
         window: int,
         key: AggregatedKey,
         codes: list[Operand],
-        events: list[Operand],
+        events: dict[_Source, Operand],
     ) -> Evidence:
         """Return what a row sees of a key in one window."""
         recorder, stretch = windows.recorder, windows.stretches[window]
@@ -228,14 +264,14 @@ class AggregateProgram:
         bounds = list(windows.bounds(stretch))
         if key.distinct:
             cells = [[run.start, run.stop] for run in runs]
-            count = recorder.call(
-                self._counters[key.name].count, window, bounds, codes, cells, *events
-            )
+            lists = [events.get(source, NO_EVENTS) for source in ("observed", "passing")]
+            counter = self._counters[key.name]
+            count = recorder.call(counter.count, window, bounds, codes, cells, *lists)
             return Evidence(count, count)
 
         half_life = windows.half_life(window)
         spans = []
-        for of_level in events:
+        for of_level in events.values():
             times = recorder.note("{}.times", of_level)
             spans.append([of_level, *(recorder.call(bisect_left, times, at) for at in bounds)])
         parts = [windows.seen(run, 0, half_life) for run in runs]

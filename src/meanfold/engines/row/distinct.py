@@ -35,8 +35,8 @@ class DistinctCounter:
         bounds: Sequence[Ticks],
         codes: Sequence[int],
         cells: list[_Span],
-        observed: LevelEvents = NO_EVENTS,
-        passing: LevelEvents = NO_EVENTS,
+        observed: LevelEvents,
+        passing: LevelEvents,
     ) -> int:
         """Count the values between two times, in a run of each layer and among some events.
 

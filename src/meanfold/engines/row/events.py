@@ -130,7 +130,7 @@ class EventServer(Server):
         with turn_at(self):
             events = self._indexed_events()
             assert self._index
-            return self._rows.transform(frame, events, self._index.latest)
+            return self._rows.transform(frame, events if self._events else None, self._index.latest)
 
     def take_events_of(self, other: "EventServer", n_events: int) -> None:
         """Begin with the first events of another server of the same layers."""

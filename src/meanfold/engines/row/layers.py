@@ -80,7 +80,8 @@ class Layer:
 
     def runs(self, key: Key) -> KeyRuns:
         if key.path not in self._runs:
-            self._runs[key.path] = KeyRuns(self.fitted, key)
+            # If two threads race, both get the same, as levels are told apart by identity.
+            self._runs.setdefault(key.path, KeyRuns(self.fitted, key))
         return self._runs[key.path]
 
     def finder(self, key: Key) -> CodeFinder:

@@ -29,7 +29,7 @@ from meanfold.schemes.timeline import Timeline
 from meanfold.schemes.times import Ticks
 from meanfold.state.fitted import Fitted
 
-_FEW_ROWS = 32
+_FEW_ROWS = 120
 """Under `Past`, so many rows take less time one by one than any table does in the memory engine."""
 _CELLS_PER_ROW = 400
 """A pass over so many cells of a key's history takes as long as serving one row from it."""
