@@ -143,7 +143,8 @@ class Features(Transformer):
         """Return the features of the new rows ``X``, in memory, as the same kind of table."""
         fit = self._require_fit()
         parts = fit.still()
-        frame = read_new_rows(parts[0]._applied_state(), _read(X).native)
+        first = holder_of(parts[0])._require_record().fitted  # All expect the same columns.
+        frame = read_new_rows(first, _read(X).native)
         pairs = zip(parts, tables_for(parts, frame), strict=True)
         return fit.joined([part.transform(rows) for part, rows in pairs], frame)
 
