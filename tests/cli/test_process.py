@@ -1,6 +1,7 @@
 """Outputs that are whole or absent, and the command as a process."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import duckdb
 import pytest
 
 from cli.samples import as_csv, customers, put
-from meanfold.cli import commands
+from meanfold.cli import commands, main
 
 ENCODE = "encode in.csv --target churn --out out"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
@@ -95,6 +96,16 @@ def test_an_interrupt_inside_a_query_leaves_nothing(meanfold, monkeypatch, name)
     finally:
         signal.signal(stop, previous)
     assert contents() == before
+
+
+def test_help_groups_the_options_of_encode(capsys):
+    assert main(["encode", "--help"]) == 0
+    sections = re.split(r"^(\w.*):$", capsys.readouterr().out, flags=re.MULTILINE)
+    under = dict(zip(sections[1::2], sections[2::2], strict=True))
+    assert "--out DIR" in under["Input and output"]
+    assert "--cross A,B" in under["What to encode"]
+    assert "--lags 1,12" in under["Over time"]
+    assert "--sep CHAR" in under["Reading files"]
 
 
 def test_help_has_examples_and_loads_nothing_heavy():

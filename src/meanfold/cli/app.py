@@ -5,12 +5,14 @@ shows the docstrings of the functions below as help.
 """
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
+from typer.core import TyperCommand
 
 import meanfold
 from meanfold.cli.options import (
+    HEADINGS,
     REQUIRED,
     Engine,
     FitOptions,
@@ -51,6 +53,21 @@ def _examples(*names: str, most: int | None = None) -> str:
     return f"\b\nExamples:{''.join(lines)}"  # The \b keeps Typer from joining the lines.
 
 
+class _WithHeadings(TyperCommand):
+    """A command whose help groups its options. Typer itself does so only in its Rich help."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        heading = "Input and output"
+        for parameter in self.get_params(ctx):
+            heading = HEADINGS.get(str(parameter.name), heading)
+            if line := parameter.get_help_record(ctx):
+                sections.setdefault(heading, []).append(line)
+        for heading, lines in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(lines, col_max=24)
+
+
 app = Typer(
     help="Target (mean) encoding without leaks, for CSV, Parquet, Feather, JSON and xlsx files.",
     epilog=_examples(*_EXAMPLES, most=1),
@@ -75,19 +92,19 @@ def _main(version: bool = switch("--version", "Show the version.")) -> None:
         raise Exit
 
 
-@app.command(epilog=_examples("encode"))
+@app.command(cls=_WithHeadings, epilog=_examples("encode"))
 @grouped
 def encode(
     train: RowsPath,
     *,
     out: Path = option("DIR", "The folder for the results, or - for TRAIN's rows alone.", REQUIRED),
     test: Path | None = option("FILE", "New rows, or -.", exists=True, allow_dash=True),
-    options: FitOptions,
     format: str | None = option(
         "ENDING", "Of the results: csv, parquet, ... Default: the input's."
     ),
     force: Force = False,
     engine: Engine = option(None, "auto uses DuckDB for large input.", default="auto"),
+    options: FitOptions,
     reading: ReadOptions,
 ) -> None:
     """Encode a training file, and a test file to match.
@@ -101,7 +118,7 @@ def encode(
     )
 
 
-@app.command(epilog=_examples("apply"))
+@app.command(cls=_WithHeadings, epilog=_examples("apply"))
 @grouped
 def apply(
     encoder: EncoderPath,
@@ -118,7 +135,7 @@ def apply(
     commands.run_apply(encoder, rows, out, reading, ending=format, force=force)
 
 
-@app.command(epilog=_examples("inspect"))
+@app.command(cls=_WithHeadings, epilog=_examples("inspect"))
 @grouped
 def inspect(
     encoder: EncoderPath,
@@ -135,14 +152,14 @@ def inspect(
     commands.run_inspect(encoder, reading, key=key, top=top, at=at, drift=drift)
 
 
-@app.command(epilog=_examples("audit"))
+@app.command(cls=_WithHeadings, epilog=_examples("audit"))
 @grouped
 def audit(
     train: RowsPath,
     *,
     html: Path | None = option("FILE", "Also write a page with plots."),
-    options: FitOptions,
     force: Force = False,
+    options: FitOptions,
     reading: ReadOptions,
 ) -> None:
     """Measure the leakage and the usefulness of each key.

@@ -42,11 +42,34 @@ def flag(field: str) -> str:
     return "--" + field.replace("_", "-")
 
 
+HEADINGS = {
+    "target": "Labels and weights",
+    "keys": "What to encode",
+    "auto": "The search",
+    "stats": "Outputs",
+    "cv": "Folds",
+    "time": "Over time",
+    "input_format": "Reading files",
+    "memory_limit": "Other",
+}
+"""The headings of a help page, each by the option before which it stands."""
+
+
 @dataclass(frozen=True)
 class FitOptions:
     """The options of ``encode`` and ``audit`` that say what to encode, and how."""
 
-    target: str = option("COLUMN", "The column to predict.", ...)
+    target: str = option("COLUMN", "The column to predict.", REQUIRED)
+    target_type: Literal["auto", "binary", "multiclass", "continuous"] = option(
+        None, "How to read the target.", "auto"
+    )
+    positive: str | None = option("LABEL", "The positive class of a binary target.")
+    ignore_case: bool = switch("--ignore-case", "Read the labels 'Yes' and 'yes' as one class.")
+    weight: str | None = option("COLUMN", "The weight of each row.")
+    weight_type: Literal["auto", "frequency", "precision"] = option(
+        None, "Whether a row of weight w is w observations (frequency) or one.", "auto"
+    )
+
     keys: Several = option("A,B", "Columns to encode, 'all' or 'none'. Default: text and lists.")
     add_keys: Several = option("A,B", "Also encode these columns, such as integer ids.")
     cross: Several = option("A,B", "Also encode this combination. Repeatable.")
@@ -61,13 +84,24 @@ class FitOptions:
     special: Several = option("X,Y", "Numbers such as -9 that are bins of their own.")
     hierarchy: Several = option("A,B", "Nested columns, coarse to fine. Repeatable.")
     joint: Several = option("A,B", "One score, each column corrected for the others. Repeatable.")
+
     auto: bool = switch("--auto", "Read text, dates and ids, and search for the keys worth having.")
-    no_tokens: bool = switch("--no-tokens", "With --auto: score no words, so that it exports.")
     serve: Several = option("R,S", "With --auto: only keys that run in sql, onnx or lazy.")
+    no_tokens: bool = switch("--no-tokens", "With --auto: score no words, so that it exports.")
+
     stats: Several = option("S,T", "mean (default), woe, sum, count, std, median, q25, max, ...")
+    smooth: str = option("ALPHA", "The prior's weight in rows, or sigmoid:MIDPOINT,WIDTH.", "auto")
+    min_count: int = option("N", "Pool levels of fewer rows; exports omit them.", 1, min=1)
+    noise: float = option("SD", "Multiply training values by draws from N(1, SD).", 0.0)
+    unseen: str = option("VALUE", "For a new level: prior, a number, nan or error.", "prior")
+    drop_class: Literal["first", "last"] | None = option(None, "Write k - 1 columns for k classes.")
+    keep: bool = switch("--keep", "Keep the encoded source columns too.")
+
     cv: str | None = option("N|loo|expanding", "Whose labels a row sees. Default: 5 folds.")
     group: str | None = option("COLUMN", "Keep rows with the same value in one fold.")
     fold: str | None = option("COLUMN", "Take the folds from this column.")
+    seed: int = option("N", "For folds and noise.", 0, min=0, max=2**32 - 1)
+
     time: str | None = option("COLUMN", "Let each row see only earlier rows.")
     period: str | None = option("UNIT", "With --time: hour, day, week, month, quarter or year.")
     zone: str | None = option("NAME", "With --period: the time zone, if not the column's own.")
@@ -77,22 +111,6 @@ class FitOptions:
     known: str | None = option("COLUMN", "With --time: when each label became known.")
     half_life: str | None = option("30d", "With --time: the age at which a label counts half.")
     blur: float | None = option("SD", "With --time: the noise on training means; 0 for none.")
-    smooth: str = option("ALPHA", "The prior's weight in rows, or sigmoid:MIDPOINT,WIDTH.", "auto")
-    min_count: int = option("N", "Pool levels of fewer rows; exports omit them.", 1, min=1)
-    noise: float = option("SD", "Multiply training values by draws from N(1, SD).", 0.0)
-    unseen: str = option("VALUE", "For a new level: prior, a number, nan or error.", "prior")
-    weight: str | None = option("COLUMN", "The weight of each row.")
-    weight_type: Literal["auto", "frequency", "precision"] = option(
-        None, "Whether a row of weight w is w observations (frequency) or one.", "auto"
-    )
-    target_type: Literal["auto", "binary", "multiclass", "continuous"] = option(
-        None, "How to read the target.", "auto"
-    )
-    positive: str | None = option("LABEL", "The positive class of a binary target.")
-    ignore_case: bool = switch("--ignore-case", "Read the labels 'Yes' and 'yes' as one class.")
-    drop_class: Literal["first", "last"] | None = option(None, "Write k - 1 columns for k classes.")
-    keep: bool = switch("--keep", "Keep the encoded source columns too.")
-    seed: int = option("N", "For folds and noise.", 0, min=0, max=2**32 - 1)
 
     @property
     def n_folds(self) -> int | None:

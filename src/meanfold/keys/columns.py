@@ -133,7 +133,23 @@ class SqlColumn(EngineColumn["exp.Expr"], Protocol):
 
 @dataclass(frozen=True)
 class Tensor:
-    """A column of shape ``[n, 1]`` in an ONNX graph. `Member.onnx` returns one."""
+    """A column of shape ``[n, 1]`` in an ONNX graph. `Member.onnx` returns one.
+
+    Examples
+    --------
+    >>> import pandas as pd, pyarrow.compute as pc, meanfold as mf
+    >>> from meanfold.extend import Member, Tensor
+    >>> class Size(Member):
+    ...     reads = "number"
+    ...     def values(self, column):
+    ...         return pc.abs(column)
+    ...     def onnx(self, column):
+    ...         return Tensor(column.graph.add("Abs", column.value.name), column.value.dtype)
+    >>> moves = pd.DataFrame({"step": [-1, 1, 2], "fell": [1, 1, 0]})
+    >>> model = mf.TargetEncoder(Size("step")).fit(moves, "fell").to_onnx()
+    >>> "Abs" in [node.op_type for node in model.graph.node]
+    True
+    """
 
     name: str
     """The name of the input, or of the node's output, that holds the column."""
