@@ -44,25 +44,21 @@ class Blocks:
     def covering(self, start: int, stop: int) -> list[Any]:
         """Return values and blocks that together hold just ``start:stop``, in no order."""
         found: list[Any] = []
-        depth = 0
+        read, depth = self._values, 0
         while stop - start > SHORT:
             first, last = -(-start // _WIDTH), stop // _WIDTH
-            found += self._at(depth, start, first * _WIDTH)
-            found += self._at(depth, last * _WIDTH, stop)
+            found += read(slice(start, first * _WIDTH))
+            found += read(slice(last * _WIDTH, stop))
             start, stop, depth = first, last, depth + 1
-        found += self._at(depth, start, stop)
+            blocks = self._by_depth.setdefault(depth, [])
+            while len(blocks) < stop:
+                at = len(blocks) * _WIDTH
+                blocks.append(self._join(read(slice(at, at + _WIDTH))))
+            read = blocks.__getitem__
+        found += read(slice(start, stop))
         return found
 
     def forget_from(self, position: int) -> None:
         """Drop the blocks that a value has moved by being inserted at a position."""
         for depth, blocks in self._by_depth.items():
             del blocks[position // _WIDTH**depth :]
-
-    def _at(self, depth: int, start: int, stop: int) -> Sequence[Any]:
-        if not depth:
-            return self._values(slice(start, stop))
-        blocks = self._by_depth.setdefault(depth, [])
-        while len(blocks) < stop:
-            first = len(blocks) * _WIDTH
-            blocks.append(self._join(self._at(depth - 1, first, first + _WIDTH)))
-        return cast(Sequence[Any], blocks[start:stop])
