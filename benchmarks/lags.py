@@ -111,12 +111,11 @@ def accuracy(folder):
         train = rows[rows["date"].dt.year < first]
         test = rows[rows["date"].dt.year.between(first, last)]
         learned = train.index[train["date"] >= "2004-02-01"]
-        encoder = encoder_for(RETAIL_KEYS, RETAIL_LAGS, remainder="drop")
-        encoded = encoder.fit_transform(train, "y")
-        features = {
-            "pandas": (by_hand, by_hand.loc[test.index]),
-            "meanfold": (encoded, encoder.partial_fit(test, "y").transform(test)),
-        }
+        features = {"pandas": (by_hand, by_hand.loc[test.index])}
+        for name, unseen in [("meanfold", "prior"), ("meanfold, unseen=np.nan", np.nan)]:
+            encoder = encoder_for(RETAIL_KEYS, RETAIL_LAGS, remainder="drop", unseen=unseen)
+            encoded = encoder.fit_transform(train, "y")
+            features[name] = encoded, encoder.partial_fit(test, "y").transform(test)
         for name, (of_train, of_test) in features.items():
             found = errors(of_train.loc[learned], of_test, rows["y"][learned], test["y"])
             print_row(f"{first} to {last}", name, *(f"{error:.4f}" for error in found))
