@@ -28,7 +28,7 @@ import pyarrow as pa
 import everything_engines  # noqa: F401
 import everything_fitted  # noqa: F401
 import everything_training  # noqa: F401
-from everything_jobs import JOBS, LIBRARIES, RELEASE
+from everything_jobs import JOBS, LIBRARIES, MOST_RUNS, RELEASE
 from workload import print_row, seconds
 
 SIZES = (1_000, 50_000, 1_000_000)
@@ -65,13 +65,18 @@ def cpu_time():
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def best_times(runs, budget):
-    """The best CPU time of each run. They take turns, each until it has used up the budget."""
+def best_times(runs, budget, rows):
+    """The best CPU time of each run. They take turns, each until it has used up the budget.
+
+    On fewer than a million rows the budget is smaller, and leaves out the first run, which may
+    import a library.
+    """
     times = {name: [] for name in runs}
+    budget, first_counted = budget * (rows / 1e6) ** 0.4, int(rows < 1_000_000)
     gc.collect()
-    for _ in range(30):
+    for _ in range(MOST_RUNS):
         for name, run in runs.items():
-            if sum(times[name]) < budget:
+            if sum(times[name][first_counted:]) < budget:
                 start = cpu_time()
                 run()
                 times[name].append(cpu_time() - start)
@@ -110,7 +115,7 @@ def measure(job, sizes, options):
             continue
         race = job.prepare(rows)
         others = {name: run for name, run in race.others.items() if name not in dropped}
-        times = best_times({"meanfold": race.own, **others}, options.budget * (rows / 1e6) ** 0.4)
+        times = best_times({"meanfold": race.own, **others}, options.budget, rows)
         times = {name: each / race.calls for name, each in times.items()}
         own = times.pop("meanfold")
         if job.against_release and options.release:
@@ -162,7 +167,7 @@ def main():
     pa.set_io_thread_count(1)
     if options.own_time:
         race = JOBS[options.words[0]].prepare(options.rows[0])
-        print(best_times({"own": race.own}, options.budget)["own"] / race.calls)
+        print(best_times({"own": race.own}, options.budget, options.rows[0])["own"] / race.calls)
         return
     words = [word.lower() for word in options.words] or [""]
     jobs = [job for job in JOBS.values() if any(word in job.name.lower() for word in words)]

@@ -12,7 +12,7 @@ from sklearn.preprocessing import TargetEncoder
 
 import meanfold as mf
 import peers
-from everything_jobs import FOLDER, KEYS, KINDS, Race, columns, job, table
+from everything_jobs import FOLDER, KEYS, KINDS, MOST_RUNS, Race, columns, job, table
 from peers import ALPHA, Y
 
 WINDOWS = ["7d", "30d"]
@@ -156,9 +156,17 @@ def small_frames(size, convert, rows):
 
 @job("`Aggregator`: a batch of 100 rows", limit=1)
 def batch(rows):
-    aggregator, new = fit_aggregator(rows), later(rows, 100, "amount")
-    by_row = {"row by row": each(aggregator.transform_one, new.to_dicts())}
-    return Race(partial(aggregator.transform, new), by_row)
+    """The rows of a batch see each other, so row by row each is observed after it is served."""
+    new, live = later(rows, 100 * (MOST_RUNS + 1), "amount"), fit_aggregator(rows)
+    batches = iter([part.to_dicts() for part in new.iter_slices(100)])
+
+    def by_row():
+        for row in next(batches):
+            live.transform_one(row)
+            live.observe(row)
+
+    by_row()
+    return Race(partial(fit_aggregator(rows).transform, new[:100]), {"row by row": by_row})
 
 
 # Refreshing. A shallow copy of an estimator is enough, as a change replaces its record.

@@ -13,6 +13,7 @@ from workload import workload
 
 KEYS = ["key0", "key1", "key2"]
 LEVELS = (50, 20_000, 200_000)
+MOST_RUNS = 30
 RELEASE = "0.2.0"
 LIBRARIES = {"scikit-learn", "category_encoders", "optbinning"}
 """These draw their own folds or have their own formulas, so their numbers are not checked."""

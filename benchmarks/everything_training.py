@@ -569,7 +569,7 @@ def audit(rows):
     return Race(lambda: mf.audit(mf.TargetEncoder(), columns(rows, "y"), "y"))
 
 
-@job("`compare`", most_rows=50_000)
+@job("`compare`", fewest_rows=50_000, most_rows=50_000)
 def compare(rows):
     encoders = {"default": mf.TargetEncoder(), "fixed": mf.TargetEncoder(smooth=ALPHA)}
     return Race(lambda: mf.compare(encoders, columns(rows, "y"), "y"))
