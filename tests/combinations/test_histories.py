@@ -141,7 +141,11 @@ def capped(alphas):
 @every([case for case in cases_for("partial_fit") if not case.is_search])
 def test_a_history(case):
     history = History(case)
-    history.take(history.steps())
+    steps = history.steps()
+    is_settled = history.estimator.state_.settled_weight is not None
+    if is_settled and isinstance(case, EncoderCase) and kept_in(case):
+        steps = [step for step in steps if step != "partial_fit"]  # It has a test of its own below.
+    history.take(steps)
 
 
 @every(
