@@ -221,6 +221,22 @@ def write_features(folder):
     write_outputs(fitted, folder, "features")
 
 
+def with_lags():
+    """An encoder and an aggregator by days, in a zone that the fit settles."""
+    X, labels, _ = rows(0, 120, later=0)
+    past = mf.Past("zoned", period="day", lags=[1, 3], window=2, stale="literal")
+    return {
+        "lags": mf.TargetEncoder("top", cv=past).fit(X, labels["amount"]),
+        "aggregator-lags": mf.Aggregator("top", past=past).fit(X),
+    }
+
+
+def write_lags(folder):
+    for name, estimator in with_lags().items():
+        estimator.save(folder / f"{name}.meanfold")
+        write_outputs(estimator, folder, name)
+
+
 def write(folder):
     folder.mkdir(exist_ok=True)
     for name, fit in ESTIMATORS.items():
@@ -230,6 +246,7 @@ def write(folder):
         if name in REFRESHED:
             write_outputs(refreshed(encoder), folder, f"{name}-refreshed")
     write_features(folder)
+    write_lags(folder)
     estimators = to_pickle()
     (folder / "estimators.pickle").write_bytes(pickle.dumps(estimators, protocol=5))
     write_outputs(estimators["auto"].encoder_, folder, "auto")

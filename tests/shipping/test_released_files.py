@@ -65,6 +65,11 @@ def test_a_refresh_gives_what_it_gave(version, name):
     assert_outputs(golden.refreshed(encoder), version, f"{name}-refreshed")
 
 
+@pytest.mark.parametrize("name", ["lags", "aggregator-lags"])
+def test_periods_and_lags_from_a_file(name):
+    assert_outputs(mf.load(golden.FILES / "version-3" / f"{name}.meanfold"), "version-3", name)
+
+
 def test_features_from_a_file_and_a_pickle():
     folder = golden.FILES / "version-3"
     then = pd.read_csv(folder / "features.csv.gz")
