@@ -127,7 +127,7 @@ def exact_date(split, seed):
 def served(split, seed):
     """The search for SQL and ONNX. Both exports are made, and count in its time."""
     encoder, train = search(split, seed, serve=["sql", "onnx"])
-    encoder.to_sql("new_rows")
+    encoder.to_sql("new_rows", lookup_prefix="levels")
     encoder.to_onnx()
     return train, encoder.transform(split.test).to_numpy(float)
 
