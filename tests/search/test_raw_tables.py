@@ -51,12 +51,12 @@ def test_one_line_learns_every_kind_of_column():
     names = set(pipeline[0].get_feature_names_out())
     assert {
         "store",
-        "store_exact",
         "note_tokens",
         "tags_mean_max",
         "day_days",
         "day_weekday",
     } <= names
+    assert mf.Exact("store") in pipeline[0].encoder_.keys  # Its outputs may be a mean and a count.
     assert "day" not in pipeline[0].encoder_.keys
 
 
@@ -224,7 +224,7 @@ def test_a_refresh_keeps_the_scores_and_adds_to_the_rest(auto):
     X, _ = shop(30, seed=1)
     before, after = auto.transform(X), refreshed.transform(X)
     pd.testing.assert_series_equal(after.note_tokens, before.note_tokens)
-    assert (after.store_exact != before.store_exact).all()
+    assert (after.store_bin64 != before.store_bin64).all()
     assert refreshed.table("size")["count"].sum() == 2400
     for refused in (refreshed.encoder_.retract, lambda *_: auto.encoder_.merge(auto.encoder_)):
         with pytest.raises(mf.ParameterError, match="note_tokens"):

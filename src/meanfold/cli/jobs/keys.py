@@ -291,13 +291,12 @@ class ChosenKeys:
             self.columns[column.name] = column
             return
         text = self.columns[column.name] = known_text(column)
+        refusal: DataError | None = None
         try:
             read_moments(column)  # Later files are then read as well, whatever their format.
         except DataError as error:
             # The search takes markers among dates, but no dates that read both ways.
             refusal = error
-        else:
-            refusal = None
         date_format = self._file.reading.date_format
         if date_format and text.map(parse_dates, date_format).map(pc.is_valid).first_hit():
             first_year = self._file.settings.first_years.get(folded(column.name), Days.first_year)
