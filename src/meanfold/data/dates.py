@@ -22,8 +22,9 @@ from meanfold.data.spelled.dates import (
     read_moment,
     read_moments,
 )
+from meanfold.data.spelled.durations import TICKS_PER_SECOND
 from meanfold.data.spelled.shapes import One
-from meanfold.data.values import SAMPLE, Kind, bare, decoded, kind_of
+from meanfold.data.values import SAMPLE, Kind, bare, decoded, kind_of, to_mask
 from meanfold.errors import DataError
 
 _HOUR = "([01][0-9]|2[0-3])"
@@ -75,10 +76,12 @@ class DateReader:
         else:
             return Dates(_typed_seconds(decoded(column)), zones_in(column))
         is_missing = moments == NO_MOMENT
-        if not self.coerces and is_missing.sum() > column.null_count:
+        n_missing = np.count_nonzero(is_missing)
+        if not self.coerces and n_missing > column.null_count:
             unread = decoded(column.filter(is_missing))
             self._refuse_any(bare(unread) if kind == Kind.MIXED else unread, name)
-        return Dates(pa.array(moments // MICROSECONDS, mask=is_missing), zones)
+        moments //= MICROSECONDS
+        return Dates(pa.array(moments, mask=is_missing if n_missing else None), zones)
 
     def _read_objects(self, column: pa.Array) -> tuple[Integers, set[bool]]:
         coded = column.dictionary_encode()
@@ -124,9 +127,12 @@ def seconds_of(column: pa.Array, name: str) -> pa.Array:
 
 
 def _typed_seconds(column: pa.Array) -> pa.Array:
-    unit = "s" if pa.types.is_date(column.type) else column.type.unit
-    rounded = pc.floor_temporal(column.cast(pa.timestamp(unit)), unit="second")
-    return rounded.cast(pa.timestamp("s")).cast(pa.int64())
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("s"))
+    ticks = column.view(pa.int64())
+    is_missing = to_mask(ticks.is_null()) if ticks.null_count else None
+    seconds = ticks.fill_null(0).to_numpy() // TICKS_PER_SECOND[column.type.unit]
+    return pa.array(seconds, mask=is_missing)
 
 
 def zones_in(column: pa.Array) -> set[bool]:

@@ -21,6 +21,7 @@ from scipy import sparse
 from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.dates import zones_in
 from meanfold.data.objects import from_objects
+from meanfold.data.sorting import number_by_first_row
 from meanfold.data.threads import Once
 from meanfold.data.values import (
     SAMPLE,
@@ -493,16 +494,9 @@ def _read_polars_categorical(series: Any) -> pa.Array:
     n_rows, physical = len(series), series.to_physical()
     if n_rows < _MANY_ROWS or (n_codes := (physical.max() or 0) + 1) > _MOST_CODES_PER_ROW * n_rows:
         return canonical(series.to_arrow())
-    codes = physical.fill_null(n_codes).to_numpy().astype(np.intp)
-    rows = np.arange(n_rows, dtype=np.int32)
-    first_row = np.full(n_codes + 1, n_rows, np.int32)
-    first_row[codes[::-1]] = rows[::-1]  # The first row of a code writes last.
-    first_rows = np.sort(first_row[:-1][first_row[:-1] < n_rows])
-    category_of_code = np.zeros(n_codes + 1, np.int32)
-    category_of_code[codes[first_rows]] = rows[: len(first_rows)]
+    first_rows, codes = number_by_first_row(physical.fill_null(n_codes).to_numpy(), n_codes)
     categories = canonical(series.gather(first_rows).cast(str).to_arrow())
-    is_missing = codes == n_codes if series.null_count() else None
-    indices = pa.array(category_of_code.take(codes, mode="wrap"), mask=is_missing)
+    indices = pa.array(codes, mask=codes == len(categories) if series.null_count() else None)
     return pa.DictionaryArray.from_arrays(indices, categories, safe=False)
 
 

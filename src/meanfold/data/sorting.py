@@ -56,3 +56,18 @@ def count_below(edges: Sequence[float], values: Floats) -> Integers:
 def random_rows(n_rows: int, most: int, rng: np.random.Generator) -> Integers:
     """Draw up to ``most`` distinct row numbers, sorted, as rows are read fastest in order."""
     return np.sort(rng.choice(n_rows, min(most, n_rows), replace=False, shuffle=False))
+
+
+def number_by_first_row(codes: Integers, n_codes: int) -> tuple[Integers, Integers]:
+    """Renumber codes as they first occur. Return each new code's first row, and each row's code.
+
+    The code ``n_codes`` means missing, and becomes the one after the last again.
+    """
+    codes = codes.astype(np.intp, copy=False)
+    rows = np.arange(len(codes), dtype=np.int32)
+    first_row = np.full(n_codes + 1, len(codes), np.int32)
+    first_row[codes[::-1]] = rows[::-1]  # The first row of a code writes last.
+    first_rows = np.sort(first_row[:-1][first_row[:-1] < len(codes)])
+    renumbered = np.full(n_codes + 1, len(first_rows), np.int32)
+    renumbered[codes[first_rows]] = rows[: len(first_rows)]
+    return first_rows, renumbered.take(codes, mode="wrap")

@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.arithmetic import Floats, Mask
+from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.errors import DataError
 
 SAMPLE = 1000
@@ -154,6 +154,14 @@ def canonical(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     if kind_of(type_) == Kind.MIXED:
         return text_or_mixed(array.to_pylist())
     return array
+
+
+def category_of_row(column: pa.DictionaryArray) -> Integers:
+    """Return each row's category, where missing comes after the last one."""
+    indices = column.indices
+    if indices.null_count:
+        indices = indices.cast(pa.int64()).fill_null(len(column.dictionary))
+    return np.asarray(indices.to_numpy())
 
 
 def _large(type_: pa.DataType) -> pa.DataType:

@@ -380,7 +380,8 @@ class MergedLevels(Member):
 
     def values(self, column: pa.Array) -> pa.Array:
         codes = self.listed.find(column, str(self.column))
-        return pa.array(self.bins[codes], pa.int64(), mask=to_mask(column.is_null()))
+        missing = to_mask(column.is_null()) if column.null_count else None
+        return pa.array(self.bins.take(codes), pa.int64(), mask=missing)
 
     @cached_property
     def _with_twins(self) -> tuple[pa.Array, Integers]:

@@ -11,8 +11,10 @@ from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, partial
 from typing import Any, Literal, Self, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
+from meanfold.data.arithmetic import Integers
 from meanfold.data.dates import ISO, ISO_READER, DateReader, Dates, require_zones
 from meanfold.data.frames import Frame
 from meanfold.data.spelled.dates import USUAL_FIRST_YEAR, pattern_of
@@ -27,6 +29,7 @@ _Whole: TypeAlias = Any
 """An integer, or whatever stands for an integer of each row on an engine."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SECONDS_IN_HOUR = 3600
 _SECONDS_IN_DAY = 86_400
 _DAYS_IN_400_YEARS = 146_097
 _DAYS_IN_4_YEARS = 1461
@@ -87,7 +90,7 @@ def _weekday(seconds: _Whole) -> _Whole:
 
 
 def _hour(seconds: _Whole) -> _Whole:
-    return _since_origin(seconds) % _SECONDS_IN_DAY // 3600
+    return _since_origin(seconds) % _SECONDS_IN_DAY // _SECONDS_IN_HOUR
 
 
 def _week(seconds: _Whole) -> _Whole:
@@ -220,8 +223,14 @@ class OfDate(Member):
 
     def _of_dates(self, dates: Dates) -> pa.Array:
         require_zones(dates.zones, str(self.column), zoned=self.zoned)
-        values = self.of_seconds(dates.seconds.fill_null(0).to_numpy())
-        return pa.array(values, mask=to_mask(dates.seconds.is_null()))
+        seconds = dates.seconds
+        if not seconds.null_count:
+            return pa.array(self._of_array(seconds.to_numpy()))
+        values = self._of_array(seconds.fill_null(0).to_numpy())
+        return pa.array(values, mask=to_mask(seconds.is_null()))
+
+    def _of_array(self, seconds: Integers) -> Any:
+        return self.of_seconds(seconds)
 
     def expression(self, column: EngineColumn[Value]) -> Value:
         return column.of_seconds(self.of_seconds, zoned=self.zoned, reader=self.reader)
@@ -323,6 +332,15 @@ class Calendar(OfDate):
 
     def of_seconds(self, seconds: _Whole) -> _Whole:
         return _PARTS[self.part](seconds)
+
+    def _of_array(self, seconds: Integers) -> Any:
+        """Work out each day or hour once, if the rows span fewer of them than there are rows."""
+        step = _SECONDS_IN_HOUR if self.part == "hour" else _SECONDS_IN_DAY
+        steps = seconds // step
+        if not len(steps) or (last := steps.max()) - (first := steps.min()) >= len(steps):
+            return self.of_seconds(seconds)
+        steps -= first
+        return self.of_seconds(np.arange(first, last + 1) * step).take(steps, mode="wrap")
 
 
 class Days(OfDate, KeyMaker):

@@ -11,7 +11,7 @@ from meanfold.data.spelled import dates
 from meanfold.data.spelled.cells import TEXT, fits, trimmed, without_missing
 from meanfold.data.spelled.kinds import FEW_LEVELS
 from meanfold.data.spelled.numbers import CODE, NEARLY_ALL
-from meanfold.data.spelled.shapes import count_shapes
+from meanfold.data.spelled.shapes import Shapes
 from meanfold.data.values import SAMPLE, Kind, bare, decoded, kind_of
 from meanfold.errors import DataError
 from meanfold.keys.calendar import Days
@@ -146,7 +146,7 @@ def _number_for(column: pa.Array, name: str, sample: pa.Array) -> Number | None:
 
 def _holds_codes(column: pa.Array) -> bool:
     texts = _as_text(column)
-    shapes = count_shapes(texts)
+    shapes = Shapes(texts).counts()
     if any(re.fullmatch(CODE, shape) for shape in shapes):
         return True
     if len(shapes) != 1:

@@ -22,12 +22,13 @@ from meanfold.data.spelled.numbers import (
     standard_unit,
     units_of,
 )
-from meanfold.data.spelled.shapes import One, count_shapes
+from meanfold.data.spelled.shapes import One, Shapes, repeats_much
 from meanfold.data.values import Kind, bare, decoded, kind_of, to_floats
 from meanfold.errors import DataError, ParameterError, listed
 from meanfold.keys.columns import Columns, EngineColumn, Naming, Value
 from meanfold.keys.key import KeyMaker, NumberKey
 from meanfold.keys.member import Form, Member, Obstacle
+from meanfold.levels import Dictionary
 
 _TIMES = (Kind.DURATION, Kind.TIME_OF_DAY)
 _SPELLED = (Kind.TEXT, Kind.MIXED)
@@ -95,7 +96,9 @@ class Number(Member, KeyMaker):
     def fitted_to(self, table: Columns) -> Self:
         name = str(self.column)
         column = table.example(name)
-        if not isinstance(table, Frame) and kind_of(column.type) == Kind.TEXT:
+        if kind_of(column.type) == Kind.TEXT:
+            if isinstance(table, Frame):
+                return self._settled_by_shapes(self._shapes_in(table))
             column = table.distinct(name, _DISTINCT_ON_AN_ENGINE)
         if not self.can_read(column.type):
             self.derive(column)  # This refuses it, unless it is all missing.
@@ -106,9 +109,12 @@ class Number(Member, KeyMaker):
         kind = kind_of(column.type)
         if kind in _TIMES and self.unit is None:
             return replace(self, decimal=self.decimal or "point", unit=SECONDS)
-        if kind not in _SPELLED or (self.decimal and self.unit is not None):
+        return self._settled_by_shapes(_shapes_of(column)) if kind in _SPELLED else self
+
+    def _settled_by_shapes(self, cells: Shapes) -> Self:
+        if self.decimal and self.unit is not None:
             return self
-        shapes = count_shapes(_texts_among(decoded(column)) if kind == Kind.MIXED else column)
+        shapes = cells.counts()
         mark = self.decimal or mark_of(shapes)
         units = units_of(shapes, mark) if self.unit is None else [self.unit]
         if len(units) > 1:
@@ -132,13 +138,17 @@ class Number(Member, KeyMaker):
             )
 
     def read(self, frame: Frame) -> pa.Array:
-        # The column is read once, also if its bins or its values are keys.
-        return frame.converted(str(self.column), self, self._of_column)
+        def of_column(column: pa.Array) -> pa.Array:
+            if kind_of(column.type) != Kind.TEXT:
+                return self.derive(column)
+            return pa.array(self._of_text(self._shapes_in(frame)), from_pandas=True)
 
-    def _of_column(self, column: pa.Array) -> pa.Array:
-        if kind_of(column.type) == Kind.TEXT:
-            return self.values(column)  # Categories need not be decoded.
-        return self.derive(column)
+        # The column is read once, also if its bins or its values are keys.
+        return frame.converted(str(self.column), self, of_column)
+
+    def _shapes_in(self, frame: Frame) -> Shapes:
+        """The same shapes settle the decimal mark and the unit, and are then read."""
+        return frame.converted(str(self.column), Shapes, _shapes_of)
 
     def values(self, column: pa.Array) -> pa.Array:
         kind = kind_of(column.type)
@@ -147,17 +157,18 @@ class Number(Member, KeyMaker):
                 self._refuse_durations()
             numbers = typed_seconds(column)
         elif kind == Kind.TEXT:
-            numbers = self.settled_by(column)._of_text(column)
+            numbers = self._of_text(_shapes_of(column))
         elif kind == Kind.MIXED:
             is_number = pc.match_substring_regex(column, '^[^"<]')
             typed = to_floats(pc.if_else(is_number, column, None).cast(pa.large_string()))
-            numbers = np.fmax(typed, self.settled_by(column)._of_text(_texts_among(column)))
+            numbers = np.fmax(typed, self._of_text(_shapes_of(column)))
         else:
             numbers = to_floats(column)
         return pa.array(numbers, from_pandas=True)
 
-    def _of_text(self, texts: pa.Array) -> Floats:
-        return read_numbers(texts, self.decimal or "point", self.unit or "")
+    def _of_text(self, cells: Shapes) -> Floats:
+        settled = self._settled_by_shapes(cells)
+        return read_numbers(cells, settled.decimal or "point", settled.unit or "")
 
     def _refuse_durations(self) -> NoReturn:
         raise DataError(
@@ -199,6 +210,16 @@ class Number(Member, KeyMaker):
             return None if value is None else self.level_of(value)
 
         return number_of
+
+
+def _shapes_of(column: pa.Array) -> Shapes:
+    """The shapes of a column of text, or of the text among mixed values."""
+    if kind_of(column.type) == Kind.MIXED:
+        column = _texts_among(decoded(column))
+    if repeats_much(column):  # With many distinct cells, Arrow's hash table is far slower.
+        distinct, codes = Dictionary.of(column)
+        column = pa.DictionaryArray.from_arrays(codes, distinct.values, safe=False)
+    return Shapes(column)
 
 
 def _texts_among(mixed: pa.Array) -> pa.Array:

@@ -15,6 +15,7 @@ from meanfold.data.values import (
     Kind,
     as_mixed,
     bare,
+    category_of_row,
     conform,
     float32_twins,
     kind_of,
@@ -58,13 +59,13 @@ class Dictionary:
         if isinstance(column, pa.DictionaryArray):
             # The categories may be unused, repeated or missing, but the rows need no hashing.
             categories, renumbered = cls.of(_with_missing(column.dictionary))
-            category_of_row = _category_of_row(column).astype(np.intp)
+            rows = category_of_row(column).astype(np.intp)
             is_used = np.zeros(len(renumbered), bool)
-            is_used[category_of_row] = True
+            is_used[rows] = True
             code_of_category = np.zeros(len(renumbered), np.int32)
             code_of_category[is_used], used = number_small(renumbered[is_used], len(categories))
             dictionary = cls(categories.values.take(used))
-            return dictionary, code_of_category.take(category_of_row, mode="wrap")
+            return dictionary, code_of_category.take(rows, mode="wrap")
         if column.null_count == len(column):
             return cls(pa.nulls(min(len(column), 1))), np.zeros(len(column), np.int32)
         if not column.null_count:
@@ -93,7 +94,7 @@ class Dictionary:
         has_values = column.null_count < len(column)
         if has_values and isinstance(column, pa.DictionaryArray):
             code_of_category = self.find(_with_missing(column.dictionary), name)
-            return code_of_category.take(_category_of_row(column))
+            return code_of_category.take(category_of_row(column), mode="wrap")
         if has_values and not column.null_count:
             return self._find_present(column, name)
         # This is the code of the missing value if that is here, and else means unseen.
@@ -231,14 +232,6 @@ class Dictionary:
 
 def _with_missing(values: pa.Array) -> pa.Array:
     return pa.concat_arrays([values, pa.nulls(1, values.type)])
-
-
-def _category_of_row(column: pa.DictionaryArray) -> Integers:
-    """Return each row's category, where missing comes after the last one."""
-    indices = column.indices
-    if indices.null_count:
-        indices = indices.cast(pa.int64()).fill_null(len(column.dictionary))
-    return np.asarray(indices.to_numpy())
 
 
 def _number(column: pa.Array) -> tuple[pa.Array, Integers]:

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
 from meanfold.data.spelled.cells import fits
-from meanfold.data.spelled.shapes import Alike, read_by_shape
+from meanfold.data.spelled.shapes import Alike, Shapes
 from meanfold.errors import ParameterError
 
 ISO = "iso"
@@ -275,7 +275,7 @@ def read_moments(
             zones.add(is_zoned(match))
         return moments
 
-    return read_by_shape(cells, read, NO_MOMENT), zones
+    return Shapes(cells, keep_zeros=False).read(read, NO_MOMENT), zones
 
 
 def parse_dates(cells: pa.Array, date_format: str, first_year: int = USUAL_FIRST_YEAR) -> pa.Array:

@@ -11,7 +11,7 @@ from meanfold.data.spelled.shapes import Alike, plain
 from meanfold.data.values import to_floats
 
 _SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _AMOUNT = r"\d+(?:\.\d+)?"
 _SPELLINGS = [
@@ -56,4 +56,4 @@ def read_duration(cells: Alike) -> Any:
 def typed_seconds(column: pa.Array) -> Floats:
     """Return a column of Arrow's durations or times of day in seconds."""
     ticks = column.view(pa.int32() if column.type.bit_width == 32 else pa.int64())
-    return np.asarray(to_floats(ticks) / _TICKS_PER_SECOND[column.type.unit])
+    return np.asarray(to_floats(ticks) / TICKS_PER_SECOND[column.type.unit])

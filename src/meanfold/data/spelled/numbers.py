@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats
 from meanfold.data.spelled.cells import holds_any
 from meanfold.data.spelled.durations import match_duration, read_duration
-from meanfold.data.spelled.shapes import Alike, plain, read_by_shape, thousands_marks
+from meanfold.data.spelled.shapes import Alike, Shapes, plain, thousands_marks
 
 DecimalMark = Literal["point", "comma"]
 
@@ -163,9 +163,9 @@ def placings_of(unit: str) -> list[tuple[str, str]]:
     return list(dict.fromkeys(placings))
 
 
-def read_numbers(cells: pa.Array, mark: DecimalMark, unit: str) -> Floats:
+def read_numbers(cells: Shapes, mark: DecimalMark, unit: str) -> Floats:
     """Return the number in each cell of text, and NaN where `read_number` finds none."""
-    return read_by_shape(cells, partial(read_number, mark=mark, unit=unit), np.nan, keep_zeros=True)
+    return cells.read(partial(read_number, mark=mark, unit=unit), np.nan)
 
 
 # Settling how a column is written
@@ -179,7 +179,7 @@ def likelier_mark(n_with_point: float, n_with_comma: float) -> DecimalMark | Non
 
 
 def mark_of(shapes: Counter[str]) -> DecimalMark:
-    """Return the decimal mark of cells, from their `count_shapes`. In doubt, it is the point."""
+    """Return the decimal mark of cells, from their `Shapes.counts`. In doubt, it is the point."""
     counts = [sum(n for shape, n in shapes.items() if _amount(shape, mark)) for mark in MARKS]
     return likelier_mark(*counts) or "point"
 

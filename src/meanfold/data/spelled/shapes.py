@@ -14,7 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Integers
+from meanfold.data.sorting import number_by_first_row
 from meanfold.data.spelled.cells import TEXT, text_bytes
+from meanfold.data.values import category_of_row
 
 _ZERO = ord("0")
 
@@ -138,58 +140,69 @@ def _may_be_read(shapes: pa.Array) -> pa.Array:
     return pc.and_(has_digit_or_dash, pc.less_equal(pc.binary_length(shapes), _LONGEST))
 
 
-def count_shapes(cells: pa.Array) -> Counter[str]:
-    """Count the cells of each shape that may spell something. Leading zeros are kept."""
-    distinct, places = _distinct(cells)
-    shapes = shapes_of(distinct, keep_zeros=True)
-    codes = shapes.indices if places is None else shapes.indices.take(places)
-    sizes = np.bincount(codes.drop_null().to_numpy(), minlength=len(shapes.dictionary))
-    counted = pa.table([shapes.dictionary, sizes], ["shape", "size"])
-    counts: Counter[str] = Counter()
-    for row in counted.filter(_may_be_read(shapes.dictionary)).to_pylist():
-        if row["size"]:
-            counts[row["shape"]] += row["size"]
-    return counts
+def repeats_much(cells: pa.Array) -> bool:
+    """Whether a column is long, and repeats its values enough to read each only once."""
+    if isinstance(cells, pa.DictionaryArray) or len(cells) <= 2 * _SAMPLE:
+        return False
+    sample = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE))
+    return len(sample.unique()) < len(sample) / 2
 
 
-def _distinct(cells: pa.Array) -> tuple[pa.Array, pa.Array | None]:
-    """A column as `TEXT` or, if it repeats them much, its distinct cells and each row's place."""
-    if not isinstance(cells, pa.DictionaryArray) and len(cells) > 2 * _SAMPLE:
-        sample = cells.take(np.arange(0, len(cells), len(cells) // _SAMPLE))
-        if len(sample.unique()) < len(sample) / 2:
-            cells = cells.dictionary_encode()
-    elif isinstance(cells, pa.DictionaryArray):  # No category counts that no row has.
-        used = cells.indices.dictionary_encode()
-        cells = pa.DictionaryArray.from_arrays(used.indices, cells.dictionary.take(used.dictionary))
-    if isinstance(cells, pa.DictionaryArray):
-        return cells.dictionary.cast(TEXT), cells.indices
-    return cells.cast(TEXT), None
+def _distinct(cells: pa.Array) -> tuple[pa.Array, Integers | None]:
+    """A column as `TEXT` or, if it repeats them much, its distinct cells and each row's place.
 
-
-def read_by_shape(
-    cells: pa.Array, read: Callable[[Alike], Any], missing: Any, *, keep_zeros: bool = False
-) -> np.ndarray:
-    """Return what ``read`` makes of each cell of text, in an array of the type of ``missing``.
-
-    A null cell is ``missing``, and so are all of a shape for which ``read`` returns None.
+    The place of a missing row is after the last cell.
     """
-    distinct, places = _distinct(cells)
-    values = np.full(len(distinct) + 1, missing)
-    shapes = shapes_of(distinct, keep_zeros=keep_zeros)
-    n_shapes = len(shapes.dictionary)
-    codes = shapes.indices.fill_null(n_shapes).to_numpy().astype(np.min_scalar_type(n_shapes))
-    order = np.argsort(codes, kind="stable")
-    starts = np.searchsorted(codes[order], np.arange(n_shapes + 1, dtype=codes.dtype))
-    is_in_order = n_shapes == 1 and not distinct.null_count
-    for code in pc.indices_nonzero(_may_be_read(shapes.dictionary)).to_pylist():
-        shape = shapes.dictionary[code].as_py()
-        for start in range(starts[code], starts[code + 1], _ROWS_IN_CACHE):
-            rows = order[start : min(start + _ROWS_IN_CACHE, starts[code + 1])]
-            alike = distinct.slice(start, len(rows)) if is_in_order else distinct.take(rows)
-            read_values = read(_Block(shape, alike))
-            if read_values is None:
-                break
-            values[rows] = read_values
-    if places is None:
-        return values[:-1]
-    return np.asarray(values.take(places.cast(pa.int64()).fill_null(len(distinct)).to_numpy()))
+    if repeats_much(cells):
+        cells = cells.dictionary_encode()
+        return cells.dictionary.cast(TEXT), category_of_row(cells)
+    if not isinstance(cells, pa.DictionaryArray):
+        return cells.cast(TEXT), None
+    categories = category_of_row(cells)
+    # No category counts that no row has.
+    first_rows, places = number_by_first_row(categories, len(cells.dictionary))
+    return cells.dictionary.take(categories[first_rows]).cast(TEXT), places
+
+
+class Shapes:
+    """A column of text, sorted by shape once for all that is asked of it.
+
+    With ``keep_zeros``, a leading zero is a part of the shape, as it must be for numbers.
+    """
+
+    def __init__(self, cells: pa.Array, *, keep_zeros: bool = True) -> None:
+        self._cells, self._places = _distinct(cells)
+        shapes = shapes_of(self._cells, keep_zeros=keep_zeros)
+        self._n_shapes = len(shapes.dictionary)
+        self._codes = category_of_row(shapes).astype(np.min_scalar_type(self._n_shapes))
+        readable = pc.indices_nonzero(_may_be_read(shapes.dictionary))
+        texts = shapes.dictionary.take(readable)
+        self._readable = dict(zip(readable.to_pylist(), texts.to_pylist(), strict=True))
+
+    def counts(self) -> Counter[str]:
+        """Count the cells of each shape that may spell something."""
+        repeats = None
+        if self._places is not None:
+            repeats = np.bincount(self._places, minlength=len(self._cells) + 1)[:-1]
+        sizes = np.bincount(self._codes, repeats, self._n_shapes).tolist()
+        return Counter({shape: int(sizes[code]) for code, shape in self._readable.items()})
+
+    def read(self, read: Callable[[Alike], Any], missing: Any) -> np.ndarray:
+        """Return what ``read`` makes of each cell, in an array of the type of ``missing``.
+
+        A null cell is ``missing``, and so are all of a shape for which ``read`` returns None.
+        """
+        cells, codes = self._cells, self._codes
+        values = np.full(len(cells) + 1, missing)
+        order = np.argsort(codes, kind="stable")
+        starts = np.searchsorted(codes[order], np.arange(self._n_shapes + 1, dtype=codes.dtype))
+        is_in_order = self._n_shapes == 1 and not cells.null_count
+        for code, shape in self._readable.items():
+            for start in range(starts[code], starts[code + 1], _ROWS_IN_CACHE):
+                rows = order[start : min(start + _ROWS_IN_CACHE, starts[code + 1])]
+                alike = cells.slice(start, len(rows)) if is_in_order else cells.take(rows)
+                read_values = read(_Block(shape, alike))
+                if read_values is None:
+                    break
+                values[rows] = read_values
+        return values[:-1] if self._places is None else values.take(self._places, mode="wrap")
