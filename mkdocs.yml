@@ -44,32 +44,40 @@ nav:
   - Tutorial: tutorial.md
   - Guides:
       - guides/competitions.md
-      - guides/fraud.md
       - guides/forecasting.md
+      - guides/fraud.md
       - guides/scorecard.md
       - guides/rates.md
       - guides/production.md
       - guides/engines.md
       - guides/command-line.md
-  - Glossary: glossary.md
-  - Reference:
+      - reference/migrating.md
+  - Choose what to encode:
       - reference/keys.md
-      - reference/schemes.md
-      - reference/time.md
+      - reference/targets.md
+      - reference/outputs.md
+      - reference/search.md
+      - reference/scorecards.md
       - reference/aggregator.md
       - reference/features.md
-      - reference/search.md
+  - Avoid leaks:
+      - reference/schemes.md
+      - reference/time.md
+  - Check an encoder:
+      - reference/inspecting.md
       - reference/audit.md
-      - reference/scorecards.md
+      - reference/warnings.md
+  - Run it in production:
       - reference/production.md
       - reference/export.md
-      - reference/file-format.md
-      - reference/other-tools.md
       - reference/engines.md
       - reference/command-line.md
+      - reference/other-tools.md
+  - Look up a detail:
+      - glossary.md
       - reference/formulas.md
       - reference/compatibility.md
-      - reference/migrating.md
+      - reference/file-format.md
   - API:
       - api.md
       - api/target-encoder.md

@@ -59,6 +59,42 @@ def strips(encoded, seen, names, ticks, unit):
     return figure
 
 
+def idea():
+    """A small table lying on its side, in which one flat is encoded from others."""
+    flats = pd.DataFrame(
+        {
+            "city": ["Rome", "Lima", "Rome", "Lima", "Rome", "Rome", "Lima", "Rome"],
+            "rent": [1400, 500, 1000, 700, 1200, 900, 600, 1100],
+            "fold": [1, 1, 2, 2, 3, 3, 4, 4],
+        }
+    )
+    cv = mf.Folds(column="fold")
+    seen = rows_seen(flats.assign(key=flats["city"]), cv)[0]
+    encoder = mf.TargetEncoder("city", cv=cv, smooth=0, target_type="continuous")
+    encoded = encoder.fit_transform(flats, "rent")["city"]
+
+    figure = Figure(figsize=(7, 1.35), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xlim=(-1.5, 7.5), ylim=(3.5, -0.5))
+    axes.set_axis_off()
+    for line, name in enumerate(["fold", "city", "rent", "encoded"]):
+        axes.text(-0.65, line, name, ha="right", va="center")
+    for place, flat in enumerate(flats.itertuples()):
+        fill = BLUE if seen[place] else PALE
+        cells = [(flat.fold, "white"), (flat.city, fill), (flat.rent, fill)]
+        cells.append((f"{encoded[place]:.0f}", ORANGE if place == 0 else PALE))
+        for line, (text, colour) in enumerate(cells):
+            axes.barh(line, 0.92, height=0.9, left=place - 0.46, color=colour)
+            ink = "white" if colour in (BLUE, ORANGE) else "black"
+            axes.text(place, line, text, ha="center", va="center", color=ink)
+    rents = ", ".join(str(rent) for rent in flats["rent"][seen])
+    figure.supxlabel(
+        f"The first flat gets {encoded[0]:.0f}, the mean of Rome in the other folds: {rents}.",
+        fontsize="medium",
+    )
+    return figure
+
+
 def folds():
     rows = pd.DataFrame({"key": ["a"] * 20})
     seen = np.unique(rows_seen(rows, cv=5), axis=0)
@@ -117,7 +153,7 @@ def save_small(png, name):
 
 def main():
     mpl.rcParams.update(STYLE)
-    for draw in (folds, past, bins):
+    for draw in (idea, folds, past, bins):
         path = DOCS / "pictures" / f"{draw.__name__}.svg"
         draw().savefig(path, metadata={"Date": None, "Creator": None})
     shrinkage().savefig("shrinkage.png", dpi=130)
