@@ -7,7 +7,7 @@ folds: by the values of a column, at random, or by group.
 import numbers
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers, Operand
 from meanfold.data.sorting import sort_with_order
+from meanfold.data.threads import Once
 from meanfold.data.values import MIXED, is_text, to_mask
 from meanfold.errors import DataError, LeakageWarning, ParameterError, advise
 from meanfold.evidence.sums import Evidence
@@ -45,6 +46,9 @@ _TEXT_MULTIPLIER = 0x9E3779B97F4A7C15
 
 _MOST_SAFE_FOLDS = 50
 """More folds come so close to leave-one-out that a tree can read the labels off the values."""
+
+_MOST_FOLDS_KEPT = 10
+"""For more folds, each key deals the counted observations again, which saves memory."""
 
 MAX_REFITS = 100
 """The most folds for what is computed afresh in each: quantiles and `Joint`."""
@@ -203,7 +207,7 @@ class Folds(Scheme):
             return _BoundFolds(rows, folds, self.n_folds, groups=rows.groups)
         folds = deal_rows(len(rows.labels), classes, self.n_folds, rng)
         if rows.labels.weights_are == "counts":
-            return _BoundCounts(rows, folds, self.n_folds, groups=None)
+            return _BoundCounts(rows, folds, self.n_folds)
         return _BoundFolds(rows, folds, self.n_folds, groups=None)
 
 
@@ -292,19 +296,31 @@ class _BoundCounts(_BoundFolds):
     fall anywhere.
     """
 
+    def __init__(self, rows: TrainingRows, folds: Integers, n_folds: int) -> None:
+        super().__init__(rows, folds, n_folds, groups=None)
+        self._deal = deal = partial(_deal_counts, rows.labels.weights(), folds, n_folds, rows.seed)
+        self._kept = Once(lambda: list(deal()))
+
     def gather(self, entries: Entries) -> KeyEvidence:
         return gather_by_splits(entries, self.labels, self.shares())
 
     def shares(self) -> Iterator[tuple[Floats, Integers]]:
-        weight = self.labels.weights()
-        rng = np.random.default_rng([self.seed, 0, 2])  # a stream apart from that of the folds
-        undealt = np.maximum(weight - 1, 0).astype(np.int64)
-        for fold in range(self.n_folds):
-            dealt = rng.binomial(undealt, 1 / (self.n_folds - fold))
-            undealt -= dealt
-            is_tested = self.folds == fold
-            in_fold = dealt + is_tested
-            yield 1 - in_fold / np.maximum(weight, 1), np.flatnonzero(is_tested)
+        return iter(self._kept()) if self.n_folds <= _MOST_FOLDS_KEPT else self._deal()
+
+
+def _deal_counts(
+    weight: Floats, folds: Integers, n_folds: int, seed: int
+) -> Iterator[tuple[Floats, Integers]]:
+    """For each fold, the share of each row's observations that lie outside it, and its rows."""
+    rng = np.random.default_rng([seed, 0, 2])  # a stream apart from that of the folds
+    observations = np.maximum(weight, 1)
+    undealt = (observations - 1).astype(np.int64)
+    for fold in range(n_folds):
+        folds_left = n_folds - fold
+        dealt = rng.binomial(undealt, 1 / folds_left) if folds_left > 1 else undealt
+        is_tested = folds == fold
+        yield 1 - (dealt + is_tested) / observations, np.flatnonzero(is_tested)
+        undealt -= dealt
 
 
 def fold_of_id(identifier: Operand, n_folds: int, seed: int) -> Operand:
