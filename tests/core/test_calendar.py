@@ -239,3 +239,13 @@ def test_feed_checks_the_zone_of_a_plain_key_too():
     model = mf.TargetEncoder("at").fit(pa.table({"at": ZONES[True][0]}), [0.5]).to_onnx()
     with pytest.raises(mf.DataError, match="time zone"):
         feed(model, pa.table({"at": [NOON]}))
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+@pytest.mark.parametrize("part", PARTS)
+def test_more_rows_than_hours_around_1970_have_the_parts_of_python(part, unit):
+    nanoseconds = np.random.default_rng(0).integers(-(10**15), 10**15, 1000)
+    times = nanoseconds.astype("M8[ns]").astype(f"M8[{unit}]")
+    expected = [PARTS[part](time) for time in times.astype("M8[us]").tolist()]
+    column = pa.array([None, *times, None], pa.timestamp(unit))[1:]
+    assert mf.Calendar("at", part).values(column).to_pylist() == [*expected, None]

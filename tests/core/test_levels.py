@@ -212,3 +212,14 @@ def test_a_long_categorical_of_polars_is_read_as_polars_gives_it(share_missing):
     texts = pa.array(rng.integers(5000, size=201_000), mask=rng.random(201_000) < share_missing)
     series = pl.Series(texts.cast(pa.string())).cast(pl.Categorical)[1000:].reverse()
     assert read_vector(series).to_pylist() == series.to_list()
+
+
+@pytest.mark.parametrize(("n_columns", "n_values"), [(2, 30), (3, 7), (9, 300)])
+def test_combinations_are_counted_with_those_that_have_no_counted_row(n_columns, n_values):
+    """Nine columns of so many values do not fit one word."""
+    rng = np.random.default_rng(0)
+    columns, counted = rng.integers(n_values, size=(n_columns, 1000)), rng.random(1000) < 0.5
+    levels, counts = Levels.counted([Dictionary.of(pa.array(each)) for each in columns], counted)
+    found = zip(*(column.to_pylist() for column in levels.columns()), strict=True)
+    expected = pd.Series(counted).groupby(list(columns)).sum()
+    assert sorted(zip(found, counts, strict=True)) == list(expected.items())

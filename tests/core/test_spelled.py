@@ -331,3 +331,12 @@ def test_merged_optimal_bins_print_as_bins_that_can_be_pasted():
     assert repr(member) == "Bins('x', [['a', 'b'], ['c', 'd']])"
     pasted = mf.TargetEncoder(eval(f"mf.{member!r}"), smooth=1).fit(rows, y)
     assert pasted.table() == chosen.table()
+
+
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_a_long_column_of_few_amounts_is_settled_by_its_rows(dtype):
+    """Most distinct cells are in miles, but nearly all rows are in kilometres."""
+    cells = [*(f"{number} mi" for number in range(9)), *["1,5 km", None, "20 km"] * 15_000]
+    X = pd.DataFrame({"way": pd.Series(cells, dtype=dtype)})
+    found = mf.TargetEncoder(mf.Number("way")).fit_transform(X, np.arange(len(X)) % 2)
+    np.testing.assert_array_equal(found["way_number"], [np.nan] * 9 + [1.5, np.nan, 20] * 15_000)

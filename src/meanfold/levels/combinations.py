@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Integers
+from meanfold.data.arithmetic import Integers, Mask
+from meanfold.data.sorting import run_starts
 from meanfold.levels.dictionary import Dictionary
-from meanfold.levels.hashing import bytes_of_one, number_small, number_values, packed_words
+from meanfold.levels.hashing import blocks, bytes_of_one, number_small, number_values, packed_words
 from meanfold.levels.index import MOST_IN_DICT, HashIndex
 
 _ALWAYS_FEW_COMBINATIONS = 1024
@@ -29,10 +30,22 @@ def number_combinations(
     if n_possible <= max(2 * source.rows, _ALWAYS_FEW_COMBINATIONS):
         packed = source.read(slice(None))[:, 0].view(np.int64)
         numbers, distinct = number_small(packed, n_possible)
-        unpacked = np.unravel_index(distinct, sizes)
-        return numbers, tuple(column.astype(np.int32) for column in unpacked)
+        return numbers, _unpacked(distinct, sizes)
     numbers, example_rows = number_values(source)
     return numbers, tuple(column.take(example_rows) for column in codes)
+
+
+def _unpacked(packed: Integers, sizes: Sequence[int]) -> tuple[Integers, ...]:
+    """Return the columns of codes that `packed_words` wrote as one word."""
+    columns = [np.empty(len(packed), np.int32) for _ in sizes]
+    for rows in blocks(len(packed)):
+        rest = packed[rows]
+        for column, size in zip(columns[:0:-1], sizes[:0:-1], strict=True):
+            higher = rest // size  # NumPy divides several times faster than it takes a remainder.
+            column[rows] = rest - higher * size
+            rest = higher
+        columns[0][rows] = rest
+    return tuple(columns)
 
 
 class Levels:
@@ -59,6 +72,28 @@ class Levels:
         sizes = [len(dictionary) for dictionary in dictionaries]
         level_of_row, combinations = number_combinations(codes, sizes)
         return cls(dictionaries, combinations), level_of_row
+
+    @classmethod
+    def counted(
+        cls, members: Sequence[tuple[Dictionary, Integers]], counted: Mask
+    ) -> tuple["Levels", Integers]:
+        """Return the levels of several coded columns, and how many ``counted`` rows each has.
+
+        No row is given its level, so one sort does it. That beats hashing where few rows are alike.
+        """
+        dictionaries, codes = zip(*members, strict=True)
+        sizes = [len(dictionary) for dictionary in dictionaries]
+        source = packed_words([*codes, counted.view(np.int8)], [*sizes, 2])
+        if source.width > 1 or not source.rows:
+            levels, level_of_row = cls.of(members)
+            return levels, np.bincount(level_of_row[counted], minlength=len(levels))
+        packed = source.read(slice(None))[:, 0].view(np.int64)
+        packed.sort()
+        is_counted = packed & 1
+        packed >>= 1
+        starts = np.flatnonzero(run_starts(packed))
+        levels = cls(dictionaries, _unpacked(packed.take(starts), sizes))
+        return levels, np.add.reduceat(is_counted, starts)
 
     def columns(self) -> list[pa.Array]:
         """Return a column for each member, with the value that it has in each level."""

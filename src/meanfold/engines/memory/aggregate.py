@@ -142,7 +142,7 @@ class _Fitter:
         self, keys: list[AggregatedKey], stretches: Stretches | None
     ) -> dict[Path, Table]:
         grouping_by = cache(self._grouping)  # All keys but those of `nunique` share one.
-        tables = {key.path: self._table(key, grouping_by(key.members)) for key in keys}
+        tables = {key.path: self._table(key, partial(grouping_by, key.members)) for key in keys}
         if stretches is not None:
             plain = [key for key in keys if not key.distinct]
             stretches.write(keys, tables, grouping_by(plain[0].members).cells if plain else None)
@@ -152,15 +152,18 @@ class _Fitter:
         levels, codes, _ = Key(members).code(self._frame, self._code_member)
         return _Grouping(levels, codes, self.moments.cells(codes) if self.moments else None)
 
-    def _table(self, key: AggregatedKey, grouping: _Grouping) -> Table:
+    def _table(self, key: AggregatedKey, grouping: Callable[[], _Grouping]) -> Table:
         counted = self._counted.get(key.group)
         if key.of is None:
-            return self._table_of_counts(grouping, counted)
-        if key.distinct:
-            has_value = to_mask(self._read_member(key.members[-1]).is_valid())
-            counted = has_value if counted is None else counted & has_value
-            return self._table_of_counts(grouping, counted)
-        return self._table_of_sums(key, grouping, _amounts(self._frame, key.of, counted))
+            return self._table_of_counts(grouping(), counted)
+        if not key.distinct:
+            return self._table_of_sums(key, grouping(), _amounts(self._frame, key.of, counted))
+        has_value = to_mask(self._read_member(key.members[-1]).is_valid())
+        counted = has_value if counted is None else counted & has_value
+        if self.moments:
+            return self._table_of_counts(grouping(), counted)
+        pairs, counts = Levels.counted(list(map(self._code_member, key.members)), counted)
+        return Table(pairs, _of_counts(counts.astype(float)))
 
     def _table_of_counts(self, grouping: _Grouping, counted: Mask | None) -> Table:
         levels, codes, cells = grouping
