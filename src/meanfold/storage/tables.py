@@ -230,8 +230,8 @@ def _evidence_columns(evidence: Evidence) -> dict[str, np.ndarray]:
         columns |= _numbered("anchored", evidence.anchored)
     if evidence.rows is not None:
         columns["rows"] = evidence.rows
-    for name, values in evidence.summaries.items():
-        columns |= _numbered(name, values)
+    for name in sorted(evidence.summaries):  # A fit and a loaded file may hold them in any order.
+        columns |= _numbered(name, evidence.summaries[name])
     return columns
 
 
