@@ -171,3 +171,15 @@ def test_an_aggregator_of_format_2_counts_only_rows_after_its_history(road):
     rows = pa.table(columns | {"top": ["new"] * 4, "day": [9, 11, 12, 14]})
     result = transformed(old, rows, road)
     assert result["top_count_all"] == pytest.approx([0, 0, 0, 0.5])
+
+
+def test_a_fit_is_known_by_where_its_texts_end_but_not_by_their_type():
+    def fit(cards, text_type):
+        return mf.Aggregator("card").fit(pa.table({"card": pa.array(cards, text_type)}))
+
+    base = fit(["ab", "c", None], pa.string())
+    changed = reloaded(base).partial_fit(pa.table({"card": ["d"]}))
+    with pytest.raises(mf.DataError, match="count its rows twice"):
+        changed.merge(base)
+    other = fit(["a", "bc", None], pa.large_string())
+    assert changed.merge(other).transform_one({"card": "bc"}) == {"card_count": 1}

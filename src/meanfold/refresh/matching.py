@@ -11,9 +11,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
+from meanfold.data.values import is_text
 from meanfold.errors import DataError, ParameterError, listed
 from meanfold.keys import BaseKey
+from meanfold.levels.hashing import text_buffers
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
@@ -204,9 +207,16 @@ def _checksum(fitted: Fitted) -> str:
         table = fitted.tables[part.path]
         arrays += [table.evidence.weight, table.evidence.total, *table.levels.codes]
         for member in table.levels.members:
-            values = member.values.drop_null().to_numpy(zero_copy_only=False)
-            is_plain = values.dtype != object
-            digest.update(values.tobytes() if is_plain else repr(values.tolist()).encode())
+            digest.update(_as_bytes(member.values.drop_null()))
     for array in arrays:
-        digest.update(np.asarray(array, float).tobytes())
+        digest.update(np.ascontiguousarray(array, float))
     return digest.hexdigest()[:16]
+
+
+def _as_bytes(values: pa.Array) -> bytes:
+    """Some values as bytes, which are the same for each of Arrow's types of text."""
+    if is_text(values.type) and len(values):
+        starts, data = text_buffers(values.cast(pa.large_string()))
+        return np.diff(starts).astype(np.int32).tobytes() + data[starts[0] : starts[-1]].tobytes()
+    array = values.to_numpy(zero_copy_only=False)
+    return repr(array.tolist()).encode() if array.dtype == object else bytes(array.tobytes())
