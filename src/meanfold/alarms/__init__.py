@@ -14,7 +14,6 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.engines.memory.apply import Watch
 from meanfold.errors import LeakageWarning, advise
-from meanfold.levels import Dictionary
 from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
 
@@ -45,12 +44,8 @@ class Alarms:
     ) -> "Alarms":
         """Make the alarms for training rows in memory. Under ``fewest`` rows are not remembered."""
         plan = EncoderPlan.of(fitted)
-        group_column = plan.scheme.group_column
-        if group_column in frame.position and frame.n_rows:
-            _, groups = Dictionary.of(frame.column(str(group_column)))
-        shares = None if groups is None else shares_in_new_groups(plan, frame, groups)
         known_rows = KnownRows.of(plan, frame) if frame.n_rows >= fewest else KnownRows()
-        return cls(known_rows, shares)
+        return cls(known_rows, shares_in_new_groups(plan, frame, groups))
 
     @classmethod
     def of_lazy_fit(cls, *, has_groups: bool) -> "Alarms":

@@ -24,8 +24,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.special import bdtr, bdtrc, gammainccinv
 
-from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame, read_vector
+from meanfold.data.sorting import run_starts
 from meanfold.data.values import MIXED, Kind, decoded, kind_of, to_floats
 from meanfold.levels.hashing import Words, value_words
 from meanfold.plan.planning import EncoderPlan
@@ -100,7 +101,7 @@ class TrainingSample:
 
     def without(self, removed: Fingerprints) -> "TrainingSample":
         """Return the sample after the rows with the ``removed`` fingerprints were taken out."""
-        kept = self.prints[~np.isin(self.prints, removed)]
+        kept = self.prints.compress(~_are_among(self.prints, np.sort(removed)))
         return TrainingSample(max(self.n_rows - len(removed), 0), kept)
 
     def is_among(self, n_new: int, read: Callable[[Integers], Fingerprints]) -> bool:
@@ -142,8 +143,7 @@ class TrainingSample:
     def _count_met(self, new_prints: Fingerprints) -> int:
         """Count the witnesses that are among ``new_prints``."""
         prints = np.sort(new_prints)
-        nearest = self._witnesses.searchsorted(prints).clip(max=len(self._witnesses) - 1)
-        return len(np.unique(prints[self._witnesses[nearest] == prints]))
+        return int(np.count_nonzero(_are_among(prints, self._witnesses) & run_starts(prints)))
 
     def _is_beyond_chance(self, n_met: float, n_new: int) -> bool:
         """Say whether ``n_new`` honest rows would hardly ever meet ``n_met`` witnesses."""
@@ -159,14 +159,19 @@ class TrainingSample:
     @cached_property
     def _witnesses(self) -> Fingerprints:
         """The fingerprints that occur once, sorted."""
-        distinct, counts = _runs(self.prints)
-        return distinct.compress(counts == 1)
+        edges = self._edges_of_runs
+        return self.prints.compress(edges[:-1] & edges[1:])
 
     @cached_property
     def _n_twins(self) -> int:
         """The number of fingerprints that occur twice."""
-        _, counts = _runs(self.prints)
-        return int(np.count_nonzero(counts == 2))
+        edges = self._edges_of_runs
+        return int(np.count_nonzero(edges[:-2] & ~edges[1:-1] & edges[2:]))
+
+    @property
+    def _edges_of_runs(self) -> Mask:
+        """Marks the first of each run of equal fingerprints, and the place after the last run."""
+        return np.append(run_starts(self.prints), True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +200,10 @@ class KnownRows:
         return cls(whole, by_keys)
 
     def __add__(self, other: "KnownRows") -> "KnownRows":
-        return KnownRows(self.whole + other.whole, self.by_keys + other.by_keys)
+        whole = self.whole + other.whole
+        if self.whole is self.by_keys and other.whole is other.by_keys:
+            return KnownRows(whole, whole)
+        return KnownRows(whole, self.by_keys + other.by_keys)
 
     def without(self, plan: EncoderPlan, frame: Frame) -> "KnownRows":
         """Return what is left after the rows in ``frame`` were taken out."""
@@ -258,10 +266,9 @@ def _can_show_labels(plan: EncoderPlan) -> bool:
     return any(measure.statistic.uses_labels for measure in measures)
 
 
-def _runs(prints: Fingerprints) -> tuple[Fingerprints, Integers]:
-    """Return the distinct values of the sorted ``prints``, and how often each occurs."""
-    starts = np.flatnonzero(np.diff(prints, prepend=-1))
-    return prints[starts], np.diff(starts, append=len(prints))
+def _are_among(prints: Fingerprints, ordered: Fingerprints) -> Mask:
+    """Mark the ``prints`` that occur in ``ordered``, which is sorted and not empty."""
+    return np.asarray(ordered.take(ordered.searchsorted(prints), mode="clip") == prints)
 
 
 def _telling_orders(in_row_order: Fingerprints, in_sort_order: Fingerprints) -> list[Fingerprints]:

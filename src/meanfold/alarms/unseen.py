@@ -20,7 +20,7 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
 from meanfold.data.values import is_text
 from meanfold.errors import UnseenWarning, advise, listed
-from meanfold.keys import Coded, Key, partitions_among
+from meanfold.keys import Coded, Key, Member, partitions_among
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.scheme import is_nested
@@ -53,21 +53,40 @@ LevelValues: TypeAlias = tuple[object, ...]
 """One level, as the value of each member of its key."""
 
 
-def shares_in_new_groups(plan: EncoderPlan, frame: Frame, groups: Integers) -> dict[str, float]:
+def shares_in_new_groups(
+    plan: EncoderPlan, frame: Frame, groups: Integers | None
+) -> dict[str, float] | None:
     """Estimate, for each key by name, at most what share of a new group's rows is unseen.
 
     That is the share of training rows whose level lies within one group. New rows may all be of one
-    group, so the group with the largest such share counts too.
+    group, so the group with the largest such share counts too. Without groups, this is None.
     """
+    column = plan.scheme.group_column
+    has_column = column in frame.position and frame.n_rows > 0
+    if groups is None and not has_column:
+        return None
     rows = draw_rows(frame.n_rows, _GROUP_SAMPLE_ROWS, seed=0)
-    _, groups, group_sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+
+    def code_sample(member: Member) -> tuple[Dictionary, Integers]:
+        if not member.is_derived and member.column in frame.coded:
+            dictionary, codes = member.code(frame)
+            return dictionary, codes.take(rows)
+        return Dictionary.of(member.read(frame).take(rows))
+
+    if groups is None or has_column:
+        sampled = frame.column(str(column)).take(rows)
+    else:
+        sampled = pa.array(groups.take(rows))
+    groups = Dictionary.of(sampled)[1].astype(np.intp)
+    group_sizes = np.bincount(groups)
     shares = {}
     for key in partitions_among(plan.parts):
-        levels, codes, _ = key.code(
-            frame, lambda member: Dictionary.of(member.read(frame).take(rows))
-        )
-        spans_groups = np.bincount(codes, ~is_nested(codes, len(levels), groups)) > 0
-        confined_rows = np.bincount(groups, ~spans_groups[codes])
+        levels, codes, _ = key.code(frame, code_sample)
+        codes = codes.astype(np.intp, copy=False)  # Otherwise each use would convert them.
+        is_confined = np.ones(len(levels), bool)
+        is_confined[codes.compress(~is_nested(codes, len(levels), groups))] = False
+        confined = groups.compress(is_confined.take(codes))
+        confined_rows = np.bincount(confined, minlength=len(group_sizes))
         # The rows that are added to each size keep a tiny group from deciding the matter.
         in_worst_group = np.max(confined_rows / (group_sizes + _FEWEST_ROWS))
         in_all_groups = confined_rows.sum() / len(rows) + 1 / len(group_sizes)

@@ -22,6 +22,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.sorting import random_rows
 from meanfold.data.values import Kind, canonical, decoded, kind_of, to_mask
 from meanfold.levels import Dictionary
+from meanfold.schemes.scheme import MOST_ROWS_SHARED
 from meanfold.schemes.twins import (
     Twins,
     classes_of,
@@ -34,9 +35,6 @@ from meanfold.targets.labels import Labels
 
 _TESTED_ROWS = 10_000
 """A table of up to so many rows is tested whole, and of a larger one a fifth or so many."""
-
-_MOST_ROWS_SHARED = 99_999
-"""Of more rows a glance reads so few that hashing those again costs less than keeping all codes."""
 
 _GLANCE = 12
 """So many times the root of the number of rows hold 72 pairs of copies, if every row has one."""
@@ -89,7 +87,7 @@ class Rows:
 
         The fit hashes the columns ``hashed`` anyway, so a small frame keeps their codes for both.
         """
-        shared = hashed if frame.n_rows <= _MOST_ROWS_SHARED else ()
+        shared = hashed if frame.n_rows <= MOST_ROWS_SHARED else ()
 
         def column(name: str, rows: Integers | None) -> pa.Array:
             return frame.column(name) if rows is None else frame.rows_of(name, rows)

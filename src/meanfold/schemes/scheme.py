@@ -23,6 +23,10 @@ from meanfold.schemes.timing import Timing
 from meanfold.statistics.statistic import Statistic
 from meanfold.targets.labels import Labels
 
+MOST_ROWS_SHARED = 99_999
+"""A frame of up to so many rows keeps the codes of its columns for the checks around a fit. Of more
+rows, those read so few that hashing them again costs less."""
+
 
 @dataclass(frozen=True)
 class TrainingRows:

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from meanfold.data.arithmetic import Floats
+from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import read_frame
 from meanfold.data.threads import Once, run_all, thread_count
 from meanfold.engines.memory.chosen import Choices, splits_of
@@ -24,7 +24,8 @@ from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.scores import fit_score_model
 from meanfold.errors import warn_of_nested_keys
 from meanfold.evidence.sums import Totals
-from meanfold.keys import Coded, Key, Path, column_name
+from meanfold.keys import Coded, Key, Member, Path, column_name
+from meanfold.levels import Dictionary
 from meanfold.plan.copied_target import require_no_copy_of_target
 from meanfold.plan.ids import warn_of_ids_in_memory
 from meanfold.plan.options import EncoderOptions, Jobs
@@ -34,7 +35,14 @@ from meanfold.plan.reading import read_rows, with_meaning_of_weights
 from meanfold.plan.weights import warn_of_split_counts
 from meanfold.plan.weights_in_memory import WeightedFrame
 from meanfold.schemes.copies import Rows, copies_among
-from meanfold.schemes.scheme import BoundScheme, Entries, KeyEvidence, TrainingRows, is_nested
+from meanfold.schemes.scheme import (
+    MOST_ROWS_SHARED,
+    BoundScheme,
+    Entries,
+    KeyEvidence,
+    TrainingRows,
+    is_nested,
+)
 from meanfold.schemes.tallies import LevelTally
 from meanfold.smoothing.blend import Shrinkage
 from meanfold.state.base import Table
@@ -49,6 +57,9 @@ from meanfold.state.small_levels import (
 )
 from meanfold.targets.labels import Labels
 from meanfold.targets.target import Targets
+
+_FIRST_LOOK = 1000
+"""So many first entries usually show that a key's levels span the groups."""
 
 
 @dataclass(frozen=True)
@@ -162,7 +173,7 @@ class _Trainer:
     ) -> None:
         self._training = training
         self._plan = plan = training.plan
-        self._frame = frame = training.rows.frame
+        self._frame = training.rows.frame
         self._labels = training.rows.labels
         self._result = result
         self._learnt = _Learnt()
@@ -177,7 +188,7 @@ class _Trainer:
         self._splits = Once(lambda: splits_of(self._scheme()))
         self._totals = Once(self._totals_with_summaries)
         members = [(member,) for part in plan.parts for member in part.members]
-        self._code_member = Shared(lambda member: member.code(frame), members)
+        self._code_member = Shared(self._code, members)
 
     def run(self, threads: int) -> Fitted:
         plan, learnt = self._plan, self._learnt
@@ -200,6 +211,14 @@ class _Trainer:
             named=self._frame.library != "numpy",
         )
         return fitted.settle() if self._needs_scheme else fitted
+
+    def _code(self, member: Member) -> tuple[Dictionary, Integers]:
+        """Under groups, a small frame keeps its codes, which the alarm for unseen levels reads."""
+        frame, scheme = self._frame, self._plan.scheme
+        has_groups = self._training.rows.groups is not None or scheme.group_column is not None
+        if has_groups and not member.is_derived and frame.n_rows <= MOST_ROWS_SHARED:
+            return Dictionary.of_column(frame, str(member.column), keep=True)
+        return member.code(frame)
 
     def _totals_with_summaries(self) -> Totals:
         labels = self._labels
@@ -336,4 +355,8 @@ class _Trainer:
         groups, n_levels = self._scheme().groups, len(coded.levels)
         if groups is None or _may_group_copies(self._training) or n_levels >= len(coded.codes):
             return False
-        return bool(is_nested(coded.codes, n_levels, coded.spread(groups)).all())
+        groups = coded.spread(groups)
+        return all(
+            is_nested(coded.codes[entries], n_levels, groups[entries]).all()
+            for entries in (slice(_FIRST_LOOK), slice(None))
+        )
