@@ -1,6 +1,10 @@
 """The entry point of the ``meanfold`` command, which is also ``python -m meanfold``."""
 
+import gc
 from importlib.util import find_spec
+
+_FULL_COLLECTION_AFTER = 1000
+"""So many smaller collections of garbage come before a full one. Python's default is 10."""
 
 
 def main() -> int:
@@ -14,9 +18,15 @@ def main() -> int:
             "Where DuckDB has no wheel, as on free-threaded Python and Alpine Linux, use the "
             "library from Python, which works without it."
         )
+    # Nearly all objects of this process are those of the libraries, which never become garbage.
+    # Python would walk through them several times while it imports them, and again at its exit.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, _FULL_COLLECTION_AFTER)
     from meanfold import cli
 
-    return cli.main()
+    status = cli.main()
+    gc.freeze()
+    return status
 
 
 if __name__ == "__main__":

@@ -16,7 +16,6 @@ from decimal import Decimal
 from typing import Any, NoReturn
 
 import numpy as np
-from sklearn import model_selection
 
 from meanfold.data.registry import CUSTOM, Saveable
 from meanfold.errors import FileError, UnknownClassError, WrongTypeError
@@ -26,17 +25,14 @@ from meanfold.schemes.times import ticks
 _WRITTEN_AS_LISTS = ("members", "bins", "reduce", "window", "lags")
 """The fields whose tuples are written as plain lists, and read as tuples again."""
 
-_SPLITTERS = {
-    splitter.__name__: splitter
-    for splitter in (
-        model_selection.GroupKFold,
-        model_selection.KFold,
-        model_selection.LeaveOneGroupOut,
-        model_selection.StratifiedGroupKFold,
-        model_selection.StratifiedKFold,
-        model_selection.TimeSeriesSplit,
-    )
-}
+_SPLITTERS = (
+    "GroupKFold",
+    "KFold",
+    "LeaveOneGroupOut",
+    "StratifiedGroupKFold",
+    "StratifiedKFold",
+    "TimeSeriesSplit",
+)
 """The splitters of scikit-learn that a file can hold, by name."""
 
 
@@ -100,7 +96,7 @@ def cv_to_json(cv: Cv) -> Any:
     scheme = scheme_of(cv)
     cv = getattr(scheme, "splitter", cv)
     cv_class = type(cv)
-    if cv_class in _SPLITTERS.values():
+    if cv_class.__name__ in _SPLITTERS and cv_class is _splitter(cv_class.__name__):
         arguments = {name: getattr(cv, name) for name in inspect.signature(cv_class).parameters}
         if all(value is None or np.isscalar(value) for value in arguments.values()):
             return _object_to_json(cv_class.__name__, arguments)
@@ -145,12 +141,21 @@ def _object_from_json(class_name: str, arguments: dict[str, Any]) -> object:
 
 
 def _class_named(name: str) -> type:
-    classes: dict[str, type] = _SPLITTERS | Saveable.by_name
+    classes = Saveable.by_name
     if name in classes:
         return classes[name]
+    if name in _SPLITTERS:
+        return _splitter(name)
     if CUSTOM + name in classes:  # Version 2 wrote the name of a user's class without the prefix.
         return classes[CUSTOM + name]
     raise UnknownClassError(name.removeprefix(CUSTOM))
+
+
+def _splitter(name: str) -> type:
+    from sklearn import model_selection  # It is slow to import, and most files hold no splitter.
+
+    splitter: type = getattr(model_selection, name)
+    return splitter
 
 
 def _require_loadable(user_class: type[Saveable], arguments: Mapping[str, object]) -> None:
