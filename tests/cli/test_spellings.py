@@ -57,3 +57,21 @@ def test_a_space_before_quotes_is_no_part_of_a_cell(meanfold):
     meanfold(ENCODE)
     rows = pd.read_csv("in.csv", skipinitialspace=True).drop(columns="y")
     assert mf.load("out/encoder.meanfold").transform(rows)["k"].tolist() == [1, 1, 2, 4]
+
+
+@pytest.mark.parametrize("rest", ["7", "$4.50", "2024-01-31", "true"])
+@pytest.mark.parametrize("n_words", [10, 12])
+def test_a_column_is_text_by_its_share_of_words_wherever_they_stand(
+    meanfold, monkeypatch, rest, n_words
+):
+    """The first cells of a long column may settle its kind, but only as all cells would."""
+    monkeypatch.setattr("meanfold.cli.jobs.columns._CELLS_AT_ONCE", 100)
+    cells = ["word"] * n_words + [rest] * (200 - n_words)
+    found = []
+    for ordered in (cells, cells[::-1]):
+        rows = [["ab"[n % 2], cell, n + 0.5] for n, cell in enumerate(ordered)]
+        put("in.csv", as_csv(rows, ["k", "other", "y"]))
+        meanfold("encode in.csv --target y --out out --force")
+        found.append(list(mf.load("out/encoder.meanfold").smooth_))
+    assert found[0] == found[1]
+    assert n_words <= 10 or found[0] == ["k", "other"]

@@ -128,6 +128,9 @@ class InputFile:
     spellings: dict[str, SpellingCounts] = field(default_factory=dict)
     """The answers of `spellings_of` so far, by the stored name of the column."""
 
+    begins_with_words: dict[str, bool] = field(default_factory=dict)
+    """In the same way, whether a column's first cells settle that its kind is text."""
+
     def __str__(self) -> str:
         return "standard input" if self.path == STANDARD else str(self.path)
 

@@ -20,7 +20,13 @@ from meanfold.data.spelled.kinds import (
     declared_kind,
     spelled_kind,
 )
-from meanfold.data.spelled.numbers import NUMBER, DecimalMark, number_pattern, parse_numbers
+from meanfold.data.spelled.numbers import (
+    NEARLY_ALL,
+    NUMBER,
+    DecimalMark,
+    number_pattern,
+    parse_numbers,
+)
 
 READ_AS_MISSING = "#?N/A|n/a|NA|<NA>|NaN|nan|NULL|null|None"
 """The words that pandas reads as a missing number."""
@@ -29,6 +35,8 @@ _PLAIN_NUMBER = r" *[+-]?(\d+\.?\d*|\.\d+|(?i:inf|infinity))([eE][+-]?\d+)? *"
 
 _CELLS_AT_ONCE = 100_000
 """The spellings of short columns are counted together, up to about this many cells."""
+_CELLS_AT_A_GLANCE = 10
+"""With a number among so many first cells, a column is likely to need all its spellings counted."""
 
 
 def spellings_of(column: FileColumn) -> SpellingCounts:
@@ -56,7 +64,27 @@ def column_kind(column: FileColumn) -> CellKind:
     """Return the kind of values that a column declares or, as text, spells."""
     if not is_kind_guessed(column):
         return declared_kind(column.type)
+    known = column.file.begins_with_words
+    if column.stored_as not in known:
+        known[column.stored_as] = _begins_with_words(column)
+    if known[column.stored_as]:
+        return "text"
     return spelled_kind(spellings_of(column), lambda: count_levels(column))
+
+
+def _begins_with_words(column: FileColumn) -> bool:
+    """Tell whether a long column begins with so many words that it is text, whatever follows."""
+    n_rows = column.file.n_rows
+    if n_rows < _CELLS_AT_ONCE:
+        return False
+    most_strays = (1 - NEARLY_ALL) * n_rows
+    _, part = next(column.file.parts())
+    first_cells = part[column.stored_as][: int(2 * most_strays)]
+    if fits(first_cells[:_CELLS_AT_A_GLANCE], NUMBER).true_count:
+        return False
+    (counts,) = count_spellings([[first_cells]], 1)
+    of_other_kinds = max(counts.numbers + counts.amounts, counts.dates, counts.booleans)
+    return counts.known - of_other_kinds > most_strays + 1
 
 
 def count_levels(column: FileColumn) -> int:
