@@ -454,3 +454,55 @@ def test_pandas_periods_that_do_not_suit_are_refused():
         sums(period="day").fit(rows.assign(t=rows["t"].dt.to_period("M")), "y")
     with pytest.raises(mf.MeanfoldError, match="missing"):
         sums(lags=1).fit(rows.assign(t=rows["t"].dt.to_period("M").shift()), "y")
+
+
+@pytest.mark.parametrize("zone", [None, "Europe/Oslo"])
+def test_a_retracted_row_with_a_mistyped_year_leaves_later_events_counted(zone, tmp_path):
+    days = pd.date_range("2024-01-01", "2024-03-01", tz=zone)
+    rows = pd.DataFrame({"shop": "a", "t": days, "y": 1.0})
+    mistyped = rows[:1].assign(t=pd.Timestamp("2042-01-01", tz=zone))
+    fitted = totals(period="month", lags=1).fit(rows[:31])
+    fitted.partial_fit(mistyped).retract(mistyped).save(tmp_path / "totals.meanfold")
+    fitted = mf.load(tmp_path / "totals.meanfold")
+    assert fitted.transform(rows[:32])["shop_y_sum_lag1"].iloc[-1] == 31
+    fitted.partial_fit(rows[31:40])
+    assert fitted.transform(rows[40:])["shop_y_sum_lag1"].iloc[-1] == 29
+
+
+@pytest.mark.parametrize("times", [[1, 1, 2, 2, 3], [1.0, 1.9, 2.1, 2.5, 3.0]])
+def test_a_retracted_row_of_a_numeric_time_leaves_each_event_counted_once(times):
+    rows = pd.DataFrame({"shop": "a", "t": times, "y": 1.0})
+    mistyped = rows[:1].assign(t=rows["t"] + 90)
+    fitted = totals(lags=1).fit(rows[:2]).partial_fit(mistyped).retract(mistyped)
+    assert fitted.transform(rows)["shop_y_sum_lag1"].tolist() == [0, 0, 2, 2, 2]
+
+
+@pytest.mark.parametrize("zone", ["America/Sao_Paulo", "Pacific/Auckland", "+05:30"])
+@pytest.mark.parametrize("day", ["2018-11-04", "2018-11-04 23:59", pd.Period("2018-11-04", "D")])
+def test_a_moment_without_a_zone_is_read_in_the_zone_of_the_periods(zone, day):
+    # São Paulo skipped the midnight that begins this day.
+    noons = pd.date_range("2018-11-01 12:00", periods=6, tz=zone)
+    rows = pd.DataFrame({"shop": "a", "t": noons, "y": noons.day + 0.5})
+    fitted = sums(period="day", lags=1).fit(rows, "y")
+    assert fitted.table(at=day)["shop_lag1"].tolist() == [3.5]
+    fitted.trim(before=day)
+    assert fitted.transform(rows[4:])["shop_lag1"].tolist() == [4.5, 5.5]
+    with pytest.raises(mf.DataError, match="trimmed before 2018-11-04"):
+        fitted.transform(rows[3:])
+
+
+@pytest.mark.parametrize("road", ["memory", *LOCAL])
+def test_days_are_refused_for_weekly_rows(road):
+    rows = monthly(6).assign(t=pd.date_range("2024-01-07", periods=6, freq="W", unit="us"))
+    given = rows if road == "memory" else lazy(road, arrow(rows))
+    with pytest.raises(mf.ParameterError, match=r"is a week.*period='week'"):
+        sums(period="day", lags=1).fit(given, "y")
+    by_week = sums(period="week", lags=1).fit(given, "y")
+    assert by_week.transform(rows)["shop_lag1"].tolist() == [0, 0.5, 1.5, 2.5, 3.5, 4.5]
+
+
+@pytest.mark.parametrize("windows", [range(1, 3), np.array([1, 2])])
+def test_windows_are_listed_as_lags_are(windows, tmp_path):
+    sums(period="month", window=windows).fit(monthly(4), "y").save(tmp_path / "sums.meanfold")
+    last = mf.load(tmp_path / "sums.meanfold").transform(monthly(4)).iloc[-1]
+    assert (last["shop_1"], last["shop_2"]) == (2.5, 4.0)

@@ -97,6 +97,7 @@ def subtract(fitted: Fitted, chunk: Fitted, *, reestimate: bool = False) -> Fitt
         tables[key.path] = table
         emptied[key.path] = np.zeros(len(table.levels), bool)
         emptied[key.path][touched] = table.evidence.weight[touched] == 0
+    timeline = timeline.after_retraction() if timeline else None
     rest = replace(fitted, totals=totals, tables=tables, timeline=timeline)
     rest = histories.without_idle_times(without_levels(rest, emptied))
     histories.require_whole_last_windows(rest, fitted)

@@ -6,18 +6,15 @@ state without a timeline passes through them unchanged.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
-from meanfold.data.objects import as_column
 from meanfold.data.sorting import number_runs, run_starts
-from meanfold.data.values import Kind, kind_of
-from meanfold.errors import MeanfoldError, ParameterError
+from meanfold.data.values import Kind
+from meanfold.errors import ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.plan.outputs import Plan
 from meanfold.refresh.offsets import common_anchors, reanchored, rebased
@@ -200,13 +197,10 @@ def trim(fitted: Fitted, before: Any) -> Fitted:
 def _read_limit(before: Any, timeline: Timeline) -> Ticks:
     """Read the argument of `trim` as a time of the fit's kind."""
     kind, periods = timeline.kind, timeline.timing.periods
-    column = as_column(getattr(before, "start_time", before))  # A pandas period has a start.
-    with suppress(pa.ArrowInvalid, MeanfoldError):  # What cannot be read is refused below.
-        if isinstance(before, str) and kind.is_datetime:
-            column = column.cast(pa.timestamp("ns", None if kind == Kind.DATETIME else "UTC"))
-        if kind_of(column.type) == kind:
-            limit: Ticks = read_times(column, "before").ticks.item()
-            return limit if periods is None else periods.of_value(limit)
+    column = timeline.read_argument(before)
+    if column is not None:
+        limit: Ticks = read_times(column, "before").ticks.item()
+        return limit if periods is None else periods.of_value(limit)
     raise ParameterError(
         "`before` must be a {kind}, as the times of the fit are, not {value!r}.",
         "Correct it.",

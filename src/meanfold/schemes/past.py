@@ -121,10 +121,9 @@ class Past(Scheme):
     takes_missing_labels = True
 
     def __post_init__(self) -> None:
-        if isinstance(self.window, list):
-            object.__setattr__(self, "window", tuple(self.window))
-        if isinstance(self.lags, list | range | np.ndarray):
-            object.__setattr__(self, "lags", tuple(self.lags))
+        for name in ("window", "lags"):
+            if isinstance(given := getattr(self, name), list | range | np.ndarray):
+                object.__setattr__(self, name, tuple(given))
         self._require_valid_periods()
         self._require_valid_lags()
         timing = self.timing

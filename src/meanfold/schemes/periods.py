@@ -4,6 +4,8 @@ Neighbouring periods have neighbouring numbers, and the one that holds the start
 Once times are these numbers, a history of months is like any history of whole numbers.
 """
 
+import math
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -33,6 +35,8 @@ _MONDAY_TO_1970 = 3
 """1970 began on a Thursday, so many days into its ISO week."""
 _LONG_AGO = 10**6 * 7 * _DAY
 """Whole weeks that keep seconds positive, as engines differ in how they divide negative ones."""
+_FIRST_SECOND = -(2**63) // SECOND
+"""No time is earlier, as its ticks would not fit into 64 bits."""
 LARGEST = 2.0**62
 """Numeric times are cut off here, so that their periods fit into 64 bits."""
 
@@ -95,6 +99,16 @@ class Periods:
         if self.zone is not None:
             second += self._shift(offset_at(self.zone, second))
         return int(self.of_seconds(second))
+
+    def at_most(self, time: Ticks, number: int) -> Ticks:
+        """A time or, if it lies after the period with that number, the period's last instant."""
+        if self.of_value(time) <= number:
+            return time
+        if self.unit is None:
+            return math.nextafter(number + 1, -math.inf) if isinstance(time, float) else number
+        seconds = range(_FIRST_SECOND, int(time) // SECOND + 1)
+        n_until_end = bisect_right(seconds, number, key=lambda at: self.of_value(at * SECOND))
+        return seconds[n_until_end] * SECOND - 1
 
     def of_seconds(self, seconds: Operand) -> Operand:
         """The period of seconds since 1970 to which their zone's shift has been added."""

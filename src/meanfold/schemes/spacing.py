@@ -43,7 +43,7 @@ _MOST_TIMES = 100_000
 _FEWEST_TIMES = 3
 """Fewer datetimes can fall on midnight, or on the first of a month, by chance."""
 _FEWEST_STEPS = 3
-"""Fewer steps between months can all be whole quarters by chance."""
+"""Fewer steps between dates can all be whole weeks, or whole quarters, by chance."""
 _ALL_TIMES = 2**62
 _FORMATS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 """How a whole number spells a date, by its number of digits."""
@@ -106,9 +106,11 @@ def _require_resolved_period(past: Past, columns: Columns) -> None:
     dates = _whole_dates(past.time_column, columns)
     if dates is None:
         return
-    months = _months_apart(dates[1])
+    _, days = dates
+    months = _months_apart(days)
     if months is None:
-        _require_no_finer(past, "day")
+        are_weekly = len(days) > _FEWEST_STEPS and not (np.diff(days) % 7).any()
+        _require_no_finer(past, "week" if are_weekly else "day")
     elif len(months) < _FEWEST_STEPS or (months % 3).any():
         _require_no_finer(past, "month")
     else:

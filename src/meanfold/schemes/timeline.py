@@ -5,19 +5,23 @@ refused. A `Horizon` turns the stretches of its `Timing` into ranks on that time
 of some rows in memory. The file ends with the test for stray times, which only a timeline makes.
 """
 
+from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame
+from meanfold.data.objects import as_column
 from meanfold.data.values import Kind
-from meanfold.errors import DataError, LateLagError, StrayGapError
+from meanfold.errors import DataError, LateLagError, MeanfoldError, StrayGapError
 from meanfold.evidence.sums import Evidence
 from meanfold.schemes.history import History, Moments, position, unstamp
-from meanfold.schemes.times import SECOND, Ticks, earlier, later_of, shown_time
+from meanfold.schemes.times import SECOND, Ticks, earlier, later_of, read_times, shown_time
 from meanfold.schemes.timing import Stretch, Timing
+from meanfold.schemes.zones import offset_on_clocks
 
 _Lengths = TypeVar("_Lengths", float, np.ndarray)
 
@@ -132,6 +136,34 @@ class Timeline:
             holds_earlier_rows=self.holds_earlier_rows,
             latest=later_of(self.latest, latest),
         )
+
+    def after_retraction(self) -> "Timeline":
+        """A copy whose `latest` lies in its last period, as the last row may have been taken out.
+
+        Exact times are not kept, so the end of that period stands for the row that is now last.
+        """
+        if self.latest is None or self.timing.periods is None:
+            return self
+        rest = self.changed()
+        rest.latest = self.timing.periods.at_most(self.latest, self.end.item())
+        return rest
+
+    def read_argument(self, value: Any) -> pa.Array | None:
+        """A time such as ``at``, as a column of one row of this kind, or None if it is none.
+
+        Where periods have a zone, a time without one is read on that zone's clocks.
+        """
+        zone = self.timing.periods.zone if self.timing.periods else None
+        with suppress(pa.ArrowException, MeanfoldError):  # The caller words the refusal.
+            column = as_column(getattr(value, "start_time", value))  # A pandas period has a start.
+            times = read_times(column, self.timing.column)
+            if times.kind == self.kind:
+                return column
+            if zone is not None and times.kind == Kind.DATETIME:
+                shown = times.ticks.item()
+                in_utc = shown - offset_on_clocks(zone, shown // SECOND) * SECOND
+                return pa.array([in_utc], pa.timestamp("ns", "UTC"))
+        return None
 
     def read(self, frame: Frame) -> Moments:
         """When some new rows happened. Rows that this history cannot serve are refused."""
@@ -309,8 +341,7 @@ class Horizon:
     @property
     def stands_still(self) -> bool:
         """Whether every moment is frozen in every window, so that all later ones see the same."""
-        has_lags = any(stretch.lag is not None for stretch in self.timeline.timing.stretches)
-        return len(self._frozen) == len(self.is_stale) and not has_lags
+        return len(self._frozen) == len(self.is_stale) and not self.timeline.timing.lags
 
     def _bounds_of(self, stretch: Stretch) -> Bounds:
         freezes = stretch.lag is None

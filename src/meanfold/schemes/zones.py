@@ -74,6 +74,13 @@ def offset_at(zone: str, second: int) -> int:
     return offset // _SECOND
 
 
+def offset_on_clocks(zone: str, second: int) -> int:
+    """The offset of a zone when its clocks show a second since 1970, or first show it."""
+    offset = (_EPOCH + second * _SECOND).replace(tzinfo=zone_named(zone)).utcoffset()
+    assert offset is not None
+    return offset // _SECOND
+
+
 class Offsets(NamedTuple):
     """A zone's offsets during some stretch of time."""
 

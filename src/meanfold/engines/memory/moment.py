@@ -4,7 +4,6 @@ All rows of one time and one level see the same evidence. So the code of ``trans
 one such cell of each level, and what shows or exports the result needs to know nothing of time.
 """
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,16 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.objects import as_column
 from meanfold.engines.memory.apply import past_seen_by
 from meanfold.engines.memory.stretches import seen_by_levels
-from meanfold.errors import MeanfoldError, ParameterError
+from meanfold.errors import ParameterError
 from meanfold.keys import AggregatedKey
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.schemes.history import Moments
 from meanfold.schemes.scheme import VisibleCells, VisibleEvidence
 from meanfold.schemes.timeline import Horizon, Timeline
-from meanfold.schemes.times import read_times
 from meanfold.state.aggregates import with_distinct_counts
 from meanfold.state.fitted import Fitted
 from meanfold.state.served import Served
@@ -51,10 +48,9 @@ def served_at(fitted: Fitted, at: Any) -> Served:
 
 def _row_at(at: Any, timeline: Timeline) -> Frame:
     """Return a table of one row with only the time, for the timeline to read as any new row."""
-    with suppress(pa.ArrowException, MeanfoldError):  # What cannot be read is refused below.
-        column = as_column(getattr(at, "start_time", at))  # A pandas period has a start.
-        if read_times(column, "at").kind == timeline.kind:
-            return read_frame(pa.table({timeline.timing.column: column}))
+    column = timeline.read_argument(at)
+    if column is not None:
+        return read_frame(pa.table({timeline.timing.column: column}))
     raise ParameterError(
         "`at` must be one {kind}, as the times in {column!r} are, not {value!r}.",
         "Give a number for a numeric time. Otherwise give a date, a datetime or ISO 8601 text, "
