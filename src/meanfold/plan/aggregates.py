@@ -243,7 +243,7 @@ def _require_plain_key(group: BaseKey) -> None:
     if type(group) is not Key or group.parent:
         raise ParameterError(
             "An Aggregator cannot use the {kind} {name!r}.",
-            "Its keys are columns, Bins, Calendar parts and crosses of those.",
+            "Its keys are columns, Exact, Bins, Calendar parts, Spans and crosses of those.",
             parameter="keys",
             kind="Hierarchy key" if group.parent else group.title,
             name=group.name,

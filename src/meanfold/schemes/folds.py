@@ -253,8 +253,8 @@ class _BoundFolds(BoundScheme):
     def _require_few_folds(self) -> None:
         if self.n_folds > MAX_REFITS:
             raise ParameterError(
-                "Quantiles, min, max and Joint are computed afresh in every fold, so their limit "
-                "is {limit} folds, not {count:,}.",
+                "Quantiles, min, max, Joint, Tokens and OptimalBins are computed afresh in every "
+                "fold, so their limit is {limit} folds, not {count:,}.",
                 "Use fewer; for ids or groups, `Folds(5, by=...)`.",
                 parameter="cv",
                 limit=MAX_REFITS,
