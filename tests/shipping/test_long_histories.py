@@ -5,6 +5,7 @@ import pickle
 import random
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -198,3 +199,30 @@ def test_a_statistic_that_counts_on_numpy_is_served(statistic, wanted):
     encoder.fit(pa.table({"time": [1, 2, 3, 4, 9], "card": ["a"] * 5}), [1.5, 2.5, 2.5, 3.5, 0.5])
     served = [encoder.transform_one({"time": 5, "card": card})["card_own"] for card in "ab"]
     assert served == approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("formula", "wanted"),
+    [
+        (lambda n, ops: ops.clip(n, 1, None), [4, 1]),
+        (lambda n, ops: ops.clip(n, None, 3), [3, 0]),
+        (lambda n, ops: (n > 0) + (n > 1), [1, 0]),
+        (lambda n, ops: (n > 0) * (n > 1) + True, [1, 1]),
+        (lambda n, ops: ops.where(n > 9, False, n > 0) + (n > 1), [1, 0]),
+        (lambda n, ops: 1.0 * (n > 0) + (n > 1), [2, 0]),
+        (lambda n, ops: (n > 0) + 1, [2, 1]),
+        (lambda n, ops: n * np.array([2.0]), [8, 0]),
+        (lambda n, ops: pd.Series(n).fillna(0).to_numpy(), [4, 0]),
+    ],
+)
+def test_a_statistic_gives_a_row_what_it_gave_in_training(formula, wanted):
+    class Own(Statistic):
+        def estimate(self, level, prior, context):
+            return formula(level.weight, context.ops)
+
+    encoder = mf.TargetEncoder("card", stats=[Own("own")], cv=mf.Past("time"))
+    rows = pa.table({"time": [1, 2, 3, 4, 5, 5], "card": list("aaaaab")})
+    trained = encoder.fit_transform(rows, [0, 1, 0, 1, 0, 1])["card_own"].to_pylist()
+    assert trained[-2:] == wanted
+    assert [encoder.transform_one(row)["card_own"] for row in rows.to_pylist()[-2:]] == wanted
+    assert encoder.transform(rows[-2:])["card_own"].to_pylist() == wanted

@@ -12,6 +12,9 @@ on `Term`s, as a lazy engine runs them on its expressions, and a `Recorder` note
 
 An operation is noted only once however often it is asked for, and left out if no result needs it.
 The text holds nothing but operators, numbers and these names: any other constant is passed in.
+
+The function must give what the formula gives on NumPy's arrays, as that is what training saw. A
+formula that needs real arrays raises an error while it is recorded, and never once there is a row.
 """
 
 import math
@@ -38,11 +41,27 @@ def _power(base: float, exponent: float) -> float:
     return float(np.asarray(base, float) ** exponent)
 
 
+def _single(operand: Operand) -> Operand:
+    """Return a term or a number as it is. Refuse all else, such as an array that holds terms."""
+    if not isinstance(operand, Term | int | float | np.number | np.bool_):
+        raise TypeError(f"A formula for one row cannot use {type(operand).__name__}.")
+    return operand
+
+
+def _is_boolean(operand: Operand) -> bool:
+    return isinstance(operand, Condition | bool | np.bool_)
+
+
 def _operator(pattern: str, *constants: object) -> Callable[..., "Term"]:
     def method(term: "Term", other: Operand = 0) -> "Term":
-        return term.recorder.note(pattern, term, other, *constants)
+        return term.recorder.note(pattern, term, _single(other), *constants)
 
     return method
+
+
+def _test(pattern: str) -> Callable[..., "Condition"]:
+    """Return an operator that gives true or false."""
+    return lambda term, *other: Condition(term.recorder, _operator(pattern)(term, *other).name)
 
 
 class Term:
@@ -60,18 +79,31 @@ class Term:
     __truediv__ = _operator("{0} / {1} if {1} else {2}({0}, {1})", _divide)
     __rtruediv__ = _operator("{1} / {0} if {0} else {2}({1}, {0})", _divide)
     __pow__, __rpow__ = _operator("{2}({0}, {1})", _power), _operator("{2}({1}, {0})", _power)
-    __lt__, __le__ = _operator("{0} < {1}"), _operator("{0} <= {1}")
-    __gt__, __ge__ = _operator("{0} > {1}"), _operator("{0} >= {1}")
-    __eq__, __ne__ = _operator("{0} == {1}"), _operator("{0} != {1}")  # type: ignore[assignment]
+    __neg__ = _operator("-{0}")
+    __lt__, __le__ = _test("{0} < {1}"), _test("{0} <= {1}")
+    __gt__, __ge__ = _test("{0} > {1}"), _test("{0} >= {1}")
+    __eq__, __ne__ = _test("{0} == {1}"), _test("{0} != {1}")  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
-    __and__, __or__ = _operator("{0} and {1}"), _operator("{0} or {1}")
-    __neg__, __invert__ = _operator("-{0}"), _operator("not {0}")
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A term has no value yet.")
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise TypeError("A term has no value yet.")
+
+
+class Condition(Term):
+    """A term that is true or false. As in NumPy, so are the sum and the product of two."""
+
+    __and__, __or__, __invert__ = _test("{0} and {1}"), _test("{0} or {1}"), _test("not {0}")
+
+    def __add__(self, other: Operand) -> Term:
+        return self | other if _is_boolean(other) else super().__add__(other)
+
+    def __mul__(self, other: Operand) -> Term:
+        return self & other if _is_boolean(other) else super().__mul__(other)
+
+    __radd__, __rmul__ = __add__, __mul__
 
 
 class Recorder:
@@ -85,11 +117,26 @@ class Recorder:
         self._name_of_constant: dict[int, str] = {}
         # NumPy's logarithm can differ from Python's in the last digit, so it is called here too.
         self.ops = Arithmetic(
-            where=partial(self.note, "{1} if {0} else {2}"),
-            clip=partial(self.note, "{1} if {0} < {1} else {2} if {0} > {2} else {0}"),
-            log=partial(self.note, "float({}({}))", np.log),
-            exp=partial(self.note, "float({}({}))", np.exp),
+            where=self._where,
+            clip=self._clip,
+            log=partial(self._applied, np.log),
+            exp=partial(self._applied, np.exp),
         )
+
+    def _where(self, test: Operand, then: Operand, otherwise: Operand) -> Term:
+        term = self.note("{1} if {0} else {2}", *map(_single, (test, then, otherwise)))
+        return Condition(self, term.name) if _is_boolean(then) and _is_boolean(otherwise) else term
+
+    def _clip(self, value: Operand, low: Operand, high: Operand) -> Operand:
+        """Either limit may be None, as in NumPy and on the lazy engines."""
+        if low is not None:
+            value = self._where(value < low, low, value)
+        if high is not None:
+            value = self._where(value > high, high, value)
+        return value
+
+    def _applied(self, function: np.ufunc, value: Operand) -> Term:
+        return self.note("float({}({}))", function, _single(value))
 
     def argument(self) -> Operand:
         """Return the next argument of the function."""
@@ -113,7 +160,8 @@ class Recorder:
 
     def function(self, results: Sequence[Operand]) -> Callable[..., list[float]]:
         """Return the function from the arguments to a list of these results."""
-        lines = [f"return {self._spelled([self.note('float({})', each) for each in results])}"]
+        floats = [self.note("float({})", _single(result)) for result in results]
+        lines = [f"return {self._spelled(floats)}"]
         needed = set(_VARIABLE.findall(lines[0]))
         for expression, variable in reversed(self._variable_of.items()):
             if variable in needed:

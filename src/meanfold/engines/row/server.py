@@ -105,7 +105,7 @@ class Server:
         """It is None if a user's own statistic needs arrays, and not only operators and ``ops``."""
         try:
             return PastProgram(self.layers)
-        except (TypeError, AttributeError):
+        except Exception:  # If it fails on arrays too, the memory engine raises that error.
             statistics = self.fitted.plan.statistics(*self.fitted.plan.keys)
             if all(type(each).__module__.startswith("meanfold.") for each in statistics):
                 raise
@@ -200,12 +200,14 @@ class RowsFrame(Frame):
         super().__init__(rows, names)
 
     def column(self, name: str) -> pa.Array:
-        values = [row[name] for row in self.native]
-        return as_column(values[0]) if len(values) == 1 else from_objects(values)
+        return _column_of([row[name] for row in self.native])
 
     def times(self, name: str) -> pa.Array:
-        values = [getattr(row[name], "start_time", row[name]) for row in self.native]
-        return as_column(values[0]) if len(values) == 1 else from_objects(values)
+        return _column_of([getattr(row[name], "start_time", row[name]) for row in self.native])
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         return dict(zip(names, values[:, 0].tolist(), strict=True))
+
+
+def _column_of(values: list[Any]) -> pa.Array:
+    return as_column(values[0]) if len(values) == 1 else from_objects(values)
