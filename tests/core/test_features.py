@@ -255,6 +255,9 @@ def test_rows_that_no_part_would_take_are_refused():
         fitted(spent()).partial_fit(pd.DataFrame(PAYMENTS), "fraud")
     with pytest.raises(mf.WrongTypeError, match="list of dicts"):
         fitted().observe([NEW])
+    for labelled in (NEW | {"fraud": 1}, [NEW | {"fraud": 1}]):
+        with pytest.raises(mf.WrongTypeError, match="as a table, not as dicts"):
+            fitted().partial_fit(labelled, "fraud")
     with pytest.raises(mf.WrongTypeError, match="transform_one takes a dict"):
         fitted().transform_one(pd.DataFrame([NEW]))
 

@@ -212,7 +212,7 @@ class Features(Transformer):
         def add(part: Any, rows: Any) -> object:
             return part.partial_fit(rows, y, sample_weight, classes, reestimate=reestimate)
 
-        frame = _read(X)
+        frame = _read_labelled(X)
         if self._fit is None and len(self._encoders()) == len(checked_parts(self.parts)):
             arguments = Arguments(y, sample_weight, groups=None)
             self._fit, _ = fit_parts(self.parts, self.remainder, frame, arguments, add)
@@ -416,8 +416,22 @@ def _read(X: Any) -> Frame:
     return read_frame(X)
 
 
+def _are_dicts(rows: Any) -> bool:
+    return isinstance(rows, list | tuple) and any(map(is_one_row, rows[:1]))
+
+
+def _read_labelled(X: Any) -> Frame:
+    if isinstance(X, Mapping) or _are_dicts(X):
+        raise WrongTypeError(
+            "`partial_fit` takes labelled rows as a table, not as dicts.",
+            "Make a data frame of them, as with pandas.DataFrame([row]).",
+            parameter="X",
+        )
+    return _read(X)
+
+
 def _read_events(events: Any) -> Frame:
-    if isinstance(events, list | tuple) and any(map(is_one_row, events[:1])):
+    if _are_dicts(events):
         raise WrongTypeError(
             "`observe` takes one event as a dict, or a table, but not a list of dicts.",
             "Make a data frame of them, or observe each.",
