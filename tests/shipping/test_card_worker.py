@@ -147,3 +147,22 @@ def test_a_payment_that_is_observed_twice_counts_twice_for_later_ones():
     assert features.observe(payment).transform_one(payment)["card_count"] == 0
     later = payment | {"time": "2024-01-02T10:01"}
     assert features.observe(payment).transform_one(later)["card_count"] == 2
+
+
+@pytest.mark.parametrize(("delay", "is_backtest"), [("2d", True), ("1d", False)])
+def test_a_delay_must_cover_the_label_and_the_wait_for_the_night(delay, is_backtest):
+    """As in the guide, a label takes a day."""
+    rows = payments().drop(columns="known")
+    day = rows["time"].dt.floor("D")
+    week = mf.Past("time", window="7d", delay=delay, stale="literal")
+    features = mf.Features([mf.TargetEncoder("terminal", stats=["mean", "count"], cv=week)])
+    features.fit_transform(rows[day < GO_LIVE - DAY], "fraud")
+    with_all_labels = copy.copy(features).partial_fit(rows[day >= GO_LIVE - DAY], "fraud")
+    backtest = with_all_labels.transform(rows[day >= GO_LIVE])
+
+    served = []
+    for today in pd.date_range(GO_LIVE, day.max()):
+        served += map(features.transform_one, rows[day == today].to_dict("records"))
+        features.partial_fit(rows[day == today - DAY], "fraud")
+    rates = ["terminal_mean", "terminal_count"]
+    assert np.allclose(pd.DataFrame(served)[rates], backtest[rates], rtol=1e-12) == is_backtest
