@@ -218,8 +218,8 @@ class TargetEncoder(Estimator):
         """Encode the new rows ``X`` from all training rows, and return the same kind of table.
 
         Columns are matched by name and returned in the order of the fit; any others are left out.
-        In memory, training rows give a `LeakageWarning`, and far more unseen levels than expected
-        an `UnseenWarning`.
+        In memory, training rows give a `LeakageWarning`, and far more unseen levels or unreadable
+        cells than expected an `UnseenWarning`.
 
         Examples
         --------
@@ -291,12 +291,12 @@ class TargetEncoder(Estimator):
             fitted = record.for_next_chunk()
             chunk, frame = refresh.chunk_alone(fitted, params, X, y, sample_weight, classes)
             if chunk is not None:
-                self._record = record.with_chunk(chunk, record.alarms + Alarms.of(fitted, frame))
+                self._record = record.with_chunk(chunk, record.alarms.with_chunk(fitted, frame))
             return self
         fitted, frame = refresh.next_chunk(
             record.whole(), params, X, y, sample_weight, classes, reestimate=reestimate
         )
-        self._record = record.refreshed(fitted, record.alarms + Alarms.of(fitted, frame))
+        self._record = record.refreshed(fitted, record.alarms.with_chunk(fitted, frame))
         return self
 
     @in_turn
@@ -399,6 +399,14 @@ class TargetEncoder(Estimator):
         record = self._require_record()
         if record.whole().settled_weight is None:
             self._record = replace(record, fitted=record.whole().settle())
+
+    def _pass_as_written(self) -> None:
+        """Let the same columns through as before, but whatever they hold in new rows."""
+        record = self._require_record()
+        fitted = record.whole()
+        plan = replace(fitted.plan, options=replace(fitted.plan.options, remainder="passthrough"))
+        self._record = record.refreshed(replace(fitted, plan=plan), remainder="passthrough")
+        self.remainder = "passthrough"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -228,7 +228,8 @@ class LeakageWarning(MeanfoldWarning):
 class UnseenWarning(MeanfoldWarning):
     """A ``UserWarning`` from `transform` that far more levels are new than the fit predicts.
 
-    The usual causes are another letter case, and dates that are used as a key.
+    The usual causes are another letter case, and dates that are used as a key. It also tells of
+    numbers or dates as text that become NaN because they are not written as at fit.
 
     Examples
     --------

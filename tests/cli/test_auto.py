@@ -33,6 +33,16 @@ def test_it_does_what_the_library_does(meanfold, columns):
     )
 
 
+def test_a_text_row_id_passes_through_also_in_python(meanfold):
+    rows = orders(200, 0)[["store", "x", "y"]].assign(id=[f"r{n}" for n in range(200)], empty=None)
+    rows[:150].to_csv("train.csv", index=False)
+    meanfold("encode train.csv --target y --auto --out out")
+    assert pd.read_csv("out/train.csv")["id"].equals(rows["id"][:150])
+    result = mf.load("out/encoder.meanfold").transform(rows[150:])
+    assert result["id"].equals(rows["id"][150:])
+    assert "empty" not in result
+
+
 def test_it_exports_without_tokens(meanfold, refused):
     orders(600, 0).to_csv("train.csv", index=False)
     meanfold("encode train.csv --target y --auto --out out")

@@ -1,7 +1,8 @@
 """The two warnings of ``transform``: for training rows, and for far too many unseen levels.
 
 A fit makes an `Alarms`, which is kept and saved beside the fitted state. `training_rows` and
-`unseen` hold the two tests. The alarms only look: no encoded value depends on them.
+`unseen` hold the two tests, and `unread` gives the second warning for text that is spelled in a new
+way. The alarms only look: no encoded value depends on them.
 """
 
 from collections.abc import Callable, Mapping
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from meanfold.alarms.training_rows import KnownRows, other_columns
+from meanfold.alarms.unread import Unread, added, count_unread, warn_of_unread
 from meanfold.alarms.unseen import UnseenWatch, shares_in_new_groups
 from meanfold.data.arithmetic import Integers
 from meanfold.data.frames import Frame
@@ -30,6 +32,8 @@ class Alarms:
     group_shares: Mapping[str, float] | None = None
     """After a fit with groups, the share of a new group's rows that may be unseen, by the name of
     the key. A key that is left out may be all new. After a fit without groups, this is None."""
+    unread: Mapping[str, Unread] = field(default_factory=dict)
+    """For each column that is read as numbers or dates, how many training cells were not."""
     _expected_shares: dict[str, float] = field(default_factory=dict, init=False, repr=False)
     """The cache in which `UnseenWatch` keeps each key's expected share of unseen rows."""
 
@@ -45,7 +49,7 @@ class Alarms:
         """Make the alarms for training rows in memory. Under ``fewest`` rows are not remembered."""
         plan = EncoderPlan.of(fitted)
         known_rows = KnownRows.of(plan, frame) if frame.n_rows >= fewest else KnownRows()
-        return cls(known_rows, shares_in_new_groups(plan, frame, groups))
+        return cls(known_rows, shares_in_new_groups(plan, frame, groups), count_unread(plan, frame))
 
     @classmethod
     def of_lazy_fit(cls, *, has_groups: bool) -> "Alarms":
@@ -55,7 +59,7 @@ class Alarms:
     def __add__(self, other: "Alarms") -> "Alarms":
         """Return the alarms for the rows of both."""
         shares = _smaller_shares(self.group_shares, other.group_shares)
-        return Alarms(self.known_rows + other.known_rows, shares)
+        return Alarms(self.known_rows + other.known_rows, shares, added(self.unread, other.unread))
 
     def without(self, fitted: Fitted, frame: Frame) -> "Alarms":
         """Return the alarms after the training rows in ``frame`` were taken out."""
@@ -81,8 +85,14 @@ class Alarms:
                 "ones.",
                 category=LeakageWarning,
             )
+        warn_of_unread(fitted.plan, frame, self.unread)
         unseen.warn()
         return result
+
+    def with_chunk(self, fitted: Fitted, frame: Frame) -> "Alarms":
+        """Return the alarms after more training rows, and warn if those are spelled otherwise."""
+        warn_of_unread(fitted.plan, frame, self.unread)
+        return self + Alarms.of(fitted, frame)
 
 
 def _smaller_shares(

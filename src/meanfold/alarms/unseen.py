@@ -150,7 +150,7 @@ class UnseenWatch:
         sample = draw_rows(len(coded.codes), _SAMPLE_ROWS, seed=0)
         sample = sample[coded.is_counted[sample]]
         unseen = sample[coded.codes[sample] == len(coded.levels)]
-        if not _is_far_above(len(unseen), len(sample), expected):
+        if not is_far_above(len(unseen), len(sample), expected):
             return
 
         new_levels = self._distinct_values(key, coded, unseen)
@@ -160,7 +160,7 @@ class UnseenWatch:
             expected = max(expected, self._group_shares.get(key.name, 1))
             if len(new_levels) < _FEWEST_NEW_VALUES:
                 return
-            if not _is_far_above(len(unseen), len(sample), expected):
+            if not is_far_above(len(unseen), len(sample), expected):
                 return
 
         if respelling is None:
@@ -237,18 +237,29 @@ def _expected_share(fitted: Fitted, key: Key) -> float:
     is_alone = (sizes > 0) & is_unseen_without_a_row(fitted.plan, sizes)
     is_alone |= holds_small_values(fitted.plan, key, table)
     n_alone = int(sizes[is_alone].sum())
-    # Three standard errors, and three rows for a count of zero, make this an upper bound.
-    by_rows = (n_alone + 3 * math.sqrt(n_alone) + 3) / n_rows
+    by_rows = share_at_most(n_alone, n_rows)
     by_weight = float(table.evidence.weight[is_alone].sum() / table.evidence.weight.sum())
     return max(by_rows, by_weight)
 
 
-def _is_far_above(n_unseen: int, total: int, expected: float) -> bool:
+def share_at_most(count: int, total: float) -> float:
+    """Return an upper bound of a share: three standard errors more, and three for a count of 0."""
+    return (count + 3 * math.sqrt(count) + 3) / total
+
+
+def is_far_above(
+    n_unseen: int,
+    total: int,
+    expected: float,
+    *,
+    least_excess: float = _LEAST_EXCESS,
+    by_chance: float = _BY_CHANCE,
+) -> bool:
     """Say whether ``n_unseen`` of ``total`` is far above the ``expected`` share, beyond chance."""
-    has_excess = n_unseen > (expected + _LEAST_EXCESS) * total
+    has_excess = n_unseen > (expected + least_excess) * total
     has_odds = n_unseen * (1 - expected) > _LEAST_ODDS * expected * (total - n_unseen)
     # bdtrc(k - 1, n, p) is the chance that a binomial count is k or more.
-    return has_excess and has_odds and bool(bdtrc(n_unseen - 1, total, expected) < _BY_CHANCE)
+    return has_excess and has_odds and bool(bdtrc(n_unseen - 1, total, expected) < by_chance)
 
 
 def _respelling(

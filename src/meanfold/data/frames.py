@@ -72,6 +72,8 @@ class Frame:
         self._columns: dict[str, pa.Array] = {}
         self.coded: dict[str, tuple[Any, Integers]] = {}
         """The columns that a check before the fit has hashed: see `Dictionary.of_column`."""
+        self.as_written: dict[str, pa.Array] = {}
+        """The cells of the columns for which `read_as` has put other values."""
         self._converted: dict[tuple[str, Hashable], Once[Any]] = {}
         self._categorical: set[str] = set()
         require_distinct_columns(names)
@@ -94,6 +96,12 @@ class Frame:
                 )
             self._columns[name] = read_vector(vector)
         return self._columns[name]
+
+    def read_as(self, name: str, values: pa.Array) -> None:
+        """Give these values for a column from here on. The user's table is not changed."""
+        self.as_written[name] = self.column(name)
+        self._columns[name] = values
+        self._categorical.discard(name)
 
     def converted(self, name: str, reader: Hashable, convert: Callable[[pa.Array], T]) -> T:
         """Return what ``convert`` makes of a column. It runs once for all equal ``reader``s."""

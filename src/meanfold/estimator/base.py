@@ -410,7 +410,8 @@ class Estimator(Transformer):
         record = self._require_record()
         fitted = refresh.forget(record.whole(), column, values, record.params["keys"], notes)
         # The fingerprints of the training rows are made of their values, so they go too.
-        self._record = record.refreshed(fitted, Alarms(group_shares=record.alarms.group_shares))
+        alarms = Alarms(group_shares=record.alarms.group_shares, unread=record.alarms.unread)
+        self._record = record.refreshed(fitted, alarms)
         return self
 
     def _save(self, path: str | PathLike[str], notes: dict[str, Any]) -> None:

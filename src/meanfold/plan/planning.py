@@ -80,6 +80,14 @@ class EncoderPlan(Plan):
         spare = self.unused.union(self.optional)
         return tuple(name for name in self.columns if name not in spare)
 
+    @cached_property
+    def passed_numbers(self) -> tuple[str, ...]:
+        """The columns that pass through because they held numbers, and so must stay numbers."""
+        if self.options.remainder != "numbers":
+            return ()
+        others = {*self.encoded, *(self.sources if self.options.keep else ())}
+        return tuple(name for name in self.order if name not in others)
+
     def is_counted(self, key: Key) -> bool:
         """Tell whether ``count`` is among a key's statistics."""
         return any(not statistic.uses_labels for statistic in self.statistics(key))

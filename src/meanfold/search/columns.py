@@ -134,6 +134,7 @@ def readers_and_remainder(training: Training, *, hides_time: bool) -> tuple[list
 
     ``hides_time`` leaves out the time column of `Past`. The time at which a label became known is
     always left out, as are columns without any value. None of these must pass through either.
+    Where all that passes through is numbers, ``"numbers"`` keeps them so in later rows.
     """
     plan = training.plan
     readers = [
@@ -144,7 +145,9 @@ def readers_and_remainder(training: Training, *, hides_time: bool) -> tuple[list
         or len(readers) < len(plan.number_keys)
         or any(is_empty(training.rows.frame, name) for name in plan.columns)
     )
-    if leaves_out_a_column and plan.options.remainder == "passthrough":
+    passing = [name for name in plan.order if name not in plan.encoded]
+    passes_only_numbers = bool(passing) and set(passing) <= set(numeric_columns(training))
+    if (leaves_out_a_column or passes_only_numbers) and plan.options.remainder == "passthrough":
         return readers, "numbers"
     return readers, plan.options.remainder
 

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from meanfold.alarms import Alarms
 from meanfold.alarms.training_rows import KnownRows, TrainingSample
+from meanfold.alarms.unread import Unread
 from meanfold.data.versions import __version__
 from meanfold.errors import FileError
 from meanfold.plan.aggregates import AggregateOptions, AggregatePlan
@@ -222,6 +223,7 @@ def _alarms_to_json(alarms: Alarms) -> dict[str, Any]:
     return _sample_to_json(alarms.known_rows.whole) | {
         "by_keys": _sample_to_json(alarms.known_rows.by_keys),
         "group_shares": alarms.group_shares,
+        "unread": alarms.unread,
     }
 
 
@@ -237,7 +239,8 @@ def _read_alarms(archive: Archive, entry: dict[str, Any] | None) -> Alarms:
         by_keys = _read_sample(archive, _KEY_SAMPLE, entry["by_keys"])
     else:
         by_keys = TrainingSample()  # Version 2 has none, and it cannot be made without the rows.
-    return Alarms(KnownRows(whole, by_keys), entry["group_shares"])
+    unread = {name: Unread(*map(int, pair)) for name, pair in entry.get("unread", {}).items()}
+    return Alarms(KnownRows(whole, by_keys), entry["group_shares"], unread)
 
 
 def _read_sample(archive: Archive, member: str, entry: dict[str, Any]) -> TrainingSample:

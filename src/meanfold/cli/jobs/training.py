@@ -182,6 +182,9 @@ class TrainingFile:
         )
         fitted = encoder.encoder_ if is_search else encoder
         self._drop_added_columns(fitted)
+        blanks = set(self.file.settings.columns) - set(self._inputs)
+        if fitted.remainder == "numbers" and blanks:  # They stood for text, such as a row id.
+            fitted._pass_as_written()
         if in_memory:
             return fitted, lambda start, part: result.slice(start, len(part))
         return fitted, self._stored_outputs(fitted.layout(), result)

@@ -10,19 +10,22 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_frame
+from meanfold.data.spelled.cells import TEXT
 from meanfold.data.texts import Texts
 from meanfold.data.threads import run_all, thread_count
-from meanfold.data.values import to_mask
+from meanfold.data.values import Kind, decoded, kind_of, to_mask
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.errors import DataError, advise, listed, refuse_unseen
-from meanfold.keys import Coded, ItemEntries, Key, Member, Path, Vocabulary, summed_by
+from meanfold.keys import Coded, ItemEntries, Key, Member, Number, Path, Vocabulary, summed_by
 from meanfold.levels import Dictionary
 from meanfold.plan.options import Jobs
 from meanfold.plan.outputs import Measure, Output
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.history import Moments
 from meanfold.schemes.past import VisiblePast
 from meanfold.schemes.timeline import Horizon, Timeline
@@ -42,7 +45,23 @@ def read_new_rows(state: State, X: Any) -> Frame:
         state.plan.require_columns(frame.names)
     else:
         _match_by_position(frame, state)
+    if isinstance(state.plan, EncoderPlan):
+        _read_as_numbers(frame, state.plan.passed_numbers)
     return frame
+
+
+def _read_as_numbers(frame: Frame, names: Sequence[str]) -> None:
+    """Read columns that were numbers at fit, where a marker such as ``?`` has made them text."""
+    for name in names:
+        if frame.has_number_type(name) or frame.kind(name) == Kind.COMPLEX:
+            continue
+        cells = frame.column(name)
+        kind = kind_of(cells.type)
+        if kind == Kind.TEXT:  # Booleans are numbers too.
+            cells = pc.replace_substring_regex(decoded(cells).cast(TEXT), "(?i)^true$", "1")
+            cells = pc.replace_substring_regex(cells, "(?i)^false$", "0")
+        if kind in (Kind.TEXT, Kind.MIXED):
+            frame.read_as(name, Number(name, decimal="point", unit="").derive(cells))
 
 
 def _match_by_name(frame: Frame, columns: Sequence[str]) -> None:

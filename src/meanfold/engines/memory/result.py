@@ -112,7 +112,13 @@ class Result:
             values = self.column(name)
             values[:] = operation(read_amounts(frame.column(column), column), values)
         order = [name for name in plan.order if name in plan.encoded or name in frame.position]
-        table = frame.with_columns(order, list(plan.encoded), self._block)
+        names, block = list(plan.encoded), self._block
+        if frame.as_written:
+            columns = dict(zip(names, block, strict=True))
+            columns |= {name: to_floats(frame.column(name)) for name in frame.as_written}
+            names = [name for name in order if name in columns]
+            block = np.array([columns[name] for name in names], block.dtype)
+        table = frame.with_columns(order, names, block)
         if plan.options.remainder == "numbers":
             for position, name in enumerate(order):
                 if name not in plan.encoded and _holds_numbers_as_objects(frame, name):

@@ -1,0 +1,109 @@
+"""Later rows of a raw table, which are not always written as the training rows were."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import meanfold as mf
+
+LIBRARIES = {
+    "pandas": lambda table: table,
+    "polars": lambda table: pl.DataFrame(table.to_dict("list")),
+    "pyarrow": lambda table: pa.table(table.to_dict("list")),
+}
+DAYS = pd.date_range("2024-01-01", periods=200)
+
+
+@pytest.fixture(scope="module")
+def searched():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"store": rng.integers(30, size=600), "size": rng.uniform(size=600)})
+    X["open"] = rng.random(600) < 0.5
+    y = rng.normal(size=30)[X.store] + rng.normal(size=600) / 10
+    return mf.AutoTargetEncoder().fit(X, y)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_markers_in_a_column_that_was_numbers_are_missing(searched, library, tmp_path):
+    assert "store" in searched.layout().inputs  # A key reads it, too.
+    written = {"store": ["3", "?", "7"], "size": ["?", "0.5", ""], "open": ["True", "FALSE", "?"]}
+    meant = {"store": [3, np.nan, 7], "size": [np.nan, 0.5, np.nan], "open": [1, 0, np.nan]}
+    expected = searched.transform(pd.DataFrame(meant))
+    searched.save(tmp_path / "encoder.meanfold")
+    for encoder in (searched, mf.load(tmp_path / "encoder.meanfold")):
+        result = pa.table(encoder.transform(LIBRARIES[library](pd.DataFrame(written))))
+        pd.testing.assert_frame_equal(result.to_pandas(), expected)
+
+
+def test_a_chunk_with_markers_refreshes_as_one_with_gaps(searched, tmp_path):
+    searched.save(tmp_path / "encoder.meanfold")
+    tables = []
+    for stores in (["3", "?"], [3, np.nan]):
+        chunk = pd.DataFrame({"store": stores, "size": 0.5, "open": True})
+        encoder = mf.load(tmp_path / "encoder.meanfold").partial_fit(chunk, [9.5, 0.5])
+        tables.append(encoder.transform(chunk.assign(size=0.25)))
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_numbers_that_come_back_with_a_unit_give_a_warning(searched):
+    later = pd.DataFrame({"store": [1, 2, 3], "size": ["0.5 kg", "2 kg", "1 kg"], "open": True})
+    with pytest.warns(mf.UnseenWarning, match=r"'size' is read as plain numbers.*100%.*'0.5 kg'"):
+        assert searched.transform(later)["size"].isna().all()
+
+
+def test_a_named_group_column_passes_through_unless_only_numbers_may():
+    X = pd.DataFrame({"patient": list("abcdefghij") * 4, "dose": np.arange(40) / 2})
+    y = np.arange(40) % 3 / 2
+    passed = mf.AutoTargetEncoder().fit_transform(X, y, groups="patient")
+    assert passed["patient"].equals(X["patient"])
+    numbers = mf.AutoTargetEncoder(remainder="numbers").fit_transform(X, y, groups="patient")
+    assert "patient" not in numbers
+
+
+def test_text_that_is_kept_beside_its_key_stays_text():
+    X = pd.DataFrame({"city": ["Oslo", "Rome"], "size": [1.5, 2.5]})
+    encoder = mf.TargetEncoder("city", keep=True, remainder="numbers").fit(X, [0.5, 1.5])
+    result = encoder.transform(pd.DataFrame({"city": ["Oslo"], "size": ["3.5"]}))
+    assert (result["city"][0], result["size"][0]) == ("Oslo", 3.5)
+
+
+RESPELT = {
+    "format": (mf.Days("x", errors="coerce"), DAYS.strftime("%F"), DAYS.strftime("%d.%m.%Y")),
+    "order": (
+        mf.Calendar("x", "month", format="%d/%m/%Y", errors="coerce"),
+        DAYS.strftime("%d/%m/%Y"),
+        DAYS.strftime("%m/%d/%Y"),
+    ),
+    "marks": (mf.Number("x"), [f"1,{n:03}.5" for n in range(200)], ["1.234,5"] * 3),
+    "unit": (mf.Bins(mf.Number("x"), 4), [f"{n} km" for n in range(200)], ["5 km", "7 mi"] * 9),
+}
+
+
+@pytest.mark.parametrize("change", RESPELT)
+def test_a_batch_in_another_spelling_gives_a_warning(change):
+    key, at_fit, later = RESPELT[change]
+    encoder = mf.TargetEncoder(key).fit(pd.DataFrame({"x": at_fit}), np.arange(200) / 7)
+    batch = pd.DataFrame({"x": later})
+    message = r"Column 'x' is read as in .*such as '.+'\. They become NaN\. Write them as at fit"
+    with warnings.catch_warnings(action="error", category=mf.UnseenWarning):
+        with pytest.raises(mf.UnseenWarning, match=message):
+            encoder.transform(batch)
+        with pytest.raises(mf.UnseenWarning, match=message):
+            encoder.partial_fit(batch, np.arange(len(batch)) / 7)
+
+
+def test_as_many_markers_as_at_fit_give_no_warning(tmp_path):
+    def prices(start):
+        return pd.DataFrame({"x": [f"${n}" if n % 3 else "ask" for n in range(start, start + 300)]})
+
+    mf.TargetEncoder(mf.Number("x")).fit(prices(0), np.arange(300) / 7).save(tmp_path / "e")
+    encoder = mf.load(tmp_path / "e")
+    with warnings.catch_warnings(action="error"):
+        assert encoder.transform(prices(300))["x_number"].isna().sum() == 100
+        encoder.transform(pd.DataFrame({"x": ["?", "N/A", " ", None] * 20}))
+    with pytest.warns(mf.UnseenWarning, match="'ask'"):
+        encoder.transform(pd.DataFrame({"x": ["ask"] * 50}))
