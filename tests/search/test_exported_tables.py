@@ -93,6 +93,12 @@ def test_digits_that_were_made_text_stay_categories():
     assert mf.AutoTargetEncoder().fit(X, np.arange(200.0) % 3).encoder_.keys == ["store"]
 
 
+def test_a_rare_size_in_another_unit_keeps_its_level():
+    X = pd.DataFrame({"memory": ["2 GB", "4 GB"] * 49 + ["512 MB"] * 2})
+    auto = mf.AutoTargetEncoder(smooth=0).fit(X, [2.0, 4.0] * 49 + [0.5] * 2)
+    assert auto.transform_one({"memory": "512 MB"})["memory"] == pytest.approx(0.5)
+
+
 def test_a_date_that_reads_both_ways_is_refused_and_the_remedy_works():
     X = pd.DataFrame({"day": ["01/02/2024", "03/04/2024"] * 10, "shop": list("abcd") * 5})
     y = np.arange(20) / 2

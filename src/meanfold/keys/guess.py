@@ -21,7 +21,7 @@ _MOST = 0.9
 """The share of cells that must be read, beside the markers, where there are many values."""
 
 _MARKERS = 3
-"""So many different words, such as ``unknown``, may stand in any number of cells."""
+"""So many different words, such as ``unknown`` or ``0000-00-00``, may fill any number of cells."""
 
 _WIDTH_OF_CODES = 5
 """Bare digits that all have one width, of at least this, are codes such as zip codes."""
@@ -86,14 +86,14 @@ def _days_for(column: pa.Array, name: str, sample: pa.Array) -> Days | None:
     is_compact = fits(known, dates.COMPACT_DATE)
     if is_compact.true_count and not fits(known.filter(pc.invert(is_compact)), r"\d+").true_count:
         return Days(name, format=dates.COMPACT_FORMAT, errors="coerce")
-    looks_like_date = fits(known, f"{dates.DATE_SHAPE}|{dates.PERIOD_SHAPE}")
+    looks_like_date = fits(known, f"{dates.DATE_SHAPE}|{dates.PERIOD_SHAPE}|{dates.LONG_SHAPE}")
     if not _are_most(looks_like_date):
         return None
     iso = Days(name, errors="coerce")
     cells = _as_text(column.unique())
     failures = dates.rank_formats(
         known.filter(looks_like_date),
-        [*dates.KNOWN_FORMATS, *dates.PERIOD_FORMATS],
+        [*dates.KNOWN_FORMATS, *dates.PERIOD_FORMATS, *dates.LONG_FORMATS],
         lambda date_format: dates.parse_dates(cells, date_format).null_count,
     )
     if not failures:
@@ -168,6 +168,6 @@ def _if_nearly_all_read(key: Number | Days, present: pa.Array) -> Guess | None:
     # A few values and a word, as in 2, 4 and "more", are levels.
     if n_read < len(unknown) or len(values.unique()) <= FEW_LEVELS:
         return None
-    words = pc.value_counts(unknown.filter(fits(unknown, r"\D*"))).field("counts")
+    words = pc.value_counts(unknown.filter(fits(unknown, "[^1-9]*"))).field("counts")
     n_markers = np.sort(words.to_numpy())[-_MARKERS:].sum()
     return guess if n_read >= _MOST * (n_read + len(unknown) - n_markers) else None

@@ -105,9 +105,18 @@ def _reader_of(frame: Frame, name: str, roads: Sequence[Road]) -> Days | Number 
     if guess is None or (isinstance(guess.key, Number) and _holds_codes(column)):
         return None
     can_be_served = all(takes(key, roads) for key in guess.key.resolve(str))
-    if not can_be_served and isinstance(guess.key, Number) and len(column.unique()) <= FEW_VALUES:
-        return None  # So few values do as well as levels.
+    if isinstance(guess.key, Number) and len(values := column.unique()) <= FEW_VALUES:
+        # So few values do as well as levels.
+        return guess.key if can_be_served and not _loses_a_value(guess.key, values) else None
     return guess.key
+
+
+def _loses_a_value(number: Number, values: pa.Array) -> bool:
+    """Whether some text with a digit is not read, as ``512 MB`` among sizes in GB."""
+    if kind_of(values.type) != Kind.TEXT:
+        return False
+    unread = decoded(values).filter(number.derive(values).is_null())
+    return bool(pc.match_substring_regex(unread, "[1-9]").true_count)
 
 
 def _holds_codes(column: pa.Array) -> bool:

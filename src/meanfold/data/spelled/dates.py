@@ -57,8 +57,11 @@ _DAY_SHAPES = [
 DATE_SHAPE = rf"(?i)({'|'.join(_DAY_SHAPES)})(,?[T ]{_CLOCK}( ?[ap]m)?({_ZONE})?)?"
 """The pattern of cells that look like dates, whether or not such a day exists."""
 
-PERIOD_SHAPE = rf"(?i)(19|20)\d\d(-\d\d|Q\d)|{_MONTH}[ -](\d\d)?\d\d"
+PERIOD_SHAPE = rf"(?i)(19|20)\d\d(-\d\d|Q\d)|\d\d?/(19|20)\d\d|{_MONTH}[ -](\d\d)?\d\d"
 """The pattern of cells that look like a month or a quarter."""
+
+LONG_SHAPE = rf"(?i)({'|'.join(_WEEKDAYS)}), ({'|'.join(_DAY_SHAPES)})"
+"""The pattern of a spreadsheet's long dates, which begin with the weekday."""
 
 KNOWN_FORMATS = [
     *(ISO, "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%y-%m-%d"),
@@ -70,8 +73,11 @@ KNOWN_FORMATS = [
 ]
 """The formats to try if none is given. Of two that read a column alike, the first is used."""
 
-PERIOD_FORMATS = ["%YQ%q", "%b %Y", "%B %Y", "%b-%Y", "%B-%Y", "%b-%y"]
+PERIOD_FORMATS = ["%YQ%q", "%b %Y", "%B %Y", "%b-%Y", "%B-%Y", "%b-%y", "%m/%Y"]
 """Further formats, for cells of the `PERIOD_SHAPE`."""
+
+LONG_FORMATS = ["%A, %B %d, %Y", "%A, %d %B %Y"]
+"""Further formats, for cells of the `LONG_SHAPE`."""
 
 _DATES_TO_TRY = 100
 """Every known format is tried on this many distinct dates. Only those that fit any go further."""

@@ -181,7 +181,14 @@ def likelier_mark(n_with_point: float, n_with_comma: float) -> DecimalMark | Non
 def mark_of(shapes: Counter[str]) -> DecimalMark:
     """Return the decimal mark of cells, from their `Shapes.counts`. In doubt, it is the point."""
     counts = [sum(n for shape, n in shapes.items() if _amount(shape, mark)) for mark in MARKS]
-    return likelier_mark(*counts) or "point"
+    return likelier_mark(*counts) or ("comma" if _points_part_thousands(shapes) else "point")
+
+
+def _points_part_thousands(shapes: Counter[str]) -> bool:
+    """Whether numbers such as ``1.250`` stand beside ones such as ``950``."""
+    amounts = {shape: _amount(shape, "comma") for shape in shapes}
+    digits = {shape[slice(*one.digits)] for shape, one in amounts.items() if one and one.digits}
+    return "111" in digits and any("." in number for number in digits)
 
 
 def units_of(shapes: Counter[str], mark: DecimalMark) -> list[str]:
