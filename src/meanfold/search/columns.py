@@ -113,7 +113,8 @@ def _reader_of(frame: Frame, name: str, roads: Sequence[Road]) -> Days | Number 
 
 def _loses_a_value(number: Number, values: pa.Array) -> bool:
     """Whether some text with a digit is not read, as ``512 MB`` among sizes in GB."""
-    if kind_of(values.type) != Kind.TEXT:
+    # Bare numbers may come typed in later rows, and would then match no level of text.
+    if not number.unit or kind_of(values.type) != Kind.TEXT:
         return False
     unread = decoded(values).filter(number.derive(values).is_null())
     return bool(pc.match_substring_regex(unread, "[1-9]").true_count)
