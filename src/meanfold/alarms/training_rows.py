@@ -322,8 +322,11 @@ def _fingerprints(plan: EncoderPlan, frame: Frame, rows: Integers) -> _RowPrints
 
 def _scrambled(words: Words) -> Words:
     """Mix the bits of each word. Zero stays zero."""
-    words = (words ^ (words >> np.uint64(32))) * _ODD_MULTIPLIER
-    return words ^ (words >> np.uint64(32))
+    mixed = words >> np.uint64(32)
+    mixed ^= words
+    mixed *= _ODD_MULTIPLIER
+    mixed ^= mixed >> np.uint64(32)
+    return mixed
 
 
 def _hash(values: pa.Array) -> Words:

@@ -209,7 +209,7 @@ def _checksum(fitted: Fitted) -> str:
         for member in table.levels.members:
             digest.update(_as_bytes(member.values.drop_null()))
     for array in arrays:
-        digest.update(np.ascontiguousarray(array, float))
+        digest.update(np.asarray(array, float).ravel().data)
     return digest.hexdigest()[:16]
 
 

@@ -204,7 +204,10 @@ def _repeats_in(table: Rows) -> _Repeats | None:
         rng = np.random.default_rng(0)
         glanced = _rows_for_a_glance(table, rng)
         columns = _compared_columns(table, glanced)
-        if not columns or not _repeat_too_often(list(columns.values()), table.label_marks(glanced)):
+        marks = list(columns.values())
+        if len(marks) == 1 and not classes_of(label := table.label_marks(glanced)).any():
+            marks.append(label)  # One column is no evidence, but amounts can be a second.
+        if not marks or not _repeat_too_often(marks):
             return None
         most_varied_first = sorted(columns, key=lambda column: _n_repeats(columns[column]))
         rows = _whole_sets(table, most_varied_first, rng)
@@ -263,12 +266,10 @@ def _rows_for_a_glance(table: Rows, rng: np.random.Generator) -> Integers:
     return np.union1d(rows, rare[draw(len(rare))])
 
 
-def _repeat_too_often(columns: list[Integers], label: Integers) -> bool:
+def _repeat_too_often(columns: list[Integers]) -> bool:
     """Whether there are more twins than if each column had been shuffled by itself."""
-    if len(columns) == 1 and not classes_of(label).any():
-        columns = [*columns, label]  # One column is no evidence, but amounts can be a second.
     # Rolling each column by another distance parts the rows as a shuffle would.
-    step = len(label) // len(columns)
+    step = len(columns[0]) // len(columns)
     shifted = [np.roll(marks, number * step) for number, marks in enumerate(columns)]
     by_chance = _n_repeats(np.sum(shifted, axis=0))
     standard_error = math.sqrt(2 * by_chance + 1)  # of the difference of two such counts
