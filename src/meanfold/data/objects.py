@@ -84,8 +84,7 @@ def _of_one_class(column: Any, types: set[type]) -> pa.Array | None:
         ids = pa.Array.from_buffers(pa.binary(16), len(column), [None, pa.py_buffer(data)])
         return uuid_texts(ids)
     if class_ is date:
-        days = np.fromiter(map(date.toordinal, column), np.int32, len(column))
-        return pa.array(days - date(1970, 1, 1).toordinal(), pa.date32())
+        return pa.array(column, pa.date32())
     if issubclass(class_, datetime):
         is_naive = set(map(is_, map(attrgetter("tzinfo"), column), repeat(None)))
         if len(is_naive) == 1:
