@@ -3,6 +3,7 @@ import os
 import pytest
 
 from libraries import LIBRARIES
+from meanfold import InstallError
 from meanfold.data import versions
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -19,7 +20,9 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     if config.getoption("--skip-refused-versions"):
-        versions.MeanfoldError = lambda why, _: pytest.skip(why, allow_module_level=True)
+        versions.InstallError = lambda *message, **fields: pytest.skip(
+            str(InstallError(*message, **fields)), allow_module_level=True
+        )
     config.addinivalue_line("markers", "on_training_rows: transforms training rows on purpose")
 
 

@@ -13,9 +13,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import meanfold as mf
-from meanfold.data.frames import read_vector
 from meanfold.data.objects import from_objects
 from meanfold.data.values import canonical
+from meanfold.data.vectors import read_vector
 from meanfold.levels import Dictionary, Levels
 
 UNSEEN = -1

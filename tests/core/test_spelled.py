@@ -16,8 +16,8 @@ import pytest
 import meanfold as mf
 import roads
 from lazy_frames import LOCAL, collect, lazy
-from meanfold.data.frames import read_vector
 from meanfold.data.registry import Saveable
+from meanfold.data.vectors import read_vector
 from meanfold.extend import Member
 from meanfold.keys import guess_key
 from spelled_samples import AMOUNTS, DATES, days, fitted, table

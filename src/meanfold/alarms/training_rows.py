@@ -25,9 +25,10 @@ from numpy.typing import NDArray
 from scipy.special import bdtr, bdtrc, gammainccinv
 
 from meanfold.data.arithmetic import Floats, Integers, Mask
-from meanfold.data.frames import Frame, read_vector
+from meanfold.data.frames import Frame
 from meanfold.data.sorting import run_starts
 from meanfold.data.values import MIXED, Kind, decoded, kind_of, to_floats
+from meanfold.data.vectors import read_vector
 from meanfold.levels.hashing import Words, value_words
 from meanfold.plan.planning import EncoderPlan
 

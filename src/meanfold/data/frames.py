@@ -20,8 +20,6 @@ from scipy import sparse
 
 from meanfold.data.arithmetic import Floats, Integers, quantiles_of
 from meanfold.data.dates import zones_in
-from meanfold.data.objects import from_objects
-from meanfold.data.sorting import number_by_first_row
 from meanfold.data.threads import Once
 from meanfold.data.values import (
     SAMPLE,
@@ -33,6 +31,15 @@ from meanfold.data.values import (
     to_floats,
     were_float32,
 )
+from meanfold.data.vectors import (
+    ARROW_VECTORS,
+    is_categorical,
+    is_complex,
+    is_number_type,
+    is_of,
+    is_unknown_to_arrow,
+    read_vector,
+)
 from meanfold.data.versions import has_modules
 from meanfold.errors import (
     DataError,
@@ -41,11 +48,6 @@ from meanfold.errors import (
     require_distinct_columns,
 )
 
-_ARROW_VECTORS = (pa.Array, pa.ChunkedArray)
-_MANY_ROWS = 200_000
-"""For fewer rows, polars itself converts a categorical column faster."""
-_MOST_CODES_PER_ROW = 4
-"""With more codes than this for each row, a table of them all costs more than hashing."""
 _EXACT_IN_FLOAT = 2**53
 """Up to this, float64 holds every whole number."""
 
@@ -88,7 +90,7 @@ class Frame:
             vector = self._vector(name)
             if is_categorical(vector):
                 self._categorical.add(name)
-            if _is_complex(vector):
+            if is_complex(vector):
                 raise DataError(
                     "Complex data not supported: column {column!r} can only pass through.",
                     "Leave it out of `keys`, or convert it to text.",
@@ -123,7 +125,7 @@ class Frame:
         """Tell what sort of values a column holds."""
         if self.has_number_type(name):
             return Kind.NUMBER
-        if name not in self._columns and _is_complex(self._vector(name)):
+        if name not in self._columns and is_complex(self._vector(name)):
             return Kind.COMPLEX
         type_ = self.column(name).type
         return Kind.CATEGORICAL if name in self._categorical else kind_of(type_)
@@ -239,7 +241,7 @@ class _PolarsFrame(Frame):
     def has_number_type(self, name: str) -> bool:
         dtype = self._vector(name).dtype
         is_number = dtype.is_float() or dtype.is_integer() or type(dtype).__name__ == "Boolean"
-        return is_number and not _is_unknown_to_arrow(dtype)
+        return is_number and not is_unknown_to_arrow(dtype)
 
     def rows_of(self, name: str, rows: Integers) -> pa.Array:
         return read_vector(self._vector(name)[rows])
@@ -266,7 +268,7 @@ class _PandasFrame(Frame):
         return list(self.native.dtypes)
 
     def has_number_type(self, name: str) -> bool:
-        return _is_number_type(self._dtypes[self.position[name]])
+        return is_number_type(self._dtypes[self.position[name]])
 
     def numbers_at(self, names: Sequence[str], rows: Integers) -> Floats:
         few = self.native.take(rows).take([self.position[name] for name in names], axis=1)
@@ -352,7 +354,7 @@ class _ArrayFrame(Frame):
 
     def has_number_type(self, name: str) -> bool:
         if self.native.dtype != object:
-            return _is_number_type(self.native.dtype)
+            return is_number_type(self.native.dtype)
         index, vector = self.position[name], self._vector(name)
         if index not in self._are_floats:
             # An array has a single type, so beside text its floats are objects.
@@ -416,13 +418,13 @@ def _ranges(positions: Sequence[int]) -> list[tuple[int, int]]:
 
 def read_frame(X: Any) -> Frame:
     """Wrap a pandas, polars or PyArrow table, or what NumPy reads. A vector is one column."""
-    if _is_of(X, "pandas", "Series") or _is_of(X, "polars", "Series"):
+    if is_of(X, "pandas", "Series") or is_of(X, "polars", "Series"):
         X = X.to_frame()
-    elif isinstance(X, _ARROW_VECTORS):
+    elif isinstance(X, ARROW_VECTORS):
         X = pa.table({"x0": X})
-    if _is_of(X, "pandas", "DataFrame"):
+    if is_of(X, "pandas", "DataFrame"):
         return _PandasFrame(X, X.columns.tolist())
-    if _is_of(X, "polars", "DataFrame"):
+    if is_of(X, "polars", "DataFrame"):
         return _PolarsFrame(X, X.columns)
     if isinstance(X, pa.Table | pa.RecordBatch):
         return _ArrowFrame(X, X.column_names)
@@ -451,11 +453,6 @@ def read_frame(X: Any) -> Frame:
     return _ArrayFrame(array)
 
 
-def _is_of(value: object, library: str, class_name: str) -> bool:
-    """Tell whether a value has a class of a library, without importing that."""
-    return isinstance(value, getattr(sys.modules.get(library), class_name, ()))
-
-
 def _is_one_column(X: Any, array: np.ndarray) -> bool:
     """Whether a vector is meant as a column.
 
@@ -466,76 +463,10 @@ def _is_one_column(X: Any, array: np.ndarray) -> bool:
     return array.dtype.kind != "f"
 
 
-def _is_number_type(dtype: Any) -> bool:
-    """Whether a type of NumPy or pandas holds numbers, and none that are too wide for Arrow."""
-    return dtype.kind in "iufb" and getattr(dtype, "itemsize", 0) <= 8
-
-
-def _is_unknown_to_arrow(polars_type: Any) -> bool:
-    return type(polars_type).__name__ in ("Object", "Int128", "UInt128")
-
-
-def _is_complex(vector: Any) -> bool:
-    return getattr(getattr(vector, "dtype", None), "kind", None) == "c"
-
-
-def read_vector(vector: Any) -> pa.Array:
-    """Convert one column of any library, or a list, to canonical values."""
-    if isinstance(vector, _ARROW_VECTORS):
-        return canonical(vector)
-    if _is_of(vector, "polars", "Series"):
-        if _is_unknown_to_arrow(vector.dtype):
-            return from_objects(vector.to_list())
-        if type(vector.dtype).__name__ == "Categorical":
-            return _read_polars_categorical(vector)
-        return canonical(vector.to_arrow())
-    if _is_of(vector, "pandas", "Series"):
-        return _read_pandas_series(vector)
-    return from_objects(vector if isinstance(vector, list) else np.asarray(vector))
-
-
-def _read_polars_categorical(series: Any) -> pa.Array:
-    """List the categories as they first occur, as ``to_arrow`` does, but without hashing rows.
-
-    All columns of polars share one set of codes, of which these rows may hold very few.
-    """
-    n_rows, physical = len(series), series.to_physical()
-    if n_rows < _MANY_ROWS or (n_codes := (physical.max() or 0) + 1) > _MOST_CODES_PER_ROW * n_rows:
-        return canonical(series.to_arrow())
-    first_rows, codes = number_by_first_row(physical.fill_null(n_codes).to_numpy(), n_codes)
-    categories = canonical(series.gather(first_rows).cast(str).to_arrow())
-    indices = pa.array(codes, mask=codes == len(categories) if series.null_count() else None)
-    return pa.DictionaryArray.from_arrays(indices, categories, safe=False)
-
-
-def _read_pandas_series(series: Any) -> pa.Array:
-    dtype = series.dtype
-    if type(dtype).__name__ == "CategoricalDtype":
-        if len(dtype.categories) > len(series):
-            series = series.cat.remove_unused_categories()  # Arrow would convert all of them.
-        if series.dtype.categories.dtype == object:
-            codes = series.array.codes
-            categories = from_objects(series.dtype.categories.to_numpy())
-            return pa.DictionaryArray.from_arrays(codes, categories, mask=codes < 0)
-    if isinstance(dtype, np.dtype) or type(dtype).__name__ == "SparseDtype":
-        return from_objects(series.to_numpy())
-    return from_objects(series.array)
-
-
-def is_categorical(vector: Any) -> bool:
-    """Whether a column of any library was declared as categories."""
-    if isinstance(vector, _ARROW_VECTORS):
-        return isinstance(vector.type, pa.DictionaryType)
-    dtype = getattr(vector, "dtype", None)
-    if isinstance(getattr(dtype, "pyarrow_dtype", None), pa.DictionaryType):
-        return True
-    return type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
-
-
 def is_lazy(X: Any) -> bool:
     """Whether a table lives in an engine: polars lazy, DuckDB or Spark."""
     return (
-        _is_of(X, "polars", "LazyFrame")
+        is_of(X, "polars", "LazyFrame")
         or type(X).__name__ == "DuckDBPyRelation"
         or type(X).__module__.startswith("pyspark.sql")
     )

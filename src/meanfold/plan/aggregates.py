@@ -15,8 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats
-from meanfold.data.frames import Frame, read_frame, read_vector
+from meanfold.data.frames import Frame, read_frame
 from meanfold.data.values import Kind, kind_of, to_floats
+from meanfold.data.vectors import read_vector
 from meanfold.errors import DataError, ParameterError, choices
 from meanfold.keys import (
     AggregatedKey,

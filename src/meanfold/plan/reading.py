@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from narwhals.stable.v2 import dependencies
 
 from meanfold.data.arithmetic import Floats, Integers
-from meanfold.data.frames import Frame, is_categorical, read_frame, read_vector
+from meanfold.data.frames import Frame, read_frame
 from meanfold.data.values import (
     Kind,
     as_mixed,
@@ -25,6 +25,7 @@ from meanfold.data.values import (
     to_floats,
     to_mask,
 )
+from meanfold.data.vectors import is_categorical, read_vector
 from meanfold.errors import DataError, ParameterError, refuse_weights_of
 from meanfold.keys import column_name
 from meanfold.levels import Dictionary

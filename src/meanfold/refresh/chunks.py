@@ -11,8 +11,9 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.frames import Frame, is_lazy, read_frame, read_vector
+from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.data.values import Kind, decoded, kind_of, to_floats, to_mask
+from meanfold.data.vectors import read_vector
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.errors import DataError, ParameterError, WrongTypeError, listed

@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.arithmetic import Integers, Mask
-from meanfold.data.frames import read_vector
 from meanfold.data.values import (
     MIXED,
     Kind,
@@ -24,6 +23,7 @@ from meanfold.data.values import (
     kind_of,
     require_comparable,
 )
+from meanfold.data.vectors import read_vector
 from meanfold.errors import DataError, ParameterError, listed
 from meanfold.keys import Column, Key, Keys, Member, MergedLevels, Path, column_name
 from meanfold.levels import Dictionary, Levels
