@@ -180,6 +180,43 @@ def test_a_level_that_drifts_carries_its_latest_value_forward():
     assert r2_score(y[4000:], pipeline.predict(X[4000:])) > 0.85
 
 
+def test_spans_serve_only_in_crosses():
+    rng = np.random.default_rng(0)
+    day, shop = np.divmod(np.arange(2000), 10)
+    level = rng.normal(size=(200, 10)).cumsum(axis=0) + 10 * np.sin(np.arange(200) / 15)[:, None]
+    X = pd.DataFrame({"date": START + pd.to_timedelta(day, "D"), "shop": [f"s{s}" for s in shop]})
+    report = mf.AutoTargetEncoder().fit(X, level[day, shop]).report_
+    spans = report[report.key.str.contains("_span") & (report.decision != "no gain")]
+    assert "added" in set(spans.decision)
+    assert "in joint" not in set(spans.decision)
+    assert spans.key.str.startswith("shop_x_").all()
+
+
+@pytest.mark.parametrize(
+    ("when", "is_added"),
+    [
+        ("one day a pair", False),
+        ("any day", True),
+        ("always one day", True),
+        ("seldom known", True),
+    ],
+)
+def test_a_cross_that_stands_in_for_the_date_is_not_added(when, is_added):
+    rng = np.random.default_rng(0)
+    pair = np.sort(rng.integers(225, size=2000))
+    day_of_pair = rng.permutation(225)[pair]
+    day = {
+        "one day a pair": day_of_pair,
+        "any day": rng.integers(225, size=2000),
+        "always one day": np.zeros(2000),
+        "seldom known": np.where(rng.random(2000) < 0.1, day_of_pair, np.nan),
+    }[when]
+    X = pd.DataFrame({"agent": pair // 15, "room": pair % 15}).astype("category")
+    X["date"] = START + pd.to_timedelta(day, "D")
+    y = rng.normal(size=225)[pair] + rng.normal(size=2000)
+    assert ("agent_x_room" in mf.AutoTargetEncoder().fit_transform(X, y)) == is_added
+
+
 def test_spans_by_hand():
     days = [
         "2020-05-05",

@@ -24,6 +24,7 @@ from meanfold.keys import (
     Number,
     OfDate,
     Plain,
+    Spans,
     TokensKey,
     partitions_among,
 )
@@ -159,6 +160,11 @@ class Candidates:
             factors.append(Factor(member, n_levels, alone, not is_id, held_out))
         return factors
 
+    def held_out_for_crosses(self) -> list[HeldOutDays]:
+        """The days to hold out for a cross that has no factor made from a date."""
+        by_date = (dates.held_out_for_crosses() for dates in self._dates.values())
+        return [days for days in by_date if days]
+
     def text_keys(self) -> list[tuple[TrialKind, Key]]:
         """For the texts that are keys as wholes: their `Items`, and then their `Tokens`."""
         frame = self._sample.frame
@@ -184,8 +190,12 @@ class Candidates:
         return [(kind, key) for kind, key in keys if self._can_serve(key)]
 
     def joint_of(self, keys: Sequence[Key]) -> Key | None:
-        """The joint score of some keys, if it can be fitted and there are two or more to join."""
-        terms = list(dict.fromkeys(key.members for key in keys if not key.reads_labels))
+        """The joint score of some keys, if it can be fitted and there are two or more to join.
+
+        It holds no spans. They go stale on later days, and would spoil the whole score.
+        """
+        lasting = (key for key in keys if not any(isinstance(one, Spans) for one in key.members))
+        terms = list(dict.fromkeys(key.members for key in lasting if not key.reads_labels))
         if len(terms) < 2 or not self._scheme.has_splits or not self._can_refit:
             return None
         joint = JointKey.of(terms, unused_name("joint", self._taken))

@@ -1,13 +1,15 @@
-"""Judging a key that is made from a date on days that it has not seen.
+"""Judging the keys of a dated table on days that they have not seen.
 
-Under random folds, such a key finds the other rows of a row's own day, and so seems to gain all
-that made that day good or bad. New rows come on new days. So the key is measured a second time,
-with whole days held out:
+Under random folds, a key that is made from a date finds the other rows of a row's own day, and so
+seems to gain all that made that day good or bad. New rows come on new days. So the key is measured
+a second time, with whole days held out:
 
 - A key of `Spans` gives later days the value of the latest span. It has to show that a day is like
   the days around it, so single days are held out.
 - A part of a date, such as the month, knows nothing of later days until its value comes round
   again. It has to show that it does, so long stretches of days are held out.
+- A cross of other columns can stand in for the date, as a price and a lead time do for one party's
+  bookings. It too has to hold on other stretches.
 """
 
 import math
@@ -74,9 +76,10 @@ class HeldOutDays:
         """The gain that counts for a key, of the two that were measured."""
         if not self._in_stretches:
             return in_training if on_new_days.z >= HINT_Z else Gain()
-        if on_new_days.z <= 0 or on_new_days.share < _LEAST_SHARE_THAT_RECURS * in_training.share:
+        agrees = on_new_days.z * in_training.z > 0
+        if not agrees or on_new_days.share < _LEAST_SHARE_THAT_RECURS * in_training.share:
             return Gain()
-        return min(in_training, on_new_days, key=lambda gain: gain.z)
+        return min(in_training, on_new_days, key=lambda gain: abs(gain.z))
 
 
 def blocks_to_screen(sample: Sample, held_out: Sequence[HeldOutDays]) -> Integers | None:
@@ -122,6 +125,14 @@ class DateColumn:
                     Spans(self._date.column, days, str(start), count, **self._date.reading)
                 )
         return spans
+
+    def held_out_for_crosses(self) -> HeldOutDays | None:
+        """How to hold out days for a cross of other columns, if the dates order the rows in time.
+
+        They do not if most are missing, or if they are too few to fill the stretches.
+        """
+        orders_rows = np.isnan(self._days).mean() < 0.5 and self._stretches.n_blocks == _N_FOLDS
+        return self._stretches if self._holds_out_days and orders_rows else None
 
     def held_out_for(self, member: Member) -> HeldOutDays | None:
         """How to hold out days for a member, or None if it is not made from this date."""

@@ -28,7 +28,6 @@ _KIND_OF_MEMBER: dict[type, TrialKind] = {
     Bins: "bins",
     Exact: "exact",
     Calendar: "calendar",
-    Spans: "spans",
 }
 
 _BUDGET_FOR_PAIRS = 0.4
@@ -175,7 +174,8 @@ class EncodedKey:
 class Discovery:
     """Forward selection: every accepted key joins ``model``, so that later ones must add to it.
 
-    At most ``budget`` crosses are screened.
+    At most ``budget`` crosses are screened. ``held_out`` are the days to hold out for a cross whose
+    factors ask for none.
     """
 
     def __init__(
@@ -185,12 +185,14 @@ class Discovery:
         model: GainModel,
         budget: int,
         progress: Progress,
+        held_out: list[HeldOutDays],
     ) -> None:
         self._sample = sample
         self._factors = factors
         self._model = model
         self._budget = budget
         self._progress = progress
+        self._held_out = held_out
         self.trials: dict[Key, Trial] = {}
         """The latest measurement of every key that was measured."""
         self.accepted: list[EncodedKey] = []
@@ -212,6 +214,10 @@ class Discovery:
         """Try each factor alone. Coarse bins come first, so finer ones have to add to them."""
         keys = {Key((factor.alone,)): factor.held_out for factor in self._factors if factor.alone}
         for key, held_out in keys.items():
+            if isinstance(key.members[0], Spans):
+                # Trees cut the date themselves. So spans get no column, and crosses must beat them.
+                EncodedKey.of(self._sample, key, ()).add_to(self._model)
+                continue
             encoded = EncodedKey.of(self._sample, key, held_out)
             if self._measure(encoded).z >= least_z(len(keys), len(self.accepted)):
                 self._accept(encoded)
@@ -358,7 +364,7 @@ class Discovery:
 
     def _held_out_for(self, cross: Combination) -> list[HeldOutDays]:
         of_factors = (self._factors[index].held_out for index in cross)
-        return list(dict.fromkeys(chain.from_iterable(of_factors)))
+        return list(dict.fromkeys(chain.from_iterable(of_factors))) or self._held_out
 
     def _key_of(self, cross: Combination) -> Key:
         return Key(tuple(self._factors[index].member for index in cross))

@@ -166,7 +166,12 @@ class Search:
         """Find the bins and crosses that gain more than chance, and return each with its trial."""
         # It gets a copy of the model, since not all that it accepts will earn a column.
         discovery = Discovery(
-            self.sample, factors, self._model.copy(), self._limits.max_candidates, self._progress
+            self.sample,
+            factors,
+            self._model.copy(),
+            self._limits.max_candidates,
+            self._progress,
+            self._candidates.held_out_for_crosses(),
         )
         discovery.find_singles()
         discovery.find_crosses(proposals, self._rng)

@@ -32,7 +32,7 @@ _QUIET_SECONDS = 10.0
 _SECONDS_BETWEEN_LINES = 5.0
 
 TrialKind: TypeAlias = Literal[
-    "bins", "exact", "calendar", "spans", "tokens", "items", "cross", "joint", "count"
+    "bins", "exact", "calendar", "tokens", "items", "cross", "joint", "count"
 ]
 Decision: TypeAlias = Literal[
     "added",
