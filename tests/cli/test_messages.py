@@ -124,7 +124,7 @@ def test_a_refusal_of_the_command_is_like_those_of_the_library(meanfold, options
 def test_a_remedy_that_only_works_in_python_is_replaced(meanfold, refused):
     put("in.csv", as_csv(ROWS, HEADER))
     meanfold("encode in.csv --target y --keys k --time t --window 9 --out out")
-    assert refused("export out --sql duckdb").endswith("Use `meanfold apply`.\n")
+    assert refused("export out --sql duckdb").endswith("or use `meanfold apply`.\n")
     said = refused("encode in.csv --target y --optimal-bins w --cv loo --out other")
     assert said.endswith("Use --cv 5 or --fold, or --bins.\n")
 

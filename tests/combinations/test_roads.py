@@ -179,6 +179,9 @@ def options_of(case):
             options += [f"--{name.replace('_', '-')} {each}"]
     if case.period:
         options += [f"--period {case.period}"]
+        # A CSV file has only the offsets of a zone.
+        if zone := getattr(case.arrow(case.rows)[TIME].type, "tz", None):
+            options += [f"--zone {zone}"]
     smooth = case.smooth
     if isinstance(smooth, mf.Sigmoid):
         smooth = f"sigmoid:{smooth.midpoint},{smooth.width}"

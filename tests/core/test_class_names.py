@@ -10,8 +10,9 @@ AWKWARD = ["low, slow", "low slow", "<30", "lt30", "other: misc", "[1]", '{"a"}'
 
 
 def rows(classes):
+    """Each class has a level of its own, which is the class's place in the list."""
     y = np.repeat(classes, 10)
-    return pd.DataFrame({"k": y}), y
+    return pd.DataFrame({"k": np.repeat(range(len(classes)), 10)}), y
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ def test_names_of_outputs(classes, labels, tmp_path):
     X, y = rows(classes)
     mf.TargetEncoder(smooth=0).fit(X, y).save(tmp_path / "saved")
     encoder = mf.load(tmp_path / "saved")
-    encoded = encoder.transform(pd.DataFrame({"k": classes}))
+    encoded = encoder.transform(pd.DataFrame({"k": range(3)}))
     assert list(encoded) == [f"k_{label}" for label in labels]
     np.testing.assert_array_equal(encoded, np.eye(3))
     assert list(encoder.classes_) == classes

@@ -69,7 +69,7 @@ REFUSALS = {
     "time in SQL": (ValueError, lambda: fit(cv=mf.Past("day", window="7d")).to_sql("rows")),
     "a merge of other keys": (ValueError, lambda: fit().merge(fit("age"))),
     "a merge with text": (TypeError, lambda: fit().merge("encoder")),
-    "more rows for a median": (ValueError, lambda: fit(stats="median").partial_fit(ROWS, "sold")),
+    "fewer rows for a median": (ValueError, lambda: fit(stats="median").retract(ROWS, "sold")),
     "a median on DuckDB": (ValueError, lambda: fit(rows=on_duckdb(), stats="median")),
     "an unknown key on DuckDB": (ValueError, lambda: fit("town", on_duckdb())),
     "a file of another kind": (ValueError, lambda: mf.load(__file__)),

@@ -153,6 +153,13 @@ def test_an_event_is_served_as_json_gives_it():
     assert features.observe(event).transform_one(later)["card_amount_sum"] == 61.5
 
 
+def test_text_in_a_column_that_passed_as_numbers_is_refused():
+    X = pd.DataFrame({"shop": ["a", "b"] * 5, "price": np.arange(10.0)})
+    features = mf.Features([mf.TargetEncoder("shop")], remainder="numbers").fit(X, [0, 1] * 5)
+    with pytest.raises(mf.DataError, match="'price' held numbers at fit"):
+        features.transform(pd.DataFrame({"shop": ["a", "b"], "price": ["1.5", "?"]}))
+
+
 # What gives the label away
 
 

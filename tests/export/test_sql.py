@@ -76,7 +76,7 @@ def test_doubles_round_trip(engine):
     rng = np.random.default_rng(0)
     y = rng.normal(size=400) * 10.0 ** rng.integers(-100, 100, 400)
     train = rows(key=y)
-    encoder = mf.TargetEncoder(["key", mf.Bins("key", np.sort(y))], stats="max").fit(train, y)
+    encoder = mf.TargetEncoder(["key", mf.Bins("key", np.sort(y))], stats="max").fit(train, -y)
     engine.check(encoder, rows(key=np.concatenate([y, np.nextafter(y, np.inf)])))
 
 

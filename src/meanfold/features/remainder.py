@@ -76,6 +76,13 @@ class Passed:
 
     def of_table(self, frame: Frame, names: Sequence[str]) -> Any:
         """Return the named columns as a table of the user's library."""
+        for name in self.numbers:
+            if not frame.has_number_type(name) and frame.kind(name) in (Kind.TEXT, Kind.MIXED):
+                raise DataError(
+                    "Column {column!r} held numbers at fit, but holds text now.",
+                    "Convert it to numbers, with NaN for a marker such as '?'.",
+                    column=name,
+                )
         # pandas holds decimals, and booleans with gaps, as objects. Models refuse such a column.
         as_objects = [
             name
