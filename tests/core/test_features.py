@@ -206,7 +206,8 @@ def test_a_part_that_chooses_its_keys_does_not_see_the_known_time_of_another(kin
     rng = np.random.default_rng(0)
     fraud, day = rng.integers(2, size=300), np.arange(300)
     columns = {"shop": rng.choice(["a", "b"], 300), "card": rng.choice(["x", "y"], 300)}
-    columns |= {"time": np.datetime64("2024-01-01T10:00:00", "us") + day * 10**6, "fraud": fraud}
+    times = np.datetime64("2024-01-01T10:00:00", "us") + day * np.timedelta64(1, "s")
+    columns |= {"time": times, "fraud": fraud}
     columns["known"] = np.where(fraud, "2024-01-02", "2024-02-01")
     late = mf.TargetEncoder("shop", stats=["sum"], cv=mf.Past("time", known="known"))
     features = mf.Features([late, kind()], remainder="numbers")

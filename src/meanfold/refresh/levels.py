@@ -92,7 +92,7 @@ def _unite_values(first: Dictionary, second: Dictionary, column: str) -> Union[D
 
     def with_missing(codes: Integers, side: Dictionary) -> Integers:
         if side.values.null_count:
-            codes = np.append(codes, len(values) - 1)
+            codes = np.concatenate([codes, [len(values) - 1]])
         return codes.astype(np.int32)
 
     return Union(
