@@ -361,6 +361,19 @@ def require_distinct_columns(names: Sequence[str]) -> None:
         )
 
 
+def refuse_missing_columns(
+    problem: str, missing: Sequence[str], available: Iterable[str]
+) -> NoReturn:
+    """Refuse rows that lack some columns. The template ``problem`` has the field ``missing``."""
+    raise DataError(
+        problem,
+        "{hint}",
+        column=missing[0],
+        missing=listed(missing),
+        hint=choices(missing[0], available),
+    )
+
+
 def refuse_weights_of(held: str, column: str | None = None) -> NoReturn:
     """Refuse weights that are not numbers. ``held`` says what they are instead, such as text."""
     raise DataError(

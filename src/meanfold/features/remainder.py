@@ -10,7 +10,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column
 from meanfold.data.values import Kind, kind_of, to_floats
 from meanfold.engines.row.program import Row
-from meanfold.errors import DataError, choices, listed
+from meanfold.errors import DataError, refuse_missing_columns
 from meanfold.plan.options import Options, Remainder
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
@@ -65,12 +65,10 @@ class Passed:
         present = set(names)
         missing = [n for n in self.columns if n not in present and n not in self.optional]
         if missing:
-            raise DataError(
+            refuse_missing_columns(
                 "The rows lack the column(s) {missing}, which passed through at fit.",
-                "{hint}",
-                column=missing[0],
-                missing=listed(missing),
-                hint=choices(missing[0], names),
+                missing,
+                names,
             )
         return [name for name in self.columns if name in present]
 

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 
 from meanfold.data.arithmetic import Operand
-from meanfold.errors import DataError, ParameterError, choices, listed
+from meanfold.errors import DataError, ParameterError, listed, refuse_missing_columns
 from meanfold.keys import Key, NumberKey
 from meanfold.plan.abilities import Road, refusal
 from meanfold.plan.options import Options
@@ -182,12 +182,8 @@ class Plan(ABC):
         present = set(names)
         missing = [name for name in self.required if name not in present]
         if missing:
-            raise DataError(
-                "X lacks the column(s) {missing} that it had at fit.",
-                "{hint}",
-                column=missing[0],
-                missing=listed(missing),
-                hint=choices(missing[0], names),
+            refuse_missing_columns(
+                "X lacks the column(s) {missing} that it had at fit.", missing, names
             )
 
     def renamed(self, columns: Sequence[str]) -> Self:

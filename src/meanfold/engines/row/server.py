@@ -23,7 +23,7 @@ from meanfold.engines import memory
 from meanfold.engines.row.layers import Layers
 from meanfold.engines.row.past import PastProgram
 from meanfold.engines.row.program import Program, Row
-from meanfold.errors import DataError, WrongTypeError, choices, listed
+from meanfold.errors import WrongTypeError, listed, refuse_missing_columns
 from meanfold.plan.options import Jobs
 from meanfold.schemes.timeline import Timeline
 from meanfold.schemes.times import Ticks
@@ -176,12 +176,8 @@ class Server:
         named = {by_position.get(label, str(label)): value for label, value in row.items()}
         missing = [name for name in columns if name not in named]
         if missing:
-            raise DataError(
-                "The row lacks {missing}; for a missing value give None.",
-                "{hint}",
-                column=missing[0],
-                missing=listed(missing),
-                hint=choices(missing[0], named),
+            refuse_missing_columns(
+                "The row lacks {missing}; for a missing value give None.", missing, named
             )
         return named
 
