@@ -93,6 +93,30 @@ def test_digits_that_were_made_text_stay_categories():
     assert mf.AutoTargetEncoder().fit(X, np.arange(200.0) % 3).encoder_.keys == ["store"]
 
 
+@pytest.mark.parametrize("strays", [["?"], ["SKU12", "239246776.1", "10452"], ["none given"] * 40])
+def test_long_codes_stay_categories_beside_stray_cells(strays):
+    codes = np.random.default_rng(0).integers(239_000_000, 241_000_000, 50).astype(str)
+    X = pd.DataFrame({"item": [*np.tile(codes, 4), *strays]})
+    assert mf.AutoTargetEncoder().fit(X, np.arange(len(X)) % 3 / 2).encoder_.keys == ["item"]
+
+
+@pytest.mark.parametrize(
+    "amounts",
+    [
+        np.tile(np.arange(18, 68), 4),
+        np.tile(np.arange(20_000, 45_000, 500), 4),
+        np.tile(np.arange(20_995, 70_995, 1000), 4),
+        np.arange(20_001, 80_001, 301),
+        np.tile(np.arange(5_001, 55_001, 1001), 4),
+    ],
+    ids=["short", "round", "just under round", "distinct", "of two widths"],
+)
+def test_whole_amounts_beside_a_marker_are_numbers(amounts):
+    X = pd.DataFrame({"x": [*amounts.astype(str), "?"]})
+    found = mf.AutoTargetEncoder().fit_transform(X, np.arange(len(X)) % 3 / 2)
+    np.testing.assert_array_equal(found.x_number, [*amounts, np.nan])
+
+
 def test_a_rare_size_in_another_unit_keeps_its_level():
     X = pd.DataFrame({"memory": ["2 GB", "4 GB"] * 49 + ["512 MB"] * 2})
     auto = mf.AutoTargetEncoder(smooth=0).fit(X, [2.0, 4.0] * 49 + [0.5] * 2)

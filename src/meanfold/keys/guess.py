@@ -1,6 +1,7 @@
 """`guess_key`: whether a column that is not typed as numbers or dates holds them all the same."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,9 @@ _MARKERS = 3
 
 _WIDTH_OF_CODES = 5
 """Bare digits that all have one width, of at least this, are codes such as zip codes."""
+
+_ROUND = r"\d+(0|9[59])"
+"""The pattern of prices as people set them: 12500, 12995, 12999."""
 
 
 class Guess(NamedTuple):
@@ -145,16 +149,29 @@ def _number_for(column: pa.Array, name: str, sample: pa.Array) -> Number | None:
 
 
 def _holds_codes(column: pa.Array) -> bool:
-    texts = _as_text(column)
+    texts = _as_text(column).drop_null()
     shapes = Shapes(texts).counts()
     if any(re.fullmatch(CODE, shape) for shape in shapes):
         return True
-    if len(shapes) != 1:
+    widths = Counter({len(shape): n for shape, n in shapes.items() if shape.isdigit()})
+    if not widths:
         return False
-    [(shape, n_cells)] = shapes.items()
-    # With a marker among them, digits may be text for that reason alone.
-    has_markers = n_cells < len(texts) - texts.null_count
-    return shape.isdigit() and len(shape) >= _WIDTH_OF_CODES and not has_markers
+    [(width, n_cells)] = widths.most_common(1)
+    if width < _WIDTH_OF_CODES:
+        return False
+    if n_cells == len(texts):
+        return True
+    # Amounts may be text only for a stray cell. But they seldom repeat, unless they are round.
+    numbered = texts.filter(pc.match_substring_regex(texts, "[1-9]"))
+    if n_cells < NEARLY_ALL * len(numbered):
+        return False
+    return mostly_repeats(numbered) and not _are_most(fits(numbered, _ROUND))
+
+
+def mostly_repeats(cells: pa.Array) -> bool:
+    """Whether most cells have a value that another has too."""
+    sizes = pc.value_counts(cells).field("counts")
+    return bool(pc.equal(sizes, 1).true_count < len(cells) / 2)
 
 
 def _if_nearly_all_read(key: Number | Days, present: pa.Array) -> Guess | None:

@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 
 from meanfold.data.dates import holds_dates
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.spelled.cells import TEXT, trimmed
+from meanfold.data.spelled.cells import TEXT, fits, trimmed
 from meanfold.data.values import SAMPLE, Kind, bare, decoded, has_fractions, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import Days, Number, NumberKey, guess_key
+from meanfold.keys.guess import mostly_repeats
 from meanfold.levels import Dictionary
 from meanfold.plan.abilities import Road, takes
 
@@ -129,10 +130,8 @@ def _holds_codes(column: pa.Array) -> bool:
     if kind not in (Kind.TEXT, Kind.MIXED):
         return False
     cells = decoded(column).drop_null()
-    texts, sizes = pc.value_counts(bare(cells) if kind == Kind.MIXED else cells).flatten()
-    if pc.match_substring_regex(texts, r"^-?\d+$").false_count:
-        return False
-    return bool(pc.equal(sizes, 1).true_count < pc.sum(sizes).as_py() / 2)
+    texts = bare(cells) if kind == Kind.MIXED else cells
+    return not fits(texts.unique(), r"-?\d+").false_count and mostly_repeats(texts)
 
 
 def is_empty(frame: Frame, name: str) -> bool:
