@@ -215,3 +215,14 @@ def test_table():
     assert encoder.table("os")["os_mean"].tolist() == [0.5, 0, 1]
     with pytest.raises(ValueError, match="Did you mean 'city'"):
         encoder.table("cty")
+
+
+@pytest.mark.parametrize(
+    ("X", "given"),
+    [({"city": ["a", "b"]}, "a dict"), ([{"city": "a"}, {"city": "b"}], "a list of dicts")],
+)
+def test_dicts_are_refused_with_the_way_to_make_a_table(X, given):
+    fitted = mf.TargetEncoder().fit(pd.DataFrame(X), [0, 1])
+    for call in (fitted.transform, mf.Aggregator("city").fit, lambda X: fitted.fit(X, [0, 1])):
+        with pytest.raises(mf.errors.DataError, match=rf"not {given}\..*DataFrame\(X\)"):
+            call(X)
