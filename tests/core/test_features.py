@@ -288,24 +288,6 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.on_training_rows
-@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
-@pytest.mark.parametrize(
-    "check",
-    [
-        estimator_checks.check_set_output_transform,
-        estimator_checks.check_set_output_transform_pandas,
-        estimator_checks.check_set_output_transform_polars,
-        estimator_checks.check_global_output_transform_pandas,
-        estimator_checks.check_transformer_get_feature_names_out,
-        estimator_checks.check_transformer_get_feature_names_out_pandas,
-        estimator_checks.check_get_feature_names_out_error,
-    ],
-)
-def test_output_checks(check):
-    check("Features", mf.Features([mf.TargetEncoder(mf.Bins(0, 3)), mf.Aggregator(mf.Bins(1, 3))]))
-
-
 def test_a_fit_leaves_the_given_parts_as_they_were():
     part = rates().set_output(transform="polars")
     assert isinstance(fitted(part).transform(pd.DataFrame([NEW])), pd.DataFrame)

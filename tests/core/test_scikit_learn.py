@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -43,8 +44,16 @@ def test_estimator_checks(estimator, check):
         estimator_checks.check_get_feature_names_out_error,
     ],
 )
-def test_output_checks(check):
-    check("TargetEncoder", mf.TargetEncoder("all"))
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        mf.TargetEncoder("all"),
+        mf.Features([mf.TargetEncoder(mf.Bins(0, 3)), mf.Aggregator(mf.Bins(1, 3))]),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_output_checks(estimator, check):
+    check(type(estimator).__name__, clone(estimator))
 
 
 @pytest.fixture

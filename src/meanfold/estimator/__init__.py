@@ -4,9 +4,9 @@ A `Transformer` is any step of a pipeline that meanfold offers. An `Estimator` i
 holds a fit of its own, as one `Record`.
 """
 
-from meanfold.estimator.base import Estimator, fitted_attribute
+from meanfold.estimator.base import Estimator
 from meanfold.estimator.record import Record, Selection
-from meanfold.estimator.transformer import NotFittedError, Transformer, in_turn
+from meanfold.estimator.transformer import NotFittedError, Transformer, fitted_attribute, in_turn
 
 __all__ = [
     "Estimator",

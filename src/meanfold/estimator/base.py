@@ -24,7 +24,7 @@ from meanfold.engines.memory.apply import level_counts
 from meanfold.engines.memory.moment import served_at
 from meanfold.errors import ParameterError, WrongTypeError, listed
 from meanfold.estimator.record import Record, Selection
-from meanfold.estimator.transformer import NotFittedError, Transformer, in_turn
+from meanfold.estimator.transformer import NotFittedError, Transformer, fitted_attribute, in_turn
 from meanfold.keys import Column
 from meanfold.keys.choose import KeyEntry
 from meanfold.state.drift import drift
@@ -37,22 +37,6 @@ from meanfold.state.summary import summary
 if TYPE_CHECKING:
     import onnx
     from matplotlib.figure import Figure
-
-
-def fitted_attribute(name: str) -> Any:
-    """Make the read-only property of an `Estimator` for a public attribute, such as ``classes_``.
-
-    Where there is no value it raises an ``AttributeError``, so ``hasattr`` is false, as
-    scikit-learn expects. `NotFittedError` is such an error too.
-    """
-
-    def read(estimator: "Estimator") -> Any:
-        attributes = estimator._require_record().attributes
-        if name not in attributes:
-            raise AttributeError(f"{type(estimator).__name__!r} object has no attribute {name!r}")
-        return attributes[name]
-
-    return property(read)
 
 
 class Estimator(Transformer):
@@ -358,6 +342,9 @@ class Estimator(Transformer):
         if record is None:
             raise NotFittedError.of(self)
         return record
+
+    def _fitted_attributes(self) -> Mapping[str, Any]:
+        return self._require_record().attributes
 
     def _applied_state(self) -> Fitted:
         """Return the state that is applied to new rows and exported."""

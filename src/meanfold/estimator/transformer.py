@@ -1,6 +1,6 @@
 """What scikit-learn expects of a step of a pipeline: output kinds, routing, tags and copies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from functools import wraps
@@ -52,6 +52,22 @@ def in_turn(method: Method) -> Method:
     return cast(Method, waiting)
 
 
+def fitted_attribute(name: str) -> Any:
+    """Make the read-only property of a `Transformer` for a public attribute, such as ``classes_``.
+
+    Where there is no value it raises an ``AttributeError``, so ``hasattr`` is false, as
+    scikit-learn expects. `NotFittedError` is such an error too.
+    """
+
+    def read(estimator: "Transformer") -> Any:
+        attributes = estimator._fitted_attributes()
+        if name not in attributes:
+            raise AttributeError(f"{type(estimator).__name__!r} object has no attribute {name!r}")
+        return attributes[name]
+
+    return property(read)
+
+
 class Transformer(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """The base of `TargetEncoder`, `Aggregator` and `AutoTargetEncoder`. It holds no fit."""
 
@@ -100,6 +116,10 @@ class Transformer(Skl2onnxHooks, TransformerMixin, BaseEstimator):  # type: igno
         tags = super().__sklearn_tags__()
         tags.input_tags = replace(tags.input_tags, categorical=True, string=True, allow_nan=True)
         return tags
+
+    def _fitted_attributes(self) -> Mapping[str, Any]:
+        """Return the value of each `fitted_attribute`, or raise `NotFittedError`."""
+        raise NotImplementedError
 
     def _repr_html_inner(self) -> str:
         """Return what a notebook shows: the summary of a fit, or else scikit-learn's diagram."""

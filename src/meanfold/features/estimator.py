@@ -19,7 +19,7 @@ from meanfold.data.frames import Frame, is_lazy, read_frame
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.engines.row.server import is_one_row
 from meanfold.errors import ParameterError, UnsupportedError, WrongTypeError
-from meanfold.estimator import NotFittedError, Selection, Transformer, in_turn
+from meanfold.estimator import NotFittedError, Selection, Transformer, fitted_attribute, in_turn
 from meanfold.features.fitting import Arguments, checked_parts, fit_parts, tables_for
 from meanfold.features.parts import (
     Part,
@@ -33,18 +33,6 @@ from meanfold.features.parts import (
 from meanfold.features.remainder import Passed
 from meanfold.keys import Column, column_name
 from meanfold.search import AutoTargetEncoder
-
-
-def _attribute_of_parts(name: str) -> Any:
-    """Make the read-only property of a fitted attribute that all parts agree on."""
-
-    def read(features: "Features") -> Any:
-        attributes = features._require_fit().attributes
-        if name not in attributes:
-            raise AttributeError(f"'Features' object has no attribute {name!r}")
-        return attributes[name]
-
-    return property(read)
 
 
 class Features(Transformer):
@@ -90,9 +78,9 @@ class Features(Transformer):
     """
 
     notes_: dict[str, Any]
-    n_features_in_ = _attribute_of_parts("n_features_in_")
-    feature_names_in_ = _attribute_of_parts("feature_names_in_")
-    state_ = _attribute_of_parts("state_")  # There is none: each part has its own.
+    n_features_in_ = fitted_attribute("n_features_in_")
+    feature_names_in_ = fitted_attribute("feature_names_in_")
+    state_ = fitted_attribute("state_")  # There is none: each part has its own.
 
     _fit: Parts | None = None
     """All that was learned, or None before a fit. A method that changes it is `in_turn`."""
@@ -387,6 +375,9 @@ class Features(Transformer):
         result = fit.joined(results, frame)
         self._fit = fit
         return result
+
+    def _fitted_attributes(self) -> Mapping[str, Any]:
+        return self._require_fit().attributes
 
     def _require_fit(self) -> Parts:
         fit = self._fit
