@@ -9,12 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import meanfold as mf
 import reference
 from lazy_frames import ENGINES, LOCAL, collect, lazy
 from meanfold.errors import LateLagError
+from meanfold.schemes.newest import MOST_TIMES
 from roads import ROADS, saved_and_loaded
 
 TIMED_ROADS = ["memory", "one row", "file", "pickle", *LOCAL]
@@ -475,6 +477,100 @@ def test_a_retracted_row_of_a_numeric_time_leaves_each_event_counted_once(times)
     mistyped = rows[:1].assign(t=rows["t"] + 90)
     fitted = totals(lags=1).fit(rows[:2]).partial_fit(mistyped).retract(mistyped)
     assert fitted.transform(rows)["shop_y_sum_lag1"].tolist() == [0, 0, 2, 2, 2]
+
+
+def assert_like_a_refit(aggregator, remaining, rows, roads):
+    refit = clone(aggregator).fit(remaining)
+    for road in roads:
+        # Single rows do not see each other.
+        expected = ROADS["one row" if road == "one row" else "memory"](refit, arrow(rows))
+        found = ROADS[road](aggregator, arrow(rows))
+        for name in set(expected) - set(rows):
+            assert_allclose(found[name], expected[name], atol=1e-9, err_msg=f"{road}, {name}")
+
+
+@pytest.mark.parametrize("start", ["memory", *LOCAL, "in chunks", "merged", "observed", "saved"])
+@pytest.mark.parametrize("n_kept", [80, 40])
+def test_retracting_the_newest_rows_in_mid_period_equals_a_refit(start, n_kept):
+    rows = around("2024-03-01", "4D", n=200).sort_values("t").assign(id=range(200))
+    old = rows[:95]
+    assert rows["t"].iloc[n_kept - 1].date() == rows["t"].iloc[n_kept].date()
+    past = mf.Past("t", period="day", lags=1)
+    aggregator = mf.Aggregator("shop", of="y", stats=["count", "sum", "nunique"], past=past)
+    if start in LOCAL:
+        aggregator.set_params(stats=["count", "sum"]).fit(lazy(start, arrow(old)))
+    elif start == "in chunks":
+        aggregator.fit(old[1::2]).partial_fit(old[::2])
+    elif start == "merged":
+        aggregator = aggregator.fit(old[1::2]).merge(clone(aggregator).fit(old[::2]))
+    elif start == "observed":
+        aggregator.fit(old[:30])
+        for row in old[30:].to_dict("records"):
+            aggregator.observe(row)
+    else:
+        aggregator.fit(old)
+    if start == "saved":
+        aggregator = saved_and_loaded(aggregator)
+    aggregator.retract(old[90:]).retract(old[n_kept:90])
+    roads = TIMED_ROADS if start in LOCAL else ["memory", "one row", "file", "pickle"]
+    for first in (n_kept, n_kept - 20):  # In the second case, the history holds some of the rows.
+        assert_like_a_refit(aggregator, rows[:n_kept], rows[first:], roads)
+
+
+def by_the_second(n):
+    """Rows that begin on the first of January, and ten more on the day after."""
+    seconds = np.append(np.arange(n), 86_400 + np.arange(10))
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(seconds, "s").as_unit("us")
+    return pd.DataFrame({"id": range(n + 10), "shop": np.arange(n + 10) % n, "t": times, "y": 1.0})
+
+
+def test_a_long_history_and_its_tail_know_their_last_row_after_a_retract():
+    rows = by_the_second(30_000).assign(shop=lambda rows: rows["shop"] % 29_900)
+    aggregator = totals(period="day", lags=1).fit(rows[:29_950]).partial_fit(rows[29_950:29_990])
+    aggregator.retract(rows[29_905:29_990]).partial_fit(rows[29_905:29_910])
+    new = rows[29_900:].assign(shop=np.arange(110) % 10)
+    # Each shop has its first row, one of the ten that are held, and nine new ones.
+    assert aggregator.transform(new)["shop_y_sum_lag1"][-10:].tolist() == [11] * 10
+    assert_like_a_refit(aggregator, rows[:29_910], new, ["memory", "one row", "file"])
+
+
+def test_retracting_a_batch_that_was_sent_twice_keeps_the_last_row():
+    rows = by_the_second(2 * MOST_TIMES).assign(shop="a")
+    aggregator = totals(period="day", lags=1).fit(rows[:-15]).partial_fit(rows[5:-15])
+    found = aggregator.retract(rows[5:-15]).transform(rows[-20:])
+    assert found["shop_y_sum_lag1"].iloc[-1] == 2 * MOST_TIMES
+
+
+@pytest.mark.parametrize("road", ["memory", "file", *LOCAL])
+@pytest.mark.parametrize("n_rows", [MOST_TIMES + 20, 3 * MOST_TIMES + 20])
+def test_rows_that_may_be_old_or_new_after_a_large_retract_are_refused(road, n_rows):
+    rows = by_the_second(n_rows)
+    n_kept = n_rows - MOST_TIMES - 10
+    aggregator = totals(period="day", lags=1).fit(rows[:-10]).retract(rows[n_kept:-10])
+    in_doubt = pd.concat([rows[n_kept : n_kept + 5], rows[-10:]])
+    with pytest.raises(mf.DataError, match=r"'t' is in 2024-01-01 may thus be old or new"):
+        ROADS[road](aggregator, arrow(in_doubt))
+    surely_new = rows[-20:].assign(shop=0)
+    for clear in (in_doubt[:5], in_doubt[5:], surely_new):
+        assert_like_a_refit(aggregator, rows[:n_kept], clear, [road])
+    aggregator.partial_fit(rows[n_kept:-15])
+    assert_like_a_refit(aggregator, rows[:-15], pd.concat([in_doubt[:5], surely_new]), [road])
+
+
+def test_a_large_retract_of_a_mistyped_year_leaves_later_events_counted():
+    rows = by_the_second(MOST_TIMES + 5).assign(shop="a")
+    mistyped = rows.assign(t=rows["t"] + pd.Timedelta("7000D"))
+    aggregator = totals(period="day", lags=1).fit(rows[:5]).partial_fit(mistyped).retract(mistyped)
+    aggregator.partial_fit(rows[-10:-5])
+    later = pd.concat([rows[-7:], rows[-1:].assign(t=pd.Timestamp("2024-01-03"))])
+    assert aggregator.transform(later)["shop_y_sum_lag1"].tolist() == [5] * 7 + [10]
+
+
+def test_retract_refuses_another_time_of_the_same_period():
+    rows = by_the_second(5).assign(shop="a")
+    aggregator = totals(period="day", lags=1).fit(rows)
+    with pytest.raises(mf.DataError, match=r"cannot have been added.*exact times"):
+        aggregator.retract(rows[-1:].assign(t=pd.Timestamp("2024-01-02 12:00")))
 
 
 @pytest.mark.parametrize("zone", ["America/Sao_Paulo", "Pacific/Auckland", "+05:30"])

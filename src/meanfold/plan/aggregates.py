@@ -136,6 +136,14 @@ class AggregatePlan(Plan):
         """Return `statistics`, under their exact type."""
         return cast(list[Aggregate], self.statistics(*keys))
 
+    def keys_with_all_cells(self, group: Key) -> list[AggregatedKey]:
+        """List the keys whose histories together show each level and time of a key of the user's.
+
+        A key that counts rows shows them all. The others lack those whose values were missing.
+        """
+        keys = [key for key in self.keys if key.group == group]
+        return [key for key in keys if key.of is None] or keys
+
     def reads_squares(self, key: Key) -> bool:
         return any(statistic.reads_squares for statistic in self.aggregates(key))
 

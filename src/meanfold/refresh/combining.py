@@ -4,9 +4,11 @@ Both states are first put on the same levels, times and offsets. Their evidence 
 subtracts, set by set.
 """
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import NoReturn
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from meanfold.refresh.histories import ONE_SET, Combine, JointTimes
 from meanfold.refresh.levels import LevelUniter, without_levels
 from meanfold.refresh.matching import merged_origins, require_same_plan
 from meanfold.refresh.offsets import common_anchors, joint_plan, reanchored, rebased
+from meanfold.schemes.newest import NewestTimes
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
 from meanfold.state.shrinkage import with_estimates
@@ -67,7 +70,7 @@ def summed(first: Fitted, second: Fitted, plan: Plan) -> Fitted:
     return replace(
         first,
         plan=plan,
-        timeline=pair.times.timeline(add_sets),
+        timeline=pair.times.timeline(add_sets, operator.add),
         tables={key.path: pair.table(key, add_sets)[0] for key in plan.keys},
         totals=pair.totals(add_sets),
     )
@@ -87,7 +90,7 @@ def subtract(fitted: Fitted, chunk: Fitted, *, reestimate: bool = False) -> Fitt
     pair = _Pair(fitted, chunk, fitted.plan)
     subtraction = _Subtraction(fitted.plan)
     of_all_rows = partial(subtraction.rest, where="all rows")
-    timeline = pair.times.timeline(of_all_rows)
+    timeline = pair.times.timeline(of_all_rows, _newest_without)
     totals = pair.totals(of_all_rows)
     if not totals.evidence.weight.any():
         raise DataError("`retract` would leave no rows.", "Fit a new estimator instead.")
@@ -97,7 +100,7 @@ def subtract(fitted: Fitted, chunk: Fitted, *, reestimate: bool = False) -> Fitt
         tables[key.path] = table
         emptied[key.path] = np.zeros(len(table.levels), bool)
         emptied[key.path][touched] = table.evidence.weight[touched] == 0
-    timeline = timeline.after_retraction() if timeline else None
+    timeline = histories.after_retraction(timeline)
     rest = replace(fitted, totals=totals, tables=tables, timeline=timeline)
     rest = histories.without_idle_times(without_levels(rest, emptied))
     histories.require_whole_last_windows(rest, fitted)
@@ -204,12 +207,7 @@ class _Subtraction:
         rest = old - new
         is_empty = np.abs(rest.weight) <= _EMPTY * old.weight
         if (self._is_impossible(old, rest, is_empty) & (new.weight > 0)).any():
-            raise DataError(
-                "`retract` was given rows that cannot have been added: they do not fit the "
-                "evidence of {where}.",
-                "Give each row once, with the values, time and weight that it was added with.",
-                where=where,
-            )
+            _refuse_rows_never_added(where)
         if rest.squares is not None and rest.anchored_total[:, ~is_empty].any():
             is_lost = rest.sum_of_squares.sum(axis=1) < _LOST * old.sum_of_squares.sum(axis=1)
             self.has_lost_digits |= bool(is_lost.any())
@@ -229,6 +227,22 @@ class _Subtraction:
             else:
                 is_impossible |= _are_impossible_amounts(before, left, is_empty, offset)
         return np.asarray(is_impossible)
+
+
+def _newest_without(old: NewestTimes, taken: NewestTimes) -> NewestTimes:
+    rest = old - taken
+    if (rest.counts < 0).any():
+        _refuse_rows_never_added("the exact times of the newest rows")
+    return rest
+
+
+def _refuse_rows_never_added(where: str) -> NoReturn:
+    raise DataError(
+        "`retract` was given rows that cannot have been added: they do not fit the evidence of "
+        "{where}.",
+        "Give each row once, with the values, time and weight that it was added with.",
+        where=where,
+    )
 
 
 def _are_impossible_amounts(

@@ -19,6 +19,7 @@ from meanfold.evidence.sums import Evidence
 from meanfold.plan.outputs import Plan
 from meanfold.refresh.offsets import common_anchors, reanchored, rebased
 from meanfold.schemes.history import History, stamp, unstamp
+from meanfold.schemes.newest import NewestTimes
 from meanfold.schemes.timeline import Timeline
 from meanfold.schemes.times import Ticks, read_times, ticks
 from meanfold.state.fitted import Fitted
@@ -26,6 +27,9 @@ from meanfold.state.fitted import Fitted
 Combine: TypeAlias = Callable[[Sequence[Evidence], Sequence[Integers], int], Evidence]
 """Adds or subtracts the evidence of two sides. It is given both sides, the set of the result into
 which each set of each side goes, and the number of sets in the result."""
+
+JoinNewest: TypeAlias = Callable[[NewestTimes, NewestTimes], NewestTimes]
+"""Adds or subtracts the newest times of two sides."""
 
 ONE_SET = (np.zeros(1, np.intp), np.zeros(1, np.intp))
 """The places for a `Combine` of two sides that are one set each."""
@@ -49,15 +53,14 @@ class JointTimes:
             times = [first.timeline.history.times, second.timeline.history.times]
             self._times, self._ranks = _sorted_union(times)
 
-    def timeline(self, combine: Combine) -> Timeline | None:
+    def timeline(self, combine: Combine, join: JoinNewest) -> Timeline | None:
         """The timeline of the result, if the states have one."""
         first, second = self._first.timeline, self._second.timeline
         if first is None or second is None:
             return None
         history, _ = self.history([first.history, second.history], ONE_SET, 1, combine)
-        return first.changed(
-            history=history, trimmed_before=second.trimmed_before, latest=second.latest
-        )
+        newest = join(first.newest, second.newest) if first.newest and second.newest else None
+        return first.changed(history=history, trimmed_before=second.trimmed_before, newest=newest)
 
     def history(
         self,
@@ -105,6 +108,15 @@ def require_retractable(fitted: Fitted, chunk: Fitted) -> None:
     if fitted.timeline and chunk.timeline and len(chunk.timeline.history.stamps):
         history = chunk.timeline.history
         fitted.timeline.require_untrimmed_from(history.times[history.stamps[0]].item())
+
+
+def after_retraction(timeline: Timeline | None) -> Timeline | None:
+    """The timeline with its newest times brought in line with its end, which may have moved."""
+    if timeline is None or timeline.newest is None:
+        return timeline
+    assert timeline.timing.periods
+    newest = timeline.newest.ending_in(timeline.end.item(), timeline.timing.periods)
+    return timeline.changed(newest=newest)
 
 
 def require_whole_last_windows(rest: Fitted, before: Fitted) -> None:

@@ -4,7 +4,7 @@
 `leave_one_out`, `expanding`, `splitter` and `past`. `tallies` gathers evidence by fold or split.
 `copies` and `twins` find the rows that must share a fold. The rest is about time: `times` reads it,
 `spacing` checks it at the first fit, `timing` says what a row sees, and `history` and `timeline`
-hold evidence by time.
+hold evidence by time. Where `periods` cut times down, `newest` keeps the last exact ones.
 """
 
 import numbers

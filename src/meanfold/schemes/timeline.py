@@ -12,13 +12,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column
 from meanfold.data.values import Kind
 from meanfold.errors import DataError, LateLagError, MeanfoldError, StrayGapError
 from meanfold.evidence.sums import Evidence
 from meanfold.schemes.history import History, Moments, position, unstamp
+from meanfold.schemes.newest import MOST_TIMES, LastTime, NewestTimes
 from meanfold.schemes.times import SECOND, Ticks, earlier, later_of, read_times, shown_time
 from meanfold.schemes.timing import Stretch, Timing
 from meanfold.schemes.zones import offset_on_clocks
@@ -62,14 +63,13 @@ class Timeline:
     holds_earlier_rows : bool
         Whether an `Aggregator` takes every new row up to the end of its history for one that it
         already holds. Only one that was saved in format 2 does, to keep its numbers.
-    latest : number or None
-        The exact time of an `Aggregator`'s last row, under periods. Its last period may still be
-        running, and a later row is a new event although the history holds its level and period.
+    newest : NewestTimes or None
+        The exact times of an `Aggregator`'s newest rows, under periods.
     """
 
     trimmed_before: Ticks | None = None
     holds_earlier_rows = False
-    latest: Ticks | None = None
+    newest: NewestTimes | None = None
 
     def __init__(
         self,
@@ -79,14 +79,14 @@ class Timeline:
         *,
         trimmed_before: Ticks | None = None,
         holds_earlier_rows: bool = False,
-        latest: Ticks | None = None,
+        newest: NewestTimes | None = None,
     ) -> None:
         self.timing = timing
         self.kind = kind
         self._history = history
         self.trimmed_before = trimmed_before
         self.holds_earlier_rows = holds_earlier_rows
-        self.latest = latest
+        self.newest = newest
 
     @classmethod
     def of(cls, timing: Timing, kind: Kind, times: np.ndarray, evidence: Evidence) -> "Timeline":
@@ -125,28 +125,51 @@ class Timeline:
         timing: Timing | None = None,
         history: History | None = None,
         trimmed_before: Ticks | None = None,
-        latest: Ticks | None = None,
+        newest: NewestTimes | None = None,
     ) -> "Timeline":
-        """A copy with the given parts replaced. Of two trims or last rows, the later one holds."""
+        """A copy with the given parts replaced. Of two trims, the later one holds."""
         return Timeline(
             timing or self.timing,
             self.kind,
             history or self.history,
             trimmed_before=later_of(self.trimmed_before, trimmed_before),
             holds_earlier_rows=self.holds_earlier_rows,
-            latest=later_of(self.latest, latest),
+            newest=newest or self.newest,
         )
 
-    def after_retraction(self) -> "Timeline":
-        """A copy whose `latest` lies in its last period, as the last row may have been taken out.
+    def newest_with(self, other: "Timeline") -> NewestTimes | None:
+        """The `newest` times among the rows of both."""
+        return self.newest + other.newest if self.newest and other.newest else None
 
-        Exact times are not kept, so the end of that period stands for the row that is now last.
+    def are_later(self, frame: Frame, moments: Moments, observed: Ticks | None = None) -> Mask:
+        """Whether each row is after the last of `newest`, and after an ``observed`` exact time."""
+        if self.newest is None:
+            return np.zeros(frame.n_rows, bool)
+        last = self.newest.last(observed)
+        is_later = np.asarray(self.timing.read_exact(frame).ticks > last.time)
+        if not last.is_exact and not is_later.all():
+            periods = moments.times[moments.rank]
+            self.require_told_apart(last, periods[~is_later].max().item(), periods.max().item())
+        return is_later
+
+    def require_told_apart(self, last: LastTime, until_last: int | None, of_all: int) -> None:
+        """Refuse rows that may be old or new, as ``last`` is not exact, if others would see them.
+
+        ``until_last`` is the latest period among the rows up to ``last``, and ``of_all`` among all.
         """
-        if self.latest is None or self.timing.periods is None:
-            return self
-        rest = self.changed()
-        rest.latest = self.timing.periods.at_most(self.latest, self.end.item())
-        return rest
+        assert self.timing.periods
+        period = self.timing.periods.of_value(last.time)
+        if until_last == period and of_all > period:
+            raise DataError(
+                "`retract` took out the rows of the newest {count:,} times or more, so the time of "
+                "the last remaining row is not known. Rows whose {column!r} is in {period} may "
+                "thus be old or new, and later rows would count them only if they are new.",
+                "Transform them apart from later rows, and give those that are new to "
+                "`partial_fit` in between. Or fit again on the remaining rows.",
+                column=self.timing.column,
+                count=MOST_TIMES,
+                period=self.shown(period),
+            )
 
     def read_argument(self, value: Any) -> pa.Array | None:
         """A time such as ``at``, as a column of one row of this kind, or None if it is none.

@@ -81,12 +81,6 @@ class Timing:
         """When some rows happened, before their times are cut down to periods."""
         return read_times(frame.times(self.column), self.column)
 
-    def are_after(self, frame: Frame, latest: Ticks | None) -> Mask:
-        """Whether the exact time of each row is after `Timeline.latest`, if there is one."""
-        if latest is None:
-            return np.zeros(frame.n_rows, bool)
-        return np.asarray(self.read_exact(frame).ticks > latest)
-
     def read_one(self, value: Any) -> tuple[Ticks, Kind]:
         """What `read` gives a single value of the time column, but far faster."""
         if self.periods is None:

@@ -19,6 +19,7 @@ from meanfold.levels import Dictionary, Levels
 from meanfold.plan.outputs import Plan
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.history import History, stamp, unstamp
+from meanfold.schemes.newest import NewestTimes
 from meanfold.schemes.past import Past
 from meanfold.schemes.timeline import Timeline
 from meanfold.smoothing.blend import Shrinkage, Sigmoid, Spread
@@ -72,10 +73,14 @@ class TableWriter:
     def _add_timeline(self, timeline: Timeline) -> dict[str, Any]:
         return {
             "family": timeline.kind,
-            "latest": timeline.latest,
+            "latest": self._add_newest(timeline.newest) if timeline.newest else None,
             "times": self._add("times", {"time": timeline.history.times}),
             "history": self._add_history(timeline.history),
         }
+
+    def _add_newest(self, newest: NewestTimes) -> dict[str, Any]:
+        columns = {"time": newest.times, "rows": newest.counts}
+        return {"times": self._add("times", columns), "floor": newest.floor}
 
     def _add_history(self, history: History) -> str:
         levels, moments = unstamp(history.stamps)
@@ -157,14 +162,23 @@ class TableReader:
         times = _numbers(self._archive.table(entry["times"]), "time")
         _require((times[1:] > times[:-1]).all(), "times out of order")
         history = self._history(entry["history"], times, n_levels=1, summaries=())
+        has_newest = past.timing.periods and not isinstance(self._plan, EncoderPlan)
         return Timeline(
             past.timing,
             Kind(entry["family"]),
             history,
             trimmed_before=state["trimmed"],
             holds_earlier_rows=state["holds_earlier_rows"],
-            latest=entry["latest"] if past.timing.periods else None,
+            newest=self._newest(entry["latest"]) if has_newest else None,
         )
+
+    def _newest(self, entry: dict[str, Any]) -> NewestTimes:
+        table = self._archive.table(entry["times"])
+        times, counts = _numbers(table, "time"), _numbers(table, "rows")
+        _require((times[1:] > times[:-1]).all() and (counts > 0).all(), "faulty newest times")
+        floor = entry["floor"]
+        _require(len(times) > 0 if floor is None else (times > floor).all(), "no last time")
+        return NewestTimes(times, counts, floor)
 
     def _history(
         self, name: str, times: np.ndarray, n_levels: int, summaries: Iterable[str]

@@ -48,6 +48,7 @@ from meanfold.plan.aggregates import (
     require_no_target,
 )
 from meanfold.plan.reading import require_not_empty
+from meanfold.schemes.newest import MOST_TIMES, NewestTimes
 from meanfold.schemes.timeline import Timeline
 from meanfold.state.fitted import Fitted
 
@@ -72,8 +73,11 @@ def fit(params: Mapping[str, Any], X: Native, y: object) -> Fitted:
     if plan.past.timing.periods:
         assert fitted.timeline
         exact = with_exact_times(source, source.frame, plan.past.timing)
-        answer = source.engine.fetch_row(exact.select(nw.col(EXACT_TIME).max()))
-        fitted.timeline.latest = answer[EXACT_TIME]
+        # One more is fetched than is kept, to tell from which time on all are known.
+        newest = tally(exact, [EXACT_TIME]).top_k(MOST_TIMES + 1, by=EXACT_TIME)
+        table = source.engine.fetch(newest).sort_by(EXACT_TIME)
+        times, counts = table[EXACT_TIME].to_numpy(), table[SIZE].to_numpy()
+        fitted.timeline.newest = NewestTimes.of_counts(times, counts)
     return fitted
 
 
@@ -175,6 +179,7 @@ class _NewEvents:
         self._horizon = horizon
         self._timeline = timeline
         self._histories = histories
+        self._rows = self._marked_rows()
 
     def added_to_history(self, key: AggregatedKey) -> SizedFrame:
         """Compute a key's history together with the new events. The fitted one is not changed."""
@@ -187,7 +192,7 @@ class _NewEvents:
         cells = engine.keep(both)
         if self._plan.has_spread(key):
             cells = _on_one_anchor(engine, cells.frame, on, names)
-        if self._timeline.latest is not None:  # The last period can have a cell on each side.
+        if self._timeline.newest is not None:  # The last period can have a cell on each side.
             cells = engine.keep(roll_up(cells.frame, [*on, TIME], names))
         return cells
 
@@ -195,31 +200,30 @@ class _NewEvents:
         events, time = self._events, self._horizon.time
         on = events.members.on(key)
         by = [*on, TIME]
-        entries = events.entries(key, self._rows().with_columns(time))
+        entries = events.entries(key, self._rows.with_columns(time))
         cells = tally(entries, [*by, _IS_LATER], events.entry_sums(key)).filter(nw.col(WEIGHT) > 0)
         if self._timeline.holds_earlier_rows:
             return cells.filter(nw.col(TIME) > self._horizon.end.item())
-        histories = [self._histories[other.path].frame for other in self._keys_with_all_cells(key)]
+        showing = self._plan.keys_with_all_cells(key.group)
+        histories = [self._histories[other.path].frame for other in showing]
         held = tally(nw.concat([history.select(*on, time) for history in histories]), by)
         cells = events.engine.look_up(cells, SizedFrame(held), by, {SIZE: "held"})
         return cells.filter(nw.col("held").is_null() | nw.col(_IS_LATER))
 
-    def _rows(self) -> Lazy:
-        """Mark the new rows that are after `Timeline.latest`, and so are surely not held."""
+    def _marked_rows(self) -> Lazy:
+        """Mark the new rows that `Timeline.are_later` would, which are surely not held."""
         rows, timeline = self._horizon.rows.frame, self._timeline
-        if timeline.latest is None:
+        if timeline.newest is None:
             return rows.with_columns(nw.col(TIME).is_null().alias(_IS_LATER))  # No time is missing.
+        last = timeline.newest.last()
         rows = with_exact_times(self._events.source, rows, timeline.timing)
-        return rows.with_columns((nw.col(EXACT_TIME) > timeline.latest).alias(_IS_LATER))
-
-    def _keys_with_all_cells(self, key: AggregatedKey) -> list[AggregatedKey]:
-        """List the keys whose histories together show each level and time that the fit has seen.
-
-        A key that counts rows shows them all. The others lack those whose values were missing.
-        """
-        same_group = [other for other in self._plan.keys if other.group == key.group]
-        counting = [other for other in same_group if other.of is None]
-        return counting if counting else same_group
+        rows = rows.with_columns((nw.col(EXACT_TIME) > last.time).alias(_IS_LATER))
+        if not last.is_exact:
+            until_last = nw.when(~nw.col(_IS_LATER)).then(nw.col(TIME))
+            periods = rows.select(TIME, until_last=until_last).select(nw.all().max())
+            latest = self._events.engine.fetch_row(periods)
+            timeline.require_told_apart(last, latest["until_last"], latest[TIME])
+        return rows
 
 
 def _on_one_anchor(

@@ -27,8 +27,8 @@ from meanfold.keys import AggregatedKey, Key, Member, Path
 from meanfold.levels import Dictionary, Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
 from meanfold.schemes.history import Cells, History, Moments, stamp, tally_in_order
+from meanfold.schemes.newest import NewestTimes
 from meanfold.schemes.timeline import Timeline
-from meanfold.schemes.times import Ticks
 from meanfold.state.aggregates import as_lookups
 from meanfold.state.base import Table
 from meanfold.state.fitted import Fitted
@@ -46,15 +46,15 @@ def fit(
     counted: Mapping[Key, Mask] | None = None,
     *,
     read_member: Callable[[Member], pa.Array] | None = None,
-    latest: Ticks | None = None,
+    exact_times: np.ndarray | None = None,
 ) -> Fitted:
     """Gather the evidence of some rows.
 
     ``when`` gives their times, if those have been read already. ``counted`` says which rows count
     for each key as the user gave it, if not all do. ``read_member`` gives the values of a member,
-    if they are not to be derived from the frame, and ``latest`` likewise `Timeline.latest`.
+    if they are not to be derived from the frame, and ``exact_times`` likewise those under periods.
     """
-    fitter = _Fitter(plan, frame, when, counted or {}, read_member, latest=latest)
+    fitter = _Fitter(plan, frame, when, counted or {}, read_member, exact_times=exact_times)
     return fitter.run(stretches=None)
 
 
@@ -92,7 +92,7 @@ class _Fitter:
         read_member: Callable[[Member], pa.Array] | None,
         *,
         keep_codes: bool = False,
-        latest: Ticks | None = None,
+        exact_times: np.ndarray | None = None,
     ) -> None:
         self._plan = plan
         self._frame = frame
@@ -114,9 +114,10 @@ class _Fitter:
             plan.past.require_durations_for(kind)
             by_time = _of_counts(_count_in_order(self.moments.ordered))
             self.timeline = Timeline.of(plan.past.timing, kind, self.moments.times, by_time)
-            if self.timeline.timing.periods and latest is None:
-                latest = self.timeline.timing.read_exact(frame).ticks.max().item()
-            self.timeline = self.timeline.changed(latest=latest)
+            if self.timeline.timing.periods:
+                if exact_times is None:
+                    exact_times = self.timeline.timing.read_exact(frame).ticks
+                self.timeline = self.timeline.changed(newest=NewestTimes.of_rows(exact_times))
 
     def run(self, stretches: Stretches | None) -> Fitted:
         plan, frame = self._plan, self._frame

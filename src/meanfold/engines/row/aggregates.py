@@ -10,13 +10,14 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from meanfold.data.arithmetic import Operand
+from meanfold.data.arithmetic import Mask, Operand
 from meanfold.data.frames import Frame
 from meanfold.engines.memory.result import Result
 from meanfold.engines.memory.stretches import by_group
 from meanfold.engines.row.blocks import as_python_numbers
 from meanfold.engines.row.distinct import DistinctCounter
 from meanfold.engines.row.event_values import plain_value, read_amount
+from meanfold.engines.row.held import events_among
 from meanfold.engines.row.layers import Layer, Layers
 from meanfold.engines.row.level_events import NO_EVENTS, LevelEvents
 from meanfold.engines.row.program import CodeFinder, Row
@@ -25,7 +26,7 @@ from meanfold.evidence.sums import Evidence
 from meanfold.keys import AggregatedKey, Coded, Key
 from meanfold.levels import Levels
 from meanfold.plan.aggregates import AggregatePlan, read_amounts
-from meanfold.schemes.times import Ticks, later_of
+from meanfold.schemes.times import Ticks
 from meanfold.statistics.aggregates import SINCE_LAST
 
 Entry: TypeAlias = tuple[Hashable, Any]
@@ -46,8 +47,6 @@ class _Rows(NamedTuple):
     times: list[Ticks]
     in_order: list[int]
     """The numbers of the rows, in order of time."""
-    is_later: list[bool]
-    """Whether each row is after all others, though the history may hold its period."""
     codes: dict[Levels, list[int]]
     levels: dict[str, list[Hashable]]
     """Each row's level as in `EventsByLevel`, by the name of the key."""
@@ -131,7 +130,7 @@ class AggregateProgram:
     ) -> Any:
         """Give rows what they see of the history, of any ``observed`` events and of each other.
 
-        ``latest`` is what `Timeline.latest` would be for the observed events.
+        ``latest`` is the exact time of the last observed event, under periods.
         """
         plan, timeline, base = self._plan, self._layers.timeline, self._layers.base
         assert timeline
@@ -143,7 +142,6 @@ class AggregateProgram:
             frame,
             times=moments.times[moments.rank].tolist(),
             in_order=moments.order.tolist(),
-            is_later=timeline.timing.are_after(frame, later_of(timeline.latest, latest)).tolist(),
             codes={levels: coded.codes.tolist() for levels, coded in found.items()},
             levels={
                 key.name: _identities(key.group, found[base.runs(key).levels], frame)
@@ -154,8 +152,11 @@ class AggregateProgram:
         if observed is not None:
             events["observed"] = self._events_of(rows, observed)
         if plan.new_rows == "events" and len(moments.times) > 1:
-            passing = self._as_events(rows, events.get("observed", {}))
-            events["passing"] = self._events_of(rows, passing)
+            is_later = timeline.are_later(frame, moments, latest)
+            is_event = events_among(
+                frame, moments, is_later, self._layers.each, events.get("observed", {})
+            )
+            events["passing"] = self._events_of(rows, self._as_events(rows, is_event))
 
         of_events = [of_rows for by_key in events.values() for of_rows in by_key.values()]
         arguments = list(zip(rows.times, *rows.codes.values(), *of_events, strict=True))
@@ -173,43 +174,21 @@ class AggregateProgram:
             for key, by_level in zip(self._plan.keys, events, strict=True)
         }
 
-    def _as_events(
-        self, rows: _Rows, observed: dict[str, list[LevelEvents]]
-    ) -> list[EventsByLevel]:
+    def _as_events(self, rows: _Rows, is_event: dict[Key, Mask]) -> list[EventsByLevel]:
         """Return, for each key, the rows that count as events and that another row may see."""
         events: list[EventsByLevel] = []
         for keys in by_group(self._plan):
             levels = rows.levels[keys[0].name]
             # A level's last row is seen by none. As a rule, that is most rows of a key.
             last_rows = set({levels[row]: row for row in rows.in_order}.values())
-            earlier_rows = [row for row in rows.in_order if row not in last_rows]
-            new_rows = self._not_held(keys, earlier_rows, rows, observed)
+            counts = is_event[keys[0].group].tolist()
+            new_rows = [row for row in rows.in_order if counts[row] and row not in last_rows]
             for key in keys:
                 events.append({})
                 levels, values = rows.levels[key.name], self._values_of(key, rows.frame)
                 for row in new_rows:
                     add_entry(events[-1], rows.times[row], levels[row], values[row])
         return events
-
-    def _not_held(
-        self,
-        keys: Sequence[AggregatedKey],
-        among: list[int],
-        rows: _Rows,
-        observed: dict[str, list[LevelEvents]],
-    ) -> list[int]:
-        """Return those of some rows whose level and time no history of one group's keys holds."""
-        times = rows.times
-        later = [row for row in among if rows.is_later[row]]
-        among = [row for row in among if not rows.is_later[row]]
-        # A key that counts rows has every cell. The others lack those whose values were missing.
-        for key in [key for key in keys if key.of is None] or keys:
-            if events := observed.get(key.name):
-                among = [row for row in among if not events[row].holds(times[row])]
-            for layer in self._layers.each:
-                codes = rows.codes[layer.runs(key).levels]
-                among = [row for row in among if not layer.holds(key, codes[row], times[row])]
-        return among + later
 
     def _values_of(self, key: AggregatedKey, frame: Frame) -> list[Any]:
         """Return the value that each row adds to a key as an event."""

@@ -213,9 +213,8 @@ class EventServer(Server):
         timeline = self.fitted.timeline
         when = (Moments.of(np.array(times)), timeline.kind) if timeline else None
         frame = RowsFrame(amounts, list(self._summed))
-        return aggregate.fit(
-            self._plan, frame, when, read_member=read_member, latest=later_of(*exact_times)
-        )
+        exact = None if exact_times[0] is None else np.array(exact_times)
+        return aggregate.fit(self._plan, frame, when, read_member=read_member, exact_times=exact)
 
     def _indexed_events(self) -> list[EventsByLevel]:
         """Bring the index up to date with the list, and return the events of each key."""

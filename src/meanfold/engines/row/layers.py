@@ -5,7 +5,6 @@ Adding a few rows to a long history would copy all of it. So they are kept in a 
 prepared for the long one lasts from one refresh to the next.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -20,7 +19,6 @@ from meanfold.levels import Levels
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.schemes.history import History, stamp, unstamp
 from meanfold.schemes.timeline import Timeline
-from meanfold.schemes.times import Ticks
 from meanfold.state.aggregates import owners, sums_in
 from meanfold.state.fitted import Fitted
 from meanfold.statistics.statistic import Statistic
@@ -94,15 +92,6 @@ class Layer:
             self._finders[levels] = level_finder(key, levels)
         return self._finders[levels]
 
-    def holds(self, key: Key, code: int, time: Ticks) -> bool:
-        """Say whether a level has a cell at just this time."""
-        rank = bisect_left(self.times, time)
-        if rank == len(self.times) or self.times[rank] != time:
-            return False
-        stamps, wanted = self.runs(key).stamps, code << 32 | rank  # See `stamp`.
-        cell = bisect_left(stamps, wanted)
-        return cell < len(stamps) and stamps[cell] == wanted
-
     @cached_property
     def overall(self) -> Runs:
         """The cells of all rows, as those of the level 0."""
@@ -136,7 +125,8 @@ class Layers:
         if timeline is None or later is None:
             return timeline
         ends_later = (later.end > timeline.end).any()
-        return timeline.changed(history=later.history if ends_later else None, latest=later.latest)
+        history = later.history if ends_later else None
+        return timeline.changed(history=history, newest=timeline.newest_with(later))
 
     def whole(self) -> Fitted:
         """Return all layers as one state, which is kept. Two threads may race to make it."""
