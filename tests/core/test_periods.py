@@ -2,6 +2,7 @@
 
 import pickle
 from datetime import UTC, datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -456,6 +457,47 @@ def test_pandas_periods_that_do_not_suit_are_refused():
         sums(period="day").fit(rows.assign(t=rows["t"].dt.to_period("M")), "y")
     with pytest.raises(mf.MeanfoldError, match="missing"):
         sums(lags=1).fit(rows.assign(t=rows["t"].dt.to_period("M").shift()), "y")
+
+
+@pytest.mark.parametrize(
+    ("period", "frequency"),
+    [("month", "Q"), ("month", "Y"), ("month", "2M"), ("year", "Y-JUN"), ("day", "W")],
+)
+def test_later_periods_that_span_several_of_the_fit_are_refused(period, frequency):
+    rows = around("2022-01-01", "900D")
+    coarse = rows.assign(t=rows["t"].dt.to_period(frequency))
+    [row] = coarse[:1].to_dict("records")
+    encoder = sums(period=period, window=2).fit(rows, "y")
+    aggregator = totals(period=period, window=2).fit(rows)
+    calls = [partial(aggregator.observe, row)]
+    for fitted, y in [(encoder, "y"), (aggregator, None)]:
+        calls += [
+            partial(fitted.transform, coarse),
+            partial(fitted.transform, coarse[:2]),
+            partial(fitted.transform_one, row),
+            partial(fitted.partial_fit, coarse, y),
+            partial(fitted.retract, coarse, y),
+            partial(fitted.table, at=row["t"]),
+            partial(fitted.trim, row["t"]),
+        ]
+    for call in calls:
+        with pytest.raises(mf.DataError, match=rf"periods of '{frequency}.*counted in {period}s"):
+            call()
+
+
+def test_labels_known_in_a_longer_period_are_refused():
+    rows = monthly()
+    rows["known"] = rows["t"].dt.to_period("Q") + 1
+    with pytest.raises(mf.DataError, match="'known' holds pandas periods of 'Q-DEC'"):
+        sums(period="month", known="known").fit(rows, "y")
+
+
+def test_later_periods_that_are_shorter_are_cut_down():
+    rows = monthly(6)
+    encoder = sums(period="quarter", lags=1).fit(rows, "y")
+    months = rows.assign(t=rows["t"].dt.to_period("M"))
+    assert encoder.transform(months)["shop_lag1"].tolist() == [0, 0, 0, 4.5, 4.5, 4.5]
+    assert encoder.transform_one(months.iloc[-1])["shop_lag1"] == 4.5
 
 
 @pytest.mark.parametrize("zone", [None, "Europe/Oslo"])

@@ -102,6 +102,7 @@ def test_the_times_of_labels(as_text, engine):
     ("other", "message"),
     [
         ("31/01/2024", "no ISO 8601 time, such as '31/01/2024'"),
+        ("2024-02", "such as '2024-02'.*a month as its first day"),
         ("2024-02-30", "does not exist"),
         ("9999-12-31", "1678 to 2261"),
         ("2024-02-01 10:00Z", "with a time zone, such as '2024-02-01 10:00Z', and without"),

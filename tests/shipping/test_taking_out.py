@@ -283,7 +283,7 @@ def test_trim_and_retract_refuse_what_they_cannot_do():
         mf.TargetEncoder("user").fit(rows, "sold").trim(3)
     encoder = mf.TargetEncoder("user", cv=mf.Past("day")).fit(rows, "sold")
     for wrong in ("2024-01-01", None, float("nan")):
-        with pytest.raises(mf.ParameterError, match="must be a number"):
+        with pytest.raises(mf.ParameterError, match="before must be one number"):
             encoder.trim(wrong)
     with pytest.raises(mf.DataError, match="trimmed before"):
         encoder.trim(10).retract(rows[rows["day"] < 10], "sold")

@@ -208,18 +208,9 @@ def trim(fitted: Fitted, before: Any) -> Fitted:
 
 def _read_limit(before: Any, timeline: Timeline) -> Ticks:
     """Read the argument of `trim` as a time of the fit's kind."""
-    kind, periods = timeline.kind, timeline.timing.periods
-    column = timeline.read_argument(before)
-    if column is not None:
-        limit: Ticks = read_times(column, "before").ticks.item()
-        return limit if periods is None else periods.of_value(limit)
-    raise ParameterError(
-        "`before` must be a {kind}, as the times of the fit are, not {value!r}.",
-        "Correct it.",
-        parameter="before",
-        kind=kind,
-        value=before,
-    )
+    limit: Ticks = read_times(timeline.read_argument(before, "before"), "before").ticks.item()
+    periods = timeline.timing.periods
+    return limit if periods is None else periods.of_value(limit)
 
 
 def _require_near_the_end(timeline: Timeline, limit: Ticks) -> None:

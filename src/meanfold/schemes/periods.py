@@ -8,11 +8,12 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
 from meanfold.data.arithmetic import Integers, Operand
+from meanfold.errors import DataError
 from meanfold.keys import Calendar
 from meanfold.schemes.times import SECOND, Ticks
 from meanfold.schemes.zones import offset_at, offsets_between
@@ -29,6 +30,7 @@ OF_PANDAS: dict[str, Period] = {
 }
 """The period for each frequency of a pandas ``Period`` that follows the calendar."""
 
+_SHORTEST_FIRST = get_args(Period)
 _HOUR = 3600
 _DAY = 24 * _HOUR
 _MONDAY_TO_1970 = 3
@@ -42,6 +44,10 @@ LARGEST = 2.0**62
 
 _year = Calendar("time", "year").of_seconds
 _month = Calendar("time", "month").of_seconds
+
+
+def is_shorter(one: Period, other: Period) -> bool:
+    return _SHORTEST_FIRST.index(one) < _SHORTEST_FIRST.index(other)
 
 
 def _steps(seconds: Operand, length: int) -> Operand:
@@ -66,6 +72,25 @@ class Periods:
     """None stands for a numeric time, whose periods are its whole numbers."""
     zone: str | None = None
     """The zone whose clocks say when a period begins, if the times have one."""
+
+    def require_fine_enough(self, frequency: str | None, name: str) -> None:
+        """Refuse pandas periods of a frequency that the first fit would not have taken.
+
+        They are read as their first moment, which must stand for the whole of each.
+        """
+        if frequency is None or self.unit is None:
+            return
+        own = OF_PANDAS.get(frequency)
+        if own is None or is_shorter(self.unit, own):
+            raise DataError(
+                "{column!r} holds pandas periods of {frequency!r}, but times are counted in "
+                "{unit}s. Only periods of the calendar that are no longer can be read.",
+                "Give dates or periods of one {unit}. If the first moment of each is meant, take "
+                "its start_time.",
+                column=name,
+                frequency=frequency,
+                unit=self.unit,
+            )
 
     def of_column(self, times: np.ndarray) -> Integers:
         """The period of each of some times, given as ticks."""

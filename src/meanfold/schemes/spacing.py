@@ -6,7 +6,7 @@ Later rows are not judged again, so a chunk of a single day or month is always t
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NoReturn, TypeVar, get_args
+from typing import NoReturn, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ from meanfold.data.values import Kind, decoded, is_text, kind_of
 from meanfold.errors import MeanfoldError, ParameterError, SpelledDatesError
 from meanfold.keys import Columns
 from meanfold.schemes.past import Past
-from meanfold.schemes.periods import OF_PANDAS, Period
+from meanfold.schemes.periods import OF_PANDAS, Period, is_shorter
 from meanfold.schemes.scheme import Scheme
 from meanfold.schemes.times import (
     GIVE_PERIOD,
@@ -88,8 +88,7 @@ def _with_own_period(past: _Past, frequency: str) -> _Past:
 
 def _require_no_finer(past: Past, own: Period) -> None:
     """Refuse a period that is shorter than the rows' own, as most would then be without rows."""
-    order = get_args(Period)
-    if past.period is not None and order.index(past.period) < order.index(own):
+    if past.period is not None and is_shorter(past.period, own):
         raise ParameterError(
             "The rows' period in {column!r} is a {own}, so most periods of `period={period!r}` "
             "would be empty.",

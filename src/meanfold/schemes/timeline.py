@@ -16,11 +16,19 @@ from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column
 from meanfold.data.values import Kind
-from meanfold.errors import DataError, LateLagError, MeanfoldError, StrayGapError
+from meanfold.errors import DataError, LateLagError, MeanfoldError, ParameterError, StrayGapError
 from meanfold.evidence.sums import Evidence
 from meanfold.schemes.history import History, Moments, position, unstamp
 from meanfold.schemes.newest import MOST_TIMES, LastTime, NewestTimes
-from meanfold.schemes.times import SECOND, Ticks, earlier, later_of, read_times, shown_time
+from meanfold.schemes.times import (
+    SECOND,
+    Ticks,
+    earlier,
+    frequency_of,
+    later_of,
+    read_times,
+    shown_time,
+)
 from meanfold.schemes.timing import Stretch, Timing
 from meanfold.schemes.zones import offset_on_clocks
 
@@ -171,13 +179,16 @@ class Timeline:
                 period=self.shown(period),
             )
 
-    def read_argument(self, value: Any) -> pa.Array | None:
-        """A time such as ``at``, as a column of one row of this kind, or None if it is none.
+    def read_argument(self, value: Any, name: str) -> pa.Array:
+        """The time that a parameter such as ``at`` gives, as a column of one row of this kind.
 
         Where periods have a zone, a time without one is read on that zone's clocks.
         """
-        zone = self.timing.periods.zone if self.timing.periods else None
-        with suppress(pa.ArrowException, MeanfoldError):  # The caller words the refusal.
+        zone = None
+        if self.timing.periods:
+            self.timing.periods.require_fine_enough(frequency_of(value), name)
+            zone = self.timing.periods.zone
+        with suppress(pa.ArrowException, MeanfoldError):  # It is refused below.
             column = as_column(getattr(value, "start_time", value))  # A pandas period has a start.
             times = read_times(column, self.timing.column)
             if times.kind == self.kind:
@@ -186,7 +197,15 @@ class Timeline:
                 shown = times.ticks.item()
                 in_utc = shown - offset_on_clocks(zone, shown // SECOND) * SECOND
                 return pa.array([in_utc], pa.timestamp("ns", "UTC"))
-        return None
+        raise ParameterError(
+            "`{parameter}` must be one {kind}, as the times in {column!r} are, not {value!r}.",
+            "Give a number for a numeric time. Otherwise give a date, a datetime or text such as "
+            "'2024-03-01', with a time zone only if the column has one.",
+            parameter=name,
+            kind=self.kind,
+            column=self.timing.column,
+            value=value,
+        )
 
     def read(self, frame: Frame) -> Moments:
         """When some new rows happened. Rows that this history cannot serve are refused."""

@@ -175,6 +175,11 @@ def read_time(value: Any, name: str) -> tuple[Ticks, Kind]:
     return times.ticks.item(), times.kind
 
 
+def frequency_of(value: Any) -> str | None:
+    """The frequency of a single pandas period, and None for any other value."""
+    return value.freqstr if type(value).__name__ == "Period" else None
+
+
 def parsed_times(column: pa.Array, name: str) -> pa.Array:
     """ISO 8601 text as datetimes, zoned if it has offsets. Any other column stays as it is."""
     if kind_of(column.type) != Kind.TEXT:
@@ -185,7 +190,8 @@ def parsed_times(column: pa.Array, name: str) -> pa.Array:
     if len(others):
         raise DataError(
             "The time column {column!r} holds text that is no ISO 8601 time, such as {value!r}.",
-            "Write times as in '2024-03-31' or '2024-03-31 14:05', or convert them to dates.",
+            "Write times as in '2024-03-31' or '2024-03-31 14:05', and a month as its first day, "
+            "'2024-03-01'. Or convert them to dates.",
             column=name,
             value=others[0].as_py(),
         )

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from meanfold.data.arithmetic import Mask
 from meanfold.data.frames import Frame
@@ -25,6 +26,7 @@ from meanfold.schemes.periods import Periods
 from meanfold.schemes.times import (
     Ticks,
     Times,
+    frequency_of,
     parsed_times,
     read_time,
     read_times,
@@ -79,12 +81,18 @@ class Timing:
 
     def read_exact(self, frame: Frame) -> Times:
         """When some rows happened, before their times are cut down to periods."""
-        return read_times(frame.times(self.column), self.column)
+        return read_times(self._times_in(frame, self.column), self.column)
+
+    def _times_in(self, frame: Frame, name: str) -> pa.Array:
+        if self.periods is not None:
+            self.periods.require_fine_enough(frame.frequency(name), name)
+        return frame.times(name)
 
     def read_one(self, value: Any) -> tuple[Ticks, Kind]:
         """What `read` gives a single value of the time column, but far faster."""
         if self.periods is None:
             return read_time(value, self.column)
+        self.periods.require_fine_enough(frequency_of(value), self.column)
         time, kind = read_time(value, self.column)
         return self.periods.of_value(time), kind
 
@@ -101,7 +109,7 @@ class Timing:
                 column=known,
             )
         row_times = self.read(frame)
-        column = parsed_times(decoded(frame.times(known)).filter(labelled), known)
+        column = parsed_times(decoded(self._times_in(frame, known)).filter(labelled), known)
         if kind_of(column.type) == Kind.NUMBER:
             is_valid = np.isfinite(column.to_numpy(zero_copy_only=False).astype(float))
         else:

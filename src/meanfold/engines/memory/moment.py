@@ -48,18 +48,7 @@ def served_at(fitted: Fitted, at: Any) -> Served:
 
 def _row_at(at: Any, timeline: Timeline) -> Frame:
     """Return a table of one row with only the time, for the timeline to read as any new row."""
-    column = timeline.read_argument(at)
-    if column is not None:
-        return read_frame(pa.table({timeline.timing.column: column}))
-    raise ParameterError(
-        "`at` must be one {kind}, as the times in {column!r} are, not {value!r}.",
-        "Give a number for a numeric time. Otherwise give a date, a datetime or ISO 8601 text, "
-        "with a time zone only if the column has one.",
-        parameter="at",
-        kind=timeline.kind,
-        column=timeline.timing.column,
-        value=at,
-    )
+    return read_frame(pa.table({timeline.timing.column: timeline.read_argument(at, "at")}))
 
 
 def _aggregator_at(fitted: Fitted, timeline: Timeline, moment: Moments) -> Served:
