@@ -3,9 +3,12 @@
 Give each worker a folder with a copy of the trained ``features.meanfold``, and run it as
 ``python card_worker.py FOLDER``. It answers each line of JSON on its input with one line:
 
-    {"id": "p17", "payment": {"time": "2024-03-14T09:30:00", ...}}   gives the model's row
-    {"id": "night 74", "labels": [{"time": ..., "fraud": 1, ...}]}   adds labels, and saves
+    {"id": "p17", "payment": {"time": "2024-03-14T09:30:00", ...}}
+        gives the model's row
+    {"id": "night 74", "trim": "2024-02-13", "labels": [{"time": ..., "fraud": 1, ...}]}
+        trims the history, adds labels, and saves
 
+Set ``trim`` to the time of the oldest payment that may yet come, less the longest window and delay.
 Send a payment to the worker ``owner(card, n_workers)``, and labels to all. Send a request again if
 its answer does not come. Needs pandas.
 """
@@ -58,7 +61,10 @@ class Worker:
     def learn(self, request):
         if "payment" in request:
             self.features.observe(request["payment"])
-        elif request["labels"]:
+            return
+        # Unlike labels, a trim may be repeated. So it comes first, in case the other is refused.
+        self.features.trim(request["trim"])
+        if request["labels"]:
             self.features.partial_fit(pd.DataFrame(request["labels"]), "fraud")
 
 

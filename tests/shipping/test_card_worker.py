@@ -54,7 +54,8 @@ def requests():
         yield from (
             {"id": id_, "payment": one} for id_, one in zip(today.index, asked, strict=True)
         )
-        yield {"id": str(midnight), "labels": as_json(ROWS[ROWS["known"] == midnight + DAY])}
+        labels = as_json(ROWS[ROWS["known"] == midnight + DAY])
+        yield {"id": str(midnight), "trim": str(midnight - 6 * DAY), "labels": labels}
 
 
 def train(parts, folders):
@@ -112,6 +113,8 @@ def test_workers_serve_the_backtest_through_a_crash_and_repeated_requests(tmp_pa
                 send(next(earlier for earlier in sent if "labels" in earlier))
     assert {owner(card, 2) for card in LIVE["card"]} == {0, 1}
     assert_frame_equal(pd.DataFrame(served), backtest, rtol=1e-12)
+    with pytest.raises(mf.DataError, match="trimmed"):
+        mf.load(folders[0] / "features.meanfold").transform(LIVE[:1])
 
 
 def served_by(key, folders):
