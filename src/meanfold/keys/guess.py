@@ -1,7 +1,8 @@
-"""`guess_key`: whether a column that is not typed as numbers or dates holds them all the same."""
+"""`guess_key`: whether a column that is not typed as numbers or dates holds them all the same.
 
-import re
-from collections import Counter
+The search and the command both go by this one rule.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,15 @@ import pyarrow.compute as pc
 
 from meanfold.data.spelled import dates
 from meanfold.data.spelled.cells import TEXT, fits, trimmed, without_missing
-from meanfold.data.spelled.kinds import FEW_LEVELS
-from meanfold.data.spelled.numbers import CODE, NEARLY_ALL
-from meanfold.data.spelled.shapes import Shapes
+from meanfold.data.spelled.codes import holds_codes
+from meanfold.data.spelled.numbers import NEARLY_ALL
 from meanfold.data.values import SAMPLE, Kind, bare, decoded, kind_of
 from meanfold.errors import DataError
 from meanfold.keys.calendar import Days
 from meanfold.keys.number import Number
+
+FEW_LEVELS = 20
+"""Up to this many values do as well as levels, so none of them is given up to read the rest."""
 
 _MOST = 0.9
 """The share of cells that must be read, beside the markers, where there are many values."""
@@ -24,11 +27,7 @@ _MOST = 0.9
 _MARKERS = 3
 """So many different words, such as ``unknown`` or ``0000-00-00``, may fill any number of cells."""
 
-_WIDTH_OF_CODES = 5
-"""Bare digits that all have one width, of at least this, are codes such as zip codes."""
-
-_ROUND = r"\d+(0|9[59])"
-"""The pattern of prices as people set them: 12500, 12995, 12999."""
+_WORDS = "[^1-9]*"
 
 
 class Guess(NamedTuple):
@@ -138,7 +137,7 @@ def _number_for(column: pa.Array, name: str, sample: pa.Array) -> Number | None:
     else:
         if len(numbers) and not _are_most(numbers.is_valid()):
             return None
-    if _holds_codes(column):
+    if holds_codes(_as_text(column).drop_null()):
         return None
     try:
         number = Number(name).settled_by(column)
@@ -148,43 +147,22 @@ def _number_for(column: pa.Array, name: str, sample: pa.Array) -> Number | None:
     return Number(name, decimal=number.decimal or "point", unit=number.unit or "")
 
 
-def _holds_codes(column: pa.Array) -> bool:
-    texts = _as_text(column).drop_null()
-    shapes = Shapes(texts).counts()
-    if any(re.fullmatch(CODE, shape) for shape in shapes):
-        return True
-    widths = Counter({len(shape): n for shape, n in shapes.items() if shape.isdigit()})
-    if not widths:
-        return False
-    [(width, n_cells)] = widths.most_common(1)
-    if width < _WIDTH_OF_CODES:
-        return False
-    if n_cells == len(texts):
-        return True
-    # Amounts may be text only for a stray cell. But they seldom repeat, unless they are round.
-    numbered = texts.filter(pc.match_substring_regex(texts, "[1-9]"))
-    if n_cells < NEARLY_ALL * len(numbered):
-        return False
-    return mostly_repeats(numbered) and not _are_most(fits(numbered, _ROUND))
-
-
-def mostly_repeats(cells: pa.Array) -> bool:
-    """Whether most cells have a value that another has too."""
-    sizes = pc.value_counts(cells).field("counts")
-    return bool(pc.equal(sizes, 1).true_count < len(cells) / 2)
-
-
 def _if_nearly_all_read(key: Number | Days, present: pa.Array) -> Guess | None:
     values = key.derive(present)
     n_read = len(values) - values.null_count
     unread = _as_text(present.filter(values.is_null())).drop_null()
     unknown = without_missing(unread).drop_null()
     guess = Guess(key, len(unread))
+    # Beside a few sizes in GB, "512 MB" is a level too. Bare numbers may come typed in later rows,
+    # and would then match no level of text.
+    has_unit = isinstance(key, Number) and key.unit
+    if has_unit and fits(unknown, _WORDS).false_count and len(present.unique()) <= FEW_LEVELS:
+        return None
     if n_read and n_read >= NEARLY_ALL * (n_read + len(unknown)):
         return guess
     # A few values and a word, as in 2, 4 and "more", are levels.
     if n_read < len(unknown) or len(values.unique()) <= FEW_LEVELS:
         return None
-    words = pc.value_counts(unknown.filter(fits(unknown, "[^1-9]*"))).field("counts")
+    words = pc.value_counts(unknown.filter(fits(unknown, _WORDS))).field("counts")
     n_markers = np.sort(words.to_numpy())[-_MARKERS:].sum()
     return guess if n_read >= _MOST * (n_read + len(unknown) - n_markers) else None

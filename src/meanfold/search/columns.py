@@ -15,11 +15,10 @@ import pyarrow.compute as pc
 
 from meanfold.data.dates import holds_dates
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.spelled.cells import TEXT, fits, trimmed
-from meanfold.data.values import SAMPLE, Kind, bare, decoded, has_fractions, kind_of
+from meanfold.data.spelled.cells import TEXT, trimmed
+from meanfold.data.values import SAMPLE, Kind, decoded, has_fractions, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import Days, Number, NumberKey, guess_key
-from meanfold.keys.guess import mostly_repeats
 from meanfold.levels import Dictionary
 from meanfold.plan.abilities import Road, takes
 
@@ -103,35 +102,11 @@ def _reader_of(frame: Frame, name: str, roads: Sequence[Road]) -> Days | Number 
     if frame.kind(name) == Kind.CATEGORICAL and not holds_dates(column):
         return None
     guess = guess_key(column, name)
-    if guess is None or (isinstance(guess.key, Number) and _holds_codes(column)):
+    if guess is None:
         return None
-    can_be_served = all(takes(key, roads) for key in guess.key.resolve(str))
-    if isinstance(guess.key, Number) and len(values := column.unique()) <= FEW_VALUES:
-        # So few values do as well as levels.
-        return guess.key if can_be_served and not _loses_a_value(guess.key, values) else None
+    if isinstance(guess.key, Number) and not all(takes(k, roads) for k in guess.key.resolve(str)):
+        return guess.key if len(column.unique()) > FEW_VALUES else None  # A few do as levels.
     return guess.key
-
-
-def _loses_a_value(number: Number, values: pa.Array) -> bool:
-    """Whether some text with a digit is not read, as ``512 MB`` among sizes in GB."""
-    # Bare numbers may come typed in later rows, and would then match no level of text.
-    if not number.unit or kind_of(values.type) != Kind.TEXT:
-        return False
-    unread = decoded(values).filter(number.derive(values).is_null())
-    return bool(pc.match_substring_regex(unread, "[1-9]").true_count)
-
-
-def _holds_codes(column: pa.Array) -> bool:
-    """Whether text is all bare digits that mostly repeat.
-
-    No reader of files leaves those as text, so somebody made them text to have them encoded.
-    """
-    kind = kind_of(column.type)
-    if kind not in (Kind.TEXT, Kind.MIXED):
-        return False
-    cells = decoded(column).drop_null()
-    texts = bare(cells) if kind == Kind.MIXED else cells
-    return not fits(texts.unique(), r"-?\d+").false_count and mostly_repeats(texts)
 
 
 def is_empty(frame: Frame, name: str) -> bool:

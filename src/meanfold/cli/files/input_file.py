@@ -20,6 +20,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold import Days, Number
 from meanfold.cli.files.formats import FileFormat
 from meanfold.cli.options import STANDARD, ReadOptions
 from meanfold.cli.values.spelling import as_csv_text
@@ -128,8 +129,8 @@ class InputFile:
     spellings: dict[str, SpellingCounts] = field(default_factory=dict)
     """The answers of `spellings_of` so far, by the stored name of the column."""
 
-    begins_with_words: dict[str, bool] = field(default_factory=dict)
-    """In the same way, whether a column's first cells settle that its kind is text."""
+    guesses: dict[str, Days | Number | None] = field(default_factory=dict)
+    """In the same way, the answers of `guessed_key`."""
 
     def __str__(self) -> str:
         return "standard input" if self.path == STANDARD else str(self.path)
@@ -267,6 +268,16 @@ class FileColumn:
         """Return up to ``count`` converted cells from the start of the first part."""
         _, part = next(self.file.parts())
         return self.of(part.select([self.stored_as])[:count])
+
+    def at(self, rows: np.ndarray | None) -> pa.Array:
+        """Return the converted cells at some row numbers, which are sorted, or at all for None."""
+        pieces = []
+        for start, part in self.file.parts():
+            if rows is not None:
+                first, stop = np.searchsorted(rows, [start, start + len(part)])
+                part = part.select([self.stored_as]).take(rows[first:stop] - start)
+            pieces.append(self.of(part))
+        return pa.concat_arrays(pieces)
 
     def result_type(self) -> pa.DataType:
         """Return the type of the converted cells."""

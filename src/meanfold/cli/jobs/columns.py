@@ -5,9 +5,13 @@ column with the conversion added. What it had to settle, such as the decimal mar
 format, goes into the file's `ReadSettings`, so that later files are read alike.
 """
 
+from dataclasses import replace
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from meanfold import Days, Number
 from meanfold.cli.files.input_file import FileColumn, InputFile, folded
 from meanfold.cli.values.spelling import as_level_text, in_sql, is_lost, tidy
 from meanfold.data.spelled import dates
@@ -18,15 +22,17 @@ from meanfold.data.spelled.kinds import (
     SpellingCounts,
     count_spellings,
     declared_kind,
-    spelled_kind,
+    plain_kind,
 )
 from meanfold.data.spelled.numbers import (
-    NEARLY_ALL,
     NUMBER,
+    SECONDS,
     DecimalMark,
     number_pattern,
     parse_numbers,
 )
+from meanfold.errors import DataError
+from meanfold.keys.guess import FEW_LEVELS, guess_key
 
 READ_AS_MISSING = "#?N/A|n/a|NA|<NA>|NaN|nan|NULL|null|None"
 """The words that pandas reads as a missing number."""
@@ -35,8 +41,10 @@ _PLAIN_NUMBER = r" *[+-]?(\d+\.?\d*|\.\d+|(?i:inf|infinity))([eE][+-]?\d+)? *"
 
 _CELLS_AT_ONCE = 100_000
 """The spellings of short columns are counted together, up to about this many cells."""
-_CELLS_AT_A_GLANCE = 10
-"""With a number among so many first cells, a column is likely to need all its spellings counted."""
+_CELLS_AT_A_GLANCE = 1000
+"""With words among so many first cells, a long column need not have its spellings counted."""
+_CELLS_TO_JUDGE = 100_000
+"""Of a longer column, about so many cells tell whether it holds amounts or dates."""
 
 
 def spellings_of(column: FileColumn) -> SpellingCounts:
@@ -64,27 +72,44 @@ def column_kind(column: FileColumn) -> CellKind:
     """Return the kind of values that a column declares or, as text, spells."""
     if not is_kind_guessed(column):
         return declared_kind(column.type)
-    known = column.file.begins_with_words
-    if column.stored_as not in known:
-        known[column.stored_as] = _begins_with_words(column)
-    if known[column.stored_as]:
+    kind = None if _begins_with_words(column) else plain_kind(spellings_of(column))
+    if kind == "number" and spellings_of(column).in_groups and not guessed_key(column):
         return "text"
-    return spelled_kind(spellings_of(column), lambda: count_levels(column))
+    if kind:
+        return kind
+    key = guessed_key(column)
+    if key is None or _does_as_levels(key, column):
+        return "text"
+    return "date" if isinstance(key, Days) else "amount"
 
 
 def _begins_with_words(column: FileColumn) -> bool:
-    """Tell whether a long column begins with so many words that it is text, whatever follows."""
-    n_rows = column.file.n_rows
-    if n_rows < _CELLS_AT_ONCE:
+    """Tell whether the first cells of a long column already show that it has no plain type."""
+    if column.file.n_rows < _CELLS_AT_ONCE:
         return False
-    most_strays = (1 - NEARLY_ALL) * n_rows
     _, part = next(column.file.parts())
-    first_cells = part[column.stored_as][: int(2 * most_strays)]
-    if fits(first_cells[:_CELLS_AT_A_GLANCE], NUMBER).true_count:
-        return False
-    (counts,) = count_spellings([[first_cells]], 1)
-    of_other_kinds = max(counts.numbers + counts.amounts, counts.dates, counts.booleans)
-    return counts.known - of_other_kinds > most_strays + 1
+    (counts,) = count_spellings([[part[column.stored_as][:_CELLS_AT_A_GLANCE]]], 1)
+    return plain_kind(counts) is None
+
+
+def guessed_key(column: FileColumn) -> Days | Number | None:
+    """Return the key by which the search would read a text column. The file keeps the answer."""
+    file = column.file
+    if column.stored_as not in file.guesses:
+        rows = np.arange(0, file.n_rows, max(file.n_rows // _CELLS_TO_JUDGE, 1))
+        try:
+            guess = guess_key(replace(column, conversions=()).at(rows), column.name)
+            file.guesses[column.stored_as] = guess.key if guess else None
+        except DataError:  # They are dates, though their format is in doubt.
+            file.guesses[column.stored_as] = Days(column.name)
+    return file.guesses[column.stored_as]
+
+
+def _does_as_levels(key: Days | Number, column: FileColumn) -> bool:
+    """Tell whether a column holds months, times of day, or a few sizes such as ``16 GB``."""
+    if isinstance(key, Days):
+        return key.format is not None and "%d" not in key.format
+    return key.unit == SECONDS or (bool(key.unit) and count_levels(column) <= FEW_LEVELS)
 
 
 def count_levels(column: FileColumn) -> int:

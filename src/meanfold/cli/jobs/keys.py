@@ -15,6 +15,7 @@ from meanfold.cli.files.input_file import FileColumn, InputFile, folded
 from meanfold.cli.jobs.columns import (
     column_kind,
     count_levels,
+    guessed_key,
     known_text,
     read_lists,
     read_moments,
@@ -277,8 +278,9 @@ class ChosenKeys:
                 self.columns[column.name] = column
         chosen = set(_of_kind(kinds, "boolean"))
         for column in _of_kind(kinds, "text"):
-            # The search can score the words of a text even if no cell repeats.
-            if column.map(pc.match_substring, " ").first_hit():
+            # Even if no cell repeats, the search can read a duration and score the words of a text.
+            has_words = column.map(pc.match_substring, " ").first_hit()
+            if has_words or (column.is_text and guessed_key(column)):
                 chosen.add(column)
         others = [
             column for column in free if column not in chosen and column.name not in self.columns

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from meanfold.cli.files.input_file import FileColumn, InputFile, folded
 from meanfold.cli.jobs.columns import (
+    column_kind,
     count_levels,
     is_kind_guessed,
     known_text,
@@ -26,8 +27,9 @@ from meanfold.cli.messages import note
 from meanfold.cli.options import FitOptions
 from meanfold.cli.values.spelling import as_level_text, standard_spelling, tidy
 from meanfold.data.spelled.cells import MISSING, TEXT, fits, null_where
-from meanfold.data.spelled.kinds import FEW_LEVELS, declared_kind
+from meanfold.data.spelled.kinds import declared_kind
 from meanfold.errors import DataError
+from meanfold.keys.guess import FEW_LEVELS
 
 NA_WORDS = pa.array(
     [
@@ -260,8 +262,7 @@ def _spells_numbers(column: FileColumn, options: FitOptions) -> bool:
         return counts.numbers == counts.known
     if counts.numbers > counts.known / 2:
         return True
-    is_mostly_amounts = counts.numbers + counts.amounts > counts.known / 2
-    return is_mostly_amounts and count_levels(column) > FEW_LEVELS
+    return column_kind(column) == "amount" and count_levels(column) > FEW_LEVELS
 
 
 def _read_classes(column: FileColumn, options: FitOptions) -> FileColumn:

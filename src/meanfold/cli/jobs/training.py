@@ -209,8 +209,8 @@ class TrainingFile:
             return []
         rows = sampled_rows(self.file.n_rows)
         return likely_ids(
-            {column.name: _cells_at(column, rows) for column in integers},
-            _cells_at(self._labels, rows),
+            {column.name: column.at(rows) for column in integers},
+            self._labels.at(rows),
             are_classes=encoder.target_type_ != "continuous",
         )
 
@@ -458,19 +458,8 @@ def _ids_for_each_fold(folds: mf.Folds, n_ids: int, seed: int) -> np.ndarray:
     return np.random.default_rng(seed).permutation(in_turn)
 
 
-def _cells_at(column: FileColumn, rows: np.ndarray | None) -> pa.Array:
-    """Return the cells at some row numbers, which are sorted, or at all rows for None."""
-    pieces = []
-    for start, part in column.file.parts():
-        if rows is not None:
-            first, stop = np.searchsorted(rows, [start, start + len(part)])
-            part = part.select([column.stored_as]).take(rows[first:stop] - start)
-        pieces.append(column.of(part))
-    return pa.concat_arrays(pieces)
-
-
 def _text_at(column: FileColumn, rows: np.ndarray | None) -> pa.Array:
-    return _cells_at(column.map(as_csv_text), rows)
+    return column.map(as_csv_text).at(rows)
 
 
 def _is_no_weight(weights: pa.Array) -> pa.Array:

@@ -1,11 +1,11 @@
 """What kind of values a column holds: numbers, dates, booleans or just text.
 
 A typed column declares its kind. For a column of text, `count_spellings` counts the cells that fit
-each of a few patterns, and `spelled_kind` decides from those counts.
+each of a few patterns, and `plain_kind` tells from those counts whether it has a type of its own.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,16 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.spelled.cells import MISSING, TEXT, fits, trimmed
-from meanfold.data.spelled.dates import DATE_SHAPE
-from meanfold.data.spelled.numbers import (
-    CODE,
-    LAKHS,
-    NEARLY_ALL,
-    NUMBER,
-    DecimalMark,
-    likelier_mark,
-    number_pattern,
-)
+from meanfold.data.spelled.codes import CODE, IN_GROUPS
+from meanfold.data.spelled.numbers import NUMBER, DecimalMark, likelier_mark, number_pattern
 from meanfold.data.spelled.shapes import shapes_of
 
 CellKind = Literal[
@@ -32,16 +24,6 @@ CellKind = Literal[
 """An ``amount`` is text that is nearly numbers: it has units, or a few stray words."""
 
 NUMERIC_KINDS: tuple[CellKind, ...] = ("integer", "number")
-
-FEW_LEVELS = 20
-"""Up to this many values such as ``16 GB`` are levels rather than amounts."""
-
-_AMOUNTS = [
-    r"[+-]?\p{Sc} ?(-?\d[\d., ]*|-)",  # $4.50, and the "$ -" that accountants write for 0
-    r"[+-]?\d[\d., ]*([%\p{Sc}]| \pL{1,4})",  # 8.9%, 45,000 kms
-    r"\p{Sc}? ?\(\p{Sc}? ?\d[\d., ]*[%\p{Sc}]?\)",  # losses: (40), ($40), $(40)
-    LAKHS,
-]
 
 # Both tables give the pattern for a field of SpellingCounts. The second is not needed for cells
 # that are all numbers.
@@ -53,11 +35,10 @@ _NUMBER_PATTERNS = {
     "numbers": NUMBER,
     "marked": r"[+-]?[\d ']*[.,].*",
     "codes": CODE,
+    "in_groups": IN_GROUPS,
 }
 _WORD_PATTERNS = {
     "missing": MISSING,
-    "amounts": "|".join(_AMOUNTS),
-    "dates": DATE_SHAPE,
     "booleans": "(?i)true|false",
 }
 
@@ -84,10 +65,8 @@ class SpellingCounts:
     """The cells that begin like a number and have a point or a comma."""
     codes: int = 0
     """The cells that a number would not keep: leading zeros, too many digits, or a phone's plus."""
-    amounts: int = 0
-    """The cells that are numbers with a currency or a unit."""
-    dates: int = 0
-    """The cells that have the shape of a date."""
+    in_groups: int = 0
+    """The cells such as ``453 431 461``, whose shape does not tell a number from a code."""
     booleans: int = 0
     """The cells that spell true or false."""
 
@@ -142,25 +121,18 @@ def _spellings_of(cells: pa.Array) -> dict[str, pa.Array]:
     return {"written": cells.is_valid(), **matches}
 
 
-def spelled_kind(counts: SpellingCounts, count_levels: Callable[[], int]) -> CellKind:
-    """Tell what a column of text spells.
-
-    ``count_levels`` gives its number of distinct values. That is costly, and is seldom asked for.
-    """
+def plain_kind(counts: SpellingCounts) -> CellKind | None:
+    """Tell what all cells of a text column spell, or None if they are not plainly of one type."""
     known = counts.known
     if not known:
         return "text" if counts.filled else "empty"
     if counts.booleans == known:
         return "boolean"
-    if not counts.codes and known in (counts.point_numbers, counts.comma_numbers):
-        return "integer" if counts.integers == known else "number"
-    if counts.dates >= NEARLY_ALL * known:
-        return "date"
-    if counts.codes or counts.numbers + counts.amounts < NEARLY_ALL * known:
+    if known not in (counts.point_numbers, counts.comma_numbers):
+        return None
+    if counts.codes:
         return "text"
-    if counts.amounts > counts.numbers and count_levels() <= FEW_LEVELS:
-        return "text"
-    return "amount"
+    return "integer" if counts.integers == known else "number"
 
 
 def declared_kind(arrow_type: pa.DataType) -> CellKind:

@@ -30,9 +30,6 @@ NEARLY_ALL = 0.95
 SECONDS = "second"
 """The unit of durations and times of day."""
 
-CODE = r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}"
-"""The pattern of what a number would not keep: leading zeros, too many digits, a phone's plus."""
-
 LAKHS = r"\d\d?(?:,\d\d)+,\d{3}(?:\.\d+)?"
 """The pattern of numbers that are grouped as in India: 4,25,000."""
 
