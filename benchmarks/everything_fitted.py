@@ -218,6 +218,13 @@ def refresh_over_time(rows):
     return Race(lambda: copy.copy(encoder).partial_fit(chunk, "y"), refit)
 
 
+@job("refresh: `retract` of 100 rows under `Past`", limit=0.25, fewest_rows=1_000_000)
+def retract_over_time(rows):
+    encoder, chunk = fit_over_time(rows), columns(rows, "time", "y").sample(100, seed=0)
+    refit = {"a refit": partial(fit_over_time, rows)}
+    return Race(lambda: copy.copy(encoder).retract(chunk, "y"), refit)
+
+
 @job("refresh: `partial_fit` with 3,000 keys", limit=1.3, most_rows=1000)
 def refresh_many_keys(rows):
     def refresh(keys):
