@@ -1,8 +1,13 @@
 """Keeping small chunks apart from a long history, in a *tail*, as adding them would copy it all.
 
-A tail is a state of its own, on the offsets of the long one. Single rows and small tables read
-both (`meanfold.engines.row.layers`), and all other readers get them `joined`. That cannot fail: a
-chunk is kept apart only if adding it could neither be refused nor change more than sums and levels.
+The long state is the *base*. The tail is a state of its own, which holds the sum of the chunks:
+
+1. ``partial_fit`` asks for a `grown_tail`. If there is none, it adds the chunk to the whole.
+2. Single rows and small tables read base and tail side by side (`meanfold.engines.row.layers`).
+3. Any other reader gets the two `joined`.
+
+The last step must not fail, nor change what rows got before it. So a chunk is kept apart only if
+adding it could neither be refused nor change more than sums and levels.
 """
 
 from collections.abc import Sequence
@@ -31,18 +36,15 @@ def takes_tail(fitted: Fitted) -> bool:
 
 def grown_tail(base: Fitted, tail: Fitted | None, chunks: Sequence[Fitted]) -> Fitted | None:
     """The tail with more chunks, or None if they must be added to the whole."""
-    sizes = [state.size for state in (tail, *chunks) if state]
-    if sum(sizes) * _TIMES_SHORTER > base.size:
+    size = sum(state.size for state in (tail, *chunks) if state)
+    if size * _TIMES_SHORTER > base.size:
         return None
     for chunk in chunks:
-        keeps_offsets = joint_plan(with_totals(base, tail), chunk).offsets == base.plan.offsets
-        if not keeps_offsets or not _has_same_types(base, chunk):
+        if not _keeps_offsets(base, tail, chunk) or not _has_same_types(base, chunk):
             return None
         tail = on_offsets_of(base.plan, chunk) if tail is None else summed(tail, chunk, base.plan)
-    assert base.timeline
     assert tail
-    assert tail.timeline
-    return None if base.timeline.may_stray_with(tail.timeline) else tail
+    return None if _may_be_refused(base, tail) else tail
 
 
 def with_totals(base: Fitted, tail: Fitted | None) -> Fitted:
@@ -53,6 +55,18 @@ def with_totals(base: Fitted, tail: Fitted | None) -> Fitted:
 def joined(base: Fitted, tail: Fitted) -> Fitted:
     """The state that adding each chunk of the tail would have given."""
     return with_origin(summed(base, tail, base.plan), base)
+
+
+def _keeps_offsets(base: Fitted, tail: Fitted | None, chunk: Fitted) -> bool:
+    """Whether the offsets of the base, on which the tail is summed too, suit one more chunk."""
+    return joint_plan(with_totals(base, tail), chunk).offsets == base.plan.offsets
+
+
+def _may_be_refused(base: Fitted, tail: Fitted) -> bool:
+    """Whether the sum might have a few labels long after all others, which only it can show."""
+    assert base.timeline
+    assert tail.timeline
+    return base.timeline.may_stray_with(tail.timeline)
 
 
 def _has_same_types(base: Fitted, chunk: Fitted) -> bool:

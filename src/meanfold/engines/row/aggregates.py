@@ -1,7 +1,6 @@
 """An `Aggregator`'s outputs for rows one by one, from its layers and from lists of events."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -251,8 +250,8 @@ class AggregateProgram:
         half_life = windows.half_life(window)
         spans = []
         for of_level in events.values():
-            times = recorder.note("{}.times", of_level)
-            spans.append([of_level, *(recorder.call(bisect_left, times, at) for at in bounds)])
+            places = [recorder.call(LevelEvents.place_of, of_level, time) for time in bounds]
+            spans.append([of_level, *places])
         parts = [windows.seen(run, 0, half_life) for run in runs]
         parts += [self._seen_events(windows, key, span, half_life) for span in spans]
         summaries = {}
@@ -273,7 +272,7 @@ class AggregateProgram:
     ) -> Seen:
         """Return what a row sees in a span, which is some `LevelEvents` with a start and a stop."""
         recorder = windows.recorder
-        latest = recorder.note("{0}.times[{2} - 1] if {2} > {1} else {3}", *span, NEVER)
+        latest = recorder.call(_last_time, *span)
         weighed = recorder.call(LevelEvents.weighed, *span, half_life)
         weight, total, anchored, squares = (recorder.item(weighed, at) for at in range(2, 6))
         if half_life is None:
@@ -305,6 +304,10 @@ class AggregateProgram:
         for at in [at for at, code in enumerate(pairs) if code == len(known)]:
             pairs[at] = tuple(plain_value(column[at].as_py()) for column in columns)
         return [pairs[code] for code in codes.tolist()]
+
+
+def _last_time(events: LevelEvents, start: int, stop: int) -> Ticks:
+    return events.times[stop - 1] if stop > start else NEVER
 
 
 def _best_of(best: Callable[..., float], *candidates: list[float]) -> float:

@@ -2,23 +2,19 @@
 
 The formulas of statistics run on any operand. Run on numbers, they would build their evidence and
 contexts anew for each row, which takes many times as long as the arithmetic. So they are run once
-on `Term`s, as a lazy engine runs them on its expressions, and a `Recorder` notes each operation::
+on `Term`s, as a lazy engine runs them on its expressions. A term stands for a number, and each
+operation on it becomes a line of the function that a `Recorder` then returns::
 
-    def recorded(v0, v1):
-        v2 = v0 + 0.25
-        v3 = v1 + 1.0
-        v4 = v2 / v3 if v3 else c0(v2, v3)
-        return [v4]
-
-An operation is noted only once however often it is asked for, and left out if no result needs it.
-The text holds nothing but operators, numbers and these names: any other constant is passed in.
+    recorder = Recorder()
+    total, weight = recorder.argument(), recorder.argument()
+    mean = recorder.function([(total + 0.5) / (weight + 1)])
+    mean(1.5, 3)  # gives [0.5]
 
 The function must give what the formula gives on NumPy's arrays, as that is what training saw. A
 formula that needs real arrays raises an error while it is recorded, and never once there is a row.
 """
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
@@ -26,8 +22,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from meanfold.data.arithmetic import Arithmetic, Operand
-
-_VARIABLE = re.compile(r"v\d+")
+from meanfold.engines.row.listing import Listing
 
 
 def _divide(amount: float, divisor: float) -> float:
@@ -52,16 +47,22 @@ def _is_boolean(operand: Operand) -> bool:
     return isinstance(operand, Condition | bool | np.bool_)
 
 
-def _operator(pattern: str, *constants: object) -> Callable[..., "Term"]:
-    def method(term: "Term", other: Operand = 0) -> "Term":
-        return term.recorder.note(pattern, term, _single(other), *constants)
+def _operator(pattern: str, *helpers: Callable[..., float]) -> Callable[..., "Term"]:
+    """Return a method of terms. The fields are the term, any other operand, and the helpers."""
+
+    def method(term: "Term", *others: Operand) -> "Term":
+        return term.recorder.note(pattern, term, *map(_single, others), *helpers)
 
     return method
 
 
 def _test(pattern: str) -> Callable[..., "Condition"]:
-    """Return an operator that gives true or false."""
-    return lambda term, *other: Condition(term.recorder, _operator(pattern)(term, *other).name)
+    """Return an `_operator` that gives true or false."""
+
+    def method(term: "Term", *others: Operand) -> "Condition":
+        return Condition(term.recorder, _operator(pattern)(term, *others).name)
+
+    return method
 
 
 class Term:
@@ -110,11 +111,7 @@ class Recorder:
     """Notes operations on terms, and makes a function of them."""
 
     def __init__(self) -> None:
-        self._arguments: list[str] = []
-        self._variable_of: dict[str, str] = {}
-        """The variable that holds each expression, in the order in which they were noted."""
-        self._constants: dict[str, object] = {}
-        self._name_of_constant: dict[int, str] = {}
+        self._listing = Listing()
         # NumPy's logarithm can differ from Python's in the last digit, so it is called here too.
         self.ops = Arithmetic(
             where=self._where,
@@ -123,8 +120,36 @@ class Recorder:
             exp=partial(self._applied, np.exp),
         )
 
+    def argument(self) -> Operand:
+        """Return the next argument of the function."""
+        return Term(self, self._listing.argument())
+
+    def call(self, function: Callable[..., Any], *operands: Operand) -> Operand:
+        """Return the result of a function that changes nothing. An operand may be a list."""
+        return self.note("{}(" + _fields_for(operands) + ")", function, *operands)
+
+    def item(self, sequence: Operand, index: Operand) -> Operand:
+        """Return ``sequence[index]``."""
+        return self.note("{}[{}]", sequence, index)
+
+    def note(self, pattern: str, *operands: Operand) -> Term:
+        """Return the result of an expression, whose pattern has a field for each operand."""
+        return Term(self, self._listing.line(pattern, list(map(self._name_of, operands))))
+
+    def function(self, results: Sequence[Operand]) -> Callable[..., list[float]]:
+        """Return the function from the arguments to a list of these results."""
+        floats = [self.call(float, _single(result)) for result in results]
+        return self._listing.function([term.name for term in floats])
+
+    def _name_of(self, operand: Operand) -> str:
+        if isinstance(operand, Term):
+            return operand.name
+        if type(operand) is list:
+            return self.note("[" + _fields_for(operand) + "]", *operand).name
+        return self._listing.constant(operand.item() if isinstance(operand, np.number) else operand)
+
     def _where(self, test: Operand, then: Operand, otherwise: Operand) -> Term:
-        term = self.note("{1} if {0} else {2}", *map(_single, (test, then, otherwise)))
+        term = self.note("{} if {} else {}", *map(_single, (then, test, otherwise)))
         return Condition(self, term.name) if _is_boolean(then) and _is_boolean(otherwise) else term
 
     def _clip(self, value: Operand, low: Operand, high: Operand) -> Operand:
@@ -135,57 +160,9 @@ class Recorder:
             value = self._where(value > high, high, value)
         return value
 
-    def _applied(self, function: np.ufunc, value: Operand) -> Term:
-        return self.note("float({}({}))", function, _single(value))
+    def _applied(self, function: np.ufunc, value: Operand) -> Operand:
+        return self.call(float, self.call(function, _single(value)))
 
-    def argument(self) -> Operand:
-        """Return the next argument of the function."""
-        self._arguments.append(self._new_variable())
-        return Term(self, self._arguments[-1])
 
-    def call(self, function: Callable[..., Any], *operands: Operand) -> Operand:
-        """Return the result of a function that changes nothing. An operand may be a list."""
-        return self.note("{}(" + ", ".join(["{}"] * len(operands)) + ")", function, *operands)
-
-    def item(self, sequence: Operand, index: Operand) -> Operand:
-        """Return ``sequence[index]``."""
-        return self.note("{}[{}]", sequence, index)
-
-    def note(self, pattern: str, *operands: Operand) -> Term:
-        """Return the result of an expression, whose pattern has a field for each operand."""
-        expression = pattern.format(*map(self._spelled, operands))
-        if expression not in self._variable_of:
-            self._variable_of[expression] = self._new_variable()
-        return Term(self, self._variable_of[expression])
-
-    def function(self, results: Sequence[Operand]) -> Callable[..., list[float]]:
-        """Return the function from the arguments to a list of these results."""
-        floats = [self.note("float({})", _single(result)) for result in results]
-        lines = [f"return {self._spelled(floats)}"]
-        needed = set(_VARIABLE.findall(lines[0]))
-        for expression, variable in reversed(self._variable_of.items()):
-            if variable in needed:
-                needed.update(_VARIABLE.findall(expression))
-                lines.append(f"{variable} = {expression}")
-        lines.append(f"def recorded({', '.join(self._arguments)}):")
-        names: dict[str, Any] = dict(self._constants)
-        exec("\n ".join(reversed(lines)), names)
-        function: Callable[..., list[float]] = names.pop("recorded")
-        return function
-
-    def _new_variable(self) -> str:
-        return f"v{len(self._arguments) + len(self._variable_of)}"
-
-    def _spelled(self, operand: Operand) -> str:
-        if isinstance(operand, Term):
-            return operand.name
-        if type(operand) is list:
-            return f"[{', '.join(map(self._spelled, operand))}]"
-        if isinstance(operand, np.number):
-            operand = operand.item()
-        if type(operand) is int or (type(operand) is float and math.isfinite(operand)):
-            return repr(operand)
-        if id(operand) not in self._name_of_constant:
-            name = self._name_of_constant[id(operand)] = f"c{len(self._constants)}"
-            self._constants[name] = operand
-        return self._name_of_constant[id(operand)]
+def _fields_for(operands: Sequence[Operand]) -> str:
+    return ", ".join(["{}"] * len(operands))

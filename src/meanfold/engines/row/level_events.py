@@ -50,8 +50,12 @@ class LevelEvents:
             if tally.since <= time < tally.until:
                 tally.counts[value] += 1
 
+    def place_of(self, time: Ticks) -> int:
+        """Return the number of events before a time."""
+        return bisect_left(self.times, time)
+
     def holds(self, time: Ticks) -> bool:
-        position = bisect_left(self.times, time)
+        position = self.place_of(time)
         return position < len(self.times) and self.times[position] == time
 
     def covering(self, start: int, stop: int, join: Callable[[Sequence[Any]], Any]) -> list[Any]:
@@ -59,7 +63,7 @@ class LevelEvents:
         if stop - start <= SHORT:
             return self.values[start:stop]
         if join not in self._blocks:
-            self._blocks[join] = Blocks(self.values.__getitem__, join)
+            self._blocks[join] = Blocks(self.values, join)
         return self._blocks[join].covering(start, stop)
 
     def weighed(self, start: int, stop: int, half_life: Ticks | None) -> Weighed:
@@ -67,12 +71,13 @@ class LevelEvents:
         if stop == start:
             return _NOTHING
         if stop - start <= SHORT:
-            return _joined(half_life, self._each_weighed(slice(start, stop)))
+            return _joined(half_life, self[start:stop])
         if half_life not in self._blocks:
-            self._blocks[half_life] = Blocks(self._each_weighed, partial(_joined, half_life))
+            self._blocks[half_life] = Blocks(self, partial(_joined, half_life))
         return _joined(half_life, self._blocks[half_life].covering(start, stop))
 
-    def _each_weighed(self, run: slice) -> list[Weighed]:
+    def __getitem__(self, run: slice) -> list[Weighed]:
+        """Return each event of a run, weighed by itself."""
         events = zip(self.times[run], self.values[run], strict=True)
         return [(time, value, 1.0, value, 0.0, 0.0) for time, value in events]
 

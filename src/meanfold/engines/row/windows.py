@@ -10,7 +10,7 @@ import operator
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -104,13 +104,8 @@ class Windows:
 
     def latest(self, run: Run) -> Operand:
         """Return the time of a run's last cell."""
-        return self._time_before(run, run.stop, if_beyond=run.start)
-
-    def _time_before(self, run: Run, cell: Operand, *, if_beyond: Operand) -> Operand:
-        """Return the time of the cell before one, if that lies beyond another. See `unstamp`."""
-        pattern = "{0}[{1}[{2} - 1] & 0xFFFFFFFF] if {2} > {3} else {4}"
         times, stamps = run.layer.times, run.cells.stamps
-        return self.recorder.note(pattern, times, stamps, cell, if_beyond, NEVER)
+        return self.recorder.call(_last_time, times, stamps, run.start, run.stop)
 
     def seen(self, run: Run, column: int, half_life: Ticks | None) -> Seen:
         """Return the sums of a run, for one column of the target."""
@@ -118,7 +113,7 @@ class Windows:
         if half_life is None or not len(history.stamps):
             addends = history.running.map(lambda pieces: self._differences(pieces, run, column))
             return Seen(addends.map(lambda terms: sum(terms, 0.0)), latest, addends.total)
-        before_start = self._time_before(run, run.start, if_beyond=run.first)
+        before_start = self.latest(run._replace(start=run.first, stop=run.start))
         expired = self.recorder.call(_faded, before_start, latest, half_life)
 
         def faded(sums: FadingSums) -> Operand:
@@ -136,8 +131,8 @@ class Windows:
             place = (id(piece), column if piece.ndim > 1 else ...)
             if place not in self._views:
                 self._views[place] = as_python_numbers(piece[place[1]])
-            difference = "{0}[{1}] - {0}[{2}]", self._views[place], run.stop, run.start
-            differences.append(self.recorder.note(*difference))
+            before = partial(self.recorder.item, self._views[place])
+            differences.append(before(run.stop) - before(run.start))
         return differences
 
     def last_of(self, parts: Sequence[Seen]) -> Operand:
@@ -181,6 +176,11 @@ class Windows:
 
 def _times(evidence: Evidence, factor: Operand) -> Evidence:
     return evidence.map(lambda part: part * factor)
+
+
+def _last_time(times: Sequence[Ticks], stamps: Sequence[int], start: int, stop: int) -> Ticks:
+    """Return the time of the last of the cells ``start:stop``. For its rank, see `unstamp`."""
+    return times[stamps[stop - 1] & 0xFFFFFFFF] if stop > start else NEVER
 
 
 def _faded(time: Ticks, later: Ticks, half_life: Ticks, oldest: float = math.inf) -> float:
