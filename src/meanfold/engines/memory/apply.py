@@ -106,19 +106,21 @@ def transform(served: Served, frame: Frame, n_jobs: Jobs, watch: Watch | None = 
     applier = _Applier(served, frame, result, watch)
     encode: Callable[[list[Key]], None] = applier.look_up
     if served.timeline:
-        encode = partial(applier.as_of, *past_seen_by(frame, served.timeline))
+        moments = moments_of(frame, served.timeline)
+        # The look-ups hold the values at the end of history, which all frozen rows get.
+        if not Horizon(served.timeline, moments.times[:1]).stands_still:
+            past = VisiblePast(Horizon(served.timeline, moments.times))
+            encode = partial(applier.as_of, moments, past)
     hierarchies = hardest_first(served.plan.hierarchies, frame, threads)
     run_all([partial(encode, hierarchy) for hierarchy in hierarchies], threads)
     return result.to_native()
 
 
-def past_seen_by(frame: Frame, timeline: Timeline) -> tuple[Moments, VisiblePast]:
-    """Return when some rows happened and what they see, unless the timeline refuses them."""
+def moments_of(frame: Frame, timeline: Timeline) -> Moments:
+    """Return when an encoder's rows happened, unless the timeline refuses them."""
     moments = timeline.read(frame)
     timeline.require_labels_for(moments.times[moments.ordered])
-    if len(moments.times) > 1 and Horizon(timeline, moments.times[:1]).stands_still:
-        moments = Moments.of(np.full(frame.n_rows, moments.times[0]))  # All rows see the same.
-    return moments, VisiblePast(Horizon(timeline, moments.times))
+    return moments
 
 
 def level_counts(served: Served, X: Any) -> dict[Path, RowCounts]:

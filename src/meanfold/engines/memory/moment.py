@@ -12,12 +12,13 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.frames import Frame, read_frame
-from meanfold.engines.memory.apply import past_seen_by
+from meanfold.engines.memory.apply import moments_of
 from meanfold.engines.memory.stretches import seen_by_levels
 from meanfold.errors import ParameterError
 from meanfold.keys import AggregatedKey
 from meanfold.plan.aggregates import AggregatePlan
 from meanfold.schemes.history import Moments
+from meanfold.schemes.past import VisiblePast
 from meanfold.schemes.scheme import VisibleCells, VisibleEvidence
 from meanfold.schemes.timeline import Horizon, Timeline
 from meanfold.state.aggregates import with_distinct_counts
@@ -38,7 +39,7 @@ def served_at(fitted: Fitted, at: Any) -> Served:
     row = _row_at(at, fitted.timeline)
     if isinstance(fitted.plan, AggregatePlan):
         return _aggregator_at(fitted, fitted.timeline, fitted.timeline.read(row))
-    _, past = past_seen_by(row, fitted.timeline)
+    past = VisiblePast(Horizon(fitted.timeline, moments_of(row, fitted.timeline).times))
     visible = {
         path: past.of_levels(table.as_history(), len(table.levels) + 1)
         for path, table in fitted.served.tables.items()
