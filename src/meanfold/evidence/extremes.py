@@ -8,12 +8,20 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 
+_WITHOUT_NAN: dict[np.ufunc, np.ufunc] = {np.fmin: np.minimum, np.fmax: np.maximum}
+"""These do the same to values that are not NaN, and their method ``at`` is twice as fast."""
+
 
 def extremes_of(better: np.ufunc, values: Floats, sets: Integers, size: int) -> Floats:
     """Return the extreme of each of ``size`` sets, where value ``i`` is in the set ``sets[i]``."""
     extremes = np.full((len(values), size), np.nan)
+    sets = sets.astype(np.intp, copy=False)  # Otherwise each use would convert them.
     for of_sets, column in zip(extremes, values, strict=True):
-        better.at(of_sets, sets, column)
+        if better in _WITHOUT_NAN and not np.isnan(column).any():
+            of_sets[sets] = column  # Each set starts from one of its values.
+            _WITHOUT_NAN[better].at(of_sets, sets, column)
+        else:
+            better.at(of_sets, sets, column)
     return extremes
 
 
