@@ -14,6 +14,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
+from meanfold.data.arithmetic import Integers
 from meanfold.data.values import (
     canonical,
     is_missing,
@@ -30,6 +31,8 @@ _LISTS = (list, set, frozenset, np.ndarray)
 _PLAIN = {int, float, bool, type(None)}
 _MAY_BE_MISSING = {"NoneType", "float", "NAType", "NaTType"}
 """The types of missing values. They go by name, because pandas may not be installed."""
+_ROWS_GLANCED_AT = 10_000
+"""So many evenly spaced rows show whether a column's rows share their objects."""
 _COARSE_TIMES = {"m8[W]", "m8[D]", "m8[h]", "m8[m]", "M8[h]", "M8[m]"}
 """NumPy's units of time that Arrow does not have."""
 
@@ -47,6 +50,33 @@ def from_objects(column: Any) -> pa.Array:
         # Text is the usual case, so it is tried before the type of every object is looked at.
         with suppress(*_ARROW_ERRORS):
             return pa.array(column, pa.large_string(), from_pandas=True)
+    if isinstance(column, np.ndarray) and _shares_objects(column):
+        addresses = pa.array(_addresses(column)).dictionary_encode()
+        row_of_object = np.empty(len(addresses.dictionary), np.int32)
+        row_of_object[addresses.indices.to_numpy()] = np.arange(len(column), dtype=np.int32)
+        return _by_their_types(column.take(row_of_object)).take(addresses.indices)
+    return _by_their_types(column)
+
+
+def _addresses(objects: np.ndarray) -> Integers:
+    """Return a number for each row that is the same only where rows hold the very same object."""
+    return np.frombuffer(objects.tobytes(), np.uintp)
+
+
+def _shares_objects(objects: np.ndarray) -> bool:
+    """Whether most rows hold an object that other rows hold too, as after a merge or a ``map``.
+
+    It is then less work to convert each object once.
+    """
+    if len(objects) < 2 * _ROWS_GLANCED_AT:
+        return False
+    glance = _addresses(objects[:: len(objects) // _ROWS_GLANCED_AT])
+    _, counts = np.unique(glance, return_counts=True)
+    return bool(np.count_nonzero(counts == 1) < len(glance) / 2)
+
+
+def _by_their_types(column: Any) -> pa.Array:
+    """Convert a list or an array of objects that are not all text."""
     types = set(map(type, column))
     if types <= _PLAIN:
         return _infer(column)
