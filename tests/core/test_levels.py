@@ -223,3 +223,34 @@ def test_combinations_are_counted_with_those_that_have_no_counted_row(n_columns,
     found = zip(*(column.to_pylist() for column in levels.columns()), strict=True)
     expected = pd.Series(counted).groupby(list(columns)).sum()
     assert sorted(zip(found, counts, strict=True)) == list(expected.items())
+
+
+@pytest.mark.parametrize(
+    "distinct",
+    [
+        [UUID(int=7), None, UUID(int=2**100), UUID(int=7)],
+        [np.nan, date(2024, 1, 2), date(2024, 1, 1)],
+        [date(2024, 1, 2), datetime(2024, 1, 2, 3), pd.NaT],
+        [True, None, False],
+        [1, "1", 1.5, (1, 2), None],
+        [Decimal("1.5"), Decimal(2)],
+        [["a", "b"], [], None],
+        [None],
+    ],
+    ids=repr,
+)
+def test_many_rows_that_share_their_objects_read_as_a_list_of_them_does(distinct):
+    rows = np.random.default_rng(0).integers(len(distinct), size=60_000)
+    column = np.fromiter(distinct, object)[rows][::-2]
+    assert from_objects(column).equals(from_objects(column.tolist()))
+
+
+@pytest.mark.parametrize("n_rows", [40_000, 250_000])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_many_texts_get_the_codes_of_their_values_in_any_order(dtype, n_rows):
+    numbers = np.random.default_rng(0).integers(n_rows // 3, size=n_rows)
+    texts = [f"id {number}" if number % 50 else None for number in numbers]
+    dictionary, codes = Dictionary.of(read_vector(pl.Series(texts, dtype=dtype)), in_any_order=True)
+    assert len(dictionary) == len(set(texts))
+    assert dictionary.values.take(codes).to_pylist() == texts
+    assert dictionary.values[-1].as_py() is None

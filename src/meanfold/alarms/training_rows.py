@@ -29,7 +29,7 @@ from meanfold.data.frames import Frame
 from meanfold.data.sorting import run_starts
 from meanfold.data.values import MIXED, Kind, decoded, kind_of, to_floats
 from meanfold.data.vectors import read_vector
-from meanfold.levels.hashing import Words, value_words
+from meanfold.levels.hashing import Words, scrambled, value_words
 from meanfold.plan.planning import EncoderPlan
 
 Fingerprints: TypeAlias = NDArray[np.uint32]
@@ -59,7 +59,6 @@ _MOST_COLUMNS = 16
 """A fingerprint is made of at most this many columns that keys read, and as many others."""
 _TEXT_END = 24
 """Long text is known by this many bytes at each end."""
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True, eq=False)
@@ -311,23 +310,14 @@ def _fingerprints(plan: EncoderPlan, frame: Frame, rows: Integers) -> _RowPrints
     """Return the fingerprints of some ``rows``. They are the same in every frame library."""
     words = np.zeros(len(rows), np.uint64)
     for name in _thinned(plan.sources):
-        words = _scrambled(words + _hash(frame.column(name).take(rows)))
+        words = scrambled(words + _hash(frame.column(name).take(rows)))
     of_keys = words.astype(np.uint32)
     for name in other_columns(plan):
         if name in frame.position:
             # A column that only passes through may hold values that Arrow cannot read.
             with suppress(ValueError, OverflowError, NotImplementedError):
-                words = _scrambled(words + _hash(frame.rows_of(name, rows)))
+                words = scrambled(words + _hash(frame.rows_of(name, rows)))
     return _RowPrints(of_keys, words.astype(np.uint32))
-
-
-def _scrambled(words: Words) -> Words:
-    """Mix the bits of each word. Zero stays zero."""
-    mixed = words >> np.uint64(32)
-    mixed ^= words
-    mixed *= _ODD_MULTIPLIER
-    mixed ^= mixed >> np.uint64(32)
-    return mixed
 
 
 def _hash(values: pa.Array) -> Words:
@@ -353,7 +343,7 @@ def _hash(values: pa.Array) -> Words:
 
 def _hash_lists(lists: pa.Array) -> Words:
     """Return the sum of the words of each list's items, so that their order does not count."""
-    item_words = _scrambled(_hash(read_vector(lists.flatten())))
+    item_words = scrambled(_hash(read_vector(lists.flatten())))
     lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
     words = np.zeros(len(lists), np.uint64)
     np.add.at(words, np.repeat(np.arange(len(lists)), lengths), item_words)
@@ -372,5 +362,5 @@ def _hash_text(values: pa.Array) -> Words:
     # last word on, the padding leaves the hash at 0, so a text hashes alike in any column.
     words = np.zeros(len(text), np.uint64)
     for word in ~source.read(slice(0, len(text))).T[::-1]:
-        words = _scrambled(words + word)
+        words = scrambled(words + word)
     return words

@@ -123,8 +123,11 @@ def for_each(function: Callable[[T], object], blocks: Sequence[T]) -> None:
     A thread takes many blocks in a row, or two would wait for the same fresh page of memory.
     """
     team = _team.get()
-    n_runs = 1 if team is None else 4 * team.threads
-    step = len(blocks) // n_runs + 1
+    if team is None:
+        for block in blocks:
+            function(block)
+        return
+    step = len(blocks) // (4 * team.threads) + 1
     runs = [blocks[start : start + step] for start in range(0, len(blocks), step)]
     list(shared_map(lambda run: list(map(function, run)), runs))
 

@@ -202,7 +202,9 @@ def decoded(array: pa.Array) -> pa.Array:
 
 def to_mask(flags: pa.Array) -> Mask:
     """Convert Arrow booleans to NumPy, where missing is False."""
-    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+    if flags.null_count:
+        flags = flags.fill_null(False)
+    return np.asarray(flags.to_numpy(zero_copy_only=False))
 
 
 def to_floats(array: pa.Array) -> np.ndarray:

@@ -11,9 +11,9 @@ from meanfold.data.sorting import number_by_first_row
 from meanfold.data.values import canonical
 
 ARROW_VECTORS = (pa.Array, pa.ChunkedArray)
-_MANY_ROWS = 200_000
+_MANY_ROWS = 20_000
 """For fewer rows, polars itself converts a categorical column faster."""
-_MOST_CODES_PER_ROW = 4
+_MOST_CODES_PER_ROW = 16
 """With more codes than this for each row, a table of them all costs more than hashing."""
 
 

@@ -18,6 +18,7 @@ from meanfold.data.values import (
     category_of_row,
     conform,
     float32_twins,
+    is_text,
     kind_of,
     refuse_objects,
     refuse_type,
@@ -32,6 +33,8 @@ from meanfold.levels.index import MOST_IN_DICT, HashIndex
 
 _FEW_ROWS = 30_000
 """Below so many rows, Arrow's hash table is faster than ours, as it takes a single call."""
+_FEW_TEXTS = 200_000
+"""For text it is faster up to so many rows, as ours must first write the text as words."""
 _FEW_VALUES = 100
 """Up to so many values are found faster one by one than by the many calls of NumPy."""
 _LEVELS_PER_PYTHON_LOOK_UP = 5
@@ -54,11 +57,15 @@ class Dictionary:
         return {"values": self.values}  # All else is a cache.
 
     @classmethod
-    def of(cls, column: pa.Array) -> tuple["Dictionary", Integers]:
-        """Return the dictionary of a column, and the code of each row."""
+    def of(cls, column: pa.Array, *, in_any_order: bool = False) -> tuple["Dictionary", Integers]:
+        """Return the dictionary of a column, and the code of each row.
+
+        What a seed draws for each code depends on the order of the values. ``in_any_order`` is for
+        callers that draw nothing, and takes whichever order comes fastest.
+        """
         if isinstance(column, pa.DictionaryArray):
             # The categories may be unused, repeated or missing, but the rows need no hashing.
-            categories, renumbered = cls.of(_with_missing(column.dictionary))
+            categories, renumbered = cls.of(_categories(column), in_any_order=in_any_order)
             rows = category_of_row(column).astype(np.intp)
             is_used = np.zeros(len(renumbered), bool)
             is_used[rows] = True
@@ -69,9 +76,9 @@ class Dictionary:
         if column.null_count == len(column):
             return cls(pa.nulls(min(len(column), 1))), np.zeros(len(column), np.int32)
         if not column.null_count:
-            values, codes = _number(column)
+            values, codes = _number(column, in_any_order=in_any_order)
             return cls(values), codes
-        values, codes_of_present = _number(column.drop_null())
+        values, codes_of_present = _number(column.drop_null(), in_any_order=in_any_order)
         codes = np.full(len(column), len(values), np.int32)
         codes[to_mask(column.is_valid())] = codes_of_present
         return cls(_with_missing(values)), codes
@@ -80,8 +87,8 @@ class Dictionary:
     def of_column(
         cls, frame: Frame, name: str, *, keep: bool = False
     ) -> tuple["Dictionary", Integers]:
-        """Do `of` for a frame's column. With ``keep``, later calls get the same result for free."""
-        coded = frame.coded.get(name) or cls.of(frame.column(name))
+        """Do `of`, in any order, for a frame's column. With ``keep``, later calls cost nothing."""
+        coded = frame.coded.get(name) or cls.of(frame.column(name), in_any_order=True)
         if keep:
             frame.coded[name] = coded
         return coded
@@ -93,7 +100,7 @@ class Dictionary:
         """
         has_values = column.null_count < len(column)
         if has_values and isinstance(column, pa.DictionaryArray):
-            code_of_category = self.find(_with_missing(column.dictionary), name)
+            code_of_category = self.find(_categories(column), name)
             return code_of_category.take(category_of_row(column), mode="wrap")
         if has_values and not column.null_count:
             return self._find_present(column, name)
@@ -234,11 +241,16 @@ def _with_missing(values: pa.Array) -> pa.Array:
     return pa.concat_arrays([values, pa.nulls(1, values.type)])
 
 
-def _number(column: pa.Array) -> tuple[pa.Array, Integers]:
+def _categories(column: pa.DictionaryArray) -> pa.Array:
+    """Return the values that `category_of_row` points to."""
+    return _with_missing(column.dictionary) if column.indices.null_count else column.dictionary
+
+
+def _number(column: pa.Array, *, in_any_order: bool = False) -> tuple[pa.Array, Integers]:
     """Return the distinct values and the rows' codes, of a column that has rows and no nulls."""
     if pa.types.is_floating(column.type):
         column = pa.array(column.to_numpy() + 0.0)  # Adding 0 turns -0.0 into 0.0.
-    if len(column) >= _FEW_ROWS:
+    if len(column) >= (_FEW_TEXTS if in_any_order and is_text(column.type) else _FEW_ROWS):
         if column.type == pa.int64():
             numbered = _number_dense(column.to_numpy())
             if numbered is not None:

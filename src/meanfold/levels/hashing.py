@@ -10,6 +10,7 @@ import math
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -94,6 +95,15 @@ def mismatches(known: Words, codes: Integers, words: Words) -> Integers:
         return rows
     rows //= words.shape[1]
     return rows[run_starts(rows)]
+
+
+def scrambled(words: Words) -> Words:
+    """Mix the bits of each word. Zero stays zero. Saved fingerprints of rows depend on this."""
+    mixed = words >> np.uint64(32)
+    mixed ^= words
+    mixed *= np.uint64(_GOLDEN_RATIO)
+    mixed ^= mixed >> np.uint64(32)
+    return mixed
 
 
 class _Table:
@@ -224,11 +234,7 @@ def _text_words(array: pa.Array, width: int | None) -> WordSource | None:
         if width > _WIDEST:
             return None
     size = 8 * width
-    # Row n of the padding is for a text of n bytes. No UTF-8 text holds the byte 255, so it pads
-    # without ambiguity. The last row, for text that is too long, pads before a byte of text.
-    fill = np.where(np.arange(size) >= np.arange(size + 2)[:, None], 255, 0).astype(np.uint8)
-    fill[-1, 0] = 255
-    padding = fill.view(np.uint64)
+    padding = _padding(size)
 
     def read(rows: slice) -> Words:
         starts = offsets[rows.start : rows.stop + 1]
@@ -243,6 +249,18 @@ def _text_words(array: pa.Array, width: int | None) -> WordSource | None:
         return np.asarray(words)
 
     return WordSource(len(array), width, read)
+
+
+@cache
+def _padding(size: int) -> Words:
+    """Return what fills a text up to ``size`` bytes. Row n is for a text of n bytes.
+
+    No UTF-8 text holds the byte 255, so it pads without ambiguity. The last row, for text that is
+    too long, pads before a byte of text.
+    """
+    fill = np.where(np.arange(size) >= np.arange(size + 2)[:, None], 255, 0).astype(np.uint8)
+    fill[-1, 0] = 255
+    return fill.view(np.uint64)
 
 
 def _longest_text(offsets: Integers) -> int:

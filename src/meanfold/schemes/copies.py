@@ -112,19 +112,21 @@ class Rows:
 
         It is None for a column that is not compared: lists, mixed objects, or what cannot be read.
         """
-        seed = len(self.labels) + column
-        if column in self.coders:
-            dictionary, codes = self.coders[column]()
-            if not _is_compared(dictionary.values):
-                return None
-            return marks_of_codes(codes if rows is None else codes[rows], len(dictionary), seed)
+        if column not in self.coders:
+            return self._marks_of_values(column, rows)
+        dictionary, codes = self.coders[column]()
+        if not _is_compared(dictionary.values):
+            return None
+        return marks_of_codes(codes if rows is None else codes.take(rows), seed=column)
+
+    def _marks_of_values(self, column: int, rows: Integers | None) -> Integers | None:
         try:
             values = self.columns[column](rows)
         except (ValueError, pa.ArrowException):  # as for complex numbers, which pass through
             return None
         if isinstance(values, pa.DictionaryArray) and len(values.dictionary) > len(values):
             values = values.dictionary_decode()
-        return marks_of(values, seed) if _is_compared(values) else None
+        return marks_of(values, len(self.labels) + column) if _is_compared(values) else None
 
     def holds_fractions(self, column: int) -> bool:
         """Whether a column's first rows hold fractions, as numbers or, in a file, as text."""
@@ -139,10 +141,13 @@ class Rows:
         return np.asarray(np.sum(marks, axis=0))
 
     def record_marks(self, columns: Iterable[int]) -> Integers:
-        """The marks of some columns together, in every row."""
+        """The marks of some columns together, in every row.
+
+        Folds are drawn by these, so they do not come from the `coders`, whose order may vary.
+        """
         record = np.zeros(self.n_rows, np.int64)
         for column in columns:
-            marks = self.marks(column, None)
+            marks = self._marks_of_values(column, None)
             if marks is not None:
                 record += marks
         return record
@@ -188,7 +193,7 @@ def _copies_shown_by(table: Rows, repeats: _Repeats) -> Integers | None:
     if twins.are_multiples():
         label = table.label_marks(None)
         sets = table.record_marks(columns) + label
-        return _cut_into_pieces(sets, times_repeated(sets, classes_of(label)))
+        return _cut_into_pieces(sets, times_repeated(sets, classes_of(pa.array(label))))
     if not twins.are_drawn_again():
         return None
     if twins.labels_seldom_tie:
@@ -205,8 +210,10 @@ def _repeats_in(table: Rows) -> _Repeats | None:
         glanced = _rows_for_a_glance(table, rng)
         columns = _compared_columns(table, glanced)
         marks = list(columns.values())
-        if len(marks) == 1 and not classes_of(label := table.label_marks(glanced)).any():
-            marks.append(label)  # One column is no evidence, but amounts can be a second.
+        if len(marks) == 1:
+            label = table.label_marks(glanced)
+            if not classes_of(pa.array(label)).any():
+                marks.append(label)  # One column is no evidence, but amounts can be a second.
         if not marks or not _repeat_too_often(marks):
             return None
         most_varied_first = sorted(columns, key=lambda column: _n_repeats(columns[column]))
@@ -257,7 +264,7 @@ def _rows_for_a_glance(table: Rows, rng: np.random.Generator) -> Integers:
 
     rows = draw(table.n_rows)
     labels = table.labels[0](rows)
-    classes = classes_of(marks_of(canonical(labels), seed=0))
+    classes = classes_of(canonical(labels))
     sizes = np.bincount(classes)
     if sizes.min() >= _RARE_CLASS * len(rows) / len(sizes):
         return rows

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.levels import Dictionary
+from meanfold.levels.hashing import scrambled
 
 _LEAST_ROWS = 0.01
 """The share of rows with a twin below which a model has little to memorise."""
@@ -55,12 +56,13 @@ _AS_MANY_LEVELS = 0.99
 def marks_of(values: pa.Array, seed: int) -> Integers:
     """The mark of each value. Columns whose marks are added up need different seeds."""
     dictionary, codes = Dictionary.of(values)
-    return marks_of_codes(codes, len(dictionary), seed)
+    return np.random.default_rng(seed).integers(2**63, size=len(dictionary)).take(codes)
 
 
-def marks_of_codes(codes: Integers, n_values: int, seed: int) -> Integers:
-    """The same for values that have their codes already."""
-    return np.random.default_rng(seed).integers(2**63, size=n_values).take(codes)
+def marks_of_codes(codes: Integers, seed: int) -> Integers:
+    """Marks for some rows of a coded column, at no cost for the values that those rows lack."""
+    words = codes.astype(np.uint64) + np.uint64((seed + 1) << 32)
+    return scrambled(scrambled(words)).view(np.int64)
 
 
 def codes_of(marks: Integers) -> Integers:
@@ -74,9 +76,9 @@ def _n_others(marks: Integers) -> Integers:
     return np.bincount(codes).take(codes) - 1
 
 
-def classes_of(label: Integers) -> Integers:
+def classes_of(labels: pa.Array) -> Integers:
     """A code for each row's label, or 0 for all if the labels are too many to be classes."""
-    return _as_classes(codes_of(label))
+    return _as_classes(Dictionary.of(labels)[1])
 
 
 def _as_classes(labels: Integers) -> Integers:
