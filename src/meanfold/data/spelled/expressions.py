@@ -62,7 +62,8 @@ def _word(word: str) -> str:
 
 def amounts(ops: TextOps[Value], text: Value, mark: DecimalMark, unit: str) -> Value:
     """Return the number in each text as `numbers.read_number` does, for any unit but seconds."""
-    gap, sign, minus = f"{_any_of(' ')}*", _any_of("-+"), _any_of("-")
+    space, sign, minus = _any_of(" "), _any_of("-+"), _any_of("-")
+    gap = f"{space}*"
     digits = digits_pattern(mark).replace(r"\d", "[0-9]").replace("e", "[eE]")
     digits = digits.replace("[ ]", _any_of(" ")).replace("[']", _any_of("'")).replace("[+-]", sign)
     spellings, currencies = [], set()
@@ -74,6 +75,7 @@ def amounts(ops: TextOps[Value], text: Value, mark: DecimalMark, unit: str) -> V
         spellings += [
             f"(?:{sign}?{gap}{currency}|{currency}{gap}{sign}){gap}{number}{gap}{suffix}",
             f"{opened}(?:[)]{gap}{suffix}|{suffix}{gap}[)])",
+            f"{currency}{gap}(?:{digits}){minus}{space + gap + suffix if after else ''}",
         ]
     known = ops.where(ops.fits(text, f"^{gap}(?:{'|'.join(spellings)}){gap}$"), text)
     # The longest currency comes first, as the full stop of "Rs.500" is no decimal mark.
@@ -83,7 +85,9 @@ def amounts(ops: TextOps[Value], text: Value, mark: DecimalMark, unit: str) -> V
     bare = ops.replaced(bare, _any_of(thousands_marks(MARKS[mark])), "")
     for written, plain in {"[,]": ".", minus: "-"}.items():
         bare = ops.replaced(bare, written, plain)
-    is_negative = ops.fits(known, f"^[^0-9]*{_any_of('-(')}.*[1-9]")
+    minus_first = f"^[^0-9]*{_any_of('-(')}.*[1-9]"
+    minus_last = f"[1-9](?:.*[0-9])?{minus}[^0-9]*$"
+    is_negative = ops.fits(known, f"{minus_first}|{minus_last}")
     return ops.where(
         is_negative, ops.number(ops.joined("-0", bare)), ops.number(ops.joined("0", bare))
     )

@@ -94,7 +94,8 @@ def digits_pattern(mark: DecimalMark) -> str:
 def _amount_pattern(mark: DecimalMark) -> re.Pattern[str]:
     digits = digits_pattern(mark)
     return re.compile(
-        rf" *([-+(]?) *(?:({_CURRENCY}) *([-+(]?) *)?(?:({digits})|-) *(\)?) *({_UNIT})? *(\)?) *",
+        rf" *([-+(]?) *(?:({_CURRENCY}) *([-+(]?) *)?(?:({digits})(-(?= |$))?|-)"
+        rf" *(\)?) *({_UNIT})? *(\)?) *",
         re.ASCII | re.IGNORECASE,
     )
 
@@ -103,10 +104,12 @@ def _amount(text: str, mark: DecimalMark) -> _Amount | None:
     match = _amount_pattern(mark).fullmatch(plain(text))
     if match is None:
         return None
-    first, currency, second, digits, third, unit, fourth = match.groups("")
-    signs = first + second + third + fourth
+    first, currency, second, digits, dash, third, unit, fourth = match.groups("")
+    signs = first + second + dash + third + fourth
     if signs not in ("", "+", "-", "()") or not (digits or currency):
         return None
+    if dash and digits.endswith(MARKS[mark]):  # In "499,-" it stands for no cents.
+        signs = ""
     sign = -1 if signs in ("-", "()") else 1
     return _Amount(match.span(4) if digits else None, sign, standard_unit(f"{currency} {unit}"))
 
