@@ -20,6 +20,7 @@ from meanfold.engines.memory.apply import read_new_rows
 from meanfold.estimator import Estimator, fitted_attribute, in_turn
 from meanfold.keys import Column, Keys, column_name
 from meanfold.plan.options import Seed
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Cv, scheme_of
 from meanfold.smoothing.blend import Sigmoid
 from meanfold.state.layout import without_columns
@@ -399,6 +400,14 @@ class TargetEncoder(Estimator):
         record = self._require_record()
         if record.whole().settled_weight is None:
             self._record = replace(record, fitted=record.whole().settle())
+
+    def _pass_as_numbers(self, names: list[str]) -> None:
+        """Keep these columns numbers in new rows, as ``remainder="numbers"`` would."""
+        record = self._require_record()
+        fitted = record.whole()
+        assert isinstance(fitted.plan, EncoderPlan)
+        plan = replace(fitted.plan, numeric=tuple(names))
+        self._record = replace(record, fitted=replace(fitted, plan=plan))
 
     def _pass_as_written(self) -> None:
         """Let the same columns through as before, but whatever they hold in new rows."""

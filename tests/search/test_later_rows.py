@@ -39,6 +39,35 @@ def test_markers_in_a_column_that_was_numbers_are_missing(searched, library, tmp
         pd.testing.assert_frame_equal(result.to_pandas(), expected)
 
 
+@pytest.mark.parametrize(("written", "meant"), [("?", None), ("", None), (" 3", 3), ("7.0", 7)])
+def test_one_row_reads_markers_as_a_table_does(searched, written, meant):
+    row = {"store": written, "size": 0.5, "open": True}
+    assert searched.transform_one(row) == searched.transform_one(row | {"store": meant})
+    assert row["store"] == written
+
+
+def test_one_row_with_a_marker_falls_in_the_bin_of_missing_values():
+    X = pd.DataFrame({"size": [1, 9, np.nan]})
+    encoder = mf.TargetEncoder(mf.Bins("size", [5]), smooth=0, remainder="numbers")
+    encoder.fit(X, [0.5, 1.5, 4.0])
+    assert [encoder.transform_one({"size": cell})["size_bin"] for cell in "?9"] == [4.0, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("cv", "groups"),
+    [(5, "part"), (mf.Folds(column="part"), None), (mf.Past("part"), None)],
+    ids=["groups", "folds", "time"],
+)
+def test_markers_are_missing_beside_a_column_that_the_scheme_reads(cv, groups, tmp_path):
+    X = pd.DataFrame({"part": np.arange(40) // 4, "shop": list("ab") * 20, "dose": 0.5})
+    auto = mf.AutoTargetEncoder(cv=cv).fit(X, np.arange(40) % 3 / 2, groups=groups)
+    auto.save(tmp_path / "encoder.meanfold")
+    later = pd.DataFrame({"part": 10, "shop": "a", "dose": ["?", "2.5"]})
+    for encoder in (auto, mf.load(tmp_path / "encoder.meanfold")):
+        result = encoder.transform(later)
+        np.testing.assert_array_equal(result[["part", "dose"]], [[10, np.nan], [10, 2.5]])
+
+
 def test_a_chunk_with_markers_refreshes_as_one_with_gaps(searched, tmp_path):
     searched.save(tmp_path / "encoder.meanfold")
     tables = []

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame
+from meanfold.data.spelled.cells import TEXT
 from meanfold.data.spelled.durations import typed_seconds
 from meanfold.data.spelled.numbers import (
     MARKS,
@@ -210,6 +211,14 @@ class Number(Member, KeyMaker):
             return None if value is None else self.level_of(value)
 
         return number_of
+
+
+def as_plain_numbers(cells: pa.Array, name: str) -> pa.Array:
+    """Read text or objects in a column that was numbers at fit. Booleans are numbers too."""
+    if kind_of(cells.type) == Kind.TEXT:
+        cells = pc.replace_substring_regex(decoded(cells).cast(TEXT), "(?i)^true$", "1")
+        cells = pc.replace_substring_regex(cells, "(?i)^false$", "0")
+    return Number(name, decimal="point", unit="").derive(cells)
 
 
 def _shapes_of(column: pa.Array) -> Shapes:

@@ -47,6 +47,8 @@ class EncoderPlan(Plan):
     """The columns that only training reads (folds and groups), which new rows may lack."""
     windows_from: Literal["centre", "prior"] = "centre"
     """Under ``"auto"``, what a mean over a window or a half-life is measured from."""
+    numeric: tuple[str, ...] = ()
+    """The `passed_numbers` of a search whose ``remainder`` also lets other columns through."""
 
     estimator = "TargetEncoder"
 
@@ -84,7 +86,7 @@ class EncoderPlan(Plan):
     def passed_numbers(self) -> tuple[str, ...]:
         """The columns that pass through because they held numbers, and so must stay numbers."""
         if self.options.remainder != "numbers":
-            return ()
+            return self.numeric
         others = {*self.encoded, *(self.sources if self.options.keep else ())}
         return tuple(name for name in self.order if name not in others)
 

@@ -421,7 +421,10 @@ class AutoTargetEncoder(Transformer):
 
     def _keep(self, encoder: TargetEncoder, search: Search) -> None:
         """Set the results in one step, so that another thread sees all of them or none."""
-        chosen = None if _names_no_levels(self.keys) else search.plan.selected
+        is_raw = _names_no_levels(self.keys)
+        if is_raw and encoder.remainder == "passthrough":  # Times, folds or groups pass too.
+            encoder._pass_as_numbers(search.sample.numeric_columns)
+        chosen = None if is_raw else search.plan.selected
         results = {
             "encoder_": encoder,
             "report_": search.report(encoder.state_.library),

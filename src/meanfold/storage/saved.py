@@ -179,6 +179,7 @@ def _plan_to_json(plan: Plan) -> dict[str, Any]:
             "cv": cv_to_json(plan.scheme),
             "seed": plan.options.seed,
             "optional_columns": plan.optional,
+            "numeric_columns": plan.numeric,
             "targets": [asdict(target) for target in plan.targets.each],
             "windows_from": plan.windows_from,
         }
@@ -207,6 +208,7 @@ def _plan_from_json(entries: dict[str, Any], params: dict[str, Any]) -> Plan:
         return EncoderPlan(
             options=EncoderOptions.of(params | {"cv": cv, "random_state": entries["seed"]}),
             optional=tuple(entries["optional_columns"]),
+            numeric=tuple(entries.get("numeric_columns", ())),  # Version 2 has none.
             targets=Targets(tuple(_target_from_json(target) for target in entries["targets"])),
             windows_from=entries["windows_from"],
             **common,

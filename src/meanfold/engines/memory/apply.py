@@ -10,18 +10,17 @@ from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.spelled.cells import TEXT
 from meanfold.data.texts import Texts
 from meanfold.data.threads import run_all, thread_count
-from meanfold.data.values import Kind, decoded, kind_of, to_mask
+from meanfold.data.values import Kind, kind_of, to_mask
 from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.errors import DataError, advise, listed, refuse_unseen
-from meanfold.keys import Coded, ItemEntries, Key, Member, Number, Path, Vocabulary, summed_by
+from meanfold.keys import Coded, ItemEntries, Key, Member, Path, Vocabulary, summed_by
+from meanfold.keys.number import as_plain_numbers
 from meanfold.levels import Dictionary
 from meanfold.plan.options import Jobs
 from meanfold.plan.outputs import Measure, Output
@@ -56,12 +55,8 @@ def _read_as_numbers(frame: Frame, names: Sequence[str]) -> None:
         if frame.has_number_type(name) or frame.kind(name) == Kind.COMPLEX:
             continue
         cells = frame.column(name)
-        kind = kind_of(cells.type)
-        if kind == Kind.TEXT:  # Booleans are numbers too.
-            cells = pc.replace_substring_regex(decoded(cells).cast(TEXT), "(?i)^true$", "1")
-            cells = pc.replace_substring_regex(cells, "(?i)^false$", "0")
-        if kind in (Kind.TEXT, Kind.MIXED):
-            frame.read_as(name, Number(name, decimal="point", unit="").derive(cells))
+        if kind_of(cells.type) in (Kind.TEXT, Kind.MIXED):
+            frame.read_as(name, as_plain_numbers(cells, name))
 
 
 def _match_by_name(frame: Frame, columns: Sequence[str]) -> None:

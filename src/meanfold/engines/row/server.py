@@ -24,7 +24,9 @@ from meanfold.engines.row.layers import Layers
 from meanfold.engines.row.past import PastProgram
 from meanfold.engines.row.program import Program, Row
 from meanfold.errors import WrongTypeError, listed, refuse_missing_columns
+from meanfold.keys.number import as_plain_numbers
 from meanfold.plan.options import Jobs
+from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.timeline import Timeline
 from meanfold.schemes.times import Ticks
 from meanfold.state.fitted import Fitted
@@ -45,6 +47,8 @@ class Server:
         self.fitted = fitted = layers.base.fitted
         self._columns = fitted.plan.needed
         self._column_set = set(self._columns)
+        passed = fitted.plan.passed_numbers if isinstance(fitted.plan, EncoderPlan) else ()
+        self._numbers = [name for name in passed if name in self._column_set]
         self._is_float32 = fitted.plan.options.dtype == "float32"
         self._goes_by_time = fitted.timeline is not None
         self._n_rows_from_tail = 0
@@ -55,6 +59,9 @@ class Server:
         """Return the outputs of one row, by name."""
         if type(row) is not dict or not row.keys() >= self._column_set:
             row = self._by_name(row, self._columns)
+        for name in self._numbers:
+            if isinstance(row[name], str):  # It is read as in a table, so a marker is missing.
+                row = {**row, name: as_plain_numbers(as_column(row[name]), name)[0].as_py()}
         if not self._goes_by_time or self._is_looked_up(time := self._checked_time(row)):
             encoded = (self._program or self._prepare(n_jobs)).run(row)
         elif self._past_program:
