@@ -209,9 +209,13 @@ def features():
     return mf.Features([rates, spent], remainder="numbers").fit(X, labels["gaps"])
 
 
-def write_outputs(encoder, folder, name):
+def write_table(table, folder, name):
     undated = {"method": "gzip", "mtime": 0}
-    outputs(encoder).to_csv(folder / f"{name}.csv.gz", index=False, compression=undated)
+    table.to_csv(folder / f"{name}.csv.gz", index=False, compression=undated)
+
+
+def write_outputs(encoder, folder, name):
+    write_table(outputs(encoder), folder, name)
 
 
 def write_features(folder):
@@ -237,6 +241,53 @@ def write_lags(folder):
         write_outputs(estimator, folder, name)
 
 
+def as_exported(X):
+    """The rows with numbers and dates as people write them, and a marker among each."""
+    is_known = X["id"] % 7 > 0
+    euros = [f"{day}.{row:03},5 €" for day, row in zip(X["day"] + 1, X["id"] % 4, strict=True)]
+    return X[["top", "low", "day", "when", "id"]].assign(
+        price=pd.Series(euros).where(is_known, "?"),
+        wait=(X["day"].astype(str) + ":30").where(is_known, "n/a"),
+        born=X["when"].dt.strftime("%d/%m/%y").where(is_known, "unknown"),
+        month=(X["when"] + pd.to_timedelta(X["day"] * 30, "D")).dt.to_period("M"),
+    )
+
+
+BORN = {"format": "%d/%m/%y", "first_year": 1925, "errors": "coerce"}
+READERS = [
+    mf.Number("price"),
+    mf.Number("wait"),
+    mf.Bins(mf.Number("price"), 3),
+    mf.Exact(mf.Number("wait")),
+    mf.Days("born", **BORN),
+    mf.Calendar("born", "weekday", **BORN),
+    mf.Days("month"),
+    mf.Calendar("month", "month"),
+    ("top", mf.Spans("when", 3, "2024-01-02", 3)),
+    mf.Bins("low", [["i", "k1"], ["j"]]),
+]
+NEW_EXPORTED = as_exported(NEW).assign(id=["?", *map(str, range(1, len(NEW)))])
+
+
+def of_exported_rows():
+    """Keys that read text, and a search that keeps ``id`` numbers beside a column of groups."""
+    X, labels, _ = rows(0, 120, later=0)
+    X = as_exported(X)
+    auto = mf.AutoTargetEncoder().fit(X.drop(columns="born"), labels["amount"], groups="day")
+    readers = mf.TargetEncoder(READERS, remainder="drop").fit(X, labels["amount"])
+    return {"readers": readers, "auto-exported": auto}
+
+
+def write_exported(folder):
+    for name, estimator in of_exported_rows().items():
+        estimator.save(folder / f"{name}.meanfold")
+        write_table(exported_outputs(estimator), folder, name)
+
+
+def exported_outputs(encoder):
+    return encoder.transform(NEW_EXPORTED[list(encoder.feature_names_in_)])
+
+
 def write(folder):
     folder.mkdir(exist_ok=True)
     for name, fit in ESTIMATORS.items():
@@ -247,6 +298,7 @@ def write(folder):
             write_outputs(refreshed(encoder), folder, f"{name}-refreshed")
     write_features(folder)
     write_lags(folder)
+    write_exported(folder)
     estimators = to_pickle()
     (folder / "estimators.pickle").write_bytes(pickle.dumps(estimators, protocol=5))
     write_outputs(estimators["auto"].encoder_, folder, "auto")

@@ -70,6 +70,15 @@ def test_periods_and_lags_from_a_file(name):
     assert_outputs(mf.load(golden.FILES / "version-3" / f"{name}.meanfold"), "version-3", name)
 
 
+@pytest.mark.parametrize("name", ["readers", "auto-exported"])
+def test_the_reading_of_numbers_and_dates_from_a_file(name, tmp_path):
+    folder = golden.FILES / "version-3"
+    mf.load(folder / f"{name}.meanfold").save(tmp_path / name)
+    for path in (folder / f"{name}.meanfold", tmp_path / name):
+        found = golden.exported_outputs(mf.load(path))
+        assert_frame_equal(found, pd.read_csv(folder / f"{name}.csv.gz"), rtol=1e-12, atol=1e-12)
+
+
 def test_features_from_a_file_and_a_pickle():
     folder = golden.FILES / "version-3"
     then = pd.read_csv(folder / "features.csv.gz")
