@@ -174,12 +174,12 @@ class OfDate(Member):
     def fitted_to(self, table: Columns) -> Self:
         name = str(self.column)
         [first_row] = table.first_rows([name], 1)
-        self.derive(first_row)  # This refuses a column that holds no dates.
-        if self.zoned is not None:
-            return self
-        if isinstance(table, Frame) and self.can_read(first_row.type):
+        if self.zoned is None and isinstance(table, Frame) and self.can_read(first_row.type):
             zones = self._dates_in(table).zones
         else:
+            self.derive(first_row)  # This refuses a column that holds no dates.
+            if self.zoned is not None:
+                return self
             zones = table.zones(name)
         return replace(self, zoned=True in zones) if len(zones) == 1 else self
 

@@ -158,7 +158,11 @@ def _distinct(cells: pa.Array) -> tuple[pa.Array, Integers | None]:
         return cells.dictionary.cast(TEXT), category_of_row(cells)
     if not isinstance(cells, pa.DictionaryArray):
         return cells.cast(TEXT), None
-    categories = category_of_row(cells)
+    categories = category_of_row(cells).astype(np.intp)
+    is_used = np.zeros(len(cells.dictionary) + 1, bool)
+    is_used[categories] = True
+    if is_used[:-1].all():
+        return cells.dictionary.cast(TEXT), categories
     # No category counts that no row has.
     first_rows, places = number_by_first_row(categories, len(cells.dictionary))
     return cells.dictionary.take(categories[first_rows]).cast(TEXT), places

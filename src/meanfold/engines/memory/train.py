@@ -122,7 +122,7 @@ def _bind(training: Training) -> BoundScheme:
 
 def _bind_with_copies_together(training: Training) -> BoundScheme:
     """Where the scheme draws the folds and no groups are given, copies of a row share a fold."""
-    if not _may_group_copies(training):
+    if not training.plan.keys or not _may_group_copies(training):
         return _bind(training)
     plan, rows = training.plan, training.rows
     members = [member for key in plan.keys for part in key.partitions for member in part.members]
