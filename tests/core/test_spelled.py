@@ -306,6 +306,7 @@ def test_the_guess_names_the_key_and_counts_the_rest(cells, key, n_unread):
         ["192.168.100.254", "10.200.130.117"],
         [f"{years} years" for years in range(2, 10)] * 3 + ["10+ years"],
         ["7", "12", "7", "12"],
+        ["1", "1-", "2", "2-"],
         ["?", "NA"],
         [1.5, 2.5],
         [None, None],
@@ -313,6 +314,25 @@ def test_the_guess_names_the_key_and_counts_the_rest(cells, key, n_unread):
 )
 def test_codes_words_and_mixed_units_get_no_key(cells):
     assert guess_key(read_vector(pd.Series(cells)), "x") is None
+
+
+@pytest.mark.parametrize(
+    "date_format",
+    [
+        "%d%b%Y",
+        "%d. %m. %Y",
+        "%Y年%m月%d日",
+        "%a, %d %b %Y",
+        "%a %b %d %H:%M:%S %Y",
+        "%a, %d %b %Y %H:%M:%S GMT",
+        "%a, %d %b %Y %H:%M:%S +0000",
+    ],
+)
+def test_the_guess_reads_the_dates_of_other_programs_and_countries(date_format):
+    step = timedelta(days=17, seconds=4321 if "%H" in date_format else 0)
+    moments = [datetime(2023, 3, 5) + step * row for row in range(30)]
+    cells = [f"{moment:{date_format}}" for moment in moments]
+    assert in_memory(guess_key(pa.array(cells), "x").key, cells) == days(moments)
 
 
 def test_dates_that_read_both_ways_are_refused():

@@ -147,16 +147,25 @@ def _number_for(column: pa.Array, name: str, sample: pa.Array) -> Number | None:
     return Number(name, decimal=number.decimal or "point", unit=number.unit or "")
 
 
+def _are_few_labels(number: Number, present: pa.Array, unknown: pa.Array) -> bool:
+    """Whether a few values include one such as ``512 MB`` among sizes in GB, or the grade ``2-``.
+
+    Bare numbers beside a slip are no such case. They may come typed in later rows, and would then
+    match no level of text.
+    """
+    if len(present[:SAMPLE].unique()) > FEW_LEVELS or len(values := present.unique()) > FEW_LEVELS:
+        return False
+    loses_a_value = number.unit and fits(unknown, _WORDS).false_count
+    return bool(loses_a_value or fits(_as_text(values), r"\d+-( .*)?").true_count)
+
+
 def _if_nearly_all_read(key: Number | Days, present: pa.Array) -> Guess | None:
     values = key.derive(present)
     n_read = len(values) - values.null_count
     unread = _as_text(present.filter(values.is_null())).drop_null()
     unknown = without_missing(unread).drop_null()
     guess = Guess(key, len(unread))
-    # Beside a few sizes in GB, "512 MB" is a level too. Bare numbers may come typed in later rows,
-    # and would then match no level of text.
-    has_unit = isinstance(key, Number) and key.unit
-    if has_unit and fits(unknown, _WORDS).false_count and len(present.unique()) <= FEW_LEVELS:
+    if isinstance(key, Number) and _are_few_labels(key, present, unknown):
         return None
     if n_read and n_read >= NEARLY_ALL * (n_read + len(unknown)):
         return guess

@@ -53,6 +53,9 @@ _DAY_SHAPES = [
     r"\d\d\.\d\d\.\d\d",
     rf"\d\d?[ -]{_MONTH}[ -]\d{{2,4}}",
     rf"{_MONTH} \d\d?,? \d{{4}}",
+    rf"\d\d{_MONTH}\d{{4}}",
+    r"\d\d?\. \d\d?\. \d{4}",
+    r"\d{4}年\d\d?月\d\d?日",
 ]
 DATE_SHAPE = rf"(?i)({'|'.join(_DAY_SHAPES)})(,?[T ]{_CLOCK}( ?[ap]m)?({_ZONE})?)?"
 """The pattern of cells that look like dates, whether or not such a day exists."""
@@ -60,8 +63,12 @@ DATE_SHAPE = rf"(?i)({'|'.join(_DAY_SHAPES)})(,?[T ]{_CLOCK}( ?[ap]m)?({_ZONE})?
 PERIOD_SHAPE = rf"(?i)(19|20)\d\d(-\d\d|Q\d)|\d\d?/(19|20)\d\d|{_MONTH}[ -](\d\d)?\d\d"
 """The pattern of cells that look like a month or a quarter."""
 
-LONG_SHAPE = rf"(?i)({'|'.join(_WEEKDAYS)}), ({'|'.join(_DAY_SHAPES)})"
-"""The pattern of a spreadsheet's long dates, which begin with the weekday."""
+_WEEKDAY = f"({'|'.join(day[:3] for day in _WEEKDAYS)})[a-z]*"
+LONG_SHAPE = (
+    rf"(?i){_WEEKDAY}(, ({'|'.join(_DAY_SHAPES)})( {_CLOCK}( GMT|{_ZONE})?)?"
+    rf"| {_MONTH} +\d\d? {_CLOCK} \d{{4}})"
+)
+"""The pattern of dates that begin with the weekday, as in spreadsheets, mail and logs."""
 
 KNOWN_FORMATS = [
     *(ISO, "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y-%m", "%y-%m-%d"),
@@ -70,13 +77,17 @@ KNOWN_FORMATS = [
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%B-%Y"),
     *("%d %b %y", "%d %B %y", "%d-%b-%y", "%d-%B-%y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
+    *("%d%b%Y", "%d. %m. %Y", "%Y年%m月%d日"),
 ]
 """The formats to try if none is given. Of two that read a column alike, the first is used."""
 
 PERIOD_FORMATS = ["%YQ%q", "%b %Y", "%B %Y", "%b-%Y", "%B-%Y", "%b-%y", "%m/%Y"]
 """Further formats, for cells of the `PERIOD_SHAPE`."""
 
-LONG_FORMATS = ["%A, %B %d, %Y", "%A, %d %B %Y"]
+LONG_FORMATS = [
+    *("%A, %B %d, %Y", "%A, %d %B %Y", "%a, %d %b %Y", "%a %b %d %H:%M:%S %Y"),
+    *("%a, %d %b %Y %H:%M:%S %Z", "%a, %d %b %Y %H:%M:%S %z"),
+]
 """Further formats, for cells of the `LONG_SHAPE`."""
 
 _DATES_TO_TRY = 100
