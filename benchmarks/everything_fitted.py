@@ -218,7 +218,7 @@ def refresh_over_time(rows):
     return Race(lambda: copy.copy(encoder).partial_fit(chunk, "y"), refit)
 
 
-@job("refresh: `retract` of 100 rows under `Past`", limit=0.25, fewest_rows=1_000_000)
+@job("refresh: `retract` of 100 rows under `Past`", limit=0.1, fewest_rows=1_000_000)
 def retract_over_time(rows):
     encoder, chunk = fit_over_time(rows), columns(rows, "time", "y").sample(100, seed=0)
     refit = {"a refit": partial(fit_over_time, rows)}

@@ -179,3 +179,14 @@ def test_merge_needs_two_fitted_encoders():
 def test_a_lazy_chunk_is_pointed_to_merge():
     with pytest.raises(TypeError, match="merge"):
         mf.TargetEncoder().partial_fit(pl.LazyFrame({"k": ["a"], "y": [1]}), "y")
+
+
+def test_floats_are_refused_where_they_would_blur_the_times_of_the_history():
+    def fitted(start):
+        rows = pd.DataFrame({"k": "a", "t": start + np.arange(3)})
+        return mf.Aggregator("k", past=mf.Past("t")).fit(rows)
+
+    chunk = pd.DataFrame({"k": ["a"], "t": [0.5]})
+    assert fitted(0).partial_fit(chunk).transform_one({"k": "a", "t": 1}) == {"k_count": 2}
+    with pytest.raises(mf.DataError, match=r"'t' holds floats.*Give all times as integers"):
+        fitted(2**60).partial_fit(chunk)

@@ -12,7 +12,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from meanfold.data.arithmetic import ARRAYS, Integers, Mask
+from meanfold.data.arithmetic import ARRAYS, Floats, Integers, Mask
 from meanfold.errors import DataError, advise, listed
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import Key
@@ -88,15 +88,18 @@ def subtract(fitted: Fitted, chunk: Fitted, *, reestimate: bool = False) -> Fitt
     """
     histories.require_retractable(fitted, chunk)
     pair = _Pair(fitted, chunk, fitted.plan)
-    subtraction = _Subtraction(fitted.plan)
-    of_all_rows = partial(subtraction.rest, where="all rows")
+    of_all_rows = _Subtraction(fitted.plan, fitted.overall, where="all rows").rest
     timeline = pair.times.timeline(of_all_rows, _newest_without)
     totals = pair.totals(of_all_rows)
     if not totals.evidence.weight.any():
         raise DataError("`retract` would leave no rows.", "Fit a new estimator instead.")
     tables, emptied = {}, {}
+    has_lost_digits = _has_lost_digits(fitted.overall, totals.evidence)
     for key in fitted.plan.keys:
-        table, touched = pair.table(key, partial(subtraction.rest, where=f"the key {key.name!r}"))
+        before = fitted.tables[key.path].evidence
+        subtraction = _Subtraction(fitted.plan, before, where=f"the key {key.name!r}")
+        table, touched = pair.table(key, subtraction.rest)
+        has_lost_digits |= _has_lost_digits(before, table.evidence)
         tables[key.path] = table
         emptied[key.path] = np.zeros(len(table.levels), bool)
         emptied[key.path][touched] = table.evidence.weight[touched] == 0
@@ -104,7 +107,7 @@ def subtract(fitted: Fitted, chunk: Fitted, *, reestimate: bool = False) -> Fitt
     rest = replace(fitted, totals=totals, tables=tables, timeline=timeline)
     rest = histories.without_idle_times(without_levels(rest, emptied))
     histories.require_whole_last_windows(rest, fitted)
-    if subtraction.has_lost_digits:
+    if has_lost_digits:
         advise(
             "The retracted values were so much larger than the rest that the remaining sums have "
             "lost most of their digits.",
@@ -191,26 +194,23 @@ def _add_sets(
 
 
 class _Subtraction:
-    """Takes evidence from evidence, and notes whether any result has lost most of its digits."""
+    """Takes evidence from some of the sets of one key, or of all rows."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, whole: Evidence, *, where: str) -> None:
+        """``whole`` has all of its rows, and ``where`` names it in a refusal."""
         self._plan = plan
-        self.has_lost_digits = False
+        self._whole = whole
+        self._where = where
 
-    def rest(
-        self, sides: Sequence[Evidence], places: Sequence[Integers], size: int, *, where: str
-    ) -> Evidence:
-        """The `Combine` that subtracts. ``where`` names the evidence in a refusal."""
+    def rest(self, sides: Sequence[Evidence], places: Sequence[Integers], size: int) -> Evidence:
+        """The `Combine` that subtracts."""
         old, new = (side.added_up(into, size) for side, into in zip(sides, places, strict=True))
         if new.rows is not None:
             old = replace(old, rows=old.row_count)
         rest = old - new
         is_empty = np.abs(rest.weight) <= _EMPTY * old.weight
         if (self._is_impossible(old, rest, is_empty) & (new.weight > 0)).any():
-            _refuse_rows_never_added(where)
-        if rest.squares is not None and rest.anchored_total[:, ~is_empty].any():
-            is_lost = rest.sum_of_squares.sum(axis=1) < _LOST * old.sum_of_squares.sum(axis=1)
-            self.has_lost_digits |= bool(is_lost.any())
+            _refuse_rows_never_added(self._where)
         # Where only zeros remain, rounding must not pass for a tiny sum.
         is_noise = np.abs(rest.total) <= _NOISE * np.abs(old.total)
         rest = replace(rest, total=np.where(is_noise, 0.0, rest.total))
@@ -225,8 +225,17 @@ class _Subtraction:
                 slack = _ROUNDING * old.weight
                 is_impossible |= (left.total < -slack) | (left.total > left.weight + slack)
             else:
-                is_impossible |= _are_impossible_amounts(before, left, is_empty, offset)
+                whole = self._whole.column(column)
+                typical = ARRAYS.ratio(_magnitude(whole).sum(), whole.weight.sum()) + abs(offset)
+                is_impossible |= _are_impossible_amounts(before, left, is_empty, typical)
         return np.asarray(is_impossible)
+
+
+def _has_lost_digits(before: Evidence, rest: Evidence) -> bool:
+    """Whether so little remains of the squares that the sums are mostly rounding."""
+    if rest.squares is None or not rest.anchored_total.any():
+        return False
+    return bool((rest.squares.sum(axis=1) < _LOST * before.sum_of_squares.sum(axis=1)).any())
 
 
 def _newest_without(old: NewestTimes, taken: NewestTimes) -> NewestTimes:
@@ -246,14 +255,17 @@ def _refuse_rows_never_added(where: str) -> NoReturn:
 
 
 def _are_impossible_amounts(
-    before: Evidence, left: Evidence, is_empty: Mask, offset: float
+    before: Evidence, left: Evidence, is_empty: Mask, typical_label: float
 ) -> Mask:
     """Whether a set is left with a sum but no rows, or with a larger sum than its squares allow."""
-    magnitude = np.abs(before.total) + np.sqrt(np.abs(before.weight * before.sum_of_squares))
-    typical_label = ARRAYS.ratio(magnitude.sum(), before.weight.sum()) + abs(offset)
-    slack = _ROUNDING * (magnitude + _OF_TYPICAL_LABEL * typical_label * before.weight)
+    slack = _ROUNDING * (_magnitude(before) + _OF_TYPICAL_LABEL * typical_label * before.weight)
     has_sum_without_rows = is_empty & (np.abs(left.total) > slack)
     # The root of the squares has only half as many good digits, so it gets more slack.
     largest_sum = np.sqrt(np.abs(left.weight) * left.sum_of_squares.clip(0))
     exceeds_squares = np.abs(left.anchored_total) > largest_sum + slack / _ROUNDING**0.5
     return np.asarray(has_sum_without_rows | exceeds_squares)
+
+
+def _magnitude(sets: Evidence) -> Floats:
+    """About the sum of each set's labels, if all were positive."""
+    return np.asarray(np.abs(sets.total) + np.sqrt(np.abs(sets.weight * sets.sum_of_squares)))

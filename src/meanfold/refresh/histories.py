@@ -14,11 +14,11 @@ import numpy as np
 from meanfold.data.arithmetic import Floats, Integers, Mask
 from meanfold.data.sorting import number_runs, run_starts
 from meanfold.data.values import Kind
-from meanfold.errors import ParameterError
+from meanfold.errors import DataError, ParameterError
 from meanfold.evidence.sums import Evidence
 from meanfold.plan.outputs import Plan
 from meanfold.refresh.offsets import common_anchors, reanchored, rebased
-from meanfold.schemes.history import History, stamp, unstamp
+from meanfold.schemes.history import History, look_up, rank_of, stamp, unstamp
 from meanfold.schemes.newest import NewestTimes
 from meanfold.schemes.timeline import Timeline
 from meanfold.schemes.times import Ticks, read_times, ticks
@@ -50,8 +50,7 @@ class JointTimes:
         self._plan = plan
         if first.timeline and second.timeline:
             first.timeline.require_kind(second.timeline.kind)
-            times = [first.timeline.history.times, second.timeline.history.times]
-            self._times, self._ranks = _sorted_union(times)
+            self._times = _Insertion(*_in_one_type(first.timeline, second.timeline))
 
     def timeline(self, combine: Combine, join: JoinNewest) -> Timeline | None:
         """The timeline of the result, if the states have one."""
@@ -73,23 +72,76 @@ class JointTimes:
 
         ``places`` holds, for each side, the level of the result that each of its levels becomes.
         """
-        sides, levels, stamps = [], [], []
-        for side, state in enumerate([self._first, self._second]):
-            old_levels, old_ranks = unstamp(histories[side].stamps)
-            sides.append(rebased(histories[side].evidence, state.plan, self._plan))
-            levels.append(places[side].take(old_levels))
-            stamps.append(stamp(levels[side], self._ranks[side].take(old_ranks)))
-        anchors = common_anchors(sides, levels, n_levels)
-        joint_stamps, cells = _sorted_union(stamps)
-        evidence = combine(reanchored(sides, levels, anchors), cells, len(joint_stamps))
-        return History(joint_stamps, evidence, self._times), anchors
+        first, second = histories
+        old_stamps = _restamped(first.stamps, places[0], self._times.places_of_old)
+        new_stamps = _restamped(second.stamps, places[1], self._times.places_of_new)
+        order = np.argsort(new_stamps, kind="stable")
+        sides = [
+            rebased(first.evidence, self._first.plan, self._plan),
+            rebased(second.evidence.take(order), self._second.plan, self._plan),
+        ]
+        cells = _Insertion(old_stamps, new_stamps[order])
+        anchors = None
+        if any(side.anchored is not None for side in sides):
+            levels = [unstamp(old_stamps)[0], unstamp(new_stamps[order])[0]]
+            anchors = common_anchors(sides, levels, n_levels)
+            sides = reanchored(sides, levels, anchors)
+        evidence = cells.combined(sides[0], sides[1], combine)
+        return History(cells.union, evidence, self._times.union), anchors
 
 
-def _sorted_union(sides: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Integers]]:
-    """The distinct values of two sides in order, and the place of each side's values among them."""
-    # Asking for the index makes the sort stable, and so linear on a run that is already sorted.
-    values, _, places = np.unique(np.concatenate(sides), return_index=True, return_inverse=True)
-    return values, np.split(places, [len(sides[0])])
+def _in_one_type(first: Timeline, second: Timeline) -> list[np.ndarray]:
+    """The times of both. They are floats if either's are, which must not make two times one."""
+    sides = [first.history.times, second.history.times]
+    if sides[0].dtype == sides[1].dtype:
+        return sides
+    sides = [times.astype(float) for times in sides]
+    if not all(np.diff(times).all() for times in sides):
+        raise DataError(
+            "The time column {column!r} holds floats in some rows, and in others integers that are "
+            "too long to tell apart as floats.",
+            "Give all times as integers.",
+            column=first.timing.column,
+        )
+    return sides
+
+
+def _restamped(stamps: Integers, levels: Integers, ranks: Integers) -> Integers:
+    """The stamps after each level and each rank has moved to a new place."""
+    if all(np.array_equal(places, np.arange(len(places))) for places in (levels, ranks)):
+        return stamps
+    old_levels, old_ranks = unstamp(stamps)
+    return stamp(levels.take(old_levels), ranks.take(old_ranks))
+
+
+class _Insertion:
+    """New values among old ones, both distinct and sorted. As a rule, the new ones are few."""
+
+    def __init__(self, old: np.ndarray, new: np.ndarray) -> None:
+        among_old, is_shared = look_up(old, new)
+        self._shared_of_new = np.flatnonzero(is_shared)
+        self._shared_of_old = among_old[is_shared]
+        is_added = ~is_shared
+        self.places_of_new = among_old + np.cumsum(is_added) - is_added
+        is_old = np.ones(len(old) + np.count_nonzero(is_added), bool)
+        is_old[self.places_of_new[np.flatnonzero(is_added)]] = False
+        self.places_of_old = np.flatnonzero(is_old)
+        self._size = len(is_old)
+        self.union = self._spread(new, old)
+
+    def combined(self, old: Evidence, new: Evidence, combine: Combine) -> Evidence:
+        """The evidence of each value of the union. That of a value which is only old is copied."""
+        n_new = len(self.places_of_new)
+        places = [self._shared_of_new, np.arange(n_new)]
+        return combine([old.take(self._shared_of_old), new], places, n_new).map(self._spread, old)
+
+    def _spread(self, of_new: np.ndarray, of_old: np.ndarray) -> np.ndarray:
+        """An entry for each value of the union, from those of the new values and of the old."""
+        entries = np.empty((*of_old.shape[:-1], self._size), np.result_type(of_new, of_old))
+        for row, old, new in zip(*map(np.atleast_2d, (entries, of_old, of_new)), strict=True):
+            row[self.places_of_old] = old
+            row[self.places_of_new] = new
+        return entries
 
 
 def last_times(fitted: Fitted) -> np.ndarray:
@@ -138,11 +190,12 @@ def of_levels(history: History | None, keep: Mask) -> History | None:
     first_rank = np.zeros(1, np.intp)
     start = np.searchsorted(history.stamps, stamp(kept, first_rank))
     stop = np.searchsorted(history.stamps, stamp(kept + 1, first_rank))
-    levels = np.repeat(np.arange(len(kept)), stop - start)
-    n_dropped_before = stop - np.cumsum(stop - start)
-    cells = np.arange(len(levels)) + n_dropped_before[levels]
-    _, ranks = unstamp(history.stamps[cells])
-    return History(stamp(levels, ranks), history.evidence.take(cells), history.times)
+    sizes = stop - start
+    drops = np.repeat(stamp(kept - np.arange(len(kept)), first_rank), sizes)
+    if len(drops) == len(history.stamps):  # The other levels have no cells, as after a retract.
+        return History(history.stamps - drops, history.evidence, history.times)
+    cells = np.arange(len(drops)) + np.repeat(stop - np.cumsum(sizes), sizes)
+    return History(history.stamps[cells] - drops, history.evidence.take(cells), history.times)
 
 
 def emptied(fitted: Fitted) -> Fitted:
@@ -164,13 +217,13 @@ def without_idle_times(fitted: Fitted) -> Fitted:
         return fitted
     is_used = np.zeros(len(timeline.history.times), bool)
     for history in (timeline.history, *(table.as_history() for table in fitted.tables.values())):
-        is_used[unstamp(history.stamps)[1]] = True
+        is_used[rank_of(history.stamps)] = True
     times = timeline.history.times[is_used]
-    new_ranks = np.cumsum(is_used, dtype=np.int32) - 1
+    n_idle_before = np.cumsum(~is_used, dtype=np.int32)
 
     def renumbered(history: History) -> History:
-        levels, ranks = unstamp(history.stamps)
-        return History(stamp(levels, new_ranks[ranks]), history.evidence, times)
+        drops = n_idle_before.take(rank_of(history.stamps))
+        return History(history.stamps - drops, history.evidence, times)
 
     timeline = timeline.changed(history=renumbered(timeline.history))
     return _with_histories(fitted, timeline, renumbered)

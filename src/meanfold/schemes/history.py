@@ -45,7 +45,12 @@ def stamp(levels: Integers, ranks: Integers) -> Integers:
 
 def unstamp(stamps: Integers) -> tuple[Integers, Integers]:
     """The levels and the ranks that `stamp` has packed."""
-    return stamps >> 32, stamps & 0xFFFFFFFF
+    return stamps >> 32, rank_of(stamps)
+
+
+def rank_of(stamps: Integers) -> Integers:
+    """The ranks alone."""
+    return stamps & 0xFFFFFFFF
 
 
 class Cells(NamedTuple):
@@ -295,6 +300,14 @@ def position(
     if side == "right" or len(values) < _WORTH_MERGING:
         return np.searchsorted(known, values, side)
     return np.concatenate([_merge_into(known, values[block]) for block in blocks(len(values))])
+
+
+def look_up(known: np.ndarray, values: np.ndarray) -> tuple[Integers, Mask]:
+    """The `position` of some values among sorted ones, and whether they are there."""
+    places = position(known, values)
+    if not len(known):
+        return places, np.zeros(len(values), bool)
+    return places, known.take(places, mode="clip") == values
 
 
 def _merge_into(known: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from meanfold.data.arithmetic import Integers, Mask
+from meanfold.data.arithmetic import Mask
 from meanfold.data.frames import Frame
 from meanfold.engines.row.layers import Layer
 from meanfold.engines.row.level_events import LevelEvents
 from meanfold.keys import AggregatedKey, Key
 from meanfold.plan.aggregates import AggregatePlan
-from meanfold.schemes.history import Moments, position, stamp, unstamp
+from meanfold.schemes.history import Moments, look_up, stamp, unstamp
 
 
 def events_among(
@@ -51,19 +51,11 @@ def _are_in_layer(layer: Layer, key: AggregatedKey, frame: Frame, moments: Momen
     assert timeline
     if timeline.holds_earlier_rows:
         return np.asarray(moments.times <= timeline.end)[moments.rank]
-    ranks, is_known_time = _look_up(timeline.history.times, moments.times)
+    ranks, is_known_time = look_up(timeline.history.times, moments.times)
     if not is_known_time.any():
         return np.zeros(frame.n_rows, bool)
     runs = layer.runs(key)
     cells = moments.cells(key.group.find(frame, runs.levels).codes)
     codes, cell_moments = unstamp(cells.stamps)
-    _, is_known_cell = _look_up(np.asarray(runs.stamps), stamp(codes, ranks[cell_moments]))
+    _, is_known_cell = look_up(np.asarray(runs.stamps), stamp(codes, ranks[cell_moments]))
     return np.asarray(is_known_cell & is_known_time[cell_moments])[cells.of_row]
-
-
-def _look_up(known: np.ndarray, values: np.ndarray) -> tuple[Integers, Mask]:
-    """Return where some values would be among sorted ones, and whether they are there."""
-    places = position(known, values)
-    if not len(known):
-        return places, np.zeros(len(values), bool)
-    return places, known.take(places, mode="clip") == values
