@@ -41,7 +41,7 @@ def _read_polars_categorical(series: Any) -> pa.Array:
     if n_rows < _MANY_ROWS or (n_codes := (physical.max() or 0) + 1) > _MOST_CODES_PER_ROW * n_rows:
         return canonical(series.to_arrow())
     first_rows, codes = number_by_first_row(physical.fill_null(n_codes).to_numpy(), n_codes)
-    categories = canonical(series.gather(first_rows).cast(str).to_arrow())
+    categories = canonical(series[first_rows].cast(str).to_arrow())
     indices = pa.array(codes, mask=codes == len(categories) if series.null_count() else None)
     return pa.DictionaryArray.from_arrays(indices, categories, safe=False)
 

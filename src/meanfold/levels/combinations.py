@@ -93,7 +93,8 @@ class Levels:
         packed >>= 1
         starts = np.flatnonzero(run_starts(packed))
         levels = cls(dictionaries, _unpacked(packed.take(starts), sizes))
-        return levels, np.add.reduceat(is_counted, starts)
+        counted_before = np.append(0, np.cumsum(is_counted))
+        return levels, np.diff(counted_before.take(starts), append=counted_before[-1])
 
     def columns(self) -> list[pa.Array]:
         """Return a column for each member, with the value that it has in each level."""
