@@ -246,6 +246,7 @@ def as_exported(X):
     is_known = X["id"] % 7 > 0
     euros = [f"{day}.{row:03},5 €" for day, row in zip(X["day"] + 1, X["id"] % 4, strict=True)]
     return X[["top", "low", "day", "when", "id"]].assign(
+        item=(X["day"] + 239_246_771).astype(str).where(is_known, "SKU"),
         price=pd.Series(euros).where(is_known, "?"),
         wait=(X["day"].astype(str) + ":30").where(is_known, "n/a"),
         born=X["when"].dt.strftime("%d/%m/%y").where(is_known, "unknown"),
@@ -266,11 +267,13 @@ READERS = [
     ("top", mf.Spans("when", 3, "2024-01-02", 3)),
     mf.Bins("low", [["i", "k1"], ["j"]]),
 ]
-NEW_EXPORTED = as_exported(NEW).assign(id=["?", *map(str, range(1, len(NEW)))])
+NEW_EXPORTED = as_exported(NEW).assign(
+    id=["?", *map(str, range(1, len(NEW)))], item=NEW["day"] + 239_246_771
+)
 
 
 def of_exported_rows():
-    """Keys that read text, and a search that keeps ``id`` numbers beside a column of groups."""
+    """Keys that read text, and a search that keeps ``id`` numbers and ``item`` text."""
     X, labels, _ = rows(0, 120, later=0)
     X = as_exported(X)
     auto = mf.AutoTargetEncoder().fit(X.drop(columns="born"), labels["amount"], groups="day")

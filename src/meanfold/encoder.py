@@ -401,12 +401,12 @@ class TargetEncoder(Estimator):
         if record.whole().settled_weight is None:
             self._record = replace(record, fitted=record.whole().settle())
 
-    def _pass_as_numbers(self, names: list[str]) -> None:
-        """Keep these columns numbers in new rows, as ``remainder="numbers"`` would."""
+    def _read_as_at_fit(self, numeric: list[str], digits: list[str]) -> None:
+        """Read new rows' ``numeric`` columns as numbers and ``digits`` as text, in any type."""
         record = self._require_record()
         fitted = record.whole()
         assert isinstance(fitted.plan, EncoderPlan)
-        plan = replace(fitted.plan, numeric=tuple(names))
+        plan = replace(fitted.plan, numeric=tuple(numeric), digits=tuple(digits))
         self._record = replace(record, fitted=replace(fitted, plan=plan))
 
     def _pass_as_written(self) -> None:

@@ -68,6 +68,42 @@ def test_markers_are_missing_beside_a_column_that_the_scheme_reads(cv, groups, t
         np.testing.assert_array_equal(result[["part", "dose"]], [[10, np.nan], [10, 2.5]])
 
 
+CODES = ["239246776", "12345678901234", "239246776.1", "SKU1"]
+
+
+@pytest.mark.parametrize("cv", [5, mf.Past("day")], ids=["folds", "time"])
+@pytest.mark.parametrize(
+    ("later", "written"),
+    [
+        ([239246776, 12345678901234, 7], [*CODES[:2], "7"]),
+        ([239246776.0, 12345678901234.0, 239246776.1, np.nan], [*CODES[:3], None]),
+        ([239246776, "SKU1"], [CODES[0], CODES[3]]),
+    ],
+    ids=["integers", "floats", "mixed"],
+)
+def test_codes_that_were_text_for_a_stray_cell_may_come_as_numbers(later, written, cv, tmp_path):
+    X = pd.DataFrame({"item": CODES * 10, "day": range(40)})
+    mf.AutoTargetEncoder(cv=cv).fit(X, [0.5, 2, 4, 9] * 10).save(tmp_path / "encoder.meanfold")
+    encoder = mf.load(tmp_path / "encoder.meanfold")
+    rows, as_text = (pd.DataFrame({"item": cells, "day": 40}) for cells in (later, written))
+    expected = encoder.transform(as_text)["item"].tolist()
+    assert len(set(expected)) == len(expected)
+    assert encoder.transform(rows)["item"].tolist() == expected
+    singly = [encoder.transform_one({"item": cell, "day": 40})["item"] for cell in later]
+    assert singly == pytest.approx(expected)
+    labels = np.arange(len(later)) / 2
+    twin = mf.load(tmp_path / "encoder.meanfold").partial_fit(as_text, labels)
+    pd.testing.assert_frame_equal(encoder.partial_fit(rows, labels).table(), twin.table())
+
+
+@pytest.mark.parametrize("levels", [["02134", "94107"], ["red", "green", "94107"]])
+def test_numbers_are_refused_where_they_cannot_stand_for_the_text(levels):
+    X = pd.DataFrame({"x": levels * 10})
+    auto = mf.AutoTargetEncoder().fit(X, np.arange(len(X)) / 2)
+    with pytest.raises(mf.DataError, match="'x' held text"):
+        auto.transform(pd.DataFrame({"x": [2134, 94107]}))
+
+
 def test_a_chunk_with_markers_refreshes_as_one_with_gaps(searched, tmp_path):
     searched.save(tmp_path / "encoder.meanfold")
     tables = []

@@ -49,6 +49,8 @@ class EncoderPlan(Plan):
     """Under ``"auto"``, what a mean over a window or a half-life is measured from."""
     numeric: tuple[str, ...] = ()
     """The `passed_numbers` of a search whose ``remainder`` also lets other columns through."""
+    digits: tuple[str, ...] = ()
+    """The columns of codes that a search met as text, and that new rows may hold as numbers."""
 
     estimator = "TargetEncoder"
 

@@ -28,7 +28,12 @@ from meanfold.plan.outputs import Plan
 from meanfold.refresh import require_same_classes
 from meanfold.schemes import Cv
 from meanfold.search.candidates import Limits
-from meanfold.search.columns import all_but_numbers, as_raw_table, readers_and_remainder
+from meanfold.search.columns import (
+    all_but_numbers,
+    as_raw_table,
+    columns_of_digits,
+    readers_and_remainder,
+)
 from meanfold.search.selection import Search
 from meanfold.search.serving import require_servable
 from meanfold.smoothing.blend import Sigmoid
@@ -422,8 +427,9 @@ class AutoTargetEncoder(Transformer):
     def _keep(self, encoder: TargetEncoder, search: Search) -> None:
         """Set the results in one step, so that another thread sees all of them or none."""
         is_raw = _names_no_levels(self.keys)
-        if is_raw and encoder.remainder == "passthrough":  # Times, folds or groups pass too.
-            encoder._pass_as_numbers(search.sample.numeric_columns)
+        if is_raw:
+            numeric = search.sample.numeric_columns if encoder.remainder == "passthrough" else []
+            encoder._read_as_at_fit(numeric, columns_of_digits(encoder.state_))
         chosen = None if is_raw else search.plan.selected
         results = {
             "encoder_": encoder,

@@ -16,11 +16,13 @@ import pyarrow.compute as pc
 from meanfold.data.dates import holds_dates
 from meanfold.data.frames import Frame, read_frame
 from meanfold.data.spelled.cells import TEXT, trimmed
+from meanfold.data.spelled.codes import survive_as_numbers
 from meanfold.data.values import SAMPLE, Kind, decoded, has_fractions, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import Days, Number, NumberKey, guess_key
 from meanfold.levels import Dictionary
 from meanfold.plan.abilities import Road, takes
+from meanfold.state.fitted import Fitted
 
 FEW_VALUES = 16
 """So few levels are each known well enough, and have nothing to gain from their parts."""
@@ -143,6 +145,17 @@ def numeric_columns(training: Training) -> list[str]:
     taken = {*plan.optional, *plan.scheme.columns, *replaced}
     free = [name for name in plan.columns if name not in taken]
     return [name for name in free if training.rows.frame.kind(name) == Kind.NUMBER]
+
+
+def columns_of_digits(fitted: Fitted) -> list[str]:
+    """The columns of text that are encoded as levels, and may come as numbers in later rows."""
+    names = []
+    for key in fitted.plan.keys:
+        if key.replaces and key.path in fitted.tables:
+            levels = fitted.tables[key.path].levels.members[0].values.drop_null()
+            if kind_of(levels.type) == Kind.TEXT and survive_as_numbers(levels.cast(TEXT)):
+                names.append(key.replaces)
+    return names
 
 
 def read_columns(training: Training) -> dict[str, ColumnReading]:

@@ -78,8 +78,12 @@ class Frame:
         return self._columns[name]
 
     def read_as(self, name: str, values: pa.Array) -> None:
-        """Give these values for a column from here on. The user's table is not changed."""
+        """Do `put`, for numbers that a result shows in place of the column."""
         self.as_written[name] = self.column(name)
+        self.put(name, values)
+
+    def put(self, name: str, values: pa.Array) -> None:
+        """Give these values for a column from here on. The user's table is not changed."""
         self._columns[name] = values
         self._categorical.discard(name)
 

@@ -6,9 +6,10 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.spelled.cells import fits
-from meanfold.data.spelled.numbers import NEARLY_ALL
+from meanfold.data.spelled.cells import fits, trimmed
+from meanfold.data.spelled.numbers import NEARLY_ALL, NUMBER
 from meanfold.data.spelled.shapes import Shapes
+from meanfold.data.values import MIXED, as_mixed, bare, decoded
 
 CODE = r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}"
 """The pattern of what a number would not keep: leading zeros, too many digits, a phone's plus."""
@@ -25,6 +26,9 @@ _WIDTH_OF_CODES = 5
 
 _ROUND = r".*(0|9[59])"
 """The pattern of prices as people set them: 12500, 12995, 12999."""
+
+_AS_PRINTED = r"0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,8})\.\d{0,4}[1-9]"
+"""The pattern of text that comes back the same from the float that it spells."""
 
 
 def holds_codes(texts: pa.Array) -> bool:
@@ -65,6 +69,24 @@ def _are_bare_codes(texts: pa.Array, shapes: Counter[str]) -> bool:
     if n_of_width < NEARLY_ALL * len(numbered):
         return False
     return fits(numbered, _ROUND).true_count < len(numbered) / 3 and _mostly_repeat(numbered)
+
+
+def survive_as_numbers(levels: pa.Array) -> bool:
+    """Tell whether levels of text are mostly numbers, and `as_digits` restores each of those.
+
+    A reader of files gives such a column as numbers whenever a batch has no other cell.
+    """
+    numbers = levels.filter(fits(trimmed(levels), NUMBER))
+    return bool(len(numbers) >= len(levels) / 2 and not fits(numbers, _AS_PRINTED).false_count)
+
+
+def as_digits(codes: pa.Array) -> pa.Array:
+    """Return codes that have come as numbers, alone or among text, as text. Others stay."""
+    codes = decoded(codes)
+    if not (pa.types.is_integer(codes.type) or codes.type in (pa.float64(), MIXED)):
+        return codes
+    coded = codes.dictionary_encode()
+    return bare(as_mixed(coded.dictionary)).take(coded.indices)
 
 
 def _mostly_repeat(cells: pa.Array) -> bool:

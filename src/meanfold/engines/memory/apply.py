@@ -13,6 +13,7 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_frame
+from meanfold.data.spelled.codes import as_digits
 from meanfold.data.texts import Texts
 from meanfold.data.threads import run_all, thread_count
 from meanfold.data.values import Kind, kind_of, to_mask
@@ -46,6 +47,9 @@ def read_new_rows(state: State, X: Any) -> Frame:
         _match_by_position(frame, state)
     if isinstance(state.plan, EncoderPlan):
         _read_as_numbers(frame, state.plan.passed_numbers)
+        for name in state.plan.digits:
+            if kind_of(frame.column(name).type) != Kind.TEXT:
+                frame.put(name, as_digits(frame.column(name)))
     return frame
 
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
+from meanfold.data.spelled.codes import as_digits
 from meanfold.data.threads import run_all, thread_count, turn_at
 from meanfold.data.values import Kind
 from meanfold.engines import memory
@@ -47,8 +48,11 @@ class Server:
         self.fitted = fitted = layers.base.fitted
         self._columns = fitted.plan.needed
         self._column_set = set(self._columns)
-        passed = fitted.plan.passed_numbers if isinstance(fitted.plan, EncoderPlan) else ()
-        self._numbers = [name for name in passed if name in self._column_set]
+        self._numbers: Sequence[str] = ()
+        self._digits: Sequence[str] = ()
+        if isinstance(plan := fitted.plan, EncoderPlan):
+            self._numbers = [name for name in plan.passed_numbers if name in self._column_set]
+            self._digits = plan.digits
         self._is_float32 = fitted.plan.options.dtype == "float32"
         self._goes_by_time = fitted.timeline is not None
         self._n_rows_from_tail = 0
@@ -62,6 +66,9 @@ class Server:
         for name in self._numbers:
             if isinstance(row[name], str):  # It is read as in a table, so a marker is missing.
                 row = {**row, name: as_plain_numbers(as_column(row[name]), name)[0].as_py()}
+        for name in self._digits:
+            if not isinstance(row[name], str | None):
+                row = {**row, name: as_digits(as_column(row[name]))[0].as_py()}
         if not self._goes_by_time or self._is_looked_up(time := self._checked_time(row)):
             encoded = (self._program or self._prepare(n_jobs)).run(row)
         elif self._past_program:
