@@ -401,6 +401,11 @@ class TargetEncoder(Estimator):
         if record.whole().settled_weight is None:
             self._record = replace(record, fitted=record.whole().settle())
 
+    def _fix_keys(self, names: list[str]) -> None:
+        """Leave these keys as they are in every refresh, until the next fit."""
+        record = self._require_record()
+        self._record = replace(record, fitted=replace(record.whole(), fixed_keys=tuple(names)))
+
     def _read_as_at_fit(self, numeric: list[str], digits: list[str]) -> None:
         """Read new rows' ``numeric`` columns as numbers and ``digits`` as text, in any type."""
         record = self._require_record()

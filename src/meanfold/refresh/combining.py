@@ -128,7 +128,8 @@ def _warn_of_grown_totals(fitted: Fitted, settled_weight: float) -> None:
     """A count is the number of rows, so no choice of ours can keep its scale."""
     if fitted.plan.past:  # A model that was trained under `Past` has seen its totals grow.
         return
-    outputs = (output for of_key in fitted.plan.outputs.values() for output in of_key)
+    growing = [name for name in fitted.plan.outputs if name not in fitted.fixed_keys]
+    outputs = (output for name in growing for output in fitted.plan.outputs[name])
     totals = [output.name for output in outputs if output.measure.statistic.is_total]
     growth = float(fitted.overall.weight[0]) / settled_weight
     if totals and growth > _MOST_GROWTH:
@@ -164,10 +165,12 @@ class _Pair:
     def table(self, key: Key, combine: Combine) -> tuple[Table, Integers]:
         """A key's table in the result, and the places of the second state's levels in it."""
         old, new = self._first.tables[key.path], self._second.tables[key.path]
+        sides = self._rebased(old.evidence, new.evidence)
+        if key.name in self._first.fixed_keys:
+            return replace(old, evidence=sides[0]), np.empty(0, np.intp)
         union = self._unite(key, old.levels, new.levels)
         places = [union.first, union.second]
         n_levels = len(union.whole)
-        sides = self._rebased(old.evidence, new.evidence)
         if old.history and new.history:  # A level must have the same anchor as its cells.
             both = [old.history, new.history]
             history, anchors = self.times.history(both, places, n_levels, combine)

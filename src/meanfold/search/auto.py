@@ -236,8 +236,9 @@ class AutoTargetEncoder(Transformer):
         """Add more rows to the chosen keys, and return the encoder. Only the first are searched.
 
         ``X``, ``y``, ``sample_weight``, ``classes`` and ``reestimate`` are as in
-        `TargetEncoder.partial_fit`, but the first rows must hold every class. A joint score, tokens
-        and medians stay as they were fitted, even after a plain `fit`.
+        `TargetEncoder.partial_fit`, but the first rows must hold every class. A joint score,
+        tokens, medians and the keys that the search gave only a count stay as they were fitted,
+        even after a plain `fit`.
 
         Examples
         --------
@@ -412,8 +413,8 @@ class AutoTargetEncoder(Transformer):
         if is_lazy(X):
             raise WrongTypeError(
                 "`AutoTargetEncoder` searches in memory, but `X` is a lazy frame.",
-                "Fit it on a collected sample, then fit `TargetEncoder` with the keys of its "
-                "`encoder_`, but for `Joint` and `Tokens`, on the lazy frame.",
+                "Fit it on a collected sample with `serve='lazy'`, then fit `TargetEncoder` with "
+                "the keys of its `encoder_`, but for `Joint`, on the lazy frame.",
                 parameter="X",
             )
         if isinstance(self.unseen, str) and self.unseen == "error":
@@ -430,6 +431,7 @@ class AutoTargetEncoder(Transformer):
         if is_raw:
             numeric = search.sample.numeric_columns if encoder.remainder == "passthrough" else []
             encoder._read_as_at_fit(numeric, columns_of_digits(encoder.state_))
+        encoder._fix_keys(search.keys_to_fix)
         chosen = None if is_raw else search.plan.selected
         results = {
             "encoder_": encoder,

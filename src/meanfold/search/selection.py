@@ -70,6 +70,18 @@ class Search:
         """Whether the time column of `Past` must stay out of the result."""
         return self._candidates.hides_time
 
+    @property
+    def keys_to_fix(self) -> list[str]:
+        """The keys that the search gave only a count, which a refresh must leave as they are.
+
+        More labels make a mean more exact, but only move a count out of the range that the model
+        knows. Under `Past`, the model has seen the counts move.
+        """
+        if self.plan.past:
+            return []
+        counted = [key for key in self.plan.keys if stats_of(self.plan, key) == ("count",)]
+        return [key.name for key in counted if stats_of(self._given, key) != ("count",)]
+
     def run(self) -> Self:
         # First the model takes in what the user's model will have in any case.
         self._add_numbers()

@@ -22,6 +22,8 @@ class Fitted(State):
     refresh then keeps the shrinkages."""
     origins: tuple[str, ...] = ()
     """Checksums of the fits from which it was changed in place. See `meanfold.refresh.matching`."""
+    fixed_keys: tuple[str, ...] = ()
+    """The names of the keys to which no rows are added, and from which none are taken."""
 
     @cached_property
     def served(self) -> Served:

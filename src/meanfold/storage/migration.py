@@ -78,7 +78,7 @@ def _from_version_2(description: dict[str, Any]) -> None:
         for shrinkage in table["shrinkages"]:
             shrinkage["within"] = None
     is_aggregator = description["plan"]["estimator"] == "Aggregator"
-    description["state"] |= {"origins": [], "holds_earlier_rows": is_aggregator}
+    description["state"] |= {"origins": [], "fixed_keys": [], "holds_earlier_rows": is_aggregator}
     if is_aggregator:
         _aggregator_from_version_2(description)
 

@@ -48,6 +48,7 @@ class TableWriter:
             "settled_weight": fitted.settled_weight,
             "trimmed": None,
             "origins": fitted.origins,
+            "fixed_keys": fitted.fixed_keys,
             "holds_earlier_rows": False,
             "library": fitted.library,
             "named": fitted.named,
@@ -141,6 +142,7 @@ class TableReader:
             named=state["named"],
             settled_weight=state["settled_weight"],
             origins=tuple(state["origins"]),
+            fixed_keys=tuple(state["fixed_keys"]),
         )
 
     def _totals(self, state: dict[str, Any]) -> Totals:
