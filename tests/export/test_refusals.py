@@ -126,4 +126,4 @@ encoder.to_onnx()
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.startswith("SELECT")
-    assert result.stderr.endswith('pip install ".[onnx]"\n')
+    assert result.stderr.endswith("pip install onnx\n")

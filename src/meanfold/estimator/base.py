@@ -278,7 +278,7 @@ class Estimator(Transformer):
         return lookup_tables(self._served_at(at), lookup_prefix, dialect)
 
     def to_onnx(self, *, at: Any = None) -> "onnx.ModelProto":
-        """Return an ONNX model of the encoded columns. It needs the ``onnx`` extra.
+        """Return an ONNX model of the encoded columns. It needs the ``onnx`` package.
 
         The model has an ``[n, 1]`` input for each column that a key reads, which
         ``meanfold.export.onnx.feed`` makes of a table. For a pipeline, call ``skl2onnx.to_onnx``.

@@ -55,6 +55,8 @@ _TRENDS: dict[str, Any] = {
 }
 """The ``trend`` of `OptimalBins` for each word of --optimal-bins."""
 
+_ONLY_NUMBERS_HAVE_BINS = "Correct it. If the column holds dates, give --auto in place of its bins."
+
 
 class ChosenKeys:
     """The keys of one training file. ``reserved`` are its columns that have a role, as the target.
@@ -158,7 +160,7 @@ class ChosenKeys:
 
     def _fixed_bins(self, text: str) -> Bins:
         column, cuts = self._column_to_bin(text, "--bins")
-        self.columns[column.name] = read_numbers(column)
+        self.columns[column.name] = read_numbers(column, _ONLY_NUMBERS_HAVE_BINS)
         try:
             if not cuts:
                 return Bins(column.name, _DEFAULT_BINS, special=self._special)
@@ -191,7 +193,7 @@ class ChosenKeys:
         if is_text:
             self._as_key(column)
         else:
-            self.columns[column.name] = read_numbers(column)
+            self.columns[column.name] = read_numbers(column, _ONLY_NUMBERS_HAVE_BINS)
         min_share = self._options.min_share
         return OptimalBins(
             column.name,
