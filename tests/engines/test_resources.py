@@ -98,7 +98,7 @@ def test_duckdb_makes_temporary_tables_only_for_what_it_cannot_hold(scheme, monk
     rows, counts = log(60), []
     encoder = mf.TargetEncoder(["k", mf.Bins("x")], stats=["mean", "count"], cv=scheme)
     expected = encoder.fit_transform(rows, "y")
-    for n_values in (0, 450, 10_000):
+    for n_values in (0, 900, 10_000):
         hold_on_duckdb(monkeypatch, n_values)
         db = duckdb.connect()
         result = encoder.fit_transform(db.from_arrow(rows), "y")

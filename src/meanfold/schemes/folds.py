@@ -325,8 +325,17 @@ def _deal_counts(
 
 def fold_of_id(identifier: Operand, n_folds: int, seed: int) -> Operand:
     """The fold of a 64-bit integer: the same on every engine, as no step overflows."""
-    mixed = (identifier % PRIME + PRIME) % PRIME  # SQL's remainder keeps the sign
-    mixed = (mixed * 1103515245 + (12345 + seed % PRIME)) % PRIME
+    return fold_of_seeded(seeded(identifier, seed), n_folds)
+
+
+def seeded(identifier: Operand, seed: int) -> Operand:
+    """The first half of `fold_of_id`. An engine keeps it as a column, as it is read four times."""
+    remainder = (identifier % PRIME + PRIME) % PRIME  # SQL's remainder keeps the sign
+    return (remainder * 1103515245 + (12345 + seed % PRIME)) % PRIME
+
+
+def fold_of_seeded(mixed: Operand, n_folds: int) -> Operand:
+    """The second half of `fold_of_id`."""
     mixed = (mixed * mixed + 1013904223) % PRIME
     mixed = (mixed * mixed + 1664525) % PRIME
     return mixed % n_folds

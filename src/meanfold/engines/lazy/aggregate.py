@@ -117,9 +117,7 @@ def _read_events(plan: AggregatePlan, source: LazyTable, needed: Sequence[str]) 
         require_amounts(name, Kind.NUMBER, answer[column])
 
     members = _AggregatedMembers(plan, source)
-    rows = members.added_to(source.frame).with_columns(
-        nw.lit(1.0).cast(nw.Float64).alias(ROW_WEIGHT)
-    )
+    rows = members.added_to(source.frame, **{ROW_WEIGHT: nw.lit(1.0).cast(nw.Float64)})
     return _Events(plan, members, rows, answer["rows"])
 
 
@@ -141,8 +139,7 @@ class _Events(LazyTraining):
         if isinstance(key, AggregatedKey) and key.of is not None and not key.distinct:
             return super().weighted_sums(key, weight)
         # These rows are only counted. All tables of a plan have the same sums, so the rest are 0.
-        nothing = nw.lit(0.0).cast(nw.Float64)
-        return dict.fromkeys(sum_names(self.plan), nothing) | {WEIGHT: weight}
+        return dict.fromkeys(sum_names(self.plan), weight * 0.0) | {WEIGHT: weight}
 
 
 class _AggregatedMembers(Members):

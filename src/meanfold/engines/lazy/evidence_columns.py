@@ -114,9 +114,8 @@ def amount_indices(plan: Plan) -> list[int]:
 
 def tally(rows: Lazy, by: Sequence[str], sums: Mapping[str, nw.Expr] | None = None) -> Lazy:
     """Group the rows by some columns. Count them in the column `SIZE`, and add up ``sums``."""
-    sums = sums or {}
-    size = nw.len().cast(nw.Int64).alias(SIZE)
-    return rows.select(*by, **sums).group_by(*by).agg(size, *(nw.col(name).sum() for name in sums))
+    totals = {name: summand.sum() for name, summand in (sums or {}).items()}
+    return rows.group_by(*by).agg(nw.len().cast(nw.Int64).alias(SIZE), **totals)
 
 
 def roll_up(tallied: Lazy, by: Sequence[str], names: Iterable[str]) -> Lazy:

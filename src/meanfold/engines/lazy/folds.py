@@ -23,7 +23,6 @@ from meanfold.engines.lazy.evidence_columns import (
     look_up_sums,
     minus,
     prefixed,
-    roll_up,
     sum_names,
     tally,
     to_constants,
@@ -34,10 +33,10 @@ from meanfold.engines.lazy.table import LazyTable, is_fraction
 from meanfold.engines.lazy.training import LazyTraining
 from meanfold.errors import DataError, warn_of_nested_keys
 from meanfold.evidence.sums import Evidence
-from meanfold.keys import Key, Path, partitions_among
+from meanfold.keys import Key, Path
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes import Folds
-from meanfold.schemes.folds import PRIME, fold_of_id
+from meanfold.schemes.folds import PRIME, fold_of_seeded, seeded
 from meanfold.schemes.scheme import require_groups_apart
 from meanfold.state.fitted import Fitted
 
@@ -58,11 +57,19 @@ class _Dealt:
     """The training rows, dealt to folds."""
 
     rows: Lazy
-    """The rows with their fold and, if they have one, their group."""
-    has_group_column: bool
+    """The rows with their fold."""
+    group: nw.Expr | None
+    """The group of each row, if rows have groups."""
+    cells: Mapping[Path, SizedFrame]
+    """The evidence of each key, by level and fold."""
     by_fold: SizedFrame
     """The evidence of each fold."""
     overall: Evidence
+
+    @property
+    def grouped_rows(self) -> Lazy:
+        assert self.group is not None
+        return self.rows.with_columns(self.group.alias(_GROUP))
 
 
 def fit_folds(training: LazyTraining) -> tuple[Fitted, LazyScheme]:
@@ -72,35 +79,27 @@ def fit_folds(training: LazyTraining) -> tuple[Fitted, LazyScheme]:
     assert isinstance(folds, Folds)
     dealt = _deal(training, folds)
     _require_usable_folds(training, folds, dealt)
-    cells = training.tally_keys(dealt.rows, also_by=[_FOLD])
-    levels = {}
-    for key in plan.keys:
-        summed = roll_up(cells[key.path].frame, training.members.on(key), training.summands(key))
-        levels[key.path] = training.engine.keep(summed)
+    levels = training.roll_up_keys(dealt.cells)
     fitted = fitted_from(training, dealt.overall, levels)
-    _require_same_folds(training, folds, dealt, cells)
+    _require_same_folds(training, folds, dealt)
     nested = [
         key.name
         for key in plan.keys
-        if _is_nested(training, dealt, key, levels[key.path], cells[key.path])
+        if _is_nested(training, dealt, key, levels[key.path], dealt.cells[key.path])
     ]
     warn_of_nested_keys(nested)
-    return fitted, LazyFolds(training, dealt, levels, cells)
+    return fitted, LazyFolds(training, dealt, levels)
 
 
 class LazyFolds(LazyScheme):
     """A row sees the rows of the other folds."""
 
     def __init__(
-        self,
-        training: LazyTraining,
-        dealt: _Dealt,
-        levels: Mapping[Path, SizedFrame],
-        cells: Mapping[Path, SizedFrame],
+        self, training: LazyTraining, dealt: _Dealt, levels: Mapping[Path, SizedFrame]
     ) -> None:
         self._training = training
         self._levels = levels
-        self._cells = cells
+        self._cells = dealt.cells
         self._names = sum_names(training.plan)
         self._counted_keys = _keys_that_count_all_others(training, dealt)
         self.rows = dealt.rows
@@ -188,7 +187,7 @@ def _keys_that_count_all_others(training: LazyTraining, dealt: _Dealt) -> list[K
     if not counted or training.has_uneven_weights:
         return []
     # Where ``by`` is a row id, a group is no more than a row.
-    if dealt.has_group_column and _n_groups(training.engine, dealt) < training.n_rows:
+    if dealt.group is not None and _n_groups(training.engine, dealt) < training.n_rows:
         return []
     return counted
 
@@ -199,49 +198,51 @@ def _keys_that_count_all_others(training: LazyTraining, dealt: _Dealt) -> list[K
 def _deal(training: LazyTraining, folds: Folds) -> _Dealt:
     source = training.source
     rows = _with_fold(source, training.rows, folds, EncoderPlan.of(training).options.seed)
-    group = training.groups if folds.by is None else str(folds.by)
-    if group is not None:
-        rows = rows.with_columns(source.value(group).alias(_GROUP))
-    by_fold = training.engine.keep(tally(rows, [_FOLD], training.summands()))
-    return _Dealt(rows, group is not None, by_fold, training.overall_in(by_fold))
+    group_name = training.groups if folds.by is None else str(folds.by)
+    group = None if group_name is None else source.value(group_name)
+    cells = training.tally_keys(rows, also_by=[_FOLD])
+    by_fold = training.engine.keep(training.tally_all(rows, _FOLD, cells, training.plan.keys[:1]))
+    return _Dealt(rows, group, cells, by_fold, training.overall_in(by_fold))
 
 
 def _with_fold(source: LazyTable, rows: Lazy, folds: Folds, seed: int) -> Lazy:
     """Add each row's fold: the value of ``column``, or one that is drawn from that of ``by``."""
     engine = source.engine
     [name] = folds.columns
-    rows = rows.with_columns(source.value(name).alias(_FOLD))
     if folds.by is None:
-        return rows
-    rows = _with_id(engine, rows, _FOLD, source.value_type(name))
+        return rows.with_columns(source.value(name).alias(_FOLD))
+    rows = _with_id(source, rows, name)
     # In narwhals, each remainder would be taken twice, to mend a sign that is already right.
-    rows = engine.with_native(rows, {_FOLD: fold_of_id(engine.col("id"), folds.n_folds, seed)})
+    rows = engine.with_native(rows, {"id": seeded(engine.col("id"), seed)})
+    fold = fold_of_seeded(engine.col("id"), folds.n_folds)
     if folds.n_folds <= _FOLDS_IN_A_BYTE:
-        rows = rows.with_columns(nw.col(_FOLD).cast(nw.Int8))
-    return rows
+        fold = engine.as_byte(fold)
+    return engine.with_native(rows, {_FOLD: fold})
 
 
-def _with_id(engine: Engine, rows: Lazy, column: str, value_type: pa.DataType) -> Lazy:
+def _with_id(source: LazyTable, rows: Lazy, name: str) -> Lazy:
     """Add the column ``id``: a 64-bit integer for each value of a column, and 0 for a missing one.
 
     Whole numbers and times get the id that they get in memory, and so fall into the same folds.
     Any other value gets the engine's hash.
     """
-    value = nw.col(column)
+    engine, value_type = source.engine, source.value_type(name)
+    if value_type in (pa.int64(), pa.bool_()):
+        return rows.with_columns(id=source.value(name).cast(nw.Int64).fill_null(0))
+    rows = rows.with_columns(source.value(name).alias(_GROUP))
+    value = nw.col(_GROUP)
     kind = kind_of(value_type)
     if kind.is_datetime:
-        rows = engine.with_native(rows, {"id": engine.epoch(column, value_type, "us")})
-    elif value_type in (pa.int64(), pa.bool_()):
-        rows = rows.with_columns(id=value)
+        number = engine.epoch(_GROUP, value_type, "us")
     elif kind == Kind.NUMBER and value_type != pa.float64():  # It may be too long for 64 bits.
-        rows = engine.with_native(rows, {"id": engine.col(column) % PRIME})
+        number = engine.col(_GROUP) % PRIME
     else:
-        rows = engine.with_native(rows, {"id": engine.hash(column)})
+        number = engine.hash(_GROUP)
     identifier: nw.Expr = nw.when(~value.is_null()).then(nw.col("id").cast(nw.Int64))
     if value_type == pa.float64():
         whole = nw.when(~is_fraction(value) & (value.abs() < 2.0**63)).then(value)
         identifier = nw.coalesce(whole.cast(nw.Int64), identifier)
-    return rows.with_columns(id=identifier.fill_null(0))
+    return engine.with_native(rows, {"id": number}).with_columns(id=identifier.fill_null(0))
 
 
 # Checking the folds
@@ -260,20 +261,16 @@ def _require_usable_folds(training: LazyTraining, folds: Folds, dealt: _Dealt) -
         require_groups_apart(_straddles(training.engine, pairs, ["user_group"], _FOLD), folds)
 
 
-def _require_same_folds(
-    training: LazyTraining, folds: Folds, dealt: _Dealt, cells: Mapping[Path, SizedFrame]
-) -> None:
+def _require_same_folds(training: LazyTraining, folds: Folds, dealt: _Dealt) -> None:
     """Refuse rows that change folds between two reads, as they would see their own labels.
 
-    The sums by fold of the first read are compared with those in the cells of a key.
+    The sums by fold of the first key's read are compared with those of the last key's. Keys in
+    between may share a copy of the rows with either.
     """
     plan, engine = training.plan, training.engine
     names = [WEIGHT, *(f"total{column}" for column in range(plan.width))]
-    partitions = partitions_among(plan.keys)
-    if partitions:
-        by_fold_again = roll_up(cells[partitions[0].path].frame, [_FOLD], names)
-    else:  # The cells of a list key hold a row once for each item, so the rows are read again.
-        by_fold_again = tally(dealt.rows, [_FOLD], training.summands())
+    last_other_key = plan.keys[1:][-1:]
+    by_fold_again = training.tally_all(dealt.rows, _FOLD, dealt.cells, last_other_key)
     first = _sums_of_last_folds(engine, dealt.by_fold.frame, names)
     second = _sums_of_last_folds(engine, by_fold_again, names)
     overall = dealt.overall
@@ -293,7 +290,7 @@ def _sums_of_last_folds(engine: Engine, by_fold: Lazy, names: Sequence[str]) -> 
     """Fetch a row of sums for each of the last folds that has weight, which is the first sum."""
     # An ascending sort would follow DuckDB's setting default_order.
     last_folds = by_fold.sort(_FOLD, descending=True).head(_FOLDS_COMPARED)
-    sums = np.column_stack(engine.fetch(last_folds, names).columns)
+    sums = np.column_stack(engine.fetch(last_folds).select(names).columns)
     return np.asarray(sums[sums[:, 0] > 0])
 
 
@@ -304,18 +301,18 @@ def _is_nested(
 
     The rows are read only if the lengths of the key's tables leave that open.
     """
-    if not dealt.has_group_column:
+    if dealt.group is None:
         return False
     if levels.length == training.n_rows:  # Each level is a single row, so groups are not the cause.
         return False
     if cells.length != levels.length:  # Some level has rows in several folds.
         return False
-    entries = training.members.entries(key, dealt.rows)
+    entries = training.members.entries(key, dealt.grouped_rows)
     return not _straddles(training.engine, entries, training.members.on(key), _GROUP)
 
 
 def _n_groups(engine: Engine, dealt: _Dealt) -> int:
-    return engine.fetch_integer(tally(dealt.rows, [_GROUP]), nw.len())
+    return engine.fetch_integer(tally(dealt.grouped_rows, [_GROUP]), nw.len())
 
 
 def _straddles(engine: Engine, rows: Lazy, inner: Sequence[str], outer: str) -> bool:

@@ -88,7 +88,7 @@ def read_training(
         weight = weight * (~source.value(target_names[0]).is_null()).cast(nw.Float64)
     labels = {label_column(i): _label(source, target) for i, target in enumerate(targets.each)}
     members = Members(plan, source)
-    rows = members.added_to(source.frame).with_columns(weight.alias(ROW_WEIGHT), **labels)
+    rows = members.added_to(source.frame, **{ROW_WEIGHT: weight}, **labels)
 
     weights_are: Meaning = "repeats"
     if weight_name is not None:
@@ -155,6 +155,8 @@ class _Labels(NamedTuple):
     has_fractions: bool
     mean: float
     """The mean of a column of numbers. It is NaN for any other column."""
+    span: float
+    """How far the largest number lies above the smallest, or 0 for any other column."""
 
 
 @dataclass(frozen=True)
@@ -209,7 +211,10 @@ def _label_aggregates(source: LazyTable, name: str, index: int) -> dict[str, nw.
         aggregates[f"infinite{index}"] = count_of(~label.is_finite())
         aggregates[f"fractions{index}"] = count_of(is_fraction(label))
     if source.kind(name) == Kind.NUMBER:
-        aggregates[f"mean{index}"] = source.number(name).mean()
+        number = source.number(name)
+        aggregates[f"mean{index}"] = number.mean()
+        aggregates[f"least{index}"] = number.min()
+        aggregates[f"most{index}"] = number.max()
     return aggregates
 
 
@@ -221,6 +226,7 @@ def _labels_in(answer: Mapping[str, Any], name: str, index: int) -> _Labels:
         n_infinite=answer.get(f"infinite{index}", 0),
         has_fractions=bool(answer.get(f"fractions{index}")),
         mean=answer.get(f"mean{index}", np.nan),
+        span=(answer.get(f"most{index}") or 0) - (answer.get(f"least{index}") or 0),
     )
 
 
@@ -247,8 +253,7 @@ def _read_target(source: LazyTable, labels: _Labels, options: EncoderOptions) ->
     if kind == "auto" and labels.has_fractions:
         kind = "continuous"
 
-    first_labels = None
-    if kind == "continuous" or (kind == "auto" and is_numeric):
+    if kind == "continuous" or (kind == "auto" and is_numeric and labels.span >= MOST_GUESSED):
         first_labels = _histogram(source, known.head(_FIRST_LABELS))
         if kind == "continuous" or len(first_labels.values) > MOST_GUESSED:
             return _continuous_target(source, labels, first_labels)
@@ -260,8 +265,7 @@ def _read_target(source: LazyTable, labels: _Labels, options: EncoderOptions) ->
             name, list(counts), labels.n_known, numeric=is_numeric, counts=list(counts.values())
         )
     if kind == "continuous":
-        assert first_labels is not None  # Only numbers are guessed to be continuous.
-        return _continuous_target(source, labels, first_labels)
+        return _continuous_target(source, labels, _histogram(source, known.head(_FIRST_LABELS)))
     if len(classes.values) > MAX_CLASSES:
         require_few_classes(name, source.engine.fetch_integer(known, nw.col("label").n_unique()))
     return _read_in_memory(source, name, classes.values, kind, options.pos_label)

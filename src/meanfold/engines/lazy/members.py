@@ -53,8 +53,8 @@ class Members:
         distinct = dict.fromkeys(member for key in other_keys for member in key.members)
         self._columns = {member: f"member{index}" for index, member in enumerate(distinct)}
 
-    def added_to(self, frame: Lazy) -> Lazy:
-        """Add the column of each member and of each list to the user's rows."""
+    def added_to(self, frame: Lazy, **others: nw.Expr) -> Lazy:
+        """Add the column of each member and of each list to the user's rows, and any others."""
         values = {name: self._list_value(key) for key, name in self._lists.items()}
         for member, name in self._columns.items():
             column = FrameColumn(self.source, str(member.column), frame, into=name)
@@ -63,6 +63,7 @@ class Members:
                 member.derive(self.source.example(str(member.column)))
             values[name] = member.expression(column)
             frame = column.frame
+        values |= others
         return frame.with_columns(**values) if values else frame
 
     def of_member(self, member: Member) -> str:

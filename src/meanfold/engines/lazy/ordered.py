@@ -188,10 +188,10 @@ def quantiles(engine: Engine, values: Lazy, shares: Sequence[float]) -> tuple[Fl
 
     The shares must be evenly spaced. Only the few values around each quantile are fetched.
     """
-    counts = engine.keep(tally(values, ["value"], {"count": nw.lit(1.0)}))
+    counts = engine.keep(tally(values, ["value"]))
     if not counts.length:
         return np.empty(0), np.empty(0)
-    count = nw.col("count")
+    count = nw.col(SIZE).cast(nw.Float64)
     n_values = engine.fetch_integer(counts.frame, count.sum())
     blocks = Blocks.of(engine, counts, [], "value")
     ranked = running_sums(counts.frame.with_columns(rank=count), [], "value", ["rank"], blocks)

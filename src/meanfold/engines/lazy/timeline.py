@@ -20,9 +20,7 @@ from meanfold.engines.lazy.evidence_columns import (
     ROW_WEIGHT,
     TIME,
     WEIGHT,
-    roll_up,
     sum_names,
-    tally,
     to_evidence,
     to_sums,
 )
@@ -213,14 +211,10 @@ def fit_history(training: LazyTraining) -> tuple[Fitted, TimedRows]:
     if past.known is not None:
         rows = _at_label_times(training.source, timed, past.timing)
 
-    by_time = engine.keep(tally(rows, [TIME], training.summands()))
-    levels = {}
-    histories = {}
-    for key in plan.keys:
-        cells = training.tally_key(key, rows, also_by=[TIME])
-        summed = roll_up(cells.frame, training.members.on(key), training.summands(key))
-        levels[key.path] = engine.keep(summed)
-        histories[key.path] = _with_weight(cells)
+    cells = training.tally_keys(rows, also_by=[TIME])
+    by_time = engine.keep(training.tally_all(rows, TIME, cells, plan.keys))
+    levels = training.roll_up_keys(cells)
+    histories = {path: _with_weight(table) for path, table in cells.items()}
     timeline = StoredTimeline(past.timing, timed.kind, _with_weight(by_time), engine, plan)
     timeline.require_no_stray_time()
     overall = training.overall_in(by_time)

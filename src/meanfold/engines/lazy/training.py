@@ -15,7 +15,9 @@ from meanfold.engines.lazy.evidence_columns import (
     ROWS,
     WEIGHT,
     amount_indices,
+    as_columns,
     label_column,
+    roll_up,
     row_sums,
     summed_columns,
     tally,
@@ -24,7 +26,7 @@ from meanfold.engines.lazy.evidence_columns import (
 from meanfold.engines.lazy.members import Members
 from meanfold.engines.lazy.table import LazyTable
 from meanfold.evidence.sums import Evidence, Meaning, Totals
-from meanfold.keys import Key, Path
+from meanfold.keys import Key, Path, partitions_among, summed_by
 from meanfold.plan.outputs import Plan
 
 _KEYS_AT_A_TIME = 12
@@ -103,13 +105,31 @@ class LazyTraining:
             batch = keys[start : start + _KEYS_AT_A_TIME]
             batch_rows = self._narrow_copy(rows, batch, also_by) if wants_copies else rows
             for key in batch:
-                tables[key.path] = self.tally_key(key, batch_rows, also_by=also_by)
+                by = [*self.members.on(key), *also_by]
+                tallied = tally(self.entries(key, batch_rows), by, self.summands(key))
+                tables[key.path] = self.engine.keep(tallied)
         return tables
 
-    def tally_key(self, key: Key, rows: Lazy, *, also_by: Sequence[str]) -> SizedFrame:
-        """Compute one table of `tally_keys`."""
-        by = [*self.members.on(key), *also_by]
-        return self.engine.keep(tally(self.entries(key, rows), by, self.summands(key)))
+    def roll_up_keys(self, cells: Mapping[Path, SizedFrame]) -> dict[Path, SizedFrame]:
+        """Compute each key's evidence by level, from tables that are grouped by further columns."""
+        return {
+            key.path: self.engine.keep(
+                roll_up(cells[key.path].frame, self.members.on(key), self.summands(key))
+            )
+            for key in self.plan.keys
+        }
+
+    def tally_all(
+        self, rows: Lazy, by: str, cells: Mapping[Path, SizedFrame], keys: Sequence[Key]
+    ) -> Lazy:
+        """Group the evidence of all rows by a column, by which ``cells`` are grouped too.
+
+        The cells of one of ``keys`` save a pass, if they hold each row once and as it is.
+        """
+        for key in partitions_among(keys):
+            if summed_by(key) is None and not self._anchor_columns(key):
+                return roll_up(cells[key.path].frame, [by], self.summands())
+        return tally(rows, [by], self.summands())
 
     def _narrow_copy(self, rows: Lazy, keys: Sequence[Key], also: Sequence[str]) -> Lazy:
         columns = dict.fromkeys(name for key in keys for name in self.members.read_by(key))
@@ -117,11 +137,11 @@ class LazyTraining:
 
     def overall(self) -> Evidence:
         """Compute the evidence of all rows as one set."""
-        return self._added_up(self.rows.select(**self.summands()))
+        return self._added_up(self.rows, self.summands())
 
     def overall_in(self, tallied: SizedFrame) -> Evidence:
         """Compute `overall` from any tally of the rows' `summands`, which saves a pass."""
-        return self._added_up(tallied.frame.select(*self.summands()))
+        return self._added_up(tallied.frame, as_columns(self.summands()))
 
     def unweighted(self) -> Evidence:
         """Compute the evidence of all rows as if each that has weight weighed 1."""
@@ -135,10 +155,11 @@ class LazyTraining:
         return Totals(overall, self.weights_are, squared)
 
     def _overall_with(self, weight: nw.Expr) -> Evidence:
-        return self._added_up(self.rows.select(**self.weighted_sums(None, weight)))
+        return self._added_up(self.rows, self.weighted_sums(None, weight))
 
-    def _added_up(self, summands: Lazy) -> Evidence:
-        return to_evidence(self.engine.fetch(summands.select(nw.all().sum())), self.plan)
+    def _added_up(self, frame: Lazy, summands: Mapping[str, nw.Expr]) -> Evidence:
+        sums = frame.select(**{name: summand.sum() for name, summand in summands.items()})
+        return to_evidence(self.engine.fetch(sums), self.plan)
 
     # Anchors
 

@@ -39,6 +39,16 @@ _BATCH = 2**17
 _JOINS_PLANNED_TOGETHER = 23
 """The longest chain of joins. DuckDB takes a minute to find the best order of some hundreds."""
 
+_USUAL_TYPES: dict[str, pa.DataType] = {
+    "VARCHAR": pa.string(),
+    "INTEGER": pa.int32(),
+    "BIGINT": pa.int64(),
+    "DOUBLE": pa.float64(),
+    "DATE": pa.date32(),
+    "TIMESTAMP": pa.timestamp("us"),
+}
+"""The Arrow types that are known without a query."""
+
 
 class DuckDBEngine(Engine):
     """The connection of a relation. Kept tables that may be large are temporary tables there.
@@ -60,14 +70,13 @@ class DuckDBEngine(Engine):
         self._connection = _run(relation, "DROP TABLE IF EXISTS temp.meanfold_none")
         self._n_joins = 0
         self._n_values_held = 0
-        self._arrow_types: dict[str, pa.DataType] = {}
+        self._arrow_types = dict(_USUAL_TYPES)
         for name, connection in list(self._undropped.items()):
             if self._can_join(connection):
                 self._drop(self._undropped.pop(name), name)
 
     def renamed(self, native: DuckDBPyRelation, names: Sequence[str]) -> DuckDBPyRelation:
-        escaped = [name.replace('"', '""') for name in names]
-        columns = [f'#{position} AS "{name}"' for position, name in enumerate(escaped, start=1)]
+        columns = [f"#{position} AS {_quoted(name)}" for position, name in enumerate(names, 1)]
         return native.project(", ".join(columns))
 
     def type_of(self, frame: Lazy, column: str) -> pa.DataType:
@@ -172,16 +181,16 @@ class DuckDBEngine(Engine):
         self, rows: Lazy, table: SizedFrame, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
         # DuckDB binds a whole query at every step, so the long side takes as few steps as can be.
-        keys = [f"{name} AS their_{name}" for name in on]
-        values = [f"{old} AS {new}" for old, new in into.items()]
-        right = table.frame.to_native().project(", ".join(keys + values)).set_alias("looked_up")
-        matches = " AND ".join(f"{name} IS NOT DISTINCT FROM their_{name}" for name in on)
-        joined = rows.to_native().join(right, matches, "left")
+        left = rows.to_native()
+        ours = f"{_quoted(left.alias)}."
+        right = table.frame.to_native().set_alias("looked_up")
+        matches = " AND ".join(f"{ours}{name} IS NOT DISTINCT FROM looked_up.{name}" for name in on)
+        values = ", ".join(f"looked_up.{old} AS {new}" for old, new in into.items())
+        joined = left.join(right, matches, "left").project(f"{ours}*, {values}")
         self._n_joins += 1
-        if self._n_joins % _JOINS_PLANNED_TOGETHER == 0:
-            joined = joined.union_by_name(right.limit(0))  # A union with no rows ends the chain.
-        their_keys = ", ".join(f"their_{name}" for name in on)
-        return wrap(joined.project(f"* EXCLUDE ({their_keys})"))
+        if self._n_joins % _JOINS_PLANNED_TOGETHER == 0:  # A union with no rows ends the chain.
+            joined = joined.union_by_name(right.project(values).limit(0))
+        return wrap(joined)
 
     def items(self, frame: Lazy, column: str, sep: str | None, item_type: pa.DataType) -> Lazy:
         lists = column
@@ -200,11 +209,14 @@ class DuckDBEngine(Engine):
     def before_grouping(self, frame: Lazy) -> Lazy:
         # To move sums below a join, the optimiser writes each step of a formula into the next,
         # which grows exponentially. It does not look past a union, even one with no rows.
-        nothing = _run(self._connection, "SELECT 0 AS no_rows LIMIT 0")
+        nothing = self._connection.project("0 AS no_rows").limit(0)
         return wrap(frame.to_native().union_by_name(nothing))
 
     def col(self, name: str) -> Expression:
         return duckdb.ColumnExpression(name)
+
+    def as_byte(self, number: Expression) -> Expression:
+        return number.cast("TINYINT")
 
     def hash(self, column: str) -> Expression:
         return SQLExpression(f"(hash({column}) >> 1)::BIGINT")
@@ -223,6 +235,10 @@ class DuckDBEngine(Engine):
 
     def row_number(self) -> Expression:
         return SQLExpression("row_number() OVER () - 1")
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _run(relation: DuckDBPyRelation, statement: str) -> Native:

@@ -185,6 +185,10 @@ class Engine(ABC):
         return formula(self.col(column))
 
     @abstractmethod
+    def as_byte(self, number: Native) -> Native:
+        """Cast a native expression to integers of 8 bits."""
+
+    @abstractmethod
     def hash(self, column: str) -> Native:
         """Hash a column to 64-bit integers, which differ from engine to engine."""
 

@@ -74,6 +74,9 @@ class PolarsEngine(Engine):
     def col(self, name: str) -> pl.Expr:
         return pl.col(name)
 
+    def as_byte(self, number: pl.Expr) -> pl.Expr:
+        return number.cast(pl.Int8)
+
     def hash(self, column: str) -> pl.Expr:
         return pl.col(column).hash().reinterpret(signed=True)
 

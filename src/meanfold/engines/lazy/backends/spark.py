@@ -138,6 +138,9 @@ class SparkEngine(Engine):
     def computed(self, column: str, formula: Callable[[Operand], Operand]) -> Column:
         return F.expr(str(formula(_SqlNumber(column))))
 
+    def as_byte(self, number: Column) -> Column:
+        return number.cast("byte")
+
     def hash(self, column: str) -> Column:
         return F.xxhash64(column)
 
