@@ -274,13 +274,15 @@ def _with_noise(engine: Engine, plan: EncoderPlan, encoded: _Encoded) -> _Encode
 
 
 def _with_blur(engine: Engine, blurs: Mapping[str, Blur], encoded: _Encoded) -> _Encoded:
+    """Add the blur. Values and noise become columns first, as its formula reads each many times."""
     outputs = dict(encoded.outputs)
-    draws = {}
+    draws, columns = {}, {}
     for number, (name, blur) in enumerate(blurs.items()):
-        draws[f"draw{number}"] = blur.draws(engine.col(_PLACE) % CYCLE)
-        noise = blur.noise(nw.col(f"draw{number}"), EXPRESSIONS)
-        outputs[name] = blur.apply(outputs[name], noise, EXPRESSIONS)
-    return _Encoded(engine.with_native(encoded.frame, draws), outputs)
+        exact, noise = f"exact{number}", f"blur{number}"
+        draws[noise] = blur.draws(engine.col(_PLACE) % CYCLE)
+        columns |= {exact: outputs[name], noise: blur.noise(nw.col(noise), EXPRESSIONS)}
+        outputs[name] = blur.apply(nw.col(exact), nw.col(noise), EXPRESSIONS)
+    return _Encoded(engine.with_native(encoded.frame, draws).with_columns(**columns), outputs)
 
 
 # The result

@@ -152,7 +152,6 @@ def as_of(
     If ``summed``, a row gets their sums. Otherwise it gets the values of the last of them, or
     nulls if there is none. The rows and the table are put together and sorted once.
     """
-    table = table.select(*by, order, *names)
     if blocks is None:
         return _carried_forward(rows, table, by, order, names, summed=summed)
     rows = blocks.added_to(rows, order)
@@ -163,6 +162,7 @@ def as_of(
         block_ends = tally(in_blocks, by_block, as_columns(names))
     else:
         block_ends = in_blocks.filter(nw.col(order) == nw.col(order).max().over(*by_block))
+    block_ends = block_ends.select(*by_block, *names)
     openings = as_of(blocks.as_rows(), block_ends, by, _BLOCK, names, blocks=None, summed=summed)
     opened = nw.concat([table, openings], how="diagonal")
     return _carried_forward(rows, opened, by_block, order, names, summed=summed).drop(_BLOCK)

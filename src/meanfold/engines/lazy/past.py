@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -18,7 +19,6 @@ from meanfold.engines.lazy.backends import Engine, Lazy, SizedFrame
 from meanfold.engines.lazy.evidence_columns import (
     TIME,
     WEIGHT,
-    SumColumns,
     VisibleSums,
     columns_under,
     prefixed,
@@ -146,6 +146,17 @@ class LazyHorizon:
         return ticks
 
 
+class _Edge(NamedTuple):
+    """A place at which rows read a history."""
+
+    history: SizedFrame
+    bound: nw.Expr
+    into: Mapping[str, str]
+    """The columns to read, and their names in the rows."""
+    summed: bool
+    """Whether the cells before the bound are added up. Otherwise they are running sums already."""
+
+
 def fit_past(training: LazyTraining) -> tuple[Fitted, LazyScheme]:
     """Fit, and bind `Past` to the training rows."""
     fitted, rows = fit_history(training)
@@ -207,8 +218,8 @@ class LazyPast(LazyScheme):
         if self._by_time is None:
             return frame
         into = self._prior_columns
-        bound = self._horizon.bound(0)
-        frame = self._with_history(frame, self.rows, self._by_time, [], into, bound, summed=True)
+        edge = _Edge(self._by_time, self._horizon.bound(0), into, summed=True)
+        frame = self._with_history(frame, self.rows, [], [edge])
         # A row with nothing before it takes its prior from all rows.
         has_past = nw.when(nw.col(into[WEIGHT]) > 0)
         return frame.with_columns(
@@ -219,25 +230,24 @@ class LazyPast(LazyScheme):
         timing = self._horizon.timing
         on = self._members.on(key)
         # Stretches share the look-up of an edge, unless only one of them freezes or fades.
-        at_edge: dict[tuple[Ticks, bool, Ticks | None], SumColumns] = {}
+        edges: dict[tuple[Ticks, bool, Ticks | None], _Edge] = {}
         visible = []
         for window, stretch in enumerate(timing.stretches):
             half_life = timing.half_life_in(window)
             sums = self._sums[key.path, half_life]
             freezes = stretch.lag is None and timing.stale == "freeze"
             sides = []
-            for edge in stretch.edges:
-                if (edge, freezes, half_life) not in at_edge:
-                    prefix = f"{self._members.prefix(key)}_edge{len(at_edge)}"
-                    into = prefixed(prefix, sums.columns)
-                    bound = self._horizon.bound(edge, freezes=freezes)
-                    frame = self._with_history(
-                        frame, entries, sums.table, on, into, bound, summed=not timing.lengths
+            for age in stretch.edges:
+                if (age, freezes, half_life) not in edges:
+                    edges[age, freezes, half_life] = _Edge(
+                        sums.table,
+                        self._horizon.bound(age, freezes=freezes),
+                        prefixed(f"{self._members.prefix(key)}_edge{len(edges)}", sums.columns),
+                        summed=not timing.lengths,
                     )
-                    at_edge[edge, freezes, half_life] = columns_under(into)
-                sides.append(at_edge[edge, freezes, half_life])
+                sides.append(columns_under(edges[age, freezes, half_life].into))
             visible.append(sums.between(*sides))
-        return frame, VisibleSums(visible)
+        return self._with_history(frame, entries, on, list(edges.values())), VisibleSums(visible)
 
     def _prepare(
         self, history: SizedFrame, on: Sequence[str], half_life: Ticks | None, *, are_counts: bool
@@ -273,50 +283,62 @@ class LazyPast(LazyScheme):
         return windows.LazyFadingSums(table, pieces, half_life, horizon.frozen_cutoff)
 
     def _with_history(
+        self, frame: Lazy, entries: Lazy, on: Sequence[str], edges: Sequence[_Edge]
+    ) -> Lazy:
+        """Join to each row its level's history as of each edge.
+
+        A cluster takes the edges one at a time, as each has its own blocks. Where answering the
+        rows in groups would save few of them and add two shuffles, they are sorted themselves.
+        """
+        engine, n_rows = self._engine, self._horizon.rows.n_rows
+        if engine.task_rows == math.inf:
+            return self._with_answers(frame, entries, on, edges, blocks=None)
+        for edge in edges:
+            bound = edge.bound.alias(_BOUND)
+            n_cells = edge.history.length or 0
+            grouping_saves_little = n_rows < _ROWS_WORTH_GROUPING * n_cells
+            blocks = None
+            if grouping_saves_little or n_cells > engine.task_rows:
+                cells = edge.history.frame.select(*on, self._horizon.time.alias(_BOUND))
+                to_sort = nw.concat([entries.select(*on, bound), cells])
+                blocks = Blocks.of(engine, SizedFrame(to_sort, n_cells + n_rows), on, _BOUND)
+            if grouping_saves_little and (blocks is None or blocks.are_even):
+                frame = self._as_of(frame.with_columns(bound), on, _BOUND, edge, blocks)
+                frame = frame.drop(_BOUND)
+            else:
+                frame = self._with_answers(frame, entries, on, [edge], blocks)
+        return frame
+
+    def _with_answers(
         self,
         frame: Lazy,
         entries: Lazy,
-        history: SizedFrame,
         on: Sequence[str],
-        into: Mapping[str, str],
-        bound: nw.Expr,
-        *,
-        summed: bool,
+        edges: Sequence[_Edge],
+        blocks: Blocks | None,
     ) -> Lazy:
-        """Join to each row its level's history `as_of` its bound, under the names of ``into``.
-
-        Each distinct level and bound is answered once, and the rows look the answers up. On a
-        cluster, where that would save few rows and add two shuffles, they are sorted themselves.
-        """
-        engine = self._engine
-        by = [*on, _BOUND]
-        bound = bound.alias(_BOUND)
-        frame = frame.with_columns(bound)
-        questions = entries.select(*on, bound)
-        values = {new: nw.col(old) for old, new in into.items()}
-        cells = history.frame.select(*on, self._horizon.time.alias(_BOUND), **values)
-
-        n_cells = history.length or 0
-        n_rows = self._horizon.rows.n_rows
-        is_cluster = engine.task_rows < math.inf
-        grouping_saves_little = is_cluster and n_rows < _ROWS_WORTH_GROUPING * n_cells
-        blocks = None
-        if grouping_saves_little or n_cells > engine.task_rows:
-            to_sort = SizedFrame(nw.concat([questions, cells.select(by)]), n_cells + n_rows)
-            blocks = Blocks.of(engine, to_sort, on, _BOUND)
-        if grouping_saves_little and (blocks is None or blocks.are_even):
-            return as_of(frame, cells, on, _BOUND, list(values), blocks, summed=summed).drop(_BOUND)
-
-        answered = as_of(
-            tally(questions, by), cells, on, _BOUND, list(values), blocks, summed=summed
-        )
-        if n_cells + n_rows > engine.task_rows:
+        """Answer each distinct level and set of bounds once, and let the rows look that up."""
+        engine, n_rows = self._engine, self._horizon.rows.n_rows
+        bounds = {f"{_BOUND}{index}": edge.bound for index, edge in enumerate(edges)}
+        by = [*on, *bounds]
+        answered = tally(entries.select(*on, **bounds), by)
+        for bound, edge in zip(bounds, edges, strict=True):
+            answered = self._as_of(answered, on, bound, edge, blocks)
+        if (edges[0].history.length or 0) + n_rows > engine.task_rows:
             answers = engine.keep(answered)  # Once counted, they may prove few enough to broadcast.
         elif ITEM in on:
             answers = SizedFrame(answered)  # There can be more items than rows.
         else:
             answers = SizedFrame(answered, n_rows)
-        return engine.look_up(frame, answers, by, {name: name for name in values}).drop(_BOUND)
+        into = {name: name for edge in edges for name in edge.into.values()}
+        return engine.look_up(frame.with_columns(**bounds), answers, by, into).drop(*bounds)
+
+    def _as_of(
+        self, rows: Lazy, on: Sequence[str], bound: str, edge: _Edge, blocks: Blocks | None
+    ) -> Lazy:
+        values = {new: nw.col(old) for old, new in edge.into.items()}
+        cells = edge.history.frame.select(*on, self._horizon.time.alias(bound), **values)
+        return as_of(rows, cells, on, bound, list(values), blocks, summed=edge.summed)
 
 
 def _require_few_windows(engine: Engine, n_windows: int) -> None:
