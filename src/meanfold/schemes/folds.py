@@ -330,8 +330,8 @@ def fold_of_id(identifier: Operand, n_folds: int, seed: int) -> Operand:
 
 def seeded(identifier: Operand, seed: int) -> Operand:
     """The first half of `fold_of_id`. An engine keeps it as a column, as it is read four times."""
-    remainder = (identifier % PRIME + PRIME) % PRIME  # SQL's remainder keeps the sign
-    return (remainder * 1103515245 + (12345 + seed % PRIME)) % PRIME
+    positive = identifier % PRIME + PRIME  # SQL's remainder keeps the sign
+    return (positive * 1103515245 + (12345 + seed % PRIME)) % PRIME
 
 
 def fold_of_seeded(mixed: Operand, n_folds: int) -> Operand:

@@ -276,7 +276,8 @@ def _with_noise(engine: Engine, plan: EncoderPlan, encoded: _Encoded) -> _Encode
 def _with_blur(engine: Engine, blurs: Mapping[str, Blur], encoded: _Encoded) -> _Encoded:
     """Add the blur. Values and noise become columns first, as its formula reads each many times."""
     outputs = dict(encoded.outputs)
-    draws, columns = {}, {}
+    draws: dict[str, Native] = {}
+    columns: dict[str, nw.Expr] = {}
     for number, (name, blur) in enumerate(blurs.items()):
         exact, noise = f"exact{number}", f"blur{number}"
         draws[noise] = blur.draws(engine.col(_PLACE) % CYCLE)

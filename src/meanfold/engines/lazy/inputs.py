@@ -155,8 +155,8 @@ class _Labels(NamedTuple):
     has_fractions: bool
     mean: float
     """The mean of a column of numbers. It is NaN for any other column."""
-    span: float
-    """How far the largest number lies above the smallest, or 0 for any other column."""
+    extremes: set[float | None]
+    """The smallest and the largest number. It holds None for any other column."""
 
 
 @dataclass(frozen=True)
@@ -226,7 +226,7 @@ def _labels_in(answer: Mapping[str, Any], name: str, index: int) -> _Labels:
         n_infinite=answer.get(f"infinite{index}", 0),
         has_fractions=bool(answer.get(f"fractions{index}")),
         mean=answer.get(f"mean{index}", np.nan),
-        span=(answer.get(f"most{index}") or 0) - (answer.get(f"least{index}") or 0),
+        extremes={answer.get(f"least{index}"), answer.get(f"most{index}")},
     )
 
 
@@ -247,13 +247,18 @@ def _weight_aggregates(source: LazyTable, name: str, has_label: nw.Expr) -> dict
 def _read_target(source: LazyTable, labels: _Labels, options: EncoderOptions) -> Target:
     """Settle what a target is. The distinct labels of an amount are never all gathered."""
     name = labels.name
-    known = source.frame.select(label=source.value(name)).drop_nulls()
-    is_numeric = source.kind(name) == Kind.NUMBER and source.type(name) != pa.bool_()
     kind: str = options.target_type
     if kind == "auto" and labels.has_fractions:
         kind = "continuous"
+    if kind in ("auto", "binary") and labels.extremes == {0, 1} and not labels.has_fractions:
+        # The survey has shown the classes, which saves a pass.
+        both = pa.array([0.0, 1.0]).cast(source.value_type(name))
+        return _read_in_memory(source, name, both, "binary", options.pos_label)
 
-    if kind == "continuous" or (kind == "auto" and is_numeric and labels.span >= MOST_GUESSED):
+    known = source.frame.select(label=source.value(name)).drop_nulls()
+    is_numeric = source.kind(name) == Kind.NUMBER and source.type(name) != pa.bool_()
+    first_labels = None
+    if kind == "continuous" or (kind == "auto" and is_numeric):
         first_labels = _histogram(source, known.head(_FIRST_LABELS))
         if kind == "continuous" or len(first_labels.values) > MOST_GUESSED:
             return _continuous_target(source, labels, first_labels)
@@ -265,7 +270,8 @@ def _read_target(source: LazyTable, labels: _Labels, options: EncoderOptions) ->
             name, list(counts), labels.n_known, numeric=is_numeric, counts=list(counts.values())
         )
     if kind == "continuous":
-        return _continuous_target(source, labels, _histogram(source, known.head(_FIRST_LABELS)))
+        assert first_labels is not None  # Only numbers are guessed to be continuous.
+        return _continuous_target(source, labels, first_labels)
     if len(classes.values) > MAX_CLASSES:
         require_few_classes(name, source.engine.fetch_integer(known, nw.col("label").n_unique()))
     return _read_in_memory(source, name, classes.values, kind, options.pos_label)

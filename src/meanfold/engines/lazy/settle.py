@@ -70,21 +70,20 @@ def fitted_from(
     shrinkages: dict[Path, tuple[Shrinkage, ...]] = {key.path: () for key in plan.keys}
     if isinstance(plan, EncoderPlan):  # An aggregator is not smoothed.
         for key in plan.keys:
-            level_table = partial(_level_table, engine, plan, stored, key)
+            level_table = partial(_level_table, training, stored, key)
             shrinkages[key.path] = settle_shrinkage(plan, key, totals, level_table)
     tables = StoredTables(plan, engine, stored, timeline, is_weighted=training.is_weighted)
     return Fitted(plan, totals, tables, shrinkages, timeline, engine.library)
 
 
-def _level_table(
-    engine: Engine, plan: EncoderPlan, stored: Mapping[Path, StoredKey], key: Key
-) -> LevelTable:
+def _level_table(training: LazyTraining, stored: Mapping[Path, StoredKey], key: Key) -> LevelTable:
     """Present the levels of a key that have weight to the estimates of smoothing."""
+    engine, plan = training.engine, EncoderPlan.of(training)
     tables = stored[key.path]
     names = sum_names(plan)
     levels = tables.levels.frame.filter(nw.col(WEIGHT) > 0)
     sums = as_columns(names)
-    if ROWS in levels.collect_schema():
+    if training.is_weighted:
         sums[ROWS] = nw.col(ROWS)
     evidence = [column_evidence(sums, column) for column in range(plan.width)]
 

@@ -66,8 +66,8 @@ class DuckDBEngine(Engine):
 
     def __init__(self, relation: DuckDBPyRelation) -> None:
         require_version("Encoding on DuckDB", "duckdb", duckdb.__version__, "2.0")
-        # What a statement returns is on the same connection, yet free of the relation's sources.
-        self._connection = _run(relation, "DROP TABLE IF EXISTS temp.meanfold_none")
+        # An empty result is on the same connection, yet free of the relation's sources.
+        self._connection = relation.project("0 AS no_rows").limit(0).materialize()
         self._n_joins = 0
         self._n_values_held = 0
         self._arrow_types = dict(_USUAL_TYPES)
@@ -209,8 +209,7 @@ class DuckDBEngine(Engine):
     def before_grouping(self, frame: Lazy) -> Lazy:
         # To move sums below a join, the optimiser writes each step of a formula into the next,
         # which grows exponentially. It does not look past a union, even one with no rows.
-        nothing = self._connection.project("0 AS no_rows").limit(0)
-        return wrap(frame.to_native().union_by_name(nothing))
+        return wrap(frame.to_native().union_by_name(self._connection.limit(0)))
 
     def col(self, name: str) -> Expression:
         return duckdb.ColumnExpression(name)
