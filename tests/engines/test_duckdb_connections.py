@@ -92,3 +92,14 @@ def test_types_that_a_setting_hands_over_unreadably_are_refused(value):
     encoder = mf.TargetEncoder("plain", stats="sum", cv=mf.Folds(2, by="i"))
     encoder.fit_transform(rows, "y").fetchall()
     assert encoder.transform_one({"plain": 0})["plain"] == pytest.approx(20 / 3)
+
+
+@pytest.mark.parametrize("alias", ['a "quoted" name', "LOG"])
+def test_the_alias_of_a_relation_may_be_any_text(alias):
+    log = duckdb.connect().sql("SELECT i AS id, i % 3 AS k, i % 7 < 2 AS y FROM range(60) t(i)")
+    rows = log.to_arrow_table()
+    encoder, reference = (mf.TargetEncoder("k", cv=mf.Folds(3, by="id"), smooth=1) for _ in "ab")
+    found = encoder.fit_transform(log.set_alias(alias), "y")
+    assert_same(found, reference.fit_transform(rows, "y"))
+    new = log.filter("id < 30").set_alias(alias.lower())
+    assert_same(encoder.transform(new), reference.transform(rows[:30]))

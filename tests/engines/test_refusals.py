@@ -166,7 +166,7 @@ def test_a_key_nested_in_the_groups_gets_a_warning(engine, n_folds):
     assert "Every level of 'city' lies within one group" in message
 
 
-@pytest.mark.parametrize("keys", ["city", "tags"])
+@pytest.mark.parametrize("keys", ["city", "tags", ["city", "tags"], ["city", "town"]], ids=str)
 @pytest.mark.parametrize("amount", [False, True])
 @pytest.mark.parametrize(
     "scheme", [mf.Folds(5, by="id"), mf.Folds(50, by="id"), mf.Folds(column="id")], ids=repr
@@ -176,7 +176,7 @@ def test_ids_that_change_between_reads(scheme, amount, keys):
     rng, n = np.random.default_rng(0), 2000
     y = rng.normal(size=n) if amount else rng.integers(2, size=n)
     rows = pl.LazyFrame({"id": np.arange(n) % 20, "city": rng.integers(9, size=n), "y": y})
-    rows = rows.with_columns(tags=pl.concat_list("city"))
+    rows = rows.with_columns(tags=pl.concat_list("city"), town=pl.col("city") % 4)
     encoder = mf.TargetEncoder(keys, cv=scheme)
     assert len(encoder.fit_transform(rows, "y").collect()) == n
     shuffled = pl.col("id").map_batches(lambda ids: ids.gather(rng.permutation(len(ids))), pl.Int64)

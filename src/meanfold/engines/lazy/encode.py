@@ -106,7 +106,8 @@ class _Encoding:
             names = _private_names(self._plan, outputs)
             values = {names[output]: value for output, value in outputs.items()}
             on = [*self._members.on(keys[-1]), *folds.context]
-            table = self._engine.keep(steps.added_to(cells).select(*on, SIZE, **values))
+            by_cell = steps.added_to(cells.frame).select(*on, SIZE, **values)
+            table = self._engine.keep(by_cell, cells.length)
             look_ups.append((table, on, {name: name for name in values}))
             columns |= names
         # The look-ups begin only when all tables are made. `Engine.keep` says why.

@@ -141,19 +141,19 @@ class LazyFolds(LazyScheme):
         )
         return frame, self._visible(key, level_sums, cell_sums)
 
-    def visible_to_cells(self, hierarchy: Sequence[Key]) -> tuple[Lazy, list[VisibleSums]]:
+    def visible_to_cells(self, hierarchy: Sequence[Key]) -> tuple[SizedFrame, list[VisibleSums]]:
         """Return the cells of a hierarchy's last key, and what they see of each of its keys."""
         *upper_keys, last_key = hierarchy
-        cells = self._cells[last_key.path].frame
-        frame = self.with_overall(cells)
+        cells = self._cells[last_key.path]
+        frame = self.with_overall(cells.frame)
         visible = []
         for key in upper_keys:
-            frame, sums = self.with_visible(frame, key, entries=cells)
+            frame, sums = self.with_visible(frame, key, entries=cells.frame)
             visible.append(sums)
         # The cells hold their own sums already, which saves a join.
         frame, level_sums = self._with_level_sums(frame, last_key)
         visible.append(self._visible(last_key, level_sums, as_columns(self._names)))
-        return frame, visible
+        return SizedFrame(frame, cells.length), visible
 
     def _with_level_sums(self, frame: Lazy, key: Key) -> tuple[Lazy, SumColumns]:
         members = self._training.members

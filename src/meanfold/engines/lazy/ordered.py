@@ -150,7 +150,8 @@ def as_of(
     """Give each row the named columns of the table's rows that come strictly before it.
 
     If ``summed``, a row gets their sums. Otherwise it gets the values of the last of them, or
-    nulls if there is none. The rows and the table are put together and sorted once.
+    nulls if there is none. The table has no further columns. It is put together with the rows,
+    and both are sorted once.
     """
     if blocks is None:
         return _carried_forward(rows, table, by, order, names, summed=summed)

@@ -81,7 +81,9 @@ def _level_table(training: LazyTraining, stored: Mapping[Path, StoredKey], key: 
     engine, plan = training.engine, EncoderPlan.of(training)
     tables = stored[key.path]
     names = sum_names(plan)
-    levels = tables.levels.frame.filter(nw.col(WEIGHT) > 0)
+    levels = tables.levels.frame
+    if training.is_weighted or key in training.members.list_keys:  # A blank item weighs nothing.
+        levels = levels.filter(nw.col(WEIGHT) > 0)
     sums = as_columns(names)
     if training.is_weighted:
         sums[ROWS] = nw.col(ROWS)

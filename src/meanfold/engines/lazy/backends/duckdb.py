@@ -118,14 +118,14 @@ class DuckDBEngine(Engine):
             return False
         return True
 
-    def keep(self, frame: Lazy) -> SizedFrame:
+    def keep(self, frame: Lazy, length: int | None = None) -> SizedFrame:
         native = frame.to_native()
         width = len(native.columns)
         if self._n_values_held + self.n_training_rows * width > _VALUES_HELD:
             return self._temporary_table(native)
         # A temporary table takes a dozen statements, and then every relation is checked again.
         held = native.materialize()
-        length = len(held)
+        length = length or len(held)
         self._n_values_held += length * width
         return SizedFrame(wrap(held), length)
 
@@ -180,13 +180,14 @@ class DuckDBEngine(Engine):
     def look_up(
         self, rows: Lazy, table: SizedFrame, on: Sequence[str], into: Mapping[str, str]
     ) -> Lazy:
-        # DuckDB binds a whole query at every step, so the long side takes as few steps as can be.
-        left = rows.to_native()
-        ours = f"{_quoted(left.alias)}."
-        right = table.frame.to_native().set_alias("looked_up")
-        matches = " AND ".join(f"{ours}{name} IS NOT DISTINCT FROM looked_up.{name}" for name in on)
-        values = ", ".join(f"looked_up.{old} AS {new}" for old, new in into.items())
-        joined = left.join(right, matches, "left").project(f"{ours}*, {values}")
+        # DuckDB binds every step as it is added, so this takes as few as can be.
+        left, right = rows.to_native(), table.frame.to_native()
+        if right.alias.lower() == left.alias.lower():
+            right = right.set_alias(f"{left.alias}_looked_up")
+        ours, theirs = _quoted(left.alias), _quoted(right.alias)
+        matches = " AND ".join(f"{ours}.{name} IS NOT DISTINCT FROM {theirs}.{name}" for name in on)
+        values = ", ".join(f"{theirs}.{old} AS {new}" for old, new in into.items())
+        joined = left.join(right, matches, "left").project(f"{ours}.*, {values}")
         self._n_joins += 1
         if self._n_joins % _JOINS_PLANNED_TOGETHER == 0:  # A union with no rows ends the chain.
             joined = joined.union_by_name(right.project(values).limit(0))

@@ -95,8 +95,10 @@ class Engine(ABC):
         """Return whether a frame can be joined with those of this connection."""
 
     @abstractmethod
-    def keep(self, frame: Lazy) -> SizedFrame:
+    def keep(self, frame: Lazy, length: int | None = None) -> SizedFrame:
         """Compute a frame and keep its rows in the engine, for as long as anything refers to them.
+
+        A ``length`` that is known already saves the query that counts them.
 
         After `keep` or `upload`, DuckDB checks every step of a frame again when it is next used.
         So make all tables before a long chain of look-ups, or the cost grows with its square.

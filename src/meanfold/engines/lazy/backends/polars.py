@@ -42,7 +42,7 @@ class PolarsEngine(Engine):
     def holds(self, frame: Lazy) -> bool:
         return frame.implementation.is_polars()
 
-    def keep(self, frame: Lazy) -> SizedFrame:
+    def keep(self, frame: Lazy, length: int | None = None) -> SizedFrame:
         # Tables are collected one at a time. collect_all would share the scan between them, but
         # would hold the rows in memory to do so.
         table = frame.to_native().collect(engine="streaming")

@@ -67,12 +67,12 @@ class SparkEngine(Engine):
     def holds(self, frame: Lazy) -> bool:
         return getattr(frame.to_native(), "sparkSession", None) is self.session
 
-    def keep(self, frame: Lazy) -> SizedFrame:
+    def keep(self, frame: Lazy, length: int | None = None) -> SizedFrame:
         # Unlike a cache, a checkpoint is never recomputed from files that may have changed. Spark
         # removes it once no frame refers to it.
         native = frame.to_native()
         kept = native.checkpoint() if self._checkpoint_folder() else native.localCheckpoint()
-        return SizedFrame(wrap(kept), kept.count())
+        return SizedFrame(wrap(kept), length or kept.count())
 
     def _checkpoint_folder(self) -> str | None:
         if self._is_remote:
