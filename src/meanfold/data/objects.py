@@ -28,6 +28,7 @@ from meanfold.errors import DataError
 _ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, TypeError, OverflowError)
 """What Arrow raises for objects that it cannot put into one column."""
 _LISTS = (list, set, frozenset, np.ndarray)
+_HOLD_ITEMS = (*_LISTS, tuple)
 _PLAIN = {int, float, bool, type(None)}
 _MAY_BE_MISSING = {"NoneType", "float", "NAType", "NaTType"}
 """The types of missing values. They go by name, because pandas may not be installed."""
@@ -135,7 +136,7 @@ def _infer(column: Any) -> pa.Array:
 
 def as_lists(column: Any) -> pa.Array:
     """Convert objects to a column of lists, in which empty text is a missing item."""
-    cells = [_as_list(cell) for cell in column]
+    cells = [cell if isinstance(cell, _HOLD_ITEMS) else _as_list(cell) for cell in column]
     offsets = np.cumsum([0, *map(len, cells)])
     items = [
         None if isinstance(item, str) and not item else item for item in chain.from_iterable(cells)
@@ -144,9 +145,7 @@ def as_lists(column: Any) -> pa.Array:
 
 
 def _as_list(cell: Any) -> list[Any]:
-    """Return a cell's items. A cell that is no list is one item or, if it is missing, none."""
-    if isinstance(cell, (*_LISTS, tuple)):
-        return list(cell)
+    """Return the items of a cell that is no list: itself or, if it is missing, none."""
     return [] if is_missing(cell) else [cell]
 
 
