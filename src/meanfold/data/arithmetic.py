@@ -41,6 +41,15 @@ NUMBERS = replace(ARRAYS, where=lambda test, then, otherwise: then if test else 
 """The arithmetic of single numbers, for which ``np.where`` would be slow."""
 
 
+def dot(one: Floats | Integers, other: Floats | Integers) -> np.float64:
+    """Return ``one @ other`` for two vectors, on this thread alone.
+
+    For a long vector ``@`` wakes the threads of BLAS, whatever ``n_jobs`` says. Waiting for them
+    takes far longer than the sum where other work runs, and they then spin for a while.
+    """
+    return np.float64(np.einsum("i,i", one, other))
+
+
 def interpolate(low: Operand, high: Operand, fraction: Operand) -> Operand:
     """Return a point between two values, which is exactly their value where they are equal."""
     return low + (high - low) * fraction

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Integers
+from meanfold.data.arithmetic import Integers, dot
 from meanfold.data.frames import Frame
 from meanfold.data.sorting import run_starts
 from meanfold.data.values import Kind
@@ -26,7 +26,7 @@ class WeightedFrame:
 
     def sums(self) -> WeightSums:
         weight = self._weight
-        return WeightSums(len(weight), float(weight.sum()), float(weight @ weight))
+        return WeightSums(len(weight), float(weight.sum()), float(dot(weight, weight)))
 
     def has_class_weights(self, target: int) -> bool:
         classes, n_classes = self._label_codes(target)
@@ -57,7 +57,7 @@ class WeightedFrame:
         by_cell = np.bincount(cell_of_mixed, mixed * mixed) / np.bincount(cell_of_mixed, mixed)
         agreement = float(len(ordered) - mixed.sum() + by_cell.sum())
         by_label = np.bincount(labels)
-        return Cells(len(first_sets), len(sizes), agreement, float(by_label @ by_label))
+        return Cells(len(first_sets), len(sizes), agreement, float(dot(by_label, by_label)))
 
     def _key_codes(self, name: str) -> tuple[Integers, int]:
         dictionary, codes = Dictionary.of_column(self._frame, name, keep=True)

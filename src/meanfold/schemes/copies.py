@@ -90,7 +90,10 @@ class Rows:
         shared = hashed if frame.n_rows <= MOST_ROWS_SHARED else ()
 
         def column(name: str, rows: Integers | None) -> pa.Array:
-            return frame.column(name) if rows is None else frame.rows_of(name, rows)
+            if rows is None:
+                return frame.column(name)
+            # The fit converts all rows of a key anyway.
+            return frame.column(name).take(rows) if name in keys else frame.rows_of(name, rows)
 
         def label(values: np.ndarray, rows: Integers | None) -> pa.Array:
             return pa.array(values if rows is None else values[rows])

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from meanfold.data.arithmetic import Floats, Integers
+from meanfold.data.arithmetic import Floats, Integers, dot
 from meanfold.levels import Dictionary
 from meanfold.levels.hashing import scrambled
 
@@ -72,7 +72,11 @@ def codes_of(marks: Integers) -> Integers:
 
 def _n_others(marks: Integers) -> Integers:
     """For each row, the number of other rows with its mark."""
-    codes = codes_of(marks)
+    return _n_sharing(codes_of(marks))
+
+
+def _n_sharing(codes: Integers) -> Integers:
+    """For each row, the number of other rows with its code."""
     return np.bincount(codes).take(codes) - 1
 
 
@@ -114,11 +118,12 @@ class Twins:
         labels = codes_of(label)
         self._classes = _as_classes(labels)
         self._class_sizes = np.bincount(self._classes)
-        self._twins = _n_others(self._record)
+        self._record_codes = codes_of(self._record).astype(np.intp)
+        self._twins = _n_sharing(self._record_codes)
         self._identical = _n_others(self._record + label)
         self._disagreeing = self._twins - self._identical
         # These are the odds that any two rows have the same label.
-        agreeing = (np.bincount(labels).take(labels) - 1).mean()
+        agreeing = _n_sharing(labels).mean()
         self._odds = agreeing / max(len(label) - 1 - agreeing, 1e-9)
 
     @property
@@ -189,7 +194,7 @@ class Twins:
         typical_size = np.exp(self._mean_by_class(np.log1p(self._identical)).min())
         if typical_size <= _LARGEST_PLAIN_SET:
             return False
-        n_records = codes_of(self._record).max() + 1
+        n_records = self._record_codes.max() + 1
         return any(codes_of(key).max() + 1 > _AS_MANY_LEVELS * n_records for key in self._keys)
 
     @cached_property
@@ -218,11 +223,11 @@ class Twins:
         # Copies never disagree. Twins that do, beyond chance, show that rows repeat by nature, and
         # natural twins may well agree in label more often than any two rows.
         weight = 1 / np.maximum(self._twins, 1)
-        disagreeing = weight @ self._disagreeing
+        disagreeing = dot(weight, self._disagreeing)
         natural_share = 0.0
         if disagreeing:
-            least_by_chance = min(float(weight @ counts) for counts in disagreeing_by_chance)
-            natural_share = max(1 - least_by_chance / float(disagreeing), 0.0)
+            least_by_chance = min(dot(weight, counts) for counts in disagreeing_by_chance)
+            natural_share = max(1 - least_by_chance / disagreeing, 0.0)
         odds = self._odds * (1 + (_UNKNOWN_ODDS - 1) * natural_share)
         return self._is_notable(self._identical - odds * self._disagreeing, weight)
 
@@ -238,13 +243,12 @@ class Twins:
         near_agreeing = _n_others(other_columns + self._label) - self._identical
         near_disagreeing = near - near_agreeing
         chance_to_differ = 1 - _n_others(column) / (len(column) - 1)
-        odds_of_same_value = (
-            weight @ (alike * (1 - chance_to_differ)) / (weight @ (alike * chance_to_differ))
-        )
+        weighted = weight * alike
+        odds_of_same_value = dot(weighted, 1 - chance_to_differ) / dot(weighted, chance_to_differ)
         if not self._is_notable(self._twins - odds_of_same_value * near, weight):
             return None
         if near_disagreeing.any():
-            odds_of_same_label = (weight @ near_agreeing) / (weight @ near_disagreeing)
+            odds_of_same_label = dot(weight, near_agreeing) / dot(weight, near_disagreeing)
             excess = self._identical - odds_of_same_label * self._disagreeing
             if not self._is_notable(excess, weight):
                 return None
@@ -262,6 +266,7 @@ class Twins:
 
         ``excess`` estimates, for each row, how many identical ones chance does not explain.
         """
-        by_record = np.bincount(codes_of(self._record), weight * excess)
-        least = _LEAST_EXCESS * (weight @ self._identical)
-        return bool(by_record.sum() > max(least, _LEAST_Z * np.linalg.norm(by_record)))
+        by_record = np.bincount(self._record_codes, weight * excess)
+        least = _LEAST_EXCESS * dot(weight, self._identical)
+        standard_error = np.sqrt(dot(by_record, by_record))
+        return bool(by_record.sum() > max(least, _LEAST_Z * standard_error))
