@@ -406,12 +406,19 @@ class TargetEncoder(Estimator):
         record = self._require_record()
         self._record = replace(record, fitted=replace(record.whole(), fixed_keys=tuple(names)))
 
-    def _read_as_at_fit(self, numeric: list[str], digits: list[str]) -> None:
-        """Read new rows' ``numeric`` columns as numbers and ``digits`` as text, in any type."""
+    def _read_as_at_fit(
+        self, numeric: list[str], spellings: dict[str, str], dotted: list[str]
+    ) -> None:
+        """Name the columns whose type may differ in new rows. `EncoderPlan` tells each kind."""
         record = self._require_record()
         fitted = record.whole()
         assert isinstance(fitted.plan, EncoderPlan)
-        plan = replace(fitted.plan, numeric=tuple(numeric), digits=tuple(digits))
+        plan = replace(
+            fitted.plan,
+            numeric=tuple(numeric),
+            spellings=tuple(spellings.items()),
+            dotted=tuple(dotted),
+        )
         self._record = replace(record, fitted=replace(fitted, plan=plan))
 
     def _pass_as_written(self) -> None:

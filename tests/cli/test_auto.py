@@ -108,6 +108,8 @@ def test_its_encoder_takes_what_pandas_reads_of_an_untidy_file(meanfold, separat
         x=["-", *(f"{x:.3f}".replace(".", "," if separator == ";" else ".") for x in rows.x[1:])],
         income=[f"${9000 * x:,.0f} " for x in rows.x],
         unused=None,
+        member=rows.x > rows.x.median(),
+        postcode=["02134", "94107"] * 100,
     )
     untidy.to_csv("train.csv", sep=separator, index=False)
     untidy[:9].drop(columns="y").to_csv("test.csv", sep=separator, index=False)

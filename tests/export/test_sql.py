@@ -166,7 +166,10 @@ def test_a_column_that_ignores_case_repeats_no_row(engine):
 
 @pytest.mark.parametrize(
     ("levels", "stored"),
-    [(["7", "007"], 7), (["7.0", "8.0"], 7), (["7", "8"], 7.5), (["True", "False"], True)],
+    [
+        *[(["7", "007"], 7), (["7.0", "8.0"], 7), (["7", "8"], 7.5)],
+        *[(["True", "False"], True), (["Yes", "No"], True), (["F", "M"], False)],
+    ],
 )
 def test_text_levels_refuse_a_column_that_lost_their_spelling(engine, levels, stored):
     encoder = fit(rows(key=levels), "key")

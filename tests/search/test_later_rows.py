@@ -1,5 +1,6 @@
 """Later rows of a raw table, which are not always written as the training rows were."""
 
+import io
 import warnings
 
 import numpy as np
@@ -96,12 +97,64 @@ def test_codes_that_were_text_for_a_stray_cell_may_come_as_numbers(later, writte
     pd.testing.assert_frame_equal(encoder.partial_fit(rows, labels).table(), twin.table())
 
 
-@pytest.mark.parametrize("levels", [["02134", "94107"], ["red", "green", "94107"]])
+@pytest.mark.parametrize("levels", [["7", "007"], ["red", "green"], ["7|8", "7|08", "8|08"]])
 def test_numbers_are_refused_where_they_cannot_stand_for_the_text(levels):
     X = pd.DataFrame({"x": levels * 10})
     auto = mf.AutoTargetEncoder().fit(X, np.arange(len(X)) / 2)
     with pytest.raises(mf.DataError, match="'x' held text"):
         auto.transform(pd.DataFrame({"x": [2134, 94107]}))
+
+
+def read_back(cells):
+    return pd.read_csv(io.StringIO(pd.DataFrame({"x": cells}).to_csv(index=False)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "later"),
+    [
+        (["S", "M", "L", "38"], "38"),
+        (["428|250", "428|V57", "250|V57|38"], "428"),
+        ([*DAYS.strftime("%Y%m%d"), "?"], "20240801"),
+        ([*map(str, range(100, 400)), "250.01", "V45", "V57", "V58", "E909"], "250.01"),
+        (["02134", "94107", "K1A"], "02134"),
+        (["True", "False", "?"], "True"),
+        (["TRUE", "FALSE", "unknown"], "FALSE"),
+    ],
+    ids=["sizes", "items", "dates", "diagnoses", "zip codes", "booleans", "capitals"],
+)
+def test_a_single_row_may_be_typed_by_its_own_read_csv(cells, later):
+    X = read_back(cells * 8)
+    auto = mf.AutoTargetEncoder().fit(X, np.arange(len(X)) % len(cells) + 0.5)
+    expected, row = auto.transform(pd.DataFrame({"x": [later]})), read_back([later])
+    assert row["x"].dtype.kind in "ifb"
+    assert expected.notna().all(axis=None)
+    pd.testing.assert_frame_equal(auto.transform(row), expected)
+    assert auto.transform_one(row.iloc[0].to_dict()) == pytest.approx(expected.iloc[0].to_dict())
+
+
+@pytest.mark.parametrize(
+    ("lettered", "reading"),
+    [(["V45", "V57", "V58.6", "E909"], "read as text"), (["O12"], "read as whole numbers")],
+)
+def test_several_codes_with_a_letter_make_codes_of_the_numbers_beside_them(lettered, reading):
+    X = read_back([*map(str, range(100, 400)), *lettered] * 3)
+    auto = mf.AutoTargetEncoder().fit(X, np.random.default_rng(0).normal(size=len(X)))
+    assert auto.report_["decision"].iloc[-1].startswith(reading)
+
+
+def test_thousands_that_read_csv_took_for_fractions_are_refused(tmp_path):
+    prices = [f"{price:,}".replace(",", ".") for price in [950, 1_250_000, *range(2000, 9000, 50)]]
+    auto = mf.AutoTargetEncoder().fit(read_back(prices), np.arange(len(prices)) / 2)
+    auto.save(tmp_path / "encoder.meanfold")
+    encoder, misread = mf.load(tmp_path / "encoder.meanfold"), read_back(["12.500", "950"])
+    for use in (encoder.transform, lambda rows: encoder.partial_fit(rows, [0.5, 1])):
+        with pytest.raises(mf.DataError, match=r"'x' held text with a point.*dtype=str"):
+            use(misread)
+    with pytest.raises(mf.DataError, match=r"12\.5 may stand for 12500"):
+        encoder.transform_one({"x": 12.5})
+    for cells in (["12.500", "950"], [12_500, 950], [12_500.0, 950.0]):
+        assert encoder.transform(pd.DataFrame({"x": cells}))["x_number"].tolist() == [12_500, 950]
+    assert np.isnan(encoder.transform_one({"x": np.nan})["x_number"])
 
 
 def test_a_chunk_with_markers_refreshes_as_one_with_gaps(searched, tmp_path):

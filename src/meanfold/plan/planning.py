@@ -49,8 +49,10 @@ class EncoderPlan(Plan):
     """Under ``"auto"``, what a mean over a window or a half-life is measured from."""
     numeric: tuple[str, ...] = ()
     """The `passed_numbers` of a search whose ``remainder`` also lets other columns through."""
-    digits: tuple[str, ...] = ()
-    """The columns of codes that a search met as text, and that new rows may hold as numbers."""
+    spellings: tuple[tuple[str, str], ...] = ()
+    """Each column that a search met as text and that may come typed, with its `spelling_of_one`."""
+    dotted: tuple[str, ...] = ()
+    """The columns in which a search met thousands such as 12.500, which may come as fractions."""
 
     estimator = "TargetEncoder"
 

@@ -31,8 +31,8 @@ from meanfold.search.candidates import Limits
 from meanfold.search.columns import (
     all_but_numbers,
     as_raw_table,
-    columns_of_digits,
     readers_and_remainder,
+    spellings_of,
 )
 from meanfold.search.selection import Search
 from meanfold.search.serving import require_servable
@@ -430,7 +430,7 @@ class AutoTargetEncoder(Transformer):
         is_raw = _names_no_levels(self.keys)
         if is_raw:
             numeric = search.sample.numeric_columns if encoder.remainder == "passthrough" else []
-            encoder._read_as_at_fit(numeric, columns_of_digits(encoder.state_))
+            encoder._read_as_at_fit(numeric, spellings_of(encoder.state_), search.dotted_columns)
         encoder._fix_keys(search.keys_to_fix)
         chosen = None if is_raw else search.plan.selected
         results = {

@@ -15,8 +15,10 @@ import pyarrow.compute as pc
 
 from meanfold.data.dates import holds_dates
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.spelled.cells import TEXT, trimmed
-from meanfold.data.spelled.codes import survive_as_numbers
+from meanfold.data.spelled.cells import TEXT, fits, trimmed
+from meanfold.data.spelled.codes import spelling_of_one
+from meanfold.data.spelled.dates import COMPACT_FORMAT
+from meanfold.data.spelled.numbers import DOTTED
 from meanfold.data.values import SAMPLE, Kind, decoded, has_fractions, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import Days, Number, NumberKey, guess_key
@@ -147,14 +149,34 @@ def numeric_columns(training: Training) -> list[str]:
     return [name for name in free if training.rows.frame.kind(name) == Kind.NUMBER]
 
 
-def columns_of_digits(fitted: Fitted) -> list[str]:
-    """The columns of text that are encoded as levels, and may come as numbers in later rows."""
-    names = []
+def spellings_of(fitted: Fitted) -> dict[str, str]:
+    """The `spelling_of_one` in each column of levels, lists or dates that may come typed later."""
+    readers = [key.member for key in fitted.plan.number_keys]
+    dates = [reader for reader in readers if isinstance(reader, Days)]
+    spellings = {str(date.column): "1" for date in dates if date.format == COMPACT_FORMAT}
     for key in fitted.plan.keys:
         if key.replaces and key.path in fitted.tables:
             levels = fitted.tables[key.path].levels.members[0].values.drop_null()
-            if kind_of(levels.type) == Kind.TEXT and survive_as_numbers(levels.cast(TEXT)):
-                names.append(key.replaces)
+            if kind_of(levels.type) == Kind.TEXT and (one := spelling_of_one(_items_of(levels))):
+                spellings[key.replaces] = one
+    return spellings
+
+
+def _items_of(levels: pa.Array) -> pa.Array:
+    """Any item of a list may fill a cell alone. Other text is its own item."""
+    texts, separator = levels.cast(TEXT), separator_of(levels)
+    return trimmed(pc.split_pattern(texts, separator).flatten()).drop_null() if separator else texts
+
+
+def dotted_columns(training: Training) -> list[str]:
+    """The columns of text with cells such as 12.500 that are read as thousands."""
+    frame, names = training.rows.frame, []
+    for key in training.plan.number_keys:
+        if isinstance(key.member, Number) and key.member.decimal == "comma":
+            cells = decoded(frame.column(key.column))
+            is_text = kind_of(cells.type) == Kind.TEXT
+            if is_text and fits(trimmed(cells.cast(TEXT)), DOTTED).true_count:
+                names.append(key.column)
     return names
 
 

@@ -16,7 +16,7 @@ from meanfold.keys import Key, partitions_among
 from meanfold.plan.planning import EncoderPlan
 from meanfold.search.bundles import Booster, Bundle, bundles_of, weak_pairs
 from meanfold.search.candidates import Candidates, Factor, Limits
-from meanfold.search.columns import count_unread, read_columns
+from meanfold.search.columns import count_unread, dotted_columns, read_columns
 from meanfold.search.days import blocks_to_screen
 from meanfold.search.discovery import Discovery, EncodedKey, Proposals
 from meanfold.search.gain import Gain, GainModel, screen
@@ -50,6 +50,7 @@ class Search:
         self._taken_names = {*training.rows.frame.names, *given.key, *given.order}
         self._readings = read_columns(training)
         self._n_unread = count_unread(training)
+        self.dotted_columns = dotted_columns(training)
         self.sample = Sample(training, limits.max_rows)
         self._candidates = Candidates(
             self.sample, self._readings, given.scheme, limits, self._taken_names

@@ -180,7 +180,8 @@ def _plan_to_json(plan: Plan) -> dict[str, Any]:
             "seed": plan.options.seed,
             "optional_columns": plan.optional,
             "numeric_columns": plan.numeric,
-            "digit_columns": plan.digits,
+            "spellings": dict(plan.spellings),
+            "dotted_columns": plan.dotted,
             "targets": [asdict(target) for target in plan.targets.each],
             "windows_from": plan.windows_from,
         }
@@ -209,9 +210,10 @@ def _plan_from_json(entries: dict[str, Any], params: dict[str, Any]) -> Plan:
         return EncoderPlan(
             options=EncoderOptions.of(params | {"cv": cv, "random_state": entries["seed"]}),
             optional=tuple(entries["optional_columns"]),
-            # Version 2 has neither of these two.
+            # Version 2 has none of these three.
             numeric=tuple(entries.get("numeric_columns", ())),
-            digits=tuple(entries.get("digit_columns", ())),
+            spellings=tuple(entries.get("spellings", {}).items()),
+            dotted=tuple(entries.get("dotted_columns", ())),
             targets=Targets(tuple(_target_from_json(target) for target in entries["targets"])),
             windows_from=entries["windows_from"],
             **common,

@@ -6,7 +6,7 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.spelled.cells import fits, trimmed
+from meanfold.data.spelled.cells import TEXT, fits, trimmed
 from meanfold.data.spelled.numbers import NEARLY_ALL, NUMBER
 from meanfold.data.spelled.shapes import Shapes
 from meanfold.data.values import MIXED, as_mixed, bare, decoded
@@ -21,6 +21,12 @@ _PHONE = r"\+\d{1,3}([ .]\d{3}){2,}|\d{3}( \d{3}){2}"
 _BYTE = r"(25[0-5]|2[0-4]\d|[01]?\d?\d)"
 _IP_ADDRESS = rf"{_BYTE}(\.{_BYTE}){{3}}"
 
+_LETTERED = r"[A-Z]\d+(\.\d+)?"
+"""The pattern of codes that stand among bare ones, as the diagnosis V57 does beside 428."""
+
+_MOST_SLIPS = 3
+"""So many different cells of that pattern may be slips of the pen."""
+
 _WIDTH_OF_CODES = 5
 """Bare digits that all have one width, of at least this, are codes such as zip codes."""
 
@@ -30,6 +36,11 @@ _ROUND = r".*(0|9[59])"
 _AS_PRINTED = r"0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,8})\.\d{0,4}[1-9]"
 """The pattern of text that comes back the same from the float that it spells."""
 
+_MOST_DIGITS = 15
+"""A float keeps whole numbers of this many digits."""
+
+_BOOLEANS = {"True": "False", "TRUE": "FALSE", "true": "false"}
+
 
 def holds_codes(texts: pa.Array) -> bool:
     """Tell whether trimmed cells, of which none is null and most spell numbers, are codes."""
@@ -38,7 +49,15 @@ def holds_codes(texts: pa.Array) -> bool:
         any(re.fullmatch(CODE, shape) for shape in shapes)
         or _are_addresses(texts, shapes)
         or _are_bare_codes(texts, shapes)
+        or _are_partly_lettered(texts, shapes)
     )
+
+
+def _are_partly_lettered(texts: pa.Array, shapes: Counter[str]) -> bool:
+    if not any(re.fullmatch(_LETTERED, shape) for shape in shapes):
+        return False
+    lettered = texts.filter(fits(texts, _LETTERED))
+    return len(lettered.unique()) > _MOST_SLIPS and _mostly_repeat(texts)
 
 
 def _are_addresses(texts: pa.Array, shapes: Counter[str]) -> bool:
@@ -71,22 +90,39 @@ def _are_bare_codes(texts: pa.Array, shapes: Counter[str]) -> bool:
     return fits(numbered, _ROUND).true_count < len(numbered) / 3 and _mostly_repeat(numbered)
 
 
-def survive_as_numbers(levels: pa.Array) -> bool:
-    """Tell whether levels of text are mostly numbers, and `as_digits` restores each of those.
+def spelling_of_one(levels: pa.Array) -> str | None:
+    """Return how levels of text write a 1: as ``1``, with zeros as ``00001``, or as ``True``.
 
-    A reader of files gives such a column as numbers whenever a batch has no other cell.
+    A reader of files gives such a column as numbers or booleans whenever a batch has no other
+    cell. The result is None if no level is one, or if `respelled` would not restore them all.
     """
     numbers = levels.filter(fits(trimmed(levels), NUMBER))
-    return bool(len(numbers) >= len(levels) / 2 and not fits(numbers, _AS_PRINTED).false_count)
+    if not len(numbers):
+        words = set(levels.filter(fits(trimmed(levels), "(?i)true|false")).to_pylist())
+        spellings = (true for true, false in _BOOLEANS.items() if words <= {true, false})
+        return next(spellings, None) if words else None
+    if not fits(numbers, _AS_PRINTED).false_count:
+        return "1"
+    width = len(numbers[0].as_py())
+    has_one_width = width <= _MOST_DIGITS and not fits(numbers, rf"\d{{{width}}}").false_count
+    return "1".zfill(width) if has_one_width else None
 
 
-def as_digits(codes: pa.Array) -> pa.Array:
-    """Return codes that have come as numbers, alone or among text, as text. Others stay."""
-    codes = decoded(codes)
-    if not (pa.types.is_integer(codes.type) or codes.type in (pa.float64(), MIXED)):
-        return codes
-    coded = codes.dictionary_encode()
-    return bare(as_mixed(coded.dictionary)).take(coded.indices)
+def respelled(cells: pa.Array, one: str) -> pa.Array:
+    """Return cells that a reader has typed as the text that they were, by `spelling_of_one`.
+
+    Cells of any other type stay as they are.
+    """
+    cells = decoded(cells)
+    if one in _BOOLEANS:
+        is_boolean = pa.types.is_boolean(cells.type)
+        return pc.if_else(cells, one, _BOOLEANS[one]).cast(TEXT) if is_boolean else cells
+    if not (pa.types.is_integer(cells.type) or cells.type in (pa.float64(), MIXED)):
+        return cells
+    coded = cells.dictionary_encode()
+    texts = bare(as_mixed(coded.dictionary))
+    padded = pc.utf8_lpad(texts, width=len(one), padding="0")
+    return pc.if_else(fits(texts, r"\d+"), padded, texts).take(coded.indices)
 
 
 def _mostly_repeat(cells: pa.Array) -> bool:

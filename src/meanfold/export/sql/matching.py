@@ -36,6 +36,7 @@ _EXACT_IN_A_DOUBLE = 2**53
 _LOOKS_TYPED = r"(?i)^\s*(true|false|[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)\s*$"
 """Text that a loader may store as a number or a boolean."""
 
+_YES_OR_NO = "(?i)^(yes|no|t|f)$"  # DuckDB reads these as booleans too.
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
 """Text that an engine would spell in the same way again, had it been stored as an integer."""
 
@@ -190,12 +191,12 @@ def _match_texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
     """Compare a column as text.
 
     If some levels look like numbers or booleans, the query checks that the column is text. Had a
-    loader typed the column, then ``007``, ``1.50`` and ``True`` would all be unseen.
+    loader typed the column, then ``007``, ``1.50`` and ``yes`` would all be unseen.
     """
     look_typed = levels.filter(pc.match_substring_regex(levels, _LOOKS_TYPED))
-    if not len(look_typed):
+    if not len(look_typed) and not pc.match_substring_regex(levels, _YES_OR_NO).true_count:
         return Match(name, levels, dialect.as_text)
-    are_integers = pc.match_substring_regex(look_typed, _PLAIN_INTEGER).false_count == 0
+    are_integers = pc.all(pc.match_substring_regex(look_typed, _PLAIN_INTEGER)).as_py()
     problem = f"the column {name} held text at fit. Give it as text, spelled as then."
 
     def read(column: Sql) -> Sql:
