@@ -15,6 +15,7 @@ from sklearn.utils import Tags
 from meanfold import refresh
 from meanfold.alarms import Alarms
 from meanfold.data.frames import is_lazy
+from meanfold.data.spelled.retyped import TextAtFit
 from meanfold.engines import memory
 from meanfold.engines.memory.apply import read_new_rows
 from meanfold.estimator import Estimator, fitted_attribute, in_turn
@@ -406,19 +407,12 @@ class TargetEncoder(Estimator):
         record = self._require_record()
         self._record = replace(record, fitted=replace(record.whole(), fixed_keys=tuple(names)))
 
-    def _read_as_at_fit(
-        self, numeric: list[str], spellings: dict[str, str], dotted: list[str]
-    ) -> None:
-        """Name the columns whose type may differ in new rows. `EncoderPlan` tells each kind."""
+    def _read_as_at_fit(self, numeric: list[str], text: TextAtFit) -> None:
+        """Read new rows' ``numeric`` columns as numbers, and those of ``text`` as text."""
         record = self._require_record()
         fitted = record.whole()
         assert isinstance(fitted.plan, EncoderPlan)
-        plan = replace(
-            fitted.plan,
-            numeric=tuple(numeric),
-            spellings=tuple(spellings.items()),
-            dotted=tuple(dotted),
-        )
+        plan = replace(fitted.plan, numeric=tuple(numeric), text_at_fit=text)
         self._record = replace(record, fitted=replace(fitted, plan=plan))
 
     def _pass_as_written(self) -> None:

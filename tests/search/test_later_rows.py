@@ -132,6 +132,17 @@ def test_a_single_row_may_be_typed_by_its_own_read_csv(cells, later):
     assert auto.transform_one(row.iloc[0].to_dict()) == pytest.approx(expected.iloc[0].to_dict())
 
 
+def test_feed_reads_typed_columns_as_transform_does():
+    onnx = pytest.importorskip("meanfold.export.onnx")
+    prices = [f"{row}.500" for row in range(1, 60)]
+    X = pd.DataFrame({"zip": ["02134", "94107"] * 30, "price": [*prices, "950"]})
+    model = mf.AutoTargetEncoder(serve="onnx").fit(X, np.arange(60) / 2).to_onnx()
+    inputs = onnx.feed(model, pd.DataFrame({"zip": [2134], "price": ["12.500"]}))
+    assert (inputs["zip"].item(), inputs["price"].item()) == ("02134", 12_500)
+    with pytest.raises(mf.DataError, match="may stand for 12500"):
+        onnx.feed(model, pd.DataFrame({"zip": [2134], "price": [12.5]}))
+
+
 @pytest.mark.parametrize(
     ("lettered", "reading"),
     [(["V45", "V57", "V58.6", "E909"], "read as text"), (["O12"], "read as whole numbers")],

@@ -221,22 +221,6 @@ def as_plain_numbers(cells: pa.Array, name: str) -> pa.Array:
     return Number(name, decimal="point", unit="").derive(cells)
 
 
-def require_thousands_kept(cells: pa.Array, name: str) -> None:
-    """Refuse floats that may all be misread, in a column that had cells such as 12.500 at fit."""
-    if not pa.types.is_floating(cells.type):
-        return
-    largest = pc.max(pc.abs(cells)).as_py()
-    if largest is not None and 1 <= largest < 1000:
-        raise DataError(
-            "Column {column!r} held text with a point between thousands at fit, but holds floats "
-            "now, so {value} may stand for {thousands}.",
-            "Read it as text, as with dtype=str, or give whole numbers as integers.",
-            column=name,
-            value=largest,
-            thousands=round(largest * 1000),
-        )
-
-
 def _shapes_of(column: pa.Array) -> Shapes:
     """The shapes of a column of text, or of the text among mixed values."""
     if kind_of(column.type) == Kind.MIXED:

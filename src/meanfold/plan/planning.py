@@ -4,12 +4,13 @@
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import product
 from typing import Any, Literal, cast
 
 from meanfold.data.arithmetic import ARRAYS
+from meanfold.data.spelled.retyped import TextAtFit
 from meanfold.errors import ParameterError, choices
 from meanfold.evidence.sums import Evidence, Totals
 from meanfold.keys import (
@@ -49,10 +50,8 @@ class EncoderPlan(Plan):
     """Under ``"auto"``, what a mean over a window or a half-life is measured from."""
     numeric: tuple[str, ...] = ()
     """The `passed_numbers` of a search whose ``remainder`` also lets other columns through."""
-    spellings: tuple[tuple[str, str], ...] = ()
-    """Each column that a search met as text and that may come typed, with its `spelling_of_one`."""
-    dotted: tuple[str, ...] = ()
-    """The columns in which a search met thousands such as 12.500, which may come as fractions."""
+    text_at_fit: TextAtFit = field(default_factory=TextAtFit)
+    """The columns that a search met as text, and that may come typed in new rows."""
 
     estimator = "TargetEncoder"
 

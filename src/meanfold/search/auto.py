@@ -17,6 +17,7 @@ from sklearn.utils import Tags, get_tags
 
 from meanfold import storage
 from meanfold.data.frames import is_lazy
+from meanfold.data.spelled.retyped import TextAtFit
 from meanfold.encoder import TargetEncoder
 from meanfold.engines import memory
 from meanfold.errors import ParameterError, WrongTypeError
@@ -430,7 +431,8 @@ class AutoTargetEncoder(Transformer):
         is_raw = _names_no_levels(self.keys)
         if is_raw:
             numeric = search.sample.numeric_columns if encoder.remainder == "passthrough" else []
-            encoder._read_as_at_fit(numeric, spellings_of(encoder.state_), search.dotted_columns)
+            spellings = tuple(spellings_of(encoder.state_).items())
+            encoder._read_as_at_fit(numeric, TextAtFit(spellings, tuple(search.dotted_columns)))
         encoder._fix_keys(search.keys_to_fix)
         chosen = None if is_raw else search.plan.selected
         results = {

@@ -16,9 +16,8 @@ import pyarrow.compute as pc
 from meanfold.data.dates import holds_dates
 from meanfold.data.frames import Frame, read_frame
 from meanfold.data.spelled.cells import TEXT, fits, trimmed
-from meanfold.data.spelled.codes import spelling_of_one
 from meanfold.data.spelled.dates import COMPACT_FORMAT
-from meanfold.data.spelled.numbers import DOTTED
+from meanfold.data.spelled.retyped import DOTTED, spelling_of_one
 from meanfold.data.values import SAMPLE, Kind, decoded, has_fractions, kind_of
 from meanfold.engines.memory import Training
 from meanfold.keys import Days, Number, NumberKey, guess_key

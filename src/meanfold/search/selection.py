@@ -51,6 +51,7 @@ class Search:
         self._readings = read_columns(training)
         self._n_unread = count_unread(training)
         self.dotted_columns = dotted_columns(training)
+        """The columns with thousands such as 12.500."""
         self.sample = Sample(training, limits.max_rows)
         self._candidates = Candidates(
             self.sample, self._readings, given.scheme, limits, self._taken_names

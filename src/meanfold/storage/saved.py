@@ -17,6 +17,7 @@ import pyarrow as pa
 from meanfold.alarms import Alarms
 from meanfold.alarms.training_rows import KnownRows, TrainingSample
 from meanfold.alarms.unread import Unread
+from meanfold.data.spelled.retyped import TextAtFit
 from meanfold.data.versions import __version__
 from meanfold.errors import FileError
 from meanfold.plan.aggregates import AggregateOptions, AggregatePlan
@@ -180,8 +181,7 @@ def _plan_to_json(plan: Plan) -> dict[str, Any]:
             "seed": plan.options.seed,
             "optional_columns": plan.optional,
             "numeric_columns": plan.numeric,
-            "spellings": dict(plan.spellings),
-            "dotted_columns": plan.dotted,
+            **plan.text_at_fit.to_json(),
             "targets": [asdict(target) for target in plan.targets.each],
             "windows_from": plan.windows_from,
         }
@@ -210,10 +210,9 @@ def _plan_from_json(entries: dict[str, Any], params: dict[str, Any]) -> Plan:
         return EncoderPlan(
             options=EncoderOptions.of(params | {"cv": cv, "random_state": entries["seed"]}),
             optional=tuple(entries["optional_columns"]),
-            # Version 2 has none of these three.
+            # Version 2 has neither of these two.
             numeric=tuple(entries.get("numeric_columns", ())),
-            spellings=tuple(entries.get("spellings", {}).items()),
-            dotted=tuple(entries.get("dotted_columns", ())),
+            text_at_fit=TextAtFit.from_json(entries),
             targets=Targets(tuple(_target_from_json(target) for target in entries["targets"])),
             windows_from=entries["windows_from"],
             **common,

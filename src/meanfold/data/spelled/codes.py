@@ -6,10 +6,9 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from meanfold.data.spelled.cells import TEXT, fits, trimmed
-from meanfold.data.spelled.numbers import NEARLY_ALL, NUMBER
+from meanfold.data.spelled.cells import fits
+from meanfold.data.spelled.numbers import NEARLY_ALL
 from meanfold.data.spelled.shapes import Shapes
-from meanfold.data.values import MIXED, as_mixed, bare, decoded
 
 CODE = r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}"
 """The pattern of what a number would not keep: leading zeros, too many digits, a phone's plus."""
@@ -32,14 +31,6 @@ _WIDTH_OF_CODES = 5
 
 _ROUND = r".*(0|9[59])"
 """The pattern of prices as people set them: 12500, 12995, 12999."""
-
-_AS_PRINTED = r"0|-?[1-9]\d{0,14}|-?(0|[1-9]\d{0,8})\.\d{0,4}[1-9]"
-"""The pattern of text that comes back the same from the float that it spells."""
-
-_MOST_DIGITS = 15
-"""A float keeps whole numbers of this many digits."""
-
-_BOOLEANS = {"True": "False", "TRUE": "FALSE", "true": "false"}
 
 
 def holds_codes(texts: pa.Array) -> bool:
@@ -88,41 +79,6 @@ def _are_bare_codes(texts: pa.Array, shapes: Counter[str]) -> bool:
     if n_of_width < NEARLY_ALL * len(numbered):
         return False
     return fits(numbered, _ROUND).true_count < len(numbered) / 3 and _mostly_repeat(numbered)
-
-
-def spelling_of_one(levels: pa.Array) -> str | None:
-    """Return how levels of text write a 1: as ``1``, with zeros as ``00001``, or as ``True``.
-
-    A reader of files gives such a column as numbers or booleans whenever a batch has no other
-    cell. The result is None if no level is one, or if `respelled` would not restore them all.
-    """
-    numbers = levels.filter(fits(trimmed(levels), NUMBER))
-    if not len(numbers):
-        words = set(levels.filter(fits(trimmed(levels), "(?i)true|false")).to_pylist())
-        spellings = (true for true, false in _BOOLEANS.items() if words <= {true, false})
-        return next(spellings, None) if words else None
-    if not fits(numbers, _AS_PRINTED).false_count:
-        return "1"
-    width = len(numbers[0].as_py())
-    has_one_width = width <= _MOST_DIGITS and not fits(numbers, rf"\d{{{width}}}").false_count
-    return "1".zfill(width) if has_one_width else None
-
-
-def respelled(cells: pa.Array, one: str) -> pa.Array:
-    """Return cells that a reader has typed as the text that they were, by `spelling_of_one`.
-
-    Cells of any other type stay as they are.
-    """
-    cells = decoded(cells)
-    if one in _BOOLEANS:
-        is_boolean = pa.types.is_boolean(cells.type)
-        return pc.if_else(cells, one, _BOOLEANS[one]).cast(TEXT) if is_boolean else cells
-    if not (pa.types.is_integer(cells.type) or cells.type in (pa.float64(), MIXED)):
-        return cells
-    coded = cells.dictionary_encode()
-    texts = bare(as_mixed(coded.dictionary))
-    padded = pc.utf8_lpad(texts, width=len(one), padding="0")
-    return pc.if_else(fits(texts, r"\d+"), padded, texts).take(coded.indices)
 
 
 def _mostly_repeat(cells: pa.Array) -> bool:

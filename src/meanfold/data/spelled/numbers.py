@@ -33,9 +33,6 @@ SECONDS = "second"
 LAKHS = r"\d\d?(?:,\d\d)+,\d{3}(?:\.\d+)?"
 """The pattern of numbers that are grouped as in India: 4,25,000."""
 
-DOTTED = r"[+-]?[1-9]\d{0,2}\.\d{3}"
-"""The pattern of thousands such as 12.500, which a reader of files takes for fractions."""
-
 _MULTIPLES = {"k", "m", "mm", "mn", "b", "bn", "t", "l", "cr"}
 _MULTIPLES |= {"thousand", "million", "billion", "lakh", "lac", "crore"}
 """Units that may multiply a number. Beside ``1.2k``, a bare ``900`` is on another scale."""

@@ -13,7 +13,6 @@ import numpy as np
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames import Frame, read_frame
-from meanfold.data.spelled.codes import respelled
 from meanfold.data.texts import Texts
 from meanfold.data.threads import run_all, thread_count
 from meanfold.data.values import Kind, kind_of, to_mask
@@ -21,7 +20,7 @@ from meanfold.engines.memory.members import Shared, hardest_first
 from meanfold.engines.memory.result import Result
 from meanfold.errors import DataError, advise, listed, refuse_unseen
 from meanfold.keys import Coded, ItemEntries, Key, Member, Path, Vocabulary, summed_by
-from meanfold.keys.number import as_plain_numbers, require_thousands_kept
+from meanfold.keys.number import as_plain_numbers
 from meanfold.levels import Dictionary
 from meanfold.plan.options import Jobs
 from meanfold.plan.outputs import Measure, Output
@@ -47,11 +46,9 @@ def read_new_rows(state: State, X: Any) -> Frame:
         _match_by_position(frame, state)
     if isinstance(state.plan, EncoderPlan):
         _read_as_numbers(frame, state.plan.passed_numbers)
-        for name, one in state.plan.spellings:
+        for name in state.plan.text_at_fit.columns:
             if kind_of(frame.column(name).type) != Kind.TEXT:
-                frame.put(name, respelled(frame.column(name), one))
-        for name in state.plan.dotted:
-            require_thousands_kept(frame.column(name), name)
+                frame.put(name, state.plan.text_at_fit.restore(name, frame.column(name)))
     return frame
 
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame
 from meanfold.data.objects import as_column, from_objects
-from meanfold.data.spelled.codes import respelled
+from meanfold.data.spelled.retyped import TextAtFit
 from meanfold.data.threads import run_all, thread_count, turn_at
 from meanfold.data.values import Kind
 from meanfold.engines import memory
@@ -25,7 +25,7 @@ from meanfold.engines.row.layers import Layers
 from meanfold.engines.row.past import PastProgram
 from meanfold.engines.row.program import Program, Row
 from meanfold.errors import WrongTypeError, listed, refuse_missing_columns
-from meanfold.keys.number import as_plain_numbers, require_thousands_kept
+from meanfold.keys.number import as_plain_numbers
 from meanfold.plan.options import Jobs
 from meanfold.plan.planning import EncoderPlan
 from meanfold.schemes.timeline import Timeline
@@ -49,11 +49,10 @@ class Server:
         self._columns = fitted.plan.needed
         self._column_set = set(self._columns)
         self._numbers: Sequence[str] = ()
-        self._spellings: Sequence[tuple[str, str]] = ()
-        self._dotted: Sequence[str] = ()
+        self._text = TextAtFit()
         if isinstance(plan := fitted.plan, EncoderPlan):
             self._numbers = [name for name in plan.passed_numbers if name in self._column_set]
-            self._spellings, self._dotted = plan.spellings, plan.dotted
+            self._text = plan.text_at_fit
         self._is_float32 = fitted.plan.options.dtype == "float32"
         self._goes_by_time = fitted.timeline is not None
         self._n_rows_from_tail = 0
@@ -67,12 +66,9 @@ class Server:
         for name in self._numbers:
             if isinstance(row[name], str):  # It is read as in a table, so a marker is missing.
                 row = {**row, name: as_plain_numbers(as_column(row[name]), name)[0].as_py()}
-        for name, one in self._spellings:
+        for name in self._text.columns:
             if not isinstance(row[name], str | None):
-                row = {**row, name: respelled(as_column(row[name]), one)[0].as_py()}
-        for name in self._dotted:
-            if not isinstance(row[name], str | None):
-                require_thousands_kept(as_column(row[name]), name)
+                row = {**row, name: self._text.restore(name, as_column(row[name]))[0].as_py()}
         if not self._goes_by_time or self._is_looked_up(time := self._checked_time(row)):
             encoded = (self._program or self._prepare(n_jobs)).run(row)
         elif self._past_program:

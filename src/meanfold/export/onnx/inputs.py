@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.dates import DateReader, holds_dates, require_zone, require_zones, seconds_of
 from meanfold.data.frames import read_frame
+from meanfold.data.spelled.retyped import TextAtFit
 from meanfold.data.values import (
     Kind,
     conform,
@@ -122,11 +123,12 @@ def feed(model: onnx.ModelProto, X: object) -> dict[str, np.ndarray]:
     properties = {entry.key: entry.value for entry in model.metadata_props}
     had_zone = json.loads(properties.get("zoned", "{}"))
     readings = json.loads(properties.get("read", "{}"))
+    text = TextAtFit.from_json(json.loads(properties.get("text", "{}")))
     tensors = {}
     for declared in model.graph.input:
         name = _column_for(declared.name, columns_by_input)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
-        column = decoded(frame.column(name))
+        column = text.restore(name, decoded(frame.column(name)))
         if name in readings:
             column = _as_read(column, name, readings[name], zoned=had_zone.get(name))
         elif name in had_zone and holds_dates(column):

@@ -26,6 +26,7 @@ from meanfold.keys.columns import Tensor
 from meanfold.keys.member import TYPES, Reads
 from meanfold.levels import Dictionary
 from meanfold.plan.outputs import Output
+from meanfold.plan.planning import EncoderPlan
 from meanfold.state.served import Lookup, Served, Slot, build
 
 MAX_BYTES = 2**31 - 2**24
@@ -78,6 +79,8 @@ def to_onnx(served: Served) -> onnx.ModelProto:
         properties["zoned"] = json.dumps(zoned)
     if readings := served.plan.text_readings:
         properties["read"] = json.dumps(readings)
+    if isinstance(plan, EncoderPlan) and plan.text_at_fit.columns:
+        properties["text"] = json.dumps(plan.text_at_fit.to_json())
     helper.set_model_props(model, properties)
     return model
 
