@@ -131,7 +131,7 @@ class Postgres(Engine):
             if pa.types.is_decimal(kind) or kind == pa.uint64():
                 return "numeric"
             names = {"int32": "int", "int64": "bigint", "double": "float8", "float": "real"}
-            names["int8"] = "smallint"
+            names |= {"int8": "smallint", "binary": "bytea"}
             return (names | {"bool": "bool", "date32[day]": "date"}).get(str(kind), "text")
 
         rows = self.declare(name, table, types)

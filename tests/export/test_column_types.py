@@ -120,3 +120,13 @@ def test_spark(engine, kind):
         assert_agrees(engine, name, rows, "k", 4)
     finally:
         engine.run(f"DROP TABLE {name}")
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("texts", [["é", "b", "a\\x41"], ["it's", "b", ""], ["a", "b", "c"]])
+def test_a_column_of_bytes_is_read_as_the_fit_reads_it(engine, texts, stored):
+    cells = [*(text.encode() for text in texts), None]
+    rows = pa.table({"id": range(4), "k": cells})
+    encoder = mf.TargetEncoder("k", smooth=0).fit(rows, [1.5, 2.5, 4.5, 8.5])
+    result = engine.check(encoder, rows, stored=stored)
+    assert sorted(result["k"]) == [1.5, 2.5, 4.5, 8.5]

@@ -29,6 +29,7 @@ _TYPE_NAMES = {
     LONG_INTEGER: "DECIMAL(20, 0)",
     pa.float32(): "FLOAT",
     pa.float64(): "DOUBLE",
+    pa.binary(): "BLOB",
     pa.date32(): "DATE",
     pa.timestamp("us"): "TIMESTAMP",
     pa.timestamp("us", "UTC"): "TIMESTAMPTZ",
@@ -65,6 +66,8 @@ class Dialect:
     """How a double is written. The default is the shortest digits that identify it."""
     has_lists: ClassVar[bool] = True
     has_float32: ClassVar[bool] = True
+    misspelled_as_bytes: ClassVar[str | None] = None
+    """For Arrow, a pattern of the texts that `as_text` does not give back from their bytes."""
     trim: ClassVar[str] = "BTRIM"
     """The function that takes given characters off both ends of a text."""
     unsafe_in_text: ClassVar[re.Pattern[str]] = re.compile(f"({_UNSAFE_IN_TEXT})")
@@ -230,6 +233,10 @@ class Dialect:
         """Text that compares byte for byte. If case were ignored, a row could match two levels."""
         return self.cast(value, pa.large_string())
 
+    def as_decoded_text(self, value: Sql) -> Sql:
+        """`as_text`, which also reads a column of bytes as UTF-8."""
+        return self.as_text(value)
+
     def as_double(self, value: Sql) -> Sql:
         """A double in which NaN is missing. ``NULLIF`` finds it, since in SQL NaN equals itself."""
         return call("NULLIF", self.cast(value, pa.float64()), self.number(math.nan))
@@ -300,10 +307,16 @@ class DuckDB(Dialect):
     title = "DuckDB"
     text_types = ("VARCHAR%", "ENUM%", "UUID")
     zoned_type = "TIMESTAMP WITH TIME ZONE"
+    misspelled_as_bytes = r"""[^ -~]|['"\\]"""
     trim = "TRIM"
 
     def as_text(self, value: Sql) -> Sql:
         return collated(super().as_text(value), "binary")
+
+    def as_decoded_text(self, value: Sql) -> Sql:
+        text = self.cast(value.copy(), pa.large_string())
+        decoded = call("DECODE", self.cast(text.copy(), pa.binary()))
+        return collated(case([(self.type_of(value).eq("BLOB"), decoded)], text), "binary")
 
     def fail(self, message: str, null: Sql) -> Sql:
         return call("ERROR", self.text(message))
@@ -318,6 +331,7 @@ class Postgres(Dialect):
     most_columns = 1664
     most_table_columns = 1600
     zoned_type = "timestamp with time zone"
+    misspelled_as_bytes = "^"  # It spells all bytes in hexadecimal.
 
     def compared_form(self, name: str) -> bytes:
         # A quoted name keeps its case, but is cut to the whole characters in its first 63 bytes.
@@ -326,6 +340,13 @@ class Postgres(Dialect):
     def as_text(self, value: Sql) -> Sql:
         # Drivers get what CONCAT gives. A cast strips a char(n), and adds /32 to an inet.
         return collated(case([(is_null(value).not_(), call("CONCAT", value))]), "C")
+
+    def as_decoded_text(self, value: Sql) -> Sql:
+        # Not every type has a cast to bytes, but text has.
+        as_bytes = self.cast(self.cast(value.copy(), pa.large_string()), pa.binary())
+        decoded = call("CONVERT_FROM", as_bytes, self.text("UTF8"))
+        is_bytes = self.type_of(value.copy()).eq("bytea")
+        return case([(is_bytes, decoded)], self.as_text(value))
 
     def as_fetched(self, value: Sql) -> Sql:
         # Drivers read a real from its digits, as 0.2. A cast makes 0.20000000298 of it.

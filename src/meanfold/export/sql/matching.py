@@ -193,14 +193,18 @@ def _match_texts(name: str, levels: pa.Array, dialect: Dialect) -> Match:
     If some levels look like numbers or booleans, the query checks that the column is text. Had a
     loader typed the column, then ``007``, ``1.50`` and ``yes`` would all be unseen.
     """
+    as_text = dialect.as_text
+    misspelled = dialect.misspelled_as_bytes
+    if misspelled and pc.match_substring_regex(levels, misspelled).true_count:
+        as_text = dialect.as_decoded_text  # A fit takes bytes as text, so the column may hold them.
     look_typed = levels.filter(pc.match_substring_regex(levels, _LOOKS_TYPED))
     if not len(look_typed) and not pc.match_substring_regex(levels, _YES_OR_NO).true_count:
-        return Match(name, levels, dialect.as_text)
+        return Match(name, levels, as_text)
     are_integers = pc.all(pc.match_substring_regex(look_typed, _PLAIN_INTEGER)).as_py()
     problem = f"the column {name} held text at fit. Give it as text, spelled as then."
 
     def read(column: Sql) -> Sql:
-        text = dialect.as_text(column.copy())
+        text = as_text(column.copy())
         is_safe = is_null(column).or_(dialect.is_text(column))
         if are_integers:  # Every engine spells an integer alike, so a column of those is safe too.
             is_safe = is_safe.or_(dialect.strip(text.copy(), "-0123456789").eq(""))
