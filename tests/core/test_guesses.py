@@ -126,6 +126,18 @@ def test_numbers_that_act_as_ids_are_named(label, seed, road):
         mf.TargetEncoder().fit(ROADS[road](rows.drop(columns="store")), "y")
 
 
+@pytest.mark.parametrize("n_rows", [3000, 30_000])
+def test_oversampling_makes_no_id_of_a_measurement(n_rows):
+    rng = np.random.default_rng(0)
+    store = rng.integers(100, size=n_rows)
+    rows = pd.DataFrame({"store": store, "miles": rng.integers(10**5, size=n_rows)})
+    rows["city"] = rng.choice(list("abcdef"), n_rows)
+    rows["y"] = rng.random(n_rows) < 0.5 * rng.random(100)[store] ** 3
+    oversampled = pd.concat([rows, *[rows[rows.y]] * 5], ignore_index=True)
+    with pytest.warns(UserWarning, match="numbers in 'store' look like ids"):
+        mf.TargetEncoder().fit(oversampled, "y")
+
+
 def test_ids_are_found_in_a_long_table_that_is_sorted_by_them():
     rng = np.random.default_rng(0)
     store = np.arange(100).repeat(2000)

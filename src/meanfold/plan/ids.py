@@ -5,6 +5,7 @@ shop 17 then says nothing about shop 18. This is judged on a sample, and leads o
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import compress
 from typing import NamedTuple, TypeAlias
 
@@ -19,6 +20,7 @@ from meanfold.errors import advise, listed
 from meanfold.keys import Columns
 from meanfold.levels import Dictionary
 from meanfold.plan.planning import EncoderPlan
+from meanfold.schemes.copies import Rows, copies_among
 from meanfold.targets.labels import Labels
 
 SAMPLE_ROWS = 10_000
@@ -44,7 +46,7 @@ Sampler: TypeAlias = Callable[[Sequence[str]], tuple[Sequence[pa.Array], Sequenc
 
 def warn_of_ids(plan: EncoderPlan, table: Columns, sample: Sampler) -> None:
     """Warn of the columns of numbers that the plan does not read, but that act as ids."""
-    _warn_of_ids_among(_unread_numbers(plan, table), plan, sample)
+    _warn_of(_ids_among(_unread_numbers(plan, table), plan, sample), plan)
 
 
 def warn_of_ids_in_memory(plan: EncoderPlan, frame: Frame, labels: Labels) -> None:
@@ -59,13 +61,21 @@ def warn_of_ids_in_memory(plan: EncoderPlan, frame: Frame, labels: Labels) -> No
         fractional = set(compress(typed, np.count_nonzero(np.floor(numbers) < numbers, axis=1)))
         names = [name for name in names if name not in fractional]
 
-    def sample(names: Sequence[str]) -> tuple[list[pa.Array], list[pa.Array]]:
+    def sample(rows: Integers, names: Sequence[str]) -> tuple[list[pa.Array], list[pa.Array]]:
         chosen = labels.take(rows)
         is_unlabelled = chosen.weights() == 0
         columns = [frame.rows_of(name, rows) for name in names]
         return columns, [pa.array(values, mask=is_unlabelled) for values in chosen.values]
 
-    _warn_of_ids_among(names, plan, sample)
+    ids = _ids_among(names, plan, partial(sample, rows))
+    if not ids:
+        return
+    # A copy of a row agrees with it in every number, which makes any number look like an id.
+    copies = copies_among(Rows.of(frame, plan.columns, plan.sources, labels))
+    if copies is not None:
+        originals = np.sort(np.unique(copies, return_index=True)[1])
+        ids = _ids_among(ids, plan, partial(sample, originals[sampled_rows(len(originals))]))
+    _warn_of(ids, plan)
 
 
 def sampled_rows(n_rows: int) -> Integers:
@@ -78,15 +88,19 @@ def _unread_numbers(plan: EncoderPlan, table: Columns) -> list[str]:
     return [name for name in plan.columns if name not in used and table.kind(name) == Kind.NUMBER]
 
 
-def _warn_of_ids_among(names: list[str], plan: EncoderPlan, sample: Sampler) -> None:
+def _ids_among(names: list[str], plan: EncoderPlan, sample: Sampler) -> list[str]:
     if not names:
-        return
+        return []
     values, labels_by_target = sample(names)
     columns = dict(zip(names, values, strict=True))
     ids: list[str] = []
     for target, labels in zip(plan.targets.each, labels_by_target, strict=True):
         others = {name: column for name, column in columns.items() if name not in ids}
         ids += likely_ids(others, labels, are_classes=target.kind != "continuous")
+    return ids
+
+
+def _warn_of(ids: list[str], plan: EncoderPlan) -> None:
     if ids:
         advise(
             "The numbers in {ids} look like ids: their values have effects that their order does "
