@@ -39,7 +39,7 @@ def encode(log: Path, n_rows: int, keys: list[str], options: argparse.Namespace)
         written = db.read_parquet(output).filter(complete).aggregate("count(*), sum(id)").fetchall()
         if written != [(n_rows, n_rows * (n_rows - 1) // 2)]:
             sys.exit(f"Rows were lost or repeated: {written}")
-        levels = max(each.totals.length for each in encoder.state_.tables.stored.values())
+        levels = max(each.levels.length for each in encoder.state_.tables.stored.values())
     return (
         f"| {n_rows:,} | {levels:,} | {fitted - start:.1f} s | {end - fitted:.1f} s "
         f"| {end - start:.1f} s | {cpu:.1f} s | {peak / 1e9:.2f} GB |"

@@ -69,8 +69,6 @@ def splits(folder):
         for cut in cuts:
             start, stop = time.quantile(cut)
             split = split_of(about, data[time <= start], data[(time > start) & (time <= stop)])
-            for part in (split.train, split.test):
-                del part[about["target"]]
             yield f"{name}, {cut[0]:.0%} to {cut[1]:.0%}", about, split, rule
 
 

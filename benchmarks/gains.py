@@ -60,7 +60,8 @@ def splits(data, about):
 
 def split_of(about, train, test):
     labels = (part[about["target"]].to_numpy() for part in (train, test))
-    return Split(about["task"], about["categorical"], train, test, *labels, None)
+    tables = (part.drop(columns=about["target"]) for part in (train, test))
+    return Split(about["task"], about["categorical"], *tables, *labels, None)
 
 
 def skills(split, about, seed, kind=mf.TargetEncoder, refresh=False, **params):
