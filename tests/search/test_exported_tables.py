@@ -204,6 +204,22 @@ def test_a_level_that_drifts_carries_its_latest_value_forward():
     assert r2_score(y[4000:], pipeline.predict(X[4000:])) > 0.85
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_effect_that_passes_is_not_carried_forward(seed):
+    """Each shop has good and bad weeks, which say nothing of the months after them."""
+    rng = np.random.default_rng(seed)
+    day, shop = np.divmod(np.arange(6000), 20)
+    X = pd.DataFrame({"date": START + pd.to_timedelta(day, "D"), "shop": [f"s{s}" for s in shop]})
+    y = rng.normal(size=20)[shop] + rng.normal(size=(30, 20))[day // 10, shop]
+    y += rng.normal(size=6000) / 2
+
+    def score(encoder):
+        pipeline = make_pipeline(encoder, LinearRegression()).fit(X[:4800], y[:4800])
+        return r2_score(y[4800:], pipeline.predict(X[4800:]))
+
+    assert score(mf.AutoTargetEncoder()) > score(mf.TargetEncoder(["shop", mf.Days("date")])) - 0.01
+
+
 def test_spans_serve_only_in_crosses():
     rng = np.random.default_rng(0)
     day, shop = np.divmod(np.arange(2000), 10)

@@ -7,7 +7,8 @@
    kept from each other while it does.
 3. `candidates` says which keys may be tried.
 4. `gain` measures what an encoding adds to those before it, and `discovery` uses that to find the
-   bins and crosses that gain more than chance would.
+   bins and crosses that gain more than chance would. In a dated table, `days` and `lasting` ask
+   whether that holds on new days.
 5. `offers` adds to the plan what earns its columns. `bundles` tries the weak remainder together,
    on a small boosted model.
 6. `trials` records what became of each candidate, for ``report_``.

@@ -5,7 +5,7 @@ seems to gain all that made that day good or bad. New rows come on new days. So 
 a second time, with whole days held out:
 
 - A key of `Spans` gives later days the value of the latest span. It has to show that a day is like
-  the days around it, so single days are held out.
+  the days around it, so single days are held out. `lasting` asks more of a cross with spans.
 - A part of a date, such as the month, knows nothing of later days until its value comes round
   again. It has to show that it does, so long stretches of days are held out.
 - A cross of other columns can stand in for the date, as a price and a lead time do for one party's
@@ -29,7 +29,8 @@ from meanfold.search.gain import Gain
 from meanfold.search.sample import Sample
 from meanfold.search.trials import HINT_Z
 
-_N_FOLDS = 5
+N_STRETCHES = 5
+"""The days are held out in so many parts."""
 
 _ROWS_PER_SHARED_DAY = 2
 """With fewer rows a day, a column may have one value on each day merely because it has one row."""
@@ -58,13 +59,15 @@ class HeldOutDays:
         """The rows that are held out together have one number."""
         if in_stretches:
             n_earlier_rows = np.searchsorted(np.sort(days), days)
-            self.blocks = np.unique(n_earlier_rows * _N_FOLDS // len(days), return_inverse=True)[1]
+            self.blocks = np.unique(n_earlier_rows * N_STRETCHES // len(days), return_inverse=True)[
+                1
+            ]
         self.n_blocks = int(self.blocks.max()) + 1
 
     @cached_property
     def folds(self) -> BoundScheme | None:
         """The folds, or None if there are no other days to learn from."""
-        n_folds = min(_N_FOLDS, self.n_blocks)
+        n_folds = min(N_STRETCHES, self.n_blocks)
         return Folds(n_folds).bind(replace(self._rows, groups=self.blocks)) if n_folds > 1 else None
 
     def clusters(self, codes: Integers, n_levels: int) -> Integers:
@@ -131,7 +134,7 @@ class DateColumn:
 
         They do not if most are missing, or if they are too few to fill the stretches.
         """
-        orders_rows = np.isnan(self._days).mean() < 0.5 and self._stretches.n_blocks == _N_FOLDS
+        orders_rows = np.isnan(self._days).mean() < 0.5 and self._stretches.n_blocks == N_STRETCHES
         return self._stretches if self._holds_out_days and orders_rows else None
 
     def held_out_for(self, member: Member) -> HeldOutDays | None:

@@ -18,6 +18,7 @@ from meanfold.keys import Bins, Calendar, Exact, Key, Spans, partitions_among
 from meanfold.search.candidates import Factor
 from meanfold.search.days import HeldOutDays, blocks_to_screen
 from meanfold.search.gain import Gain, GainModel, screen
+from meanfold.search.lasting import lasts
 from meanfold.search.sample import Sample
 from meanfold.search.trials import Progress, Trial, TrialKind, least_z
 
@@ -203,6 +204,8 @@ class Discovery:
         self._scores: dict[Combination, float] = {}
         """The screen's scores in this round, all against ``_residual``."""
         self._residual = model.weighted_residual
+        self._residual_before_crosses = self._residual
+        """Whether a cross lasts is judged on this, so that no earlier cross has a say in it."""
         self._encoded: dict[Combination, EncodedKey] = {}
         """The crosses that were measured in the last round, many of which return in the next."""
 
@@ -224,6 +227,7 @@ class Discovery:
 
     def find_crosses(self, proposals: Proposals, rng: np.random.Generator) -> None:
         """Search the pairs, and then deeper crosses until a round accepts none."""
+        self._residual_before_crosses = self._model.weighted_residual
         # Pairs get the first round to themselves, or one wide cross would blur them all.
         self._start_round(carried=[])
         self._screen(proposals.pairs(), math.ceil(self._budget * _BUDGET_FOR_PAIRS))
@@ -353,9 +357,19 @@ class Discovery:
         self._progress.update(self.n_screened, len(self.accepted))
         key = encoded.key
         gain = encoded.gain(self._model)
+        if gain.share and not self._lasts(encoded):
+            gain = Gain()
         kind = _KIND_OF_MEMBER[type(key.members[0])] if len(key.members) == 1 else "cross"
         self.trials[key] = Trial(kind, key, encoded.n_levels, gain)
         return gain
+
+    def _lasts(self, encoded: EncodedKey) -> bool:
+        """Whether the last span of a key, if it has spans, will be of use on later days."""
+        spans = [member for member in encoded.key.members if isinstance(member, Spans)]
+        return not encoded.on_new_days or all(
+            lasts(self._sample, encoded.key, member, self._residual_before_crosses)
+            for member in spans
+        )
 
     def _accept(self, encoded: EncodedKey) -> None:
         encoded.add_to(self._model)

@@ -185,14 +185,14 @@ def screen(residual: Floats, codes: Integers, n_levels: int, blocks: Integers | 
     """
     codes = codes.astype(np.intp, copy=False)
     level_sizes = np.bincount(codes, minlength=n_levels)
-    level_sums = _sums(residual, codes, n_levels)
+    level_sums = sums_by(residual, codes, n_levels)
     cell_sizes: Integers | int = 1
     if blocks is not None:
         # The rows of a level within one block get one forecast, so they are taken as one cell.
         n_blocks = int(blocks.max()) + 1
         cells, (codes, _) = number_combinations([codes, blocks], [n_levels, n_blocks])
         cell_sizes = np.bincount(cells)
-        residual = _sums(residual, cells, len(codes))
+        residual = sums_by(residual, cells, len(codes))
     sum_of_others = level_sums.take(codes, axis=1) - residual
     n_others = level_sizes.take(codes) - cell_sizes
     forecast = blend(sum_of_others, n_others, 0.0, _SCREEN_ALPHA, ARRAYS)
@@ -200,5 +200,6 @@ def screen(residual: Floats, codes: Integers, n_levels: int, blocks: Integers | 
     return float(np.vdot(forecast, residual) / np.sqrt(squares)) if squares > 0 else 0.0
 
 
-def _sums(columns: Floats, codes: Integers, n_codes: int) -> Floats:
+def sums_by(columns: Floats, codes: Integers, n_codes: int) -> Floats:
+    """The sum of each column over the rows of each code."""
     return np.array([np.bincount(codes, column, n_codes) for column in columns])
