@@ -17,8 +17,9 @@ from meanfold.search.gain import sums_by
 from meanfold.search.sample import Sample
 
 _LEAST_SHARE_THAT_LASTS = 0.2
-"""Residuals are measured from a level's mean over all time, which hides part of what lasts. So a
-random walk, all of which lasts, shows about 0.4, and half of that is where a key starts to pay."""
+"""Residuals are measured from a level's mean over all time, which hides part of what lasts: a
+random walk, all of which lasts, shows only 0.4 to 0.65. The bar is half of the lower figure. A
+higher one would also drop keys that pay well in the first weeks after the training rows."""
 
 
 def lasts(sample: Sample, cross: Key, spans: Spans, residual: Floats) -> bool:
@@ -34,7 +35,8 @@ def lasts(sample: Sample, cross: Key, spans: Spans, residual: Floats) -> bool:
     n_ahead = math.ceil(spans.count / N_STRETCHES)
 
     # A cell is a level in a span. The gap between levels keeps each from looking into the next.
-    places = levels[is_dated] * np.int64(spans.count + n_ahead) + span[is_dated].astype(np.int64)
+    starts = levels[is_dated].astype(np.int64) * (spans.count + n_ahead)
+    places = starts + span[is_dated].astype(np.int64)
     places, cells, sizes = np.unique(places, return_inverse=True, return_counts=True)
     sums = sums_by(residual, cells, len(places))
     own_pairs = sums**2 - sums_by(residual**2, cells, len(places))
