@@ -47,6 +47,19 @@ def test_one_row_reads_markers_as_a_table_does(searched, written, meant):
     assert row["store"] == written
 
 
+@pytest.mark.parametrize("as_type", [str, object])
+def test_long_ids_beside_a_marker_find_their_levels(as_type):
+    rng = np.random.default_rng(0)
+    user = rng.integers(50, size=2000)
+    X = pd.DataFrame({"user": rng.integers(2**60, 2**62, 50)[user]})
+    y = rng.normal(size=50)[user] + rng.normal(size=2000)
+    auto = mf.AutoTargetEncoder(bins=2).fit(X, y)
+    expected = auto.transform(X[:3]).user_exact.tolist()
+    marked = pd.DataFrame({"user": [*X.user[:3], "?"]}).astype(as_type)
+    assert auto.transform(marked).user_exact[:3].tolist() == expected
+    assert auto.transform_one({"user": str(X.user[0])})["user_exact"] == expected[0]
+
+
 def test_one_row_with_a_marker_falls_in_the_bin_of_missing_values():
     X = pd.DataFrame({"size": [1, 9, np.nan]})
     encoder = mf.TargetEncoder(mf.Bins("size", [5]), smooth=0, remainder="numbers")

@@ -25,6 +25,9 @@ from meanfold.errors import DataError
 SAMPLE = 1000
 """How many first rows are read to judge a column whose type does not tell enough."""
 
+EXACT_IN_FLOAT = 2**53
+"""Below this size, float64 tells every whole number from the next."""
+
 MIXED = pa.large_binary()
 """The type for objects of several types, each spelled in UTF-8 so that ``1`` and ``"1"`` differ.
 

@@ -1,6 +1,7 @@
 """`Number`: a column of amounts, percentages or durations as plain numbers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from datetime import timedelta
 from typing import Any, NoReturn, Self
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats
 from meanfold.data.frames import Frame
-from meanfold.data.spelled.cells import TEXT
+from meanfold.data.spelled.cells import TEXT, trimmed
 from meanfold.data.spelled.durations import typed_seconds
 from meanfold.data.spelled.numbers import (
     MARKS,
@@ -24,7 +25,7 @@ from meanfold.data.spelled.numbers import (
     units_of,
 )
 from meanfold.data.spelled.shapes import One, Shapes, repeats_much
-from meanfold.data.values import Kind, bare, decoded, kind_of, to_floats
+from meanfold.data.values import EXACT_IN_FLOAT, Kind, bare, decoded, kind_of, to_floats
 from meanfold.errors import DataError, ParameterError, listed
 from meanfold.keys.columns import Columns, EngineColumn, Naming, Value
 from meanfold.keys.key import KeyMaker, NumberKey
@@ -218,7 +219,13 @@ def as_plain_numbers(cells: pa.Array, name: str) -> pa.Array:
     if kind_of(cells.type) == Kind.TEXT:
         cells = pc.replace_substring_regex(decoded(cells).cast(TEXT), "(?i)^true$", "1")
         cells = pc.replace_substring_regex(cells, "(?i)^false$", "0")
-    return Number(name, decimal="point", unit="").derive(cells)
+    numbers = Number(name, decimal="point", unit="").derive(cells)
+    if pc.greater_equal(pc.abs(numbers), float(EXACT_IN_FLOAT)).true_count:
+        # These may be long ids, which must keep all their digits to find their levels.
+        digits = pc.if_else(numbers.is_valid(), trimmed(bare(decoded(cells))), None)
+        with suppress(pa.ArrowInvalid):
+            return digits.cast(pa.int64())
+    return numbers
 
 
 def _shapes_of(column: pa.Array) -> Shapes:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames.frame import Frame
 from meanfold.data.values import (
+    EXACT_IN_FLOAT,
     Kind,
     to_floats,
 )
@@ -18,9 +19,6 @@ from meanfold.data.vectors import (
     is_number_type,
     read_vector,
 )
-
-_EXACT_IN_FLOAT = 2**53
-"""Up to this, float64 holds every whole number."""
 
 
 class ArrayFrame(Frame):
@@ -78,13 +76,13 @@ class ArrayFrame(Frame):
         if array.dtype.kind in "iu" and array.size:
             positions = [self.position[name] for name in names]
             low, high = array.min(axis=0)[positions].min(), array.max(axis=0)[positions].max()
-            return max(-int(low), int(high)) <= _EXACT_IN_FLOAT
+            return max(-int(low), int(high)) <= EXACT_IN_FLOAT
         return all(self.has_number_type(name) or self._fits_a_float(name) for name in names)
 
     def _fits_a_float(self, name: str) -> bool:
         column = self.column(name)
         if pa.types.is_integer(column.type) and column.null_count < len(column):
-            return all(abs(end) <= _EXACT_IN_FLOAT for end in pc.min_max(column).as_py().values())
+            return all(abs(end) <= EXACT_IN_FLOAT for end in pc.min_max(column).as_py().values())
         return self.kind(name) in (Kind.NUMBER, Kind.MISSING)
 
 

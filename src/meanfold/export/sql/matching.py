@@ -19,7 +19,15 @@ from meanfold.data.arithmetic import Integers, Mask
 from meanfold.data.dates import ISO_READER, DateReader
 from meanfold.data.spelled.expressions import amounts
 from meanfold.data.spelled.numbers import DecimalMark
-from meanfold.data.values import MIXED, describe, float32_twins, is_text, to_floats, to_mask
+from meanfold.data.values import (
+    EXACT_IN_FLOAT,
+    MIXED,
+    describe,
+    float32_twins,
+    is_text,
+    to_floats,
+    to_mask,
+)
 from meanfold.errors import DataError
 from meanfold.export.sql import dates
 from meanfold.export.sql.dialects import LONG_INTEGER, Dialect, Postgres, Spark, SQLite
@@ -29,9 +37,6 @@ from meanfold.keys import Member
 
 _MOST_BRANCHES = 16
 """The most edges that one ``CASE`` tries in turn. Among more, a bin is found by halving."""
-
-_EXACT_IN_A_DOUBLE = 2**53
-"""Below this size, every integer is a double of its own."""
 
 _LOOKS_TYPED = r"(?i)^\s*(true|false|[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)\s*$"
 """Text that a loader may store as a number or a boolean."""
@@ -241,7 +246,7 @@ def _match_integers(name: str, levels: pa.Array, dialect: Dialect) -> list[Match
         return case([(is_null(dialect.as_double(column.copy())), exp.Null())], column)
 
     match = Match(name, levels, read)
-    if largest < _EXACT_IN_A_DOUBLE or isinstance(dialect, SQLite):
+    if largest < EXACT_IN_FLOAT or isinstance(dialect, SQLite):
         return [match]
     # The other engines compare a float column with ids as doubles, so a row could match several.
     return [match, Match(name, levels, lambda column: dialect.cast(read(column), LONG_INTEGER))]
@@ -306,7 +311,7 @@ def _match_mixed(name: str, levels: pa.Array, dialect: Dialect) -> list[Match]:
     texts = pc.if_else(is_quoted, pc.utf8_slice_codeunits(spelled, 1, -1), None)
     digits = pc.if_else(is_quoted, None, spelled)
     numbers = digits.cast(pa.float64())
-    is_long = pc.greater_equal(pc.abs(numbers), float(_EXACT_IN_A_DOUBLE))
+    is_long = pc.greater_equal(pc.abs(numbers), float(EXACT_IN_FLOAT))
     long_integers = digits.filter(pc.and_(pc.is_finite(numbers), is_long)).to_pylist()
     if any(int(number) != float(number) for number in long_integers):
         raise _refusal(name, "mixed values, with integers too long for a double", dialect)
