@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from meanfold.data.registry import CUSTOM
+from meanfold.data.spelled.retyped import TextAtFit
 from meanfold.data.values import MIXED
 from meanfold.plan.planning import EncoderPlan
 from meanfold.state.fitted import Fitted
@@ -73,7 +74,7 @@ def _from_version_2(description: dict[str, Any]) -> None:
     """Make a description of version 2 into one of version 3."""
     for part in ("parameters", "plan"):
         description[part] = with_user_classes_marked(description[part])
-    description["plan"]["windows_from"] = "prior"
+    description["plan"] |= {"windows_from": "prior", "numeric_columns": [], **TextAtFit().to_json()}
     for table in description["state"]["tables"]:
         for shrinkage in table["shrinkages"]:
             shrinkage["within"] = None

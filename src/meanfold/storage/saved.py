@@ -210,8 +210,7 @@ def _plan_from_json(entries: dict[str, Any], params: dict[str, Any]) -> Plan:
         return EncoderPlan(
             options=EncoderOptions.of(params | {"cv": cv, "random_state": entries["seed"]}),
             optional=tuple(entries["optional_columns"]),
-            # Version 2 has neither of these two.
-            numeric=tuple(entries.get("numeric_columns", ())),
+            numeric=tuple(entries["numeric_columns"]),
             text_at_fit=TextAtFit.from_json(entries),
             targets=Targets(tuple(_target_from_json(target) for target in entries["targets"])),
             windows_from=entries["windows_from"],
