@@ -18,6 +18,7 @@ from meanfold.data.arithmetic import Integers
 from meanfold.data.values import (
     canonical,
     is_missing,
+    mostly_repeat,
     spell_all,
     text_or_mixed,
     uuid_texts,
@@ -72,8 +73,7 @@ def _shares_objects(objects: np.ndarray) -> bool:
     if len(objects) < 2 * _ROWS_GLANCED_AT:
         return False
     glance = _addresses(objects[:: len(objects) // _ROWS_GLANCED_AT])
-    _, counts = np.unique(glance, return_counts=True)
-    return bool(np.count_nonzero(counts == 1) < len(glance) / 2)
+    return mostly_repeat(pa.array(glance))
 
 
 def _by_their_types(column: Any) -> pa.Array:

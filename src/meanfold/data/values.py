@@ -223,6 +223,12 @@ def has_fractions(array: pa.Array) -> bool:
     return bool(pc.not_equal(pc.floor(array), array).true_count)
 
 
+def mostly_repeat(array: pa.Array) -> bool:
+    """Whether most rows share their value with another."""
+    sizes = pc.value_counts(array).field("counts")
+    return bool(pc.equal(sizes, 1).true_count < len(array) / 2)
+
+
 def is_missing(value: Any) -> bool:
     """Whether a Python object is None, NaN, NaT or pandas' NA."""
     if value is None or type(value).__name__ == "NAType":

@@ -19,15 +19,8 @@ from meanfold.data.values import (
     to_floats,
     were_float32,
 )
-from meanfold.data.vectors import (
-    is_categorical,
-    is_complex,
-    read_vector,
-)
-from meanfold.errors import (
-    DataError,
-    require_distinct_columns,
-)
+from meanfold.data.vectors import is_categorical, is_complex, read_vector
+from meanfold.errors import DataError, require_distinct_columns
 
 T = TypeVar("T")
 

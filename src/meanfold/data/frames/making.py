@@ -8,16 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from meanfold.data.frames.reading import read_frame
-from meanfold.data.values import (
-    decoded,
-)
-from meanfold.data.vectors import (
-    read_vector,
-)
+from meanfold.data.values import decoded
+from meanfold.data.vectors import read_vector
 from meanfold.data.versions import has_modules
-from meanfold.errors import (
-    ParameterError,
-)
+from meanfold.errors import ParameterError
 
 
 def make_frame(columns: dict[str, Any] | pa.Table, library: str) -> Any:

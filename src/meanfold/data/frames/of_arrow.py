@@ -9,15 +9,8 @@ import pyarrow as pa
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames.frame import Frame
-from meanfold.data.values import (
-    Kind,
-    canonical,
-    kind_of,
-)
-from meanfold.data.vectors import (
-    is_unknown_to_arrow,
-    read_vector,
-)
+from meanfold.data.values import Kind, canonical, kind_of
+from meanfold.data.vectors import is_unknown_to_arrow, read_vector
 
 
 class ArrowFrame(Frame):

@@ -10,15 +10,8 @@ import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames.frame import Frame
-from meanfold.data.values import (
-    EXACT_IN_FLOAT,
-    Kind,
-    to_floats,
-)
-from meanfold.data.vectors import (
-    is_number_type,
-    read_vector,
-)
+from meanfold.data.values import EXACT_IN_FLOAT, Kind, to_floats
+from meanfold.data.vectors import is_number_type, read_vector
 
 
 class ArrayFrame(Frame):

@@ -7,16 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 
 from meanfold.data.arithmetic import Floats, Integers
 from meanfold.data.frames.frame import Frame
-from meanfold.data.values import (
-    SAMPLE,
-)
-from meanfold.data.vectors import (
-    is_number_type,
-)
+from meanfold.data.values import SAMPLE, mostly_repeat
+from meanfold.data.vectors import is_number_type
 
 
 class PandasFrame(Frame):
@@ -42,10 +37,7 @@ class PandasFrame(Frame):
         if sys.modules["pandas"].api.types.infer_dtype(self._vector(name)) == "decimal":
             return False
         present = self.column(name).drop_null()
-        if not len(present):
-            return True
-        n_unique_rows = pc.equal(pc.value_counts(present).field("counts"), 1).true_count
-        return bool(n_unique_rows < len(present) / 2)
+        return not len(present) or mostly_repeat(present)
 
     def with_columns(self, order: Sequence[str], names: Sequence[str], values: Floats) -> Any:
         pandas = sys.modules["pandas"]

@@ -12,14 +12,8 @@ from meanfold.data.frames.frame import Frame
 from meanfold.data.frames.of_arrow import ArrowFrame, PolarsFrame
 from meanfold.data.frames.of_numpy import ArrayFrame
 from meanfold.data.frames.of_pandas import PandasFrame
-from meanfold.data.vectors import (
-    ARROW_VECTORS,
-    is_of,
-)
-from meanfold.errors import (
-    DataError,
-    WrongTypeError,
-)
+from meanfold.data.vectors import ARROW_VECTORS, is_of
+from meanfold.errors import DataError, WrongTypeError
 
 
 def read_frame(X: Any) -> Frame:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from meanfold.data.spelled.cells import fits
 from meanfold.data.spelled.numbers import NEARLY_ALL
 from meanfold.data.spelled.shapes import Shapes
+from meanfold.data.values import mostly_repeat
 
 CODE = r"[+-]?(0\d+([.,]\d+)?|\d{19,})|\+\d{7,}"
 """The pattern of what a number would not keep: leading zeros, too many digits, a phone's plus."""
@@ -48,7 +49,7 @@ def _are_partly_lettered(texts: pa.Array, shapes: Counter[str]) -> bool:
     if not any(re.fullmatch(_LETTERED, shape) for shape in shapes):
         return False
     lettered = texts.filter(fits(texts, _LETTERED))
-    return len(lettered.unique()) > _MOST_SLIPS and _mostly_repeat(texts)
+    return len(lettered.unique()) > _MOST_SLIPS and mostly_repeat(texts)
 
 
 def _are_addresses(texts: pa.Array, shapes: Counter[str]) -> bool:
@@ -65,7 +66,7 @@ def _are_addresses(texts: pa.Array, shapes: Counter[str]) -> bool:
 
 def _are_bare_codes(texts: pa.Array, shapes: Counter[str]) -> bool:
     n_whole = sum(n for shape, n in shapes.items() if shape.removeprefix("-").isdigit())
-    if n_whole == len(texts) and _mostly_repeat(texts):
+    if n_whole == len(texts) and mostly_repeat(texts):
         return True  # No reader of files leaves these as text, so somebody meant them as levels.
     widths: Counter[int] = Counter()
     for shape, n_cells in shapes.items():
@@ -78,9 +79,4 @@ def _are_bare_codes(texts: pa.Array, shapes: Counter[str]) -> bool:
     numbered = texts.filter(pc.match_substring_regex(texts, "[1-9]"))
     if n_of_width < NEARLY_ALL * len(numbered):
         return False
-    return fits(numbered, _ROUND).true_count < len(numbered) / 3 and _mostly_repeat(numbered)
-
-
-def _mostly_repeat(cells: pa.Array) -> bool:
-    sizes = pc.value_counts(cells).field("counts")
-    return bool(pc.equal(sizes, 1).true_count < len(cells) / 2)
+    return fits(numbered, _ROUND).true_count < len(numbered) / 3 and mostly_repeat(numbered)
