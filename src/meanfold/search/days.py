@@ -59,9 +59,8 @@ class HeldOutDays:
         """The rows that are held out together have one number."""
         if in_stretches:
             n_earlier_rows = np.searchsorted(np.sort(days), days)
-            self.blocks = np.unique(n_earlier_rows * N_STRETCHES // len(days), return_inverse=True)[
-                1
-            ]
+            stretches = n_earlier_rows * N_STRETCHES // len(days)
+            self.blocks = np.unique(stretches, return_inverse=True)[1]
         self.n_blocks = int(self.blocks.max()) + 1
 
     @cached_property

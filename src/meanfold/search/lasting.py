@@ -1,8 +1,8 @@
 """Whether what a cross knows of one span of dates still holds in the spans after it.
 
 Later dates get a level's value in the last span, for as long as the model is in use. A model trusts
-that value as far as the rows of one span agree with each other. If most of that has passed
-by the time of later rows, the model does better without the key.
+that value as far as the rows of one span agree with each other. If most of that has passed by the
+time of later rows, the model does better without the key.
 """
 
 import math
